@@ -1,0 +1,234 @@
+"""A self-organizing map: its cells, and the metric that places galaxies in them."""
+
+import os
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from phenoz.arrays import FloatArray, IntArray
+from phenoz.errors import InputError
+from phenoz.som import grid, storage, training
+from phenoz.som.kernels import get_backend
+from phenoz.som.metrics import SOMF, Chi2, Metric, check_metric
+from phenoz.som.photometry import checked_bands, checked_photometry
+from phenoz.som.schedule import make_schedule
+
+_DEFAULT_METRIC = SOMF()
+
+
+class SOM:
+    """A trained map, which does not change.
+
+    Parameters
+    ----------
+    weights
+        The cells' fluxes, in the units of the galaxies to be assigned. Shape (cells, bands) with
+        cells row by row, or (rows, columns, bands).
+    shape
+        Rows and columns of the grid.
+    metric
+        The distance between a galaxy and a cell.
+    bands
+        Names of the bands, in the order of the columns of `weights`.
+    """
+
+    def __init__(
+        self,
+        weights: ArrayLike,
+        *,
+        shape: Sequence[int],
+        metric: Metric = _DEFAULT_METRIC,
+        bands: Sequence[str] | None = None,
+    ) -> None:
+        self._shape = grid.checked_shape(shape)
+        self._weights = _checked_weights(weights, self._shape, metric)
+        self._metric = metric
+        self._bands = checked_bands(bands, self._weights.shape[1])
+
+    @classmethod
+    def train(
+        cls,
+        flux: ArrayLike,
+        flux_err: ArrayLike,
+        *,
+        shape: Sequence[int] = (32, 32),
+        seed: int = 0,
+        metric: Metric = _DEFAULT_METRIC,
+        bands: Sequence[str] | None = None,
+        min_colour: float | None = None,
+        backend: str = "cpu",
+    ) -> Self:
+        """Train a map on galaxies (Campos et al. 2024, Sections 3.1 and 4.1).
+
+        Parameters
+        ----------
+        flux, flux_err
+            Shape (galaxies, bands), in any one unit of flux. A band is left out where its flux
+            is not finite or is over five errors below zero, or its error is not finite and
+            positive.
+        shape, metric, bands
+            As for `SOM`.
+        seed
+            Fixes the first cells and the order of the galaxies, and so the map.
+        min_colour
+            If given, train only on galaxies that pass `physical_colours` with this limit.
+        backend
+            "cpu", or "reference" for the plain NumPy code that defines the answer.
+        """
+        kernels = get_backend(backend)
+        generator = training.seeded_generator(seed)
+        shape = grid.checked_shape(shape)
+        values, errors = checked_photometry(flux, flux_err)
+        bands = checked_bands(bands, values.shape[1])
+        check_metric(metric, values.shape[1])
+
+        values, errors = training.training_sample(values, errors, metric, min_colour)
+        metric = training.with_softening(metric, values, errors)
+        start = training.initial_weights(values, errors, shape[0] * shape[1], generator)
+        order = training.presentation_order(len(values), len(start), generator)
+        schedule = make_schedule(order, shape, metric)
+        weights = kernels.train(start, shape, metric, values, errors, schedule)
+        return cls(weights, shape=shape, metric=metric, bands=bands)
+
+    def assign(
+        self,
+        flux: ArrayLike,
+        flux_err: ArrayLike,
+        *,
+        threads: int | None = None,
+        bands: Sequence[str] | None = None,
+        backend: str = "cpu",
+    ) -> IntArray:
+        """Return each galaxy's nearest cell (Campos et al. 2024, Eq 1).
+
+        Parameters
+        ----------
+        flux, flux_err
+            Shape (galaxies, bands), in the units of the map. A band is left out of the distance
+            where its flux is not finite, or its error is not finite and positive.
+        threads
+            By default, every core that the process may use. The cells do not depend on it.
+        bands
+            Names of the columns, which are then matched to the map's by name.
+        backend
+            "cpu", or "reference" for the plain NumPy code that defines the answer.
+
+        Returns
+        -------
+        IntArray
+            Shape (galaxies,), int32. Cells are numbered row by row. A galaxy with fewer than
+            ``metric.min_bands`` observed bands gets `NO_CELL`.
+        """
+        kernels = get_backend(backend)
+        values, errors = checked_photometry(flux, flux_err)
+        columns = self._columns(bands, values.shape[1])
+        if columns != sorted(columns):
+            values, errors = values.take(columns, axis=1), errors.take(columns, axis=1)
+        return kernels.assign(
+            self._weights, self._shape, self._metric, values, errors, _thread_count(threads)
+        )
+
+    def grid_distance(self, cells_a: ArrayLike, cells_b: ArrayLike) -> FloatArray:
+        """Return the distance in cells, the short way round if periodic. Arguments broadcast."""
+        first, second = (grid.checked_cells(cells, self._shape) for cells in (cells_a, cells_b))
+        return np.sqrt(grid.squared_distance(first, second, self._shape, periodic=self.periodic))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the map, with its bands and metric, as a NumPy ``.npz`` archive."""
+        storage.write_map(path, self._weights, self._shape, self._metric, self._bands)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a map that `save` wrote."""
+        arguments = storage.read_map(path)
+        try:
+            return cls(**arguments)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
+
+    @property
+    def weights(self) -> FloatArray:
+        """The cells' fluxes, under either metric: shape (cells, bands), read-only."""
+        return self._weights
+
+    @property
+    def shape(self) -> grid.Shape:
+        """Rows and columns of the grid."""
+        return self._shape
+
+    @property
+    def n_cells(self) -> int:
+        """The number of cells."""
+        return len(self._weights)
+
+    @property
+    def bands(self) -> tuple[str, ...] | None:
+        """Names of the bands, if they were given."""
+        return self._bands
+
+    @property
+    def metric(self) -> Metric:
+        """The distance between a galaxy and a cell."""
+        return self._metric
+
+    @property
+    def periodic(self) -> bool:
+        """Whether the grid wraps round at its edges."""
+        return self._metric.periodic
+
+    def __repr__(self) -> str:
+        return f"SOM(shape={self._shape}, bands={self._bands}, metric={self._metric})"
+
+    def _columns(self, bands: Sequence[str] | None, n_columns: int) -> list[int]:
+        """Return the column of the input that holds each of the map's bands."""
+        n_bands = self._weights.shape[1]
+        if n_columns != n_bands:
+            raise InputError(
+                f"flux has {n_columns} bands, but the map has {n_bands}. "
+                "Give NaN for a band that was not observed."
+            )
+        names = checked_bands(bands, n_columns)
+        if names is None:
+            return list(range(n_bands))
+        if self._bands is None:
+            raise InputError(
+                "The map's bands have no names to match. Give bands= when making the map, "
+                "or leave it out here."
+            )
+        if set(names) != set(self._bands):
+            raise InputError(f"The bands are {names}, but the map was made with {self._bands}.")
+        return [names.index(band) for band in self._bands]
+
+
+def _checked_weights(weights: ArrayLike, shape: grid.Shape, metric: Metric) -> FloatArray:
+    """Return a read-only copy of `weights`, of shape (cells, bands)."""
+    cells = np.array(weights, dtype=np.float64, order="C")
+    n_cells = shape[0] * shape[1]
+    if cells.shape[:-1] not in (shape, (n_cells,)) or cells.size == 0:
+        raise InputError(
+            f"weights has shape {cells.shape}, but a {shape[0]} x {shape[1]} map needs "
+            f"({n_cells}, bands)."
+        )
+    cells = cells.reshape(n_cells, -1)
+    check_metric(metric, cells.shape[1])
+    if not np.isfinite(cells).all():
+        raise InputError("weights must all be finite.")
+    if isinstance(metric, SOMF) and (cells <= 0).any():
+        raise InputError("weights must be positive fluxes: SOMF takes their logarithm.")
+    if isinstance(metric, Chi2) and metric.softening is None:
+        raise InputError("A Chi2 map made from weights needs Chi2(softening=...), one per band.")
+    cells.flags.writeable = False
+    return cells
+
+
+def _thread_count(threads: int | None) -> int:
+    if threads is None:
+        if hasattr(os, "sched_getaffinity"):
+            return len(os.sched_getaffinity(0))
+        return os.cpu_count() or 1
+    if not isinstance(threads, Integral) or threads < 1:
+        raise InputError(f"threads must be None or an integer of at least 1, not {threads!r}.")
+    return int(threads)

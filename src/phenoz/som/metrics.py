@@ -1,0 +1,144 @@
+"""The two measures of distance between a galaxy and a cell.
+
+Equation numbers are those of Campos et al. (2024).
+"""
+
+import math
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import ClassVar
+
+import numpy as np
+
+from phenoz.arrays import FloatArray
+from phenoz.errors import InputError
+
+SNR_CEILING = 1e9
+"""No band counts as more precise than this: rounding in its residual would swamp the others."""
+
+BLEND_PIVOT = 4.0
+"""The S/N at which SOMF is halfway between linear and logarithmic flux (Eq 19)."""
+
+BLEND_CAP = 1000.0
+"""The largest value of W in Eq 19, as in the DES code."""
+
+SCALE_RANGE = 3.0
+"""The bound on the scale s of Eq 17, in units of its prior width, as in the DES code."""
+
+
+def _require_positive(name: str, value: object) -> None:
+    if not (isinstance(value, Real) and 0 < float(value) < math.inf):
+        raise InputError(f"{name} must be a finite number above zero, not {value!r}.")
+
+
+def _require_integer(name: str, value: object, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be None or an integer of at least {least}, not {value!r}.")
+
+
+@dataclass(frozen=True)
+class SOMF:
+    """The metric for faint galaxies (Eq 14-19), on a map with edges.
+
+    Parameters
+    ----------
+    max_snr
+        Errors are raised to at least ``abs(flux) / max_snr`` (Eq 14). None for no cap.
+    scale_steps
+        Take the scale s of Eq 17 from this many evenly spaced values. None for a continuous s.
+    scale_sigma
+        Width of the prior on s, which is bounded at three times this.
+    """
+
+    max_snr: float | None = 50.0
+    scale_steps: int | None = None
+    scale_sigma: float = 0.4
+
+    periodic: ClassVar[bool] = False
+    min_bands: ClassVar[int] = 1
+
+    def __post_init__(self) -> None:
+        if self.max_snr is not None:
+            _require_positive("max_snr", self.max_snr)
+        if self.scale_steps is not None:
+            _require_integer("scale_steps", self.scale_steps, 2)
+        _require_positive("scale_sigma", self.scale_sigma)
+
+    @property
+    def snr_cap(self) -> float:
+        """The largest S/N that a band is given."""
+        return SNR_CEILING if self.max_snr is None else min(float(self.max_snr), SNR_CEILING)
+
+    @property
+    def scale_bound(self) -> float:
+        """The largest absolute value of s."""
+        return SCALE_RANGE * float(self.scale_sigma)
+
+
+@dataclass(frozen=True)
+class Chi2:
+    """The DES Y3 metric (Eq 2): chi-square of lupti-colours, on a periodic map.
+
+    The covariance is the full one, in which colours that share a band are correlated.
+
+    Parameters
+    ----------
+    magnitude_band
+        Index of a band whose luptitude joins the colours, as on the DES Y3 wide map.
+    softening
+        For each band, the flux b in the luptitude ``-asinh(flux / 2b) - ln b``. With None,
+        training sets it to the band's median error.
+    """
+
+    magnitude_band: int | None = None
+    softening: tuple[float, ...] | None = None
+
+    periodic: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        if self.magnitude_band is not None:
+            _require_integer("magnitude_band", self.magnitude_band, 0)
+        if self.softening is not None:
+            if np.ndim(self.softening) != 1:
+                raise InputError(f"softening must hold one flux per band, not {self.softening!r}.")
+            for value in self.softening:
+                _require_positive("softening", value)
+            object.__setattr__(self, "softening", tuple(map(float, self.softening)))
+
+    @property
+    def min_bands(self) -> int:
+        """The fewest observed bands that place a galaxy: a colour needs two."""
+        return 2 if self.magnitude_band is None else 1
+
+    def luptitude(self, flux: FloatArray) -> FloatArray:
+        """Return luptitudes of fluxes (..., bands), in e-folds and with no zero point."""
+        softening = np.asarray(self.softening)
+        return -np.arcsinh(flux / (2 * softening)) - np.log(softening)
+
+    def luptitude_err(self, flux: FloatArray, flux_err: FloatArray) -> FloatArray:
+        """Return the error of `luptitude`, to first order."""
+        return flux_err / np.hypot(flux, 2 * np.asarray(self.softening))
+
+    def flux(self, luptitude: FloatArray) -> FloatArray:
+        """Return the fluxes that have these luptitudes."""
+        softening = np.asarray(self.softening)
+        return -2 * softening * np.sinh(luptitude + np.log(softening))
+
+
+Metric = SOMF | Chi2
+
+
+def check_metric(metric: Metric, n_bands: int) -> None:
+    """Raise `InputError` unless `metric` can be used with this many bands."""
+    if not isinstance(metric, SOMF | Chi2):
+        raise InputError(f"metric must be SOMF(...) or Chi2(...), not {metric!r}.")
+    if isinstance(metric, SOMF):
+        return
+    if n_bands < metric.min_bands:
+        raise InputError("One band has no colour. Use Chi2(magnitude_band=0) or SOMF().")
+    if metric.magnitude_band is not None and metric.magnitude_band >= n_bands:
+        raise InputError(
+            f"magnitude_band is {metric.magnitude_band}, but the bands are 0 to {n_bands - 1}."
+        )
+    if metric.softening is not None and len(metric.softening) != n_bands:
+        raise InputError(f"softening has {len(metric.softening)} values for {n_bands} bands.")

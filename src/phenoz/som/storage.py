@@ -1,0 +1,77 @@
+"""The file that holds a map: a NumPy archive of its weights and a JSON header, with no pickle."""
+
+import json
+import os
+import uuid
+import zipfile
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from phenoz.arrays import FloatArray
+from phenoz.errors import InputError
+from phenoz.som.grid import Shape
+from phenoz.som.metrics import SOMF, Chi2, Metric
+
+FORMAT_VERSION = 1
+_METRICS: dict[str, type[Metric]] = {"somf": SOMF, "chi2": Chi2}
+
+
+def write_map(
+    path: str | os.PathLike[str],
+    weights: FloatArray,
+    shape: Shape,
+    metric: Metric,
+    bands: tuple[str, ...] | None,
+) -> None:
+    """Write a map to exactly `path`, which never holds a partial file."""
+    header = {
+        "format_version": FORMAT_VERSION,
+        "shape": shape,
+        "bands": bands,
+        "metric": next(name for name, kind in _METRICS.items() if isinstance(metric, kind)),
+        "settings": asdict(metric),
+    }
+    text = json.dumps(header, default=lambda number: number.item())
+    target = Path(path)
+    partial = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
+    try:
+        with partial.open("wb") as file:
+            np.savez(file, weights=weights, header=np.array(text))
+        partial.replace(target)
+    except OSError as error:
+        raise InputError(f"Cannot write the map to {target}: {error.strerror}.") from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def read_map(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """Return the arguments of `SOM` that `write_map` stored."""
+    try:
+        with Path(path).open("rb") as file, np.load(file, allow_pickle=False) as archive:
+            return _arguments(json.loads(str(archive["header"])), archive["weights"])
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    except OSError as error:
+        raise InputError(f"Cannot read the map {path}: {error.strerror}.") from error
+    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"{path} is damaged, or is not a map written by SOM.save. "
+            "For a bare array of weights, use SOM(weights, shape=...)."
+        ) from error
+
+
+def _arguments(header: dict[str, Any], weights: FloatArray) -> dict[str, Any]:
+    if header["format_version"] != FORMAT_VERSION:
+        raise InputError(
+            f"the map has format version {header['format_version']}, and this phenoz reads "
+            f"version {FORMAT_VERSION}. Upgrade phenoz, or train the map again."
+        )
+    return {
+        "weights": weights,
+        "shape": header["shape"],
+        "metric": _METRICS[header["metric"]](**header["settings"]),
+        "bands": header["bands"],
+    }

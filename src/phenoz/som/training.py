@@ -1,0 +1,79 @@
+"""What training starts from: the usable galaxies, the first cells and the order of rows."""
+
+import math
+from dataclasses import replace
+from numbers import Integral
+
+import numpy as np
+
+from phenoz.arrays import FloatArray, IntArray
+from phenoz.errors import InputError
+from phenoz.som.metrics import Chi2, Metric
+from phenoz.som.photometry import observed_bands, physical_colours
+
+IMPOSSIBLE_SNR = -5.0
+"""Noise does not take a flux this far below zero, so the map does not learn from one that is."""
+
+MIN_STEPS = 10_000
+MIN_STEPS_PER_CELL = 16
+
+
+def seeded_generator(seed: int) -> np.random.Generator:
+    """Return the random numbers of a training."""
+    if not isinstance(seed, Integral) or seed < 0:
+        raise InputError(f"seed must be an integer of at least 0, not {seed!r}.")
+    return np.random.default_rng(int(seed))
+
+
+def training_sample(
+    flux: FloatArray, flux_err: FloatArray, metric: Metric, min_colour: float | None
+) -> tuple[FloatArray, FloatArray]:
+    """Return the galaxies to learn from, with a NaN flux in every band that is left out."""
+    usable = observed_bands(flux, flux_err) & (flux / -IMPOSSIBLE_SNR >= -flux_err)
+    if min_colour is not None:
+        usable &= physical_colours(flux, flux_err, min_colour)[:, None]
+    if not usable.all():
+        keep = usable.sum(axis=1) >= metric.min_bands
+        flux, flux_err, usable = np.where(usable, flux, np.nan)[keep], flux_err[keep], usable[keep]
+    if len(flux) == 0:
+        raise InputError(
+            f"No galaxy to train on: none has {metric.min_bands} or more bands with a finite flux "
+            "and a positive error" + ("." if min_colour is None else ", and physical colours.")
+        )
+    for band in range(flux.shape[1]):
+        if not usable[:, band].any():
+            raise InputError(
+                f"No training galaxy is observed in band {band} (counting from 0). "
+                "Check its columns, or leave the band out."
+            )
+    return flux, flux_err
+
+
+def with_softening(metric: Metric, flux: FloatArray, flux_err: FloatArray) -> Metric:
+    """Return `metric`, with any unset softening at the sample's median error in each band."""
+    if not isinstance(metric, Chi2) or metric.softening is not None:
+        return metric
+    median = np.nanmedian(np.where(np.isnan(flux), np.nan, flux_err), axis=0)
+    return replace(metric, softening=tuple(median))
+
+
+def initial_weights(
+    flux: FloatArray, flux_err: FloatArray, n_cells: int, generator: np.random.Generator
+) -> FloatArray:
+    """Return cells that are random galaxies, with each flux raised to at least its error.
+
+    A band that the galaxy lacks comes from a random galaxy that has it.
+    """
+    rows = generator.choice(len(flux), n_cells, replace=len(flux) < n_cells)
+    weights = np.maximum(flux[rows], flux_err[rows])
+    for band in np.flatnonzero(np.isnan(weights).any(axis=0)):
+        lacking = np.isnan(weights[:, band])
+        donors = generator.choice(np.flatnonzero(~np.isnan(flux[:, band])), lacking.sum())
+        weights[lacking, band] = np.maximum(flux[donors, band], flux_err[donors, band])
+    return weights
+
+
+def presentation_order(n_galaxies: int, n_cells: int, generator: np.random.Generator) -> IntArray:
+    """Return one shuffled pass over the rows, or as many as a small sample needs to converge."""
+    passes = math.ceil(max(MIN_STEPS, MIN_STEPS_PER_CELL * n_cells) / n_galaxies)
+    return generator.permuted(np.tile(np.arange(n_galaxies), (passes, 1)), axis=1).ravel()
