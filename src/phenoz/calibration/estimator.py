@@ -1,0 +1,164 @@
+"""The SOMPZ estimate of n(z) (Campos et al. 2024, Eq 8-13; Giannini et al. 2025, Eq 3).
+
+Every variant of the estimate is a weighted sum of the deep galaxies' own redshifts, so the work
+here is to find one weight per deep galaxy and tomographic bin.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from phenoz.arrays import BoolArray, FloatArray, IntArray
+from phenoz.calibration.neighbours import stand_ins
+from phenoz.calibration.sample import CalibrationSample, ratio
+from phenoz.calibration.tomography import Binning
+from phenoz.errors import InputError
+from phenoz.nz import RedshiftDistribution
+
+
+@dataclass(frozen=True)
+class Estimator:
+    """The choices within the method.
+
+    Attributes
+    ----------
+    conditioning
+        Use p(z | deep cell, bin) where the cell has redshifts in the bin, and not p(z | deep cell).
+    match_wide
+        Within p(z | deep cell, bin), weight injections to fill the wide map as the wide sample
+        does. With a complete redshift sample the estimate is then exactly Eq 10.
+    fill_empty
+        Let the nearest cells stand for deep cells without redshifts and wide cells without
+        injections. Otherwise their weight is dropped.
+    folds
+        Weight each of this many parts of the redshift sample by bins made without that part.
+        Bins made from the very redshifts that calibrate them look further apart than they are.
+    """
+
+    conditioning: bool = True
+    match_wide: bool = True
+    fill_empty: bool = True
+    folds: int = 20
+
+
+#: The estimate as the DES scripts make it.
+DES = Estimator(match_wide=False, fill_empty=False, folds=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """The estimate, and what it rests on.
+
+    Attributes
+    ----------
+    cell_bin
+        Each wide cell's bin, from 0, or `NO_BIN`.
+    galaxy_weight
+        Shape (galaxies, bins): each deep galaxy's share of each n(z). Columns sum to one.
+    deep_weight
+        Shape (deep cells, bins): each deep cell's share of each bin.
+    uncalibrated_fraction
+        Each bin's weight in deep cells without redshifts or wide cells without injections.
+    cells_without_redshifts, cells_without_injections
+        The deep cells and the wide cells that hold that weight.
+    """
+
+    nz: RedshiftDistribution
+    cell_bin: IntArray
+    galaxy_weight: FloatArray
+    deep_weight: FloatArray
+    uncalibrated_fraction: FloatArray
+    cells_without_redshifts: IntArray
+    cells_without_injections: IntArray
+
+
+def calibrate(
+    sample: CalibrationSample,
+    wide_weight: FloatArray,
+    binning: Binning,
+    *,
+    estimator: Estimator = Estimator(),  # noqa: B008 (frozen)
+    seed: int = 0,
+) -> Calibration:
+    """Estimate each tomographic bin's n(z), given the wide sample's weight in each wide cell."""
+    if not sample.has_redshift.any():
+        raise InputError("no deep galaxy has both a redshift and a selected injection")
+    cell_bin = binning.cell_bins(sample, sample.has_redshift)
+    bin_weight = weight_by_bin(wide_weight, cell_bin, binning.n_bins)
+    weight = galaxy_weights(sample, bin_weight, cell_bin, estimator)
+    _refuse_empty_bins(bin_weight, weight)
+
+    crossed = weight.copy()
+    for fold in _folds(sample.has_redshift, estimator.folds, seed):
+        blind_bin = binning.cell_bins(sample, sample.has_redshift & ~fold)
+        if not np.array_equal(blind_bin, cell_bin):
+            blind_weight = weight_by_bin(wide_weight, blind_bin, binning.n_bins)
+            crossed[fold] = galaxy_weights(sample, blind_weight, blind_bin, estimator)[fold]
+    # A bin that only exists through single redshifts has nothing left to cross-check it.
+    weight = np.where(crossed.any(axis=0), crossed, weight)
+    weight /= weight.sum(axis=0)
+
+    deep_weight = sample.transfer @ (bin_weight / bin_weight.sum(axis=0))
+    covered = sample.members @ sample.has_redshift > 0
+    no_injections = (sample.injected_weight == 0) & bin_weight.any(axis=1)
+    return Calibration(
+        nz=RedshiftDistribution(sample.redshifts.z_edges, (sample.redshifts.mass.T @ weight).T),
+        cell_bin=cell_bin,
+        galaxy_weight=weight,
+        deep_weight=deep_weight,
+        uncalibrated_fraction=deep_weight[~covered].sum(axis=0)
+        + bin_weight[no_injections].sum(axis=0) / bin_weight.sum(axis=0),
+        cells_without_redshifts=np.flatnonzero(~covered & deep_weight.any(axis=1)),
+        cells_without_injections=np.flatnonzero(no_injections),
+    )
+
+
+def weight_by_bin(wide_weight: FloatArray, cell_bin: IntArray, n_bins: int) -> FloatArray:
+    """Return the wide weight in shape (wide cells, bins), zero outside each cell's own bin."""
+    return wide_weight[:, None] * (cell_bin[:, None] == np.arange(n_bins))
+
+
+def galaxy_weights(
+    sample: CalibrationSample, bin_weight: FloatArray, cell_bin: IntArray, estimator: Estimator
+) -> FloatArray:
+    """Share out the wide weight of fixed bins among the deep galaxies with redshifts.
+
+    Returns an array of shape (galaxies, bins), in the units of `bin_weight`.
+    """
+    if estimator.fill_empty:
+        bin_weight = sample.wide_stand_ins.T @ bin_weight
+    carried = sample.links @ ratio(bin_weight, sample.injected_weight[:, None])
+    deep_weight = sample.members @ carried
+
+    in_cell = sample.galaxy_weight * sample.has_redshift
+    cell_total = sample.members @ in_cell
+    if estimator.fill_empty:
+        deep_weight = stand_ins(sample.deep_positions, cell_total > 0).T @ deep_weight
+    share = ratio(in_cell, cell_total[sample.deep_cell])[:, None]
+
+    if estimator.conditioning:
+        if not estimator.match_wide:
+            indicator = weight_by_bin(np.ones(sample.n_wide), cell_bin, bin_weight.shape[1])
+            carried = sample.links @ indicator
+        in_bin = carried * sample.has_redshift[:, None]
+        bin_total = (sample.members @ in_bin)[sample.deep_cell]
+        share = np.where(bin_total > 0, ratio(in_bin, bin_total), share)
+    return share * deep_weight[sample.deep_cell]
+
+
+def _folds(has_redshift: BoolArray, n_folds: int, seed: int) -> list[BoolArray]:
+    galaxies = np.random.default_rng(seed).permutation(np.flatnonzero(has_redshift))
+    n_folds = min(n_folds, len(galaxies))
+    label = np.full(len(has_redshift), -1)
+    label[galaxies] = np.arange(len(galaxies)) % n_folds
+    return [label == fold for fold in range(n_folds)] if n_folds > 1 else []
+
+
+def _refuse_empty_bins(bin_weight: FloatArray, galaxy_weight: FloatArray) -> None:
+    for weight, lack in ((bin_weight, "holds no wide galaxy"), (galaxy_weight, "has no redshift")):
+        empty = np.flatnonzero(~weight.any(axis=0))
+        if empty.size:
+            raise InputError(
+                f"tomography: bin {empty[0] + 1} of {weight.shape[1]} is empty: it {lack}. "
+                "Ask for fewer bins or other edges, or give the wide map more cells."
+            )

@@ -1,0 +1,109 @@
+"""Point redshifts and whole p(z) of deep galaxies, as mass on one grid."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from phenoz.arrays import BoolArray, FloatArray, IntArray
+from phenoz.nz.summaries import midpoints
+
+
+def redshift_grid(z_top: float, step: float, *, first_edge: float = 0.0) -> FloatArray:
+    """Return even edges whose last interval is centred beyond `z_top`."""
+    return first_edge + step * np.arange(int((z_top - first_edge) / step + 0.5) + 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Redshifts:
+    """What is known of each deep galaxy's redshift.
+
+    Attributes
+    ----------
+    z_edges
+        Shape (n_z + 1,).
+    point
+        Shape (galaxies,): the best single value, NaN where unknown.
+    mass
+        Sparse, of shape (galaxies, n_z). A row sums to one, or is empty where unknown.
+    """
+
+    z_edges: FloatArray
+    point: FloatArray
+    mass: sparse.csr_array
+
+    @classmethod
+    def from_points(cls, z: FloatArray, z_edges: FloatArray, *, linear: bool = True) -> Self:
+        """Put point redshifts on a grid that reaches them; NaN or negative is unknown.
+
+        With `linear`, each is shared between the two nearest interval centres, which keeps its
+        value as the mean even if the catalogue rounds redshifts to the grid's edges. Otherwise it
+        is one count of a histogram, as in the DES scripts.
+        """
+        point = np.where(z >= 0, z, np.nan).astype(np.float64)
+        galaxy = np.flatnonzero(np.isfinite(point))
+        n_z = len(z_edges) - 1
+        if np.any(point[galaxy] > z_edges[-1]):
+            raise ValueError("the redshift grid must reach the highest redshift")
+        if linear:
+            place = np.interp(point[galaxy], midpoints(z_edges), np.arange(n_z))
+        else:
+            place = np.searchsorted(z_edges[1:-1], point[galaxy], side="right").astype(np.float64)
+        below = place.astype(np.int64)
+        share = np.concatenate([1 - (place - below), place - below])
+        interval = np.concatenate([below, np.minimum(below + 1, n_z - 1)])
+        mass = sparse.csr_array((share, (np.tile(galaxy, 2), interval)), shape=(len(point), n_z))
+        mass.eliminate_zeros()
+        return cls(z_edges, point, mass)
+
+    def with_densities(self, galaxy: IntArray, z: FloatArray, density: FloatArray) -> Self:
+        """Give some galaxies a whole p(z) in place of a point.
+
+        `density` has a row per `galaxy`, sampled at the increasing nodes `z`, with any
+        normalisation. A galaxy with no point redshift gets the mean of its p(z) as one.
+        """
+        integrate = _integration_matrix(z, self.z_edges)
+        rows = sparse.csr_array(density) @ integrate
+        rows = sparse.diags_array(1 / rows.sum(axis=1)) @ rows
+        n_galaxies = len(self.point)
+        place = sparse.csr_array(
+            (np.ones(len(galaxy)), (galaxy, np.arange(len(galaxy)))), (n_galaxies, len(galaxy))
+        )
+        untouched = sparse.diags_array(1 - place.sum(axis=1))
+        mass = sparse.csr_array(untouched @ self.mass + place @ rows)
+        point = self.point.copy()
+        point[galaxy] = np.where(
+            np.isnan(point[galaxy]), rows @ midpoints(self.z_edges), point[galaxy]
+        )
+        return type(self)(self.z_edges, point, mass)
+
+    @property
+    def known(self) -> BoolArray:
+        """Whether each galaxy has a redshift."""
+        return np.isfinite(self.point)
+
+    def moment(self, order: int) -> FloatArray:
+        """Return each galaxy's mean of z to the power `order`, or zero where unknown."""
+        return self.mass @ midpoints(self.z_edges) ** order
+
+    def take(self, galaxy: IntArray) -> Self:
+        """Return the redshifts of some galaxies."""
+        return type(self)(self.z_edges, self.point[galaxy], self.mass[galaxy])
+
+
+def _integration_matrix(z: FloatArray, z_edges: FloatArray) -> sparse.csr_array:
+    """Return the map from a piecewise linear density's nodes to its mass in each interval."""
+    cuts = np.union1d(z, z_edges)
+    cuts = cuts[(cuts >= max(z[0], z_edges[0])) & (cuts <= min(z[-1], z_edges[-1]))]
+    centre, width = midpoints(cuts), np.diff(cuts)
+    interval = np.searchsorted(z_edges[1:-1], centre)
+    node = np.searchsorted(z[1:-1], centre)
+    upper = (centre - z[node]) / (z[node + 1] - z[node])
+    return sparse.csr_array(
+        (
+            np.concatenate([width * (1 - upper), width * upper]),
+            (np.concatenate([node, node + 1]), np.tile(interval, 2)),
+        ),
+        shape=(len(z), len(z_edges) - 1),
+    )

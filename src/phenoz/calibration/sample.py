@@ -1,0 +1,119 @@
+"""Deep galaxies and their injections on a pair of maps: all that ties wide cells to redshift."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from phenoz.arrays import BoolArray, FloatArray, IntArray
+from phenoz.calibration.neighbours import stand_ins
+from phenoz.calibration.redshifts import Redshifts
+
+
+def ratio(numerator: FloatArray, denominator: FloatArray) -> FloatArray:
+    """Return the quotient, or zero where the denominator is zero."""
+    shape = np.broadcast_shapes(np.shape(numerator), np.shape(denominator))
+    return np.divide(numerator, denominator, out=np.zeros(shape), where=denominator != 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Injections:
+    """The detected and selected injections.
+
+    Attributes
+    ----------
+    galaxy
+        The index of each one's deep galaxy.
+    wide_cell
+        Its cell on the wide map.
+    weight
+        Its shear weight times its response, over the times that its galaxy was injected.
+    """
+
+    galaxy: IntArray
+    wide_cell: IntArray
+    weight: FloatArray
+
+
+@dataclass(frozen=True, eq=False)
+class CalibrationSample:
+    """The deep galaxies, their redshifts and their injections.
+
+    Attributes
+    ----------
+    deep_cell
+        Shape (galaxies,).
+    deep_positions, wide_positions
+        Shape (cells, dimensions): where each cell lies in colour and magnitude.
+    """
+
+    deep_cell: IntArray
+    redshifts: Redshifts
+    injections: Injections
+    deep_positions: FloatArray
+    wide_positions: FloatArray
+
+    @property
+    def n_deep(self) -> int:
+        """The number of deep cells."""
+        return len(self.deep_positions)
+
+    @property
+    def n_wide(self) -> int:
+        """The number of wide cells."""
+        return len(self.wide_positions)
+
+    @cached_property
+    def links(self) -> sparse.csr_array:
+        """Injection weight by deep galaxy and wide cell, of shape (galaxies, wide cells)."""
+        found = self.injections
+        shape = (len(self.deep_cell), self.n_wide)
+        return sparse.csr_array((found.weight, (found.galaxy, found.wide_cell)), shape=shape)
+
+    @cached_property
+    def members(self) -> sparse.csr_array:
+        """The matrix that sums over each deep cell's galaxies, of shape (deep cells, galaxies)."""
+        n_galaxies = len(self.deep_cell)
+        entries = (np.ones(n_galaxies), (self.deep_cell, np.arange(n_galaxies)))
+        return sparse.csr_array(entries, shape=(self.n_deep, n_galaxies))
+
+    @cached_property
+    def galaxy_weight(self) -> FloatArray:
+        """Each deep galaxy's chance of being selected, times its mean weight when it is."""
+        return self.links.sum(axis=1)
+
+    @cached_property
+    def injected_weight(self) -> FloatArray:
+        """The injection weight in each wide cell."""
+        return self.links.sum(axis=0)
+
+    @cached_property
+    def has_redshift(self) -> BoolArray:
+        """Whether each galaxy has a redshift and carries weight."""
+        return self.redshifts.known & (self.galaxy_weight > 0)
+
+    @cached_property
+    def transfer(self) -> sparse.csr_array:
+        """p(deep cell | wide cell) (Campos et al. 2024, Eq 12), of shape (deep, wide cells)."""
+        per_weight = sparse.diags_array(ratio(np.ones(self.n_wide), self.injected_weight))
+        return sparse.csr_array(self.members @ self.links @ per_weight)
+
+    @cached_property
+    def wide_stand_ins(self) -> sparse.csr_array:
+        """For each wide cell, itself or else the nearest cells that have injections."""
+        return stand_ins(self.wide_positions, self.injected_weight > 0)
+
+    def deep_cell_means(self, values: FloatArray, used: BoolArray) -> FloatArray:
+        """Average columns of per-galaxy `values` over each deep cell's `used` galaxies.
+
+        A cell with none takes the average of its stand-ins.
+        """
+        weight = self.galaxy_weight * used
+        total = self.members @ weight
+        means = ratio(self.members @ (values * weight[:, None]), total[:, None])
+        return stand_ins(self.deep_positions, total > 0) @ means
+
+    def wide_cell_means(self, values: FloatArray, used: BoolArray) -> FloatArray:
+        """Carry `deep_cell_means` to the wide cells through the transfer function (Eq 8)."""
+        return self.wide_stand_ins @ (self.transfer.T @ self.deep_cell_means(values, used))

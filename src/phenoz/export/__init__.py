@@ -1,0 +1,1 @@
+"""Files that other cosmology codes read."""
