@@ -1,0 +1,23 @@
+"""Survey files in, chunks of fluxes out, with every dropped row counted."""
+
+from phenoz.catalog.catalog import Catalog
+from phenoz.catalog.columns import MISSING_INTEGER
+from phenoz.catalog.expression import Expression
+from phenoz.catalog.galaxies import Galaxies, RowCounts
+from phenoz.catalog.photometry import ZERO_POINT
+from phenoz.catalog.settings import CatalogSettings, ResponseSettings, TableSettings
+from phenoz.catalog.table import Chunk, Table
+
+__all__ = [
+    "MISSING_INTEGER",
+    "ZERO_POINT",
+    "Catalog",
+    "CatalogSettings",
+    "Chunk",
+    "Expression",
+    "Galaxies",
+    "ResponseSettings",
+    "RowCounts",
+    "Table",
+    "TableSettings",
+]

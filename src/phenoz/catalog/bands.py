@@ -1,0 +1,117 @@
+"""Which columns hold each band, and in what units."""
+
+import logging
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from phenoz.arrays import FloatArray
+from phenoz.catalog.columns import Columns, as_numbers
+from phenoz.catalog.problems import Problems
+from phenoz.catalog.settings import CatalogSettings
+from phenoz.catalog.table import Table
+from phenoz.errors import InputError
+
+_LOG = logging.getLogger(__name__)
+_ELEMENT = re.compile(r"(.+)\[([0-9]{1,6})\]")
+_ZERO_POINTS = {
+    **dict.fromkeys(("nJy", "nanojansky"), 31.4),
+    **dict.fromkeys(("uJy", "\N{MICRO SIGN}Jy", "microJy", "microjansky"), 23.9),
+    **{"mJy": 16.4, "Jy": 8.9},
+    **dict.fromkeys(("nmgy", "nMgy", "nanomaggy", "nanomaggie", "nanomaggies"), 22.5),
+    **dict.fromkeys(("mgy", "maggy", "maggies"), 0.0),
+}
+
+
+@dataclass(frozen=True)
+class BandColumn:
+    """One band's column, or its `element` of a vector column that must have `width` of them."""
+
+    key: str
+    name: str
+    element: int | None = None
+    width: int | None = None
+
+    def extract(self, columns: Columns) -> FloatArray:
+        values = columns[self.name]
+        what = f'{self.key}: column "{self.name}"'
+        width = values.shape[1] if values.ndim > 1 else 1
+        if not len(values):
+            return np.empty(0)
+        if self.width not in (None, width):
+            remedy = (
+                "List all of its bands, in order, under vector_bands."
+                if width > 1
+                else 'Give a pattern such as "flux_{band}", or a list of columns.'
+            )
+            raise InputError(f"{what} holds {width} value(s) a row, not {self.width}. {remedy}")
+        if (self.element is None and width > 1) or (self.element or 0) >= width:
+            raise InputError(
+                f"{what} holds {width} value(s) a row. "
+                f'Pick one, from "{self.name}[0]" to "{self.name}[{width - 1}]".'
+            )
+        return as_numbers(values[:, self.element or 0] if values.ndim > 1 else values, what=what)
+
+
+def find_band_columns(table: Table, settings: CatalogSettings, setting: str) -> list[BandColumn]:
+    """Return the column of each band under one `setting`, such as ``flux_err``."""
+    key, given = f"{table.key}.{setting}", getattr(settings, setting)
+    if isinstance(given, str) and "{band}" not in given.lower():
+        order = settings.vector_bands or settings.bands
+        if len(order) > 1 or not _ELEMENT.fullmatch(given):
+            name = table.require(given, key=key)
+            return [BandColumn(key, name, order.index(b), len(order)) for b in settings.bands]
+    if isinstance(given, str):
+        given = [given.replace("{band}", b).replace("{BAND}", b.upper()) for b in settings.bands]
+    problems, found = Problems(), []
+    for place, name in enumerate(given):
+        match = None if name in table.columns else _ELEMENT.fullmatch(name)
+        name, element = (match[1], int(match[2])) if match else (name, None)
+        with problems.collecting():
+            table.require(name, key=f"{key}[{place}]")
+            found.append(BandColumn(f"{key}[{place}]", name, element))
+    problems.raise_any()
+    return found
+
+
+def refuse_shared_columns(table: Table, values: list[BandColumn], errors: list[BandColumn]) -> None:
+    """Refuse one column for two bands, as happens to bands Y and y if the file has only one."""
+    owners: dict[tuple[str, int | None], BandColumn] = {}
+    for column in (*values, *errors):
+        name = table.require(column.name)
+        owner = owners.setdefault((name, column.element), column)
+        if owner is not column and (owner in values or owner.name != column.name):
+            raise InputError(f'{column.key}: column "{name}" is already used by {owner.key}.')
+
+
+def find_zero_points(
+    table: Table, settings: CatalogSettings, values: list[BandColumn], errors: list[BandColumn]
+) -> list[float] | None:
+    """Return each band's zero point, from the settings or the files' units; None if unknown."""
+    declared = [_declared_zero_points(table, column) for column in values]
+    known = set().union(*declared) - {None}
+    if settings.zero_point is not None:
+        if known - {settings.zero_point}:
+            _LOG.warning(
+                "%s.zero_point is %s and is used, although the file's units imply %s.",
+                *(table.key, settings.zero_point, " and ".join(sorted(map(str, known)))),
+            )
+        return [settings.zero_point] * len(values)
+    if not known:
+        return None
+    zero_points = []
+    for value, error, options in zip(values, errors, declared, strict=True):
+        options = options | (_declared_zero_points(table, error) - {None})
+        zero_point = options.pop()
+        if options or zero_point is None:
+            raise InputError(
+                f'{value.key}: the unit of "{value.name}" is absent, or differs between files or '
+                f"from its error's. If all fluxes share one unit, set {table.key}.zero_point."
+            )
+        zero_points.append(zero_point)
+    return zero_points
+
+
+def _declared_zero_points(table: Table, column: BandColumn) -> set[float | None]:
+    return {_ZERO_POINTS.get((unit or "").strip()) for unit in table.units(column.name)}

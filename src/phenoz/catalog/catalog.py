@@ -1,0 +1,242 @@
+"""A table of galaxies, handed out as fluxes, errors and weights."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+
+import numpy as np
+
+from phenoz.arrays import FloatArray, IntArray
+from phenoz.catalog import plausibility
+from phenoz.catalog.bands import (
+    BandColumn,
+    find_band_columns,
+    find_zero_points,
+    refuse_shared_columns,
+)
+from phenoz.catalog.columns import Array, Columns, as_numbers, join, with_every_digit
+from phenoz.catalog.expression import Expression
+from phenoz.catalog.galaxies import Galaxies, RowCounts
+from phenoz.catalog.photometry import ZERO_POINT, flux_ratio, to_flux
+from phenoz.catalog.problems import Problems
+from phenoz.catalog.response import ResponseTable
+from phenoz.catalog.settings import CatalogSettings, ResponseSettings
+from phenoz.catalog.table import WHOLE_TABLE_CHUNK_ROWS, Chunk, Table
+from phenoz.errors import InputError
+
+_SAMPLE_WINDOWS = 4
+_SAMPLE_WINDOW_ROWS = 5_000
+_SAMPLE_REACH = 1_000_000
+_POSSIBLE_EBV = (-1.0, 90.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Catalog:
+    """A checked catalogue. It can be pickled, and read from many threads at once."""
+
+    table: Table
+    settings: CatalogSettings
+    _values: list[BandColumn]
+    _errors: list[BandColumn]
+    _zero_points: list[float] | None
+    _terms: dict[str, Expression]
+    _extra: dict[str, Expression]
+    _response: ResponseTable | None
+
+    @classmethod
+    def open(
+        cls, settings: CatalogSettings, *, key: str, extra: Mapping[str, str] = MappingProxyType({})
+    ) -> "Catalog":
+        """Check every column in every file, and a sample of rows, listing all that is wrong.
+
+        Parameters
+        ----------
+        key
+            The catalogue's section of the configuration, such as ``"wide"``.
+        extra
+            Further columns or expressions to read, by configuration key.
+        """
+        table = Table.open(settings, key=key)
+        problems = Problems()
+        terms, extras, response = {}, {}, None
+        with problems.collecting():
+            values = find_band_columns(table, settings, settings.value_key)
+        with problems.collecting():
+            errors = find_band_columns(table, settings, settings.error_key)
+        for name, text in _term_texts(settings).items():
+            with problems.collecting():
+                terms[name] = table.expression(text, key=f"{key}.{name}")
+        for name, text in extra.items():
+            with problems.collecting():
+                extras[name] = table.expression(text, key=name)
+        if isinstance(settings.response, ResponseSettings):
+            with problems.collecting():
+                response = ResponseTable.load(settings.response, key=f"{key}.response")
+        problems.raise_any()
+
+        refuse_shared_columns(table, values, errors)
+        zero_points = find_zero_points(table, settings, values, errors) if settings.flux else None
+        catalog = cls(table, settings, values, errors, zero_points, terms, extras, response)
+        catalog._check_sample()
+        return catalog
+
+    @property
+    def bands(self) -> list[str]:
+        return list(self.settings.bands)
+
+    @property
+    def zero_point(self) -> float | None:
+        """The zero point of the fluxes handed out; None if they are in undeclared units."""
+        return ZERO_POINT if self.settings.mag or self._zero_points else None
+
+    def fingerprint(self) -> str:
+        """Return a digest of everything read from disk: the table and the response table."""
+        response = "" if self._response is None else self._response.fingerprint()
+        return self.table.fingerprint() + response
+
+    def read(self, chunk: Chunk) -> Galaxies:
+        """Return the usable galaxies of a chunk, with a count of the others."""
+        rows, columns = self._read_selected(chunk)
+        flux, flux_err = self._photometry(columns, len(rows))
+        extra = {key: self.table.evaluate(term, columns) for key, term in self._extra.items()}
+        galaxies = Galaxies(
+            row=rows,
+            flux=flux,
+            flux_err=flux_err,
+            weight=self._weight(columns, len(rows)),
+            id=self._identifiers(columns),
+            extra=extra,
+            counts=RowCounts(len(chunk), {"not_selected": len(chunk) - len(rows)}),
+        )
+        if "ebv" in self._terms:
+            galaxies = self._deredden(galaxies, self._numbers("ebv", columns))
+        unobserved = np.logical_and.reduce([np.isnan(band) for band in galaxies.flux.T])
+        galaxies = galaxies.drop(unobserved, "no_usable_band")
+        galaxies = galaxies.drop(~np.isfinite(galaxies.weight), "non_finite_weight")
+        return galaxies.drop(galaxies.weight < 0, "negative_weight")
+
+    def read_all(self) -> Galaxies:
+        """Return every usable galaxy. Memory follows the size of the catalogue."""
+        return Galaxies.concatenate(map(self.read, self.table.chunks(WHOLE_TABLE_CHUNK_ROWS)))
+
+    def _read_selected(self, chunk: Chunk) -> tuple[IntArray, Columns]:
+        terms = [term for name, term in self._terms.items() if name != "select"]
+        names = [column.name for column in (*self._values, *self._errors)]
+        names += [name for term in (*terms, *self._extra.values()) for name in term.columns]
+        return self.table.read_rows(chunk, names, self._terms.get("select"))
+
+    def _photometry(self, columns: Columns, n_rows: int) -> tuple[FloatArray, FloatArray]:
+        flux, flux_err = (np.empty((n_rows, len(self._values))) for _ in range(2))
+        for band, (value, error) in enumerate(zip(self._values, self._errors, strict=True)):
+            flux[:, band], flux_err[:, band] = to_flux(
+                value.extract(columns),
+                error.extract(columns),
+                error_key=self.settings.error_key,
+                missing=self.settings.missing,
+            )
+        if self._zero_points and set(self._zero_points) != {ZERO_POINT}:
+            scale = flux_ratio(ZERO_POINT - np.array(self._zero_points))
+            flux *= scale
+            flux_err *= scale
+        return flux, flux_err
+
+    def _deredden(self, galaxies: Galaxies, ebv: FloatArray) -> Galaxies:
+        """Brighten freshly read fluxes and errors in place, and drop rows of unknown E(B-V)."""
+        known = (ebv > _POSSIBLE_EBV[0]) & (ebv < _POSSIBLE_EBV[1])
+        coefficients = [(self.settings.extinction or {})[band] for band in self.bands]
+        scale = flux_ratio(np.outer(np.where(known, ebv, 0), coefficients))
+        galaxies.flux[...] *= scale
+        galaxies.flux_err[...] *= scale
+        return galaxies.drop(~known, "missing_ebv")
+
+    def _weight(self, columns: Columns, n_rows: int) -> FloatArray:
+        factors = [self._numbers(n, columns) for n in ("weight", "response") if n in self._terms]
+        if self._response is not None:
+            snr = self._numbers("response.snr", columns)
+            size_ratio = self._numbers("response.size_ratio", columns)
+            factors.append(self._response.look_up(snr, size_ratio))
+        weight = np.ones(n_rows)
+        with np.errstate(all="ignore"):
+            for factor in factors:
+                # Two negative factors, such as -99 and -99, must not make a valid weight.
+                weight = np.where((weight < 0) & (factor < 0), weight, weight * factor)
+        return weight
+
+    def _numbers(self, name: str, columns: Columns) -> FloatArray:
+        term = self._terms[name]
+        return as_numbers(
+            _one_a_row(term, term.evaluate(columns)), what=f'{term.key}: "{term.text}"'
+        )
+
+    def _identifiers(self, columns: Columns) -> Array | None:
+        term = self._terms.get("id")
+        if term is None:
+            return None
+        ids = columns[term.columns[0]] if term.is_column else term.evaluate(columns)
+        if ids.dtype.kind == "f" and np.any(np.abs(ids) > 2.0 ** (np.finfo(ids.dtype).nmant + 1)):
+            raise InputError(
+                f'{term.key}: "{term.text}" holds identifiers as floating-point numbers, which '
+                "have lost their last digits. Save them again from the source, as integers or text."
+            )
+        return _one_a_row(term, with_every_digit(ids))
+
+    def _check_sample(self) -> None:
+        """Read fixed rows, to find faults that the names of the columns do not show."""
+        reach = min(self.table.n_rows, _SAMPLE_REACH)
+        step = max(_SAMPLE_WINDOW_ROWS, -(-reach // _SAMPLE_WINDOWS))
+        windows = [Chunk(n, min(n + _SAMPLE_WINDOW_ROWS, reach)) for n in range(0, reach, step)]
+        parts = [self._read_selected(window)[1] for window in windows]
+        what = f"{self.table.key}: a column"
+        columns = {name: join([part[name] for part in parts], what=what) for name in parts[0]}
+
+        problems = Problems()
+        for column in (*self._values, *self._errors):
+            with problems.collecting():
+                column.extract(columns)
+        for name in sorted(self._terms.keys() - {"select", "id"}):
+            with problems.collecting():
+                self._numbers(name, columns)
+        for term in self._extra.values():
+            with problems.collecting():
+                term.evaluate(columns)
+        with problems.collecting():
+            self._identifiers(columns)
+        problems.raise_any()
+        if self.settings.check_photometry:
+            self._check_kind_of_photometry(columns)
+
+    def _check_kind_of_photometry(self, columns: Columns) -> None:
+        missing, key = self.settings.missing, self.table.key
+        bands = [
+            plausibility.BandSample.of(v.name, v.extract(columns), e.extract(columns), missing)
+            for v, e in zip(self._values, self._errors, strict=True)
+        ]
+        if self.settings.flux:
+            suspect, kind, keys = plausibility.find_magnitudes(bands), "magnitudes", "mag"
+        else:
+            suspect, kind, keys = plausibility.find_fluxes(bands), "fluxes", "flux"
+        if suspect is not None:
+            raise InputError(
+                f"{key}.{self.settings.value_key}: column {suspect.describe()} in "
+                f"{self.settings.path}, and looks like {kind}. Name {kind} under {keys} and "
+                f"{keys}_err or, if the settings are right, set {key}.check_photometry to false."
+            )
+
+
+def _term_texts(settings: CatalogSettings) -> dict[str, str]:
+    """Return the settings that name a column or an expression."""
+    texts = {
+        name: getattr(settings, name) for name in ("select", "id", "weight", "response", "ebv")
+    }
+    if isinstance(settings.response, ResponseSettings):
+        texts["response.snr"] = settings.response.snr
+        texts["response.size_ratio"] = settings.response.size_ratio
+    return {name: text for name, text in texts.items() if isinstance(text, str)}
+
+
+def _one_a_row(term: Expression, values: Array) -> Array:
+    if values.ndim > 1:
+        raise InputError(
+            f'{term.key}: "{term.text}" is a vector column. Pick an element, as in {term.text}[0].'
+        )
+    return values

@@ -1,0 +1,74 @@
+"""From a path in the configuration to the files that it means, and their fingerprints."""
+
+import glob
+import hashlib
+import re
+from pathlib import Path
+
+from phenoz.errors import InputError, did_you_mean
+
+MAX_FILES = 1_000_000
+
+_SAMPLED_BYTES = 1 << 16
+_COMPANION = re.compile(
+    r"^([._]|~\$|(readme|license|licence|md5sums?|sha\d+sums?)(\.\w+)?$|thumbs\.db$)"
+    r"|\.(md|rst|ya?ml|json|log|columns|properties|crc|md5|sha\d+|png|pdf|html|py|sh|ipynb)$",
+    re.IGNORECASE,
+)
+
+
+def find_files(pattern: str) -> list[Path]:
+    """Return the tables that a file, folder or glob names, with part2 before part10."""
+    path = Path(pattern)
+    matches = [path] if path.exists() else map(Path, glob.glob(pattern, recursive=True))  # noqa: PTH207
+    found: dict[Path, Path] = {}
+    for match in matches:
+        if match != path and _COMPANION.search(match.name):
+            continue
+        for file in _tables_in(match) if match.is_dir() else [match]:
+            found.setdefault(file.resolve(), file)
+    if len(found) > MAX_FILES:
+        raise InputError(f"{pattern} names more files than the limit of {MAX_FILES:,}.")
+    if path.is_dir() and not found:
+        raise InputError(f"the folder {path} holds no tables.")
+    if not found:
+        siblings = [file.name for file in path.parent.glob("*")]
+        raise InputError(f"no file matches {pattern}.{did_you_mean(path.name, siblings)}")
+    return sorted(found.values(), key=_natural_order)
+
+
+def _tables_in(folder: Path) -> list[Path]:
+    """List a folder's tables. Of a HATS collection take the primary: its margins repeat rows."""
+    collection = folder / "collection.properties"
+    if collection.is_file():
+        text = collection.read_text(errors="replace")
+        primary = re.search(r"^hats_primary_table_url\s*=\s*(\S+)", text, re.MULTILINE)
+        if not primary:
+            raise InputError(f"{collection} names no primary table. Set path to that table.")
+        folder = folder / primary[1]
+    if any((folder / name).is_file() for name in ("hats.properties", "properties")):
+        folder = folder / "dataset"
+    entries = [entry for entry in folder.iterdir() if not _COMPANION.search(entry.name)]
+    return [
+        file for entry in entries for file in (_tables_in(entry) if entry.is_dir() else [entry])
+    ]
+
+
+def _natural_order(path: Path) -> tuple[list[int | str], str]:
+    pieces = re.split(r"([0-9]+)", str(path))
+    return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)], str(path)
+
+
+def file_fingerprint(path: Path) -> str:
+    """Return a digest that changes when the file is edited or replaced, without reading it all.
+
+    The time of the last status change cannot be set back, as ``cp -p`` sets back the time of
+    modification. The sampled bytes cover edits within one tick of a coarse clock.
+    """
+    status = path.stat()
+    digest = hashlib.sha256(f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}".encode())
+    with path.open("rb") as stream:
+        for offset in (0, status.st_size // 2, max(0, status.st_size - _SAMPLED_BYTES)):
+            stream.seek(offset)
+            digest.update(stream.read(_SAMPLED_BYTES))
+    return digest.hexdigest()

@@ -1,0 +1,69 @@
+"""The readers of Parquet, FITS, HDF5 and text, told apart by content and never by suffix."""
+
+import gzip
+from pathlib import Path
+
+from phenoz.catalog.formats.fits import open_fits
+from phenoz.catalog.formats.hdf5 import open_hdf5
+from phenoz.catalog.formats.parquet import open_parquet
+from phenoz.catalog.formats.source import Column, Source, Stamp, naming_file
+from phenoz.catalog.formats.text import open_text
+from phenoz.catalog.settings import TableSettings
+from phenoz.errors import InputError
+
+__all__ = ["Column", "Source", "Stamp", "naming_file", "open_source"]
+
+_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_HDF5_OFFSETS = (0, 512, 1024, 2048)
+_PICKLE_SIGNATURES = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
+_UNSUPPORTED = {
+    b"PK\x03\x04": "is a zip archive or a spreadsheet. Unpack it, or save it as CSV.",
+    b"BZh": "is compressed with bzip2. Unpack it, or compress it with gzip.",
+    b"\xfd7zXZ": "is compressed with xz. Unpack it, or compress it with gzip.",
+    b"\x93NUMPY": "is a NumPy array. Save it as Parquet, FITS, HDF5 or CSV.",
+    b"<": "is XML or HTML. Save the table as Parquet, FITS, HDF5 or CSV.",
+}
+
+
+def open_source(path: Path, settings: TableSettings) -> Source:
+    """Read the layout of one file. Call it under `naming_file`."""
+    stamp = Stamp.of(path)
+    with gzip.open(path) if stamp.gzipped else path.open("rb") as stream:
+        head = stream.read(4096)
+    form = _identify(head, path)
+    if settings.columns is not None and form != "text":
+        raise InputError(f"is {form}, which names its own columns. Remove columns.")
+    if settings.group is not None and form not in ("FITS", "HDF5"):
+        raise InputError(f"is {form}, which has no groups. Remove group.")
+    if stamp.gzipped and form in ("Parquet", "HDF5"):
+        raise InputError(f"is gzipped {form}, which cannot be read in parts. Unpack it.")
+    if form == "Parquet":
+        return open_parquet(stamp)
+    if form == "FITS":
+        return open_fits(stamp, settings.group)
+    if form == "HDF5":
+        return open_hdf5(stamp, settings.group)
+    return open_text(stamp, settings.columns)
+
+
+def _identify(head: bytes, path: Path) -> str:
+    if not head:
+        raise InputError("is empty.")
+    if head.startswith(b"PAR1"):
+        return "Parquet"
+    if head.startswith(b"SIMPLE  ="):
+        return "FITS"
+    if any(head.startswith(_HDF5_SIGNATURE, offset) for offset in _HDF5_OFFSETS):
+        return "HDF5"
+    if head.startswith(_PICKLE_SIGNATURES):
+        raise InputError(
+            "is a pickle, which can run code when it is loaded. If you trust it, convert it: "
+            f'python -c "import pandas; pandas.read_pickle({str(path)!r})'
+            f'.to_parquet({str(path.with_name(path.stem + "_table.parquet"))!r})"'
+        )
+    for signature, problem in _UNSUPPORTED.items():
+        if head.startswith(signature):
+            raise InputError(problem)
+    if b"\0" in head:
+        raise InputError("is not Parquet, FITS, HDF5 or UTF-8 text. Save it as one of those.")
+    return "text"

@@ -1,0 +1,85 @@
+"""What every reader gives: the layout of one file, and any range of its rows."""
+
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from phenoz.catalog.columns import Array
+from phenoz.errors import InputError
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """A file as it was when its layout was read."""
+
+    path: Path
+    size: int
+    modified_ns: int
+    gzipped: bool
+
+    @classmethod
+    def of(cls, path: Path) -> "Stamp":
+        status = path.stat()
+        if not path.is_file():
+            raise InputError("is not a regular file. Save the table to one.")
+        with path.open("rb") as stream:
+            return cls(path, status.st_size, status.st_mtime_ns, stream.read(2) == b"\x1f\x8b")
+
+    def check_unchanged(self) -> None:
+        status = self.path.stat()
+        if (status.st_size, status.st_mtime_ns) != (self.size, self.modified_ns):
+            raise InputError("changed while it was being read. Run again once it is complete.")
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column's unit, if the file gives one, and the reason if it cannot be read."""
+
+    unit: str | None = None
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class Source(ABC):
+    """The layout of one table in one file. It holds nothing open."""
+
+    stamp: Stamp
+    n_rows: int
+    columns: dict[str, Column]
+
+    @abstractmethod
+    def read(self, start: int, stop: int, names: Sequence[str]) -> dict[str, list[Array]]:
+        """Return the rows from `start` up to `stop` of each column, in one or more pieces."""
+
+
+def native(values: Array) -> Array:
+    """Return a column in native byte order, with bytes as text and shape (N, 1) flattened."""
+    if values.ndim > 1:
+        values = values.reshape(len(values), -1)
+        values = values[:, 0] if values.shape[1] == 1 else values
+    if values.dtype.kind in "SO":
+        return np.char.strip(np.char.decode(values.astype(bytes), "utf-8", "replace"))
+    return values.astype(values.dtype.newbyteorder("="), order="C")
+
+
+@contextmanager
+def naming_file(path: Path, key: str) -> Iterator[None]:
+    """Turn a reader's complaint, or its library's, into a message that names key and file."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{key}: {path} {error}") from None
+    except (FileNotFoundError, PermissionError) as error:
+        raise InputError(f"{key}: {path} cannot be opened: {error.strerror}.") from None
+    except MemoryError:
+        raise
+    except (OSError, EOFError, zlib.error, pa.ArrowException, UnicodeError) as error:
+        raise InputError(
+            f"{key}: {path} cannot be read, and may be truncated or damaged: {error}"
+        ) from error

@@ -1,0 +1,205 @@
+"""CSV, ECSV and whitespace tables.
+
+Opening a file counts the rows in each block of it, so that a chunk parses only its own blocks.
+"""
+
+import gzip
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from phenoz.catalog.columns import ABSENT_WORDS, Array
+from phenoz.catalog.formats.arrow import to_numpy
+from phenoz.catalog.formats.cursors import read_bytes
+from phenoz.catalog.formats.source import Column, Source, Stamp
+from phenoz.catalog.formats.text_layout import COMMENT, Layout, ecsv_columns, find_layout
+from phenoz.errors import InputError
+
+BLOCK_BYTES = 1 << 20
+"""The unit of reading, and so the limit on the length of a line and of the header."""
+
+_NOT_A_ROW = re.compile(rf'\n[ \t,;|"]*+(?:{COMMENT}[^\n]*)?(?=\n)'.encode())
+_TYPES = (pa.int64(), pa.uint64(), pa.float64(), pa.bool_(), pa.string())
+_TRUTH_WORDS = ("true", "false")
+
+
+def open_text(stamp: Stamp, names: list[str] | None) -> Source:
+    blocks = _blocks(stamp)
+    head = next(blocks)
+    lines = [line.decode("utf-8-sig", "replace") for line in head.splitlines()]
+    layout = find_layout(lines, names)
+    header_bytes = sum(map(len, head.splitlines(keepends=True)[: layout.first_line]))
+    header_bytes = header_bytes or len(head) - len(head.removeprefix(b"\xef\xbb\xbf"))
+
+    first = last = _rows_only(head[header_bytes:], layout)
+    offsets, starts = [header_bytes, len(head)], [0, first.count(b"\n")]
+    for block in blocks:
+        last = _rows_only(block, layout)
+        offsets.append(offsets[-1] + len(block))
+        starts.append(starts[-1] + last.count(b"\n"))
+    if last:  # A file that was cut short fails here, before any work.
+        _parse(last, layout, [0], first_row=starts[-2])
+
+    declared = ecsv_columns(lines)
+    sample = _parse(first, layout, range(len(layout.names)), first_row=0)
+    columns, types = {}, {}
+    for name, words in zip(layout.names, sample, strict=True):
+        problem = "appears more than once" if name in columns else None
+        columns[name] = Column(unit=declared.get(name, {}).get("unit"), problem=problem)
+        is_text = declared.get(name, {}).get("datatype") == "string"
+        types[name] = pa.string() if is_text else _convert(words, _TYPES[0], layout).type
+    columns.pop("", None)
+    return TextSource(stamp, starts[-1], columns, layout, types, tuple(offsets), tuple(starts))
+
+
+def _blocks(stamp: Stamp) -> Iterator[bytes]:
+    """Yield the whole content of a file in blocks of whole lines."""
+    with gzip.open(stamp.path) if stamp.gzipped else stamp.path.open("rb") as stream:
+        block = stream.read(BLOCK_BYTES)
+        while more := stream.read(BLOCK_BYTES):
+            cut = 1 + max(block.rfind(b"\n"), block.rfind(b"\r"))
+            if not cut:
+                raise InputError(f"has a line longer than the limit of {BLOCK_BYTES:,} bytes.")
+            yield block[:cut]
+            block = block[cut:] + more
+        yield block
+
+
+def _rows_only(block: bytes, layout: Layout) -> bytes:
+    """Return a block's rows, one a line, without comments, empty rows or repeated headers."""
+    text = b"\n" + block.replace(b"\r", b"\n") + b"\n"
+    if layout.header:
+        text = text.replace(f"\n{layout.header}\n".encode(), b"\n")
+    return _NOT_A_ROW.sub(b"", text)[1:]
+
+
+def _single_spaced(rows: bytes) -> bytes:
+    codes = np.frombuffer(b"\n" + rows.replace(b"\t", b" "), np.uint8)
+    repeated = (codes[1:] == ord(" ")) & (codes[:-1] <= ord(" "))
+    return codes[1:][~repeated].tobytes().replace(b" \n", b"\n")
+
+
+def _parse(rows: bytes, layout: Layout, places: Sequence[int], *, first_row: int) -> list[pa.Array]:
+    """Split rows into the words of the columns at `places`."""
+    rows = _single_spaced(rows) if layout.separator == " " else rows
+    rows = rows if rows.isascii() else rows.decode("utf-8", "replace").encode()
+    wanted = [str(place) for place in places]
+    uneven = []
+
+    def note_uneven(row: pyarrow.csv.InvalidRow) -> str:
+        uneven.append(row)
+        return "skip"
+
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(rows),
+        pyarrow.csv.ReadOptions(
+            column_names=[str(place) for place in range(len(layout.names))],
+            use_threads=False,
+            block_size=len(rows) + 1,
+        ),
+        pyarrow.csv.ParseOptions(delimiter=layout.separator, invalid_row_handler=note_uneven),
+        pyarrow.csv.ConvertOptions(
+            include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string())
+        ),
+    )
+    if uneven:
+        row = uneven[0]
+        raise InputError(
+            f"has {row.actual_columns} values instead of {row.expected_columns} in data row "
+            f'{first_row + row.number:,} ("{row.text[:80]}"). The file may be truncated; if it '
+            "is not, correct or remove that line."
+        )
+    if len(table) != rows.count(b"\n"):
+        raise InputError("has an unclosed quote, or a line break inside quotes. Remove it.")
+    return [pc.utf8_trim_whitespace(column.combine_chunks()) for column in table.columns]
+
+
+def _convert(words: pa.Array, narrowest: pa.DataType, layout: Layout) -> pa.Array:
+    """Give words the first type, from `narrowest` on, that holds them all exactly."""
+    if narrowest == pa.string():
+        return words
+    if narrowest == pa.float64() and not layout.decimal_comma:
+        numbers = _cast(words, narrowest)
+        if numbers is not None:
+            return numbers
+    lower = pc.utf8_lower(words)
+    present = pc.if_else(pc.is_in(lower, pa.array(ABSENT_WORDS)), None, lower)
+    if present.null_count == len(present):
+        return pa.nulls(len(present), narrowest)
+    if narrowest != pa.float64() and _all(pc.match_substring_regex(present, r"^[-+]?\d+$")):
+        return _integers(words, present, narrowest)
+    if _all(pc.or_(pc.is_in(present, pa.array(_TRUTH_WORDS)), present.is_null())):
+        return pc.equal(present, "true")
+    numbers = _cast(_respell(present, layout), pa.float64())
+    return words if numbers is None else numbers
+
+
+def _integers(words: pa.Array, present: pa.Array, narrowest: pa.DataType) -> pa.Array:
+    """Convert whole numbers. Those with leading zeros, or beyond 64 bits, stay as text."""
+    if not pc.any(pc.match_substring_regex(present, r"^0\d")).as_py():
+        for kind in (pa.uint64(),) if narrowest == pa.uint64() else (pa.int64(), pa.uint64()):
+            integers = _cast(pc.utf8_ltrim(present, "+"), kind)
+            if integers is not None:
+                return integers
+    return words
+
+
+def _respell(words: pa.Array, layout: Layout) -> pa.Array:
+    """Rewrite decimal commas, typeset minus signs and Fortran's exponents."""
+    changes = [("\N{MINUS SIGN}", "-"), ("d", "e")]
+    if layout.decimal_comma:
+        # Beside decimal commas a point may group thousands, so it must not pass as a number.
+        changes += [(".", "?"), (",", ".")]
+    for old, new in changes:
+        words = pc.replace_substring(words, old, new)
+    return words
+
+
+def _all(conditions: pa.Array) -> bool:
+    return bool(pc.all(conditions).as_py())
+
+
+def _cast(words: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    try:
+        return words.cast(kind)
+    except pa.ArrowInvalid:
+        return None
+
+
+@dataclass(frozen=True)
+class TextSource(Source):
+    layout: Layout
+    types: dict[str, pa.DataType]
+    block_offsets: tuple[int, ...]
+    block_starts: tuple[int, ...]
+
+    def read(self, start: int, stop: int, names: Sequence[str]) -> dict[str, list[Array]]:
+        pieces: dict[str, list[Array]] = {name: [] for name in names}
+        places = [self.layout.names.index(name) for name in names]
+        while start < stop:
+            block = bisect_right(self.block_starts, start) - 1
+            first, end = self.block_starts[block : block + 2]
+            rows = _rows_only(self._read_block(block, again=stop < end), self.layout)
+            parsed = _parse(rows, self.layout, places, first_row=first)
+            for name, words in zip(names, parsed, strict=True):
+                # The whole block is converted, so that a type never depends on the chunking.
+                values = _convert(words, self.types[name], self.layout)
+                pieces[name].append(to_numpy(values[start - first : stop - first], name))
+            start = end
+        return pieces
+
+    def _read_block(self, block: int, *, again: bool) -> bytes:
+        offset, following = self.block_offsets[block : block + 2]
+        return read_bytes(
+            self.stamp,
+            offset,
+            following - offset,
+            end=self.block_offsets[-1],
+            keep_from=offset if again else following,
+        )

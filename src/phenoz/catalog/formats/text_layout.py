@@ -1,0 +1,180 @@
+"""The layout of a text table, from its first lines: separator, names and decimal mark."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+from statistics import median
+
+import yaml
+from astropy.table.meta import YamlParseError, get_header_from_yaml
+
+from phenoz.catalog.columns import ABSENT_WORDS, is_number
+from phenoz.errors import InputError
+
+COMMENT = r"#(?!N/A|NUM!|DIV/0!|VALUE!)"
+"""The start of a comment. A spreadsheet's error values begin with the same sign."""
+
+_SEPARATORS = ("\t", ";", "|", ",", " ")
+_SAMPLED_LINES = 200
+_NOT_A_ROW = re.compile(rf'[ \t,;|"]*({COMMENT}.*)?')
+_RULE = re.compile(r"[-=+| \t]*(---|===)[-=+| \t]*")
+_DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
+_DECIMAL_POINT = re.compile(r"[-+]?\d*\.\d+([eE][-+]?\d+)?")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_NUMBERED_NAME = re.compile(r"\s*#\s*([0-9]{1,5})\s+([^\s\d]\S*).*")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How to split the rows of a text table, which begin at line `first_line` (from 0)."""
+
+    separator: str
+    decimal_comma: bool
+    names: tuple[str, ...]
+    first_line: int
+    header: str | None
+
+
+def find_layout(lines: list[str], names: list[str] | None) -> Layout:
+    """Work out the layout from a file's first `lines`. Given `names` replace its header."""
+    places = [place for place, line in enumerate(lines) if not _NOT_A_ROW.fullmatch(line)]
+    places = [place for place in places[:_SAMPLED_LINES] if not _RULE.fullmatch(lines[place])]
+    if not places:
+        raise InputError("has no rows.")
+    separator = max(_SEPARATORS, key=lambda mark: _fit([_split(lines[n], mark) for n in places]))
+    rows = {place: _split(lines[place], separator) for place in places}
+    width, first_full_row = _find_body(rows)
+    header_line, header = _find_header(lines[:first_full_row], separator, width)
+    found = names or (
+        header if len(header) == width else _numbered_names(lines[: places[0]], width)
+    )
+    if len(found or header) != width:
+        raise InputError(_describe_mismatch(names, header, width))
+
+    in_body = header_line in rows
+    first_line = min(
+        place
+        for place, fields in rows.items()
+        if (place > header_line if in_body else _could_be_data(fields, width))
+    )
+    body = [field for place in places if place >= first_line for field in rows[place]]
+    return Layout(
+        separator=separator,
+        decimal_comma=_has_decimal_commas(body, separator),
+        names=tuple(found),
+        first_line=first_line,
+        header=lines[header_line] if in_body else None,
+    )
+
+
+def ecsv_columns(lines: list[str]) -> dict[str, dict[str, str]]:
+    """Return what an ECSV header declares about each column; nothing for other text."""
+    if not lines[0].startswith("# %ECSV"):
+        return {}
+    try:
+        header = get_header_from_yaml([line[2:] for line in lines[1:] if line.startswith("# ")])
+        return {column["name"]: column for column in header["datatype"]}
+    except (YamlParseError, yaml.YAMLError, KeyError, TypeError) as error:
+        raise InputError("has a damaged ECSV header.") from error
+
+
+def _split(line: str, separator: str) -> list[str]:
+    line = line.replace("\t", " ").strip() if separator == " " else line
+    try:
+        fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error:
+        return [line]
+    return [field.strip() for field in fields]
+
+
+def _count_numbers(fields: list[str]) -> int:
+    return sum(is_number(field) or bool(_DECIMAL_COMMA.fullmatch(field)) for field in fields)
+
+
+def _usual_width(rows: list[list[str]]) -> int:
+    return Counter(len(fields) for fields in reversed(rows)).most_common(1)[0][0]
+
+
+def _fit(rows: list[list[str]]) -> float:
+    """Score a separator by how far it splits the rows into equal numbers of values."""
+    rows = [fields for fields in rows if _count_numbers(fields)]
+    if not rows or (width := _usual_width(rows)) == 1:
+        return 0.0
+    even = [fields for fields in rows if len(fields) == width]
+    absent = sum(f.lower() in ABSENT_WORDS and not is_number(f) for row in even for f in row)
+    return (sum(map(_count_numbers, even)) + absent) / width
+
+
+def _find_body(rows: dict[int, list[str]]) -> tuple[int, int]:
+    """Return the number of values in a row, and the first line that is surely a row."""
+    numbers = {place: count for place, row in rows.items() if (count := _count_numbers(row))}
+    if not numbers:
+        raise InputError("has no rows of numbers.")
+    width = _usual_width([rows[place] for place in numbers])
+    full = {place: count for place, count in numbers.items() if len(rows[place]) == width}
+    usual = median(full.values())
+    return width, next(place for place, count in full.items() if 2 * count > usual)
+
+
+def _could_be_data(fields: list[str], width: int) -> bool:
+    numbers = _count_numbers(fields)
+    return numbers > 0 and (len(fields) == width or 2 * numbers > len(fields))
+
+
+def _find_header(lines: list[str], separator: str, width: int) -> tuple[int, list[str]]:
+    """Pick the line above the rows that best names `width` columns: its place and its names.
+
+    Of equally good lines the last wins, unless it is a comment right below another: EAZY's
+    catalogues repeat their header with filter numbers.
+    """
+    best: tuple[tuple[int, bool, int], int, list[str]] | None = None
+    for place, line in enumerate(lines):
+        commented = line.lstrip().startswith("#")
+        names = _split(line.lstrip(" #") if commented else line, separator)
+        if commented and len(names) == width + 1 and not names[0]:
+            names = names[1:]
+        words = {
+            name
+            for name in names
+            if re.search(r"[^\W\d]", name)
+            and not is_number(name)
+            and name.lower() not in ABSENT_WORDS
+        }
+        if 2 * len(words) <= len(names) or (not commented and 2 * len(names) <= width):
+            continue
+        rank = (-abs(len(names) - width), not commented, len(words))
+        repeats = best is not None and commented and rank == best[0] and place == best[1] + 1
+        if best is None or (rank >= best[0] and not repeats):
+            best = rank, place, names
+    return (-1, []) if best is None else best[1:]
+
+
+def _numbered_names(lines: list[str], width: int) -> list[str]:
+    """Read SExtractor's header of one numbered name a line, in which a vector skips numbers."""
+    numbered = {int(m[1]): m[2] for line in lines if (m := _NUMBERED_NAME.fullmatch(line))}
+    if 1 not in numbered or max(numbered) != width:
+        return []
+    names, last = [], 1
+    for number in range(1, width + 1):
+        last = number if number in numbered else last
+        names.append(numbered.get(number, f"{numbered[last]}_{number - last}"))
+    return names
+
+
+def _describe_mismatch(names: list[str] | None, header: list[str], width: int) -> str:
+    if names:
+        return f"has {width} values in a row, but columns lists {len(names)} names."
+    remedy = f"List all {width} names under columns."
+    if not header:
+        return f"has no header that names its columns. {remedy}"
+    shown = " ".join(header)[:200]
+    return f"has {width} values in a row, but its header names {len(header)} ({shown}). {remedy}"
+
+
+def _has_decimal_commas(fields: list[str], separator: str) -> bool:
+    """Say whether commas are the decimal mark. Alone, 1,234 could as well be a thousand."""
+    commas = [field for field in fields if _DECIMAL_COMMA.fullmatch(field)]
+    if len(commas) <= sum(bool(_DECIMAL_POINT.fullmatch(field)) for field in fields):
+        return False
+    return separator == ";" or not all(_THOUSANDS.fullmatch(field) for field in commas)

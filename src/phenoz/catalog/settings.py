@@ -1,0 +1,152 @@
+"""What the configuration says about a table or a catalogue."""
+
+import os
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, FiniteFloat, field_validator, model_validator
+
+from phenoz.errors import did_you_mean
+from phenoz.settings import Settings
+
+MAX_BANDS = 256
+ERROR_KEYS = {"flux": ("flux_err", "flux_var", "flux_ivar"), "mag": ("mag_err",)}
+
+FilePath = Annotated[
+    str, BeforeValidator(lambda path: os.fspath(path) if isinstance(path, os.PathLike) else path)
+]
+BandColumns = str | list[str] | None
+_FORMS = 'a "{band}" pattern, a list of columns in the order of `bands`, or one vector column.'
+
+
+class TableSettings(Settings):
+    """Where a table is, and which of its rows and values count."""
+
+    path: FilePath = Field(min_length=1, description="A file, a glob or a folder.")
+    group: str | int | None = Field(
+        default=None, description="The HDF5 group or FITS extension, if there are several tables."
+    )
+    columns: list[str] | None = Field(
+        default=None, description="Names for a text table whose header is absent or wrong."
+    )
+    select: str | None = Field(
+        default=None, description='The rows to keep, such as "flags == 0 and mag_i < 24".'
+    )
+    missing: list[float] = Field(
+        default=[], description="Values that mean no measurement, beyond NaN, -99 and the like."
+    )
+
+    @field_validator("missing", mode="before")
+    @classmethod
+    def _accept_one_marker(cls, value: Any) -> Any:
+        return [value] if isinstance(value, int | float | str) else value
+
+
+class ResponseSettings(Settings):
+    """A table of shear response, spaced logarithmically in signal-to-noise and size ratio."""
+
+    table: FilePath = Field(
+        description="A .npy or text file: a row for each S/N step, a column for each size step."
+    )
+    snr: str = Field(description="The column or expression that gives signal-to-noise.")
+    size_ratio: str = Field(description="The column or expression that gives size over PSF size.")
+    snr_range: tuple[FiniteFloat, FiniteFloat] = Field(
+        default=(10.0, 300.0), description="The table's outer edges in signal-to-noise."
+    )
+    size_ratio_range: tuple[FiniteFloat, FiniteFloat] = Field(
+        default=(0.5, 5.0), description="The table's outer edges in size ratio."
+    )
+
+    @field_validator("snr_range", "size_ratio_range")
+    @classmethod
+    def _check_range(cls, edges: tuple[float, float]) -> tuple[float, float]:
+        if not 0 < edges[0] < edges[1]:
+            raise ValueError("give two positive numbers, the smaller first")
+        return edges
+
+
+class CatalogSettings(TableSettings):
+    """A table of galaxies: its photometry, identifiers and weights."""
+
+    bands: list[str] = Field(min_length=1, max_length=MAX_BANDS, description="The bands to use.")
+    flux: BandColumns = Field(default=None, description=f"Fluxes: {_FORMS}")
+    flux_err: BandColumns = Field(default=None, description="One-sigma errors of `flux`.")
+    flux_var: BandColumns = Field(default=None, description="Variances of `flux`.")
+    flux_ivar: BandColumns = Field(default=None, description="Inverse variances of `flux`.")
+    mag: BandColumns = Field(default=None, description=f"AB magnitudes: {_FORMS}")
+    mag_err: BandColumns = Field(
+        default=None, description="Errors of `mag`; at magnitude 99, the one-sigma limit."
+    )
+    vector_bands: list[str] | None = Field(
+        default=None, description="The bands in a vector column, in order, if not just `bands`."
+    )
+    zero_point: FiniteFloat | None = Field(
+        default=None,
+        gt=-100,
+        lt=100,
+        description="The AB magnitude of a flux of 1: 31.4 for nJy, 22.5 for nanomaggies. "
+        "Defaults to the columns' unit in the file, if any. Magnitudes need none.",
+    )
+    check_photometry: bool = Field(
+        default=True, description="Refuse fluxes that look like magnitudes, and the reverse."
+    )
+    id: str | None = Field(default=None, description="The column of identifiers.")
+    weight: str | None = Field(default=None, description="A column or expression of weights.")
+    response: str | ResponseSettings | None = Field(
+        default=None,
+        description="Shear response, which multiplies the weight: a column, expression or table.",
+    )
+    ebv: str | None = Field(default=None, description="The column of Galactic E(B-V).")
+    extinction: dict[str, FiniteFloat] | None = Field(
+        default=None, description="A / E(B-V) for each band, used with `ebv`."
+    )
+
+    @property
+    def value_key(self) -> str:
+        """``"flux"`` or ``"mag"``, whichever is set."""
+        return "flux" if self.flux is not None else "mag"
+
+    @property
+    def error_key(self) -> str:
+        """The one of ``flux_err``, ``flux_var``, ``flux_ivar`` and ``mag_err`` that is set."""
+        return next(key for key in ERROR_KEYS[self.value_key] if getattr(self, key) is not None)
+
+    @field_validator("response", mode="before")
+    @classmethod
+    def _read_response_table(cls, value: Any) -> Any:
+        # Left to the union, a fault in the mapping would also be reported as "not a string".
+        return ResponseSettings.model_validate(value) if isinstance(value, Mapping) else value
+
+    @field_validator("bands", "vector_bands")
+    @classmethod
+    def _refuse_repeated_bands(cls, bands: list[str] | None) -> list[str] | None:
+        if bands and len(set(bands)) < len(bands):
+            raise ValueError(f'band "{max(bands, key=bands.count)}" is listed more than once')
+        return bands
+
+    @model_validator(mode="after")
+    def _check_photometry_keys(self) -> Self:
+        if (self.flux is None) == (self.mag is None):
+            raise ValueError("set exactly one of flux and mag")
+        allowed = ERROR_KEYS[self.value_key]
+        given = [k for keys in ERROR_KEYS.values() for k in keys if getattr(self, k) is not None]
+        if len(given) != 1 or given[0] not in allowed:
+            raise ValueError(
+                f"{self.value_key} needs its errors in one key, {' or '.join(allowed)}; "
+                f"found {' and '.join(given) or 'none'}"
+            )
+        for key in (self.value_key, self.error_key):
+            columns = getattr(self, key)
+            if isinstance(columns, list) and len(columns) != len(self.bands):
+                raise ValueError(f"{key} lists {len(columns)} columns for {len(self.bands)} bands")
+        return self
+
+    @model_validator(mode="after")
+    def _check_band_tables(self) -> Self:
+        if (self.ebv is None) != (self.extinction is None):
+            raise ValueError("ebv and extinction go together: set both or neither")
+        for key, known in (("vector_bands", self.vector_bands), ("extinction", self.extinction)):
+            for band in self.bands:
+                if known is not None and band not in known:
+                    raise ValueError(f'{key} lacks band "{band}".{did_you_mean(band, known)}')
+        return self

@@ -1,0 +1,222 @@
+"""A table in one file or many, read a chunk of rows at a time."""
+
+import hashlib
+from bisect import bisect_right
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from pathlib import Path
+
+import numpy as np
+
+from phenoz.arrays import IntArray
+from phenoz.catalog.columns import Array, Columns, hide, is_marker, join, with_every_digit, with_nan
+from phenoz.catalog.expression import Expression
+from phenoz.catalog.files import file_fingerprint, find_files
+from phenoz.catalog.formats import Source, naming_file, open_source
+from phenoz.catalog.galaxies import RowCounts
+from phenoz.catalog.problems import Problems
+from phenoz.catalog.settings import TableSettings
+from phenoz.errors import InputError, did_you_mean
+
+WHOLE_TABLE_CHUNK_ROWS = 1 << 20
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """The rows from `start` up to `stop`, counted through all the files of a table."""
+
+    start: int
+    stop: int
+
+    def __len__(self) -> int:
+        return self.stop - self.start
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The layout of a table. It can be pickled, and read from many threads at once."""
+
+    settings: TableSettings
+    key: str
+    sources: tuple[Source, ...]
+    source_starts: tuple[int, ...]
+
+    @classmethod
+    def open(cls, settings: TableSettings, *, key: str) -> "Table":
+        """Read the layout of every file. `key` names the table's section in messages."""
+        try:
+            paths = find_files(settings.path)
+        except (InputError, OSError) as error:
+            raise InputError(f"{key}.path: {error}") from None
+        problems = Problems()
+        sources: list[Source] = []
+        for path in paths:
+            with problems.collecting(), naming_file(path, key):
+                source = open_source(path, settings)
+                if sources and source.columns == sources[-1].columns:
+                    # Shared, the names of a thousand like files are pickled once.
+                    source = replace(source, columns=sources[-1].columns)
+                sources.append(source)
+        problems.raise_any()
+        sources = [source for source in sources if source.n_rows]
+        if not sources:
+            raise InputError(f"{key}: {settings.path} has no rows.")
+        starts = accumulate((source.n_rows for source in sources), initial=0)
+        return cls(settings, key, tuple(sources), tuple(starts))
+
+    @property
+    def n_rows(self) -> int:
+        return self.source_starts[-1]
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the first file's columns."""
+        return list(self.sources[0].columns)
+
+    @property
+    def files(self) -> list[Path]:
+        """The files that hold rows, in the order in which they are read."""
+        return [source.stamp.path for source in self.sources]
+
+    def require(self, column: str, *, key: str | None = None) -> str:
+        """Check that every file has `column`, and return its spelling in the first."""
+        spellings, failures = [], []
+        for source in self.sources:
+            try:
+                spellings.append(_spelling(source, column))
+            except InputError as error:
+                failures.append(f"{key or self.key}: {source.stamp.path} {error}")
+        if failures:
+            others = f" ({len(failures)} files have this fault.)" if failures[1:] else ""
+            raise InputError(failures[0] + others)
+        return spellings[0]
+
+    def units(self, column: str) -> set[str | None]:
+        """Return the units that the files declare for `column`, with None for undeclared."""
+        return {source.columns[_spelling(source, column)].unit for source in self.sources}
+
+    def expression(self, text: str, *, key: str) -> Expression:
+        """Parse a column's name or an expression, and check the columns that it reads."""
+        if text.lower() in (name.lower() for name in self.columns):
+            expression = Expression.column(text, key=key)
+        else:
+            expression = Expression.parse(text, key=key)
+        if not expression.columns:
+            raise InputError(f'{key}: "{text}" names no column.')
+        problems = Problems()
+        for column in expression.columns:
+            with problems.collecting():
+                self.require(column, key=key)
+        problems.raise_any()
+        return expression
+
+    def selection(self) -> Expression | None:
+        """Return the parsed and checked `select` setting."""
+        text = self.settings.select
+        return None if text is None else self.expression(text, key=f"{self.key}.select")
+
+    def fingerprint(self) -> str:
+        """Return a digest that changes whenever one of the files is edited or replaced."""
+        digest = hashlib.sha256()
+        for path in self.files:
+            with naming_file(path, self.key):
+                digest.update(file_fingerprint(path).encode())
+        return digest.hexdigest()
+
+    def chunks(self, rows: int) -> list[Chunk]:
+        """Split the table into chunks of `rows` rows, whatever files they lie in."""
+        if rows < 1:
+            raise InputError(f"{self.key}: a chunk needs at least one row, not {rows}.")
+        return [Chunk(n, min(n + rows, self.n_rows)) for n in range(0, self.n_rows, rows)]
+
+    def read(self, chunk: Chunk, columns: Iterable[str]) -> dict[str, Array]:
+        """Return every row of a chunk, as stored: `select` and `missing` are not applied.
+
+        Absent numbers are NaN, except among integers too long for a float, where they are
+        `MISSING_INTEGER`.
+        """
+        return {name: with_nan(values) for name, values in self._read(chunk, columns).items()}
+
+    def read_rows(
+        self, chunk: Chunk, columns: Iterable[str], selection: Expression | None
+    ) -> tuple[IntArray, dict[str, Array]]:
+        """Return the numbers and columns of the selected rows, with absent integers masked."""
+        columns = list(columns)
+        values = self._read(chunk, [*columns, *(selection.columns if selection else ())])
+        if selection is None:
+            return np.arange(chunk.start, chunk.stop, dtype=np.int64), values
+        kept = np.flatnonzero(selection.holds(values))
+        return chunk.start + kept, {name: values[name][kept] for name in columns}
+
+    def evaluate(self, expression: Expression, columns: Columns) -> Array:
+        """Evaluate with `missing` as NaN among floats. A bare column keeps its type."""
+        values = {name: columns[name] for name in expression.columns}
+        for name, column in values.items():
+            if self.settings.missing and column.dtype.kind == "f":
+                values[name] = hide(column, is_marker(column, self.settings.missing))
+        if expression.is_column:
+            return with_every_digit(values[expression.columns[0]])
+        return expression.evaluate(values)
+
+    def read_all(self, wanted: Mapping[str, str]) -> tuple[dict[str, Array], RowCounts]:
+        """Read columns or expressions, by configuration key, applying `select` and `missing`."""
+        selection = self.selection()
+        expressions = [self.expression(text, key=key) for key, text in wanted.items()]
+        names = [name for expression in expressions for name in expression.columns]
+        parts: dict[str, list[Array]] = {key: [] for key in wanted}
+        n_selected = 0
+        for chunk in self.chunks(WHOLE_TABLE_CHUNK_ROWS):
+            rows, columns = self.read_rows(chunk, names, selection)
+            n_selected += len(rows)
+            for expression in expressions:
+                parts[expression.key].append(self.evaluate(expression, columns))
+        counts = RowCounts(self.n_rows, {"not_selected": self.n_rows - n_selected})
+        return {key: join(pieces, what=key) for key, pieces in parts.items()}, counts
+
+    def _read(self, chunk: Chunk, columns: Iterable[str]) -> dict[str, Array]:
+        if not 0 <= chunk.start < chunk.stop <= self.n_rows:
+            raise IndexError(f"{chunk} is not within the table's {self.n_rows} rows")
+        pieces: dict[str, list[Array]] = {name: [] for name in columns}
+        start = chunk.start
+        while pieces and start < chunk.stop:
+            place = bisect_right(self.source_starts, start) - 1
+            source, first = self.sources[place], self.source_starts[place]
+            stop = min(chunk.stop, first + source.n_rows)
+            with naming_file(source.stamp.path, self.key):
+                for name, read in _read_source(source, start - first, stop - first, pieces).items():
+                    pieces[name] += read
+            start = stop
+        return {
+            name: join(parts, what=f'{self.key}: column "{name}"') for name, parts in pieces.items()
+        }
+
+
+def _read_source(
+    source: Source, start: int, stop: int, names: Iterable[str]
+) -> dict[str, list[Array]]:
+    """Read columns in any letter case, applying the masks that Astropy stores beside them."""
+    source.stamp.check_unchanged()
+    spellings = {name: _spelling(source, name) for name in names}
+    stored = set(spellings.values())
+    masks = {name: f"{name}.mask" for name in stored if f"{name}.mask" in source.columns}
+    pieces = source.read(start, stop, sorted(stored | set(masks.values())))
+    for name, mask in masks.items():
+        pairs = zip(pieces[name], pieces[mask], strict=True)
+        pieces[name] = [hide(values, absent.astype(bool)) for values, absent in pairs]
+    return {name: pieces[spelling] for name, spelling in spellings.items()}
+
+
+def _spelling(source: Source, name: str) -> str:
+    """Find a column by its exact name or, failing that, in any letter case."""
+    matches = [name] if name in source.columns else []
+    matches = matches or [known for known in source.columns if known.lower() == name.lower()]
+    if not matches:
+        listed = ", ".join(list(source.columns)[:40]) + (", ..." * (len(source.columns) > 40))
+        hint = did_you_mean(name, source.columns) or f" Its columns are: {listed}."
+        raise InputError(f'has no column "{name}".{hint}')
+    if len(matches) > 1:
+        raise InputError(f'has columns {" and ".join(matches)}. Spell "{name}" as one of them.')
+    if problem := source.columns[matches[0]].problem:
+        raise InputError(f'has a column "{matches[0]}" that {problem}.')
+    return matches[0]

@@ -1,0 +1,30 @@
+"""The base of every section of the configuration."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from phenoz.errors import did_you_mean
+
+
+class Settings(BaseModel):
+    """Frozen settings that refuse an unknown key and suggest the nearest known one."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, data: Any) -> Any:
+        if not isinstance(data, Mapping):
+            return data
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        problems = [
+            f'unknown key "{key}".'
+            + (did_you_mean(str(key), known) or f" The keys are: {', '.join(known)}.")
+            for key in data
+            if key not in known
+        ]
+        if problems:
+            raise ValueError(" ".join(problems))
+        return data
