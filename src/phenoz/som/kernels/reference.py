@@ -35,7 +35,7 @@ def distances(
     if isinstance(metric, SOMF):
         return _somf_distances(weights[:, seen], metric, flux[seen], flux_err[seen])
     residual, precision = _luptitude_residuals(weights, metric, flux, flux_err)
-    return (residual - _common_offset(residual, precision, metric)) ** 2 @ precision
+    return np.sum(precision * (residual - _common_offset(residual, precision, metric)) ** 2, axis=1)
 
 
 def assign(
@@ -176,7 +176,7 @@ def _common_offset(residual: FloatArray, precision: FloatArray, metric: Chi2) ->
     """
     if metric.magnitude_band is not None:
         return np.zeros((len(residual), 1))
-    return residual @ precision[:, None] / precision.sum()
+    return np.sum(precision * residual, axis=1, keepdims=True) / precision.sum()
 
 
 def _chi2_step(

@@ -1,79 +1,80 @@
-"""The multi-threaded Numba back end."""
+"""The Numba back end: vector kernels that release the GIL, run by a pool of threads."""
 
-import math
+from concurrent.futures import ThreadPoolExecutor
+from types import ModuleType
 
 import numpy as np
-from numba import njit
 
-from phenoz.som.kernels import reference
-from phenoz.som.metrics import SOMF
+from phenoz.arrays import FloatArray, IntArray
+from phenoz.som.grid import Shape
+from phenoz.som.kernels.cpu import chi2, somf, somf_search
+from phenoz.som.kernels.cpu.layout import Cells, pack, unpack
+from phenoz.som.kernels.cpu.learning import make_lesson
+from phenoz.som.metrics import SOMF, Metric
+from phenoz.som.schedule import Schedule
 
-
-@njit(cache=True, nogil=True)
-def _nearest(logs, flux, err, cap, sigma, steps):
-    seen = np.isfinite(flux) & np.isfinite(err) & (err > 0)
-    if not seen.any():
-        return -1
-    bands = np.flatnonzero(seen)
-    error = np.maximum(err[seen], np.abs(flux[seen]) / cap)
-    snr = flux[seen] / error
-    soft = 1 / (1 + np.minimum(np.exp(2 * (snr - 4)), 1000.0))
-    target, weight, offset = np.arcsinh(snr), 1 + snr**2, np.log(error)
-    best, winner = np.inf, -1
-    for cell in range(len(logs)):
-        total, first, second = 0.0, 0.0, 1 / sigma**2
-        for i in range(len(bands)):
-            if snr[i] > 8:
-                r = logs[cell, bands[i]] - offset[i] + math.log(2) - target[i]
-                total += weight[i] * r * r
-                first += weight[i] * r
-                second += weight[i]
-        scale = min(max(-first / second, -3 * sigma), 3 * sigma)
-        if 0.9 * (total + scale * (2 * first + second * scale)) - 1 > best:
-            continue
-        for turn in range(5):
-            if turn == 4 and steps:
-                step = 6 * sigma / (steps - 1)
-                scale = round((scale + 3 * sigma) / step) * step - 3 * sigma
-            total, first, second = (scale / sigma) ** 2, scale / sigma**2, 1 / sigma**2
-            for i in range(len(bands)):
-                y = logs[cell, bands[i]] - offset[i] + scale
-                x = math.exp(y)
-                root = math.sqrt(1 + x * x)
-                r = soft[i] * math.log(x + root) + (1 - soft[i]) * (y + math.log(2)) - target[i]
-                rise = soft[i] * x / root + 1 - soft[i]
-                total += weight[i] * r * r
-                first += weight[i] * r * rise
-                second += weight[i] * rise * rise
-            if total - first * first * sigma**2 > best + 5:
-                break
-            scale = min(max(scale - first / second, -3 * sigma), 3 * sigma)
-        if total < best:
-            best, winner = total, cell
-    return winner
+MIN_ROWS_PER_TASK = 1024
+MAX_ROWS_PER_TASK = 32768
+TASKS_PER_THREAD = 4
 
 
-def _settings(metric):
-    return metric.snr_cap, float(metric.scale_sigma), metric.scale_steps or 0
+def assign(
+    weights: FloatArray,
+    shape: Shape,
+    metric: Metric,
+    flux: FloatArray,
+    flux_err: FloatArray,
+    threads: int = 1,
+) -> IntArray:
+    """Return each galaxy's nearest cell."""
+    cells = pack(_features(weights, metric), shape)
+    flux, flux_err = _read_only(flux), _read_only(flux_err)
+    out = np.empty(len(flux), dtype=np.int32)
+    size = len(flux) // (threads * TASKS_PER_THREAD) + 1
+    size = min(max(size, MIN_ROWS_PER_TASK), MAX_ROWS_PER_TASK)
+    tasks = [slice(start, start + size) for start in range(0, len(flux), size)]
+
+    def run(rows: slice) -> None:
+        kernels, search = _kernels(cells, metric)
+        kernels.assign(cells, search, flux[rows], flux_err[rows], out[rows])
+
+    if threads == 1 or len(tasks) < 2:
+        list(map(run, tasks))
+    else:
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(run, tasks))
+    return out
 
 
-def assign(weights, shape, metric, flux, flux_err, threads):
-    if not isinstance(metric, SOMF):
-        return reference.assign(weights, shape, metric, flux, flux_err)
-    logs, settings = np.log(weights), _settings(metric)
-    cells = [_nearest(logs, *galaxy, *settings) for galaxy in zip(flux, flux_err, strict=True)]
-    return np.array(cells, dtype=np.int32)
+def train(
+    weights: FloatArray,
+    shape: Shape,
+    metric: Metric,
+    flux: FloatArray,
+    flux_err: FloatArray,
+    schedule: Schedule,
+) -> FloatArray:
+    """Return the weights after the steps of `schedule`, each of which depends on the last."""
+    cells = pack(_features(weights, metric), shape)
+    kernels, search = _kernels(cells, metric)
+    lesson = make_lesson(cells, periodic=metric.periodic)
+    kernels.train(cells, search, _read_only(flux), _read_only(flux_err), schedule, lesson)
+    return np.exp(unpack(cells)) if isinstance(metric, SOMF) else metric.flux(unpack(cells))
 
 
-def train(weights, shape, metric, flux, flux_err, schedule):
-    if not isinstance(metric, SOMF):
-        return reference.train(weights, shape, metric, flux, flux_err, schedule)
-    weights, cells = weights.copy(), np.arange(len(weights))
-    for row, rate, falloff in zip(*schedule, strict=True):
-        galaxy = flux[row], flux_err[row]
-        winner = _nearest(np.log(weights), *galaxy, *_settings(metric))
-        separation = reference.squared_distance(cells, winner, shape, periodic=False)
-        learning = rate * np.exp(-falloff * separation)
-        near = learning >= reference.MIN_LEARNING
-        weights[near] = reference._somf_step(weights[near], metric, *galaxy, learning[near, None])
-    return weights
+def _features(weights: FloatArray, metric: Metric) -> FloatArray:
+    return np.log(weights) if isinstance(metric, SOMF) else metric.luptitude(weights)
+
+
+def _kernels(cells: Cells, metric: Metric) -> tuple[ModuleType, somf_search.Search | chi2.Search]:
+    """Return the metric's kernels, and new working space for one thread."""
+    if isinstance(metric, SOMF):
+        return somf, somf_search.make_search(cells, metric)
+    return chi2, chi2.make_search(cells, metric)
+
+
+def _read_only(array: FloatArray) -> FloatArray:
+    """Return a read-only view, so that Numba compiles for one type of array and not two."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

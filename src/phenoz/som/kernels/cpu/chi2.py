@@ -1,0 +1,139 @@
+"""Assignment and training under the DES Y3 metric (Campos et al. 2024, Eq 1-7).
+
+The distance is a quadratic in luptitudes, less a free common offset if only colours count. Vector
+passes in float32 find the few cells that rounding cannot rule out, and float64 decides.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from phenoz.arrays import FloatArray, IntArray
+from phenoz.som.grid import NO_CELL
+from phenoz.som.kernels.cpu.compiling import called, inlined, kernel
+from phenoz.som.kernels.cpu.elementary import ROUNDING
+from phenoz.som.kernels.cpu.layout import Cells
+from phenoz.som.kernels.cpu.learning import Lesson, learn
+from phenoz.som.kernels.cpu.screening import Screen, make_screen, pick_leaders, pick_within
+from phenoz.som.metrics import SNR_CEILING, Chi2
+from phenoz.som.schedule import Schedule
+
+UNBOUNDED = 1e6
+"""Larger than any difference of luptitudes."""
+
+
+class Search(NamedTuple):
+    """The metric's settings, and one thread's working space.
+
+    Attributes
+    ----------
+    luptitude, precision
+        Shape (bands,); the current galaxy's centred luptitudes, and their inverse variances as
+        fractions of the total. Both are zero in a band that is not observed.
+    """
+
+    softening: FloatArray
+    log_softening: FloatArray
+    colours_only: bool
+    luptitude: FloatArray
+    precision: FloatArray
+    screen: Screen
+
+
+def make_search(cells: Cells, metric: Chi2) -> Search:
+    """Allocate the working space for this map."""
+    softening = np.array(metric.softening)
+    luptitude, precision = np.zeros((2, len(softening)))
+    colours_only = metric.magnitude_band is None
+    screen = make_screen(cells)
+    return Search(softening, np.log(softening), colours_only, luptitude, precision, screen)
+
+
+@inlined
+def _read_galaxy(cells: Cells, search: Search, flux: FloatArray, flux_err: FloatArray) -> int:
+    """Set the galaxy's luptitudes and precisions, and return its number of observed bands."""
+    n_observed, total = 0, 0.0
+    for band in range(len(flux)):
+        search.luptitude[band] = search.precision[band] = 0.0
+        if math.isfinite(flux[band]) and 0 < flux_err[band] < math.inf:
+            knee = 2 * search.softening[band]
+            origin = search.log_softening[band] + cells.centre[band]
+            snr = math.hypot(flux[band], knee) / flux_err[band]
+            search.luptitude[band] = -math.asinh(flux[band] / knee) - origin
+            search.precision[band] = min(max(snr, 1 / SNR_CEILING), SNR_CEILING) ** 2
+            total += search.precision[band]
+            n_observed += 1
+    for band in range(len(flux)):
+        search.precision[band] /= total
+    return n_observed
+
+
+@inlined
+def _distance(cells: Cells, search: Search, slot: int) -> float:
+    """Eq 2 in float64, divided by the galaxy's total precision."""
+    offset = distance = 0.0
+    if search.colours_only:
+        for band in range(len(search.precision)):
+            offset += search.precision[band] * (search.luptitude[band] - cells.exact[band, slot])
+    for band in range(len(search.precision)):
+        residual = search.luptitude[band] - cells.exact[band, slot] - offset
+        distance += search.precision[band] * residual * residual
+    return distance
+
+
+@called
+def _nearest(cells: Cells, search: Search, flux: FloatArray, flux_err: FloatArray) -> int:
+    if _read_galaxy(cells, search, flux, flux_err) < (2 if search.colours_only else 1):
+        return NO_CELL
+    screen, noise = search.screen, 0.0
+    for band in range(len(flux)):
+        slope = math.sqrt(search.precision[band])
+        screen.slope[band] = slope
+        screen.intercept[band] = slope * search.luptitude[band]
+        noise += (ROUNDING * slope * search.luptitude[band]) ** 2
+    bound = UNBOUNDED if search.colours_only else 0.0
+
+    slot = pick_leaders(cells, screen, 0.0, bound)
+    winner, best = cells.number[slot], _distance(cells, search, slot)
+    limit = (math.sqrt(best) + math.sqrt(noise)) ** 2 * (1 + 4 * ROUNDING)
+    for index in range(pick_within(cells, screen, 0.0, bound, limit)):
+        slot = screen.slots[index]
+        distance = _distance(cells, search, slot)
+        if distance < best or (distance == best and cells.number[slot] < winner):
+            winner, best = cells.number[slot], distance
+    return winner
+
+
+@kernel
+def assign(
+    cells: Cells, search: Search, flux: FloatArray, flux_err: FloatArray, out: IntArray
+) -> None:
+    """Write each galaxy's nearest cell to `out`."""
+    for row in range(len(flux)):
+        out[row] = _nearest(cells, search, flux[row], flux_err[row])
+
+
+@kernel
+def train(
+    cells: Cells,
+    search: Search,
+    flux: FloatArray,
+    flux_err: FloatArray,
+    schedule: Schedule,
+    lesson: Lesson,
+) -> None:
+    """Move `cells` through the steps of `schedule`."""
+    for step in range(len(schedule.order)):
+        row = schedule.order[step]
+        winner = _nearest(cells, search, flux[row], flux_err[row])
+        if winner == NO_CELL:
+            continue
+        follows = False
+        for band in range(len(lesson.target)):
+            observed = search.precision[band] > 0
+            lesson.target[band] = search.luptitude[band]
+            lesson.threshold[band] = -math.inf if observed else math.inf
+            lesson.share[band] = search.precision[band]
+            follows |= search.colours_only and not observed
+        learn(cells, lesson, winner, schedule.rate[step], schedule.falloff[step], follows)

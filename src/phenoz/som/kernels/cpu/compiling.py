@@ -1,0 +1,44 @@
+"""How the kernels and their parts are compiled and cached."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from numba import njit
+from numba.extending import register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Kernels allocate nothing, so they can do without Numba's reference counts, which cost an atomic
+# operation for each array at each call.
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def _source_digest() -> str:
+    sources = sorted(Path(__file__).parents[2].rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+
+
+_SOURCE_DIGEST = _source_digest()
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls; it releases the GIL and is cached on disk."""
+    # Numba notices a change only in the kernel's own file. Its cache files carry this name, so
+    # a change to any part or constant that the kernel uses gives new ones.
+    function.__qualname__ += f"_{_SOURCE_DIGEST}"
+    try:
+        return cast(Function, njit(nogil=True, cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # No folder for the cache is writable.
+        return cast(Function, njit(nogil=True, **_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Let kernels call a function, which is compiled into each caller."""
+    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def called(function: Function) -> Function:
+    """Let kernels call a function that is large or seldom needed, and so is not copied."""
+    return cast(Function, register_jitable(**_OPTIONS)(function))

@@ -1,0 +1,118 @@
+"""The step of training that moves the winner's neighbourhood (Campos et al. 2024, Eq 6)."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from phenoz.arrays import FloatArray
+from phenoz.som.kernels.cpu.compiling import called, inlined
+from phenoz.som.kernels.cpu.lanes import (
+    TILE_SIDE,
+    WIDTH,
+    Lanes,
+    bits,
+    full_float64,
+    load,
+    outer,
+    store,
+    where,
+)
+from phenoz.som.kernels.cpu.layout import Cells, round_up
+from phenoz.som.schedule import MIN_LEARNING
+
+
+class Lesson(NamedTuple):
+    """What one galaxy teaches, and working space for its neighbourhood.
+
+    Attributes
+    ----------
+    target
+        Shape (bands,); the centred feature towards which cells move.
+    threshold
+        Shape (bands,); a cell whose feature is lower does not move in that band. Infinite for a
+        band that is not observed.
+    share
+        Shape (bands,); weights of the mean step, which bands that are not observed follow.
+    profile, by_row, by_column
+        The Gaussian by distance, and its two factors over the grid.
+    """
+
+    target: FloatArray
+    threshold: FloatArray
+    share: FloatArray
+    profile: FloatArray
+    by_row: FloatArray
+    by_column: FloatArray
+    periodic: bool
+
+
+def make_lesson(cells: Cells, *, periodic: bool) -> Lesson:
+    """Allocate the working space for this map."""
+    target, threshold, share = np.zeros((3, len(cells.centre)))
+    return Lesson(
+        target,
+        threshold,
+        share,
+        profile=np.zeros(max(cells.rows, cells.columns)),
+        by_row=np.zeros(round_up(cells.rows, TILE_SIDE)),
+        by_column=np.zeros(round_up(cells.columns, TILE_SIDE)),
+        periodic=periodic,
+    )
+
+
+@inlined
+def _fill_profile(profile: FloatArray, falloff: float) -> None:
+    """Set ``profile[d] = exp(-falloff * d**2)`` with one exponential, or 0 where too small."""
+    value, ratio = 1.0, math.exp(-falloff)
+    growth = ratio * ratio
+    for distance in range(len(profile)):
+        profile[distance] = value
+        value *= ratio
+        ratio *= growth
+        if value < MIN_LEARNING / 2:
+            value = ratio = 0.0
+
+
+@inlined
+def _fill_factor(factor: FloatArray, lesson: Lesson, size: int, centre: int, peak: float) -> None:
+    period = size if lesson.periodic else 2 * size
+    for position in range(size):
+        distance = abs(position - centre)
+        factor[position] = peak * lesson.profile[min(distance, period - distance)]
+
+
+@inlined
+def _move_tile(cells: Cells, lesson: Lesson, start: int, learning: Lanes, follows: bool) -> None:
+    n_bands = len(lesson.target)
+    mean_step = full_float64(0.0)
+    if follows:
+        for band in range(n_bands):
+            step = lesson.target[band] - load(cells.exact, (band, start))
+            mean_step += step * lesson.share[band]
+    for band in range(n_bands):
+        feature = load(cells.exact, (band, start))
+        step = where(feature >= lesson.threshold[band], lesson.target[band] - feature, mean_step)
+        feature += learning * step
+        store(cells.exact, (band, start), feature)
+        store(cells.rounded, (band, start), feature)
+
+
+@called
+def learn(
+    cells: Cells, lesson: Lesson, winner: int, rate: float, falloff: float, follows: bool
+) -> None:
+    """Move the cells around cell `winner`; unobserved bands move too only if `follows`."""
+    _fill_profile(lesson.profile, falloff)
+    _fill_factor(lesson.by_row, lesson, cells.rows, winner // cells.columns, rate)
+    _fill_factor(lesson.by_column, lesson, cells.columns, winner % cells.columns, 1.0)
+    for row in range(0, cells.rows, TILE_SIDE):
+        if not bits(outer(lesson.by_row, row, lesson.by_row, row) > 0.0):
+            continue
+        start = row * len(lesson.by_column)
+        for column in range(0, cells.columns, TILE_SIDE):
+            learning = outer(lesson.by_row, row, lesson.by_column, column)
+            near = learning >= MIN_LEARNING
+            if bits(near):
+                _move_tile(cells, lesson, start, where(near, learning, 0.0), follows)
+            start += WIDTH

@@ -1,0 +1,315 @@
+"""The search for one galaxy's nearest cell under SOMF.
+
+1. With tangents in place of the residuals, a pass over all cells picks 16 first guesses. The
+   least of their true costs is a limit that the nearest cell cannot exceed.
+2. With secants out to that limit, a second pass gives lower bounds, which discard most cells.
+3. Newton steps in s, for 16 survivors at a time, narrow each distance from above and below.
+4. If float32 rounding leaves more than one cell in contention, float64 decides.
+
+A cell is only ever discarded by a bound, so the answer is that of trying them all.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from phenoz.arrays import FloatArray
+from phenoz.som.grid import NO_CELL
+from phenoz.som.kernels.cpu.compiling import called, inlined
+from phenoz.som.kernels.cpu.elementary import ROUNDING, clip
+from phenoz.som.kernels.cpu.lanes import (
+    WIDTH,
+    Lanes,
+    bits,
+    floor,
+    full,
+    gather,
+    least,
+    load,
+    maximum,
+    minimum,
+    store,
+    where,
+)
+from phenoz.som.kernels.cpu.layout import Cells, aligned_zeros
+from phenoz.som.kernels.cpu.screening import (
+    Screen,
+    make_screen,
+    pick_leaders,
+    pick_within,
+)
+from phenoz.som.kernels.cpu.somf_bands import FIRM_SNR, ROOTED_SNR, Bands, make_bands, residual
+from phenoz.som.kernels.cpu.somf_exact import Scale, settle
+from phenoz.som.metrics import SOMF
+
+MAX_NEWTON_STEPS = 8
+CONVERGED = 1e-5
+"""Newton steps stop when the next would gain less than this fraction of the cost."""
+
+SHORTEST_SECANT = 0.01
+
+_SECANT_LENGTHS = np.append(1 + np.geomspace(0.03, 4, WIDTH - 1), 1e9).astype(np.float32)
+"""Secants to try, as multiples of the distance at which the tangent reaches the limit."""
+
+_LANE = np.arange(WIDTH, dtype=np.float32)
+
+
+class Search(NamedTuple):
+    """The metric's settings, and one thread's working space.
+
+    Attributes
+    ----------
+    log_snr
+        Shape (bands, WIDTH); the unscaled y of the cells that are in the lanes.
+    lower
+        A lower bound on the distance of each cell in ``screen.slots``.
+    terms
+        Working space for `settle`.
+    """
+
+    scale: Scale
+    snr_cap: float
+    bands: Bands
+    screen: Screen
+    log_snr: FloatArray
+    lower: FloatArray
+    terms: FloatArray
+
+
+class Galaxy(NamedTuple):
+    """Sums over one galaxy's bands, which start at index `first` of the batch.
+
+    Attributes
+    ----------
+    firmness, sag
+        Half the curvature in s is at least ``firmness - sag``: bright bands and the prior give
+        the first, and faint bands the second.
+    noise
+        The most by which float32 residuals move the square root of a distance.
+    slack
+        The most by which float32 sums move a distance or a bound, as a fraction of the cost.
+    """
+
+    first: int
+    firmness: float
+    sag: float
+    noise: float
+    slack: float
+
+
+def make_search(cells: Cells, metric: SOMF) -> Search:
+    """Allocate the working space for this map."""
+    n_bands, n_slots = cells.exact.shape
+    step = 0.0 if metric.scale_steps is None else 2 * metric.scale_bound / (metric.scale_steps - 1)
+    return Search(
+        scale=Scale(float(metric.scale_sigma) ** -2, metric.scale_bound, float(step)),
+        snr_cap=metric.snr_cap,
+        bands=make_bands(n_bands),
+        screen=make_screen(cells),
+        log_snr=aligned_zeros(n_bands, WIDTH),
+        lower=aligned_zeros(n_slots + WIDTH),
+        terms=np.zeros((4, n_bands)),
+    )
+
+
+@inlined
+def _summarise(bands: Bands, first: int, n_bands: int, scale: Scale) -> Galaxy:
+    firmness, sag, noise = scale.prior, 0.0, 0.0
+    for index in range(first, first + n_bands):
+        firmness += max(bands.firmness[index], 0.0)
+        sag -= min(bands.firmness[index], 0.0)
+        size = 2 * abs(bands.offset[index]) + abs(bands.target[index]) + scale.bound + 3
+        noise += bands.weight[index] * size * size
+    slack = 8 * (n_bands + 8) * ROUNDING
+    return Galaxy(first, firmness, sag, ROUNDING * math.sqrt(noise), slack)
+
+
+@inlined
+def _limit(galaxy: Galaxy, best: float) -> float:
+    """Return the largest float32 distance that a cell truly nearer than `best` could show."""
+    root = math.sqrt(best) + 2 * galaxy.noise
+    return root * root * (1 + galaxy.slack)
+
+
+@inlined
+def _set_line(screen: Screen, bands: Bands, band: int, index: int, rise: float) -> None:
+    slope = math.sqrt(bands.weight[index]) * rise
+    screen.slope[band] = slope
+    screen.intercept[band] = slope * (bands.zero[index] - bands.rounded_offset[index])
+
+
+@inlined
+def _secant_rise(bands: Bands, index: int, lowest: float, limit: float) -> float:
+    """Return a slope for the band's line that keeps it nearer zero than the residual.
+
+    That need hold only where the winner can be: above `lowest`, and where this band alone does
+    not cost more than `limit`.
+    """
+    depth = math.sqrt(limit / bands.weight[index])
+    longest = max(bands.zero[index] - lowest, SHORTEST_SECANT)
+    unit = max(depth / bands.rise[index], SHORTEST_SECANT)
+    length = minimum(load(_SECANT_LENGTHS, 0) * unit, longest)
+    y = bands.zero[index] - length
+    value, _, _ = residual(y, full(bands.softness[index]), full(bands.target[index]))
+    reaches = (value <= -depth) | (length >= longest)
+    # The line's zero is the residual's own if it is rooted; otherwise the residual must stay
+    # positive, and the line dips below zero by no more than that.
+    fall = value if bands.rounded_snr[index] >= np.float32(ROOTED_SNR) else 0.0 - value
+    rise = -least(where(reaches, fall / length, 0.0))
+    return min(max(rise, 0.0), bands.rise[index])
+
+
+@inlined
+def _set_secants(cells: Cells, search: Search, first: int, limit: float) -> None:
+    bands = search.bands
+    reach = min(search.scale.bound, math.sqrt(limit / search.scale.prior))
+    for band in range(len(cells.lowest)):
+        index = first + band
+        rise = 1.0 - bands.softness[index]
+        if bands.rounded_snr[index] < FIRM_SNR and bands.weight[index] > 0:
+            lowest = cells.lowest[band] + bands.offset[index] - reach
+            rise = _secant_rise(bands, index, lowest, limit)
+        _set_line(search.screen, bands, band, index, rise)
+
+
+@inlined
+def _fill_lanes(cells: Cells, search: Search, first: int, start: int) -> Lanes:
+    """Put the cells from ``screen.slots[start]`` on in the lanes, and return a guess at their s."""
+    bands = search.bands
+    tilt, stiffness = full(0.0), search.scale.prior
+    for band in range(len(cells.lowest)):
+        index = first + band
+        y = gather(cells.rounded, (band, 0), search.screen.slots, start)
+        y += bands.rounded_offset[index]
+        store(search.log_snr, (band, 0), y)
+        pull = bands.weight[index] * bands.rise[index] * bands.rise[index]
+        tilt += (y - bands.zero[index]) * pull
+        stiffness += pull
+    return clip(tilt * (-1 / stiffness), search.scale.bound)
+
+
+@inlined
+def _cost(
+    bands: Bands, log_snr: FloatArray, first: int, prior: float, at: Lanes
+) -> tuple[Lanes, Lanes, Lanes]:
+    """Return the bracket of Eq 17 at scale `at`, and half its first two derivatives."""
+    cost, slope, bend = at * at * prior, at * prior, full(prior)
+    for band in range(len(log_snr)):
+        index = first + band
+        y = load(log_snr, (band, 0)) + at
+        value, rise, turn = residual(y, full(bands.softness[index]), full(bands.target[index]))
+        weighted = value * bands.weight[index]
+        cost += weighted * value
+        slope += weighted * rise
+        bend += weighted * turn + rise * rise * bands.weight[index]
+    return cost, slope, bend
+
+
+@inlined
+def _firmness(galaxy: Galaxy, cost: Lanes) -> Lanes:
+    """Bound half the curvature from below, between any two scales of no more than `cost`.
+
+    Only negative residuals lower it, each by at most a quarter of its term as f'' <= f', and
+    these terms only shrink as s grows.
+    """
+    return galaxy.firmness - minimum(cost * 0.25, galaxy.sag)
+
+
+@inlined
+def _lower_bound(galaxy: Galaxy, bound: float, at: Lanes, cost: Lanes, slope: Lanes) -> Lanes:
+    """Return what the cost cannot fall below, for any s: the least of a parabola beneath it."""
+    firmness = _firmness(galaxy, cost)
+    move = minimum(maximum(0.0 - slope / firmness, -bound - at), bound - at)
+    lower = cost * (1 - galaxy.slack) + move * (2.0 * slope + firmness * move)
+    return where(firmness > 0.0, lower, 0.0)
+
+
+@inlined
+def _node_below(scale: Scale, at: Lanes) -> Lanes:
+    node = floor((at + scale.bound) * (1 / scale.step)) * scale.step - scale.bound
+    return minimum(node, scale.bound - scale.step)
+
+
+@called
+def _bracket_on_grid(
+    bands: Bands, log_snr: FloatArray, galaxy: Galaxy, scale: Scale, at: Lanes
+) -> tuple[Lanes, Lanes]:
+    """Return lower and upper bounds on the least cost at the nodes of s, from those beside `at`."""
+    node = _node_below(scale, at)
+    upper, enclosed = full(np.inf), full(1.0)
+    for side in (-1.0, 1.0):
+        cost, slope, _ = _cost(bands, log_snr, galaxy.first, scale.prior, node)
+        closed = (slope * side >= 0.0) | (node * side > scale.bound - scale.step / 2)
+        enclosed = where(closed & (_firmness(galaxy, cost) > 0.0), enclosed, 0.0)
+        upper = minimum(upper, cost)
+        node += scale.step
+    return upper * enclosed * (1 - galaxy.slack), upper
+
+
+@inlined
+def _narrow(
+    cells: Cells, search: Search, galaxy: Galaxy, start: int, count: int, best: float
+) -> float:
+    """Set ``search.lower`` for a vector of survivors, and return the least cost seen so far."""
+    scale = search.scale
+    at = _fill_lanes(cells, search, galaxy.first, start)
+    lower = where(load(_LANE, 0) < count - start, full(0.0), np.inf)
+    for _ in range(MAX_NEWTON_STEPS):
+        cost, slope, bend = _cost(search.bands, search.log_snr, galaxy.first, scale.prior, at)
+        lower = maximum(lower, _lower_bound(galaxy, scale.bound, at, cost, slope))
+        if scale.step == 0:
+            best = min(best, least(cost))
+        move = clip(at - slope / maximum(bend, scale.prior), scale.bound) - at
+        at += move
+        contends = bits(lower <= _limit(galaxy, best))
+        decided = count <= WIDTH and contends & (contends - 1) == 0
+        if decided or not contends & bits(move * move * bend > cost * CONVERGED):
+            break
+    if scale.step > 0:
+        on_grid, upper = _bracket_on_grid(search.bands, search.log_snr, galaxy, scale, at)
+        lower, best = maximum(lower, on_grid), min(best, least(upper))
+    store(search.lower, start, lower)
+    return best
+
+
+@inlined
+def _first_guess(cells: Cells, search: Search, first: int) -> float:
+    """Return the cost of a cell that is likely to be nearest, at a likely scale."""
+    bands, scale = search.bands, search.scale
+    for band in range(len(cells.lowest)):
+        _set_line(search.screen, bands, band, first + band, bands.rise[first + band])
+    pick_leaders(cells, search.screen, scale.prior, scale.bound)
+    at = _fill_lanes(cells, search, first, 0)
+    if scale.step > 0:
+        below = _node_below(scale, at)
+        at = where(at - below > scale.step / 2, below + scale.step, below)
+    return least(_cost(bands, search.log_snr, first, scale.prior, at)[0])
+
+
+@called
+def nearest(cells: Cells, search: Search, first: int) -> int:
+    """Return the nearest cell to the galaxy whose bands start at index `first` of the batch."""
+    scale, slots = search.scale, search.screen.slots
+    galaxy = _summarise(search.bands, first, len(cells.lowest), scale)
+    if galaxy.noise == 0:  # No band has any weight.
+        return NO_CELL
+    best = _first_guess(cells, search, first)
+    limit = _limit(galaxy, best)
+    _set_secants(cells, search, first, limit)
+    count = pick_within(cells, search.screen, scale.prior, scale.bound, limit)
+    if count == 1:
+        return cells.number[slots[0]]
+
+    # Lanes past the last survivor hold cells of earlier searches. Their costs are true ones, so
+    # they may lower `best` like any other.
+    for start in range(0, count, WIDTH):
+        best = _narrow(cells, search, galaxy, start, count, best)
+    limit, left = _limit(galaxy, best), 0
+    for index in range(count):
+        slots[left] = slots[index]
+        left += search.lower[index] <= limit
+    if left == 1:
+        return cells.number[slots[0]]
+    firmness = galaxy.firmness - galaxy.sag
+    return settle(cells, search.bands, first, slots[:left], scale, firmness, search.terms)
