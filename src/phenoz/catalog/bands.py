@@ -2,12 +2,14 @@
 
 import logging
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from phenoz.arrays import FloatArray
 from phenoz.catalog.columns import Columns, as_numbers
+from phenoz.catalog.expression import Expression
 from phenoz.catalog.problems import Problems
 from phenoz.catalog.settings import CatalogSettings
 from phenoz.catalog.table import Table
@@ -60,8 +62,8 @@ def find_band_columns(table: Table, settings: CatalogSettings, setting: str) -> 
     if isinstance(given, str) and "{band}" not in given.lower():
         order = settings.vector_bands or settings.bands
         if len(order) > 1 or not _ELEMENT.fullmatch(given):
-            name = table.require(given, key=key)
-            return [BandColumn(key, name, order.index(b), len(order)) for b in settings.bands]
+            table.require(given, key=key)
+            return [BandColumn(key, given, order.index(b), len(order)) for b in settings.bands]
     if isinstance(given, str):
         given = [given.replace("{band}", b).replace("{BAND}", b.upper()) for b in settings.bands]
     problems, found = Problems(), []
@@ -83,6 +85,18 @@ def refuse_shared_columns(table: Table, values: list[BandColumn], errors: list[B
         owner = owners.setdefault((name, column.element), column)
         if owner is not column and (owner in values or owner.name != column.name):
             raise InputError(f'{column.key}: column "{name}" is already used by {owner.key}.')
+
+
+def refuse_lookalikes(table: Table, values: list[BandColumn], terms: Iterable[Expression]) -> None:
+    """Refuse a redshift "Z" that only the z band's column matches, through its letter case."""
+    bands = {table.require(column.name): column for column in values}
+    for term in (term for term in terms if term.is_column):
+        name = table.require(term.columns[0])
+        if name in bands and term.columns[0] not in (name, bands[name].name):
+            raise InputError(
+                f'{term.key}: there is no column "{term.text}", and "{name}" is the photometry '
+                f"of {bands[name].key}."
+            )
 
 
 def find_zero_points(

@@ -12,9 +12,18 @@ from phenoz.catalog.bands import (
     BandColumn,
     find_band_columns,
     find_zero_points,
+    refuse_lookalikes,
     refuse_shared_columns,
 )
-from phenoz.catalog.columns import Array, Columns, as_numbers, join, with_every_digit
+from phenoz.catalog.columns import (
+    MISSING_INTEGER,
+    Array,
+    Columns,
+    as_numbers,
+    hide,
+    join,
+    with_every_digit,
+)
 from phenoz.catalog.expression import Expression
 from phenoz.catalog.galaxies import Galaxies, RowCounts
 from phenoz.catalog.photometry import ZERO_POINT, flux_ratio, to_flux
@@ -27,6 +36,7 @@ from phenoz.errors import InputError
 _SAMPLE_WINDOWS = 4
 _SAMPLE_WINDOW_ROWS = 5_000
 _SAMPLE_REACH = 1_000_000
+_CACHED_ROWS = 1 << 14  # few enough for the passes over them to stay in the processor's cache
 _POSSIBLE_EBV = (-1.0, 90.0)
 
 
@@ -75,6 +85,7 @@ class Catalog:
         problems.raise_any()
 
         refuse_shared_columns(table, values, errors)
+        refuse_lookalikes(table, values, extras.values())
         zero_points = find_zero_points(table, settings, values, errors) if settings.flux else None
         catalog = cls(table, settings, values, errors, zero_points, terms, extras, response)
         catalog._check_sample()
@@ -127,17 +138,21 @@ class Catalog:
 
     def _photometry(self, columns: Columns, n_rows: int) -> tuple[FloatArray, FloatArray]:
         flux, flux_err = (np.empty((n_rows, len(self._values))) for _ in range(2))
-        for band, (value, error) in enumerate(zip(self._values, self._errors, strict=True)):
-            flux[:, band], flux_err[:, band] = to_flux(
-                value.extract(columns),
-                error.extract(columns),
-                error_key=self.settings.error_key,
-                missing=self.settings.missing,
-            )
-        if self._zero_points and set(self._zero_points) != {ZERO_POINT}:
-            scale = flux_ratio(ZERO_POINT - np.array(self._zero_points))
-            flux *= scale
-            flux_err *= scale
+        scales = flux_ratio(
+            ZERO_POINT - np.array(self._zero_points or [ZERO_POINT] * flux.shape[1])
+        )
+        for start in range(0, n_rows, _CACHED_ROWS):
+            rows = slice(start, start + _CACHED_ROWS)
+            block = {name: values[rows] for name, values in columns.items()}
+            for band, (value, error) in enumerate(zip(self._values, self._errors, strict=True)):
+                converted = to_flux(
+                    value.extract(block),
+                    error.extract(block),
+                    error_key=self.settings.error_key,
+                    missing=self.settings.missing,
+                )
+                np.multiply(converted[0], scales[band], out=flux[rows, band])
+                np.multiply(converted[1], scales[band], out=flux_err[rows, band])
         return flux, flux_err
 
     def _deredden(self, galaxies: Galaxies, ebv: FloatArray) -> Galaxies:
@@ -164,9 +179,9 @@ class Catalog:
 
     def _numbers(self, name: str, columns: Columns) -> FloatArray:
         term = self._terms[name]
-        return as_numbers(
-            _one_a_row(term, term.evaluate(columns)), what=f'{term.key}: "{term.text}"'
-        )
+        values = _one_a_row(term, self.table.evaluate(term, columns))
+        numbers = as_numbers(values, what=f'{term.key}: "{term.text}"')
+        return hide(numbers, numbers == MISSING_INTEGER)
 
     def _identifiers(self, columns: Columns) -> Array | None:
         term = self._terms.get("id")

@@ -93,6 +93,8 @@ def hide(values: Array, absent: BoolArray) -> Array:
 
 def is_marker(values: FloatArray, markers: Sequence[float]) -> BoolArray:
     """Find the `markers` at single precision, in which many files store -99.9."""
+    if not values.size:
+        return np.zeros(values.shape, dtype=bool)
     with np.errstate(over="ignore"):
         return np.isin(values.astype(np.float32), np.array(markers, np.float32))
 

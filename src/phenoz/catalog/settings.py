@@ -26,6 +26,10 @@ class TableSettings(Settings):
     group: str | int | None = Field(
         default=None, description="The HDF5 group or FITS extension, if there are several tables."
     )
+    index: str | None = Field(
+        default=None,
+        description='An HDF5 dataset that lists the rows to keep, such as DES\'s "index/select".',
+    )
     columns: list[str] | None = Field(
         default=None, description="Names for a text table whose header is absent or wrong."
     )

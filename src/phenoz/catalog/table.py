@@ -2,14 +2,14 @@
 
 import hashlib
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
 
-from phenoz.arrays import IntArray
+from phenoz.arrays import BoolArray, IntArray
 from phenoz.catalog.columns import Array, Columns, hide, is_marker, join, with_every_digit, with_nan
 from phenoz.catalog.expression import Expression
 from phenoz.catalog.files import file_fingerprint, find_files
@@ -119,7 +119,7 @@ class Table:
     def fingerprint(self) -> str:
         """Return a digest that changes whenever one of the files is edited or replaced."""
         digest = hashlib.sha256()
-        for path in self.files:
+        for path in (path for source in self.sources for path in source.paths()):
             with naming_file(path, self.key):
                 digest.update(file_fingerprint(path).encode())
         return digest.hexdigest()
@@ -131,7 +131,7 @@ class Table:
         return [Chunk(n, min(n + rows, self.n_rows)) for n in range(0, self.n_rows, rows)]
 
     def read(self, chunk: Chunk, columns: Iterable[str]) -> dict[str, Array]:
-        """Return every row of a chunk, as stored: `select` and `missing` are not applied.
+        """Return every row of a chunk, as stored: without `select`, `index` or `missing`.
 
         Absent numbers are NaN, except among integers too long for a float, where they are
         `MISSING_INTEGER`.
@@ -144,9 +144,12 @@ class Table:
         """Return the numbers and columns of the selected rows, with absent integers masked."""
         columns = list(columns)
         values = self._read(chunk, [*columns, *(selection.columns if selection else ())])
-        if selection is None:
-            return np.arange(chunk.start, chunk.stop, dtype=np.int64), values
-        kept = np.flatnonzero(selection.holds(values))
+        selected = self._listed(chunk)
+        if selection is not None:
+            selected &= selection.holds(values)
+        kept = np.flatnonzero(selected)
+        if len(kept) == len(chunk):
+            return chunk.start + kept, values
         return chunk.start + kept, {name: values[name][kept] for name in columns}
 
     def evaluate(self, expression: Expression, columns: Columns) -> Array:
@@ -175,21 +178,32 @@ class Table:
         return {key: join(pieces, what=key) for key, pieces in parts.items()}, counts
 
     def _read(self, chunk: Chunk, columns: Iterable[str]) -> dict[str, Array]:
-        if not 0 <= chunk.start < chunk.stop <= self.n_rows:
-            raise IndexError(f"{chunk} is not within the table's {self.n_rows} rows")
         pieces: dict[str, list[Array]] = {name: [] for name in columns}
-        start = chunk.start
-        while pieces and start < chunk.stop:
-            place = bisect_right(self.source_starts, start) - 1
-            source, first = self.sources[place], self.source_starts[place]
-            stop = min(chunk.stop, first + source.n_rows)
+        for source, start, stop in self._spans(chunk) if pieces else ():
             with naming_file(source.stamp.path, self.key):
-                for name, read in _read_source(source, start - first, stop - first, pieces).items():
+                for name, read in _read_source(source, start, stop, pieces).items():
                     pieces[name] += read
-            start = stop
         return {
             name: join(parts, what=f'{self.key}: column "{name}"') for name, parts in pieces.items()
         }
+
+    def _listed(self, chunk: Chunk) -> BoolArray:
+        parts = []
+        for source, start, stop in self._spans(chunk):
+            with naming_file(source.stamp.path, self.key):
+                parts.append(source.listed(start, stop))
+        return np.concatenate(parts)
+
+    def _spans(self, chunk: Chunk) -> Iterator[tuple[Source, int, int]]:
+        """Yield each file that a chunk touches, with the range of its own rows."""
+        if not 0 <= chunk.start < chunk.stop <= self.n_rows:
+            raise IndexError(f"{chunk} is not within the table's {self.n_rows} rows")
+        start = chunk.start
+        while start < chunk.stop:
+            place = bisect_right(self.source_starts, start) - 1
+            first, end = self.source_starts[place : place + 2]
+            yield self.sources[place], start - first, min(chunk.stop, end) - first
+            start = end
 
 
 def _read_source(

@@ -35,6 +35,8 @@ def open_source(path: Path, settings: TableSettings) -> Source:
         raise InputError(f"is {form}, which names its own columns. Remove columns.")
     if settings.group is not None and form not in ("FITS", "HDF5"):
         raise InputError(f"is {form}, which has no groups. Remove group.")
+    if settings.index is not None and form != "HDF5":
+        raise InputError(f"is {form}, and only HDF5 has an index. Remove index.")
     if stamp.gzipped and form in ("Parquet", "HDF5"):
         raise InputError(f"is gzipped {form}, which cannot be read in parts. Unpack it.")
     if form == "Parquet":
@@ -42,7 +44,7 @@ def open_source(path: Path, settings: TableSettings) -> Source:
     if form == "FITS":
         return open_fits(stamp, settings.group)
     if form == "HDF5":
-        return open_hdf5(stamp, settings.group)
+        return open_hdf5(stamp, settings.group, settings.index)
     return open_text(stamp, settings.columns)
 
 

@@ -10,9 +10,12 @@ from typing import Any
 import h5py
 import numpy as np
 
+from phenoz.arrays import BoolArray
 from phenoz.catalog.columns import Array
 from phenoz.catalog.formats.source import Column, Source, Stamp, native
 from phenoz.errors import InputError, did_you_mean
+
+_INDEX_BLOCK = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -24,19 +27,62 @@ class _Place:
     element: int | None = None
 
 
-def _open(path: Path) -> h5py.File:
-    # Locks fail on the parallel file systems of clusters, and we only read.
-    return h5py.File(path, "r", locking=False)
-
-
-def open_hdf5(stamp: Stamp, group: str | int | None) -> Source:
-    with _open(stamp.path) as file:
-        places = _find_columns(_choose_table(file, group))
-        lengths = {name: len(file[place.dataset]) for name, place in places.items()}
-        counted = Counter(lengths.values())
+def open_hdf5(stamp: Stamp, group: str | int | None, index: str | None) -> Source:
+    with h5py.File(stamp.path) as file:
+        table = _choose_table(file, group)
+        places = _find_columns(file[table], table)
+        datasets = {place.dataset: file[place.dataset] for place in places.values()}
+        counted = Counter(len(datasets[place.dataset]) for place in places.values())
         n_rows = max(counted, key=lambda length: (counted[length], length), default=0)
-        columns = {name: _describe(file[at.dataset], at, n_rows) for name, at in places.items()}
-    return Hdf5Source(stamp, n_rows, columns, places)
+        columns = {name: _describe(datasets[at.dataset], at, n_rows) for name, at in places.items()}
+        row_index = None if index is None else _RowIndex.scan(file, index, n_rows)
+        read = [*datasets.values(), *([] if index is None else [file[index]])]
+        holders = {path for dataset in read for path in _holders(dataset)}
+    return Hdf5Source(stamp, n_rows, columns, places, row_index, tuple(sorted(holders)))
+
+
+def _holders(dataset: h5py.Dataset) -> list[Path]:
+    """Return the files that hold a dataset, which may be a link or a view of others."""
+    home = Path(dataset.file.filename)
+    names = {part.file_name for part in dataset.virtual_sources()} if dataset.is_virtual else set()
+    parts = [home.parent / name for name in names - {"."}]
+    for part in parts:
+        if not part.is_file():  # HDF5 would fill the gap with zeros
+            raise InputError(f"takes its data from {part}, which does not exist.")
+    return [home, *parts]
+
+
+@dataclass(frozen=True)
+class _RowIndex:
+    """A dataset of row numbers, with the lowest and highest in each block of it."""
+
+    dataset: str
+    ranges: tuple[tuple[int, int], ...]
+
+    @classmethod
+    def scan(cls, file: h5py.File, path: str, n_rows: int) -> "_RowIndex":
+        rows = file.get(path)
+        if not isinstance(rows, h5py.Dataset) or rows.ndim != 1 or rows.dtype.kind not in "iu":
+            raise InputError(f'has no list of row numbers "{path}". Correct index.')
+        blocks = (rows[n : n + _INDEX_BLOCK] for n in range(0, len(rows), _INDEX_BLOCK))
+        ranges = tuple((int(block.min()), int(block.max())) for block in blocks)
+        if any(low < 0 or high >= n_rows for low, high in ranges):
+            raise InputError(
+                f'lists rows in "{path}" that its table of {n_rows:,} rows lacks. '
+                "Check that index and group belong together."
+            )
+        if len(rows) == n_rows > 2 and max(high for _, high in ranges) <= 1:
+            raise InputError(f'holds flags in "{path}", where index needs row numbers.')
+        return cls(path, ranges)
+
+    def listed(self, file: h5py.File, start: int, stop: int) -> BoolArray:
+        listed = np.zeros(stop - start, dtype=bool)
+        for block, (low, high) in enumerate(self.ranges):
+            if low < stop and high >= start:
+                first = block * _INDEX_BLOCK
+                rows = file[self.dataset][first : first + _INDEX_BLOCK].astype(np.int64)
+                listed[rows[(rows >= start) & (rows < stop)] - start] = True
+        return listed
 
 
 def _is_records(node: Any) -> bool:
@@ -67,13 +113,13 @@ def _tables_under(node: Any, path: str, depth: int = 8) -> list[str]:
     return [path, *below] if _plain_datasets(node) else below
 
 
-def _choose_table(file: h5py.File, group: str | int | None) -> Any:
+def _choose_table(file: h5py.File, group: str | int | None) -> str:
     path = "/" if group is None else "/" + str(group).strip("/")
     tables = _tables_under(file.get(path), path)
     if group is not None and path in tables:
-        return file[path]
+        return path
     if len(tables) == 1:
-        return file[tables[0]]
+        return tables[0]
     known = [table.lstrip("/") or "/" for table in tables or _tables_under(file, "/")]
     if not known:
         raise InputError("holds no table.")
@@ -82,14 +128,14 @@ def _choose_table(file: h5py.File, group: str | int | None) -> Any:
     raise InputError(f"{problem}{hint} Set group to one of: {', '.join(known[:30])}.")
 
 
-def _find_columns(table: Any) -> dict[str, _Place]:
+def _find_columns(table: Any, path: str) -> dict[str, _Place]:
     if _is_records(table):
-        return {name: _Place(table.name, name) for name in table.dtype.names}
+        return {name: _Place(path, name) for name in table.dtype.names}
     if "pandas_type" not in table.attrs:
-        return {name: _Place(f"{table.name}/{name}") for name in _plain_datasets(table)}
+        return {name: _Place(f"{path}/{name}") for name in _plain_datasets(table)}
     if _is_records(table.get("table")):
-        return _pandas_table_columns(table["table"])
-    places = {"index": _Place(table["axis1"].name)} if "axis1" in table else {}
+        return _pandas_table_columns(table["table"], f"{path}/table")
+    places = {"index": _Place(f"{path}/axis1")} if "axis1" in table else {}
     for block in range(table.attrs.get("nblocks", 0)):
         items, values = table.get(f"block{block}_items"), table[f"block{block}_values"]
         if items is None:
@@ -97,11 +143,11 @@ def _find_columns(table: Any) -> dict[str, _Place]:
         if "shape" in values.attrs:  # pandas stores a stand-in for an array without rows
             return {}
         for element, name in enumerate(native(items[:])):
-            places[str(name)] = _Place(values.name, element=element)
+            places[str(name)] = _Place(f"{path}/block{block}_values", element=element)
     return places
 
 
-def _pandas_table_columns(records: h5py.Dataset) -> dict[str, _Place]:
+def _pandas_table_columns(records: h5py.Dataset, path: str) -> dict[str, _Place]:
     """Name the columns of pandas' table format, whose names are kept in pickled lists.
 
     The strings are picked out of the pickle's text; it is never loaded.
@@ -109,13 +155,13 @@ def _pandas_table_columns(records: h5py.Dataset) -> dict[str, _Place]:
     places = {}
     for field in records.dtype.names:
         if not field.startswith("values_block_"):
-            places[field] = _Place(records.name, field)
+            places[field] = _Place(path, field)
             continue
         steps = pickletools.genops(bytes(records.attrs[f"{field}_kind"]))
         names = [str(text) for step, text, _ in steps if "UNICODE" in step.name]
         if (len(names),) != records.dtype[field].shape:
             raise InputError("has column names that are not text. Save it as Parquet.")
-        places |= {name: _Place(records.name, field, n) for n, name in enumerate(names)}
+        places |= {name: _Place(path, field, n) for n, name in enumerate(names)}
     return places
 
 
@@ -133,13 +179,24 @@ def _describe(dataset: h5py.Dataset, place: _Place, n_rows: int) -> Column:
 @dataclass(frozen=True)
 class Hdf5Source(Source):
     places: dict[str, _Place]
+    row_index: _RowIndex | None
+    holders: tuple[Path, ...]
+
+    def paths(self) -> tuple[Path, ...]:
+        return tuple(dict.fromkeys((self.stamp.path, *self.holders)))
+
+    def listed(self, start: int, stop: int) -> BoolArray:
+        if self.row_index is None:
+            return super().listed(start, stop)
+        with h5py.File(self.stamp.path) as file:
+            return self.row_index.listed(file, start, stop)
 
     def read(self, start: int, stop: int, names: Sequence[str]) -> dict[str, list[Array]]:
         by_dataset: dict[str, dict[str, _Place]] = {}
         for name in names:
             by_dataset.setdefault(self.places[name].dataset, {})[name] = self.places[name]
         pieces: dict[str, list[Array]] = {name: [] for name in names}
-        with _open(self.stamp.path) as file:
+        with h5py.File(self.stamp.path) as file:
             for path, places in by_dataset.items():
                 dataset = file[path]
                 step = _rows_per_block(dataset)

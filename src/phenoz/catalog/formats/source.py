@@ -10,17 +10,19 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from phenoz.arrays import BoolArray
 from phenoz.catalog.columns import Array
 from phenoz.errors import InputError
 
 
 @dataclass(frozen=True)
 class Stamp:
-    """A file as it was when its layout was read."""
+    """A file as it was when its layout was read. Cached cursors are keyed by it."""
 
     path: Path
     size: int
     modified_ns: int
+    changed_ns: int
     gzipped: bool
 
     @classmethod
@@ -29,7 +31,8 @@ class Stamp:
         if not path.is_file():
             raise InputError("is not a regular file. Save the table to one.")
         with path.open("rb") as stream:
-            return cls(path, status.st_size, status.st_mtime_ns, stream.read(2) == b"\x1f\x8b")
+            gzipped = stream.read(2) == b"\x1f\x8b"
+        return cls(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns, gzipped)
 
     def check_unchanged(self) -> None:
         status = self.path.stat()
@@ -56,6 +59,14 @@ class Source(ABC):
     @abstractmethod
     def read(self, start: int, stop: int, names: Sequence[str]) -> dict[str, list[Array]]:
         """Return the rows from `start` up to `stop` of each column, in one or more pieces."""
+
+    def listed(self, start: int, stop: int) -> BoolArray:
+        """Return which rows of a range the file's own index lists; all, if none is in use."""
+        return np.ones(stop - start, dtype=bool)
+
+    def paths(self) -> tuple[Path, ...]:
+        """Return the file, and any others to which it links."""
+        return (self.stamp.path,)
 
 
 def native(values: Array) -> Array:

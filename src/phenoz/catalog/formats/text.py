@@ -152,7 +152,7 @@ def _integers(words: pa.Array, present: pa.Array, narrowest: pa.DataType) -> pa.
 
 def _respell(words: pa.Array, layout: Layout) -> pa.Array:
     """Rewrite decimal commas, typeset minus signs and Fortran's exponents."""
-    changes = [("\N{MINUS SIGN}", "-"), ("d", "e")]
+    changes = [("\N{MINUS SIGN}", "-"), ("d+", "e+"), ("d-", "e-")]
     if layout.decimal_comma:
         # Beside decimal commas a point may group thousands, so it must not pass as a number.
         changes += [(".", "?"), (",", ".")]

@@ -16,6 +16,7 @@ COMMENT = r"#(?!N/A|NUM!|DIV/0!|VALUE!)"
 """The start of a comment. A spreadsheet's error values begin with the same sign."""
 
 _SEPARATORS = ("\t", ";", "|", ",", " ")
+_ECSV = "# %ECSV"
 _SAMPLED_LINES = 200
 _NOT_A_ROW = re.compile(rf'[ \t,;|"]*({COMMENT}.*)?')
 _RULE = re.compile(r"[-=+| \t]*(---|===)[-=+| \t]*")
@@ -45,14 +46,16 @@ def find_layout(lines: list[str], names: list[str] | None) -> Layout:
     separator = max(_SEPARATORS, key=lambda mark: _fit([_split(lines[n], mark) for n in places]))
     rows = {place: _split(lines[place], separator) for place in places}
     width, first_full_row = _find_body(rows)
-    header_line, header = _find_header(lines[:first_full_row], separator, width)
-    found = names or (
-        header if len(header) == width else _numbered_names(lines[: places[0]], width)
-    )
-    if len(found or header) != width:
+    above = lines[:first_full_row]
+    if lines[0].startswith(_ECSV):
+        above = ["" if line.startswith("#") else line for line in above]
+    header_line, header = _find_header(above, separator, width)
+    in_body = header_line in rows
+    if not (in_body and len(header) == width):
+        header = _numbered_names(lines[: places[0]], width) or header
+    if len(names or header) != width:
         raise InputError(_describe_mismatch(names, header, width))
 
-    in_body = header_line in rows
     first_line = min(
         place
         for place, fields in rows.items()
@@ -62,7 +65,7 @@ def find_layout(lines: list[str], names: list[str] | None) -> Layout:
     return Layout(
         separator=separator,
         decimal_comma=_has_decimal_commas(body, separator),
-        names=tuple(found),
+        names=tuple(names or header),
         first_line=first_line,
         header=lines[header_line] if in_body else None,
     )
@@ -70,7 +73,7 @@ def find_layout(lines: list[str], names: list[str] | None) -> Layout:
 
 def ecsv_columns(lines: list[str]) -> dict[str, dict[str, str]]:
     """Return what an ECSV header declares about each column; nothing for other text."""
-    if not lines[0].startswith("# %ECSV"):
+    if not lines[0].startswith(_ECSV):
         return {}
     try:
         header = get_header_from_yaml([line[2:] for line in lines[1:] if line.startswith("# ")])
@@ -125,8 +128,8 @@ def _could_be_data(fields: list[str], width: int) -> bool:
 def _find_header(lines: list[str], separator: str, width: int) -> tuple[int, list[str]]:
     """Pick the line above the rows that best names `width` columns: its place and its names.
 
-    Of equally good lines the last wins, unless it is a comment right below another: EAZY's
-    catalogues repeat their header with filter numbers.
+    Of equally good lines the last wins, unless it is a comment that begins like an earlier
+    one: EAZY's catalogues repeat their header with filter numbers.
     """
     best: tuple[tuple[int, bool, int], int, list[str]] | None = None
     for place, line in enumerate(lines):
@@ -144,7 +147,7 @@ def _find_header(lines: list[str], separator: str, width: int) -> tuple[int, lis
         if 2 * len(words) <= len(names) or (not commented and 2 * len(names) <= width):
             continue
         rank = (-abs(len(names) - width), not commented, len(words))
-        repeats = best is not None and commented and rank == best[0] and place == best[1] + 1
+        repeats = best is not None and commented and rank == best[0] and names[0] == best[2][0]
         if best is None or (rank >= best[0] and not repeats):
             best = rank, place, names
     return (-1, []) if best is None else best[1:]
