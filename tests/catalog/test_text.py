@@ -1,0 +1,138 @@
+import numpy as np
+import pytest
+from catalog.catalog_files import open_catalog, open_table, read_table
+from numpy.testing import assert_array_equal
+
+from phenoz.catalog import Chunk
+from phenoz.catalog.formats import text
+from phenoz.errors import InputError
+
+HEADER = "id,mag,err\n"
+ROWS = "9007199254740993,22.5,0.012\n2,-99,1.5e-2\n3,24.125,0.25\n"
+CLEAN = HEADER + ROWS
+SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
+SPACES = CLEAN.replace(",", " ")
+VARIANTS = {
+    "clean": CLEAN,
+    "bom": "\ufeff" + CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no_final_newline": CLEAN.rstrip(),
+    "upper_case": CLEAN.upper(),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", " | "),
+    "padded": CLEAN.replace(",", ", "),
+    "trailing_separator": CLEAN.replace("\n", ",\n"),
+    "decimal_commas": SEMICOLONS,
+    "tabs_and_decimal_commas": SEMICOLONS.replace(";", "\t"),
+    "spaces_and_decimal_commas": SEMICOLONS.replace(";", " "),
+    "quoted_decimal_commas": '"' + SEMICOLONS.replace(";", '","').replace("\n", '"\n"')[:-1],
+    "separator_line": "sep=;\n" + SEMICOLONS,
+    "empty_rows": "\n" + CLEAN.replace("\n", "\n,,\n\n"),
+    "title": "Galaxies of 2024, final\n\n" + CLEAN,
+    "padded_title": "Exported,2024,\n,,\n" + CLEAN,
+    "title_of_three_words": "My best galaxies\n" + SPACES,
+    "comments": "# made by me\n" + CLEAN.replace("\n2,", "\n# 7,7,7\n2,"),
+    "commented_header": "#" + CLEAN,
+    "commented_header_below_prose": "# made by me\n# " + SPACES,
+    "commented_tabs": "#\t" + CLEAN.replace(",", "\t"),
+    "aligned": "  " + CLEAN.replace(",", " \t  ").replace("\n", "  \n  "),
+    "ruled": SPACES.replace("err\n", "err\n--- --- ---\n"),
+    "sextractor": "# 1 ID Running number\n# 2 MAG [mag]\n# 3 ERR [mag]\n" + ROWS.replace(",", " "),
+    "repeated_header": CLEAN.replace("\n3,", "\n" + HEADER + "3,"),
+    "typeset_numbers": CLEAN.replace("-99", "\N{MINUS SIGN}99").replace("1.5e", "+1.5D"),
+}
+
+
+def save(folder, content):
+    path = folder / "table.txt"
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def assert_clean(columns):
+    assert columns["id"].tolist() == [9007199254740993, 2, 3]
+    assert columns["mag"].tolist() == [22.5, -99, 24.125]
+    assert columns["err"].tolist() == [0.012, 0.015, 0.25]
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_variant_reads_as_the_clean_file(tmp_path, variant):
+    assert_clean(read_table(save(tmp_path, VARIANTS[variant]), ["id", "mag", "err"]))
+
+
+@pytest.mark.parametrize("header", ["", "\ufeff", "a,b,c\n", "a,b\n", "# a,b\n", "Title\n"])
+def test_columns_replace_an_absent_or_wrong_header(tmp_path, header):
+    assert_clean(read_table(save(tmp_path, header + ROWS), columns=["id", "mag", "err"]))
+
+
+def test_eazy_catalogue_takes_its_first_header(tmp_path):
+    content = "# id mag err\n# id F10 E10\n" + ROWS.replace(",", " ")
+    assert_clean(read_table(save(tmp_path, content)))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("\n\n", "has no rows"),
+        (HEADER, "has no rows"),
+        (ROWS, "no header"),
+        ("# id mag\n" + ROWS.replace(",", " "), "3 values in a row, but its header names 2"),
+        (CLEAN + "4,23.", "2 values instead of 3 in data row 4"),
+        (CLEAN.replace(",-99,", ",-99,7,"), "4 values instead of 3 in data row 2"),
+        (CLEAN.replace("0.25", '"0.\n25"'), "quote"),
+        ("id,mag,mag\n" + ROWS, "more than once"),
+        (CLEAN.encode("utf-16"), "UTF-8"),
+        pytest.param("1" * (3 << 20), "longer than the limit", id="long"),
+    ],
+)
+def test_refusal_names_the_cause(tmp_path, content, message):
+    with pytest.raises(InputError, match=message):
+        read_table(save(tmp_path, content))
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("1\t1,234\t5\n2\t22,500\t5\n", '"1,234", whose decimal mark is ambiguous'),
+        ("1\t1.5\t0.5\n2\t2,5\t0.5\n", '"2,5", whose decimal mark is ambiguous'),
+        ("1\t1,5\t0,5\n2\t2.500\t0,5\n", "decimal mark is ambiguous"),
+        ("1\t1.5\t0.5\n2\t<2.5\t0.5\n", 'holds "<2.5"'),
+    ],
+)
+def test_doubtful_number_is_never_guessed(tmp_path, rows, message):
+    with pytest.raises(InputError, match=message):
+        open_catalog(save(tmp_path, "id\tf_g\te_g\n" + rows), bands=["g"])
+
+
+def test_absent_values_and_sparse_first_rows(tmp_path):
+    content = "name,a,b\nfirst,,\n#N/A,NULL,1\nNA,--,2\nlast,0.5,#DIV/0!\nx,1,3\n"
+    columns = read_table(save(tmp_path, content))
+    assert columns["name"].tolist() == ["first", "#N/A", "NA", "last", "x"]
+    assert_array_equal(columns["a"], [np.nan, np.nan, np.nan, 0.5, 1])
+    assert_array_equal(columns["b"], [np.nan, 1, 2, np.nan, 3])
+
+
+@pytest.mark.parametrize("ids", [["007", "12"], [2**64 - 1, 1], [str(2**70), "1"], ["1d2", "3e4"]])
+def test_identifiers_survive(tmp_path, ids):
+    content = "id,f_g,e_g\n" + "".join(f"{name},100,1\n" for name in ids)
+    assert open_catalog(save(tmp_path, content), bands=["g"], id="id").read_all().id.tolist() == ids
+
+
+def test_types_may_widen_late_in_a_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 64)
+    content = "id,x\n" + "".join(f"{n},{n}\n" for n in range(100)) + "J1,0.5\n"
+    columns = read_table(save(tmp_path, content))
+    assert columns["id"].tolist() == [*map(str, range(100)), "J1"]
+    assert columns["x"].tolist() == [*range(100), 0.5]
+
+
+def test_chunk_parses_only_its_own_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 64)
+    rows = [f"{n},{n}\n" for n in range(200)]
+    rows[100] = "100\n"
+    table = open_table(save(tmp_path, "a,b\n" + "".join(rows)))
+    assert table.read(Chunk(150, 152), ["b"])["b"].tolist() == [150, 151]
+    with pytest.raises(InputError, match="data row 101"):
+        table.read(Chunk(90, 110), ["b"])
