@@ -119,6 +119,15 @@ def test_extra_columns_keep_their_type_and_digits(tmp_path):
     assert galaxies.extra["bin"].dtype == np.int16
 
 
+def test_extra_columns_as_numbers(tmp_path):
+    count = np.ma.masked_array([3, 0], [False, True])
+    path = write(tmp_path, galaxy_columns(2) | {"count": count, "z": ["0.5", "about 1"]}, "csv")
+    galaxies = open_catalog(path, extra={"count": "count", "deep.redshift": "z"}).read_all()
+    assert_array_equal(galaxies.numbers("count"), [3, np.nan])
+    with pytest.raises(InputError, match=r'deep\.redshift must hold numbers, but holds "about 1"'):
+        galaxies.numbers("deep.redshift")
+
+
 def test_rounded_identifiers_are_refused(tmp_path):
     with pytest.raises(InputError, match="lost their last digits"):
         open_catalog(write(tmp_path, galaxy_columns(1) | {"id": [1.23e17]}), id="id")

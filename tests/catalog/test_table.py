@@ -151,6 +151,14 @@ def test_pandas_layouts(tmp_path):
         assert_array_equal(read_table(tmp_path / "t", group=group)["b"], values[:, 1])
 
 
+def test_hdf5_bit_fields_as_pandas_stores_booleans(tmp_path):
+    with h5py.File(tmp_path / "t", "w") as file:
+        space, bits = h5py.h5s.create_simple((3,)), h5py.h5t.STD_B8BE
+        dataset = h5py.h5d.create(file.id, b"good", bits, space)
+        dataset.write(space, space, np.uint8([1, 0, 1]), mtype=bits)
+    assert open_table(tmp_path / "t").read(Chunk(1, 3), ["good"])["good"].tolist() == [0, 1]
+
+
 def test_pickle_is_refused_with_the_line_that_converts_it(tmp_path):
     (tmp_path / "t.fits").write_bytes(pickle.dumps({"a": [1]}))
     with pytest.raises(InputError, match=r"is a pickle.*read_pickle.*to_parquet"):

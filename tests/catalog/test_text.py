@@ -82,6 +82,7 @@ def test_eazy_catalogue_takes_its_first_header(tmp_path):
         (CLEAN + "4,23.", "2 values instead of 3 in data row 4"),
         (CLEAN.replace(",-99,", ",-99,7,"), "4 values instead of 3 in data row 2"),
         (CLEAN.replace("0.25", '"0.\n25"'), "quote"),
+        (CLEAN + "Total,46.6,0.3", 'labelled "Total"'),
         ("id,mag,mag\n" + ROWS, "more than once"),
         (CLEAN.encode("utf-16"), "UTF-8"),
         pytest.param("1" * (3 << 20), "longer than the limit", id="long"),

@@ -1,7 +1,7 @@
 """Survey files in, chunks of fluxes out, with every dropped row counted."""
 
 from phenoz.catalog.catalog import Catalog
-from phenoz.catalog.columns import MISSING_INTEGER
+from phenoz.catalog.columns import MISSING_INTEGER, as_numbers
 from phenoz.catalog.expression import Expression
 from phenoz.catalog.galaxies import Galaxies, RowCounts
 from phenoz.catalog.photometry import ZERO_POINT
@@ -20,4 +20,5 @@ __all__ = [
     "RowCounts",
     "Table",
     "TableSettings",
+    "as_numbers",
 ]

@@ -16,11 +16,9 @@ from phenoz.catalog.bands import (
     refuse_shared_columns,
 )
 from phenoz.catalog.columns import (
-    MISSING_INTEGER,
     Array,
     Columns,
     as_numbers,
-    hide,
     join,
     with_every_digit,
 )
@@ -180,8 +178,7 @@ class Catalog:
     def _numbers(self, name: str, columns: Columns) -> FloatArray:
         term = self._terms[name]
         values = _one_a_row(term, self.table.evaluate(term, columns))
-        numbers = as_numbers(values, what=f'{term.key}: "{term.text}"')
-        return hide(numbers, numbers == MISSING_INTEGER)
+        return as_numbers(values, what=f'{term.key}: "{term.text}"')
 
     def _identifiers(self, columns: Columns) -> Array | None:
         term = self._terms.get("id")

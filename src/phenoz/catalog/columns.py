@@ -34,6 +34,8 @@ def is_text(values: Array) -> bool:
 
 def as_numbers(values: Array, *, what: str) -> FloatArray:
     """Return `values` as float64, with NaN where absent. `what` names them in a message."""
+    if values.dtype == np.int64:
+        values = hide(values, np.ma.filled(values == MISSING_INTEGER, True))
     if not is_text(values):
         return np.ma.filled(values.astype(np.float64, copy=False), np.nan)
     words = np.where(np.isin(np.char.lower(values), ABSENT_WORDS), "nan", values)

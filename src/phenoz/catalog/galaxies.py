@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray
-from phenoz.catalog.columns import Array, join
+from phenoz.catalog.columns import Array, as_numbers, join
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,10 @@ class Galaxies:
 
     def __len__(self) -> int:
         return len(self.row)
+
+    def numbers(self, key: str) -> FloatArray:
+        """Return an extra column as float64 with NaN where absent, refusing one that is text."""
+        return as_numbers(self.extra[key], what=key)
 
     def take(self, which: BoolArray | IntArray | slice) -> "Galaxies":
         """Return some of the galaxies, with `counts` unchanged."""

@@ -169,6 +169,11 @@ def _describe(dataset: h5py.Dataset, place: _Place, n_rows: int) -> Column:
     dtype = (dataset.dtype[place.field] if place.field else dataset.dtype).base
     if dtype.kind not in "biuf" and not h5py.check_string_dtype(dtype):
         return Column(problem="holds pickled or nested values. Save the table as Parquet")
+    layout = dataset.id.get_create_plist()
+    for code, _, _, name in map(layout.get_filter, range(layout.get_nfilters())):
+        if not h5py.h5z.filter_avail(code):
+            method = name.decode(errors="replace")
+            return Column(problem=f"needs the {method} plug-in. Save it with gzip, or as Parquet")
     if len(dataset) != n_rows:
         return Column(problem=f"has {len(dataset):,} rows where the others have {n_rows:,}")
     unit = dataset.attrs.get("unit", dataset.attrs.get("units"))
@@ -201,12 +206,25 @@ class Hdf5Source(Source):
                 dataset = file[path]
                 step = _rows_per_block(dataset)
                 for first in range(start, stop, step):
-                    rows = dataset[first : min(first + step, stop)]
+                    rows = _read_rows(dataset, first, min(first + step, stop))
                     for name, place in places.items():
                         values = rows[place.field] if place.field else rows
                         values = values if place.element is None else values[:, place.element]
                         pieces[name].append(native(values))
         return pieces
+
+
+def _read_rows(dataset: h5py.Dataset, start: int, stop: int) -> Array:
+    stored = dataset.id.get_type()
+    same_size = stored.get_size() == dataset.dtype.itemsize
+    if not (stored.detect_class(h5py.h5t.BITFIELD) and same_size) or dataset.dtype.hasobject:
+        return dataset[start:stop]
+    # pandas stores booleans as bit fields, which h5py can copy but cannot convert.
+    rows = np.empty((stop - start, *dataset.shape[1:]), dataset.dtype)
+    wanted = dataset.id.get_space()
+    wanted.select_hyperslab((start,) + (0,) * (dataset.ndim - 1), rows.shape)
+    dataset.id.read(h5py.h5s.create_simple(rows.shape), wanted, rows, mtype=stored)
+    return rows
 
 
 def _rows_per_block(dataset: h5py.Dataset) -> int:

@@ -26,6 +26,7 @@ BLOCK_BYTES = 1 << 20
 
 _NOT_A_ROW = re.compile(rf'\n[ \t,;|"]*+(?:{COMMENT}[^\n]*)?(?=\n)'.encode())
 _TYPES = (pa.int64(), pa.uint64(), pa.float64(), pa.bool_(), pa.string())
+_SUMMARY_LABELS = ("total", "totals", "grand total", "sum", "mean", "average", "median")
 _TRUTH_WORDS = ("true", "false")
 
 
@@ -43,8 +44,8 @@ def open_text(stamp: Stamp, names: list[str] | None) -> Source:
         last = _rows_only(block, layout)
         offsets.append(offsets[-1] + len(block))
         starts.append(starts[-1] + last.count(b"\n"))
-    if last:  # A file that was cut short fails here, before any work.
-        _parse(last, layout, [0], first_row=starts[-2])
+    if last:
+        _check_ending(last, layout, first_row=starts[-2])
 
     declared = ecsv_columns(lines)
     sample = _parse(first, layout, range(len(layout.names)), first_row=0)
@@ -56,6 +57,13 @@ def open_text(stamp: Stamp, names: list[str] | None) -> Source:
         types[name] = pa.string() if is_text else _convert(words, _TYPES[0], layout).type
     columns.pop("", None)
     return TextSource(stamp, starts[-1], columns, layout, types, tuple(offsets), tuple(starts))
+
+
+def _check_ending(rows: bytes, layout: Layout, *, first_row: int) -> None:
+    """Refuse a file that was cut short, or that ends in a spreadsheet's totals."""
+    label = _parse(rows, layout, [0], first_row=first_row)[0][-1].as_py()
+    if label.lower().rstrip(":") in _SUMMARY_LABELS:
+        raise InputError(f'ends in a row labelled "{label}", which is no galaxy. Remove it.')
 
 
 def _blocks(stamp: Stamp) -> Iterator[bytes]:
