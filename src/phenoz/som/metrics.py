@@ -63,6 +63,8 @@ class SOMF:
         if self.scale_steps is not None:
             _require_integer("scale_steps", self.scale_steps, 2)
         _require_positive("scale_sigma", self.scale_sigma)
+        if not 1e-6 <= self.scale_sigma <= 3:
+            raise InputError(f"scale_sigma must be from 1e-6 to 3, not {self.scale_sigma!r}.")
 
     @property
     def snr_cap(self) -> float:

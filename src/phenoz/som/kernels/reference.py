@@ -14,7 +14,7 @@ from phenoz.som.schedule import LOW_SNR, MIN_LEARNING, Schedule
 SCALE_SCAN_STEP = 0.05
 """Spacing of the scan for minima in s, whose basins are about an e-fold wide."""
 
-BISECTIONS = 50
+BISECTIONS = 40
 
 
 def distances(

@@ -1,7 +1,7 @@
 """Assignment and training under the DES Y3 metric (Campos et al. 2024, Eq 1-7).
 
-The distance is a quadratic in luptitudes, less a free common offset if only colours count. Vector
-passes in float32 find the few cells that rounding cannot rule out, and float64 decides.
+The distance is a quadratic in luptitudes, less a free common offset if only colours count. A
+float32 pass finds the few cells that rounding cannot rule out, and float64 decides.
 """
 
 import math
@@ -15,7 +15,7 @@ from phenoz.som.kernels.cpu.compiling import called, inlined, kernel
 from phenoz.som.kernels.cpu.elementary import ROUNDING
 from phenoz.som.kernels.cpu.layout import Cells
 from phenoz.som.kernels.cpu.learning import Lesson, learn
-from phenoz.som.kernels.cpu.screening import Screen, make_screen, pick_leaders, pick_within
+from phenoz.som.kernels.cpu.screening import Screen, find, make_screen, measure, pick
 from phenoz.som.metrics import SNR_CEILING, Chi2
 from phenoz.som.schedule import Schedule
 
@@ -94,10 +94,10 @@ def _nearest(cells: Cells, search: Search, flux: FloatArray, flux_err: FloatArra
         noise += (ROUNDING * slope * search.luptitude[band]) ** 2
     bound = UNBOUNDED if search.colours_only else 0.0
 
-    slot = pick_leaders(cells, screen, 0.0, bound)
+    slot = find(screen, measure(cells, screen, 0.0, bound))
     winner, best = cells.number[slot], _distance(cells, search, slot)
     limit = (math.sqrt(best) + math.sqrt(noise)) ** 2 * (1 + 4 * ROUNDING)
-    for index in range(pick_within(cells, screen, 0.0, bound, limit)):
+    for index in range(pick(screen, limit)):
         slot = screen.slots[index]
         distance = _distance(cells, search, slot)
         if distance < best or (distance == best and cells.number[slot] < winner):

@@ -102,10 +102,10 @@ def maximum(left: Lanes, right: Lanes) -> Lanes:
     raise NotImplementedError("Lanes exist only in compiled code.")
 
 
-for _name, _instruction in dict(add="fadd", sub="fsub", mul="fmul", truediv="fdiv").items():
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
     _define(getattr(operator, _name), _arithmetic(_instruction))
     _define(getattr(operator, f"i{_name}"), _arithmetic(_instruction))
-for _name, _symbol in dict(lt="<", le="<=", gt=">", ge=">=").items():
+for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}.items():
     _define(getattr(operator, _name), _comparison(_symbol), compares=True)
 _define(operator.and_, ir.IRBuilder.and_)
 _define(operator.or_, ir.IRBuilder.or_)

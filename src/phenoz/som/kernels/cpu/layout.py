@@ -1,7 +1,7 @@
 """The map as the kernels hold it: in tiles of 4 x 4 cells, one tile to a vector.
 
-A cell's place in this order is its *slot*. Neighbouring cells lie in different lanes, so the best
-cell of each lane is a good set of first guesses, and a neighbourhood touches few vectors.
+A cell's place in this order is its *slot*. A tile's cells resemble each other, so the tile of
+a promising cell is a good set of first guesses, and a neighbourhood touches few vectors.
 """
 
 import math

@@ -55,8 +55,8 @@ class Bands(NamedTuple):
     ----------
     snr, offset
         nu, and what turns a centred log flux into a log S/N; float64.
-    rounded_snr, rounded_offset
-        The same in float32, as are the rest.
+    rounded_snr
+        nu in float32, as are the rest.
     weight, softness, target
         The constants of the term. The weight is zero in a band that is not observed.
     zero, rise
@@ -68,7 +68,6 @@ class Bands(NamedTuple):
     snr: FloatArray
     offset: FloatArray
     rounded_snr: FloatArray
-    rounded_offset: FloatArray
     weight: FloatArray
     softness: FloatArray
     target: FloatArray
@@ -80,7 +79,7 @@ class Bands(NamedTuple):
 def make_bands(n_bands: int) -> Bands:
     """Allocate one batch."""
     size = BATCH * n_bands
-    return Bands(*aligned_zeros(2, size, dtype=np.float64), *aligned_zeros(8, size))
+    return Bands(*aligned_zeros(2, size, dtype=np.float64), *aligned_zeros(7, size))
 
 
 @inlined
@@ -110,7 +109,7 @@ def read_galaxy(
             weight = 1 + snr * snr
         index = first + band
         bands.snr[index] = bands.rounded_snr[index] = snr
-        bands.offset[index] = bands.rounded_offset[index] = offset
+        bands.offset[index] = offset
         bands.weight[index] = weight
 
 

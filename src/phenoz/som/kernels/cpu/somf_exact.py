@@ -106,6 +106,8 @@ def settle(
     terms: FloatArray,
 ) -> int:
     """Return the nearest of the cells in `slots` to the galaxy whose bands start at `first`."""
+    if len(slots) == 0:
+        raise AssertionError("Every cell was discarded.")
     for band in range(terms.shape[1]):
         snr = bands.snr[first + band]
         terms[WEIGHT, band] = 1 + snr * snr if bands.weight[first + band] > 0 else 0.0

@@ -1,8 +1,8 @@
 """The search for one galaxy's nearest cell under SOMF.
 
-1. With tangents in place of the residuals, a pass over all cells picks 16 first guesses. The
-   least of their true costs is a limit that the nearest cell cannot exceed.
-2. With secants out to that limit, a second pass gives lower bounds, which discard most cells.
+1. With secants in place of the residuals, one pass gives a lower bound for every cell.
+2. The least true cost in the tile of the lowest bound is a limit that the nearest cell cannot
+   exceed. For most galaxies only one cell's bound is within it.
 3. Newton steps in s, for 16 survivors at a time, narrow each distance from above and below.
 4. If float32 rounding leaves more than one cell in contention, float64 decides.
 
@@ -33,12 +33,7 @@ from phenoz.som.kernels.cpu.lanes import (
     where,
 )
 from phenoz.som.kernels.cpu.layout import Cells, aligned_zeros
-from phenoz.som.kernels.cpu.screening import (
-    Screen,
-    make_screen,
-    pick_leaders,
-    pick_within,
-)
+from phenoz.som.kernels.cpu.screening import Screen, find, make_screen, measure, pick
 from phenoz.som.kernels.cpu.somf_bands import FIRM_SNR, ROOTED_SNR, Bands, make_bands, residual
 from phenoz.som.kernels.cpu.somf_exact import Scale, settle
 from phenoz.som.metrics import SOMF
@@ -46,6 +41,9 @@ from phenoz.som.metrics import SOMF
 MAX_NEWTON_STEPS = 8
 CONVERGED = 1e-5
 """Newton steps stop when the next would gain less than this fraction of the cost."""
+
+USUAL_LIMIT = 6.0
+"""Secants are first drawn for a nearest cell within this distance, and redrawn if it is not."""
 
 SHORTEST_SECANT = 0.01
 
@@ -133,13 +131,6 @@ def _limit(galaxy: Galaxy, best: float) -> float:
 
 
 @inlined
-def _set_line(screen: Screen, bands: Bands, band: int, index: int, rise: float) -> None:
-    slope = math.sqrt(bands.weight[index]) * rise
-    screen.slope[band] = slope
-    screen.intercept[band] = slope * (bands.zero[index] - bands.rounded_offset[index])
-
-
-@inlined
 def _secant_rise(bands: Bands, index: int, lowest: float, limit: float) -> float:
     """Return a slope for the band's line that keeps it nearer zero than the residual.
 
@@ -161,32 +152,32 @@ def _secant_rise(bands: Bands, index: int, lowest: float, limit: float) -> float
 
 
 @inlined
-def _set_secants(cells: Cells, search: Search, first: int, limit: float) -> None:
-    bands = search.bands
+def _set_secants(cells: Cells, search: Search, first: int, limit: float) -> float:
+    """Draw lines that bound every distance up to `limit`, and return how far they do hold."""
+    bands, holds_to = search.bands, math.inf
     reach = min(search.scale.bound, math.sqrt(limit / search.scale.prior))
     for band in range(len(cells.lowest)):
         index = first + band
-        rise = 1.0 - bands.softness[index]
+        rise = 1.0 - bands.softness[index]  # The residual is nowhere less steep.
         if bands.rounded_snr[index] < FIRM_SNR and bands.weight[index] > 0:
             lowest = cells.lowest[band] + bands.offset[index] - reach
-            rise = _secant_rise(bands, index, lowest, limit)
-        _set_line(search.screen, bands, band, index, rise)
+            rise, holds_to = _secant_rise(bands, index, lowest, limit), limit
+        slope = math.sqrt(bands.weight[index]) * rise
+        search.screen.slope[band] = slope
+        search.screen.intercept[band] = slope * (bands.zero[index] - bands.offset[index])
+    return holds_to
 
 
 @inlined
-def _fill_lanes(cells: Cells, search: Search, first: int, start: int) -> Lanes:
-    """Put the cells from ``screen.slots[start]`` on in the lanes, and return a guess at their s."""
-    bands = search.bands
-    tilt, stiffness = full(0.0), search.scale.prior
-    for band in range(len(cells.lowest)):
+def _guess_scale(bands: Bands, log_snr: FloatArray, first: int, scale: Scale) -> Lanes:
+    """Return the best s for the cells in the lanes, were each residual its tangent."""
+    tilt, stiffness = full(0.0), scale.prior
+    for band in range(len(log_snr)):
         index = first + band
-        y = gather(cells.rounded, (band, 0), search.screen.slots, start)
-        y += bands.rounded_offset[index]
-        store(search.log_snr, (band, 0), y)
         pull = bands.weight[index] * bands.rise[index] * bands.rise[index]
-        tilt += (y - bands.zero[index]) * pull
+        tilt += (load(log_snr, (band, 0)) - bands.zero[index]) * pull
         stiffness += pull
-    return clip(tilt * (-1 / stiffness), search.scale.bound)
+    return clip(tilt * (-1 / stiffness), scale.bound)
 
 
 @inlined
@@ -253,7 +244,10 @@ def _narrow(
 ) -> float:
     """Set ``search.lower`` for a vector of survivors, and return the least cost seen so far."""
     scale = search.scale
-    at = _fill_lanes(cells, search, galaxy.first, start)
+    for band in range(len(cells.lowest)):
+        features = gather(cells.rounded, (band, 0), search.screen.slots, start)
+        store(search.log_snr, (band, 0), features + search.bands.offset[galaxy.first + band])
+    at = _guess_scale(search.bands, search.log_snr, galaxy.first, scale)
     lower = where(load(_LANE, 0) < count - start, full(0.0), np.inf)
     for _ in range(MAX_NEWTON_STEPS):
         cost, slope, bend = _cost(search.bands, search.log_snr, galaxy.first, scale.prior, at)
@@ -274,17 +268,18 @@ def _narrow(
 
 
 @inlined
-def _first_guess(cells: Cells, search: Search, first: int) -> float:
-    """Return the cost of a cell that is likely to be nearest, at a likely scale."""
-    bands, scale = search.bands, search.scale
+def _least_in_tile(cells: Cells, search: Search, first: int, slot: int) -> float:
+    """Return the least cost among the cells in the tile of `slot`, each at a likely scale."""
+    bands, scale, start = search.bands, search.scale, slot - slot % WIDTH
     for band in range(len(cells.lowest)):
-        _set_line(search.screen, bands, band, first + band, bands.rise[first + band])
-    pick_leaders(cells, search.screen, scale.prior, scale.bound)
-    at = _fill_lanes(cells, search, first, 0)
+        features = load(cells.rounded, (band, start))
+        store(search.log_snr, (band, 0), features + bands.offset[first + band])
+    at = _guess_scale(bands, search.log_snr, first, scale)
     if scale.step > 0:
         below = _node_below(scale, at)
         at = where(at - below > scale.step / 2, below + scale.step, below)
-    return least(_cost(bands, search.log_snr, first, scale.prior, at)[0])
+    cost, _, _ = _cost(bands, search.log_snr, first, scale.prior, at)
+    return least(cost + load(cells.padding, start))
 
 
 @called
@@ -294,10 +289,13 @@ def nearest(cells: Cells, search: Search, first: int) -> int:
     galaxy = _summarise(search.bands, first, len(cells.lowest), scale)
     if galaxy.noise == 0:  # No band has any weight.
         return NO_CELL
-    best = _first_guess(cells, search, first)
-    limit = _limit(galaxy, best)
-    _set_secants(cells, search, first, limit)
-    count = pick_within(cells, search.screen, scale.prior, scale.bound, limit)
+    best, limit, holds_to = math.inf, USUAL_LIMIT, 0.0
+    while limit > holds_to:
+        holds_to = _set_secants(cells, search, first, limit)
+        slot = find(search.screen, measure(cells, search.screen, scale.prior, scale.bound))
+        best = min(best, _least_in_tile(cells, search, first, slot))
+        limit = _limit(galaxy, best)
+    count = pick(search.screen, limit)
     if count == 1:
         return cells.number[slots[0]]
 
