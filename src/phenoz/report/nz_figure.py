@@ -1,0 +1,41 @@
+"""Drawing redshift distributions."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from phenoz.arrays import FloatArray
+from phenoz.nz import RedshiftDistribution
+from phenoz.nz.summaries import quantile
+from phenoz.report.style import colour
+
+INTERVALS_PER_WIDTH = 5
+
+
+def display_edges(nz: RedshiftDistribution) -> FloatArray:
+    """Return every few edges of the grid, so that the narrowest bin still shows its shape."""
+    step = np.diff(nz.z_edges).mean()
+    stride = max(1, round(nz.sigma68.min() / INTERVALS_PER_WIDTH / step))
+    return np.append(nz.z_edges[:-1:stride], nz.z_edges[-1])
+
+
+def label_axes(axes: Axes, nz: RedshiftDistribution) -> None:
+    """Label the axes, and end them where the last bin's tail has nearly run out."""
+    z_top = min(1.15 * quantile(nz.z_edges, nz.mass, 0.99).max(), nz.z_edges[-1])
+    axes.set(xlabel="redshift z", ylabel="n(z)", xlim=(0, z_top))
+    axes.set_ylim(bottom=0)
+
+
+def nz_figure(nz: RedshiftDistribution) -> Figure:
+    """Draw each bin's n(z) and its mean."""
+    figure = Figure(figsize=(10, 4), layout="constrained")
+    axes = figure.subplots()
+    shown = nz.rebin(display_edges(nz))
+    for index, (density, mean) in enumerate(zip(shown.density, nz.mean, strict=True)):
+        label = f"bin {index + 1}: ⟨z⟩ = {mean:.3f}"
+        axes.stairs(density, shown.z_edges, color=colour(index), lw=1.4, label=label)
+        axes.stairs(density, shown.z_edges, color=colour(index), fill=True, alpha=0.1)
+        axes.axvline(mean, color=colour(index), lw=0.8, ls=":")
+    label_axes(axes, nz)
+    axes.legend(ncols=1 + (nz.n_bins - 1) // 12)
+    return figure

@@ -1,0 +1,87 @@
+"""The report of one run."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from phenoz.nz import RedshiftDistribution
+from phenoz.report import tables
+from phenoz.report.map_figures import MapView, map_figure, scatter_figure
+from phenoz.report.nz_figure import display_edges, nz_figure
+from phenoz.report.page import Block, Listing, Notice, Picture, Section, Table, render
+from phenoz.report.style import figure_style
+
+
+def run_report(
+    summary: Mapping[str, Any], nz: RedshiftDistribution, maps: Sequence[tuple[MapView, MapView]]
+) -> str:
+    """Return the page, given the deep and the wide map of each pair."""
+    with figure_style():
+        sections = [_checks(summary), _results(summary, nz), _inputs(summary)]
+        for number, (deep, wide) in enumerate(maps, start=1):
+            title = f"Maps of bin {number}" if summary["sample"] == "lens" else "Maps"
+            sections.append(_maps(title, deep, wide))
+    used = summary["rows"]["wide"]["used"]
+    subtitle = (
+        f"{nz.n_bins} {summary['sample']} bins from {used:,} galaxies. "
+        f"phenoz {summary['phenoz_version']}, seed {summary['seed']}."
+    )
+    return render("Redshift distributions", subtitle, sections)
+
+
+def _checks(summary: Mapping[str, Any]) -> Section:
+    ordered = sorted(summary["checks"], key=lambda check: check["passed"])
+    return Section(
+        "Checks", [Notice("ok" if c["passed"] else "warning", c["message"]) for c in ordered]
+    )
+
+
+def _results(summary: Mapping[str, Any], nz: RedshiftDistribution) -> Section:
+    low, high = display_edges(nz)[:2]
+    return Section(
+        "Results",
+        [
+            Picture.of(
+                nz_figure(nz),
+                f"The n(z) of each bin, drawn in steps of {high - low:.3g}; nz.fits has the full "
+                "grid. Dotted lines are the means.",
+            ),
+            Table(
+                "σ68 is half the width of the central 68% of n(z). Uncalibrated weight lies in "
+                "deep cells without redshifts or wide cells without injections.",
+                *tables.bin_rows(summary),
+            ),
+            Table(
+                "Overlap between bins: 1 for equal n(z), 0 for disjoint ones.",
+                *tables.overlap_rows(summary),
+            ),
+        ],
+    )
+
+
+def _inputs(summary: Mapping[str, Any]) -> Section:
+    counts = summary["redshifts"]
+    blocks: list[Block] = [
+        Table("Every row read.", *tables.count_rows(summary["rows"]), first_number=2),
+        f"Of the deep galaxies used, {counts['known']:,} have a redshift and "
+        f"{counts['unknown'] + counts['impossible']:,} have none.",
+    ]
+    for name, factors in summary["weights"].items():
+        blocks.append(f"Weight of the {name}: {' × '.join(factors) or 'none'}.")
+    blocks.append(Listing("Configuration", json.dumps(summary["config"], indent=2)))
+    return Section("Inputs", blocks)
+
+
+def _maps(title: str, deep: MapView, wide: MapView) -> Section:
+    blocks: list[Block] = [
+        Picture.of(
+            map_figure(view),
+            f"The {name} map, of {view.shape[0]} × {view.shape[1]} cells. Grey means no value.",
+        )
+        for name, view in (("deep", deep), ("wide", wide))
+    ]
+    caption = (
+        "Left: the redshift scatter of each wide cell, with its quartiles. Right: how many "
+        "galaxies lie in cells of each scatter."
+    )
+    return Section(title, [*blocks, Picture.of(scatter_figure(deep, wide), caption)])

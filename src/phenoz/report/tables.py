@@ -1,0 +1,47 @@
+"""A run's summary as tables of text, for the report and the terminal alike."""
+
+from collections.abc import Mapping
+from typing import Any
+
+#: The heading and format of each entry of a bin that is shown, where the run has it.
+BIN_COLUMNS = {
+    "selection": ("selection", "{}"),
+    "n_galaxies": ("galaxies", "{:,}"),
+    "mean_z": ("mean z", "{:.4f}"),
+    "sigma68": ("σ68", "{:.4f}"),
+    "uncalibrated_fraction": ("uncalibrated", "{:.2%}"),
+    "n_eff_arcmin2": ("n_eff / arcmin²", "{:.4g}"),
+    "shape_noise": ("shape noise", "{:.4f}"),
+}
+
+Rows = tuple[list[str], list[list[str]]]
+
+
+def bin_rows(summary: Mapping[str, Any]) -> Rows:
+    """Return the header and a row for each tomographic bin."""
+    shown = {key: column for key, column in BIN_COLUMNS.items() if key in summary["bins"][0]}
+    rows = [
+        [str(number), *(style.format(entry[key]) for key, (_, style) in shown.items())]
+        for number, entry in enumerate(summary["bins"], start=1)
+    ]
+    return ["bin", *(heading for heading, _ in shown.values())], rows
+
+
+def count_rows(counts: Mapping[str, Any]) -> Rows:
+    """Return the header and, for each catalogue, the rows that were read, used and dropped."""
+    rows = []
+    for name, count in counts.items():
+        reasons = [f"{n:,} {why.replace('_', ' ')}" for why, n in count["dropped"].items()]
+        rows.append(
+            [name, "; ".join(reasons) or "none", f"{count['read']:,}", f"{count['used']:,}"]
+        )
+    return ["catalogue", "dropped", "read", "used"], rows
+
+
+def overlap_rows(summary: Mapping[str, Any]) -> Rows:
+    """Return the header and rows of the overlap matrix."""
+    rows = [
+        [str(number), *(f"{value:.4f}" for value in row)]
+        for number, row in enumerate(summary["overlap"], start=1)
+    ]
+    return ["bin", *(row[0] for row in rows)], rows
