@@ -14,7 +14,9 @@ _HOME = {
     "Chi2": "phenoz.som",
     "RedshiftDistribution": "phenoz.nz",
     "InputError": "phenoz.errors",
-    "run": "phenoz.pipeline",
+    "Results": "phenoz.pipeline.results",
+    "assign": "phenoz.pipeline.assign",
+    "run": "phenoz.pipeline.run",
 }
 
 __all__ = sorted(_HOME)

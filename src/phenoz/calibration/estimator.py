@@ -77,7 +77,7 @@ def calibrate(
     wide_weight: FloatArray,
     binning: Binning,
     *,
-    estimator: Estimator = Estimator(),  # noqa: B008 (frozen)
+    estimator: Estimator = Estimator(),
     seed: int = 0,
 ) -> Calibration:
     """Estimate each tomographic bin's n(z), given the wide sample's weight in each wide cell."""

@@ -74,7 +74,7 @@ def _wide_errors(
     donor = order[rng.integers(low, high)]
 
     flux_err = wide_err[donor]
-    for band in range(flux.shape[1]):
+    for band in np.flatnonzero(np.isfinite(noise)):
         trend = _running_median(wide_flux[:, band], wide_err[:, band])
         at_donor = np.interp(wide_flux[donor, band], *trend)
         flux_err[:, band] *= np.interp(flux[:, band], *trend) / at_donor
@@ -84,7 +84,8 @@ def _wide_errors(
 def _running_median(x: FloatArray, y: FloatArray) -> tuple[FloatArray, FloatArray]:
     order = np.argsort(x, kind="stable")[: np.isfinite(x).sum()]
     parts = np.array_split(order, np.clip(len(order) // 50, 1, 30))
-    return tuple(np.array([np.median(values[part]) for part in parts]) for values in (x, y))  # type: ignore[return-value]
+    medians = np.array([[np.median(x[part]), np.median(y[part])] for part in parts])
+    return medians[:, 0], medians[:, 1]
 
 
 def _fluxes_and_colours(flux: FloatArray, noise: FloatArray) -> FloatArray:
@@ -116,6 +117,6 @@ def _rake(features: FloatArray, wide_features: FloatArray, wide_weight: FloatArr
 
     weight = np.ones(len(features))
     for seen, group, target in margins * RAKING_PASSES:
-        held = np.bincount(group, weight[seen], QUANTILE_BINS)
+        held = np.bincount(group, weight[seen], QUANTILE_BINS).astype(np.float64)
         weight[seen] *= ratio(target * held.sum(), held)[group]
     return weight

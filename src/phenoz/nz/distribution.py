@@ -79,7 +79,7 @@ class RedshiftDistribution:
         return type(self)(z_edges, np.diff(below, axis=1))
 
     def pile_up(self, z_max: float) -> Self:
-        """End the grid at its last edge not above `z_max`, and put the tail in the last interval."""
+        """End the grid at its last edge not above `z_max`, with the tail in the last interval."""
         kept = int(np.searchsorted(self.z_edges, z_max + 1e-9, side="right")) - 1
         if kept < 1:
             raise InputError(f"z_max = {z_max} lies below the first redshift interval")

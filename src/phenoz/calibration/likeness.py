@@ -1,0 +1,39 @@
+"""Measures of how alike the injections and the wide sample are, before any map."""
+
+import numpy as np
+
+from phenoz.arrays import FloatArray
+
+SNR_GROUPS = 8
+MIN_GROUP = 5
+
+
+def noise_ratio(flux: FloatArray, err: FloatArray, wide: tuple[FloatArray, FloatArray]) -> float:
+    """Return one band's errors over the wide sample's at equal signal-to-noise, or NaN.
+
+    One survey has one relation between error and signal-to-noise, whatever galaxies are selected.
+    """
+    seen, wide_seen = np.isfinite(err), np.isfinite(wide[1])
+    if not (seen.any() and wide_seen.any()):
+        return np.nan
+    err, wide_err = err[seen], wide[1][wide_seen]
+    snr, wide_snr = flux[seen] / err, wide[0][wide_seen] / wide_err
+    edges = np.quantile(wide_snr, np.linspace(0.02, 0.98, SNR_GROUPS + 1))
+    group, wide_group = np.searchsorted(edges, snr), np.searchsorted(edges, wide_snr)
+    pairs = [(err[group == k], wide_err[wide_group == k]) for k in range(1, SNR_GROUPS + 1)]
+    pairs = [pair for pair in pairs if min(map(len, pair)) >= MIN_GROUP] or [(err, wide_err)]
+    return float(np.median([np.median(own) / np.median(other) for own, other in pairs]))
+
+
+def brightness(flux: FloatArray, noise: FloatArray) -> FloatArray:
+    """Return each galaxy's mean flux over its observed bands, in units of each band's `noise`."""
+    return np.nanmean(flux / noise, axis=1)
+
+
+def largest_gap(
+    values: FloatArray, weight: FloatArray, other: FloatArray, other_weight: FloatArray
+) -> float:
+    """Return the Kolmogorov-Smirnov distance between two weighted samples."""
+    _, place = np.unique(np.concatenate([values, other]), return_inverse=True)
+    signed = np.concatenate([weight / weight.sum(), -other_weight / other_weight.sum()])
+    return float(np.abs(np.cumsum(np.bincount(place, signed))).max())

@@ -1,0 +1,1 @@
+"""Configuration, stages, the store and executors."""

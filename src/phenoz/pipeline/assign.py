@@ -1,0 +1,88 @@
+"""Putting a further catalogue, such as a sheared copy, on a finished run's maps and bins."""
+
+import shutil
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from phenoz.errors import InputError
+from phenoz.pipeline.config import ComputeConfig, Config, WideConfig, with_defaults
+from phenoz.pipeline.config_file import validate
+from phenoz.pipeline.consistency import COMPARED_ROWS, refuse_other_units
+from phenoz.pipeline.files import claim, replacing, write_json
+from phenoz.pipeline.inputs import open_wide
+from phenoz.pipeline.reader import SurveyReader
+from phenoz.pipeline.results import FORMAT_VERSION, Results
+from phenoz.pipeline.survey_pass import WideMaps, assign_survey, write_assignments
+from phenoz.pipeline.workers import Progress, no_progress, start_workers
+
+OUTPUTS = ("assigned.json", "assignments")
+_ALSO_SHARED = ("group", "columns", "id", "weight", "response", "check_photometry")
+
+
+def assign(
+    run: str | PathLike[str],
+    catalog: str | PathLike[str],
+    *,
+    output: str | PathLike[str],
+    settings: Mapping[str, Any] | None = None,
+    executor: Executor | None = None,
+    progress: Progress = no_progress,
+) -> dict[str, Any]:
+    """Write ``assignments/`` for `catalog` in `output`, and return ``assigned.json``'s content.
+
+    The catalogue is read as the run's wide sample was, except for the keys in `settings`.
+    """
+    results, output = Results.open(run), Path(output)
+    if (output / "summary.json").exists():
+        raise InputError(f"output: {output} holds a run's own assignments. Choose another folder.")
+    reader = _open(results, {**(settings or {}), "path": catalog})
+    maps = WideMaps([entry["label"] for entry in results.summary["maps"]], results.wide_maps)
+    cell_bin = results.wide_cells["bin"].to_numpy()
+    compute = ComputeConfig()
+    with (
+        claim(output, OUTPUTS),
+        start_workers(compute, executor, progress) as workers,
+        replacing(output, OUTPUTS) as staging,
+    ):
+        scratch = staging / "cells"
+        scratch.mkdir()
+        sums = assign_survey(reader, maps, workers, scratch, chunk_rows=compute.chunk_rows)
+        parts = [scratch / name for name in sums.parts]
+        write_assignments(parts, maps, cell_bin, workers, staging / "assignments")
+        shutil.rmtree(scratch)
+        n_galaxies = np.bincount(cell_bin, sums.total("count"))[1:]
+        content = {
+            "format_version": FORMAT_VERSION,
+            "run": str(results.folder.absolute()),
+            "bins": [{"n_galaxies": int(count)} for count in n_galaxies],
+            "rows": {"wide": sums.counts.as_dict()},
+        }
+        write_json(staging / "assigned.json", content)
+    return content
+
+
+def _open(results: Results, own: dict[str, Any]) -> SurveyReader:
+    config = validate(Config, {**results.summary["config"], "output": results.folder}, Path.cwd())
+    wide = results.summary["config"]["wide"]
+    try:
+        content = {key: wide[key] for key in _ALSO_SHARED if key in wide} | with_defaults(own, wide)
+    except ValueError as error:
+        raise InputError(str(error)) from error
+    settings = validate(WideConfig, content, Path.cwd())
+    if set(settings.bands) != set(config.wide.bands):
+        raise InputError(f"bands: the run's wide map needs {config.wide.bands}")
+    reader = open_wide(settings, config, key="wide")
+    if (reader.catalog.zero_point is None) != (results.summary["flux_zero_point"] is None):
+        raise InputError(
+            "Only one of this catalogue and the run's wide sample has a known zero point, so "
+            "their fluxes cannot be compared. Set zero_point for both, or for neither."
+        )
+    if settings.check_photometry:
+        first = reader.read(reader.catalog.table.chunks(COMPARED_ROWS)[0])
+        refuse_other_units(first, results.wide_photometry, config.wide.bands, key=settings.path)
+    return reader

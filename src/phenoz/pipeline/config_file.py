@@ -1,0 +1,123 @@
+"""From a YAML file or a mapping to a validated configuration."""
+
+import glob
+import re
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from phenoz.errors import InputError
+from phenoz.pipeline.config import Config
+
+MAX_BYTES = 1_000_000
+MAX_ENTRIES = 100_000
+PATH_KEYS = ("path", "table", "output")
+
+Model = TypeVar("Model", bound=BaseModel)
+ConfigLike = Config | Mapping[str, Any] | str | PathLike[str]
+
+
+class _Loader(yaml.SafeLoader):
+    """Safe YAML in which ``1e8`` is a number and a repeated key is an error."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(
+                    None, None, f"{key.value} is given twice", key.start_mark
+                )
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
+)
+
+
+def load_config(source: ConfigLike) -> Config:
+    """Validate a YAML file, or a mapping with the same keys and paths from the current folder."""
+    if isinstance(source, Config):
+        return source
+    if isinstance(source, Mapping):
+        return validate(Config, {"output": "out", **source}, Path.cwd())
+    path = Path(source)
+    return validate(Config, {"output": "out", **read_yaml(path)}, path.absolute().parent)
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """Return the mapping in a YAML file."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is over {MAX_BYTES:,} bytes, so it is not a configuration")
+        content = parse_yaml(path.read_bytes(), str(path))
+    except OSError as error:
+        raise InputError(f"cannot read the configuration {path}: {error.strerror}") from error
+    if not isinstance(content, dict):
+        raise InputError(f"{path} must hold YAML keys such as wide:, deep: and injections:")
+    return content
+
+
+def parse_yaml(text: str | bytes, origin: str) -> Any:
+    """Parse YAML, naming `origin` in any error."""
+    try:
+        return yaml.load(text, _Loader)
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        hint = ""
+        if "{band}" in str(text):
+            hint = '\nQuote a column pattern that starts with, or stands in, braces: "{band}_flux"'
+        raise InputError(f"{origin} is not valid YAML: {error}{hint}") from error
+
+
+def validate(model: type[Model], content: Mapping[str, Any], folder: Path) -> Model:
+    """Build `model` from `content`, whose paths start from `folder`; list every problem."""
+    try:
+        return model.model_validate(_anchored(content, folder, iter(range(MAX_ENTRIES))))
+    except ValidationError as error:
+        problems = dict.fromkeys(_describe(problem) for problem in error.errors())
+        raise InputError("\n".join(problems)) from None
+    except (StopIteration, RecursionError):
+        raise InputError(f"the configuration has over {MAX_ENTRIES:,} entries") from None
+
+
+def _anchored(node: Any, folder: Path, budget: Any, key: object = None) -> Any:
+    next(budget)  # YAML aliases can make a small file expand without end.
+    if isinstance(node, Mapping):
+        return {name: _anchored(value, folder, budget, name) for name, value in node.items()}
+    if isinstance(node, list | tuple):
+        return [_anchored(value, folder, budget) for value in node]
+    if key in PATH_KEYS and isinstance(node, str | PathLike):
+        path = Path(node).expanduser()
+        is_pattern = key == "path" and glob.has_magic(str(path)) and not (folder / path).exists()
+        return str(Path(glob.escape(str(folder)) if is_pattern else folder) / path)
+    return node
+
+
+def _describe(problem: Mapping[str, Any]) -> str:
+    # pydantic puts the branch of a union, such as "list[str]", among the keys.
+    branch = re.compile(r"(str|int|float|bool|constrained-\w+)$|.*\[")
+    keys = [key for key in problem["loc"] if not (isinstance(key, str) and branch.match(key))]
+    place = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys).lstrip(".")
+    if problem["type"] == "missing":
+        message = "this key is required"
+    elif problem["type"] == "value_error":
+        message = str(problem["ctx"]["error"])
+    else:
+        message = f"{problem['msg']}, not {problem['input']!r:.60}"
+    return f"{place or 'configuration'}: {message}"
+
+
+def parse_changes(changes: list[str]) -> dict[str, Any]:
+    """Turn ``KEY=VALUE`` arguments into settings. Values are YAML, except column patterns."""
+    settings = {}
+    for change in changes:
+        key, equals, value = change.partition("=")
+        if not equals:
+            raise InputError(f'--set takes KEY=VALUE, not "{change}"')
+        settings[key.strip()] = value if "{band}" in value else parse_yaml(value, f"--set {key}")
+    return settings

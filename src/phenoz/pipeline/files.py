@@ -1,0 +1,82 @@
+"""Writing that survives being killed, and never overwrites a user's files."""
+
+import json
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from phenoz.errors import InputError
+
+#: Marks a folder as one that phenoz writes to, and is the lock on it.
+MARKER = ".phenoz"
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a temporary name, which becomes `path` if the block succeeds."""
+    partial = path.with_name(f".partial-{uuid.uuid4().hex}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: Any) -> None:
+    """Write strict JSON."""
+    with atomic(path) as partial:
+        partial.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+
+
+@contextmanager
+def claim(folder: Path, names: tuple[str, ...]) -> Iterator[None]:
+    """Hold `folder` for one job that will write `names` in it.
+
+    The folder may hold other files, but none of those names unless phenoz wrote there before.
+    """
+    if not (folder / MARKER).is_dir():
+        taken = [name for name in names if (folder / name).exists()]
+        if taken:
+            raise InputError(
+                f"output: {folder / taken[0]} was not written by phenoz, and would be "
+                "overwritten. Choose another output folder."
+            )
+    try:
+        (folder / MARKER).mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder / MARKER / "lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"output: another phenoz job is writing to {folder}") from None
+    except OSError as error:
+        raise InputError(f"output: cannot write to {folder}: {error.strerror}") from error
+    with lock:
+        yield
+
+
+@contextmanager
+def replacing(folder: Path, names: tuple[str, ...]) -> Iterator[Path]:
+    """Yield a staging folder whose files replace the last job's if the block succeeds.
+
+    The first of `names` is removed first and put in place last, so where it stands, all the others
+    belong with it. Files that phenoz did not write stay where they are.
+    """
+    staging, record = folder / MARKER / "staging", folder / MARKER / "written.json"
+    shutil.rmtree(staging, ignore_errors=True)
+    staging.mkdir()
+    yield staging
+
+    new = [str(path.relative_to(staging)) for path in staging.rglob("*") if path.is_file()]
+    old = json.loads(record.read_bytes()) if record.exists() else []
+    old = [name for name in old if Path(name).parts[0] in names and ".." not in Path(name).parts]
+    write_json(record, sorted({*old, *new}))
+    for name in [names[0], *old]:
+        (folder / name).unlink(missing_ok=True)
+    for name in sorted(new, key=lambda name: name == names[0]):
+        (folder / name).parent.mkdir(exist_ok=True)
+        (staging / name).replace(folder / name)
+    write_json(record, sorted(new))
+    shutil.rmtree(staging)

@@ -1,0 +1,150 @@
+"""Opening a run's catalogues, which checks every file's columns before any work."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Self
+
+from phenoz.catalog import Catalog, Table
+from phenoz.errors import InputError
+from phenoz.pipeline.config import Config, DeepConfig, InjectionConfig, WideConfig
+from phenoz.pipeline.reader import SurveyReader
+
+E1, E2, SHEAR_WEIGHT = "wide.shapes[0]", "wide.shapes[1]", "wide.weight"
+REDSHIFT, DENSITY, FIELD = "deep.redshift", "deep.redshift_pdf.column", "deep.field"
+DEEP_COUNT, INJECTION_COUNT = "deep.times_injected", "injections.times_injected"
+DEEP_ID = "injections.deep_id"
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The three catalogues. `injections` is None where they are to be synthesized."""
+
+    wide: SurveyReader
+    deep: Catalog
+    injections: SurveyReader | None
+
+    @classmethod
+    def open(cls, config: Config) -> Self:
+        """Open all three, and list the problems of all three in one error."""
+        openers: list[Callable[[], Any]] = [
+            lambda: open_wide(config.wide, config, key="wide"),
+            lambda: _open_deep(config.deep),
+            lambda: _open_injections(config),
+        ]
+        opened, problems = [], []
+        for opener in openers:
+            try:
+                opened.append(opener())
+            except InputError as error:
+                problems.append(str(error))
+        if problems:
+            raise InputError("\n".join(problems))
+        wide, deep, injections = opened
+        _require_one_scale(wide.catalog, injections.catalog if injections else deep)
+        return cls(wide, deep, injections)
+
+
+def open_wide(settings: WideConfig, config: Config, *, key: str) -> SurveyReader:
+    """Open the wide sample, or a further catalogue like it."""
+    extra = {}
+    if settings.shapes is not None:
+        extra[E1], extra[E2] = settings.shapes
+    if settings.weight is not None:
+        extra[SHEAR_WEIGHT] = settings.weight
+    return SurveyReader.open(settings, config, key=key, extra=extra)
+
+
+def _open_deep(deep: DeepConfig) -> Catalog:
+    named = {
+        REDSHIFT: deep.redshift,
+        DENSITY: deep.redshift_pdf.column if deep.redshift_pdf else None,
+        FIELD: deep.field,
+        DEEP_COUNT: deep.times_injected,
+    }
+    return Catalog.open(deep, key="deep", extra={k: v for k, v in named.items() if v is not None})
+
+
+def _open_injections(config: Config) -> SurveyReader | None:
+    settings = config.injections
+    if not isinstance(settings, InjectionConfig):
+        shared_bands(config)
+        return None
+    if settings.path == config.deep.path:
+        layout = {key: getattr(config.deep, key) for key in ("group", "columns", "index")}
+        unset = {k: v for k, v in layout.items() if k not in settings.model_fields_set}
+        settings = settings.model_copy(update=unset)
+    _require_link(settings, config.deep)
+    settings = _with_wide_weights(settings, config)
+    extra = {}
+    if settings.deep_id is not None:
+        extra[DEEP_ID] = settings.deep_id
+    if isinstance(settings.times_injected, str):
+        extra[INJECTION_COUNT] = settings.times_injected
+    if settings.detected is not None:
+        both = [f"({text})" for text in (settings.detected, settings.select) if text]
+        settings = settings.model_copy(update={"select": " and ".join(both)})
+    try:
+        return SurveyReader.open(settings, config, key="injections", extra=extra)
+    except InputError as error:
+        taken = [
+            key
+            for key in ("select", "ebv")
+            if re.search(rf"injections\.{key}\b", str(error)) and getattr(config.wide, key)
+        ]
+        hint = "".join(
+            f"\ninjections.{key} defaults to wide.{key}; if they need none, set it to null."
+            for key in taken
+        )
+        raise InputError(f"{error}{hint}") from error
+
+
+def _require_link(settings: InjectionConfig, deep: DeepConfig) -> None:
+    same_rows = (settings.path, settings.group) == (deep.path, deep.group)
+    if settings.deep_id is None and not same_rows:
+        raise InputError("injections.deep_id: name the column that holds each row's deep ID")
+    if settings.deep_id is not None and deep.id is None:
+        raise InputError("deep.id: name the column of the IDs that injections.deep_id refers to")
+    if settings.times_injected is not None and deep.times_injected is not None:
+        raise InputError("times_injected is given under both deep and injections; keep one")
+
+
+def _with_wide_weights(settings: InjectionConfig, config: Config) -> InjectionConfig:
+    """Take the wide sample's weight and response where the injections have their columns.
+
+    Injections without them still get each wide cell's mean weight, through p(wide cell).
+    """
+    table = Table.open(settings, key="injections")
+    taken = {}
+    for key in sorted({"weight", "response"} - settings.model_fields_set):
+        value = getattr(config.wide, key)
+        on_deep_rows = settings.path == config.deep.path and value == getattr(config.deep, key)
+        if value is not None and not on_deep_rows:
+            with suppress(InputError):
+                for text in [value] if isinstance(value, str) else [value.snr, value.size_ratio]:
+                    table.expression(text, key=key)
+                taken[key] = value
+    return settings.model_copy(update=taken)
+
+
+def _require_one_scale(wide: Catalog, other: Catalog) -> None:
+    if (wide.zero_point is None) != (other.zero_point is None):
+        known, unknown = (wide, other) if other.zero_point is None else (other, wide)
+        raise InputError(
+            f"{unknown.table.key}.zero_point: this is needed to compare its fluxes with those of "
+            f"{known.table.key}, whose zero point is known"
+        )
+
+
+def shared_bands(config: Config) -> list[int]:
+    """Return where each wide band is among the deep bands, for synthesized injections."""
+    deep = list(config.deep.bands)
+    lower = [band.lower() for band in deep]
+    absent = [band for band in config.wide.bands if band.lower() not in lower]
+    if absent:
+        raise InputError(
+            f"injections: synthesize needs every wide band in the deep catalogue, and deep.bands "
+            f"lacks {', '.join(absent)}"
+        )
+    return [deep.index(b) if b in deep else lower.index(b.lower()) for b in config.wide.bands]

@@ -1,0 +1,130 @@
+"""Sizing and training the maps of a run."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from phenoz.arrays import BoolArray, FloatArray, IntArray
+from phenoz.catalog import Galaxies
+from phenoz.pipeline.config import Config
+from phenoz.pipeline.deep_sample import GALAXY, DeepSample
+from phenoz.pipeline.subsample import lowest_ranks
+from phenoz.som import SOM, SOMF, Chi2, physical_colours
+
+INJECTIONS_PER_WIDE_CELL = 20
+REDSHIFTS_PER_DEEP_CELL = 10
+#: The papers' sizes are the largest defaults.
+WIDE_SIDE, SOURCE_DEEP_SIDE, LENS_DEEP_SIDE = 32, 64, 12
+MIN_SIDE = 4
+#: The share of weight that may lie in deep cells without redshifts (Giannini et al. 2025, 3.1.1).
+MAX_UNCOVERED = 0.01
+SHRINK_FACTORS = (1.0, 0.8, 0.64, 0.5)
+#: Bands out of order, or on different zero points, make far more colours than this look unphysical.
+MAX_COLOUR_CUT = 0.05
+#: How much a step in magnitude counts, beside a step in colour, in finding a cell's neighbours.
+MAGNITUDE_SCALE = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class DeepMap:
+    """A deep map, the cells of its galaxies, and how many the colour cut kept out of training."""
+
+    som: SOM
+    cell: IntArray
+    unphysical: int
+
+
+def stream_seed(seed: int, *work: int) -> int:
+    """Return an independent seed for one piece of work."""
+    return int(np.random.SeedSequence(seed, spawn_key=work).generate_state(1)[0])
+
+
+def wide_shape(config: Config, n_wide: int, n_injections: int) -> tuple[int, int]:
+    """Return the configured shape, or one whose cells the injections fill."""
+    side = math.isqrt(min(n_wide, n_injections // INJECTIONS_PER_WIDE_CELL))
+    finest_bins = math.ceil(math.sqrt(10 * (config.tomography.count or 0)))
+    side = min(max(side, finest_bins, MIN_SIDE), WIDE_SIDE)
+    return config.som.wide.shape or (side, side)
+
+
+def train_wide_map(config: Config, galaxies: Galaxies, shape: tuple[int, int], label: int) -> SOM:
+    """Train one wide map on its subsample."""
+    bands = list(config.wide.bands)
+    named = config.som.magnitude_band or "i"
+    magnitude_band = bands.index(named) if named in bands else len(bands) // 2
+    return SOM.train(
+        galaxies.flux,
+        galaxies.flux_err,
+        shape=shape,
+        seed=stream_seed(config.seed, 0, label),
+        metric=_metric(config, magnitude_band),
+        bands=bands,
+    )
+
+
+def train_deep_map(config: Config, sample: DeepSample, label: int, *, threads: int) -> DeepMap:
+    """Train one deep map on the galaxies selected under `label`, and assign them.
+
+    Unless its shape is configured, it shrinks until cells without redshifts hold under 1% of the
+    weight. If even half the side does not get there, a part of colour space lacks redshifts, and
+    the full size is kept so that this shows.
+    """
+    members, injections = sample.of(label)
+    deep, known = sample.deep.take(members), sample.redshifts.known[members]
+    found = sample.injections.take(injections)
+    weight = np.bincount(found.extra[GALAXY], found.weight, len(sample.deep))[members]
+    physical = _physical(deep, config.som.min_colour)
+    trainers = deep.take(physical)
+    trainers = trainers.take(lowest_ranks(trainers.row, config.som.training_rows, config.seed))
+
+    tried = []
+    for shape in _deep_shapes(config, int(known.sum())):
+        som = SOM.train(
+            trainers.flux,
+            trainers.flux_err,
+            shape=shape,
+            seed=stream_seed(config.seed, 1, label),
+            metric=_metric(config, None),
+            bands=config.deep.bands,
+        )
+        cell = som.assign(deep.flux, deep.flux_err, threads=threads)
+        tried.append(DeepMap(som, cell, int(np.sum(~physical))))
+        if np.average(~np.isin(cell, cell[known]), weights=weight) < MAX_UNCOVERED:
+            return tried[-1]
+    return tried[0]
+
+
+def cell_positions(som: SOM, galaxies: Galaxies) -> FloatArray:
+    """Place each cell by its colours and, counting less, its magnitude."""
+    level = np.arcsinh(som.weights / (2 * typical_errors(galaxies)))
+    return level - (1 - MAGNITUDE_SCALE) * level.mean(axis=1, keepdims=True)
+
+
+def typical_errors(galaxies: Galaxies) -> FloatArray:
+    """Return each band's median error, or 1 for a band that was never observed."""
+    columns = (errors[np.isfinite(errors)] for errors in galaxies.flux_err.T)
+    return np.array([np.median(errors) if errors.size else 1.0 for errors in columns])
+
+
+def _metric(config: Config, magnitude_band: int | None) -> SOMF | Chi2:
+    if config.som.metric == "chi2":
+        return Chi2(magnitude_band=magnitude_band)
+    return SOMF(max_snr=config.som.max_snr)
+
+
+def _physical(deep: Galaxies, min_colour: float | None) -> BoolArray:
+    if min_colour is not None:
+        physical = physical_colours(deep.flux, deep.flux_err, min_colour)
+        if np.mean(~physical) <= MAX_COLOUR_CUT:
+            return physical
+    return np.ones(len(deep), dtype=bool)
+
+
+def _deep_shapes(config: Config, n_redshifts: int) -> list[tuple[int, int]]:
+    if config.som.deep.shape is not None:
+        return [config.som.deep.shape]
+    largest = LENS_DEEP_SIDE if config.is_lens else SOURCE_DEEP_SIDE
+    side = min(math.isqrt(n_redshifts // REDSHIFTS_PER_DEEP_CELL), largest)
+    sides = {max(round(side * factor), MIN_SIDE) for factor in SHRINK_FACTORS}
+    return [(side, side) for side in sorted(sides, reverse=True)]

@@ -1,0 +1,54 @@
+"""Matching rows between catalogues by their IDs."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phenoz.arrays import BoolArray, IntArray
+from phenoz.catalog import MISSING_INTEGER
+from phenoz.errors import InputError
+
+NO_MATCH = -1
+
+
+def find_ids(wanted: NDArray[Any], known: NDArray[Any], *, keys: tuple[str, str]) -> IntArray:
+    """Return the index in `known` of each `wanted` ID, or `NO_MATCH`.
+
+    `keys` names the two columns in messages. IDs match across integer, float and text columns.
+    """
+    as_text = any(ids.dtype.kind not in "iuf" for ids in (wanted, known))
+    wanted, wanted_present = _comparable(wanted, keys[0], as_text=as_text)
+    known, known_present = _comparable(known, keys[1], as_text=as_text)
+    order = np.flatnonzero(known_present)
+    order = order[np.argsort(known[order], kind="stable")]
+    ranked = known[order]
+    repeated = ranked[1:][ranked[1:] == ranked[:-1]]
+    if repeated.size:
+        raise InputError(
+            f"{keys[1]}: the ID {repeated[0]} is on more than one row ({len(repeated):,} "
+            "repeats in all). Each galaxy needs its own ID."
+        )
+    if not ranked.size:
+        return np.full(len(wanted), NO_MATCH)
+    place = np.searchsorted(ranked, wanted).clip(max=len(ranked) - 1)
+    return np.where(wanted_present & (ranked[place] == wanted), order[place], NO_MATCH)
+
+
+def _comparable(ids: NDArray[Any], key: str, *, as_text: bool) -> tuple[NDArray[Any], BoolArray]:
+    """Return the IDs as int64 or text, and which are present."""
+    if ids.ndim != 1:
+        raise InputError(f"{key}: an ID column must hold one value per row")
+    if ids.dtype.kind not in "iuf":
+        text = np.strings.strip(np.array(ids.tolist(), dtype=str))
+        return text, text != ""
+    present = ids != MISSING_INTEGER if ids.dtype.kind == "i" else np.isfinite(ids)
+    if ids.dtype.kind == "f":
+        ids = np.where(present, ids, 0)
+        if np.any((ids != np.rint(ids)) | (np.spacing(np.abs(ids)) > 1)):
+            raise InputError(
+                f"{key}: these IDs are floating-point numbers that are fractional, or too large "
+                "to be exact. Store them as integers or text."
+            )
+        ids = ids.astype(np.int64)
+    return ids.astype(str if as_text else np.int64), present

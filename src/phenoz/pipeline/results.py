@@ -1,0 +1,91 @@
+"""A finished run, read from its output folder."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from phenoz.arrays import FloatArray
+from phenoz.errors import InputError
+from phenoz.export.cosmosis import read_nz
+from phenoz.nz import RedshiftDistribution
+from phenoz.som import SOM
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Results:
+    """What a run wrote.
+
+    Attributes
+    ----------
+    folder
+        The output folder.
+    summary
+        The content of ``summary.json``.
+    """
+
+    folder: Path
+    summary: dict[str, Any]
+
+    @classmethod
+    def open(cls, folder: str | PathLike[str]) -> Self:
+        """Read the output folder of a finished run."""
+        folder = Path(folder)
+        try:
+            summary = json.loads((folder / "summary.json").read_bytes())
+            version, _ = summary["format_version"], summary["bins"]
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            inside = folder / "out"
+            hint = f" Did you mean {inside}?" if (inside / "summary.json").exists() else ""
+            raise InputError(
+                f"{folder} is not a finished run: it has no readable summary.json.{hint}"
+            ) from error
+        if version != FORMAT_VERSION:
+            raise InputError(
+                f"{folder} has format version {version}, and this phenoz reads version "
+                f"{FORMAT_VERSION}. Upgrade phenoz."
+            )
+        return cls(folder, summary)
+
+    @cached_property
+    def nz(self) -> RedshiftDistribution:
+        """The estimate of each bin's n(z)."""
+        return read_nz(self._file("nz.fits"))
+
+    @cached_property
+    def wide_maps(self) -> list[SOM]:
+        """The wide map, or one for each lens bin."""
+        return self._maps("wide")
+
+    @cached_property
+    def deep_maps(self) -> list[SOM]:
+        """The deep map, or one for each lens bin."""
+        return self._maps("deep")
+
+    @cached_property
+    def wide_cells(self) -> pa.Table:
+        """A row for each cell of each wide map: its galaxies, redshifts and bin."""
+        return pq.read_table(self._file("maps/wide_cells.parquet"))
+
+    @cached_property
+    def wide_photometry(self) -> tuple[FloatArray, FloatArray]:
+        """The fluxes and errors of a few wide galaxies, in the units of the wide maps."""
+        with np.load(self._file("maps/wide_photometry.npz"), allow_pickle=False) as arrays:
+            return arrays["flux"], arrays["flux_err"]
+
+    def _maps(self, kind: str) -> list[SOM]:
+        numbers = range(1, len(self.summary["maps"]) + 1)
+        return [SOM.load(self._file(f"maps/{kind}_{number}.npz")) for number in numbers]
+
+    def _file(self, name: str) -> Path:
+        if not (self.folder / name).is_file():
+            raise InputError(f"{self.folder / name} is missing. `phenoz run` writes it again.")
+        return self.folder / name

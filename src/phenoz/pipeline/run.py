@@ -1,0 +1,82 @@
+"""A whole run: from a configuration to the files in its output folder."""
+
+from concurrent.futures import Executor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from phenoz.export.cosmosis import write_nz
+from phenoz.pipeline.cell_tables import map_views, write_cell_tables
+from phenoz.pipeline.config_file import ConfigLike, load_config
+from phenoz.pipeline.files import claim, replacing, write_json
+from phenoz.pipeline.inputs import Inputs
+from phenoz.pipeline.results import Results
+from phenoz.pipeline.stages import Products, run_stages
+from phenoz.pipeline.store import Store
+from phenoz.pipeline.subsample import lowest_ranks
+from phenoz.pipeline.summary import summarise
+from phenoz.pipeline.survey_pass import write_assignments
+from phenoz.pipeline.workers import Progress, Workers, no_progress, start_workers
+from phenoz.report.run_page import run_report
+
+OUTPUTS = ("summary.json", "nz.fits", "report.html", "assignments", "maps", "store")
+#: Wide galaxies kept with the maps, against which `assign` checks a further catalogue's units.
+REFERENCE_ROWS = 2000
+HEADER_KEYS = {"NGAL": "n_eff_arcmin2", "SIG_E": "shape_noise"}
+
+
+def run(
+    config: ConfigLike, *, executor: Executor | None = None, progress: Progress = no_progress
+) -> Results:
+    """Run every stage that the configuration asks for, reusing those already done.
+
+    Parameters
+    ----------
+    config
+        The path of a YAML file, or a mapping with the same keys.
+    executor
+        Runs the tasks, in place of local threads. Set ``compute.workers`` to its size.
+    progress
+        Called with a description, the tasks done and the tasks in all.
+    """
+    config = load_config(config)
+    inputs = Inputs.open(config)
+    output = Path(config.output)
+    with claim(output, OUTPUTS), start_workers(config.compute, executor, progress) as workers:
+        store = Store(output / "store")
+        products = run_stages(config, inputs, store, workers)
+        with replacing(output, OUTPUTS) as staging:
+            _write_results(products, workers, staging)
+        store.prune()
+        return Results.open(output)
+
+
+def _write_results(products: Products, workers: Workers, folder: Path) -> None:
+    summary, views = summarise(products), map_views(products)
+    write_json(folder / "summary.json", summary)
+    write_nz(
+        folder / "nz.fits", products.nz, name=f"nz_{summary['sample']}", per_bin=_header(summary)
+    )
+
+    (folder / "maps").mkdir()
+    write_cell_tables(products, views, folder / "maps")
+    wide = products.subsample.galaxies
+    wide = wide.take(lowest_ranks(wide.row, REFERENCE_ROWS, products.config.seed))
+    np.savez(folder / "maps/wide_photometry.npz", flux=wide.flux, flux_err=wide.flux_err)
+    for number, pair in enumerate(products.pairs, start=1):
+        pair.deep_map.som.save(folder / f"maps/deep_{number}.npz")
+        products.wide_maps.maps[number - 1].save(folder / f"maps/wide_{number}.npz")
+
+    parts = [products.wide_cells.folder / name for name in products.wide_cells.value.parts]
+    write_assignments(parts, products.wide_maps, products.cell_bin, workers, folder / "assignments")
+
+    workers.progress("Drawing the report", 0, 1)
+    (folder / "report.html").write_text(run_report(summary, products.nz, views), encoding="utf-8")
+    workers.progress("Drawing the report", 1, 1)
+
+
+def _header(summary: dict[str, Any]) -> dict[str, list[float]]:
+    bins = summary["bins"]
+    present = {prefix: key for prefix, key in HEADER_KEYS.items() if key in bins[0]}
+    return {prefix: [entry[key] for entry in bins] for prefix, key in present.items()}

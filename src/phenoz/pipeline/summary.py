@@ -1,0 +1,110 @@
+"""The content of ``summary.json``."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+import phenoz
+from phenoz.calibration.sample import ratio
+from phenoz.catalog import CatalogSettings
+from phenoz.pipeline.checks import run_checks
+from phenoz.pipeline.config import InjectionConfig
+from phenoz.pipeline.results import FORMAT_VERSION
+from phenoz.pipeline.stages import Products
+
+ARCMIN2_PER_DEG2 = 3600
+
+
+def summarise(products: Products) -> dict[str, Any]:
+    """Return a run's results, row counts and provenance as JSON values."""
+    config, inputs, nz = products.config, products.inputs, products.nz
+    catalogs = {"wide": inputs.wide.catalog, "deep": inputs.deep}
+    catalogs |= {"injections": inputs.injections.catalog} if inputs.injections else {}
+    return {
+        "format_version": FORMAT_VERSION,
+        "phenoz_version": phenoz.__version__,
+        "sample": "lens" if config.is_lens else "source",
+        "seed": config.seed,
+        "bins": _bins(products),
+        "overlap": nz.overlap.tolist(),
+        "checks": [asdict(check) for check in run_checks(products)],
+        "rows": {
+            "wide": products.wide_cells.value.counts.as_dict(),
+            "deep": products.deep.deep.counts.as_dict(),
+            "injections": products.deep.injections.counts.as_dict(),
+        },
+        "redshifts": _redshifts(products),
+        "weights": _weights(products),
+        "maps": _maps(products),
+        "flux_zero_point": inputs.wide.catalog.zero_point,
+        "inputs": {name: catalog.fingerprint() for name, catalog in catalogs.items()},
+        "config": _strict(config.model_dump(exclude_unset=True, exclude={"compute", "output"})),
+    }
+
+
+def _bins(products: Products) -> list[dict[str, Any]]:
+    nz, wide = products.nz, products.config.wide
+    calibrations = [pair.calibration for pair in products.pairs]
+    columns: dict[str, Any] = {
+        "mean_z": nz.mean,
+        "sigma68": nz.sigma68,
+        "n_galaxies": products.by_bin("count").astype(np.int64),
+        "uncalibrated_fraction": np.concatenate([c.uncalibrated_fraction for c in calibrations]),
+    }
+    if products.config.is_lens:
+        columns["selection"] = [products.inputs.wide.describe(n) for n in products.wide_maps.labels]
+    # Heymans et al. (2012); with a response, Gatti et al. (2021).
+    shear_weight = products.by_bin("shear_weight")
+    if wide.area_deg2 is not None:
+        effective = shear_weight**2 / products.by_bin("shear_weight_squared")
+        columns["n_eff_arcmin2"] = effective / (wide.area_deg2 * ARCMIN2_PER_DEG2)
+    if wide.shapes is not None:
+        squared = ratio(products.by_bin("shape_squared"), products.by_bin("shape_weight_squared"))
+        columns["shape_noise"] = np.sqrt(squared / 2) * shear_weight / products.by_bin("weight")
+    lists = {key: np.asarray(values).tolist() for key, values in columns.items()}
+    return [{key: values[index] for key, values in lists.items()} for index in range(nz.n_bins)]
+
+
+def _redshifts(products: Products) -> dict[str, int]:
+    counts, z_max = products.deep.redshift_counts, products.config.calibration.z_max
+    if z_max is None:
+        return counts
+    return counts | {"beyond_z_max": int(np.sum(products.deep.redshifts.point > z_max))}
+
+
+def _weights(products: Products) -> dict[str, list[str]]:
+    config, reader = products.config, products.inputs.injections
+    injections = ["the wide sample's selection and weights, synthesized"]
+    if reader is not None:
+        settings = reader.catalog.settings
+        assert isinstance(settings, InjectionConfig)
+        times = config.deep.times_injected or settings.times_injected or "rows of the deep galaxy"
+        injections = [*_factors(settings), f"1 / {times}"]
+    return {"wide sample": _factors(config.wide), "injections": injections + _factors(config.deep)}
+
+
+def _factors(settings: CatalogSettings) -> list[str]:
+    named = (factor for factor in (settings.weight, settings.response) if factor is not None)
+    return [factor if isinstance(factor, str) else "the response table" for factor in named]
+
+
+def _maps(products: Products) -> list[dict[str, Any]]:
+    wide = products.wide_maps
+    return [
+        {
+            "label": label,
+            "deep_shape": list(pair.deep_map.som.shape),
+            "wide_shape": list(wide_map.shape),
+            "unphysical_colours": pair.deep_map.unphysical,
+            "deep_cells_without_redshifts": pair.calibration.cells_without_redshifts.tolist(),
+            "wide_cells_without_injections": pair.calibration.cells_without_injections.tolist(),
+        }
+        for label, wide_map, pair in zip(wide.labels, wide.maps, products.pairs, strict=True)
+    ]
+
+
+def _strict(content: Any) -> Any:
+    """Return JSON values, with an infinite area as text, which the schema reads back."""
+    return json.loads(json.dumps(content), parse_constant=str)

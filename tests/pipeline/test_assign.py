@@ -1,0 +1,39 @@
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from numpy.testing import assert_array_equal
+from surveys import Survey, assignments, rows_of
+
+import phenoz
+
+
+@pytest.mark.parametrize("tomography", [{"count": 3}, {"column": "zp", "edges": [-1, 0.6, 9]}])
+def test_copies_of_any_length_get_the_frozen_bins(tmp_path, tomography):
+    survey = Survey()
+    results = phenoz.run(survey.write(tmp_path, tomography=tomography))
+    original = assignments(results.folder)
+    for length in (10, 11, 9):
+        copy = {
+            name.replace("flux", "f"): v for name, v in rows_of(survey.wide, slice(length)).items()
+        }
+        pq.write_table(pa.table(copy), tmp_path / "copy.parquet")
+        settings = {"flux": "f_{band}", "flux_err": "f_err_{band}", "bands": list("zgir")}
+        content = phenoz.assign(
+            results.folder, tmp_path / "copy.parquet", output=tmp_path / "more", settings=settings
+        )
+        assigned = assignments(tmp_path / "more")
+        for name in ("row", "wide_cell", "bin"):
+            assert_array_equal(assigned[name], original[name][:length])
+        assert sum(entry["n_galaxies"] for entry in content["bins"]) == length
+
+
+def test_other_units_and_the_runs_own_folder_are_refused(tmp_path):
+    survey = Survey()
+    results = phenoz.run(survey.write(tmp_path))
+    with pytest.raises(phenoz.InputError, match="a run's own assignments"):
+        phenoz.assign(results.folder, tmp_path / "wide.parquet", output=results.folder)
+    other = {name: values * np.float64(1000) for name, values in survey.wide.items()}
+    pq.write_table(pa.table(other), tmp_path / "other.parquet")
+    with pytest.raises(phenoz.InputError, match="flux units differ"):
+        phenoz.assign(results.folder, tmp_path / "other.parquet", output=tmp_path / "more")

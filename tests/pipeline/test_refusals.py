@@ -1,0 +1,118 @@
+"""Input that cannot give a valid answer is refused with its cause."""
+
+import numpy as np
+import pytest
+from surveys import Survey, configuration, rows_of
+
+import phenoz
+from phenoz import InputError
+from phenoz.pipeline.config_file import load_config
+
+
+def refused(config, message):
+    with pytest.raises(InputError, match=message):
+        phenoz.run(config)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"sead": 2}, 'unknown key "sead". Did you mean "seed"'),
+        ({"som": {"deep": {"shap": [4, 4]}}}, 'som.deep: unknown key "shap"'),
+        ({"injections": {"deepid": "x"}}, '^injections: unknown key "deepid"'),
+        ({"injections": "synthesise"}, "^injections: .*'synthesize'"),
+        ({"injections": {"bands": ["g", "r"]}}, "injections.bands must be the wide"),
+        ({"deep": {"area_deg2": -1}}, "^deep.area_deg2: .*greater than 0"),
+        ({"deep": {"redshift": None}}, "name the redshift column"),
+        ({"tomography": {"edges": [0, 1, 0.5]}}, "tomography.edges: edges must increase"),
+        ({"tomography": {"count": 3, "edges": [0, 1]}}, "count cannot go with edges"),
+        ({"som": {"wide": {"shape": [10**6, 4]}}}, r"som.wide.shape\[0\]: .*512"),
+        ({"injections": "synthesize", "tomography": {"column": "zp"}}, "cannot make the column"),
+    ],
+)
+def test_invalid_configuration(tmp_path, changes, message):
+    refused(configuration(tmp_path, **changes), message)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("wide:\n  flux: {band}_flux\n", '"{band}_flux"'),
+        ("seed: 1\nseed: 2\n", "seed is given twice"),
+        ("", "must hold YAML keys"),
+        ("seed: !!python/object/apply:os.getcwd []", "not valid YAML"),
+        ("a: &a [*a]", "over 100,000 entries"),
+    ],
+)
+def test_invalid_yaml(tmp_path, text, message):
+    (tmp_path / "config.yaml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        load_config(tmp_path / "config.yaml")
+
+
+def test_every_file_is_checked_before_any_work(tmp_path):
+    config = Survey().write(tmp_path, wide={"flux": "flx_{band}"}, deep={"redshift": "zz"})
+    refused(config, r"(?s)wide\.flux.*deep\.redshift.*injections\.flux")
+    assert not (tmp_path / "out").exists()
+
+
+def test_an_empty_lens_bin(tmp_path):
+    config = Survey().write(tmp_path, tomography={"column": "zp", "edges": [-9, -8, 0.5, 1]})
+    refused(config, "bin 1 of 3 is empty")
+
+
+def test_a_photo_z_without_edges(tmp_path):
+    refused(Survey().write(tmp_path, tomography={"column": "zp"}), "add tomography.edges")
+
+
+def test_a_selection_that_keeps_nothing(tmp_path):
+    refused(Survey().write(tmp_path, wide={"select": "zp > 99"}), "6,000 not_selected")
+
+
+@pytest.mark.parametrize(
+    ("catalog", "column", "change", "message"),
+    [
+        ("deep", "id", lambda ids: ids // 14, "on more than one row"),
+        ("injections", "deep_id", lambda ids: ids + 1, "no value of"),
+        ("deep", "z", np.zeros_like, "every redshift is 0"),
+        ("deep", "z", np.negative, "has a redshift"),
+        ("deep", "z", lambda z: z * (z > 0.6), "exactly 0"),
+    ],
+)
+def test_faulty_columns(tmp_path, catalog, column, change, message):
+    survey = Survey()
+    getattr(survey, catalog)[column] = change(getattr(survey, catalog)[column])
+    refused(survey.write(tmp_path), message)
+
+
+def scaled(columns, factor):
+    return {name: v * factor if "flux" in name else v for name, v in columns.items()}
+
+
+@pytest.mark.parametrize("factor", [1e-3, 1.5, 3.63])
+def test_injections_in_other_units_need_their_zero_point(tmp_path, factor):
+    survey = Survey()
+    expected = phenoz.run(survey.write(tmp_path)).nz.mean
+    survey.injections = scaled(survey.injections, factor)
+    refused(survey.write(tmp_path), "flux units differ")
+    declared = {
+        "wide": {"zero_point": 30},
+        "injections": {"zero_point": 30 + 2.5 * np.log10(factor)},
+    }
+    assert phenoz.run(survey.write(tmp_path, **declared)).nz.mean == pytest.approx(expected)
+
+
+def test_a_deep_sample_in_other_units_cannot_be_synthesized_from(tmp_path):
+    survey = Survey()
+    survey.deep = scaled(survey.deep, 3.63)
+    refused(survey.write(tmp_path, injections="synthesize"), "zero_point")
+
+
+def test_detections_alone_do_not_count_injections(tmp_path):
+    survey = Survey(repeats=10)
+    rng = np.random.default_rng(0)
+    for name in ("wide", "injections"):
+        flux = getattr(survey, name)["flux_i"]
+        setattr(survey, name, rows_of(getattr(survey, name), rng.uniform(0, 400, len(flux)) < flux))
+    refused(survey.write(tmp_path), "only detections")
+    assert phenoz.run(survey.write(tmp_path, injections={"times_injected": 10})).nz.n_bins == 4
