@@ -1,0 +1,3 @@
+from phenoz.cli import main
+
+main()

@@ -1,0 +1,96 @@
+"""The commands. Each imports what it needs when it runs, so that ``--help`` is quick."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import phenoz
+from phenoz.errors import InputError
+
+BAD_INPUT = 2
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"phenoz {phenoz.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Redshift distributions of photometric galaxy samples, by the SOMPZ method."""
+
+
+@app.command()
+def run(config: Annotated[Path, typer.Argument(help="A YAML configuration.")]) -> None:
+    """Run every stage that a configuration asks for, resuming where it stopped."""
+    from phenoz.cli import display
+
+    with display.progress_bars() as progress:
+        results = phenoz.run(config, progress=progress)
+    display.show_results(results)
+
+
+@app.command()
+def demo(
+    name: Annotated[str, typer.Argument(help="The example: sdss.")] = "sdss",
+    output: Annotated[Path, typer.Option(help="The folder to write.")] = Path("demo"),
+) -> None:
+    """Write an example's catalogues and config.yaml, and run it into OUTPUT/out."""
+    import pyarrow.parquet as pq
+
+    from phenoz.cli import display
+    from phenoz.pipeline.demos import true_means, write_demo
+
+    with display.progress_bars() as progress:
+        results = phenoz.run(write_demo(name, output), progress=progress)
+    z_true = pq.read_table(output / "wide.parquet", columns=["z_true"])["z_true"].to_numpy()
+    display.show_results(results, true_means(results, z_true))
+
+
+@app.command()
+def assign(
+    run: Annotated[Path, typer.Argument(help="The output folder of a finished run.")],
+    catalog: Annotated[str, typer.Argument(help="A file, a quoted glob or a folder.")],
+    output: Annotated[Path, typer.Option(help="The folder to write assignments/ in.")],
+    changes: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="A key of wide: that differs for this catalogue, such as flux=flux_{band}_1p.",
+        ),
+    ] = None,
+) -> None:
+    """Put a further catalogue on a finished run's wide map and bins."""
+    from phenoz.cli import display
+    from phenoz.pipeline.config_file import parse_changes
+
+    settings = parse_changes(changes or [])
+    with display.progress_bars() as progress:
+        content = phenoz.assign(run, catalog, output=output, settings=settings, progress=progress)
+    display.show_assigned(content, output)
+
+
+def main() -> None:
+    """Run the command line. Bad input, or a file that cannot be written, exits with status 2."""
+    try:
+        app(prog_name="phenoz")
+    except (InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT)

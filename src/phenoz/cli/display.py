@@ -1,0 +1,86 @@
+"""Progress bars and tables in the terminal. Nothing from a user's file is read as markup."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rich import box, progress
+from rich.console import Console
+from rich.table import Table
+
+from phenoz.arrays import FloatArray
+from phenoz.pipeline.results import Results
+from phenoz.pipeline.workers import Progress
+from phenoz.report import tables
+
+PIPED_WIDTH = 160
+
+
+def _console() -> Console:
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = PIPED_WIDTH
+    return console
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """Yield a callback that draws a bar for each piece of work, on standard error."""
+    columns = (progress.TextColumn("{task.description}"), progress.BarColumn())
+    bars = progress.Progress(
+        *columns,
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        console=Console(stderr=True),
+    )
+    tasks: dict[str, progress.TaskID] = {}
+
+    def update(description: str, done: int, total: int) -> None:
+        if not tasks:
+            bars.start()
+        if description not in tasks:
+            tasks[description] = bars.add_task(description)
+        bars.update(tasks[description], completed=done, total=total)
+
+    try:
+        yield update
+    finally:
+        if tasks:
+            bars.stop()
+
+
+def show_table(header: list[str], rows: list[list[str]], *, first_number: int = 1) -> None:
+    """Print rows of text. Columns from `first_number` on are set flush right."""
+    table = Table(box=box.SIMPLE_HEAD)
+    for index, heading in enumerate(header):
+        table.add_column(
+            heading, justify="left" if index < first_number else "right", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*row)
+    _console().print(table)
+
+
+def show_results(results: Results, true_mean: FloatArray | None = None) -> None:
+    """Print a run's row counts, bins and warnings, beside the true means if they are known."""
+    summary = results.summary
+    show_table(*tables.count_rows(summary["rows"]), first_number=2)
+    header, rows = tables.bin_rows(summary)
+    if true_mean is not None:
+        place = header.index("σ68")
+        header[place:place] = ["true mean z", "difference"]
+        for row, entry, truth in zip(rows, summary["bins"], true_mean, strict=True):
+            row[place:place] = [f"{truth:.4f}", f"{entry['mean_z'] - truth:+.4f}"]
+    show_table(header, rows)
+    for check in summary["checks"]:
+        if not check["passed"]:
+            _console().print(f"Warning: {check['message']}", style="yellow", soft_wrap=True)
+    print(f"Report: {results.folder / 'report.html'}")
+
+
+def show_assigned(content: Mapping[str, Any], output: Path) -> None:
+    """Print what `phenoz assign` did."""
+    show_table(*tables.count_rows(content["rows"]), first_number=2)
+    show_table(*tables.bin_rows(content))
+    print(f"Assignments: {output / 'assignments'}")

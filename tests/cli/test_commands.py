@@ -1,0 +1,49 @@
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+import yaml
+from surveys import Survey
+
+
+def phenoz(*arguments):
+    command = [sys.executable, "-m", "phenoz", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def test_demo_prints_estimates_near_the_truth_and_assign_follows(tmp_path):
+    done = phenoz("demo", "--output", tmp_path)
+    assert done.returncode == 0, done.stderr
+    differences = [float(text) for text in re.findall(r"[+-]0\.\d{4}", done.stdout)]
+    assert len(differences) == 4
+    assert max(map(abs, differences)) < 0.005  # Three sigma of shot noise in the widest bin.
+
+    more = tmp_path / "more"
+    done = phenoz(
+        "assign",
+        tmp_path / "out",
+        tmp_path / "wide.parquet",
+        "--output",
+        more,
+        "--set",
+        "select=null",
+    )
+    assert done.returncode == 0, done.stderr
+    assert json.loads((more / "assigned.json").read_text())["rows"]["wide"]["used"] == 5000
+
+
+def test_bad_input_exits_with_2_and_no_traceback(tmp_path):
+    config = Survey().write(tmp_path, deep={"redshift": "zed"})
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
+    done = phenoz("run", tmp_path / "config.yaml")
+    assert done.returncode == 2
+    assert "deep.redshift" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(("module", "heavy"), [("cli", "numpy"), ("som", "pyarrow")])
+def test_imports_stay_light(module, heavy):
+    code = f"import sys, phenoz.{module}; sys.exit({heavy!r} in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
