@@ -1,0 +1,65 @@
+"""Print the manual's configuration page, from the schema."""
+
+import json
+from typing import get_args
+
+from pydantic import BaseModel
+
+from phenoz.catalog import CatalogSettings
+from phenoz.pipeline.config import Config
+
+INTRODUCTION = """\
+# Configuration
+
+A configuration is a YAML file. Paths start from its folder, and an unknown key is an error. This
+page is made from the schema by `make docs`."""
+
+
+def sections(annotation):
+    """Yield the settings classes within a type."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from sections(argument)
+
+
+def rows(model, prefix="", skip=()):
+    for name, field in model.model_fields.items():
+        if name in skip:
+            continue
+        if field.description:
+            default = "required" if field.is_required() else default_text(field.default)
+            meaning = field.description.replace("|", r"\|")
+            yield f"| `{prefix}{name}` | {default} | {meaning} |"
+        for inner in dict.fromkeys(sections(field.annotation)):
+            yield from rows(inner, f"{prefix}{name}.")
+
+
+def default_text(value):
+    if value is None or value == [] or isinstance(value, BaseModel):
+        return ""
+    return f"`{json.dumps(value)}`".replace('"', "")
+
+
+def table(title, summary, lines):
+    return "\n".join(
+        [f"## {title}\n", f"{summary}\n", "| Key | Default | Meaning |", "|---|---|---|", *lines]
+    )
+
+
+def page(root=Config):
+    inner = {name: next(sections(f.annotation), None) for name, f in root.model_fields.items()}
+    inner = {name: model for name, model in inner.items() if model}
+    parts = [
+        INTRODUCTION,
+        table("Top level", "Beside the sections below.", rows(root, skip=inner)),
+        table("Any catalogue", "Under `wide`, `deep` or `injections`.", rows(CatalogSettings)),
+    ]
+    for name, model in inner.items():
+        shared = CatalogSettings.model_fields if issubclass(model, CatalogSettings) else ()
+        parts.append(table(name, model.__doc__, rows(model, skip=shared)))
+    return "\n\n".join(parts) + "\n"
+
+
+if __name__ == "__main__":
+    print(page(), end="")
