@@ -16,6 +16,13 @@ from phenoz.errors import InputError
 SNR_CEILING = 1e9
 """No band counts as more precise than this: rounding in its residual would swamp the others."""
 
+TIE = 1e-10
+"""Distances within this fraction of the least are equal, and the first such cell wins.
+
+Early in training, cells on either side of a winner can become identical. Without this margin,
+rounding would choose between them, and the map would change with the unit of flux.
+"""
+
 BLEND_PIVOT = 4.0
 """The S/N at which SOMF is halfway between linear and logarithmic flux (Eq 19)."""
 

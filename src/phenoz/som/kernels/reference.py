@@ -7,7 +7,7 @@ import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.som.grid import NO_CELL, Shape, squared_distance
-from phenoz.som.metrics import BLEND_CAP, BLEND_PIVOT, SNR_CEILING, SOMF, Chi2, Metric
+from phenoz.som.metrics import BLEND_CAP, BLEND_PIVOT, SNR_CEILING, SOMF, TIE, Chi2, Metric
 from phenoz.som.photometry import observed_bands
 from phenoz.som.schedule import LOW_SNR, MIN_LEARNING, Schedule
 
@@ -79,7 +79,9 @@ def train(
 
 def _nearest(weights: FloatArray, metric: Metric, flux: FloatArray, flux_err: FloatArray) -> int:
     distance = distances(weights, metric, flux, flux_err)
-    return NO_CELL if np.isnan(distance).all() else int(distance.argmin())
+    if np.isnan(distance).all():
+        return NO_CELL
+    return int(np.argmax(distance <= distance.min() * (1 + TIE)))
 
 
 def _softened_error(metric: SOMF, flux: FloatArray, flux_err: FloatArray) -> FloatArray:

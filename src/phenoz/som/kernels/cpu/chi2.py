@@ -15,7 +15,14 @@ from phenoz.som.kernels.cpu.compiling import called, inlined, kernel
 from phenoz.som.kernels.cpu.elementary import ROUNDING
 from phenoz.som.kernels.cpu.layout import Cells
 from phenoz.som.kernels.cpu.learning import Lesson, learn
-from phenoz.som.kernels.cpu.screening import Screen, find, make_screen, measure, pick
+from phenoz.som.kernels.cpu.screening import (
+    Screen,
+    find,
+    first_of_nearest,
+    make_screen,
+    measure,
+    pick,
+)
 from phenoz.som.metrics import SNR_CEILING, Chi2
 from phenoz.som.schedule import Schedule
 
@@ -94,15 +101,11 @@ def _nearest(cells: Cells, search: Search, flux: FloatArray, flux_err: FloatArra
         noise += (ROUNDING * slope * search.luptitude[band]) ** 2
     bound = UNBOUNDED if search.colours_only else 0.0
 
-    slot = find(screen, measure(cells, screen, 0.0, bound))
-    winner, best = cells.number[slot], _distance(cells, search, slot)
-    limit = (math.sqrt(best) + math.sqrt(noise)) ** 2 * (1 + 4 * ROUNDING)
-    for index in range(pick(screen, limit)):
-        slot = screen.slots[index]
-        distance = _distance(cells, search, slot)
-        if distance < best or (distance == best and cells.number[slot] < winner):
-            winner, best = cells.number[slot], distance
-    return winner
+    best = _distance(cells, search, find(screen, measure(cells, screen, 0.0, bound)))
+    count = pick(screen, (math.sqrt(best) + math.sqrt(noise)) ** 2 * (1 + 4 * ROUNDING))
+    for index in range(count):
+        screen.settled[index] = _distance(cells, search, screen.slots[index])
+    return first_of_nearest(cells, screen, count)
 
 
 @kernel

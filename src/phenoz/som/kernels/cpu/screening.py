@@ -25,6 +25,7 @@ from phenoz.som.kernels.cpu.lanes import (
     store,
 )
 from phenoz.som.kernels.cpu.layout import Cells, aligned_zeros
+from phenoz.som.metrics import TIE
 
 
 class Screen(NamedTuple):
@@ -38,12 +39,15 @@ class Screen(NamedTuple):
         Shape (slots,); the result of the last pass.
     slots
         The slots that were last picked, with room for a vector to overrun them.
+    settled
+        The float64 distance of each of `slots`.
     """
 
     slope: FloatArray
     intercept: FloatArray
     distance: FloatArray
     slots: IntArray
+    settled: FloatArray
 
 
 def make_screen(cells: Cells) -> Screen:
@@ -54,6 +58,7 @@ def make_screen(cells: Cells) -> Screen:
         intercept=aligned_zeros(n_bands),
         distance=aligned_zeros(n_slots),
         slots=np.zeros(n_slots + WIDTH, dtype=np.int64),
+        settled=np.zeros(n_slots),
     )
 
 
@@ -101,3 +106,17 @@ def pick(screen: Screen, limit: float) -> int:
             word &= word - 1
             count += 1
     return count
+
+
+@inlined
+def first_of_nearest(cells: Cells, screen: Screen, count: int) -> int:
+    """Return the lowest cell number among the `count` settled slots that tie for nearest."""
+    best, winner = np.inf, len(cells.number)
+    for index in range(count):
+        best = min(best, screen.settled[index])
+    for index in range(count):
+        if screen.settled[index] <= best * (1 + TIE):
+            winner = min(winner, cells.number[screen.slots[index]])
+    if winner == len(cells.number):
+        raise AssertionError("Every cell was discarded.")
+    return winner

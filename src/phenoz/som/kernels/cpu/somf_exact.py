@@ -3,10 +3,11 @@
 import math
 from typing import NamedTuple
 
-from phenoz.arrays import FloatArray, IntArray
+from phenoz.arrays import FloatArray
 from phenoz.som.kernels.cpu.compiling import called
 from phenoz.som.kernels.cpu.elementary import LN2
 from phenoz.som.kernels.cpu.layout import Cells
+from phenoz.som.kernels.cpu.screening import Screen, first_of_nearest
 from phenoz.som.kernels.cpu.somf_bands import ASYMPTOTE, Bands
 from phenoz.som.kernels.reference import SCALE_SCAN_STEP
 from phenoz.som.metrics import BLEND_CAP, BLEND_PIVOT
@@ -100,24 +101,21 @@ def settle(
     cells: Cells,
     bands: Bands,
     first: int,
-    slots: IntArray,
+    screen: Screen,
+    count: int,
     scale: Scale,
     firmness: float,
     terms: FloatArray,
 ) -> int:
-    """Return the nearest of the cells in `slots` to the galaxy whose bands start at `first`."""
-    if len(slots) == 0:
-        raise AssertionError("Every cell was discarded.")
+    """Return the nearest of the first `count` picked cells; the bands start at `first`."""
     for band in range(terms.shape[1]):
         snr = bands.snr[first + band]
         terms[WEIGHT, band] = 1 + snr * snr if bands.weight[first + band] > 0 else 0.0
         terms[SOFTNESS, band] = 1 / (1 + min(math.exp(2 * (snr - BLEND_PIVOT)), BLEND_CAP))
         terms[TARGET, band] = math.asinh(snr)
-    winner, best = len(cells.number), math.inf
-    for slot in slots:
+    for index in range(count):
+        slot = screen.slots[index]
         for band in range(terms.shape[1]):
             terms[LOG_SNR, band] = cells.exact[band, slot] + bands.offset[first + band]
-        distance = _distance(terms, scale, firmness)
-        if distance < best or (distance == best and cells.number[slot] < winner):
-            winner, best = cells.number[slot], distance
-    return winner
+        screen.settled[index] = _distance(terms, scale, firmness)
+    return first_of_nearest(cells, screen, count)

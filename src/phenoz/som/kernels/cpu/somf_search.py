@@ -310,4 +310,4 @@ def nearest(cells: Cells, search: Search, first: int) -> int:
     if left == 1:
         return cells.number[slots[0]]
     firmness = galaxy.firmness - galaxy.sag
-    return settle(cells, search.bands, first, slots[:left], scale, firmness, search.terms)
+    return settle(cells, search.bands, first, search.screen, left, scale, firmness, search.terms)
