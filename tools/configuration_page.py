@@ -6,7 +6,7 @@ from typing import get_args
 from pydantic import BaseModel
 
 from phenoz.catalog import CatalogSettings
-from phenoz.pipeline.config import Config
+from phenoz.pipeline.config.schema import Config
 
 INTRODUCTION = """\
 # Configuration

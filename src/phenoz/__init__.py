@@ -14,7 +14,7 @@ _HOME = {
     "Chi2": "phenoz.som",
     "RedshiftDistribution": "phenoz.nz",
     "InputError": "phenoz.errors",
-    "Results": "phenoz.pipeline.results",
+    "Results": "phenoz.pipeline.outputs.results",
     "assign": "phenoz.pipeline.assign",
     "run": "phenoz.pipeline.run",
 }

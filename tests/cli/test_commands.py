@@ -7,6 +7,9 @@ import pytest
 import yaml
 from surveys import Survey
 
+from phenoz import InputError
+from phenoz.pipeline.demos import write_demo
+
 
 def phenoz(*arguments):
     command = [sys.executable, "-m", "phenoz", *map(str, arguments)]
@@ -47,3 +50,11 @@ def test_bad_input_exits_with_2_and_no_traceback(tmp_path):
 def test_imports_stay_light(module, heavy):
     code = f"import sys, phenoz.{module}; sys.exit({heavy!r} in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_a_demo_keeps_an_edited_configuration(tmp_path):
+    config = write_demo("sdss", tmp_path)
+    config.write_text("edited")
+    with pytest.raises(InputError, match="differs"):
+        write_demo("sdss", tmp_path)
+    assert config.read_text() == "edited"

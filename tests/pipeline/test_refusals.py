@@ -6,7 +6,7 @@ from surveys import Survey, configuration, rows_of
 
 import phenoz
 from phenoz import InputError
-from phenoz.pipeline.config_file import load_config
+from phenoz.pipeline.config.loading import load_config
 
 
 def refused(config, message):
@@ -77,6 +77,11 @@ def test_a_selection_that_keeps_nothing(tmp_path):
         ("deep", "z", np.zeros_like, "every redshift is 0"),
         ("deep", "z", np.negative, "has a redshift"),
         ("deep", "z", lambda z: z * (z > 0.6), "exactly 0"),
+        ("deep", "z", lambda z: np.where(np.arange(len(z)) % 30, z, 6), "exactly 6"),
+        ("injections", "deep_id", lambda ids: ids + 7, "unrelated"),
+        ("injections", "flux_g", lambda f: np.where(np.arange(len(f)) % 2, f, -99), "for 50%"),
+        ("wide", "flux_g", lambda flux: flux * np.nan, "wide: .* in band g"),
+        ("deep", "flux_u", lambda flux: flux * np.nan, "deep: .* in band u"),
     ],
 )
 def test_faulty_columns(tmp_path, catalog, column, change, message):
@@ -116,3 +121,17 @@ def test_detections_alone_do_not_count_injections(tmp_path):
         setattr(survey, name, rows_of(getattr(survey, name), rng.uniform(0, 400, len(flux)) < flux))
     refused(survey.write(tmp_path), "only detections")
     assert phenoz.run(survey.write(tmp_path, injections={"times_injected": 10})).nz.n_bins == 4
+
+
+def test_wide_weights_that_the_injections_lack(tmp_path):
+    survey = Survey()
+    survey.wide["w"] = np.exp(-survey.wide["zp"])
+    refused(
+        survey.write(tmp_path, wide={"weight": "w"}), "injections.weight defaults to wide.weight"
+    )
+
+
+def test_a_field_without_an_area(tmp_path):
+    survey = Survey()
+    survey.deep["field"] = np.tile(["A", "B"], 1500)
+    refused(survey.write(tmp_path, deep={"field": "field", "area_deg2": {"A": 1}}), 'the field "B"')

@@ -13,10 +13,10 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from surveys import Survey, assignments, configuration, means, rows_of
 
 import phenoz
-from phenoz.pipeline import survey_pass
-from phenoz.pipeline.exact_sums import ExactSums
-from phenoz.pipeline.files import claim
-from phenoz.pipeline.subsample import lowest_ranks
+from phenoz.pipeline.storage.files import claim
+from phenoz.pipeline.survey import streaming
+from phenoz.pipeline.survey.exact_sums import ExactSums
+from phenoz.pipeline.survey.subsample import lowest_ranks
 
 SMALL = {"som": {"training_rows": 500}, "wide": {"weight": "flux_i ** 2"}}
 
@@ -61,7 +61,7 @@ def test_fewer_rows_than_workers(tmp_path, n_rows):
 def test_a_rerun_redoes_only_what_changed(tmp_path, caplog):
     def computed(**changes):
         caplog.clear()
-        with caplog.at_level(logging.INFO, "phenoz.pipeline.store"):
+        with caplog.at_level(logging.INFO, "phenoz.pipeline.storage.store"):
             phenoz.run(configuration(tmp_path, **changes))
         return {text.split(":")[0] for text in caplog.messages if text.endswith("computed")}
 
@@ -86,7 +86,7 @@ def test_an_interrupted_run_resumes_from_its_chunks(tmp_path, monkeypatch):
     Survey().write(tmp_path)
     compute = {"workers": 1, "chunk_rows": 1000}
     undisturbed = run(tmp_path, "a", compute=compute)
-    calls, terms = [], survey_pass._terms
+    calls, terms = [], streaming._terms
 
     def fail_once(galaxies):
         calls.append(galaxies.row[0])
@@ -94,7 +94,7 @@ def test_an_interrupted_run_resumes_from_its_chunks(tmp_path, monkeypatch):
             raise OSError("No space left on device")
         return terms(galaxies)
 
-    monkeypatch.setattr(survey_pass, "_terms", fail_once)
+    monkeypatch.setattr(streaming, "_terms", fail_once)
     with pytest.raises(OSError, match="No space"):
         run(tmp_path, "b", compute=compute)
     assert not (tmp_path / "b/summary.json").exists()

@@ -48,7 +48,8 @@ def test_outputs_account_for_every_row(tmp_path):
     survey.wide["flux_g"][5:50] = -99
     survey.wide["w"][50:53] = -1
     survey.injections = rows_of(survey.injections, slice(30, None))
-    results = phenoz.run(survey.write(tmp_path, wide={"id": "name", "weight": "w"}))
+    changes = {"wide": {"id": "name", "weight": "w"}, "injections": {"weight": None}}
+    results = phenoz.run(survey.write(tmp_path, **changes))
 
     rows = results.summary["rows"]
     assert rows["wide"]["dropped"] == {"no_usable_band": 5, "negative_weight": 3}
@@ -140,7 +141,7 @@ def test_whole_densities_widen_the_answer(tmp_path):
 
 def test_impossible_and_high_redshifts_are_counted(tmp_path):
     survey = Survey()
-    survey.deep["z"][:5] = [-0.001, -99, np.nan, 99, 7]
+    survey.deep["z"][:5] = [-0.001, -99, np.nan, 9, 7]
     results = phenoz.run(survey.write(tmp_path))
     assert results.summary["redshifts"] == {"known": 2996, "unknown": 3, "impossible": 1}
     assert 7 < results.nz.z_edges[-1] < 7.03
@@ -173,7 +174,10 @@ def test_density_and_shape_noise(tmp_path):
     survey.wide |= {"e1": 0.3 * np.cos(angle), "e2": 0.3 * np.sin(angle), "R": np.full(6000, 0.75)}
     survey.wide["w"] = np.tile([1.0, 3.0], 3000)
     wide = {"weight": "w", "response": "R", "shapes": ["e1", "e2"], "area_deg2": 2}
-    results = phenoz.run(survey.write(tmp_path, wide=wide, tomography={"count": 1}))
+    changes = {"injections": "synthesize", "tomography": {"count": 1}}
+    results = phenoz.run(survey.write(tmp_path, wide=wide, **changes))
+    failed = [check["name"] for check in results.summary["checks"] if not check["passed"]]
+    assert "unweighted_injections" in failed
     header = fits.getheader(results.folder / "nz.fits", 1)
     assert_allclose(header["NGAL_1"], 6000 * 2**2 / 5 / 7200)
     assert_allclose(header["SIG_E_1"], 0.3 / np.sqrt(2) / 0.75)

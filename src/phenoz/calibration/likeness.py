@@ -1,6 +1,7 @@
 """Measures of how alike the injections and the wide sample are, before any map."""
 
 import numpy as np
+from scipy.stats import rankdata
 
 from phenoz.arrays import FloatArray
 
@@ -37,3 +38,13 @@ def largest_gap(
     _, place = np.unique(np.concatenate([values, other]), return_inverse=True)
     signed = np.concatenate([weight / weight.sum(), -other_weight / other_weight.sum()])
     return float(np.abs(np.cumsum(np.bincount(place, signed))).max())
+
+
+def best_rank_correlation(first: FloatArray, second: FloatArray) -> float:
+    """Return the largest rank correlation between a column of `first` and one of `second`."""
+    scores = []
+    for columns in (first, second):
+        ranks = rankdata(columns, axis=0, nan_policy="omit")
+        centred = np.nan_to_num(ranks - (np.isfinite(ranks).sum(axis=0) + 1) / 2)
+        scores.append(centred / np.maximum(np.linalg.norm(centred, axis=0), 1))
+    return float(np.max(scores[0].T @ scores[1]))

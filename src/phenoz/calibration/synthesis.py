@@ -74,7 +74,7 @@ def _wide_errors(
     donor = order[rng.integers(low, high)]
 
     flux_err = wide_err[donor]
-    for band in np.flatnonzero(np.isfinite(noise)):
+    for band in range(flux.shape[1]):
         trend = _running_median(wide_flux[:, band], wide_err[:, band])
         at_donor = np.interp(wide_flux[donor, band], *trend)
         flux_err[:, band] *= np.interp(flux[:, band], *trend) / at_donor

@@ -94,6 +94,11 @@ class Catalog:
         return list(self.settings.bands)
 
     @property
+    def photometry_columns(self) -> list[str]:
+        """The columns that hold the fluxes or magnitudes, and their errors."""
+        return [column.name for column in (*self._values, *self._errors)]
+
+    @property
     def zero_point(self) -> float | None:
         """The zero point of the fluxes handed out; None if they are in undeclared units."""
         return ZERO_POINT if self.settings.mag or self._zero_points else None
@@ -130,7 +135,7 @@ class Catalog:
 
     def _read_selected(self, chunk: Chunk) -> tuple[IntArray, Columns]:
         terms = [term for name, term in self._terms.items() if name != "select"]
-        names = [column.name for column in (*self._values, *self._errors)]
+        names = self.photometry_columns
         names += [name for term in (*terms, *self._extra.values()) for name in term.columns]
         return self.table.read_rows(chunk, names, self._terms.get("select"))
 

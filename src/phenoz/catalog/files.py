@@ -49,6 +49,7 @@ def _tables_in(folder: Path) -> list[Path]:
     if any((folder / name).is_file() for name in ("hats.properties", "properties")):
         folder = folder / "dataset"
     entries = [entry for entry in folder.iterdir() if not _COMPANION.search(entry.name)]
+    entries = [entry for entry in entries if not (entry / ".phenoz").is_dir()]  # Our own results.
     return [
         file for entry in entries for file in (_tables_in(entry) if entry.is_dir() else [entry])
     ]

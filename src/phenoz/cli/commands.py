@@ -79,7 +79,7 @@ def assign(
 ) -> None:
     """Put a further catalogue on a finished run's wide map and bins."""
     from phenoz.cli import display
-    from phenoz.pipeline.config_file import parse_changes
+    from phenoz.pipeline.config.loading import parse_changes
 
     settings = parse_changes(changes or [])
     with display.progress_bars() as progress:

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 
 from phenoz.arrays import FloatArray
-from phenoz.pipeline.results import Results
+from phenoz.pipeline.outputs.results import Results
 from phenoz.pipeline.workers import Progress
 from phenoz.report import tables
 

@@ -10,18 +10,21 @@ from typing import Any
 import numpy as np
 
 from phenoz.errors import InputError
-from phenoz.pipeline.config import ComputeConfig, Config, WideConfig, with_defaults
-from phenoz.pipeline.config_file import validate
+from phenoz.pipeline.config.inheritance import for_further_catalog
+from phenoz.pipeline.config.loading import validate
+from phenoz.pipeline.config.schema import ComputeConfig, Config, WideConfig
 from phenoz.pipeline.consistency import COMPARED_ROWS, refuse_other_units
-from phenoz.pipeline.files import claim, replacing, write_json
 from phenoz.pipeline.inputs import open_wide
-from phenoz.pipeline.reader import SurveyReader
-from phenoz.pipeline.results import FORMAT_VERSION, Results
-from phenoz.pipeline.survey_pass import WideMaps, assign_survey, write_assignments
+from phenoz.pipeline.outputs.results import FORMAT_VERSION, Results
+from phenoz.pipeline.storage.files import claim, replacing, write_json
+from phenoz.pipeline.survey.assignments import write_assignments
+from phenoz.pipeline.survey.reader import SurveyReader
+from phenoz.pipeline.survey.streaming import assign_survey
+from phenoz.pipeline.survey.subsample import why_dropped
+from phenoz.pipeline.survey.wide_maps import WideMaps
 from phenoz.pipeline.workers import Progress, no_progress, start_workers
 
 OUTPUTS = ("assigned.json", "assignments")
-_ALSO_SHARED = ("group", "columns", "id", "weight", "response", "check_photometry")
 
 
 def assign(
@@ -52,6 +55,8 @@ def assign(
         scratch = staging / "cells"
         scratch.mkdir()
         sums = assign_survey(reader, maps, workers, scratch, chunk_rows=compute.chunk_rows)
+        if not sums.counts.used:
+            raise InputError(f"{catalog}: no galaxy is left; {why_dropped(sums.counts)}")
         parts = [scratch / name for name in sums.parts]
         write_assignments(parts, maps, cell_bin, workers, staging / "assignments")
         shutil.rmtree(scratch)
@@ -68,11 +73,7 @@ def assign(
 
 def _open(results: Results, own: dict[str, Any]) -> SurveyReader:
     config = validate(Config, {**results.summary["config"], "output": results.folder}, Path.cwd())
-    wide = results.summary["config"]["wide"]
-    try:
-        content = {key: wide[key] for key in _ALSO_SHARED if key in wide} | with_defaults(own, wide)
-    except ValueError as error:
-        raise InputError(str(error)) from error
+    content = for_further_catalog(own, results.summary["config"]["wide"])
     settings = validate(WideConfig, content, Path.cwd())
     if set(settings.bands) != set(config.wide.bands):
         raise InputError(f"bands: the run's wide map needs {config.wide.bands}")

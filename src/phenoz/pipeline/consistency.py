@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from phenoz.arrays import FloatArray
-from phenoz.calibration.likeness import brightness, largest_gap, noise_ratio
+from phenoz.arrays import FloatArray, IntArray
+from phenoz.calibration.likeness import best_rank_correlation, brightness, largest_gap, noise_ratio
 from phenoz.catalog import Galaxies
 from phenoz.errors import InputError
-from phenoz.pipeline.config import Config, InjectionConfig
-from phenoz.pipeline.deep_sample import TIMES, DeepSample
+from phenoz.pipeline.config.schema import Config, InjectionConfig
+from phenoz.pipeline.deep.injections import GALAXY, TIMES
+from phenoz.pipeline.deep.sample import DeepSample
 from phenoz.pipeline.inputs import Inputs, shared_bands
 from phenoz.pipeline.maps import typical_errors
-from phenoz.pipeline.subsample import lowest_ranks
+from phenoz.pipeline.survey.subsample import lowest_ranks, require_bands
 
 #: Errors off by the first factor are refused if the fluxes are off too, by the second always.
 NOISE_FACTORS = (1.35, 2.5)
@@ -18,6 +19,9 @@ FLUX_FACTOR = 1.2
 #: Kolmogorov-Smirnov distances in brightness: beyond noise in the weights, and plainly unlike.
 SMALL_GAP, LARGE_GAP = 0.02, 0.15
 COMPARED_ROWS = 200_000
+MIN_LINKS, LINKED_ROWS = 100, 5000
+MIN_CORRELATION = 0.4
+MIN_REPEATS, MARKER_SHARE = 10, 0.002
 
 
 def refuse_mismatch(config: Config, inputs: Inputs, wide: Galaxies, sample: DeepSample) -> None:
@@ -30,7 +34,9 @@ def refuse_mismatch(config: Config, inputs: Inputs, wide: Galaxies, sample: Deep
         _refuse_unlike_deep(config, wide, sample.deep, found, declared=declared)
         return
     if config.injections.check_photometry:
+        require_bands(found, config.wide.bands, key="injections")
         refuse_other_units(found, (wide.flux, wide.flux_err), config.wide.bands, key="injections")
+        _refuse_wrong_links(found, sample.deep)
     stated = (config.injections.times_injected, config.deep.times_injected)
     if stated == (None, None):
         _refuse_detections_only(found, wide)
@@ -40,8 +46,14 @@ def refuse_other_units(
     found: Galaxies, wide: tuple[FloatArray, FloatArray], bands: list[str], *, key: str
 ) -> None:
     """Raise `InputError` unless `found` has the units and depth of the `wide` fluxes and errors."""
-    for index, band in enumerate(bands):
+    for index, band in enumerate(bands if len(found) else []):
         flux, wide_flux = found.flux[:, index], wide[0][:, index]
+        seen, wide_seen = np.isfinite(flux).mean(), np.isfinite(wide_flux).mean()
+        if abs(seen - wide_seen) > LARGE_GAP + 1 / np.sqrt(min(len(flux), len(wide_flux))):
+            raise InputError(
+                f"{key}: band {band} is observed for {seen:.0%} of these galaxies, and for "
+                f"{wide_seen:.0%} of the wide sample. Check its columns, or leave the band out."
+            )
         noise = noise_ratio(flux, found.flux_err[:, index], (wide_flux, wide[1][:, index]))
         if np.isnan(noise):
             continue
@@ -94,4 +106,42 @@ def _refuse_unlike_deep(
                 f"injections: synthesize needs a deep catalogue that is deeper than the wide one, "
                 f"and in band {band} its errors are {ratio:.3g} times as large. Check each "
                 "catalogue's zero_point, or leave that band out of wide.bands."
+            )
+
+
+def _refuse_wrong_links(found: Galaxies, deep: Galaxies) -> None:
+    _, first = np.unique(found.extra[GALAXY], return_index=True)
+    found = found.take(first[:LINKED_ROWS])
+    spread = np.subtract(*np.nanpercentile(found.flux, [84, 16], axis=0)) / 2
+    if len(found) < MIN_LINKS or not np.any(spread > 2 * typical_errors(found)):
+        return  # Too few, or all noise.
+    correlation = best_rank_correlation(found.flux, deep.flux[found.extra[GALAXY]])
+    if correlation < MIN_CORRELATION:
+        raise InputError(
+            "injections.deep_id: the injections' fluxes are unrelated to their deep galaxies' "
+            f"(rank correlation {correlation:.2f}). Check that deep_id and deep.id number the "
+            "galaxies in the same way."
+        )
+
+
+def refuse_marker_redshifts(z: FloatArray, deep_cell: IntArray) -> None:
+    """Raise `InputError` if one value stands in for unknown redshifts.
+
+    Many galaxies may truly share a value, as stars share 0, but then they share colours too.
+    """
+    known = np.isfinite(z)
+    z, deep_cell = z[known], deep_cell[known]
+    values, counts = np.unique(z, return_counts=True)
+    for value, count in zip(
+        values[counts >= MIN_REPEATS], counts[counts >= MIN_REPEATS], strict=True
+    ):
+        nearby = counts[np.argsort(np.abs(values - value))[1:7]]
+        if count < MARKER_SHARE * len(z) or len(nearby) < 6 or count < 10 * nearby.max():
+            continue
+        share_of_cell = np.bincount(deep_cell, z == value) / np.bincount(deep_cell).clip(min=1)
+        if np.median(share_of_cell[deep_cell[z == value]]) < 0.5 or count > len(z) / 5:
+            raise InputError(
+                f"deep.redshift: {count:,} of {len(z):,} redshifts are exactly {value:g}. If that "
+                f"means unknown, set deep.missing to [{value:g}]. If they are stars, leave them "
+                "out of the deep catalogue with select."
             )

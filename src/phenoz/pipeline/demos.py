@@ -11,8 +11,8 @@ from astropy.io import fits
 
 from phenoz.arrays import FloatArray
 from phenoz.errors import InputError, did_you_mean
-from phenoz.pipeline.files import claim, replacing
-from phenoz.pipeline.results import Results
+from phenoz.pipeline.outputs.results import Results
+from phenoz.pipeline.storage.files import claim, replacing
 
 FILES = ("config.yaml", "wide.parquet", "deep.parquet", "injections.parquet")
 
@@ -88,6 +88,7 @@ def write_demo(name: str, folder: Path) -> Path:
         )
     with claim(folder, FILES), replacing(folder, FILES) as staging:
         DEMOS[name](staging)
+        _refuse_to_replace_edits(staging / "config.yaml", folder / "config.yaml")
     return folder / "config.yaml"
 
 
@@ -96,3 +97,11 @@ def true_means(results: Results, z_true: FloatArray) -> FloatArray:
     assigned = pq.read_table(results.folder / "assignments", columns=["row", "bin", "weight"])
     row, number, weight = (column.to_numpy() for column in assigned.columns)
     return np.bincount(number, weight * z_true[row])[1:] / np.bincount(number, weight)[1:]
+
+
+def _refuse_to_replace_edits(new: Path, old: Path) -> None:
+    if old.exists() and old.read_bytes() != new.read_bytes():
+        raise InputError(
+            f"{old} differs from this example's. Run it as it is with `phenoz run {old}`, or "
+            "choose another folder."
+        )

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
-from phenoz.catalog import Catalog, Table
+from phenoz.catalog import Catalog
 from phenoz.errors import InputError
-from phenoz.pipeline.config import Config, DeepConfig, InjectionConfig, WideConfig
-from phenoz.pipeline.reader import SurveyReader
+from phenoz.pipeline.config.inheritance import OPTIONAL_KEYS
+from phenoz.pipeline.config.schema import Config, DeepConfig, InjectionConfig, WideConfig
+from phenoz.pipeline.survey.reader import SurveyReader
 
 E1, E2, SHEAR_WEIGHT = "wide.shapes[0]", "wide.shapes[1]", "wide.weight"
 REDSHIFT, DENSITY, FIELD = "deep.redshift", "deep.redshift_pdf.column", "deep.field"
@@ -71,12 +71,7 @@ def _open_injections(config: Config) -> SurveyReader | None:
     if not isinstance(settings, InjectionConfig):
         shared_bands(config)
         return None
-    if settings.path == config.deep.path:
-        layout = {key: getattr(config.deep, key) for key in ("group", "columns", "index")}
-        unset = {k: v for k, v in layout.items() if k not in settings.model_fields_set}
-        settings = settings.model_copy(update=unset)
     _require_link(settings, config.deep)
-    settings = _with_wide_weights(settings, config)
     extra = {}
     if settings.deep_id is not None:
         extra[DEEP_ID] = settings.deep_id
@@ -90,11 +85,11 @@ def _open_injections(config: Config) -> SurveyReader | None:
     except InputError as error:
         taken = [
             key
-            for key in ("select", "ebv")
+            for key in OPTIONAL_KEYS
             if re.search(rf"injections\.{key}\b", str(error)) and getattr(config.wide, key)
         ]
         hint = "".join(
-            f"\ninjections.{key} defaults to wide.{key}; if they need none, set it to null."
+            f"\ninjections.{key} defaults to wide.{key}. Name their own, or set it to null."
             for key in taken
         )
         raise InputError(f"{error}{hint}") from error
@@ -108,24 +103,6 @@ def _require_link(settings: InjectionConfig, deep: DeepConfig) -> None:
         raise InputError("deep.id: name the column of the IDs that injections.deep_id refers to")
     if settings.times_injected is not None and deep.times_injected is not None:
         raise InputError("times_injected is given under both deep and injections; keep one")
-
-
-def _with_wide_weights(settings: InjectionConfig, config: Config) -> InjectionConfig:
-    """Take the wide sample's weight and response where the injections have their columns.
-
-    Injections without them still get each wide cell's mean weight, through p(wide cell).
-    """
-    table = Table.open(settings, key="injections")
-    taken = {}
-    for key in sorted({"weight", "response"} - settings.model_fields_set):
-        value = getattr(config.wide, key)
-        on_deep_rows = settings.path == config.deep.path and value == getattr(config.deep, key)
-        if value is not None and not on_deep_rows:
-            with suppress(InputError):
-                for text in [value] if isinstance(value, str) else [value.snr, value.size_ratio]:
-                    table.expression(text, key=key)
-                taken[key] = value
-    return settings.model_copy(update=taken)
 
 
 def _require_one_scale(wide: Catalog, other: Catalog) -> None:

@@ -7,9 +7,10 @@ import numpy as np
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray
 from phenoz.catalog import Galaxies
-from phenoz.pipeline.config import Config
-from phenoz.pipeline.deep_sample import GALAXY, DeepSample
-from phenoz.pipeline.subsample import lowest_ranks
+from phenoz.pipeline.config.schema import Config
+from phenoz.pipeline.deep.injections import GALAXY
+from phenoz.pipeline.deep.sample import DeepSample
+from phenoz.pipeline.survey.subsample import lowest_ranks
 from phenoz.som import SOM, SOMF, Chi2, physical_colours
 
 INJECTIONS_PER_WIDE_CELL = 20
@@ -102,9 +103,8 @@ def cell_positions(som: SOM, galaxies: Galaxies) -> FloatArray:
 
 
 def typical_errors(galaxies: Galaxies) -> FloatArray:
-    """Return each band's median error, or 1 for a band that was never observed."""
-    columns = (errors[np.isfinite(errors)] for errors in galaxies.flux_err.T)
-    return np.array([np.median(errors) if errors.size else 1.0 for errors in columns])
+    """Return each band's median error."""
+    return np.nanmedian(galaxies.flux_err, axis=0)
 
 
 def _metric(config: Config, magnitude_band: int | None) -> SOMF | Chi2:

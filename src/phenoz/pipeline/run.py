@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 
 from phenoz.export.cosmosis import write_nz
-from phenoz.pipeline.cell_tables import map_views, write_cell_tables
-from phenoz.pipeline.config_file import ConfigLike, load_config
-from phenoz.pipeline.files import claim, replacing, write_json
+from phenoz.pipeline.config.loading import ConfigLike, load_config
 from phenoz.pipeline.inputs import Inputs
-from phenoz.pipeline.results import Results
+from phenoz.pipeline.outputs.cell_tables import map_views, write_cell_tables
+from phenoz.pipeline.outputs.results import Results
+from phenoz.pipeline.outputs.summary import summarise
 from phenoz.pipeline.stages import Products, run_stages
-from phenoz.pipeline.store import Store
-from phenoz.pipeline.subsample import lowest_ranks
-from phenoz.pipeline.summary import summarise
-from phenoz.pipeline.survey_pass import write_assignments
+from phenoz.pipeline.storage.files import claim, replacing, write_json
+from phenoz.pipeline.storage.store import Store
+from phenoz.pipeline.survey.assignments import write_assignments
+from phenoz.pipeline.survey.subsample import lowest_ranks
 from phenoz.pipeline.workers import Progress, Workers, no_progress, start_workers
 from phenoz.report.run_page import run_report
 
-OUTPUTS = ("summary.json", "nz.fits", "report.html", "assignments", "maps", "store")
+OUTPUTS = ("summary.json", "nz.fits", "report.html", "assignments", "maps")
 #: Wide galaxies kept with the maps, against which `assign` checks a further catalogue's units.
 REFERENCE_ROWS = 2000
 HEADER_KEYS = {"NGAL": "n_eff_arcmin2", "SIG_E": "shape_noise"}

@@ -23,13 +23,16 @@ from phenoz.errors import InputError
 from phenoz.nz import RedshiftDistribution
 from phenoz.nz.smoothing import smooth
 from phenoz.pipeline import maps
-from phenoz.pipeline.config import Config
-from phenoz.pipeline.consistency import refuse_mismatch
-from phenoz.pipeline.deep_sample import GALAXY, DeepSample, read_deep_sample
+from phenoz.pipeline.config.schema import Config
+from phenoz.pipeline.consistency import refuse_marker_redshifts, refuse_mismatch
+from phenoz.pipeline.deep.injections import GALAXY
+from phenoz.pipeline.deep.sample import DeepSample, read_deep_sample
 from phenoz.pipeline.inputs import Inputs
-from phenoz.pipeline.store import Stage, Store
-from phenoz.pipeline.subsample import Subsample, draw_subsample
-from phenoz.pipeline.survey_pass import CellSums, WideMaps, assign_survey
+from phenoz.pipeline.storage.store import Stage, Store
+from phenoz.pipeline.survey.labels import describe
+from phenoz.pipeline.survey.streaming import CellSums, assign_survey
+from phenoz.pipeline.survey.subsample import Subsample, draw_subsample
+from phenoz.pipeline.survey.wide_maps import WideMaps
 from phenoz.pipeline.workers import Workers
 from phenoz.som import SOM
 
@@ -83,6 +86,8 @@ def run_stages(config: Config, inputs: Inputs, store: Store, workers: Workers) -
     deep = _deep_sample(config, inputs, subsample, store, workers)
     refuse_mismatch(config, inputs, subsample.value.galaxies, deep.value)
     deep_maps = _deep_maps(config, subsample.value.labels, deep, store, workers)
+    for label, deep_map in zip(subsample.value.labels, deep_maps.value, strict=True):
+        refuse_marker_redshifts(deep.value.redshifts.point[deep.value.of(label)[0]], deep_map.cell)
     wide_maps = _wide_maps(config, subsample, deep.value, store, workers)
     injection_cells = store.stage(
         "injection_cells",
@@ -136,8 +141,8 @@ def _deep_sample(
         for number, label in enumerate(subsample.value.labels, start=1):
             if not sample.redshifts.known[sample.of(label)[0]].any():
                 raise InputError(
-                    f"tomography: bin {number} ({inputs.wide.describe(label)}) has no injection "
-                    "of a deep galaxy with a redshift"
+                    f"tomography: bin {number} ({describe(label, config.tomography)}) has no "
+                    "injection of a deep galaxy with a redshift"
                 )
         return sample
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
-from phenoz.pipeline.config import ComputeConfig
+from phenoz.pipeline.config.schema import ComputeConfig
 
 T = TypeVar("T")
 

@@ -8,52 +8,19 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from phenoz.arrays import FloatArray, IntArray
+from phenoz.arrays import FloatArray
 from phenoz.catalog import Chunk, Galaxies, RowCounts
-from phenoz.pipeline import records
-from phenoz.pipeline.exact_sums import ExactSums
-from phenoz.pipeline.files import atomic
 from phenoz.pipeline.inputs import E1, E2, SHEAR_WEIGHT
-from phenoz.pipeline.reader import LABEL, SurveyReader
+from phenoz.pipeline.storage import records
+from phenoz.pipeline.survey.assignments import write_part
+from phenoz.pipeline.survey.exact_sums import ExactSums
+from phenoz.pipeline.survey.reader import SurveyReader
+from phenoz.pipeline.survey.wide_maps import WideMaps
 from phenoz.pipeline.workers import Workers
-from phenoz.som import SOM
 
 #: Noise takes measured ellipticities past 1, but one beyond this marks a failed measurement.
 MAX_ELLIPTICITY = 5.0
-
-
-@dataclass(frozen=True, eq=False)
-class WideMaps:
-    """The wide map of each label. Across maps, cells are numbered one map after another."""
-
-    labels: list[int]
-    maps: list[SOM]
-
-    @property
-    def starts(self) -> IntArray:
-        """Where each map's cells start in that numbering, and lastly their total."""
-        return np.cumsum([0, *(som.n_cells for som in self.maps)])
-
-    def split(self, values: FloatArray) -> list[FloatArray]:
-        """Split values by cell, in that numbering, into one array per map."""
-        return np.split(values, self.starts[1:-1])
-
-    def assign(self, galaxies: Galaxies) -> tuple[IntArray, IntArray]:
-        """Return each galaxy's map and its cell there. Every label must have a map."""
-        map_index = galaxies.extra[LABEL] - self.labels[0]
-        cell = np.empty(len(galaxies), dtype=np.int32)
-        for index, som in enumerate(self.maps):
-            rows = map_index == index if len(self.maps) > 1 else slice(None)
-            cell[rows] = som.assign(galaxies.flux[rows], galaxies.flux_err[rows], threads=1)
-        return map_index, cell
-
-    def within(self, galaxies: Galaxies) -> Galaxies:
-        """Drop the galaxies whose label has no map."""
-        label = galaxies.extra[LABEL]
-        outside = (label < self.labels[0]) | (label > self.labels[-1])
-        return galaxies.drop(outside, "outside_tomographic_bins")
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,9 +58,9 @@ def _assign_chunk(reader: SurveyReader, maps: WideMaps, chunk: Chunk, folder: Pa
     galaxies = maps.within(reader.read(chunk))
     map_index, cell = maps.assign(galaxies)
     columns = {"row": galaxies.row} | ({} if galaxies.id is None else {"id": galaxies.id})
-    columns |= {"wide_cell": cell, "bin": map_index.astype(np.int16), "weight": galaxies.weight}
+    columns |= {"wide_cell": cell, "map": map_index.astype(np.int16), "weight": galaxies.weight}
     if len(galaxies):
-        _write_part(pa.table(columns), folder / name)
+        write_part(pa.table(columns), folder / name)
 
     place, n_cells = maps.starts[map_index] + cell, int(maps.starts[-1])
     sums = {key: ExactSums.of(place, term, n_cells) for key, term in _terms(galaxies).items()}
@@ -108,6 +75,7 @@ def _terms(galaxies: Galaxies) -> dict[str, FloatArray]:
     if SHEAR_WEIGHT in galaxies.extra:
         shear_weight = np.abs(galaxies.numbers(SHEAR_WEIGHT))
     terms = {"count": np.ones(len(galaxies)), "weight": galaxies.weight}
+    terms["weight_squared"] = galaxies.weight**2
     terms |= {"shear_weight": shear_weight, "shear_weight_squared": shear_weight**2}
     if E1 in galaxies.extra:
         squared = galaxies.numbers(E1) ** 2 + galaxies.numbers(E2) ** 2
@@ -115,31 +83,3 @@ def _terms(galaxies: Galaxies) -> dict[str, FloatArray]:
         terms["shape_weight_squared"] = np.where(measured, shear_weight**2, 0)
         terms["shape_squared"] = np.where(measured, shear_weight**2 * squared, 0)
     return terms
-
-
-def write_assignments(
-    parts: list[Path], maps: WideMaps, cell_bin: IntArray, workers: Workers, folder: Path
-) -> None:
-    """Copy the pass's files to `folder`, with each galaxy's bin from its cell's."""
-    folder.mkdir(exist_ok=True)
-    tasks = (partial(_add_bins, part, maps.starts, cell_bin, folder) for part in parts)
-    for _ in workers.map("Writing assignments", tasks, len(parts)):
-        pass
-
-
-def _add_bins(part: Path, starts: IntArray, cell_bin: IntArray, folder: Path) -> None:
-    with pq.ParquetFile(part) as file:
-        table = file.read(use_threads=False)
-    place = starts[table["bin"].to_numpy()] + table["wide_cell"].to_numpy()
-    bins = pa.array(cell_bin[place].astype(np.int16))
-    _write_part(table.set_column(table.column_names.index("bin"), "bin", bins), folder / part.name)
-
-
-def _write_part(table: pa.Table, path: Path) -> None:
-    with atomic(path) as partial_path:
-        pq.write_table(
-            table,
-            partial_path,
-            use_dictionary=["wide_cell", "bin"],
-            column_encoding={"row": "DELTA_BINARY_PACKED"},
-        )

@@ -1,28 +1,24 @@
-"""Reading the deep galaxies and tying each injection to one of them."""
+"""The injections, each tied to its deep galaxy."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
-from phenoz.calibration import Redshifts
 from phenoz.calibration.synthesis import synthesize
 from phenoz.catalog import Galaxies, RowCounts, Table
 from phenoz.errors import InputError
-from phenoz.pipeline.config import Config, InjectionConfig
+from phenoz.pipeline.config.schema import Config, InjectionConfig
 from phenoz.pipeline.inputs import (
     DEEP_COUNT,
     DEEP_ID,
-    DENSITY,
     INJECTION_COUNT,
-    Inputs,
     shared_bands,
 )
 from phenoz.pipeline.matching import NO_MATCH, find_ids
-from phenoz.pipeline.reader import LABEL, SurveyReader
-from phenoz.pipeline.redshift_sample import read_redshifts
-from phenoz.pipeline.subsample import Subsample, why_dropped
+from phenoz.pipeline.survey.labels import LABEL
+from phenoz.pipeline.survey.reader import SurveyReader
 from phenoz.pipeline.workers import Workers
 
 #: Entries of the injections' `extra`: the deep galaxy's index, and how often it was injected.
@@ -31,56 +27,10 @@ SYNTHESIZED_ROWS = 400_000
 MAX_REPEATS = 20
 
 
-@dataclass(frozen=True, eq=False)
-class DeepSample:
-    """The deep galaxies that have selected injections, and those injections.
-
-    An injection's weight includes one over the times that its galaxy was injected.
-    """
-
-    deep: Galaxies
-    redshifts: Redshifts
-    redshift_counts: dict[str, int]
-    injections: Galaxies
-
-    def of(self, label: int) -> tuple[IntArray, IntArray]:
-        """Return the indices of a label's deep galaxies, increasing, and of its injections."""
-        injections = np.flatnonzero(self.injections.extra[LABEL] == label)
-        return np.unique(self.injections.extra[GALAXY][injections]), injections
-
-
-def read_deep_sample(
-    config: Config, inputs: Inputs, subsample: Subsample, workers: Workers
-) -> DeepSample:
-    """Read the deep catalogue and its injections, or synthesize them."""
-    chunks = inputs.deep.table.chunks(config.compute.chunk_rows)
-    tasks = [partial(inputs.deep.read, chunk) for chunk in chunks]
-    deep = Galaxies.concatenate(workers.run("Reading the deep catalogue", tasks))
-    needed = 2 if config.som.metric == "chi2" else 1  # The deep chi2 map has only colours.
-    deep = deep.drop(np.isfinite(deep.flux).sum(axis=1) < needed, "no_colour")
-    if not len(deep):
-        raise InputError(f"deep: no galaxy is left; {why_dropped(deep.counts)}")
-
-    if inputs.injections is None:
-        injections = _synthesized(config, deep, subsample.galaxies)
-    else:
-        injections = _injected(inputs.injections, deep, workers, config.compute.chunk_rows)
-    unlabelled = ~np.isin(injections.extra[LABEL], subsample.labels)
-    injections = injections.drop(unlabelled, "outside_tomographic_bins")
-    weight = injections.weight * deep.weight[injections.extra[GALAXY]]
-    injections = replace(injections, weight=weight).drop(weight == 0, "zero_weight")
-    if not len(injections):
-        raise InputError(f"injections: none is left; {why_dropped(injections.counts)}")
-
-    used, galaxy = np.unique(injections.extra[GALAXY], return_inverse=True)
-    deep = deep.drop(~np.isin(np.arange(len(deep)), used), "no_selected_injection")
-    redshifts, redshift_counts = read_redshifts(config, deep)
-    deep = replace(deep, extra={key: v for key, v in deep.extra.items() if key != DENSITY})
-    extra = {LABEL: injections.extra[LABEL], TIMES: injections.extra[TIMES], GALAXY: galaxy}
-    return DeepSample(deep, redshifts, redshift_counts, replace(injections, id=None, extra=extra))
-
-
-def _injected(reader: SurveyReader, deep: Galaxies, workers: Workers, chunk_rows: int) -> Galaxies:
+def read_injections(
+    reader: SurveyReader, deep: Galaxies, workers: Workers, chunk_rows: int
+) -> Galaxies:
+    """Read the selected injections, weighted by one over the times injected."""
     settings, table = reader.catalog.settings, reader.catalog.table
     assert isinstance(settings, InjectionConfig)
     tasks = [partial(reader.read, chunk) for chunk in table.chunks(chunk_rows)]
@@ -150,7 +100,8 @@ def _count_undetected(counts: RowCounts, reader: SurveyReader, chunk_rows: int) 
     return RowCounts(counts.read, counts.dropped | split)
 
 
-def _synthesized(config: Config, deep: Galaxies, wide: Galaxies) -> Galaxies:
+def synthesize_injections(config: Config, deep: Galaxies, wide: Galaxies) -> Galaxies:
+    """Make injections with the noise and selection of the `wide` subsample."""
     bands = shared_bands(config)
     repeats = int(np.clip(SYNTHESIZED_ROWS // len(deep), 1, MAX_REPEATS))
     made = synthesize(

@@ -8,13 +8,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
 
 from phenoz.catalog import CatalogSettings
+from phenoz.pipeline.config.inheritance import for_injections
 from phenoz.settings import Settings
 
 MAX_BINS = 64
 MAX_SIDE = 512
-
-VALUE_KEYS = ("flux", "mag")
-ERROR_KEYS = ("flux_err", "flux_var", "flux_ivar", "mag_err")
 
 
 def _increasing(edges: list[float]) -> list[float]:
@@ -250,9 +248,9 @@ class Config(Settings):
     @classmethod
     def _injections_default_to_wide(cls, content: Any) -> Any:
         if isinstance(content, Mapping):
-            wide, injections = content.get("wide"), content.get("injections")
-            if isinstance(wide, Mapping) and isinstance(injections, Mapping):
-                return {**content, "injections": with_defaults(injections, wide)}
+            sections: list[Any] = [content.get(key) for key in ("injections", "wide", "deep")]
+            if all(isinstance(section, Mapping) for section in sections):
+                return {**content, "injections": for_injections(*sections)}
         return content
 
     @model_validator(mode="after")
@@ -274,21 +272,3 @@ class Config(Settings):
     def is_lens(self) -> bool:
         """Whether bins come from a column, each with its own pair of maps."""
         return self.tomography.column is not None
-
-
-def with_defaults(own: Mapping[str, Any], wide: Mapping[str, Any]) -> dict[str, Any]:
-    """Fill in a catalogue's photometry and selection from the wide sample's."""
-    shared = ["bands", "select", "missing", "ebv", "extinction"]
-    if not any(key in own for key in VALUE_KEYS):
-        shared += VALUE_KEYS
-    if all(wide.get(key) for key in VALUE_KEYS if own.get(key)):  # Both in flux, or both in mag.
-        shared += ["zero_point", "vector_bands"]
-        shared += [] if any(key in own for key in ERROR_KEYS) else ERROR_KEYS
-    if own.get("ebv", True) is None:
-        shared.remove("extinction")
-    taken = {key: wide[key] for key in shared if key in wide and key not in own}
-    if own.get("bands", wide.get("bands")) != wide.get("bands"):
-        for key in (*VALUE_KEYS, *ERROR_KEYS):
-            if key in taken and "{band}" not in str(taken[key]) and "vector_bands" not in taken:
-                raise ValueError(f"with bands of its own, this catalogue needs its own {key}")
-    return {**taken, **own}

@@ -1,6 +1,6 @@
 """The first pass over the wide sample: a fair subsample of each bin, to train maps on."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from phenoz.arrays import IntArray
 from phenoz.catalog import Chunk, Galaxies, RowCounts
 from phenoz.errors import InputError
-from phenoz.pipeline.config import MAX_BINS
-from phenoz.pipeline.reader import LABEL, SurveyReader
+from phenoz.pipeline.config.schema import MAX_BINS
+from phenoz.pipeline.survey.labels import LABEL, all_labels
+from phenoz.pipeline.survey.reader import SurveyReader
 from phenoz.pipeline.workers import Workers
 
 
@@ -68,7 +69,11 @@ def draw_subsample(
     galaxies = replace(_thin(parts, size, seed, ceiling), counts=counts)
     if not len(galaxies):
         raise InputError(f"wide: no galaxy is left of {counts.read:,} rows; {why_dropped(counts)}")
-    return Subsample(galaxies, reader.all_labels(np.unique(galaxies.extra[LABEL]).tolist()))
+    require_bands(galaxies, reader.bands, key="wide")
+    if not galaxies.weight.any():
+        raise InputError("wide.weight: every selected galaxy has a weight of zero")
+    seen = np.unique(galaxies.extra[LABEL][galaxies.weight > 0]).tolist()
+    return Subsample(galaxies, all_labels(seen, reader.tomography))
 
 
 def why_dropped(counts: RowCounts) -> str:
@@ -95,3 +100,13 @@ def _thin(parts: list[Galaxies], size: int, seed: int, ceiling: NDArray[np.uint6
         if len(members) == size:
             ceiling[label] = row_hash(galaxies.row[members], seed).max()
     return galaxies.take(kept)
+
+
+def require_bands(galaxies: Galaxies, bands: Sequence[str], *, key: str) -> None:
+    """Raise `InputError` if a band was observed for no galaxy."""
+    for band, flux in zip(bands, galaxies.flux.T, strict=True):
+        if not np.isfinite(flux).any():
+            raise InputError(
+                f"{key}: no selected galaxy has a usable flux and error in band {band}. Check "
+                f"its columns, or take it out of {key}.bands."
+            )

@@ -15,7 +15,7 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel
 
 import phenoz
-from phenoz.pipeline import records
+from phenoz.pipeline.storage import records
 
 FORMAT_VERSION = 1
 _ENTRY = re.compile(r"[a-z_]+-[0-9a-f]{20}")
@@ -83,5 +83,10 @@ def _describe(dependency: object) -> Any:
 @cache
 def _code_digest() -> str:
     """Results of other code are never reused, even from a checkout with the same version."""
-    sources = sorted(Path(phenoz.__file__).parent.rglob("*.py"))
+    root = Path(phenoz.__file__).parent
+    sources = [
+        path
+        for path in sorted(root.rglob("*.py"))
+        if path.relative_to(root).parts[0] not in ("cli", "report", "export")
+    ]
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()

@@ -13,7 +13,7 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 import numpy as np
 from scipy import sparse
 
-from phenoz.pipeline.files import atomic
+from phenoz.pipeline.storage.files import atomic
 from phenoz.som import SOM
 
 T = TypeVar("T")

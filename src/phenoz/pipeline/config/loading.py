@@ -11,7 +11,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from phenoz.errors import InputError
-from phenoz.pipeline.config import Config
+from phenoz.pipeline.config.schema import Config
 
 MAX_BYTES = 1_000_000
 MAX_ENTRIES = 100_000

@@ -6,13 +6,11 @@ from phenoz.arrays import FloatArray
 from phenoz.calibration import Redshifts, redshift_grid
 from phenoz.catalog import Galaxies
 from phenoz.errors import InputError
-from phenoz.pipeline.config import Config
+from phenoz.pipeline.config.schema import Config
 from phenoz.pipeline.inputs import DENSITY, REDSHIFT
 
-#: Catalogues mark a failed redshift with 9.99 or 99, and no survey galaxy is beyond this.
+#: Catalogues mark a failed redshift with 9, 9.99 or 99, and no survey galaxy is so far.
 HIGHEST_REDSHIFT = 9.0
-#: Stars have z = 0, but a larger share than this means that 0 marks an unknown redshift.
-MAX_SHARE_AT_ZERO = 0.1
 
 
 def read_redshifts(config: Config, deep: Galaxies) -> tuple[Redshifts, dict[str, int]]:
@@ -20,8 +18,8 @@ def read_redshifts(config: Config, deep: Galaxies) -> tuple[Redshifts, dict[str,
     point = np.full(len(deep), np.nan)
     if REDSHIFT in deep.extra:
         point = _numbers(deep, REDSHIFT, ndim=1)
-    impossible = (point > HIGHEST_REDSHIFT) & np.isfinite(point)
-    point = np.where((point >= 0) & (point <= HIGHEST_REDSHIFT), point, np.nan)
+    impossible = (point >= HIGHEST_REDSHIFT) & np.isfinite(point)
+    point = np.where((point >= 0) & (point < HIGHEST_REDSHIFT), point, np.nan)
 
     pdf = config.deep.redshift_pdf
     z_top = max(np.nanmax(point, initial=0), pdf.z_range[1] if pdf else 0)
@@ -60,8 +58,3 @@ def _refuse_markers(z: FloatArray) -> None:
         )
     if z.size > 1 and z.min() == z.max():
         raise InputError(f"{REDSHIFT}: every redshift is {z[0]:g}. Name the column of redshifts.")
-    if np.mean(z == 0) > MAX_SHARE_AT_ZERO:
-        raise InputError(
-            f"{REDSHIFT}: {np.mean(z == 0):.0%} of the redshifts are exactly 0. If that means "
-            "unknown, set deep.missing to [0]. If they are stars, leave them out with select."
-        )

@@ -12,8 +12,9 @@ from filelock import FileLock, Timeout
 
 from phenoz.errors import InputError
 
-#: Marks a folder as one that phenoz writes to, and is the lock on it.
+#: Holds the lock on a folder that phenoz writes to, and the list of the files that it wrote.
 MARKER = ".phenoz"
+WRITTEN = "written.json"
 
 
 @contextmanager
@@ -37,14 +38,14 @@ def write_json(path: Path, content: Any) -> None:
 def claim(folder: Path, names: tuple[str, ...]) -> Iterator[None]:
     """Hold `folder` for one job that will write `names` in it.
 
-    The folder may hold other files, but none of those names unless phenoz wrote there before.
+    The folder may hold other files, but none of those names unless phenoz wrote them.
     """
-    if not (folder / MARKER).is_dir():
-        taken = [name for name in names if (folder / name).exists()]
-        if taken:
+    ours = {Path(name).parts[0] for name in _written(folder)}
+    for name in names:
+        if name not in ours and (folder / name).exists():
             raise InputError(
-                f"output: {folder / taken[0]} was not written by phenoz, and would be "
-                "overwritten. Choose another output folder."
+                f"output: {folder / name} was not written by phenoz, and would be overwritten. "
+                "Choose another output folder."
             )
     try:
         (folder / MARKER).mkdir(parents=True, exist_ok=True)
@@ -64,19 +65,25 @@ def replacing(folder: Path, names: tuple[str, ...]) -> Iterator[Path]:
     The first of `names` is removed first and put in place last, so where it stands, all the others
     belong with it. Files that phenoz did not write stay where they are.
     """
-    staging, record = folder / MARKER / "staging", folder / MARKER / "written.json"
+    staging, record = folder / MARKER / "staging", folder / MARKER / WRITTEN
     shutil.rmtree(staging, ignore_errors=True)
     staging.mkdir()
     yield staging
 
     new = [str(path.relative_to(staging)) for path in staging.rglob("*") if path.is_file()]
-    old = json.loads(record.read_bytes()) if record.exists() else []
-    old = [name for name in old if Path(name).parts[0] in names and ".." not in Path(name).parts]
-    write_json(record, sorted({*old, *new}))
+    written = _written(folder)
+    old = {name for name in written if Path(name).parts[0] in names}
+    write_json(record, sorted({*written, *new}))
     for name in [names[0], *old]:
         (folder / name).unlink(missing_ok=True)
     for name in sorted(new, key=lambda name: name == names[0]):
         (folder / name).parent.mkdir(exist_ok=True)
         (staging / name).replace(folder / name)
-    write_json(record, sorted(new))
+    write_json(record, sorted({*(written - old), *new}))
     shutil.rmtree(staging)
+
+
+def _written(folder: Path) -> set[str]:
+    record = folder / MARKER / WRITTEN
+    names = json.loads(record.read_bytes()) if record.exists() else []
+    return {name for name in names if ".." not in Path(name).parts}

@@ -9,10 +9,11 @@ import numpy as np
 import phenoz
 from phenoz.calibration.sample import ratio
 from phenoz.catalog import CatalogSettings
-from phenoz.pipeline.checks import run_checks
-from phenoz.pipeline.config import InjectionConfig
-from phenoz.pipeline.results import FORMAT_VERSION
+from phenoz.pipeline.config.schema import InjectionConfig
+from phenoz.pipeline.outputs.checks import run_checks
+from phenoz.pipeline.outputs.results import FORMAT_VERSION
 from phenoz.pipeline.stages import Products
+from phenoz.pipeline.survey.labels import describe
 
 ARCMIN2_PER_DEG2 = 3600
 
@@ -54,7 +55,9 @@ def _bins(products: Products) -> list[dict[str, Any]]:
         "uncalibrated_fraction": np.concatenate([c.uncalibrated_fraction for c in calibrations]),
     }
     if products.config.is_lens:
-        columns["selection"] = [products.inputs.wide.describe(n) for n in products.wide_maps.labels]
+        columns["selection"] = [
+            describe(n, products.config.tomography) for n in products.wide_maps.labels
+        ]
     # Heymans et al. (2012); with a response, Gatti et al. (2021).
     shear_weight = products.by_bin("shear_weight")
     if wide.area_deg2 is not None:

@@ -1,0 +1,1 @@
+"""The deep galaxies, their redshifts and their injections."""

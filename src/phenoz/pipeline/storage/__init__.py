@@ -1,0 +1,1 @@
+"""Safe writing, and the store of stage results."""

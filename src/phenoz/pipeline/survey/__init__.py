@@ -1,0 +1,1 @@
+"""The passes over the wide sample, the only catalogue that is streamed."""
