@@ -1,10 +1,10 @@
 import numpy as np
 from numpy.testing import assert_allclose
+from samples import overlap_sample
 
 from phenoz.calibration import NO_BIN, EqualCounts, Estimator, OneBin, Vote, calibrate
 from phenoz.calibration.cell_statistics import deep_cell_redshifts, wide_cell_redshifts
 from phenoz.calibration.tomography import bins_by_edges
-from samples import overlap_sample
 
 
 def test_complete_redshifts_give_equation_10():

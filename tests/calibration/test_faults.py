@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from samples import overlap_sample
 
 from phenoz import InputError
 from phenoz.calibration import DES, NO_BIN, Estimator, OneBin, Vote, calibrate
-from samples import overlap_sample
 
 EITHER = pytest.mark.parametrize("estimator", [Estimator(), DES], ids=["default", "des"])
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from samples import line
 
 from phenoz.calibration import DES, CalibrationSample, Injections, Redshifts, Vote, calibrate
-from samples import line
 
 EXACT = 1e-12
 BOOSTED = 1e-7  # DES boosts a bin's own rows by 1e9 where we mask the others.
