@@ -1,0 +1,161 @@
+"""Galaxies from evolving red and blue luminosity functions.
+
+A galaxy's type runs from 0 (old and red) to 1 (a starburst) and sets its mean mixture of templates.
+The luminosity functions give counts in cells of redshift, type and apparent i magnitude, from which
+galaxies are drawn directly. Each then gets its own mixture, dust and colour scatter.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from scipy.special import ndtr
+
+from phenoz import matter
+from phenoz.arrays import FloatArray
+from phenoz.mock import spectra
+from phenoz.mock.columns import LN_PER_MAG, Columns, to_flux
+from phenoz.mock.streams import normal, uniform
+
+Z_STEP, MAGNITUDE_STEP, TYPES = 0.01, 0.1, 20
+Z_CELLS = round(spectra.Z_MAX / Z_STEP)
+BRIGHTEST = 16.0
+
+#: Each kcorrect template's share of the B-band light, at evenly spaced types.
+MIXTURES = np.array(
+    [
+        [0.050, 0.001, 0.05, 0.85, 0.05],
+        [0.040, 0.008, 0.22, 0.58, 0.15],
+        [0.060, 0.040, 0.30, 0.30, 0.30],
+        [0.030, 0.120, 0.30, 0.13, 0.42],
+        [0.010, 0.280, 0.25, 0.05, 0.41],
+        [0.003, 0.600, 0.12, 0.02, 0.26],
+    ]
+)
+#: The scatter in the logarithm of each share.
+MIXTURE_SCATTER = 0.45
+#: The scatter, in magnitudes, of the extinction at 5500 Angstrom about the templates' own, for the
+#: reddest and the bluest type. It falls as 1 / wavelength.
+DUST_SCATTER = (0.08, 0.2)
+#: Independent scatter in each band, in magnitudes, for the variety that five templates lack.
+BAND_SCATTER = 0.025
+
+
+@dataclass(frozen=True)
+class LuminosityFunction:
+    """A Schechter function of the rest-frame B-band AB magnitude, and its galaxies' types."""
+
+    #: Per Mpc^3 at z = 0, and its fall in dex per unit redshift.
+    phi_star: float
+    thinning: float
+    #: M* is `m_star - brightening * tanh(z / 1.3)`.
+    m_star: float
+    brightening: float
+    alpha: float
+    #: The mean type at M* and z = 0, its rise per magnitude and per unit redshift, and the scatter.
+    mean_type: float
+    type_per_magnitude: float
+    type_per_redshift: float
+    type_scatter: float
+
+    def density(self, absolute: FloatArray, z: FloatArray, types: FloatArray) -> FloatArray:
+        """Return galaxies per Mpc^3, magnitude and unit of type."""
+        fainter = absolute - (self.m_star - self.brightening * np.tanh(z / 1.3))
+        luminosity = np.exp(-LN_PER_MAG * fainter)
+        phi_star = self.phi_star * 10 ** (-self.thinning * z)
+        schechter = LN_PER_MAG * phi_star * luminosity ** (self.alpha + 1) * np.exp(-luminosity)
+        shift = self.type_per_magnitude * np.clip(fainter, -2, 4) + self.type_per_redshift * z
+        mean, scatter = np.minimum(self.mean_type + shift, 0.95), self.type_scatter
+        gaussian = np.exp(-0.5 * ((types - mean) / scatter) ** 2) / np.sqrt(2 * np.pi) / scatter
+        return schechter * gaussian / (ndtr((1 - mean) / scatter) - ndtr(-mean / scatter))
+
+
+RED = LuminosityFunction(3.0e-3, 0.40, -20.35, 1.5, -0.5, 0.05, 0.02, 0.12, 0.08)
+BLUE = LuminosityFunction(3.6e-3, 0.13, -20.30, 1.7, -1.3, 0.52, 0.06, 0.15, 0.14)
+
+
+@lru_cache(maxsize=4)
+def counts(i_filter: str, faintest: float) -> FloatArray:
+    """Return galaxies per square degree in cells of (redshift, type, apparent i magnitude).
+
+    The cells start at z = 0, type 0 and `BRIGHTEST`. The first redshift cell is empty.
+    """
+    z = Z_STEP * (np.arange(Z_CELLS) + 0.5)
+    types = (np.arange(TYPES) + 0.5) / TYPES
+    steps = round((faintest - BRIGHTEST) / MAGNITUDE_STEP)
+    magnitude = BRIGHTEST + MAGNITUDE_STEP * (np.arange(steps) + 0.5)
+    distance = matter.comoving_distance(z)
+    volume = distance**2 * matter.hubble_distance(z) * Z_STEP * np.radians(1) ** 2
+    volume[0] = 0
+    f_nu = spectra.galaxy_fluxes(i_filter)[:, spectra.redshift_index(z)].T @ _mixture(types)
+    # The distance modulus and K-correction together: f = L (1 + z) / (4 pi D_L^2).
+    dimming = 2.5 * np.log10(((1 + z) * (distance / 1e-5) ** 2)[:, None] / f_nu)
+    absolute = magnitude - dimming[..., None]
+    red, blue = (each.density(absolute, z[:, None, None], types[:, None]) for each in (RED, BLUE))
+    return (red + blue) * volume[:, None, None] * MAGNITUDE_STEP / TYPES
+
+
+class GalaxyPopulation:
+    """The galaxies with `i < min(faintest, faintest_at_z0 + 4 z)` in true i and z."""
+
+    def __init__(self, i_filter: str, faintest: float, faintest_at_z0: float = np.inf) -> None:
+        cells = counts(i_filter, faintest)
+        z, _, step = np.indices(cells.shape, sparse=True)
+        inside = BRIGHTEST + MAGNITUDE_STEP * step < faintest_at_z0 + 4 * Z_STEP * z
+        cumulative = np.cumsum(cells * inside)
+        self._shape = cells.shape
+        self._cumulative = cumulative / cumulative[-1]
+        self._below_z = np.append(0, self._cumulative.reshape(Z_CELLS, -1)[:, -1])
+
+    def draw(
+        self,
+        rng: np.random.Generator,
+        count: int,
+        filters: Mapping[str, str],
+        shell_density: FloatArray | None = None,
+    ) -> Columns:
+        """Return `z_true` and the true flux under each band's name, in order of redshift cell.
+
+        Parameters
+        ----------
+        filters
+            The filter curve of each band, one of which is "i".
+        shell_density
+            1 + overdensity in equal redshift shells from 0 to 3; the counts follow it.
+        """
+        quantile = np.sort(rng.random(count))
+        if shell_density is not None:
+            mean = self._below_z[:: Z_CELLS // len(shell_density)]
+            actual = np.append(0, np.cumsum(np.diff(mean) * shell_density))
+            quantile = np.interp(quantile, actual / actual[-1], mean)
+        cell = np.searchsorted(self._cumulative[:-1], quantile, side="right")
+        corner = np.array(np.unravel_index(cell, self._shape), np.float32)
+        z, types, step = corner + uniform(rng, 3, count)
+        z *= Z_STEP
+        f_nu = _spectral_shapes(rng, z, types / TYPES, filters)
+        scale = to_flux(BRIGHTEST + MAGNITUDE_STEP * step) / f_nu["i"]
+        return {"z_true": z} | {band: scale * value for band, value in f_nu.items()}
+
+
+def _spectral_shapes(
+    rng: np.random.Generator, z: FloatArray, types: FloatArray, filters: Mapping[str, str]
+) -> Columns:
+    shares = _mixture(types) * np.exp(MIXTURE_SCATTER * normal(rng, MIXTURES.shape[1], len(z)))
+    reddest, bluest = DUST_SCATTER
+    dust = (reddest + (bluest - reddest) * types) * (1 + z) * normal(rng, len(z))
+    index = spectra.redshift_index(z)
+    f_nu = {}
+    for band, name in filters.items():
+        light = np.einsum("tn,tn->n", shares, spectra.galaxy_fluxes(name).take(index, axis=1))
+        dimming = dust * (5500 / spectra.mean_wavelength(name)) + BAND_SCATTER * normal(rng, len(z))
+        f_nu[band] = light * np.exp(-LN_PER_MAG * dimming)
+    return f_nu
+
+
+def _mixture(types: FloatArray) -> FloatArray:
+    """Return the templates' shares, of shape (5, len(types)), from a table of 1,024 types."""
+    nodes, fine = np.linspace(0, 1, len(MIXTURES)), np.linspace(0, 1, 1024)
+    table = np.exp([np.interp(fine, nodes, np.log(shares)) for shares in MIXTURES.T])
+    table = (table / table.sum(axis=0)).astype(np.float32)
+    return table.take((1023 * types + 0.5).astype(np.intp), axis=1)

@@ -1,0 +1,187 @@
+"""The surveys that can be mocked. Resize or change one with `dataclasses.replace`."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from phenoz.errors import InputError
+
+
+@dataclass(frozen=True)
+class Band:
+    """A band of one survey."""
+
+    name: str
+    #: The name of its curve in astro-sedpy. A band has one curve in the wide and the deep survey.
+    filter: str
+    #: The magnitude at which a typical galaxy has a signal-to-noise of 10.
+    depth: float
+
+
+@dataclass(frozen=True)
+class DeepField:
+    """A square deep field. Its centre is in degrees."""
+
+    name: str
+    ra: float
+    dec: float
+    area_deg2: float
+
+
+@dataclass(frozen=True)
+class LensCuts:
+    """MagLim: `bright < i < intercept + slope * z_photo`, in bins of the point photo-z."""
+
+    bright: float = 17.5
+    intercept: float = 18.0
+    slope: float = 4.0
+    edges: tuple[float, ...] = (0.20, 0.40, 0.55, 0.70, 0.85, 0.95, 1.05)
+    #: For each bin, (slope, intercept): galaxies have z - W1 > slope * (r - z) + intercept.
+    star_lines: tuple[tuple[float, float], ...] = ((0.8, -1.3),) * 6
+
+
+@dataclass(frozen=True, kw_only=True)
+class WideSurvey:
+    """How the wide survey sees and selects objects."""
+
+    #: Must include griz, from which the point photo-z is made.
+    bands: tuple[Band, ...]
+    #: The limits on the measured i magnitude.
+    magnitudes: tuple[float, float]
+    #: The true i magnitude beyond which neither the wide nor the deep survey holds any object.
+    faintest: float
+    #: The standard deviation of the depth over the sky, in magnitudes.
+    depth_scatter: float = 0.15
+    #: The fractional error of bright fluxes.
+    error_floor: float = 0.01
+    #: For a lens sample, which has no shear columns, its cuts and the band of its star cut.
+    lens: LensCuts | None = None
+    infrared: Band = Band("W1", "wise_w1", 20.7)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preset:
+    """Everything about a mock but its seed and its effects."""
+
+    name: str
+    wide: WideSurvey
+    #: Rows of the wide catalogue.
+    galaxies: int
+    #: The wide survey is this many square tiles, each with its own density field.
+    tiles: int = 1
+    tile_pixels: int = 512
+    pixel_arcmin: float = 1.0
+    #: False spreads the wide galaxies evenly, which is faster.
+    wide_clustering: bool = True
+    galaxy_bias: float
+
+    deep_bands: tuple[Band, ...]
+    #: Rows of the deep catalogue, over all fields.
+    deep_galaxies: int
+    #: The first holds the many-band photo-z, and is the reference for zero points.
+    fields: tuple[DeepField, ...]
+    #: How often each deep galaxy is injected.
+    injections: int
+
+    #: "surveys" gives spectra and two photo-z catalogues. "complete" gives every deep galaxy its
+    #: true redshift, and a number gives that many, chosen at random.
+    redshifts: Literal["surveys", "complete"] | int = "surveys"
+    #: The fields to which "complete" or a number is confined; empty for all.
+    redshift_fields: tuple[str, ...] = ()
+    #: The share of galaxies targeted for spectra, in the first fields.
+    spectra_targeted: tuple[float, ...] = (0.5, 0.1)
+    #: The i magnitude at which half of the spectra succeed.
+    spectra_depth: float
+
+    #: Their shares of the deep catalogue.
+    stars: float
+    quasars: float
+
+    def __post_init__(self) -> None:
+        for key in ("galaxies", "tiles", "tile_pixels", "deep_galaxies", "injections"):
+            if getattr(self, key) < 1:
+                raise InputError(f"{key}: must be at least 1, not {getattr(self, key)}")
+        if self.redshifts not in ("surveys", "complete") and (
+            isinstance(self.redshifts, str) or self.redshifts < 1
+        ):
+            raise InputError(
+                f'redshifts: must be "surveys", "complete" or at least 1, not {self.redshifts!r}'
+            )
+        names = [field.name for field in self.fields]
+        if unknown := set(self.redshift_fields) - set(names):
+            raise InputError(
+                f'redshift_fields: there is no field "{min(unknown)}". '
+                f"The fields: {', '.join(names)}."
+            )
+
+
+def _bands(prefix: str, **depths: float) -> tuple[Band, ...]:
+    curves = {"J": "vista_vircam_J", "H": "vista_vircam_H", "K": "vista_vircam_Ks"}
+    return tuple(Band(name, curves.get(name, prefix + name), mag) for name, mag in depths.items())
+
+
+#: The areas sum to the 5.88 square degrees of Campos et al.
+DEEP_FIELDS = (
+    DeepField("COSMOS", 150.12, 2.21, 1.27),
+    DeepField("X3", 36.45, -4.60, 1.54),
+    DeepField("C3", 52.65, -28.10, 1.54),
+    DeepField("E2", 9.50, -44.00, 1.53),
+)
+
+_DES_Y3_SOURCE = Preset(
+    name="des-y3-source",
+    wide=WideSurvey(
+        bands=_bands("decam_", g=23.8, r=23.6, i=23.0, z=22.4),
+        magnitudes=(18.0, 23.5),
+        faintest=24.0,
+    ),
+    galaxies=500_000,
+    galaxy_bias=1.2,
+    deep_bands=_bands("decam_", u=24.9, g=25.9, r=25.7, i=25.2, z=24.6, J=23.9, H=23.6, K=23.4),
+    deep_galaxies=100_000,
+    fields=DEEP_FIELDS,
+    injections=5,
+    spectra_depth=22.5,
+    stars=0.005,
+    quasars=0.003,
+)
+
+_DES_Y6_LENS = replace(
+    _DES_Y3_SOURCE,
+    name="des-y6-lens",
+    wide=WideSurvey(
+        bands=_bands("decam_", g=24.1, r=23.8, i=23.2, z=22.5),
+        magnitudes=(17.2, 22.4),
+        faintest=22.6,
+        error_floor=0.02,
+        lens=LensCuts(),
+    ),
+    galaxies=400_000,
+    tiles=2,
+    galaxy_bias=1.6,
+    deep_galaxies=60_000,
+    injections=8,
+    spectra_depth=21.5,
+    stars=0.015,
+    quasars=0.02,
+)
+
+_LSST_Y10_SOURCE = replace(
+    _DES_Y3_SOURCE,
+    name="lsst-y10-source",
+    wide=WideSurvey(
+        bands=_bands("lsst_baseline_", u=25.0, g=26.3, r=26.4, i=25.8, z=25.1, y=23.9),
+        magnitudes=(18.0, 25.3),
+        faintest=25.6,
+        depth_scatter=0.1,
+        error_floor=0.005,
+    ),
+    deep_bands=_bands(
+        "lsst_baseline_", u=26.5, g=27.6, r=27.7, i=27.2, z=26.7, y=25.5, J=25.0, H=24.7, K=24.4
+    ),
+    deep_galaxies=80_000,
+    spectra_depth=23.8,
+    stars=0.003,
+    quasars=0.002,
+)
+
+PRESETS = {preset.name: preset for preset in (_DES_Y3_SOURCE, _DES_Y6_LENS, _LSST_Y10_SOURCE)}

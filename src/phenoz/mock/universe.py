@@ -1,0 +1,182 @@
+"""One realization of a preset: all its catalogues, made on demand."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import count
+
+import numpy as np
+
+from phenoz.arrays import FloatArray
+from phenoz.errors import InputError
+from phenoz.mock.columns import GALAXY, Columns, concatenate, take
+from phenoz.mock.density import Patch, Placer
+from phenoz.mock.effects import Effects
+from phenoz.mock.objects import draw_objects
+from phenoz.mock.observation import DEPTH_LEVELS, POINTINGS, measure, observe
+from phenoz.mock.presets import Preset
+from phenoz.mock.redshifts import redshift_catalogs
+from phenoz.mock.streams import stream
+
+#: The objects observed at a time. Changing it changes every mock.
+BLOCK = 1 << 15
+#: Pixels along a deep field, and along its box.
+DEEP_PIXELS, DEEP_BOX_PIXELS = 16, 64
+DEEP_ERROR_FLOOR = 0.01
+#: The priors on the deep fields' zero points, in magnitudes (Giannini et al., section 4.2).
+ZERO_POINT_SIGMA = {"u": 0.055, "J": 0.008, "H": 0.008, "K": 0.008}
+OPTICAL_ZERO_POINT_SIGMA = 0.005
+#: A wide object's ID is its tile times this, plus its place in the tile's stream.
+IDS_PER_TILE = 10**12
+
+
+@dataclass(frozen=True)
+class Universe:
+    """A mock survey. Catalogues map column names to arrays; fluxes have zero point 30."""
+
+    preset: Preset
+    seed: int = 1
+    effects: Effects = field(default_factory=Effects)
+
+    def __post_init__(self) -> None:
+        if self.seed < 0:
+            raise InputError(f"seed: must be 0 or more, not {self.seed}")
+
+    @cached_property
+    def tiles(self) -> tuple[Patch, ...]:
+        """The wide survey's tiles."""
+        pixel, pixels = self.preset.pixel_arcmin / 60, self.preset.tile_pixels
+        centres = _tile_centres(self.preset.tiles, pixel * pixels)
+        return tuple(
+            Patch(self.seed, ("wide", index), ra, dec, pixel, pixels, pixels)
+            for index, (ra, dec) in enumerate(centres)
+        )
+
+    @cached_property
+    def deep_patches(self) -> tuple[Patch, ...]:
+        """The deep fields, in the order of `preset.fields`."""
+        sizes = (DEEP_PIXELS, DEEP_BOX_PIXELS)
+        return tuple(
+            Patch(self.seed, ("deep", index), f.ra, f.dec, f.area_deg2**0.5 / DEEP_PIXELS, *sizes)
+            for index, f in enumerate(self.preset.fields)
+        )
+
+    @cached_property
+    def zero_point_offsets(self) -> FloatArray:
+        """Magnitudes added to the deep photometry, of shape (fields, deep bands)."""
+        bands = self.preset.deep_bands
+        sigma = [ZERO_POINT_SIGMA.get(band.name, OPTICAL_ZERO_POINT_SIGMA) for band in bands]
+        shape = (len(self.preset.fields), len(bands))
+        offsets = stream(self.seed, "zero points").normal(0, sigma, shape)
+        offsets[0] = 0
+        return offsets if self.effects.zero_points else np.zeros(shape)
+
+    @cached_property
+    def deep(self) -> Columns:
+        """The deep catalogue."""
+        truth, bands = self._deep_objects, self.preset.deep_bands
+        seen = measure(stream(self.seed, "deep", "noise"), truth, bands, 1.0, DEEP_ERROR_FLOOR)
+        factors = (10 ** (-0.4 * self.zero_point_offsets)).astype(np.float32)
+        for band, factor in zip(bands, factors[truth["patch"]].T, strict=True):
+            seen[f"flux_{band.name}"] *= factor
+            seen[f"flux_err_{band.name}"] *= factor
+        return {name: truth[name] for name in ("id", "ra", "dec", "field", "z_true", "kind")} | seen
+
+    @cached_property
+    def injections(self) -> Columns:
+        """Each deep object as the wide survey sees it, `preset.injections` times running."""
+        return concatenate(list(self.injection_blocks()))
+
+    def injection_blocks(self) -> Iterator[Columns]:
+        """Yield the rows of `injections` in order."""
+        survey, repeats = self.preset.wide, self.preset.injections
+        names = ["id", "size", *(band.name for band in survey.bands)]
+        names += [survey.infrared.name] if survey.lens else []
+        truth = {name: self._deep_objects[name] for name in names}
+        total = repeats * self.preset.deep_galaxies
+        for block, start in enumerate(range(0, total, BLOCK)):
+            objects = take(truth, np.arange(start, min(start + BLOCK, total)) // repeats)
+            rng = stream(self.seed, "injections", block)
+            depth = rng.choice(DEPTH_LEVELS, len(objects["id"]))
+            yield {"deep_id": objects["id"]} | observe(rng, objects, depth, survey, self.effects)
+
+    @cached_property
+    def redshifts(self) -> dict[str, Columns]:
+        """The redshift catalogues by name, best first. `deep_row` is each row's true match."""
+        return redshift_catalogs(self._deep_objects, self.preset, self.effects, self.seed)
+
+    @cached_property
+    def best_redshift(self) -> FloatArray:
+        """Each deep row's redshift from the best catalogue that has one, or NaN."""
+        z = np.full(self.preset.deep_galaxies, np.nan)
+        for catalog in reversed(self.redshifts.values()):
+            z[catalog["deep_row"]] = catalog["z"]
+        return z
+
+    @cached_property
+    def wide(self) -> Columns:
+        """The whole wide catalogue. For a large one, use `wide_blocks`."""
+        return concatenate(list(self.wide_blocks()))
+
+    def wide_blocks(self) -> Iterator[Columns]:
+        """Yield the rows of `wide`, tile by tile. A tile's first rows are the same at any size."""
+        each, extra = divmod(self.preset.galaxies, len(self.tiles))
+        for index in range(len(self.tiles)):
+            wanted, blocks = each + (index < extra), self._tile_blocks(index)
+            while wanted:
+                block = take(next(blocks), slice(wanted))
+                wanted -= len(block["id"])
+                yield block
+
+    def _tile_blocks(self, index: int) -> Iterator[Columns]:
+        preset, tile = self.preset, self.tiles[index]
+        placer = Placer([tile], preset.galaxy_bias if preset.wide_clustering else 0.0)
+        depth_map = stream(self.seed, "depth", index).permutation(DEPTH_LEVELS)
+        for block in count():
+            key = ("wide", index, block)
+            objects = draw_objects(preset, self.effects, self.seed, key, BLOCK)
+            _, position = placer.place(stream(self.seed, *key, "places"), _clustered_z(objects))
+            x, y = (POINTINGS * (position / tile.area_deg2**0.5 + 0.5)).astype(np.intp) % POINTINGS
+            rng = stream(self.seed, *key, "noise")
+            seen = observe(rng, objects, depth_map[y * POINTINGS + x], preset.wide, self.effects)
+            rows = np.flatnonzero(seen.pop("detected"))
+            if not len(rows):
+                raise InputError("wide: the survey detects nothing. Deepen it or loosen its cuts.")
+            ra, dec = tile.to_sky(*position[:, rows])
+            seen |= {name: objects[name] for name in ("z_true", "kind")}
+            ids = index * IDS_PER_TILE + block * BLOCK + rows
+            yield {"id": ids, "ra": ra, "dec": dec} | take(seen, rows)
+
+    @cached_property
+    def _deep_objects(self) -> Columns:
+        preset, effects, total = self.preset, self.effects, self.preset.deep_galaxies
+        placer = Placer(self.deep_patches, preset.galaxy_bias if effects.sample_variance else 0.0)
+        objects = draw_objects(
+            preset, effects, self.seed, ("deep",), total, preset.deep_bands, placer.shell_density()
+        )
+        patch, position = placer.place(stream(self.seed, "deep", "places"), _clustered_z(objects))
+        ra, dec = np.empty((2, total))
+        for index, each in enumerate(self.deep_patches):
+            inside = patch == index
+            ra[inside], dec[inside] = each.to_sky(*position[:, inside])
+        names = np.array([each.name for each in preset.fields])
+        place = {"ra": ra, "dec": dec, "patch": patch, "field": names[patch]}
+        return objects | place | {"id": np.arange(total)}
+
+
+def _clustered_z(objects: Columns) -> FloatArray:
+    return np.where(objects["kind"] == GALAXY, objects["z_true"], 0)
+
+
+def _tile_centres(tiles: int, side_deg: float) -> list[tuple[float, float]]:
+    """Return (ra, dec) of tiles in rows of declination, with gaps so that none overlap."""
+    step = 1.15 * side_deg
+    centres: list[tuple[float, float]] = []
+    for dec in sorted(np.arange(-60 + step / 2, 60 - step / 2, step), key=lambda d: abs(d + 30)):
+        ra_step = step / np.cos(np.radians(abs(dec) + step / 2))
+        centres += [(float(ra), float(dec)) for ra in ra_step * (np.arange(360 // ra_step) + 0.5)]
+        if len(centres) >= tiles:
+            return centres[:tiles]
+    raise InputError(
+        f"tiles: only {len(centres)} tiles {side_deg:.1f} degrees wide fit on the sky, not {tiles}"
+    )

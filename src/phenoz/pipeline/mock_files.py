@@ -1,0 +1,95 @@
+"""Writing a mock's catalogues and configuration to a folder."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from phenoz.errors import InputError, did_you_mean
+from phenoz.mock import PRESETS, Columns, Effects, Preset, Universe
+from phenoz.mock.redshifts import MANY_BAND_SURVEYS, SPECTRA
+from phenoz.pipeline.mock_config import mock_config
+from phenoz.pipeline.storage.files import claim, replacing
+from phenoz.pipeline.workers import Progress, no_progress
+
+#: Every name that a mock may write, the configuration first.
+FILES = (
+    "config.yaml",
+    "wide.parquet",
+    "deep.parquet",
+    "injections.parquet",
+    f"{SPECTRA}.parquet",
+    *(f"{survey.name}.parquet" for survey in MANY_BAND_SURVEYS),
+)
+ROW_GROUP = 100_000
+ALL_EFFECTS = Effects()
+
+
+def write_mock(
+    preset: Preset | str,
+    folder: Path,
+    *,
+    galaxies: int | None = None,
+    seed: int = 1,
+    effects: Effects = ALL_EFFECTS,
+    progress: Progress | None = None,
+) -> Path:
+    """Write a mock in `folder`, in place of any earlier one, and return its configuration's path.
+
+    Parameters
+    ----------
+    preset
+        A preset or its name.
+    galaxies
+        The rows of the wide catalogue; by default, the preset's.
+    """
+    if isinstance(preset, str):
+        if preset not in PRESETS:
+            raise InputError(
+                f'there is no mock "{preset}".{did_you_mean(preset, PRESETS)} '
+                f"The mocks: {', '.join(PRESETS)}."
+            )
+        preset = PRESETS[preset]
+    if galaxies is not None:
+        preset = replace(preset, galaxies=galaxies)
+    universe, folder = Universe(preset, seed, effects), Path(folder)
+    with claim(folder, FILES), replacing(folder, FILES) as staging:
+        write_universe(universe, staging, progress or no_progress)
+    return folder / FILES[0]
+
+
+def write_universe(universe: Universe, folder: Path, progress: Progress = no_progress) -> None:
+    """Write the files in a folder that the caller has claimed."""
+    preset = universe.preset
+    (folder / FILES[0]).write_text(mock_config(universe), encoding="utf-8")
+    for name, catalog in {"deep": universe.deep, **universe.redshifts}.items():
+        pq.write_table(pa.table(catalog), folder / f"{name}.parquet")
+    injected = preset.deep_galaxies * preset.injections
+    for name, description, blocks, total in (
+        ("injections", "Injecting deep galaxies", universe.injection_blocks(), injected),
+        ("wide", "Drawing wide galaxies", universe.wide_blocks(), preset.galaxies),
+    ):
+        progress(description, 0, total)
+        groups, done = _row_groups(blocks), 0
+        first = next(groups)
+        with pq.ParquetWriter(
+            folder / f"{name}.parquet", first.schema, use_dictionary=False
+        ) as out:
+            for group in chain([first], groups):
+                out.write_table(group)
+                done += len(group)
+                progress(description, done, total)
+
+
+def _row_groups(blocks: Iterable[Columns]) -> Iterator[pa.Table]:
+    held = None
+    for block in map(pa.table, blocks):
+        held = block if held is None else pa.concat_tables([held, block])
+        while len(held) >= ROW_GROUP:
+            yield held.slice(0, ROW_GROUP)
+            held = held.slice(ROW_GROUP)
+    if held is not None and len(held):
+        yield held
