@@ -11,10 +11,11 @@ from phenoz.mock.streams import normal, uniform
 
 BRIGHTEST = 17.0
 
-#: An approximate main sequence: AB magnitudes relative to i at these wavelengths (ugrizJHK and W1).
+#: An approximate stellar locus: AB magnitudes relative to i at these wavelengths (ugrizJHK and W1).
 STELLAR_WAVELENGTHS = (3550, 4690, 6170, 7480, 8930, 12350, 16620, 21590, 33500)
 STELLAR_LOCUS = np.array(
     [
+        [0.10, -0.30, -0.15, 0, 0.15, 0.60, 1.05, 1.55, 2.40],  # a white dwarf
         [1.35, 0.35, 0.08, 0, 0.00, 0.17, 0.42, 0.84, 1.66],  # F5
         [2.05, 0.68, 0.17, 0, -0.05, 0.01, 0.16, 0.56, 1.37],  # G5
         [2.75, 0.95, 0.25, 0, -0.12, -0.17, -0.14, 0.24, 1.04],  # K1
@@ -26,11 +27,11 @@ STELLAR_LOCUS = np.array(
     ]
 )
 #: The share of stars between each pair of rows.
-STELLAR_SHARES = (0.08, 0.08, 0.08, 0.12, 0.17, 0.32, 0.15)
+STELLAR_SHARES = (0.2, 0.14, 0.1, 0.08, 0.08, 0.08, 0.14, 0.18)
 #: The slopes of the counts, in dex per magnitude.
 STAR_SLOPE, QUASAR_SLOPE = 0.1, 0.35
 #: Independent scatter in each band, in magnitudes.
-STAR_SCATTER, QUASAR_SCATTER = 0.025, 0.04
+STAR_SCATTER, QUASAR_SCATTER = 0.04, 0.04
 QUASAR_REDSHIFTS = (0.5, 3.0)
 #: The scatter of a quasar's spectral index.
 QUASAR_TILT = 0.25
@@ -39,15 +40,20 @@ QUASAR_TILT = 0.25
 def draw_stars(
     rng: np.random.Generator, count: int, filters: Mapping[str, str], faintest: float
 ) -> Columns:
-    """Return `z_true`, which is 0, and the true flux under each band's name."""
+    """Return `z_true`, which is 0, and the true flux under each band's name.
+
+    Each is an unresolved pair of stars, as those that look extended often are.
+    """
     rows = np.arange(len(STELLAR_LOCUS))
-    place = np.interp(rng.random(count), np.cumsum([0, *STELLAR_SHARES]), rows)
+    place = np.interp(rng.random((2, count)), np.cumsum([0, *STELLAR_SHARES]), rows)
+    companion = uniform(rng, count) ** 2
     f_nu = {}
     for band, name in filters.items():
         ln_wavelength = np.log(spectra.mean_wavelength(name))
         locus = [np.interp(ln_wavelength, np.log(STELLAR_WAVELENGTHS), m) for m in STELLAR_LOCUS]
-        magnitude = np.interp(place, rows, locus) + STAR_SCATTER * normal(rng, count)
-        f_nu[band] = np.exp(-LN_PER_MAG * magnitude)
+        first, second = np.exp(-LN_PER_MAG * np.interp(place, rows, locus))
+        scatter = np.exp(LN_PER_MAG * STAR_SCATTER * normal(rng, count))
+        f_nu[band] = (first + companion * second) * scatter
     return _scaled(np.zeros(count), f_nu, _magnitudes(rng, count, STAR_SLOPE, faintest))
 
 

@@ -84,7 +84,7 @@ class Placer:
         return np.array([self._cumulative(shell)[-1] for shell in range(SHELLS)]) / self._even[-1]
 
     def place(self, rng: np.random.Generator, z: FloatArray) -> tuple[IntArray, FloatArray]:
-        """Return each object's patch, and its (x, y) of shape (2, objects). z = 0 is unclustered."""
+        """Return each object's patch, and (x, y) of shape (2, objects). z = 0 is unclustered."""
         quantile, within = rng.random(len(z)), rng.random((2, len(z)))
         shells = np.where(z > 0, np.minimum(z / SHELL_DEPTH, SHELLS - 1), -1).astype(np.int8)
         if not self._bias:

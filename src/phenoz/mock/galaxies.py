@@ -39,7 +39,7 @@ MIXTURE_SCATTER = 0.45
 #: reddest and the bluest type. It falls as 1 / wavelength.
 DUST_SCATTER = (0.08, 0.2)
 #: Independent scatter in each band, in magnitudes, for the variety that five templates lack.
-BAND_SCATTER = 0.025
+BAND_SCATTER = 0.035
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,8 @@ class LuminosityFunction:
         return schechter * gaussian / (ndtr((1 - mean) / scatter) - ndtr(-mean / scatter))
 
 
-RED = LuminosityFunction(3.0e-3, 0.40, -20.35, 1.5, -0.5, 0.05, 0.02, 0.12, 0.08)
-BLUE = LuminosityFunction(3.6e-3, 0.13, -20.30, 1.7, -1.3, 0.52, 0.06, 0.15, 0.14)
+RED = LuminosityFunction(3.0e-3, 0.40, -20.35, 1.5, -0.5, 0.03, 0.02, 0.10, 0.08)
+BLUE = LuminosityFunction(3.9e-3, 0.15, -20.35, 1.65, -1.3, 0.45, 0.065, 0.15, 0.14)
 
 
 @lru_cache(maxsize=4)
@@ -101,7 +101,7 @@ class GalaxyPopulation:
 
     def __init__(self, i_filter: str, faintest: float, faintest_at_z0: float = np.inf) -> None:
         cells = counts(i_filter, faintest)
-        z, _, step = np.indices(cells.shape, sparse=True)
+        z, step = np.arange(Z_CELLS)[:, None, None], np.arange(cells.shape[-1])
         inside = BRIGHTEST + MAGNITUDE_STEP * step < faintest_at_z0 + 4 * Z_STEP * z
         cumulative = np.cumsum(cells * inside)
         self._shape = cells.shape

@@ -120,7 +120,8 @@ def trained_photo_z(survey: WideSurvey) -> photo_z.PhotoZ:
     order = rng.permutation(TRAINING_GALAXIES + TRAINING_QUASARS)
     objects = take(objects, order)
     training = objects | measure(rng, objects, bands, 1.0, survey.error_floor)
-    return photo_z.PhotoZ(training, order < TRAINING_GALAXIES, [_sky_noise(b) for b in bands])
+    softening = [_sky_noise(band) for band in bands]
+    return photo_z.PhotoZ(training, order < TRAINING_GALAXIES, softening, survey.photo_z_bias)
 
 
 def _infrared_magnitude(rng: np.random.Generator, objects: Columns, band: Band) -> FloatArray:

@@ -36,7 +36,14 @@ class LensCuts:
     slope: float = 4.0
     edges: tuple[float, ...] = (0.20, 0.40, 0.55, 0.70, 0.85, 0.95, 1.05)
     #: For each bin, (slope, intercept): galaxies have z - W1 > slope * (r - z) + intercept.
-    star_lines: tuple[tuple[float, float], ...] = ((0.8, -1.3),) * 6
+    star_lines: tuple[tuple[float, float], ...] = (
+        (1.0, -1.15),
+        (1.0, -1.1),
+        (0.8, -0.7),
+        (0.7, -0.6),
+        (0.7, -0.65),
+        (0.7, -0.65),
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +60,8 @@ class WideSurvey:
     depth_scatter: float = 0.15
     #: The fractional error of bright fluxes.
     error_floor: float = 0.01
+    #: Pairs of a redshift and the amount by which the point photo-z overestimates it.
+    photo_z_bias: tuple[tuple[float, float], ...] = ((0.0, 0.0),)
     #: For a lens sample, which has no shear columns, its cuts and the band of its star cut.
     lens: LensCuts | None = None
     infrared: Band = Band("W1", "wise_w1", 20.7)
@@ -149,10 +158,11 @@ _DES_Y6_LENS = replace(
     _DES_Y3_SOURCE,
     name="des-y6-lens",
     wide=WideSurvey(
-        bands=_bands("decam_", g=24.1, r=23.8, i=23.2, z=22.5),
+        bands=_bands("decam_", g=23.9, r=23.6, i=23.0, z=22.2),
         magnitudes=(17.2, 22.4),
         faintest=22.6,
-        error_floor=0.02,
+        error_floor=0.03,
+        photo_z_bias=((0.29, -0.1), (0.37, 0.03), (0.53, 0.02), (0.8, 0.03), (1.0, 0.045)),
         lens=LensCuts(),
     ),
     galaxies=400_000,
@@ -161,8 +171,8 @@ _DES_Y6_LENS = replace(
     deep_galaxies=60_000,
     injections=8,
     spectra_depth=21.5,
-    stars=0.015,
-    quasars=0.02,
+    stars=0.009,
+    quasars=0.018,
 )
 
 _LSST_Y10_SOURCE = replace(
