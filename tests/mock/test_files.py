@@ -37,6 +37,7 @@ def test_a_new_mock_replaces_the_last(tmp_path):
     preset = small("des-y3-source", redshifts="complete")
     config = yaml.safe_load(write_mock(preset, tmp_path, effects=Effects.ideal()).read_text())
     assert config["deep"]["area_deg2"] == float("inf")
+    assert "field" not in config["deep"]
     assert [each["path"] for each in config["deep"]["redshift"]] == ["spectra.parquet"]
     assert not (tmp_path / "many_band.parquet").exists()
 

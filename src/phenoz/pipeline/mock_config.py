@@ -50,10 +50,11 @@ def _deep(universe: Universe) -> list[str]:
         "  path: deep.parquet",
         *_photometry(preset.deep_bands),
         "  position: [ra, dec]",
-        "  field: field",
-        f"  area_deg2: {{{areas}}}"
-        if universe.effects.sample_variance
-        else "  area_deg2: .inf             # no sample variance",
+        *(
+            ["  field: field", f"  area_deg2: {{{areas}}}"]
+            if universe.effects.sample_variance
+            else ["  area_deg2: .inf             # no sample variance"]
+        ),
         f"  galaxy_bias: {preset.galaxy_bias}",
         "  redshift:                   # best first",
     ]
