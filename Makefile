@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install demo test lint docs
+.PHONY: install demo test lint docs validate
 
 install: $(INSTALLED)
 
@@ -24,6 +24,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+validate: $(INSTALLED)
+	$(BIN)/python validation/run.py $(ONLY)
 
 docs: $(INSTALLED)
 	$(BIN)/python tools/configuration_page.py > docs/configuration.md

@@ -1,23 +1,17 @@
-"""The mock's galaxies against published counts and redshifts, and against zCOSMOS's colours.
+"""The mock's galaxies against published counts and redshifts, and against zCOSMOS's colours."""
 
-Run it as a script. It needs the outside data in $PHENOZ_TEST_DATA, by default ../shared/data.
-"""
-
-import os
-import sys
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 import pyarrow.csv
+from harness import DATA, FIGURES, table
 from matplotlib.figure import Figure
 
 from phenoz.mock import galaxies
 from phenoz.mock.columns import to_magnitude
 from phenoz.report.style import colour, figure_style
 
-ROOT = Path(__file__).resolve().parents[1]
-FIGURE = ROOT / "docs/figures/mock_colours.png"
+FIGURE = FIGURES / "mock_colours.png"
 TOLERANCE = 0.25
 ZCOSMOS_LIMIT = 22.5
 #: The nearest curves in astro-sedpy to those of the COSMOS photometry.
@@ -58,10 +52,9 @@ def mock_statistics(limit):
 
 def read_zcosmos():
     """Return the redshifts and magnitudes of the galaxies measured in every band."""
-    folder = Path(os.environ.get("PHENOZ_TEST_DATA", ROOT.parent / "shared/data"))
-    table = pyarrow.csv.read_csv(folder / "zcosmos/zcosmost_bright20k.csv")
-    z = table["zpec"].to_numpy()
-    magnitude = np.array([table[f"{band}_photzi25"].to_numpy() for band in COSMOS_FILTERS])
+    columns = pyarrow.csv.read_csv(DATA / "zcosmos/zcosmost_bright20k.csv")
+    z = columns["zpec"].to_numpy()
+    magnitude = np.array([columns[f"{band}_photzi25"].to_numpy() for band in COSMOS_FILTERS])
     good = np.all((magnitude > 0) & (magnitude < 40), axis=0) & (z > 0.002) & (z < 9)
     return z[good], dict(zip(COSMOS_FILTERS, magnitude[:, good], strict=True))
 
@@ -100,7 +93,7 @@ def draw_colours(real_z, real):
     return differences
 
 
-def main() -> bool:
+def main():
     real_z, real = read_zcosmos()
     published = [
         *((COUNTS, i, srd_counts(i), "LSST DESC SRD") for i in (21, 22, 23, 24, 25)),
@@ -108,17 +101,15 @@ def main() -> bool:
         *((MEDIAN, i, science_book_median(i), "LSST Science Book") for i in (22, 23, 24, 25)),
         (MEDIAN, ZCOSMOS_LIMIT, np.median(real_z), "zCOSMOS-bright catalogue"),
     ]
-    print("| Quantity | To i | Mock | Published | Ratio | Source |\n|---|---|---|---|---|---|")
-    passed = True
+    rows, passed = [], True
     for quantity, limit, expected, source in published:
         value = mock_statistics(limit)[quantity]
-        ratio = value / expected
-        passed &= bool(abs(ratio - 1) < TOLERANCE)
-        print(f"| {quantity} | {limit} | {value:.2f} | {expected:.2f} | {ratio:.2f} | {source} |")
+        passed &= abs(value / expected - 1) < TOLERANCE
+        rows.append(
+            [quantity, limit, *(f"{v:.2f}" for v in (value, expected, value / expected)), source]
+        )
     offsets = ", ".join(f"{name} {by:+.2f}" for name, by in draw_colours(real_z, real).items())
-    print(f"\nMedian colour, mock minus zCOSMOS, averaged over 0.1 < z < 1.2: {offsets}.")
-    return passed
-
-
-if __name__ == "__main__":
-    sys.exit(0 if main() else 1)
+    return passed, [
+        table(["Quantity", "To i", "Mock", "Published", "Ratio", "Source"], rows),
+        f"Median colour, mock minus zCOSMOS, averaged over 0.1 < z < 1.2: {offsets}.",
+    ]

@@ -16,6 +16,7 @@ _HOME = {
     "InputError": "phenoz.errors",
     "Results": "phenoz.pipeline.outputs.results",
     "assign": "phenoz.pipeline.assign",
+    "compare": "phenoz.pipeline.compare",
     "run": "phenoz.pipeline.run",
 }
 

@@ -125,7 +125,7 @@ def test_hdf5_groups_index_and_links(tmp_path):
         open_table(path, group="catalog", index="index/beyond")
 
     table = open_table(path, group="catalog/unsheared", index="index/select", select="x > 1")
-    columns, counts = table.read_all({"twice": "2 * x"})
+    _, columns, counts = table.read_all({"twice": "2 * x"})
     assert columns["twice"].tolist() == [8, 14]
     assert counts.dropped == {"not_selected": 7}
     with pytest.raises(InputError, match="1 rows where the others have 9"):

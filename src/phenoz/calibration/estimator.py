@@ -7,9 +7,9 @@ here is to find one weight per deep galaxy and tomographic bin.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray
-from phenoz.calibration.neighbours import stand_ins
 from phenoz.calibration.sample import CalibrationSample, ratio
 from phenoz.calibration.tomography import Binning
 from phenoz.errors import InputError
@@ -118,32 +118,60 @@ def weight_by_bin(wide_weight: FloatArray, cell_bin: IntArray, n_bins: int) -> F
     return wide_weight[:, None] * (cell_bin[:, None] == np.arange(n_bins))
 
 
-def galaxy_weights(
-    sample: CalibrationSample, bin_weight: FloatArray, cell_bin: IntArray, estimator: Estimator
-) -> FloatArray:
-    """Share out the wide weight of fixed bins among the deep galaxies with redshifts.
+@dataclass(frozen=True, eq=False)
+class Sharing:
+    """The steps by which the wide weight of fixed bins reaches the galaxies with redshifts.
 
-    Returns an array of shape (galaxies, bins), in the units of `bin_weight`.
+    Attributes
+    ----------
+    wide_weight
+        Shape (wide cells, bins), once cells without injections have passed theirs on.
+    carried
+        Shape (galaxies, bins): what each deep galaxy's injections carry of that.
+    stand_ins
+        For each deep cell, the cells whose redshifts it takes.
+    cell_weight
+        Shape (deep cells, bins), once cells without redshifts have passed theirs on.
+    share
+        Shape (galaxies, bins): each galaxy's share of its cell's weight.
     """
+
+    wide_weight: FloatArray
+    carried: FloatArray
+    stand_ins: sparse.csr_array
+    cell_weight: FloatArray
+    share: FloatArray
+
+
+def share_out(
+    sample: CalibrationSample, bin_weight: FloatArray, cell_bin: IntArray, estimator: Estimator
+) -> Sharing:
+    """Follow the wide weight of fixed bins to the deep galaxies, in the units of `bin_weight`."""
     if estimator.fill_empty:
         bin_weight = sample.wide_stand_ins.T @ bin_weight
     carried = sample.links @ ratio(bin_weight, sample.injected_weight[:, None])
-    deep_weight = sample.members @ carried
 
-    in_cell = sample.galaxy_weight * sample.has_redshift
+    in_cell = sample.galaxy_weight * sample.say
     cell_total = sample.members @ in_cell
-    if estimator.fill_empty:
-        deep_weight = stand_ins(sample.deep_positions, cell_total > 0).T @ deep_weight
-    share = ratio(in_cell, cell_total[sample.deep_cell])[:, None]
+    donors = sample.deep_stand_ins if estimator.fill_empty else sparse.eye_array(sample.n_deep)
+    share = np.repeat(ratio(in_cell, cell_total[sample.deep_cell])[:, None], carried.shape[1], 1)
 
     if estimator.conditioning:
-        if not estimator.match_wide:
-            indicator = weight_by_bin(np.ones(sample.n_wide), cell_bin, bin_weight.shape[1])
-            carried = sample.links @ indicator
-        in_bin = carried * sample.has_redshift[:, None]
+        indicator = weight_by_bin(np.ones(sample.n_wide), cell_bin, bin_weight.shape[1])
+        in_bin = (carried if estimator.match_wide else sample.links @ indicator) * sample.say[
+            :, None
+        ]
         bin_total = (sample.members @ in_bin)[sample.deep_cell]
         share = np.where(bin_total > 0, ratio(in_bin, bin_total), share)
-    return share * deep_weight[sample.deep_cell]
+    return Sharing(bin_weight, carried, donors, donors.T @ (sample.members @ carried), share)
+
+
+def galaxy_weights(
+    sample: CalibrationSample, bin_weight: FloatArray, cell_bin: IntArray, estimator: Estimator
+) -> FloatArray:
+    """Return each deep galaxy's weight in fixed bins, of shape (galaxies, bins)."""
+    sharing = share_out(sample, bin_weight, cell_bin, estimator)
+    return sharing.share * sharing.cell_weight[sample.deep_cell]
 
 
 def _folds(has_redshift: BoolArray, n_folds: int, seed: int) -> list[BoolArray]:

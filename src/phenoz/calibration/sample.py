@@ -1,7 +1,8 @@
 """Deep galaxies and their injections on a pair of maps: all that ties wide cells to redshift."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -35,6 +36,10 @@ class Injections:
     wide_cell: IntArray
     weight: FloatArray
 
+    def take(self, which: BoolArray) -> Self:
+        """Return some of the injections."""
+        return type(self)(self.galaxy[which], self.wide_cell[which], self.weight[which])
+
 
 @dataclass(frozen=True, eq=False)
 class CalibrationSample:
@@ -46,6 +51,8 @@ class CalibrationSample:
         Shape (galaxies,).
     deep_positions, wide_positions
         Shape (cells, dimensions): where each cell lies in colour and magnitude.
+    redshift_weight
+        Shape (galaxies,): how much each redshift counts within its cell, if not all alike.
     """
 
     deep_cell: IntArray
@@ -53,6 +60,11 @@ class CalibrationSample:
     injections: Injections
     deep_positions: FloatArray
     wide_positions: FloatArray
+    redshift_weight: FloatArray | None = None
+
+    def with_injections(self, which: BoolArray) -> Self:
+        """Return the sample that some of the injections make."""
+        return replace(self, injections=self.injections.take(which))
 
     @property
     def n_deep(self) -> int:
@@ -94,6 +106,11 @@ class CalibrationSample:
         return self.redshifts.known & (self.galaxy_weight > 0)
 
     @cached_property
+    def say(self) -> FloatArray:
+        """Each galaxy's `redshift_weight`, or zero if it has no redshift."""
+        return self.has_redshift * (1.0 if self.redshift_weight is None else self.redshift_weight)
+
+    @cached_property
     def transfer(self) -> sparse.csr_array:
         """p(deep cell | wide cell) (Campos et al. 2024, Eq 12), of shape (deep, wide cells)."""
         per_weight = sparse.diags_array(ratio(np.ones(self.n_wide), self.injected_weight))
@@ -104,16 +121,22 @@ class CalibrationSample:
         """For each wide cell, itself or else the nearest cells that have injections."""
         return stand_ins(self.wide_positions, self.injected_weight > 0)
 
-    def deep_cell_means(self, values: FloatArray, used: BoolArray) -> FloatArray:
+    @cached_property
+    def deep_stand_ins(self) -> sparse.csr_array:
+        """For each deep cell, itself or else the nearest cells that have redshifts."""
+        return stand_ins(self.deep_positions, self.members @ self.has_redshift > 0)
+
+    def deep_cell_means(self, values: FloatArray | sparse.csr_array, used: BoolArray) -> FloatArray:
         """Average columns of per-galaxy `values` over each deep cell's `used` galaxies.
 
         A cell with none takes the average of its stand-ins.
         """
-        weight = self.galaxy_weight * used
+        weight = self.galaxy_weight * self.say * used
         total = self.members @ weight
-        means = ratio(self.members @ (values * weight[:, None]), total[:, None])
+        sums = self.members @ (sparse.diags_array(weight) @ values)
+        means = ratio(sums.toarray() if sparse.issparse(sums) else sums, total[:, None])
         return stand_ins(self.deep_positions, total > 0) @ means
 
-    def wide_cell_means(self, values: FloatArray, used: BoolArray) -> FloatArray:
+    def wide_cell_means(self, values: FloatArray | sparse.csr_array, used: BoolArray) -> FloatArray:
         """Carry `deep_cell_means` to the wide cells through the transfer function (Eq 8)."""
         return self.wide_stand_ins @ (self.transfer.T @ self.deep_cell_means(values, used))

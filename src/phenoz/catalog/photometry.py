@@ -30,6 +30,23 @@ def flux_ratio(magnitudes: FloatArray) -> FloatArray:
     return np.exp(_LN_FLUX_PER_MAGNITUDE * magnitudes)
 
 
+def to_magnitude(flux: FloatArray) -> FloatArray:
+    """Return magnitudes of fluxes on `ZERO_POINT`, or NaN where they are not positive."""
+    return ZERO_POINT - 2.5 * np.log10(np.where(flux > 0, flux, np.nan))
+
+
+def to_luptitude(flux: FloatArray, softening: FloatArray) -> FloatArray:
+    """Return magnitudes that stay finite for fluxes near or below `softening`."""
+    level = np.arcsinh(flux / (2 * softening)) + np.log(softening)
+    return ZERO_POINT - level / _LN_FLUX_PER_MAGNITUDE
+
+
+def main_band(bands: Sequence[str], named: str | None) -> int:
+    """Return the index of the band that stands for brightness: `named`, i, or the middle one."""
+    wanted = named or "i"
+    return list(bands).index(wanted) if wanted in bands else len(bands) // 2
+
+
 def to_flux(
     value: FloatArray, error: FloatArray, *, error_key: str, missing: Sequence[float]
 ) -> tuple[FloatArray, FloatArray]:

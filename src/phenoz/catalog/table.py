@@ -162,20 +162,21 @@ class Table:
             return with_every_digit(values[expression.columns[0]])
         return expression.evaluate(values)
 
-    def read_all(self, wanted: Mapping[str, str]) -> tuple[dict[str, Array], RowCounts]:
-        """Read columns or expressions, by configuration key, applying `select` and `missing`."""
+    def read_all(self, wanted: Mapping[str, str]) -> tuple[IntArray, dict[str, Array], RowCounts]:
+        """Return the selected rows' numbers, and their columns or expressions by key."""
         selection = self.selection()
         expressions = [self.expression(text, key=key) for key, text in wanted.items()]
         names = [name for expression in expressions for name in expression.columns]
         parts: dict[str, list[Array]] = {key: [] for key in wanted}
-        n_selected = 0
+        selected = []
         for chunk in self.chunks(WHOLE_TABLE_CHUNK_ROWS):
             rows, columns = self.read_rows(chunk, names, selection)
-            n_selected += len(rows)
+            selected.append(rows)
             for expression in expressions:
                 parts[expression.key].append(self.evaluate(expression, columns))
-        counts = RowCounts(self.n_rows, {"not_selected": self.n_rows - n_selected})
-        return {key: join(pieces, what=key) for key, pieces in parts.items()}, counts
+        rows = np.concatenate(selected)
+        counts = RowCounts(self.n_rows, {"not_selected": self.n_rows - len(rows)})
+        return rows, {key: join(pieces, what=key) for key, pieces in parts.items()}, counts
 
     def _read(self, chunk: Chunk, columns: Iterable[str]) -> dict[str, Array]:
         pieces: dict[str, list[Array]] = {name: [] for name in columns}

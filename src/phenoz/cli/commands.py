@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that ``--help`` is quick."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +11,7 @@ import phenoz
 from phenoz.errors import InputError
 
 BAD_INPUT = 2
+MOCKS = "des-y3-source, des-y6-lens or lsst-y10-source"
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -48,7 +50,7 @@ def run(config: Annotated[Path, typer.Argument(help="A YAML configuration.")]) -
 
 @app.command()
 def demo(
-    name: Annotated[str, typer.Argument(help="The example: sdss.")] = "sdss",
+    name: Annotated[str, typer.Argument(help=f"The example: sdss, {MOCKS}.")] = "sdss",
     output: Annotated[Path, typer.Option(help="The folder to write.")] = Path("demo"),
 ) -> None:
     """Write an example's catalogues and config.yaml, and run it into OUTPUT/out."""
@@ -58,9 +60,48 @@ def demo(
     from phenoz.pipeline.demos import true_means, write_demo
 
     with display.progress_bars() as progress:
-        results = phenoz.run(write_demo(name, output), progress=progress)
+        results = phenoz.run(write_demo(name, output, progress), progress=progress)
     z_true = pq.read_table(output / "wide.parquet", columns=["z_true"])["z_true"].to_numpy()
     display.show_results(results, true_means(results, z_true))
+
+
+@app.command()
+def mock(
+    name: Annotated[str, typer.Argument(help=f"The preset: {MOCKS}.")],
+    folder: Annotated[Path, typer.Argument(help="The folder to write.")],
+    galaxies: Annotated[
+        float | None,
+        typer.Option(
+            min=1, max=1e11, metavar="N", help="Wide rows, such as 1e6. [default: the preset's]"
+        ),
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Fixes every file.")] = 1,
+    ideal: Annotated[
+        bool,
+        typer.Option(
+            "--ideal",
+            help="No contaminants, sample variance, zero-point offsets or redshift faults.",
+        ),
+    ] = False,
+    off: Annotated[
+        list[str] | None,
+        typer.Option(metavar="EFFECT", help="Switch off one effect, such as sample_variance."),
+    ] = None,
+) -> None:
+    """Write a survey with known truth, and a config.yaml that runs on it."""
+    from phenoz.cli import display
+    from phenoz.mock import Effects
+    from phenoz.pipeline.mock_files import write_mock
+
+    if galaxies is not None and not galaxies.is_integer():
+        raise InputError(f"--galaxies must be a whole number, not {galaxies}")
+    effects = (Effects.ideal() if ideal else Effects()).without(off or [])
+    rows = None if galaxies is None else int(galaxies)
+    with display.progress_bars() as progress:
+        config = write_mock(
+            name, folder, galaxies=rows, seed=seed, effects=effects, progress=progress
+        )
+    print(f"Next: phenoz run {shlex.quote(str(config))}")
 
 
 @app.command()
@@ -85,6 +126,17 @@ def assign(
     with display.progress_bars() as progress:
         content = phenoz.assign(run, catalog, output=output, settings=settings, progress=progress)
     display.show_assigned(content, output)
+
+
+@app.command()
+def compare(
+    runs: Annotated[list[Path], typer.Argument(help="The output folders of finished runs.")],
+    output: Annotated[Path, typer.Option(help="The page to write.")] = Path("compare.html"),
+) -> None:
+    """Set finished runs side by side, as tables and a page."""
+    from phenoz.cli import display
+
+    display.show_comparison(phenoz.compare(runs, output=output), output)
 
 
 def main() -> None:

@@ -1,6 +1,6 @@
 """Progress bars and tables in the terminal. Nothing from a user's file is read as markup."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from rich.table import Table
 from phenoz.arrays import FloatArray
 from phenoz.pipeline.outputs.results import Results
 from phenoz.pipeline.workers import Progress
-from phenoz.report import tables
+from phenoz.report import page, tables
 
 PIPED_WIDTH = 160
 
@@ -50,7 +50,9 @@ def progress_bars() -> Iterator[Progress]:
             bars.stop()
 
 
-def show_table(header: list[str], rows: list[list[str]], *, first_number: int = 1) -> None:
+def show_table(
+    header: Sequence[str], rows: Sequence[Sequence[str]], *, first_number: int = 1
+) -> None:
     """Print rows of text. Columns from `first_number` on are set flush right."""
     table = Table(box=box.SIMPLE_HEAD)
     for index, heading in enumerate(header):
@@ -65,7 +67,7 @@ def show_table(header: list[str], rows: list[list[str]], *, first_number: int = 
 def show_results(results: Results, true_mean: FloatArray | None = None) -> None:
     """Print a run's row counts, bins and warnings, beside the true means if they are known."""
     summary = results.summary
-    show_table(*tables.count_rows(summary["rows"]), first_number=2)
+    show_table(*tables.count_rows(summary["rows"].items()), first_number=2)
     header, rows = tables.bin_rows(summary)
     if true_mean is not None:
         place = header.index("σ68")
@@ -76,11 +78,20 @@ def show_results(results: Results, true_mean: FloatArray | None = None) -> None:
     for check in summary["checks"]:
         if not check["passed"]:
             _console().print(f"Warning: {check['message']}", style="yellow", soft_wrap=True)
-    print(f"Report: {results.folder / 'report.html'}")
+    report = results.folder / "report.html"
+    print(f"Report: {report}" if report.exists() else f"Results: {results.folder}")
+
+
+def show_comparison(compared: Sequence[page.Table], output: Path) -> None:
+    """Print the tables of `phenoz compare`."""
+    for table in compared:
+        print(table.caption)
+        show_table(table.header, table.rows)
+    print(f"In brackets: the change from the first run. Page: {output}")
 
 
 def show_assigned(content: Mapping[str, Any], output: Path) -> None:
     """Print what `phenoz assign` did."""
-    show_table(*tables.count_rows(content["rows"]), first_number=2)
+    show_table(*tables.count_rows(content["rows"].items()), first_number=2)
     show_table(*tables.bin_rows(content))
     print(f"Assignments: {output / 'assignments'}")

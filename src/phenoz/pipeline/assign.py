@@ -77,7 +77,7 @@ def _open(results: Results, own: dict[str, Any]) -> SurveyReader:
     settings = validate(WideConfig, content, Path.cwd())
     if set(settings.bands) != set(config.wide.bands):
         raise InputError(f"bands: the run's wide map needs {config.wide.bands}")
-    reader = open_wide(settings, config, key="wide")
+    reader = open_wide(settings, config, {}).cleaned_by(results.cleaning)
     if (reader.catalog.zero_point is None) != (results.summary["flux_zero_point"] is None):
         raise InputError(
             "Only one of this catalogue and the run's wide sample has a known zero point, so "

@@ -3,25 +3,32 @@
 import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
+from phenoz.calibration import CalibrationSample
 from phenoz.calibration.likeness import best_rank_correlation, brightness, largest_gap, noise_ratio
 from phenoz.catalog import Galaxies
+from phenoz.diagnostics.occupancy import Occupancy, mismatch
 from phenoz.errors import InputError
 from phenoz.pipeline.config.schema import Config, InjectionConfig
 from phenoz.pipeline.deep.injections import GALAXY, TIMES
 from phenoz.pipeline.deep.sample import DeepSample
 from phenoz.pipeline.inputs import Inputs, shared_bands
 from phenoz.pipeline.maps import typical_errors
-from phenoz.pipeline.survey.subsample import lowest_ranks, require_bands
+from phenoz.pipeline.survey.subsample import Subsample, lowest_ranks, require_bands
+from phenoz.pipeline.survey.wide_maps import WideMaps
 
 #: Errors off by the first factor are refused if the fluxes are off too, by the second always.
 NOISE_FACTORS = (1.35, 2.5)
 FLUX_FACTOR = 1.2
 #: Kolmogorov-Smirnov distances in brightness: beyond noise in the weights, and plainly unlike.
 SMALL_GAP, LARGE_GAP = 0.02, 0.15
-COMPARED_ROWS = 200_000
+COMPARED_ROWS, PLACED_ROWS = 200_000, 60_000
+#: Cells differ by 200% where only one of two samples fills them.
+HOPELESS_EXCESS, HOPELESS_SIGNIFICANCE = 1.1, 20.0
 MIN_LINKS, LINKED_ROWS = 100, 5000
 MIN_CORRELATION = 0.4
 MIN_REPEATS, MARKER_SHARE = 10, 0.002
+#: Objects that truly share a redshift share cells this many times as often as by chance.
+MIN_CLUMPING = 10
 
 
 def refuse_mismatch(config: Config, inputs: Inputs, wide: Galaxies, sample: DeepSample) -> None:
@@ -124,6 +131,31 @@ def _refuse_wrong_links(found: Galaxies, deep: Galaxies) -> None:
         )
 
 
+def refuse_other_colours(
+    config: Config, subsample: Subsample, wide_maps: WideMaps, samples: list[CalibrationSample]
+) -> None:
+    """Raise `InputError` if the injections and the wide sample lie in different parts of a map."""
+    if not (isinstance(config.injections, InjectionConfig) and config.injections.check_photometry):
+        return
+    for label, som, sample in zip(wide_maps.labels, wide_maps.maps, samples, strict=True):
+        wide = subsample.of(label)
+        wide = wide.take(lowest_ranks(wide.row, PLACED_ROWS // len(samples), config.seed))
+        cell = som.assign(wide.flux, wide.flux_err)
+        sums = [np.bincount(cell, wide.weight**power, som.n_cells) * 1.0 for power in (1, 2)]
+        if not sums[0].any():
+            continue
+        found = mismatch(
+            Occupancy.of_injections(sample), Occupancy.of(*sums), np.zeros((som.n_cells, 0))
+        )
+        if found.excess > HOPELESS_EXCESS and found.significance > HOPELESS_SIGNIFICANCE:
+            raise InputError(
+                "injections: they lie in other parts of the wide map than the wide sample does "
+                f"(cells differ by {found.excess:.0%} beyond chance). Check that each band has the "
+                "right column and zero point, and that both have the same selection. To go on as "
+                "it is, set injections.check_photometry to false."
+            )
+
+
 def refuse_marker_redshifts(z: FloatArray, deep_cell: IntArray) -> None:
     """Raise `InputError` if one value stands in for unknown redshifts.
 
@@ -138,8 +170,9 @@ def refuse_marker_redshifts(z: FloatArray, deep_cell: IntArray) -> None:
         nearby = counts[np.argsort(np.abs(values - value))[1:7]]
         if count < MARKER_SHARE * len(z) or len(nearby) < 6 or count < 10 * nearby.max():
             continue
-        share_of_cell = np.bincount(deep_cell, z == value) / np.bincount(deep_cell).clip(min=1)
-        if np.median(share_of_cell[deep_cell[z == value]]) < 0.5 or count > len(z) / 5:
+        cells = deep_cell[z == value]
+        alike = (np.bincount(cells)[cells] - 1) / (np.bincount(deep_cell)[cells] - 1).clip(min=1)
+        if alike.mean() < np.clip(MIN_CLUMPING * count / len(z), 0.05, 0.5) or count > len(z) / 5:
             raise InputError(
                 f"deep.redshift: {count:,} of {len(z):,} redshifts are exactly {value:g}. If that "
                 f"means unknown, set deep.missing to [{value:g}]. If they are stars, leave them "

@@ -1,6 +1,5 @@
 """Examples: each writes its catalogues and a configuration, and knows its true redshifts."""
 
-from collections.abc import Callable
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -11,8 +10,11 @@ from astropy.io import fits
 
 from phenoz.arrays import FloatArray
 from phenoz.errors import InputError, did_you_mean
+from phenoz.mock import PRESETS
+from phenoz.pipeline.mock_files import write_mock
 from phenoz.pipeline.outputs.results import Results
-from phenoz.pipeline.storage.files import claim, replacing
+from phenoz.pipeline.storage.files import writing_example
+from phenoz.pipeline.workers import Progress, no_progress
 
 FILES = ("config.yaml", "wide.parquet", "deep.parquet", "injections.parquet")
 
@@ -74,22 +76,22 @@ def write_sdss(folder: Path) -> None:
     }
     for name, columns in catalogs.items():
         pq.write_table(pa.table(columns), folder / f"{name}.parquet")
-    (folder / "config.yaml").write_text(SDSS_CONFIG, encoding="utf-8")
 
 
-DEMOS: dict[str, Callable[[Path], None]] = {"sdss": write_sdss}
+DEMOS = ("sdss", *PRESETS)
 
 
-def write_demo(name: str, folder: Path) -> Path:
+def write_demo(name: str, folder: Path, progress: Progress = no_progress) -> Path:
     """Write the example `name` in `folder`, and return the path of its configuration."""
     if name not in DEMOS:
         raise InputError(
             f'there is no demo "{name}".{did_you_mean(name, DEMOS)} The demos: {", ".join(DEMOS)}.'
         )
-    with claim(folder, FILES), replacing(folder, FILES) as staging:
-        DEMOS[name](staging)
-        _refuse_to_replace_edits(staging / "config.yaml", folder / "config.yaml")
-    return folder / "config.yaml"
+    if name in PRESETS:
+        return write_mock(name, folder, progress=progress)
+    with writing_example(folder, FILES, SDSS_CONFIG) as staging:
+        write_sdss(staging)
+    return folder / FILES[0]
 
 
 def true_means(results: Results, z_true: FloatArray) -> FloatArray:
@@ -97,11 +99,3 @@ def true_means(results: Results, z_true: FloatArray) -> FloatArray:
     assigned = pq.read_table(results.folder / "assignments", columns=["row", "bin", "weight"])
     row, number, weight = (column.to_numpy() for column in assigned.columns)
     return np.bincount(number, weight * z_true[row])[1:] / np.bincount(number, weight)[1:]
-
-
-def _refuse_to_replace_edits(new: Path, old: Path) -> None:
-    if old.exists() and old.read_bytes() != new.read_bytes():
-        raise InputError(
-            f"{old} differs from this example's. Run it as it is with `phenoz run {old}`, or "
-            "choose another folder."
-        )

@@ -1,36 +1,48 @@
 """Opening a run's catalogues, which checks every file's columns before any work."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
-from phenoz.catalog import Catalog
+from phenoz.catalog import Catalog, Table
 from phenoz.errors import InputError
+from phenoz.pipeline.config.deep import DeepConfig
 from phenoz.pipeline.config.inheritance import OPTIONAL_KEYS
-from phenoz.pipeline.config.schema import Config, DeepConfig, InjectionConfig, WideConfig
+from phenoz.pipeline.config.schema import Config, InjectionConfig, WideConfig
+from phenoz.pipeline.deep.redshift_catalogs import DEC, RA, RedshiftCatalog
+from phenoz.pipeline.survey.lens_selection import PHOTO_Z_ERR, SECOND_PHOTO_Z
 from phenoz.pipeline.survey.reader import SurveyReader
+from phenoz.pipeline.survey.regions import region_key
+from phenoz.selection import Cleaning
 
 E1, E2, SHEAR_WEIGHT = "wide.shapes[0]", "wide.shapes[1]", "wide.weight"
-REDSHIFT, DENSITY, FIELD = "deep.redshift", "deep.redshift_pdf.column", "deep.field"
+DENSITY, FIELD = "deep.redshift_pdf.column", "deep.field"
 DEEP_COUNT, INJECTION_COUNT = "deep.times_injected", "injections.times_injected"
 DEEP_ID = "injections.deep_id"
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """The three catalogues. `injections` is None where they are to be synthesized."""
+    """A run's catalogues. `injections` is None where they are to be synthesized."""
 
     wide: SurveyReader
     deep: Catalog
     injections: SurveyReader | None
+    redshifts: list[RedshiftCatalog]
 
     @classmethod
     def open(cls, config: Config) -> Self:
-        """Open all three, and list the problems of all three in one error."""
+        """Open them all, and list the problems of all in one error."""
         openers: list[Callable[[], Any]] = [
-            lambda: open_wide(config.wide, config, key="wide"),
+            lambda: open_wide(config.wide, config, _training_columns(config)),
             lambda: _open_deep(config.deep),
+            *(
+                partial(RedshiftCatalog.open, config.deep, n)
+                for n in range(len(config.deep.catalogs))
+            ),
             lambda: _open_injections(config),
         ]
         opened, problems = [], []
@@ -41,29 +53,47 @@ class Inputs:
                 problems.append(str(error))
         if problems:
             raise InputError("\n".join(problems))
-        wide, deep, injections = opened
+        wide, deep, *redshifts, injections = opened
         _require_one_scale(wide.catalog, injections.catalog if injections else deep)
-        return cls(wide, deep, injections)
+        return cls(wide, deep, injections, redshifts)
+
+    def cleaned_by(self, cleaning: Cleaning | None) -> Self:
+        """Freeze a trained cleaning into the wide sample and the injections alike."""
+        injections = self.injections and self.injections.cleaned_by(cleaning)
+        return replace(self, wide=self.wide.cleaned_by(cleaning), injections=injections)
 
 
-def open_wide(settings: WideConfig, config: Config, *, key: str) -> SurveyReader:
-    """Open the wide sample, or a further catalogue like it."""
-    extra = {}
+def open_wide(settings: WideConfig, config: Config, columns: Mapping[str, str]) -> SurveyReader:
+    """Open the wide sample, or a further catalogue like it, with further `columns`."""
+    extra = dict(columns)
     if settings.shapes is not None:
         extra[E1], extra[E2] = settings.shapes
     if settings.weight is not None:
         extra[SHEAR_WEIGHT] = settings.weight
-    return SurveyReader.open(settings, config, key=key, extra=extra)
+    return SurveyReader.open(settings, config, key="wide", extra=extra)
+
+
+def _training_columns(config: Config) -> dict[str, str]:
+    """Return the columns that only a run's own wide sample needs."""
+    columns = {region_key(index): text for index, text in enumerate(config.wide.regions)}
+    if (cleaning := config.selection.cleaning) is not None:
+        named = {PHOTO_Z_ERR: cleaning.photo_z_err, SECOND_PHOTO_Z: cleaning.second_photo_z}
+        columns |= {key: text for key, text in named.items() if text is not None}
+    return columns
 
 
 def _open_deep(deep: DeepConfig) -> Catalog:
     named = {
-        REDSHIFT: deep.redshift,
+        RA: deep.position and deep.position[0],
+        DEC: deep.position and deep.position[1],
         DENSITY: deep.redshift_pdf.column if deep.redshift_pdf else None,
         FIELD: deep.field,
         DEEP_COUNT: deep.times_injected,
     }
-    return Catalog.open(deep, key="deep", extra={k: v for k, v in named.items() if v is not None})
+    catalog = Catalog.open(deep, key="deep", extra={k: v for k, v in named.items() if v})
+    if catalog.zero_point is None and any(source.magnitude for source in deep.catalogs):
+        raise InputError("deep.zero_point: limits by magnitude need it, to convert the fluxes")
+    return catalog
 
 
 def _open_injections(config: Config) -> SurveyReader | None:
@@ -73,6 +103,10 @@ def _open_injections(config: Config) -> SurveyReader | None:
         return None
     _require_link(settings, config.deep)
     extra = {}
+    for index, text in enumerate(config.wide.regions):
+        with suppress(InputError):  # Without the column, every region uses all the injections.
+            Table.open(settings, key="injections").expression(text, key="wide.regions")
+            extra[region_key(index)] = text
     if settings.deep_id is not None:
         extra[DEEP_ID] = settings.deep_id
     if isinstance(settings.times_injected, str):

@@ -1,17 +1,20 @@
 """Sizing and training the maps of a run."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray
 from phenoz.catalog import Galaxies
+from phenoz.catalog.photometry import main_band
 from phenoz.pipeline.config.schema import Config
 from phenoz.pipeline.deep.injections import GALAXY
-from phenoz.pipeline.deep.sample import DeepSample
+from phenoz.pipeline.deep.sample import DeepSample, Members
 from phenoz.pipeline.survey.subsample import lowest_ranks
 from phenoz.som import SOM, SOMF, Chi2, physical_colours
+from phenoz.som.redshift_band import RedshiftBand, without_redshift
 
 INJECTIONS_PER_WIDE_CELL = 20
 REDSHIFTS_PER_DEEP_CELL = 10
@@ -29,11 +32,24 @@ MAGNITUDE_SCALE = 0.3
 
 @dataclass(frozen=True, eq=False)
 class DeepMap:
-    """A deep map, the cells of its galaxies, and how many the colour cut kept out of training."""
+    """A deep map, the cells of its galaxies, and how many the colour cut kept out of training.
+
+    Where redshift is a feature in assignment too, `with_redshift` is the map with `band`.
+    """
 
     som: SOM
     cell: IntArray
     unphysical: int
+    band: RedshiftBand | None = None
+    with_redshift: SOM | None = None
+
+    def assign(
+        self, flux: FloatArray, flux_err: FloatArray, z: FloatArray, *, threads: int
+    ) -> IntArray:
+        """Return the cells of galaxies whose redshift `z` is NaN where unknown."""
+        if self.band is None or self.with_redshift is None:
+            return self.som.assign(flux, flux_err, threads=threads)
+        return self.with_redshift.assign(*self.band.append(flux, flux_err, z), threads=threads)
 
 
 def stream_seed(seed: int, *work: int) -> int:
@@ -52,48 +68,66 @@ def wide_shape(config: Config, n_wide: int, n_injections: int) -> tuple[int, int
 def train_wide_map(config: Config, galaxies: Galaxies, shape: tuple[int, int], label: int) -> SOM:
     """Train one wide map on its subsample."""
     bands = list(config.wide.bands)
-    named = config.som.magnitude_band or "i"
-    magnitude_band = bands.index(named) if named in bands else len(bands) // 2
     return SOM.train(
         galaxies.flux,
         galaxies.flux_err,
         shape=shape,
         seed=stream_seed(config.seed, 0, label),
-        metric=_metric(config, magnitude_band),
+        metric=_metric(config, main_band(bands, config.som.magnitude_band)),
         bands=bands,
     )
 
 
-def train_deep_map(config: Config, sample: DeepSample, label: int, *, threads: int) -> DeepMap:
-    """Train one deep map on the galaxies selected under `label`, and assign them.
+def train_deep_map(
+    config: Config, sample: DeepSample, members: Members, *, threads: int
+) -> DeepMap:
+    """Train one deep map on its members, and assign them.
 
     Unless its shape is configured, it shrinks until cells without redshifts hold under 1% of the
     weight. If even half the side does not get there, a part of colour space lacks redshifts, and
     the full size is kept so that this shows.
     """
-    members, injections = sample.of(label)
-    deep, known = sample.deep.take(members), sample.redshifts.known[members]
-    found = sample.injections.take(injections)
-    weight = np.bincount(found.extra[GALAXY], found.weight, len(sample.deep))[members]
-    physical = _physical(deep, config.som.min_colour)
-    trainers = deep.take(physical)
-    trainers = trainers.take(lowest_ranks(trainers.row, config.som.training_rows, config.seed))
+    deep, known = sample.deep.take(members.galaxies), members.redshifts.known
+    found = sample.injections.take(members.injections)
+    weight = np.bincount(found.extra[GALAXY], found.weight, len(sample.deep))[members.galaxies]
+    seed = stream_seed(config.seed, 1, members.label)
 
     tried = []
     for shape in _deep_shapes(config, int(known.sum())):
-        som = SOM.train(
-            trainers.flux,
-            trainers.flux_err,
-            shape=shape,
-            seed=stream_seed(config.seed, 1, label),
-            metric=_metric(config, None),
-            bands=config.deep.bands,
+        tried.append(
+            fit_deep_map(config, deep, members.redshifts.point, shape, seed, threads=threads)
         )
-        cell = som.assign(deep.flux, deep.flux_err, threads=threads)
-        tried.append(DeepMap(som, cell, int(np.sum(~physical))))
+        cell = tried[-1].cell
         if np.average(~np.isin(cell, cell[known]), weights=weight) < MAX_UNCOVERED:
             return tried[-1]
     return tried[0]
+
+
+def fit_deep_map(
+    config: Config,
+    deep: Galaxies,
+    z: FloatArray,
+    shape: tuple[int, int],
+    seed: int,
+    *,
+    threads: int,
+) -> DeepMap:
+    """Train a deep map of a given shape on galaxies, and assign them."""
+    settings, metric = config.som.deep, _metric(config, None)
+    physical = np.flatnonzero(_physical(deep, config.som.min_colour))
+    rows = physical[lowest_ranks(deep.row[physical], config.som.training_rows, config.seed)]
+    train = partial(SOM.train, shape=shape, seed=seed, metric=metric)
+    unassigned, unphysical = np.empty(0, dtype=np.int32), len(deep) - len(physical)
+    if settings.redshift_weight == 0:
+        som = train(deep.flux[rows], deep.flux_err[rows], bands=config.deep.bands)
+        trained = DeepMap(som, unassigned, unphysical)
+    else:
+        band = RedshiftBand.fit(deep.flux, deep.flux_err, z, settings.redshift_weight, metric)
+        som = train(*band.append(deep.flux[rows], deep.flux_err[rows], z[rows]))
+        trained = DeepMap(without_redshift(som, config.deep.bands), unassigned, unphysical)
+        if settings.redshift_in == "assignment":
+            trained = replace(trained, band=band, with_redshift=som)
+    return replace(trained, cell=trained.assign(deep.flux, deep.flux_err, z, threads=threads))
 
 
 def cell_positions(som: SOM, galaxies: Galaxies) -> FloatArray:

@@ -1,11 +1,12 @@
-"""Matching rows between catalogues by their IDs."""
+"""Matching rows between catalogues by their IDs or on the sky."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
-from phenoz.arrays import BoolArray, IntArray
+from phenoz.arrays import BoolArray, FloatArray, IntArray
 from phenoz.catalog import MISSING_INTEGER
 from phenoz.errors import InputError
 
@@ -33,6 +34,37 @@ def find_ids(wanted: NDArray[Any], known: NDArray[Any], *, keys: tuple[str, str]
         return np.full(len(wanted), NO_MATCH)
     place = np.searchsorted(ranked, wanted).clip(max=len(ranked) - 1)
     return np.where(wanted_present & (ranked[place] == wanted), order[place], NO_MATCH)
+
+
+def find_on_sky(
+    wanted: tuple[FloatArray, FloatArray],
+    known: tuple[FloatArray, FloatArray],
+    *,
+    radius: float,
+    keys: tuple[str, str],
+) -> IntArray:
+    """Return the nearest `known` position within `radius` arcseconds of each, or `NO_MATCH`.
+
+    Positions are RA and Dec in degrees.
+    """
+    points, placed = _unit_vectors(*wanted, keys[0])
+    targets, known_rows = _unit_vectors(*known, keys[1])
+    chord = 2 * np.sin(np.radians(radius / 3600) / 2)
+    _, nearest = KDTree(targets).query(points, distance_upper_bound=chord)
+    index = np.full(len(wanted[0]), NO_MATCH)
+    index[placed] = np.append(known_rows, NO_MATCH)[nearest]
+    return index
+
+
+def _unit_vectors(ra: FloatArray, dec: FloatArray, key: str) -> tuple[FloatArray, IntArray]:
+    """Return the directions of the rows that have one, and those rows."""
+    if ra.ndim != 1 or dec.ndim != 1:
+        raise InputError(f"{key}: RA and Dec must each hold one number per row")
+    rows = np.flatnonzero(np.isfinite(ra) & (np.abs(dec) <= 90))
+    if len(rows) < np.sum(np.isfinite(ra + dec)) / 2:
+        raise InputError(f"{key}: most declinations are beyond 90. Give RA, then Dec, in degrees.")
+    ra, dec = np.radians(ra[rows]), np.radians(dec[rows])
+    return np.column_stack([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)]), rows
 
 
 def _comparable(ids: NDArray[Any], key: str, *, as_text: bool) -> tuple[NDArray[Any], BoolArray]:

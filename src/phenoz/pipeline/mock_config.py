@@ -44,7 +44,8 @@ def _photometry(bands: Iterable[Band]) -> list[str]:
 
 def _deep(universe: Universe) -> list[str]:
     preset = universe.preset
-    areas = ", ".join(f"{field.name}: {field.area_deg2}" for field in preset.fields)
+    varies = universe.effects.sample_variance
+    areas = ", ".join(f"{f.name}: {f.area_deg2 if varies else '.inf'}" for f in preset.fields)
     lines = [
         "deep:",
         "  path: deep.parquet",
@@ -52,7 +53,7 @@ def _deep(universe: Universe) -> list[str]:
         "  position: [ra, dec]",
         *(
             ["  field: field", f"  area_deg2: {{{areas}}}"]
-            if universe.effects.sample_variance
+            if varies or universe.effects.zero_points
             else ["  area_deg2: .inf             # no sample variance"]
         ),
         f"  galaxy_bias: {preset.galaxy_bias}",

@@ -12,7 +12,7 @@ from phenoz.errors import InputError, did_you_mean
 from phenoz.mock import PRESETS, Columns, Effects, Preset, Universe
 from phenoz.mock.redshifts import MANY_BAND_SURVEYS, SPECTRA
 from phenoz.pipeline.mock_config import mock_config
-from phenoz.pipeline.storage.files import claim, replacing
+from phenoz.pipeline.storage.files import writing_example
 from phenoz.pipeline.workers import Progress, no_progress
 
 #: Every name that a mock may write, the configuration first.
@@ -56,15 +56,14 @@ def write_mock(
     if galaxies is not None:
         preset = replace(preset, galaxies=galaxies)
     universe, folder = Universe(preset, seed, effects), Path(folder)
-    with claim(folder, FILES), replacing(folder, FILES) as staging:
-        write_universe(universe, staging, progress or no_progress)
+    with writing_example(folder, FILES, mock_config(universe)) as staging:
+        write_catalogs(universe, staging, progress or no_progress)
     return folder / FILES[0]
 
 
-def write_universe(universe: Universe, folder: Path, progress: Progress = no_progress) -> None:
-    """Write the files in a folder that the caller has claimed."""
+def write_catalogs(universe: Universe, folder: Path, progress: Progress = no_progress) -> None:
+    """Write the catalogues in a folder that the caller has claimed."""
     preset = universe.preset
-    (folder / FILES[0]).write_text(mock_config(universe), encoding="utf-8")
     for name, catalog in {"deep": universe.deep, **universe.redshifts}.items():
         pq.write_table(pa.table(catalog), folder / f"{name}.parquet")
     injected = preset.deep_galaxies * preset.injections

@@ -8,19 +8,23 @@ import numpy as np
 
 from phenoz.export.cosmosis import write_nz
 from phenoz.pipeline.config.loading import ConfigLike, load_config
+from phenoz.pipeline.diagnosis import Diagnosis, diagnose
 from phenoz.pipeline.inputs import Inputs
 from phenoz.pipeline.outputs.cell_tables import map_views, write_cell_tables
+from phenoz.pipeline.outputs.redshift_tables import redshift_view
+from phenoz.pipeline.outputs.region_tables import regions_by_column, write_regions
 from phenoz.pipeline.outputs.results import Results
 from phenoz.pipeline.outputs.summary import summarise
-from phenoz.pipeline.stages import Products, run_stages
+from phenoz.pipeline.products import Products
+from phenoz.pipeline.stages import run_stages
 from phenoz.pipeline.storage.files import claim, replacing, write_json
 from phenoz.pipeline.storage.store import Store
 from phenoz.pipeline.survey.assignments import write_assignments
 from phenoz.pipeline.survey.subsample import lowest_ranks
 from phenoz.pipeline.workers import Progress, Workers, no_progress, start_workers
-from phenoz.report.run_page import run_report
+from phenoz.report.run_page import RunView, run_report
 
-OUTPUTS = ("summary.json", "nz.fits", "report.html", "assignments", "maps")
+OUTPUTS = ("summary.json", "nz.fits", "report.html", "assignments", "maps", "regions.parquet")
 #: Wide galaxies kept with the maps, against which `assign` checks a further catalogue's units.
 REFERENCE_ROWS = 2000
 HEADER_KEYS = {"NGAL": "n_eff_arcmin2", "SIG_E": "shape_noise"}
@@ -46,18 +50,24 @@ def run(
     with claim(output, OUTPUTS), start_workers(config.compute, executor, progress) as workers:
         store = Store(output / "store")
         products = run_stages(config, inputs, store, workers)
+        diagnoses = diagnose(products, store, workers)
         with replacing(output, OUTPUTS) as staging:
-            _write_results(products, workers, staging)
+            _write_results(products, diagnoses, workers, staging)
         store.prune()
         return Results.open(output)
 
 
-def _write_results(products: Products, workers: Workers, folder: Path) -> None:
-    summary, views = summarise(products), map_views(products)
+def _write_results(
+    products: Products, diagnoses: list[Diagnosis], workers: Workers, folder: Path
+) -> None:
+    regions = regions_by_column(products, diagnoses)
+    summary, views = summarise(products, diagnoses, regions), map_views(products)
     write_json(folder / "summary.json", summary)
     write_nz(
         folder / "nz.fits", products.nz, name=f"nz_{summary['sample']}", per_bin=_header(summary)
     )
+
+    write_regions(regions, folder / "regions.parquet")
 
     (folder / "maps").mkdir()
     write_cell_tables(products, views, folder / "maps")
@@ -67,13 +77,18 @@ def _write_results(products: Products, workers: Workers, folder: Path) -> None:
     for number, pair in enumerate(products.pairs, start=1):
         pair.deep_map.som.save(folder / f"maps/deep_{number}.npz")
         products.wide_maps.maps[number - 1].save(folder / f"maps/wide_{number}.npz")
+    if products.subsample.cleaning is not None:
+        products.subsample.cleaning.som.save(folder / "maps/cleaning.npz")
 
     parts = [products.wide_cells.folder / name for name in products.wide_cells.value.parts]
     write_assignments(parts, products.wide_maps, products.cell_bin, workers, folder / "assignments")
 
-    workers.progress("Drawing the report", 0, 1)
-    (folder / "report.html").write_text(run_report(summary, products.nz, views), encoding="utf-8")
-    workers.progress("Drawing the report", 1, 1)
+    if products.config.report:
+        workers.progress("Drawing the report", 0, 1)
+        curves = {column: {r.name: r.nz for r in parts} for column, parts in regions.items()}
+        view = RunView(summary, products.nz, views, redshift_view(products), curves)
+        (folder / "report.html").write_text(run_report(view), encoding="utf-8")
+        workers.progress("Drawing the report", 1, 1)
 
 
 def _header(summary: dict[str, Any]) -> dict[str, list[float]]:

@@ -26,8 +26,10 @@ class MapView:
     ----------
     magnitudes
         Shape (cells, bands), of the cells' own fluxes.
+    main_band
+        The band whose magnitude is shown.
     absolute
-        Whether those are on a known zero point.
+        Whether the magnitudes are on a known zero point.
     cell_bin
         The tomographic bin of each cell of a source sample's wide map, from 1, with 0 for none.
     """
@@ -35,6 +37,7 @@ class MapView:
     shape: tuple[int, int]
     bands: Sequence[str]
     magnitudes: FloatArray
+    main_band: int
     absolute: bool
     count: IntArray
     redshifts: CellRedshifts
@@ -69,7 +72,7 @@ def _panels(view: MapView) -> list[tuple[str, FloatArray, str]]:
         return np.where(values > 0, values, np.nan)
 
     bands = list(view.bands)
-    middle = bands.index("i") if "i" in bands else len(bands) // 2
+    middle = view.main_band
     magnitude = f"{bands[middle]} magnitude" + ("" if view.absolute else " (relative)")
     panels = [
         ("galaxies", nonzero(view.count), "viridis"),

@@ -1,13 +1,17 @@
 """Drawing redshift distributions."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from phenoz.arrays import FloatArray
 from phenoz.nz import RedshiftDistribution
 from phenoz.nz.summaries import quantile
-from phenoz.report.style import colour
+from phenoz.report.style import COLOURS, LINE_STYLES, colour, panel_grid
 
 INTERVALS_PER_WIDTH = 5
 
@@ -24,6 +28,27 @@ def label_axes(axes: Axes, nz: RedshiftDistribution) -> None:
     z_top = min(1.15 * quantile(nz.z_edges, nz.mass, 0.99).max(), nz.z_edges[-1])
     axes.set(xlabel="redshift z", ylabel="n(z)", xlim=(0, z_top))
     axes.set_ylim(bottom=0)
+
+
+def overlay_figure(curves: Mapping[str, Sequence[RedshiftDistribution | None]]) -> Figure:
+    """Draw a panel for each bin, with the n(z) of each named series that has one there."""
+    figure, panels = panel_grid(max(map(len, curves.values())), height=2.4)
+    styles: list[dict[str, Any]] = [
+        {"color": colour(n), "ls": LINE_STYLES[n // len(COLOURS) % len(LINE_STYLES)], "lw": 1.1}
+        for n in range(len(curves))
+    ]
+    for index, axes in enumerate(panels):
+        series = zip(curves.values(), styles, strict=True)
+        drawn = [(nz, style) for bins, style in series if index < len(bins) and (nz := bins[index])]
+        axes.set_title(f"bin {index + 1}")
+        for nz, style in drawn:
+            shown = nz.rebin(display_edges(nz))
+            axes.plot(shown.z_mid, shown.density[0], **style)
+        if drawn:
+            label_axes(axes, max((nz for nz, _ in drawn), key=lambda nz: nz.mean[0]))
+    handles = [Line2D([], [], **style) for style in styles]
+    figure.legend(handles, list(curves), loc="outside upper center", ncols=5)
+    return figure
 
 
 def nz_figure(nz: RedshiftDistribution) -> Figure:

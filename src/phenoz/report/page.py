@@ -4,6 +4,7 @@ import base64
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
@@ -61,6 +62,13 @@ class Section:
 
     title: str
     blocks: Sequence[Block] = field(default_factory=list)
+
+
+def is_our_page(path: Path, *, title: str) -> bool:
+    """Return whether a file starts as the pages that `render` gives this title do."""
+    start = render(title, "", []).partition("<style>")[0].encode()
+    with path.open("rb") as file:
+        return file.read(len(start)) == start
 
 
 def render(title: str, subtitle: str, sections: Sequence[Section]) -> str:

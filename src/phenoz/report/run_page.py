@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from phenoz.nz import RedshiftDistribution
@@ -9,16 +10,40 @@ from phenoz.report import tables
 from phenoz.report.map_figures import MapView, map_figure, scatter_figure
 from phenoz.report.nz_figure import display_edges, nz_figure
 from phenoz.report.page import Block, Listing, Notice, Picture, Section, Table, render
+from phenoz.report.redshift_figures import RedshiftSampleView
+from phenoz.report.sample_sections import (
+    RegionCurves,
+    redshift_section,
+    region_section,
+    selection_section,
+)
 from phenoz.report.style import figure_style
 
 
-def run_report(
-    summary: Mapping[str, Any], nz: RedshiftDistribution, maps: Sequence[tuple[MapView, MapView]]
-) -> str:
-    """Return the page, given the deep and the wide map of each pair."""
+@dataclass(frozen=True, eq=False)
+class RunView:
+    """What is drawn of a run. `maps` holds the deep and the wide map of each pair."""
+
+    summary: Mapping[str, Any]
+    nz: RedshiftDistribution
+    maps: Sequence[tuple[MapView, MapView]]
+    redshifts: RedshiftSampleView
+    regions: RegionCurves
+
+
+def run_report(view: RunView) -> str:
+    """Return the page's HTML."""
+    summary, nz = view.summary, view.nz
     with figure_style():
-        sections = [_checks(summary), _results(summary, nz), _inputs(summary)]
-        for number, (deep, wide) in enumerate(maps, start=1):
+        sections = [
+            _checks(summary),
+            _results(summary, nz),
+            region_section(summary, view.regions),
+            _inputs(summary),
+            selection_section(summary),
+            redshift_section(summary, view.redshifts),
+        ]
+        for number, (deep, wide) in enumerate(view.maps, start=1):
             title = f"Maps of bin {number}" if summary["sample"] == "lens" else "Maps"
             sections.append(_maps(title, deep, wide))
     used = summary["rows"]["wide"]["used"]
@@ -26,7 +51,7 @@ def run_report(
         f"{nz.n_bins} {summary['sample']} bins from {used:,} galaxies. "
         f"phenoz {summary['phenoz_version']}, seed {summary['seed']}."
     )
-    return render("Redshift distributions", subtitle, sections)
+    return render("Redshift distributions", subtitle, [section for section in sections if section])
 
 
 def _checks(summary: Mapping[str, Any]) -> Section:
@@ -60,11 +85,8 @@ def _results(summary: Mapping[str, Any], nz: RedshiftDistribution) -> Section:
 
 
 def _inputs(summary: Mapping[str, Any]) -> Section:
-    counts = summary["redshifts"]
     blocks: list[Block] = [
-        Table("Every row read.", *tables.count_rows(summary["rows"]), first_number=2),
-        f"Of the deep galaxies used, {counts['known']:,} have a redshift and "
-        f"{counts['unknown'] + counts['impossible']:,} have none.",
+        Table("Every row read.", *tables.count_rows(summary["rows"].items()), first_number=2),
     ]
     for name, factors in summary["weights"].items():
         blocks.append(f"Weight of the {name}: {' × '.join(factors) or 'none'}.")

@@ -1,6 +1,6 @@
 """A run's summary as tables of text, for the report and the terminal alike."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 #: The heading and format of each entry of a bin that is shown, where the run has it.
@@ -27,10 +27,10 @@ def bin_rows(summary: Mapping[str, Any]) -> Rows:
     return ["bin", *(heading for heading, _ in shown.values())], rows
 
 
-def count_rows(counts: Mapping[str, Any]) -> Rows:
+def count_rows(counts: Iterable[tuple[str, Mapping[str, Any]]]) -> Rows:
     """Return the header and, for each catalogue, the rows that were read, used and dropped."""
     rows = []
-    for name, count in counts.items():
+    for name, count in counts:
         reasons = [f"{n:,} {why.replace('_', ' ')}" for why, n in count["dropped"].items()]
         rows.append(
             [name, "; ".join(reasons) or "none", f"{count['read']:,}", f"{count['used']:,}"]

@@ -2,37 +2,18 @@
 
 import os
 from collections.abc import Mapping
-from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
+from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from phenoz.catalog import CatalogSettings
+from phenoz.pipeline.config.deep import DeepConfig
 from phenoz.pipeline.config.inheritance import for_injections
+from phenoz.pipeline.config.selection import SelectionConfig
+from phenoz.pipeline.config.types import MAX_BINS, Area, Edges, Side, by_kind
 from phenoz.settings import Settings
 
-MAX_BINS = 64
-MAX_SIDE = 512
-
-
-def _increasing(edges: list[float]) -> list[float]:
-    if not all(low < high for low, high in pairwise(edges)):
-        raise ValueError(f"edges must increase, and {edges} do not")
-    return edges
-
-
-def by_kind(value: Any) -> str:
-    """Name the branch of a union that a YAML value is meant for."""
-    if isinstance(value, Mapping | Settings):
-        return "[mapping]"
-    return "[list]" if isinstance(value, list | tuple) else "[scalar]"
-
-
-Area = Annotated[float, Field(gt=0)]
-Edges = Annotated[
-    list[float], Field(min_length=2, max_length=MAX_BINS + 1), AfterValidator(_increasing)
-]
-Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
+MAX_REGION_COLUMNS = 8
 
 
 class WideConfig(CatalogSettings):
@@ -44,54 +25,16 @@ class WideConfig(CatalogSettings):
     shapes: tuple[str, str] | None = Field(
         default=None, description="The two ellipticity columns, for each bin's shape noise."
     )
-
-
-class DensityConfig(Settings):
-    """A whole p(z) per galaxy."""
-
-    column: str = Field(description="A vector column of p(z) at evenly spaced redshifts.")
-    z_range: tuple[Annotated[float, Field(ge=0)], Annotated[float, Field(gt=0, le=20)]] = Field(
-        description="The redshifts of its first and last entries."
+    regions: list[str] = Field(
+        default=[],
+        max_length=MAX_REGION_COLUMNS,
+        description="Columns or expressions, such as a depth or a patch, to give n(z) by.",
     )
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        _increasing(list(self.z_range))
-        return self
-
-
-class DeepConfig(CatalogSettings):
-    """Galaxies with more bands and less noise, some of them with redshifts."""
-
-    redshift: str | None = Field(
-        default=None, description="The redshift column: NaN or negative where unknown."
-    )
-    redshift_pdf: DensityConfig | None = Field(
-        default=None,
-        description="A whole p(z), used in place of the point redshift where it is given.",
-    )
-    area_deg2: Annotated[
-        Annotated[Area, Tag("[scalar]")] | Annotated[dict[str | int, Area], Tag("[mapping]")],
-        Discriminator(by_kind),
-    ] = Field(
-        description="The deep field's area, or a mapping by `field`; `.inf` for galaxies drawn "
-        "from the whole sky."
-    )
-    field: str | None = Field(
-        default=None, description="The column that names each galaxy's deep field."
-    )
-    times_injected: str | None = Field(
-        default=None,
-        description="The column that counts each galaxy's injections, undetected ones too.",
-    )
-
-    @model_validator(mode="after")
-    def _check_deep(self) -> Self:
-        if self.redshift is None and self.redshift_pdf is None:
-            raise ValueError("name the redshift column with redshift:")
-        if isinstance(self.area_deg2, dict) != (self.field is not None):
-            raise ValueError("field: and a mapping of area_deg2 by field go together")
-        return self
+    @field_validator("regions", mode="before")
+    @classmethod
+    def _accept_one_column(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
 
 
 class InjectionConfig(CatalogSettings):
@@ -155,11 +98,26 @@ class MapConfig(Settings):
     )
 
 
+class DeepMapConfig(MapConfig):
+    """The deep map."""
+
+    redshift_weight: float = Field(
+        default=0.0,
+        ge=0,
+        le=100,
+        description="The weight λ of redshift as one more feature; 1 counts as much as a band.",
+    )
+    redshift_in: Literal["training", "assignment"] = Field(
+        default="training",
+        description="Use that feature in `training` only, or in `assignment` too.",
+    )
+
+
 class SomConfig(Settings):
     """The self-organizing maps."""
 
     metric: Literal["somf", "chi2"] = Field(default="somf", description="SOMF, or the DES Y3 map.")
-    deep: MapConfig = MapConfig()
+    deep: DeepMapConfig = DeepMapConfig()
     wide: MapConfig = MapConfig()
     max_snr: float | None = Field(
         default=50.0,
@@ -191,6 +149,11 @@ class CalibrationConfig(Settings):
     conditioning: bool = Field(
         default=True, description="Use p(z | deep cell, bin) where it is known."
     )
+    reweight: bool = Field(
+        default=True,
+        description="Weight galaxies with redshifts to resemble their cells, if they do not. "
+        "Never under `des`.",
+    )
     z_step: float = Field(
         default=0.01, ge=0.001, le=0.2, description="The width of a redshift interval."
     )
@@ -206,6 +169,11 @@ class CalibrationConfig(Settings):
         le=2,
         description="The window of a smoothing filter in redshift; DES used 0.25.",
     )
+
+    @property
+    def reweights(self) -> bool:
+        """Whether an unfair redshift sample is corrected."""
+        return self.reweight and self.estimator != "des"
 
 
 class ComputeConfig(Settings):
@@ -232,6 +200,7 @@ class Config(Settings):
 
     output: str = Field(default="out", description="The folder for results.")
     seed: int = Field(default=1, ge=0, lt=2**63, description="Fixes the result.")
+    report: bool = Field(default=True, description="Whether to draw report.html.")
     wide: WideConfig
     deep: DeepConfig
     injections: Annotated[
@@ -240,6 +209,7 @@ class Config(Settings):
         Discriminator(by_kind),
     ]
     tomography: TomographyConfig = TomographyConfig()
+    selection: SelectionConfig = SelectionConfig()
     som: SomConfig = SomConfig()
     calibration: CalibrationConfig = CalibrationConfig()
     compute: ComputeConfig = ComputeConfig()
@@ -266,6 +236,27 @@ class Config(Settings):
                 "injections: synthesize cannot make the column of tomography.column. Give "
                 "injections that hold it, or use tomography.count or tomography.edges."
             )
+        return self
+
+    @model_validator(mode="after")
+    def _check_lens_keys(self) -> Self:
+        selection, rule = self.selection, self.tomography
+        if selection != SelectionConfig() and not (rule.column and rule.edges):
+            raise ValueError("selection needs a photo-z in tomography.column, and tomography.edges")
+        for band in selection.bands:
+            if band not in self.wide.bands:
+                raise ValueError(f'selection uses band "{band}", which is not in wide.bands')
+        n_bins = len(rule.edges or [0]) - 1
+        if selection.stars and len(selection.stars.lines) not in (1, n_bins):
+            raise ValueError(
+                f"selection.stars.lines needs one line, or one for each of {n_bins} bins"
+            )
+        for index, catalog in enumerate(self.deep.catalogs):
+            if catalog.bins is not None and not self.is_lens:
+                raise ValueError(
+                    f"deep.redshift[{index}].bins is for lens bins, made with tomography.column. "
+                    "Source bins share one redshift sample: limit it by magnitude instead."
+                )
         return self
 
     @property

@@ -57,7 +57,7 @@ def _owner_of_each_row(reader: SurveyReader, deep: Galaxies) -> IntArray:
     if settings.deep_id is None or deep.id is None:
         return find_ids(np.arange(table.n_rows), deep.row, keys=(DEEP_ID, "deep.id"))
     unselected = settings.model_copy(update={"select": None, "index": None})
-    columns, _ = Table.open(unselected, key="injections").read_all({DEEP_ID: settings.deep_id})
+    _, columns, _ = Table.open(unselected, key="injections").read_all({DEEP_ID: settings.deep_id})
     ids = columns[DEEP_ID]
     return find_ids(ids, deep.id, keys=(DEEP_ID, "deep.id"))
 

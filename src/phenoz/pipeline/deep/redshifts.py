@@ -1,60 +1,99 @@
-"""The deep galaxies' redshifts, from the columns that the configuration names."""
+"""The deep galaxies' redshifts, merged from their catalogues and put on a grid."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from phenoz.arrays import FloatArray
+from phenoz.arrays import BoolArray, FloatArray, IntArray
 from phenoz.calibration import Redshifts, redshift_grid
+from phenoz.calibration.redshift_sample import NO_CATALOG, merge
 from phenoz.catalog import Galaxies
 from phenoz.errors import InputError
+from phenoz.pipeline.config.deep import DeepConfig
 from phenoz.pipeline.config.schema import Config
-from phenoz.pipeline.inputs import DENSITY, REDSHIFT
-
-#: Catalogues mark a failed redshift with 9, 9.99 or 99, and no survey galaxy is so far.
-HIGHEST_REDSHIFT = 9.0
+from phenoz.pipeline.deep.redshift_catalogs import HIGHEST_REDSHIFT
+from phenoz.pipeline.inputs import DENSITY
 
 
-def read_redshifts(config: Config, deep: Galaxies) -> tuple[Redshifts, dict[str, int]]:
-    """Put the redshifts on a grid that reaches the highest, and count those known and not."""
-    point = np.full(len(deep), np.nan)
-    if REDSHIFT in deep.extra:
-        point = _numbers(deep, REDSHIFT, ndim=1)
-    impossible = (point >= HIGHEST_REDSHIFT) & np.isfinite(point)
-    point = np.where((point >= 0) & (point < HIGHEST_REDSHIFT), point, np.nan)
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """What the catalogues offer for each deep galaxy, and what their limits are set by.
 
-    pdf = config.deep.redshift_pdf
-    z_top = max(np.nanmax(point, initial=0), pdf.z_range[1] if pdf else 0)
-    step, as_des = config.calibration.z_step, config.calibration.estimator == "des"
-    z_edges = redshift_grid(z_top, step, first_edge=-step / 2 if as_des else 0)
-    redshifts = Redshifts.from_points(point, z_edges, linear=not as_des)
-    if pdf is not None:
-        density = _numbers(deep, DENSITY, ndim=2)
-        given = np.flatnonzero(np.all(density >= 0, axis=1) & np.isfinite(density).all(axis=1))
-        given = given[density[given].any(axis=1)]
-        nodes = np.linspace(*pdf.z_range, density.shape[1])
-        redshifts = redshifts.with_densities(given, nodes, density[given])
+    Attributes
+    ----------
+    z
+        Shape (galaxies, catalogues): NaN where there is none, and infinite where it is impossible.
+    magnitude, field
+        In `deep.magnitude_band`; and as an index of `deep.area_deg2`.
+    """
 
-    _refuse_markers(redshifts.point[redshifts.known])
-    counts = {
-        "known": int(redshifts.known.sum()),
-        "unknown": int(np.sum(~redshifts.known & ~impossible)),
-        "impossible": int(np.sum(~redshifts.known & impossible)),
-    }
-    return redshifts, counts
+    z: FloatArray
+    magnitude: FloatArray
+    field: IntArray
 
+    def allowed(self, deep: DeepConfig, number: int) -> BoolArray:
+        """Return where each catalogue may be used, for the lens bin of this number."""
+        allowed, names = np.ones(self.z.shape, dtype=bool), list(deep.areas)
+        for column, catalog in zip(allowed.T, deep.catalogs, strict=True):
+            if catalog.fields is not None:
+                column &= np.isin(self.field, [names.index(str(name)) for name in catalog.fields])
+            if catalog.magnitude is not None:
+                low, high = catalog.magnitude
+                column &= (self.magnitude >= low) & (self.magnitude < high)
+            column &= catalog.bins is None or number in catalog.bins
+        return allowed
 
-def _numbers(deep: Galaxies, key: str, *, ndim: int) -> FloatArray:
-    values = deep.numbers(key)
-    if values.ndim != ndim:
-        expected = "one number" if ndim == 1 else "a vector of numbers"
-        raise InputError(f"{key}: this column must hold {expected} per row")
-    return values
+    def spectra(self, deep: DeepConfig) -> FloatArray:
+        """Return each galaxy's best spectroscopic redshift, whatever the limits, or NaN."""
+        return merge(self.z, is_spectroscopic(deep))[0]
 
 
-def _refuse_markers(z: FloatArray) -> None:
+def is_spectroscopic(deep: DeepConfig) -> BoolArray:
+    """Return which catalogues hold spectra."""
+    return np.array([catalog.kind == "spectroscopic" for catalog in deep.catalogs], dtype=bool)
+
+
+def grid_for(config: Config, candidates: Candidates) -> FloatArray:
+    """Return edges that reach the highest redshift that any bin may use."""
+    pdf, step = config.deep.redshift_pdf, config.calibration.z_step
+    highest = np.max(candidates.z, where=np.isfinite(candidates.z), initial=0)
+    z_top = max(float(highest), pdf.z_range[1] if pdf else 0)
+    first_edge = -step / 2 if config.calibration.estimator == "des" else 0
+    return redshift_grid(z_top, step, first_edge=first_edge)
+
+
+def choose_redshifts(
+    config: Config, deep: Galaxies, candidates: Candidates, members: IntArray, number: int
+) -> tuple[Redshifts, IntArray]:
+    """Return the redshifts of one pair of maps' `members`, and the catalogue that gave each.
+
+    Whole p(z) count as one more catalogue, after the last.
+    """
+    point, source = merge(candidates.z[members], candidates.allowed(config.deep, number)[members])
+    linear = config.calibration.estimator != "des"
+    redshifts = Redshifts.from_points(point, grid_for(config, candidates), linear=linear)
+    if (pdf := config.deep.redshift_pdf) is None:
+        return redshifts, source
+
+    density = deep.numbers(DENSITY)[members]
+    if density.ndim != 2:
+        raise InputError(f"{DENSITY}: this column must hold a vector of numbers per row")
+    given = np.all(density >= 0, axis=1) & np.isfinite(density).all(axis=1) & density.any(axis=1)
+    if isinstance(config.deep.redshift, list):
+        given &= (source == NO_CATALOG) | ~is_spectroscopic(config.deep)[source]
+    nodes = np.linspace(*pdf.z_range, density.shape[1])
+    redshifts = redshifts.with_densities(np.flatnonzero(given), nodes, density[given])
+    return redshifts, np.where(given, len(config.deep.catalogs), source)
+
+
+def refuse_missing_redshifts(z: FloatArray) -> None:
+    """Raise `InputError` unless the known redshifts `z` can calibrate something."""
     if not z.size:
         raise InputError(
-            f"{REDSHIFT}: no deep galaxy with a selected injection has a redshift between 0 and "
-            f"{HIGHEST_REDSHIFT:g}"
+            "deep.redshift: no deep galaxy with a selected injection has a redshift between 0 and "
+            f"{HIGHEST_REDSHIFT:g}, within any limits by field, magnitude and bin"
         )
     if z.size > 1 and z.min() == z.max():
-        raise InputError(f"{REDSHIFT}: every redshift is {z[0]:g}. Name the column of redshifts.")
+        raise InputError(
+            f"deep.redshift: every redshift is {z[0]:g}. Name the column of redshifts."
+        )

@@ -5,22 +5,40 @@ from functools import partial
 
 import numpy as np
 
-from phenoz.arrays import IntArray
+from phenoz.arrays import FloatArray, IntArray
 from phenoz.calibration import Redshifts
-from phenoz.catalog import Galaxies
+from phenoz.catalog import Galaxies, RowCounts
+from phenoz.catalog.photometry import main_band, to_magnitude
 from phenoz.errors import InputError
 from phenoz.pipeline.config.schema import Config
 from phenoz.pipeline.deep.injections import GALAXY, TIMES, read_injections, synthesize_injections
-from phenoz.pipeline.deep.redshifts import read_redshifts
-from phenoz.pipeline.inputs import (
-    DENSITY,
-    FIELD,
-    Inputs,
-)
+from phenoz.pipeline.deep.redshift_catalogs import DEC, RA
+from phenoz.pipeline.deep.redshifts import Candidates, choose_redshifts, refuse_missing_redshifts
+from phenoz.pipeline.inputs import FIELD, Inputs
 from phenoz.pipeline.matching import NO_MATCH, find_ids
-from phenoz.pipeline.survey.labels import LABEL
+from phenoz.pipeline.survey.labels import LABEL, describe
+from phenoz.pipeline.survey.regions import region_key
 from phenoz.pipeline.survey.subsample import Subsample, require_bands, why_dropped
 from phenoz.pipeline.workers import Workers
+
+
+@dataclass(frozen=True, eq=False)
+class Members:
+    """The part of the deep sample that belongs to one pair of maps.
+
+    Attributes
+    ----------
+    galaxies, injections
+        Increasing indices in the deep sample.
+    redshifts, source
+        Of those galaxies: the redshift, and the catalogue that gave it or `NO_CATALOG`.
+    """
+
+    label: int
+    galaxies: IntArray
+    injections: IntArray
+    redshifts: Redshifts
+    source: IntArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,20 +49,69 @@ class DeepSample:
     """
 
     deep: Galaxies
-    redshifts: Redshifts
-    redshift_counts: dict[str, int]
     injections: Galaxies
+    candidates: Candidates
+    catalog_counts: list[RowCounts]
+    members: list[Members]
 
-    def of(self, label: int) -> tuple[IntArray, IntArray]:
-        """Return the indices of a label's deep galaxies, increasing, and of its injections."""
-        injections = np.flatnonzero(self.injections.extra[LABEL] == label)
-        return np.unique(self.injections.extra[GALAXY][injections]), injections
+    @property
+    def z_edges(self) -> FloatArray:
+        """The redshift grid."""
+        return self.members[0].redshifts.z_edges
+
+    @property
+    def point(self) -> FloatArray:
+        """Each galaxy's redshift in the first pair of maps that gives it one, or NaN."""
+        point = np.full(len(self.deep), np.nan)
+        for part in reversed(self.members):
+            known = part.redshifts.known
+            point[part.galaxies[known]] = part.redshifts.point[known]
+        return point
 
 
 def read_deep_sample(
     config: Config, inputs: Inputs, subsample: Subsample, workers: Workers
 ) -> DeepSample:
-    """Read the deep catalogue and its injections, or synthesize them."""
+    """Read the deep catalogue, its redshifts, and its injections or else synthesize them."""
+    deep = _read_deep(config, inputs, workers)
+    injections = _injections(config, inputs, deep, subsample, workers)
+    matched = [catalog.match(deep) for catalog in inputs.redshifts]
+
+    used, galaxy = np.unique(injections.extra[GALAXY], return_inverse=True)
+    unused = ~np.isin(np.arange(len(deep)), used)
+    deep = deep.drop(unused, "no_selected_injection")
+    counts = [
+        m.counts + RowCounts(0, {"no_selected_injection": np.isfinite(m.z[unused]).sum()})
+        for m in matched
+    ]
+    band = main_band(config.deep.bands, config.deep.magnitude_band)
+    candidates = Candidates(
+        z=np.reshape([m.z[used] for m in matched], (len(matched), len(used))).T,
+        magnitude=to_magnitude(deep.flux[:, band]),
+        field=_field_index(config, deep),
+    )
+
+    members = []
+    for number, label in enumerate(subsample.labels, start=1):
+        rows = np.flatnonzero(injections.extra[LABEL] == label)
+        own = np.unique(galaxy[rows])
+        members.append(
+            Members(label, own, rows, *choose_redshifts(config, deep, candidates, own, number))
+        )
+    kept = (LABEL, TIMES, *map(region_key, range(len(config.wide.regions))))
+    extra = {key: values for key, values in injections.extra.items() if key in kept}
+    sample = DeepSample(
+        replace(deep, extra={key: deep.numbers(key) for key in (RA, DEC) if key in deep.extra}),
+        replace(injections, id=None, extra=extra | {GALAXY: galaxy}),
+        candidates,
+        counts,
+        members,
+    )
+    _require_redshifts(config, sample)
+    return sample
+
+
+def _read_deep(config: Config, inputs: Inputs, workers: Workers) -> Galaxies:
     chunks = inputs.deep.table.chunks(config.compute.chunk_rows)
     tasks = [partial(inputs.deep.read, chunk) for chunk in chunks]
     deep = Galaxies.concatenate(workers.run("Reading the deep catalogue", tasks))
@@ -52,9 +119,13 @@ def read_deep_sample(
     deep = deep.drop(np.isfinite(deep.flux).sum(axis=1) < needed, "no_colour")
     if not len(deep):
         raise InputError(f"deep: no galaxy is left; {why_dropped(deep.counts)}")
-
     require_bands(deep, config.deep.bands, key="deep")
+    return deep
 
+
+def _injections(
+    config: Config, inputs: Inputs, deep: Galaxies, subsample: Subsample, workers: Workers
+) -> Galaxies:
     if inputs.injections is None:
         injections = synthesize_injections(config, deep, subsample.galaxies)
     else:
@@ -65,19 +136,32 @@ def read_deep_sample(
     injections = replace(injections, weight=weight).drop(weight == 0, "zero_weight")
     if not len(injections):
         raise InputError(f"injections: none is left; {why_dropped(injections.counts)}")
-
-    used, galaxy = np.unique(injections.extra[GALAXY], return_inverse=True)
-    deep = deep.drop(~np.isin(np.arange(len(deep)), used), "no_selected_injection")
-    _require_areas(config, deep)
-    redshifts, redshift_counts = read_redshifts(config, deep)
-    deep = replace(deep, extra={key: v for key, v in deep.extra.items() if key != DENSITY})
-    extra = {LABEL: injections.extra[LABEL], TIMES: injections.extra[TIMES], GALAXY: galaxy}
-    return DeepSample(deep, redshifts, redshift_counts, replace(injections, id=None, extra=extra))
+    return injections
 
 
-def _require_areas(config: Config, deep: Galaxies) -> None:
-    if isinstance(areas := config.deep.area_deg2, dict):
-        names = np.array([str(name) for name in areas])
-        unnamed = find_ids(deep.extra[FIELD], names, keys=(FIELD, "deep.area_deg2")) == NO_MATCH
-        if unnamed.any():
-            raise InputError(f'deep.area_deg2 lacks the field "{deep.extra[FIELD][unnamed][0]}"')
+def _field_index(config: Config, deep: Galaxies) -> IntArray:
+    if config.deep.field is None:
+        return np.zeros(len(deep), dtype=np.int64)
+    names = np.array(list(config.deep.areas))
+    index = find_ids(deep.extra[FIELD], names, keys=(FIELD, "deep.area_deg2"))
+    if np.any(index == NO_MATCH):
+        raise InputError(
+            f'deep.area_deg2 lacks the field "{deep.extra[FIELD][index == NO_MATCH][0]}"'
+        )
+    return index
+
+
+def _require_redshifts(config: Config, sample: DeepSample) -> None:
+    point = sample.point
+    refuse_missing_redshifts(point[np.isfinite(point)])
+    for number, part in enumerate(sample.members, start=1):
+        if not part.redshifts.known.any():
+            raise InputError(
+                f"tomography: bin {number} ({describe(part.label, config.tomography)}) has no "
+                "injection of a deep galaxy with a redshift"
+            )
+    for index, catalog in enumerate(config.deep.catalogs):
+        if max(catalog.bins or [0]) > len(sample.members):
+            raise InputError(
+                f"{config.deep.catalog_key(index)}.bins: there are only {len(sample.members)} bins"
+            )

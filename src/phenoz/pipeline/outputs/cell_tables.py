@@ -8,9 +8,10 @@ import pyarrow.parquet as pq
 
 from phenoz.arrays import FloatArray
 from phenoz.calibration.cell_statistics import deep_cell_redshifts, wide_cell_redshifts
-from phenoz.catalog import ZERO_POINT, Catalog, Galaxies
+from phenoz.catalog import Catalog, Galaxies
+from phenoz.catalog.photometry import main_band, to_luptitude
 from phenoz.pipeline.maps import typical_errors
-from phenoz.pipeline.stages import Products
+from phenoz.pipeline.products import Products
 from phenoz.report.map_figures import MapView
 from phenoz.som import SOM
 
@@ -18,7 +19,7 @@ from phenoz.som import SOM
 def map_views(products: Products) -> list[tuple[MapView, MapView]]:
     """Return the deep and the wide map of each pair."""
     wide_maps, inputs = products.wide_maps, products.inputs
-    counts = wide_maps.split(products.wide_cells.value.total("count"))
+    counts = products.by_map("count")
     views = []
     for pair, wide_map, count in zip(products.pairs, wide_maps.maps, counts, strict=True):
         deep_map = pair.deep_map.som
@@ -39,23 +40,34 @@ def map_views(products: Products) -> list[tuple[MapView, MapView]]:
 
 def _photometry(
     som: SOM, galaxies: Galaxies, catalog: Catalog
-) -> tuple[tuple[int, int], list[str], FloatArray, bool]:
+) -> tuple[tuple[int, int], list[str], FloatArray, int, bool]:
     # Luptitudes softened well below the noise: magnitudes, but finite at any flux.
-    softening = 0.1 * typical_errors(galaxies)
-    level = np.arcsinh(som.weights / (2 * softening)) + np.log(softening)
-    magnitudes = ZERO_POINT - 2.5 / np.log(10) * level
-    return som.shape, catalog.bands, magnitudes, catalog.zero_point is not None
+    magnitudes = to_luptitude(som.weights, 0.1 * typical_errors(galaxies))
+    return (
+        som.shape,
+        catalog.bands,
+        magnitudes,
+        main_band(catalog.bands, None),
+        catalog.zero_point is not None,
+    )
 
 
 def write_cell_tables(
     products: Products, views: list[tuple[MapView, MapView]], folder: Path
 ) -> None:
-    """Write ``deep_cells.parquet`` and ``wide_cells.parquet``."""
+    """Write a table of the deep cells, the wide cells, and those of any cleaning."""
     deep, wide = (_table(maps) for maps in zip(*views, strict=True))
     wide = wide.append_column("weight", [products.wide_cells.value.total("weight")])
     wide = wide.append_column("bin", [products.cell_bin])
     pq.write_table(deep, folder / "deep_cells.parquet")
     pq.write_table(wide, folder / "wide_cells.parquet")
+    if (cleaning := products.subsample.cleaning) is not None:
+        cells = {
+            "cell": np.arange(len(cleaning.score)),
+            "score": cleaning.score,
+            "removed": cleaning.removed,
+        }
+        pq.write_table(pa.table(cells), folder / "cleaning_cells.parquet")
 
 
 def _table(views: tuple[MapView, ...]) -> pa.Table:

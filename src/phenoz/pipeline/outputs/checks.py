@@ -1,4 +1,4 @@
-"""What a finished run says about its own reliability."""
+"""Checks on what went into a run, each with a message that stands by itself."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from phenoz.calibration.sample import ratio
 from phenoz.pipeline.maps import MAX_UNCOVERED
-from phenoz.pipeline.stages import Products
+from phenoz.pipeline.products import Products
 
 MAX_UNMATCHED = 0.05
 MAX_WEIGHT_SCATTER = 0.1
@@ -14,7 +14,7 @@ MAX_WEIGHT_SCATTER = 0.1
 
 @dataclass(frozen=True)
 class Check:
-    """One check's outcome, with a message that stands by itself."""
+    """One check's outcome."""
 
     name: str
     passed: bool
@@ -23,7 +23,13 @@ class Check:
 
 def run_checks(products: Products) -> list[Check]:
     """Return every check's outcome."""
-    checks = (_uncalibrated_weight, _unmatched_injections, _unweighted_injections, _unfollowed_cuts)
+    checks = (
+        _uncalibrated_weight,
+        _unmatched_injections,
+        _unweighted_injections,
+        _unfollowed_cuts,
+        _redshift_feature,
+    )
     return [outcome for check in checks if (outcome := check(products))]
 
 
@@ -40,6 +46,19 @@ def _uncalibrated_weight(products: Products) -> Check:
         False,
         f"{share[worst]:.1%} of bin {worst + 1}'s weight is in deep cells without redshifts or "
         f"wide cells without injections. It {fate}; summary.json lists the cells.",
+    )
+
+
+def _redshift_feature(products: Products) -> Check | None:
+    if products.pairs[0].deep_map.with_redshift is None:
+        return None
+    if all(pair.members.redshifts.known.all() for pair in products.pairs):
+        return None
+    return Check(
+        "redshift_feature",
+        False,
+        "som.deep.redshift_in: assignment places galaxies with redshifts by another rule than "
+        "the rest, so they do not stand for their cells, and n(z) is biased.",
     )
 
 

@@ -15,6 +15,7 @@ from phenoz.arrays import FloatArray
 from phenoz.errors import InputError
 from phenoz.export.cosmosis import read_nz
 from phenoz.nz import RedshiftDistribution
+from phenoz.selection import Cleaning
 from phenoz.som import SOM
 
 FORMAT_VERSION = 1
@@ -80,6 +81,15 @@ class Results:
         """The fluxes and errors of a few wide galaxies, in the units of the wide maps."""
         with np.load(self._file("maps/wide_photometry.npz"), allow_pickle=False) as arrays:
             return arrays["flux"], arrays["flux_err"]
+
+    @cached_property
+    def cleaning(self) -> Cleaning | None:
+        """A lens sample's frozen SOM cleaning, if it had one."""
+        if "cleaning" not in self.summary.get("selection", {}):
+            return None
+        cells = pq.read_table(self._file("maps/cleaning_cells.parquet"))
+        score, removed = (cells[name].to_numpy() for name in ("score", "removed"))
+        return Cleaning(SOM.load(self._file("maps/cleaning.npz")), score, removed)
 
     def _maps(self, kind: str) -> list[SOM]:
         numbers = range(1, len(self.summary["maps"]) + 1)

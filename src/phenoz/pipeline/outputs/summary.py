@@ -7,22 +7,38 @@ from typing import Any
 import numpy as np
 
 import phenoz
+from phenoz.arrays import FloatArray
 from phenoz.calibration.sample import ratio
-from phenoz.catalog import CatalogSettings
+from phenoz.catalog import Catalog, CatalogSettings, Table
 from phenoz.pipeline.config.schema import InjectionConfig
+from phenoz.pipeline.diagnosis import Diagnosis
 from phenoz.pipeline.outputs.checks import run_checks
+from phenoz.pipeline.outputs.diagnostic_checks import diagnostic_checks
+from phenoz.pipeline.outputs.redshift_tables import redshift_catalogs, redshift_counts
+from phenoz.pipeline.outputs.region_tables import Region
 from phenoz.pipeline.outputs.results import FORMAT_VERSION
-from phenoz.pipeline.stages import Products
+from phenoz.pipeline.products import MapPair, Products
 from phenoz.pipeline.survey.labels import describe
+from phenoz.pipeline.survey.lens_selection import STEPS
 
 ARCMIN2_PER_DEG2 = 3600
 
 
-def summarise(products: Products) -> dict[str, Any]:
+def summarise(
+    products: Products, diagnoses: list[Diagnosis], regions: dict[str, list[Region]]
+) -> dict[str, Any]:
     """Return a run's results, row counts and provenance as JSON values."""
     config, inputs, nz = products.config, products.inputs, products.nz
-    catalogs = {"wide": inputs.wide.catalog, "deep": inputs.deep}
+    catalogs: dict[str, Catalog | Table] = {"wide": inputs.wide.catalog, "deep": inputs.deep}
     catalogs |= {"injections": inputs.injections.catalog} if inputs.injections else {}
+    catalogs |= {f"redshifts[{n}]": catalog.table for n, catalog in enumerate(inputs.redshifts)}
+    checks = [*run_checks(products), *diagnostic_checks(products, diagnoses)]
+    optional = {
+        "selection": _selection(products),
+        "regions": {
+            column: [part.summary() for part in parts] for column, parts in regions.items()
+        },
+    }
     return {
         "format_version": FORMAT_VERSION,
         "phenoz_version": phenoz.__version__,
@@ -30,13 +46,16 @@ def summarise(products: Products) -> dict[str, Any]:
         "seed": config.seed,
         "bins": _bins(products),
         "overlap": nz.overlap.tolist(),
-        "checks": [asdict(check) for check in run_checks(products)],
+        "checks": [asdict(check) for check in checks],
+        "diagnostics": list(map(_diagnostics, products.pairs, diagnoses)),
+        **{key: content for key, content in optional.items() if content},
         "rows": {
             "wide": products.wide_cells.value.counts.as_dict(),
             "deep": products.deep.deep.counts.as_dict(),
             "injections": products.deep.injections.counts.as_dict(),
         },
-        "redshifts": _redshifts(products),
+        "redshifts": redshift_counts(products),
+        "redshift_catalogs": redshift_catalogs(products),
         "weights": _weights(products),
         "maps": _maps(products),
         "flux_zero_point": inputs.wide.catalog.zero_point,
@@ -70,11 +89,37 @@ def _bins(products: Products) -> list[dict[str, Any]]:
     return [{key: values[index] for key, values in lists.items()} for index in range(nz.n_bins)]
 
 
-def _redshifts(products: Products) -> dict[str, int]:
-    counts, z_max = products.deep.redshift_counts, products.config.calibration.z_max
-    if z_max is None:
-        return counts
-    return counts | {"beyond_z_max": int(np.sum(products.deep.redshifts.point > z_max))}
+def _selection(products: Products) -> dict[str, Any]:
+    settings, cleaning = products.config.selection, products.subsample.cleaning
+    wanted = (settings.magnitude, settings.stars, settings.cleaning)
+    counts = products.wide_cells.value.removed[:, products.wide_maps.labels].tolist()
+    removed = {step: row for step, row, on in zip(STEPS, counts, wanted, strict=True) if on}
+    content: dict[str, Any] = {"removed": removed} if removed else {}
+    if cleaning is not None:
+        cells = np.flatnonzero(cleaning.removed).tolist()
+        content["cleaning"] = {"shape": list(cleaning.som.shape), "cells": cells}
+    return content
+
+
+def _diagnostics(pair: MapPair, diagnosis: Diagnosis) -> dict[str, Any]:
+    likeness, halves = pair.resemblance, diagnosis.halves
+    return {
+        "occupancy": asdict(diagnosis.occupancy),
+        "redshift_sample": {
+            "p_value": likeness.p_value,
+            "reweighted": pair.sample.redshift_weight is not None,
+            "offset": likeness.offset.tolist(),
+            "offset_after": likeness.offset_after.tolist(),
+            "mean_z_shift": diagnosis.reweighting_shift.tolist(),
+        },
+        "halves": halves
+        and {"split": halves.split}
+        | {key: _numbers(getattr(halves, key)) for key in ("own", "other", "error")},
+    }
+
+
+def _numbers(values: FloatArray) -> list[float | None]:
+    return [value if np.isfinite(value) else None for value in values.tolist()]
 
 
 def _weights(products: Products) -> dict[str, list[str]]:

@@ -83,6 +83,26 @@ def replacing(folder: Path, names: tuple[str, ...]) -> Iterator[Path]:
     shutil.rmtree(staging)
 
 
+@contextmanager
+def writing_example(folder: Path, names: tuple[str, ...], config: str) -> Iterator[Path]:
+    """Yield a staging folder for the catalogues of an example, whose `config` is `names[0]`.
+
+    An earlier example is replaced, unless someone has edited its configuration.
+    """
+    path, original = folder / names[0], folder / MARKER / names[0]
+    with claim(folder, names):
+        unedited = {config.encode(), original.read_bytes() if original.exists() else b""}
+        if path.exists() and path.read_bytes() not in unedited:
+            raise InputError(
+                f"{path} differs from this example's. Run it as it is with `phenoz run {path}`, "
+                "or choose another folder."
+            )
+        with replacing(folder, names) as staging:
+            yield staging
+            (staging / names[0]).write_bytes(config.encode())
+        original.write_bytes(config.encode())
+
+
 def _written(folder: Path) -> set[str]:
     record = folder / MARKER / WRITTEN
     names = json.loads(record.read_bytes()) if record.exists() else []

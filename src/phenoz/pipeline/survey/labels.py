@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from phenoz.arrays import IntArray
 from phenoz.calibration.tomography import bins_by_edges
 from phenoz.errors import InputError
-from phenoz.pipeline.config.schema import MAX_BINS, TomographyConfig
+from phenoz.pipeline.config.schema import TomographyConfig
+from phenoz.pipeline.config.types import MAX_BINS
 from phenoz.pipeline.matching import find_ids
 
 BIN_COLUMN = "tomography.column"

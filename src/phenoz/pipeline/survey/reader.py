@@ -6,9 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from phenoz.arrays import IntArray
 from phenoz.catalog import Catalog, CatalogSettings, Chunk, Galaxies
+from phenoz.errors import InputError
 from phenoz.pipeline.config.schema import Config, TomographyConfig
 from phenoz.pipeline.survey.labels import BIN_COLUMN, LABEL, labels_of
+from phenoz.pipeline.survey.lens_selection import W1, LensSelection
+from phenoz.selection import Cleaning
 
 
 @dataclass(frozen=True)
@@ -17,7 +21,7 @@ class SurveyReader:
 
     catalog: Catalog
     tomography: TomographyConfig
-    bands: tuple[str, ...]
+    selection: LensSelection
 
     @classmethod
     def open(
@@ -26,16 +30,44 @@ class SurveyReader:
         """Check the catalogue's columns, with any `extra` ones."""
         if config.tomography.column is not None:
             extra = {**extra, BIN_COLUMN: config.tomography.column}
+        if config.selection.stars is not None:
+            extra = {**extra, W1: config.selection.stars.w1_mag}
         catalog = Catalog.open(settings, key=key, extra=extra)
-        return cls(catalog, config.tomography, tuple(config.wide.bands))
+        if config.selection.bands and catalog.zero_point is None:
+            raise InputError(
+                f"{key}.zero_point: the selection needs it, to turn fluxes into magnitudes"
+            )
+        return cls(
+            catalog, config.tomography, LensSelection(config.selection, tuple(config.wide.bands))
+        )
+
+    @property
+    def bands(self) -> tuple[str, ...]:
+        """The wide sample's bands, in its order."""
+        return self.selection.bands
+
+    def cleaned_by(self, cleaning: Cleaning | None) -> Self:
+        """Return the reader that also applies a trained cleaning."""
+        return replace(self, selection=replace(self.selection, cleaning=cleaning))
 
     def fingerprint(self) -> list[Any]:
-        """Return all that fixes the galaxies read."""
+        """Return all that fixes the galaxies read, except for a trained cleaning."""
         by_column = self.tomography if self.tomography.column else None
-        return [self.catalog.fingerprint(), self.catalog.settings, by_column, self.bands]
+        catalog = self.catalog
+        return [
+            catalog.fingerprint(),
+            catalog.settings,
+            by_column,
+            self.selection.settings,
+            self.bands,
+        ]
 
     def read(self, chunk: Chunk) -> Galaxies:
         """Return a chunk's selected galaxies, with bands in the wide sample's order."""
+        return self.read_and_tally(chunk)[0]
+
+    def read_and_tally(self, chunk: Chunk) -> tuple[Galaxies, IntArray]:
+        """Return the same, and what each step of the selection removed under each label."""
         galaxies = self.catalog.read(chunk)
         if tuple(self.catalog.bands) != self.bands:
             order = [list(self.catalog.bands).index(band) for band in self.bands]
@@ -45,4 +77,4 @@ class SurveyReader:
         if self.tomography.column is not None:
             label = labels_of(galaxies.extra[BIN_COLUMN], self.tomography)
         galaxies = replace(galaxies, extra={**galaxies.extra, LABEL: label})
-        return galaxies.drop(label < 0, "outside_tomographic_bins")
+        return self.selection.apply(galaxies.drop(label < 0, "outside_tomographic_bins"))

@@ -1,6 +1,7 @@
 """The streaming pass: each worker reads a row range, assigns it, writes its cells, returns sums."""
 
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from pathlib import Path
@@ -9,53 +10,74 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from phenoz.arrays import FloatArray
+from phenoz.arrays import FloatArray, IntArray
 from phenoz.catalog import Chunk, Galaxies, RowCounts
 from phenoz.pipeline.inputs import E1, E2, SHEAR_WEIGHT
 from phenoz.pipeline.storage import records
 from phenoz.pipeline.survey.assignments import write_part
 from phenoz.pipeline.survey.exact_sums import ExactSums
 from phenoz.pipeline.survey.reader import SurveyReader
+from phenoz.pipeline.survey.regions import Regions
 from phenoz.pipeline.survey.wide_maps import WideMaps
 from phenoz.pipeline.workers import Workers
 
 #: Noise takes measured ellipticities past 1, but one beyond this marks a failed measurement.
 MAX_ELLIPTICITY = 5.0
+REGION_SUMS = ("count", "weight", "weight_squared")
 
 
 @dataclass(frozen=True, eq=False)
 class CellSums:
-    """Sums over the wide galaxies of each cell, and the files that hold their cells."""
+    """Sums over the wide galaxies of each cell, and the files that hold their cells.
+
+    `removed` counts what each step of the lens selection took under each label.
+    """
 
     counts: RowCounts
+    removed: IntArray
     sums: dict[str, ExactSums]
     parts: list[str]
 
     def __add__(self, other: Self) -> Self:
         sums = {name: total + other.sums[name] for name, total in self.sums.items()}
-        return type(self)(self.counts + other.counts, sums, self.parts + other.parts)
+        return type(self)(
+            self.counts + other.counts, self.removed + other.removed, sums, self.parts + other.parts
+        )
 
     def total(self, name: str) -> FloatArray:
         """Return one of the sums, by cell."""
         return self.sums[name].total
 
+    def by_region(self, regions: Regions, name: str) -> FloatArray:
+        """Return one of `REGION_SUMS`, of shape (regions, cells)."""
+        return self.total(f"{regions.key}.{name}").reshape(len(regions.names), -1)
+
 
 def assign_survey(
-    reader: SurveyReader, maps: WideMaps, workers: Workers, folder: Path, *, chunk_rows: int
+    reader: SurveyReader,
+    maps: WideMaps,
+    workers: Workers,
+    folder: Path,
+    *,
+    regions: Sequence[Regions] = (),
+    chunk_rows: int,
 ) -> CellSums:
     """Assign every galaxy, keeping cells in `folder`. Chunks already there are not redone."""
     chunks = reader.catalog.table.chunks(chunk_rows)
-    tasks = (partial(_assign_chunk, reader, maps, chunk, folder) for chunk in chunks)
+    tasks = (partial(_assign_chunk, reader, maps, regions, chunk, folder) for chunk in chunks)
     return reduce(operator.add, workers.map("Assigning galaxies", tasks, len(chunks)))
 
 
-def _assign_chunk(reader: SurveyReader, maps: WideMaps, chunk: Chunk, folder: Path) -> CellSums:
+def _assign_chunk(
+    reader: SurveyReader, maps: WideMaps, regions: Sequence[Regions], chunk: Chunk, folder: Path
+) -> CellSums:
     name = f"part-{chunk.start:012d}-{chunk.stop:012d}.parquet"
     finished = (folder / name).with_suffix(".npz")
     if finished.exists():
         return records.load(finished, CellSums)
 
-    galaxies = maps.within(reader.read(chunk))
+    galaxies, removed = reader.read_and_tally(chunk)
+    galaxies = maps.within(galaxies)
     map_index, cell = maps.assign(galaxies)
     columns = {"row": galaxies.row} | ({} if galaxies.id is None else {"id": galaxies.id})
     columns |= {"wide_cell": cell, "map": map_index.astype(np.int16), "weight": galaxies.weight}
@@ -63,8 +85,14 @@ def _assign_chunk(reader: SurveyReader, maps: WideMaps, chunk: Chunk, folder: Pa
         write_part(pa.table(columns), folder / name)
 
     place, n_cells = maps.starts[map_index] + cell, int(maps.starts[-1])
-    sums = {key: ExactSums.of(place, term, n_cells) for key, term in _terms(galaxies).items()}
-    result = CellSums(galaxies.counts, sums, [name] if len(galaxies) else [])
+    terms = _terms(galaxies)
+    sums = {key: ExactSums.of(place, term, n_cells) for key, term in terms.items()}
+    for split in regions:
+        within, size = split.of(galaxies) * n_cells + place, len(split.names) * n_cells
+        sums |= {
+            f"{split.key}.{key}": ExactSums.of(within, terms[key], size) for key in REGION_SUMS
+        }
+    result = CellSums(galaxies.counts, removed, sums, [name] if len(galaxies) else [])
     records.save(finished, result)
     return result
 

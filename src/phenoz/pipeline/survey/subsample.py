@@ -10,18 +10,22 @@ from numpy.typing import NDArray
 from phenoz.arrays import IntArray
 from phenoz.catalog import Chunk, Galaxies, RowCounts
 from phenoz.errors import InputError
-from phenoz.pipeline.config.schema import MAX_BINS
+from phenoz.pipeline.config.schema import Config, TomographyConfig
+from phenoz.pipeline.config.types import MAX_BINS
 from phenoz.pipeline.survey.labels import LABEL, all_labels
+from phenoz.pipeline.survey.lens_selection import learn_cleaning
 from phenoz.pipeline.survey.reader import SurveyReader
 from phenoz.pipeline.workers import Workers
+from phenoz.selection import Cleaning
 
 
 @dataclass(frozen=True, eq=False)
 class Subsample:
-    """Wide galaxies in row order, and the labels of the run's pairs of maps."""
+    """Wide galaxies in row order, the labels of the run's pairs of maps, and any cleaning."""
 
     galaxies: Galaxies
     labels: list[int]
+    cleaning: Cleaning | None = None
 
     def of(self, label: int) -> Galaxies:
         """Return the galaxies of one pair of maps."""
@@ -72,8 +76,22 @@ def draw_subsample(
     require_bands(galaxies, reader.bands, key="wide")
     if not galaxies.weight.any():
         raise InputError("wide.weight: every selected galaxy has a weight of zero")
-    seen = np.unique(galaxies.extra[LABEL][galaxies.weight > 0]).tolist()
-    return Subsample(galaxies, all_labels(seen, reader.tomography))
+    return Subsample(galaxies, _labels(galaxies, reader.tomography))
+
+
+def clean(subsample: Subsample, config: Config) -> Subsample:
+    """Train the configured cleaning, and apply it to the subsample."""
+    assert config.selection.cleaning is not None
+    galaxies = subsample.galaxies
+    # The lowest ranks of all labels together are among the lowest of each, and are a fair sample.
+    pooled = galaxies.take(lowest_ranks(galaxies.row, config.som.training_rows, config.seed))
+    cleaning = learn_cleaning(config.selection.cleaning, pooled, config.wide.bands, config.seed)
+    galaxies = galaxies.take(~cleaning.removes(galaxies.flux, galaxies.flux_err))
+    return Subsample(galaxies, _labels(galaxies, config.tomography), cleaning)
+
+
+def _labels(galaxies: Galaxies, rule: TomographyConfig) -> list[int]:
+    return all_labels(np.unique(galaxies.extra[LABEL][galaxies.weight > 0]).tolist(), rule)
 
 
 def why_dropped(counts: RowCounts) -> str:

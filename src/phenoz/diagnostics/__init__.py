@@ -1,0 +1,1 @@
+"""Tests of a calibration that need no truth."""

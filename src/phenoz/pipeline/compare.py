@@ -1,0 +1,54 @@
+"""Setting finished runs side by side."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from phenoz.errors import InputError
+from phenoz.pipeline.outputs.results import Results
+from phenoz.pipeline.storage.files import atomic
+from phenoz.report.comparison import Compared, comparison_page, comparison_tables
+from phenoz.report.page import Table, is_our_page
+
+MAX_RUNS = 32
+
+
+def compare(
+    runs: Sequence[str | PathLike[str]], *, output: str | PathLike[str] | None = None
+) -> list[Table]:
+    """Return tables that compare finished runs with the first, and write the page `output`."""
+    if not 2 <= len(runs) <= MAX_RUNS:
+        raise InputError(f"give the output folders of 2 to {MAX_RUNS} finished runs")
+    folders = [Path(run) for run in runs]
+    compared = [_open(folder, name) for folder, name in zip(folders, _names(folders), strict=True)]
+    if output is not None:
+        _write_page(Path(output), comparison_page(compared))
+    return comparison_tables(compared)
+
+
+def _open(folder: Path, name: str) -> Compared:
+    results = Results.open(folder)
+    mean, sigma = (results.wide_cells[key].to_numpy() for key in ("mean_z", "sigma_z"))
+    return Compared(name, results.nz, mean[np.isfinite(sigma)], sigma[np.isfinite(sigma)])
+
+
+def _names(folders: list[Path]) -> list[str]:
+    """Name each run by the parts of its path that the others do not share."""
+    paths = [list(folder.resolve().parts) for folder in folders]
+    if len(set(map(tuple, paths))) < len(paths):
+        raise InputError(f"{Path(*max(paths, key=paths.count))} is given more than once")
+    for end in (0, -1):
+        while min(map(len, paths)) > 1 and len({path[end] for path in paths}) == 1:
+            for path in paths:
+                path.pop(end)
+    return ["/".join(path) for path in paths]
+
+
+def _write_page(path: Path, page: str) -> None:
+    if path.exists() and not (path.is_file() and is_our_page(path, title="Runs compared")):
+        raise InputError(f"--output: {path} is not an earlier comparison. Name another file.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic(path) as partial:
+        partial.write_text(page, encoding="utf-8")

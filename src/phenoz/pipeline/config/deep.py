@@ -1,0 +1,162 @@
+"""The configuration of the deep sample and its redshift catalogues."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Discriminator, Field, Tag, model_validator
+
+from phenoz.catalog import CatalogSettings, TableSettings
+from phenoz.catalog.settings import FilePath
+from phenoz.pipeline.config.types import Area, Interval, by_kind, increasing
+from phenoz.settings import Settings
+
+MAX_CATALOGS = 64
+
+
+class DensityConfig(Settings):
+    """A whole p(z) per galaxy."""
+
+    column: str = Field(description="A vector column of p(z) at evenly spaced redshifts.")
+    z_range: tuple[Annotated[float, Field(ge=0)], Annotated[float, Field(gt=0, le=20)]] = Field(
+        description="The redshifts of its first and last entries."
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        increasing(self.z_range)
+        return self
+
+
+class RedshiftCatalogConfig(TableSettings):
+    """One catalogue of redshifts."""
+
+    path: FilePath | None = Field(  # type: ignore[assignment]
+        default=None, description="A file, a glob or a folder. By default, the deep catalogue."
+    )
+    name: str | None = Field(default=None, description="Its name in the report.")
+    redshift: str = Field(description="The redshift column: NaN or negative where unknown.")
+    kind: Literal["spectroscopic", "photometric"] = Field(
+        description="`spectroscopic`, or `photometric` to be tested against the spectra."
+    )
+    id: str | None = Field(default=None, description="Match by this column of deep IDs.")
+    position: tuple[str, str] | None = Field(
+        default=None, description="Or match by these columns of RA and Dec, in degrees."
+    )
+    radius: float = Field(default=0.75, gt=0, le=10, description="For `position`, in arcseconds.")
+    fields: list[str | int] | None = Field(
+        default=None, description="Use it only in these deep fields."
+    )
+    magnitude: Interval | None = Field(
+        default=None, description="Use it only in this range of `deep.magnitude_band`."
+    )
+    bins: list[Annotated[int, Field(ge=1)]] | None = Field(
+        default=None, description="Use it only for these lens bins, from 1."
+    )
+
+    @property
+    def title(self) -> str:
+        """The name, or else one made from the file and column."""
+        return self.name or (f"{Path(self.path).name}: " if self.path else "") + self.redshift
+
+    @model_validator(mode="after")
+    def _check_match(self) -> Self:
+        keys = (self.id is not None) + (self.position is not None)
+        if self.path is None and keys:
+            raise ValueError("id and position go with path; the deep file needs no matching")
+        if self.path is not None and keys != 1:
+            raise ValueError("say how its rows match the deep galaxies, with id or with position")
+        return self
+
+
+class DeepConfig(CatalogSettings):
+    """Galaxies with more bands and less noise, some of them with redshifts."""
+
+    redshift: (
+        Annotated[
+            Annotated[str, Tag("[scalar]")]
+            | Annotated[
+                list[RedshiftCatalogConfig],
+                Field(min_length=1, max_length=MAX_CATALOGS),
+                Tag("[list]"),
+            ],
+            Discriminator(
+                by_kind,
+                custom_error_type="redshift",
+                custom_error_message="Give a column, or a list whose entries start with a dash",
+            ),
+        ]
+        | None
+    ) = Field(
+        default=None,
+        description="The redshift column, NaN or negative where unknown; or a list of catalogues, "
+        "best first.",
+    )
+    redshift_pdf: DensityConfig | None = Field(
+        default=None,
+        description="A whole p(z), used where it is given in place of the point redshift, unless "
+        "that is from a listed spectroscopic catalogue.",
+    )
+    area_deg2: Annotated[
+        Annotated[Area, Tag("[scalar]")] | Annotated[dict[str | int, Area], Tag("[mapping]")],
+        Discriminator(by_kind),
+    ] = Field(
+        description="The deep field's area, or a mapping by `field`; `.inf` for galaxies drawn "
+        "from the whole sky."
+    )
+    field: str | None = Field(
+        default=None, description="The column that names each galaxy's deep field."
+    )
+    position: tuple[str, str] | None = Field(
+        default=None, description="The columns of RA and Dec, in degrees."
+    )
+    magnitude_band: str | None = Field(
+        default=None,
+        description="The band for limits and figures by magnitude: i, or the middle one.",
+    )
+    galaxy_bias: float = Field(
+        default=1.5, ge=0, le=10, description="The galaxies' linear bias, for sample variance."
+    )
+    times_injected: str | None = Field(
+        default=None,
+        description="The column that counts each galaxy's injections, undetected ones too.",
+    )
+
+    @property
+    def catalogs(self) -> list[RedshiftCatalogConfig]:
+        """The redshift catalogues, best first. A bare column counts as one of spectra."""
+        if isinstance(self.redshift, str):
+            return [RedshiftCatalogConfig(redshift=self.redshift, kind="spectroscopic")]
+        return self.redshift or []
+
+    @property
+    def areas(self) -> dict[str, float]:
+        """Each field's area, by name."""
+        given = self.area_deg2 if isinstance(self.area_deg2, dict) else {"deep": self.area_deg2}
+        return {str(name): area for name, area in given.items()}
+
+    def catalog_key(self, index: int) -> str:
+        """Return the place of a redshift catalogue in the configuration, for messages."""
+        return f"deep.redshift[{index}]" if isinstance(self.redshift, list) else "deep.redshift"
+
+    @model_validator(mode="after")
+    def _check_deep(self) -> Self:
+        if self.redshift is None and self.redshift_pdf is None:
+            raise ValueError("name the redshift column with redshift:")
+        if isinstance(self.area_deg2, dict) != (self.field is not None):
+            raise ValueError("field: and a mapping of area_deg2 by field go together")
+        if self.magnitude_band not in (None, *self.bands):
+            raise ValueError(f"magnitude_band must be one of bands, {self.bands}")
+        return self
+
+    @model_validator(mode="after")
+    def _check_catalogs(self) -> Self:
+        for index, catalog in enumerate(self.catalogs):
+            for key in ("id", "position"):
+                if getattr(catalog, key) is not None and getattr(self, key) is None:
+                    raise ValueError(f"redshift[{index}] matches by {key}, so set deep.{key} too")
+            for name in catalog.fields or []:
+                if self.field is None or str(name) not in self.areas:
+                    raise ValueError(
+                        f'redshift[{index}].fields: "{name}" is not a field in deep.area_deg2'
+                    )
+        return self

@@ -1,0 +1,36 @@
+"""Kinds of value that several sections of the configuration share."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, Field
+
+from phenoz.settings import Settings
+
+MAX_BINS = 64
+MAX_SIDE = 512
+
+Numbers = TypeVar("Numbers", bound=Sequence[float])
+
+
+def increasing(values: Numbers) -> Numbers:
+    """Return `values`, or raise `ValueError` unless each is above the last."""
+    if not all(low < high for low, high in pairwise(values)):
+        raise ValueError(f"edges must increase, and {list(values)} do not")
+    return values
+
+
+def by_kind(value: Any) -> str:
+    """Name the branch of a union that a YAML value is meant for."""
+    if isinstance(value, Mapping | Settings):
+        return "[mapping]"
+    return "[list]" if isinstance(value, list | tuple) else "[scalar]"
+
+
+Area = Annotated[float, Field(gt=0)]
+Edges = Annotated[
+    list[float], Field(min_length=2, max_length=MAX_BINS + 1), AfterValidator(increasing)
+]
+Interval = Annotated[tuple[float, float], AfterValidator(increasing)]
+Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]

@@ -1,0 +1,80 @@
+"""What the stages of a run make."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from phenoz.arrays import FloatArray, IntArray
+from phenoz.calibration import DES, Calibration, CalibrationSample, Estimator
+from phenoz.calibration.reweighting import Resemblance
+from phenoz.nz import RedshiftDistribution
+from phenoz.nz.smoothing import smooth
+from phenoz.pipeline.config.schema import CalibrationConfig, Config
+from phenoz.pipeline.deep.sample import DeepSample, Members
+from phenoz.pipeline.inputs import Inputs
+from phenoz.pipeline.maps import DeepMap
+from phenoz.pipeline.storage.store import Stage
+from phenoz.pipeline.survey.regions import Regions
+from phenoz.pipeline.survey.streaming import CellSums
+from phenoz.pipeline.survey.subsample import Subsample
+from phenoz.pipeline.survey.wide_maps import WideMaps
+from phenoz.uncertainty.sample_variance import Fields
+
+
+def estimator_for(settings: CalibrationConfig) -> Estimator:
+    """Return the configured estimator."""
+    estimator = DES if settings.estimator == "des" else Estimator()
+    return replace(estimator, conditioning=settings.conditioning)
+
+
+@dataclass(frozen=True, eq=False)
+class MapPair:
+    """A deep and a wide map and their calibration: all the source bins, or one lens bin."""
+
+    members: Members
+    deep_map: DeepMap
+    fields: Fields
+    resemblance: Resemblance
+    sample: CalibrationSample
+    calibration: Calibration
+
+
+@dataclass(frozen=True, eq=False)
+class Products:
+    """Everything up to the estimate of n(z). `stage` stands for it in the keys of later stages."""
+
+    config: Config
+    inputs: Inputs
+    subsample: Subsample
+    deep: DeepSample
+    wide_maps: WideMaps
+    regions: list[Regions]
+    wide_cells: Stage[CellSums]
+    pairs: list[MapPair]
+    stage: Stage[list[Calibration]]
+
+    @property
+    def nz(self) -> RedshiftDistribution:
+        """The estimate for every bin."""
+        return self.finished(np.vstack([pair.calibration.nz.mass for pair in self.pairs]))
+
+    def finished(self, mass: FloatArray) -> RedshiftDistribution:
+        """Return rows of `mass`, smoothed and piled up if the configuration asks."""
+        settings = self.config.calibration
+        nz = RedshiftDistribution(self.deep.z_edges, mass)
+        nz = nz if settings.smoothing is None else smooth(nz, settings.smoothing)
+        return nz if settings.z_max is None else nz.pile_up(settings.z_max)
+
+    @property
+    def cell_bin(self) -> IntArray:
+        """The bin of each cell of the wide maps, from 1, with 0 for none."""
+        tables = [pair.calibration.cell_bin + 1 + index for index, pair in enumerate(self.pairs)]
+        return np.concatenate(tables)
+
+    def by_map(self, name: str) -> list[FloatArray]:
+        """Return one of the wide sample's sums for each cell of each map."""
+        return self.wide_maps.split(self.wide_cells.value.total(name))
+
+    def by_bin(self, name: str) -> FloatArray:
+        """Return one of the wide sample's sums for each bin."""
+        return np.bincount(self.cell_bin, self.wide_cells.value.total(name))[1:].astype(np.float64)

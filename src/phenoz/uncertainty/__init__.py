@@ -1,0 +1,1 @@
+"""How uncertain an estimate of n(z) is."""

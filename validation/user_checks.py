@@ -1,0 +1,120 @@
+"""Whether each check of a run fires on a mock with its fault, and stays quiet on clean ones."""
+
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from harness import LENS, NAMES, SOURCE, in_parallel, table, universe, written
+
+import phenoz
+from phenoz.mock import Effects
+
+CLEAN_MOCKS, FAULTY_MOCKS = 10, 2
+SIZES = {"galaxies": 200_000}
+REFUSED = "refused"
+
+
+def edit(survey, catalog, change):
+    path = survey.folder / f"{catalog}.parquet"
+    stored = pq.read_table(path)
+    columns = {name: stored[name].to_numpy() for name in stored.column_names}
+    pq.write_table(pa.table(columns | change(columns)), path)
+
+
+def bluer_injections(survey):
+    edit(survey, "injections", lambda c: {"flux_r": c["flux_r"] * 10 ** (0.4 * 0.07)})
+
+
+def unselected_injections(survey):
+    return {
+        "wide": {"select": "flux_z > 8 * flux_err_z and flux_g > 3 * flux_err_g"},
+        "injections": {"select": None},
+    }
+
+
+def other_units(survey):
+    edit(
+        survey, "injections", lambda c: {n: 3.63 * v for n, v in c.items() if n.startswith("flux")}
+    )
+
+
+def swapped_bands(survey):
+    return {"injections": {"flux": ["flux_r", "flux_g", "flux_i", "flux_z"]}}
+
+
+def only_spectra(survey):
+    spectra = {"path": "spectra.parquet", "id": "id", "redshift": "z", "kind": "spectroscopic"}
+    return {"deep": {"redshift": [spectra]}}
+
+
+def only_bright_redshifts(survey):
+    photo_z = {"path": "narrow_band.parquet", "id": "id", "redshift": "z", "kind": "photometric"}
+    return {"deep": {"redshift": [photo_z | {"magnitude": [0, 21.5]}]}}
+
+
+def shifted_half(survey):
+    deep = survey.mock.deep
+    east = deep["ra"] > np.median(deep["ra"][deep["field"] == "COSMOS"])
+    for name in survey.mock.redshifts:
+        edit(survey, name, lambda c: {"z": c["z"] * (1 + 0.1 * east[c["deep_row"]])})
+
+
+def miscalibrated_region(survey):
+    def change(columns):
+        shallow = columns["depth"] < np.quantile(columns["depth"], 0.25)
+        return {"flux_r": columns["flux_r"] * 10 ** (-0.4 * 0.1 * shallow)}
+
+    edit(survey, "wide", change)
+
+
+#: Each fault, the function that makes it and returns any changed settings, and what must follow.
+FAULTS = {
+    "The injections are 0.07 mag too bright in r": (bluer_injections, "occupancy"),
+    "A cut on signal-to-noise is not applied to the injections": (
+        unselected_injections,
+        "occupancy",
+    ),
+    "The only redshifts are incomplete spectra": (only_spectra, "redshift_sample"),
+    "No redshift is fainter than i = 21.5": (only_bright_redshifts, "uncalibrated_weight"),
+    "Redshifts in half of COSMOS are 10% too high": (shifted_half, "halves"),
+    "The shallowest quarter is 0.1 mag too faint in r": (miscalibrated_region, "regions"),
+    "The injections are in undeclared nJy": (other_units, REFUSED),
+    "The injections' g and r are swapped": (swapped_bands, REFUSED),
+}
+
+
+def fired(name, fault, seed):
+    """Return the names of the checks that fail."""
+    with written(universe(name, seed, Effects(), **SIZES)) as survey:
+        changes = (fault and fault(survey)) or {}
+        changes["wide"] = changes.get("wide", {}) | {"regions": ["depth"]}
+        try:
+            checks = phenoz.run(survey.config(**changes)).summary["checks"]
+        except phenoz.InputError:
+            return {REFUSED}
+    return {check["name"] for check in checks if not check["passed"]}
+
+
+def main():
+    rows, passed = [], True
+    alarms = [in_parallel(partial(fired, name, None), range(CLEAN_MOCKS)) for name in NAMES]
+    for description, (fault, check) in FAULTS.items():
+        caught = [
+            in_parallel(partial(fired, name, fault), range(FAULTY_MOCKS)) for name in (SOURCE, LENS)
+        ]
+        hits, false = (
+            [sum(check in each for each in runs) for runs in group] for group in (caught, alarms)
+        )
+        passed &= min(hits) == FAULTY_MOCKS and not any(false)
+        rows.append(
+            [
+                description,
+                f"`{check}`",
+                *(f"{n}/{FAULTY_MOCKS}" for n in hits),
+                *(f"{n}/{CLEAN_MOCKS}" for n in false),
+            ]
+        )
+    return passed, [
+        table(["Fault", "Outcome", *NAMES.values(), "Clean sources", "Clean lenses"], rows)
+    ]
