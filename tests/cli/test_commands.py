@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 
+import pyarrow.parquet as pq
 import pytest
 import yaml
 from surveys import Survey
@@ -58,3 +59,12 @@ def test_a_demo_keeps_an_edited_configuration(tmp_path):
     with pytest.raises(InputError, match="differs"):
         write_demo("sdss", tmp_path)
     assert config.read_text() == "edited"
+
+
+def test_a_mock_is_written_at_any_size_and_keeps_an_edited_configuration(tmp_path):
+    done = phenoz("mock", "des-y3-source", tmp_path, "--galaxies", "1e3", "--ideal")
+    assert done.returncode == 0, done.stderr
+    assert pq.read_metadata(tmp_path / "wide.parquet").num_rows == 1000
+    (tmp_path / "config.yaml").write_text("edited")
+    assert phenoz("mock", "des-y3-source", tmp_path).returncode == 2
+    assert (tmp_path / "config.yaml").read_text() == "edited"

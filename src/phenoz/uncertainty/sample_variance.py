@@ -62,7 +62,7 @@ def shell_covariance(z_top: float, area_deg2: float) -> FloatArray:
     own = single * depth**2
     adjacent = (double - own[:-1] - own[1:]) / (2 * depth[:-1] * depth[1:])
     limit = np.sqrt(single[:-1] * single[1:]) / 2  # Keeps the matrix positive definite.
-    adjacent = np.clip(adjacent, -limit, limit)
+    adjacent = np.clip(adjacent, 0, limit)
     covariance = np.diag(single) + np.diag(adjacent, 1) + np.diag(adjacent, -1)
     covariance.flags.writeable = False
     return covariance
