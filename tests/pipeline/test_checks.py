@@ -66,7 +66,7 @@ def test_a_field_with_wrong_redshifts_is_flagged(survey, tmp_path):
 def test_regions_recover_their_own_means_and_odd_ones_are_flagged(survey, tmp_path):
     wide = survey.wide
     for columns in (wide, survey.injections):
-        columns["side"] = np.where(columns["flux_r"] > 0.7 * columns["flux_z"], "blue", "red")
+        columns["side"] = np.where(columns["flux_r"] > 0.5 * columns["flux_z"], "blue", "red")
     wide["unexplained"] = wide["side"]
     wide["depth"] = np.where(np.arange(20_000) < 100, np.nan, np.arange(20_000.0))
     config = survey.write(
