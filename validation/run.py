@@ -21,7 +21,7 @@ def record(name, blocks):
     marked = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
     with FileLock(PAGE.with_suffix(".lock")):
         text = "\n" + "\n\n".join(blocks) + "\n\n"
-        PAGE.write_text(marked.sub(lambda _: text, PAGE.read_text("utf-8")), "utf-8")
+        PAGE.write_text(marked.sub(lambda _: text, PAGE.read_text("utf-8"), count=1), "utf-8")
 
 
 def main(wanted):

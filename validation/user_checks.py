@@ -23,12 +23,12 @@ def edit(survey, catalog, change):
 
 
 def bluer_injections(survey):
-    edit(survey, "injections", lambda c: {"flux_r": c["flux_r"] * 10 ** (0.4 * 0.07)})
+    edit(survey, "injections", lambda c: {"flux_r": c["flux_r"] * 10 ** (0.4 * 0.05)})
 
 
 def unselected_injections(survey):
     return {
-        "wide": {"select": "flux_z > 8 * flux_err_z and flux_g > 3 * flux_err_g"},
+        "wide": {"select": "flux_g > 0.15 * flux_i"},
         "injections": {"select": None},
     }
 
@@ -50,7 +50,8 @@ def only_spectra(survey):
 
 def only_bright_redshifts(survey):
     photo_z = {"path": "narrow_band.parquet", "id": "id", "redshift": "z", "kind": "photometric"}
-    return {"deep": {"redshift": [photo_z | {"magnitude": [0, 21.5]}]}}
+    bright = [photo_z | {"magnitude": [0, 21.5]}]
+    return {"deep": {"redshift": bright}, "som": {"deep": {"shape": [12, 12]}}}
 
 
 def shifted_half(survey):
@@ -70,13 +71,16 @@ def miscalibrated_region(survey):
 
 #: Each fault, the function that makes it and returns any changed settings, and what must follow.
 FAULTS = {
-    "The injections are 0.07 mag too bright in r": (bluer_injections, "occupancy"),
-    "A cut on signal-to-noise is not applied to the injections": (
+    "The injections are 0.05 mag too bright in r": (bluer_injections, "occupancy"),
+    "A cut at g − i = 2 is not applied to the injections": (
         unselected_injections,
         "occupancy",
     ),
     "The only redshifts are incomplete spectra": (only_spectra, "redshift_sample"),
-    "No redshift is fainter than i = 21.5": (only_bright_redshifts, "uncalibrated_weight"),
+    "No redshift is fainter than i = 21.5, on a 12 × 12 map": (
+        only_bright_redshifts,
+        "uncalibrated_weight",
+    ),
     "Redshifts in half of COSMOS are 10% too high": (shifted_half, "halves"),
     "The shallowest quarter is 0.1 mag too faint in r": (miscalibrated_region, "regions"),
     "The injections are in undeclared nJy": (other_units, REFUSED),

@@ -35,10 +35,11 @@ def test_weights_undo_a_preference_for_bright_galaxies():
 
 
 @pytest.mark.parametrize("count", [300, 3000])
-def test_fair_samples_have_uniform_p_values(count):
+def test_fair_samples_have_p_values_as_by_chance(count):
     p_values = np.array([observed(lambda _: 0.3, seed, count)[1].p_value for seed in range(60)])
-    assert 0.38 < p_values.mean() < 0.62
-    assert p_values.min() > 1e-4
+    # Twice the lesser of two uniform numbers, held at 1, has a mean from 7/12 to 3/4.
+    assert 7 / 12 - 0.12 < p_values.mean() < 3 / 4 + 0.12
+    assert p_values.min() > 1e-3
 
 
 def test_a_complete_sample_is_left_alone():

@@ -14,7 +14,7 @@ from phenoz.arrays import FloatArray, IntArray
 from phenoz.calibration.sample import CalibrationSample, ratio
 
 #: The chance that a fair sample is taken for an unfair one, and reweighted.
-FALSE_ALARM = 1e-4
+FALSE_ALARM = 1e-3
 #: Magnitude quantiles at which the preference for bright galaxies may change its slope.
 KNOTS = (0.25, 0.5, 0.75)
 #: Residuals within a cell are clipped at this many deviations, so that no outlier takes over.
@@ -72,8 +72,9 @@ def resemblance(
     fair = cells.shares(np.ones(len(calibrating)))
     score = fair @ calibrating
     covariance = (scaled.T * cells.chance_variance(fair)) @ scaled
-    inverse, rank = np.linalg.pinv(covariance, 1e-8, True), np.linalg.matrix_rank(covariance, 1e-12)
-    p_value = float(stats.chi2.sf(score @ inverse @ score, rank)) if rank else 1.0
+    # Magnitude is tested by itself too, since spectra favour bright galaxies above all.
+    tests = [_chance(score, covariance), _chance(score[:1], covariance[:1, :1])]
+    p_value = min(2 * min(tests), 1.0)
 
     weight, after = None, fair
     if p_value < FALSE_ALARM:
@@ -82,6 +83,13 @@ def resemblance(
         weight[cells.known] = tilt
     shown = residual[cells.known, : 1 + colours.shape[1]]
     return Resemblance(p_value, fair @ shown, after @ shown, scatter[: shown.shape[1]], weight)
+
+
+def _chance(score: FloatArray, covariance: FloatArray) -> float:
+    variance, axes = np.linalg.eigh(covariance)
+    used = variance > 1e-12
+    chi_square = np.sum((score @ axes[:, used]) ** 2 / variance[used])
+    return float(stats.chi2.sf(chi_square, used.sum())) if used.any() else 1.0
 
 
 class _Cells:

@@ -1,11 +1,13 @@
 """Refusing catalogues that cannot belong together, before the long work starts."""
 
 import numpy as np
+from scipy.spatial import KDTree
 
-from phenoz.arrays import FloatArray, IntArray
+from phenoz.arrays import FloatArray
 from phenoz.calibration import CalibrationSample
 from phenoz.calibration.likeness import best_rank_correlation, brightness, largest_gap, noise_ratio
 from phenoz.catalog import Galaxies
+from phenoz.catalog.photometry import to_luptitude
 from phenoz.diagnostics.occupancy import Occupancy, mismatch
 from phenoz.errors import InputError
 from phenoz.pipeline.config.schema import Config, InjectionConfig
@@ -27,8 +29,8 @@ HOPELESS_EXCESS, HOPELESS_SIGNIFICANCE = 1.1, 20.0
 MIN_LINKS, LINKED_ROWS = 100, 5000
 MIN_CORRELATION = 0.4
 MIN_REPEATS, MARKER_SHARE = 10, 0.002
-#: Objects that truly share a redshift share cells this many times as often as by chance.
-MIN_CLUMPING = 10
+#: Of objects that truly share a redshift, this share have another as their nearest in colour.
+MIN_ALIKE = 0.3
 
 
 def refuse_mismatch(config: Config, inputs: Inputs, wide: Galaxies, sample: DeepSample) -> None:
@@ -156,13 +158,14 @@ def refuse_other_colours(
             )
 
 
-def refuse_marker_redshifts(z: FloatArray, deep_cell: IntArray) -> None:
+def refuse_marker_redshifts(z: FloatArray, deep: Galaxies) -> None:
     """Raise `InputError` if one value stands in for unknown redshifts.
 
     Many galaxies may truly share a value, as stars share 0, but then they share colours too.
     """
     known = np.isfinite(z)
-    z, deep_cell = z[known], deep_cell[known]
+    z, level = z[known], to_luptitude(deep.flux[known], typical_errors(deep))
+    colours = np.nan_to_num(np.diff(level, axis=1) if level.shape[1] > 1 else level)
     values, counts = np.unique(z, return_counts=True)
     for value, count in zip(
         values[counts >= MIN_REPEATS], counts[counts >= MIN_REPEATS], strict=True
@@ -170,9 +173,8 @@ def refuse_marker_redshifts(z: FloatArray, deep_cell: IntArray) -> None:
         nearby = counts[np.argsort(np.abs(values - value))[1:7]]
         if count < MARKER_SHARE * len(z) or len(nearby) < 6 or count < 10 * nearby.max():
             continue
-        cells = deep_cell[z == value]
-        alike = (np.bincount(cells)[cells] - 1) / (np.bincount(deep_cell)[cells] - 1).clip(min=1)
-        if alike.mean() < np.clip(MIN_CLUMPING * count / len(z), 0.05, 0.5) or count > len(z) / 5:
+        _, nearest = KDTree(colours).query(colours[z == value][:LINKED_ROWS], k=[2])
+        if np.mean(z[nearest] == value) < MIN_ALIKE or count > len(z) / 5:
             raise InputError(
                 f"deep.redshift: {count:,} of {len(z):,} redshifts are exactly {value:g}. If that "
                 f"means unknown, set deep.missing to [{value:g}]. If they are stars, leave them "

@@ -33,10 +33,8 @@ def run_stages(config: Config, inputs: Inputs, store: Store, workers: Workers) -
 
     deep = _deep_sample(config, inputs, subsample, store, workers)
     refuse_mismatch(config, inputs, subsample.value.galaxies, deep.value)
+    refuse_marker_redshifts(deep.value.point, deep.value.deep)
     deep_maps = _deep_maps(config, deep, store, workers)
-    for members, deep_map in zip(deep.value.members, deep_maps.value, strict=True):
-        refuse_marker_redshifts(members.redshifts.point, deep_map.cell)
-
     wide_maps = _wide_maps(config, subsample, deep.value, store, workers)
     injection_cells = store.stage(
         "injection_cells",
