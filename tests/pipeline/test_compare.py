@@ -2,6 +2,7 @@ import pytest
 from surveys import Survey
 
 import phenoz
+from phenoz.report.comparison import comparison_tables
 
 
 @pytest.fixture(scope="module")
@@ -18,13 +19,16 @@ def runs(tmp_path_factory):
 
 def test_tables_give_each_runs_values_and_their_change(runs, tmp_path):
     page = tmp_path / "compare.html"
-    means, _, overlaps, _ = phenoz.compare([run.folder for run in runs], output=page)
+    compared = phenoz.compare([run.folder for run in runs], output=page)
+    _, means, _, overlaps, _ = comparison_tables(compared)
     first, second = (run.nz for run in runs)
     assert means.header == ["bin", "<b>riz", "three"]
     change = second.mean[0] - first.mean[0]
     assert means.rows[0] == ["1", f"{first.mean[0]:.4f}", f"{second.mean[0]:.4f} ({change:+.4f})"]
     assert means.rows[3][2] == ""
-    assert overlaps.rows[0][2].endswith(f"({1 - second.overlap[0, 1] / first.overlap[0, 1]:.0%})")
+    assert overlaps.rows[0][2].endswith(
+        f"({1 - second.overlap[0, 1] / first.overlap[0, 1]:.0%} lower)"
+    )
     assert "&lt;b&gt;riz" in page.read_text()
     assert "<b>riz" not in page.read_text()
     phenoz.compare([run.folder for run in runs], output=page)

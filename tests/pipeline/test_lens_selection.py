@@ -64,6 +64,14 @@ def test_a_further_catalogue_passes_it_too(results, tmp_path):
     assert again["rows"]["wide"] == results.summary["rows"]["wide"]
 
 
+def test_vega_magnitudes_for_the_star_cut_are_flagged(results, tmp_path, monkeypatch):
+    monkeypatch.chdir(results.folder.parent)
+    config = yaml.safe_load((results.folder.parent / "config.yaml").read_text())
+    config["selection"] = {"stars": {"w1_mag": "mag_w1 - 2.699", "lines": [1, -1.1]}}
+    checks = phenoz.run(config | {"output": tmp_path}).summary["checks"]
+    assert "star_cut" in {check["name"] for check in checks if not check["passed"]}
+
+
 def test_chunks_and_workers_change_nothing(results, tmp_path, monkeypatch):
     monkeypatch.chdir(results.folder.parent)
     config = yaml.safe_load((results.folder.parent / "config.yaml").read_text())

@@ -71,6 +71,25 @@ def test_repeats_are_kept_if_they_agree_and_every_row_is_counted(survey, tmp_pat
     assert matched.counts.used == 2
 
 
+@pytest.mark.parametrize(
+    ("change", "keys", "message"),
+    [
+        (lambda ids, z: (ids, np.where(ids % 3, z, z[::-1] + 0.5)), {}, "disagrees with the"),
+        (lambda ids, z: (ids[-400:], z[:400]), {}, "do not follow its galaxies' colours"),
+        (lambda ids, z: (ids[-400:], z[-400:]), {"fields": ["A"]}, "no redshift within its limits"),
+    ],
+)
+def test_faulty_catalogues_are_named(survey, tmp_path, change, keys, message):
+    ids, z = change(survey.deep["id"], survey.deep["z"])
+    sources = [
+        catalog(tmp_path, "faulty", {"id": ids, "z": z}, **keys),
+        catalog(tmp_path, "good", {"id": survey.deep["id"][:2000], "z": survey.deep["z"][:2000]}),
+    ]
+    deep = {"redshift": sources, "field": "field", "area_deg2": {"A": 1, "B": 2}}
+    checks = phenoz.run(survey.write(tmp_path, deep=deep)).summary["checks"]
+    assert any('"faulty"' in check["message"] and message in check["message"] for check in checks)
+
+
 def test_a_changed_catalogue_is_read_again(survey, tmp_path):
     def run(shift):
         source = catalog(tmp_path, "z", {"id": survey.deep["id"], "z": survey.deep["z"] + shift})
@@ -88,6 +107,8 @@ def test_a_changed_catalogue_is_read_again(survey, tmp_path):
         (lambda d: {"ra": d["dec"], "dec": 180 + 0 * d["ra"]}, {}, "declinations are beyond 90"),
         (lambda d: {"ra": d["ra"], "dec": d["dec"] + 0.01}, {"radius": 10}, "would by chance"),
         (lambda d: {"id": d["id"]}, {"magnitude": [0, 22]}, "deep.zero_point"),
+        (lambda d: {"ra": d["ra"], "dec": d["dec"] + 0.9 / 3600}, {}, "within twice that"),
+        (lambda d: {"id": d["id"]}, {"redshift": "3e5 * z"}, "If they are velocities"),
         (lambda d: {"id": d["id"]}, {"bins": [1]}, "is for lens bins"),
         (lambda d: {"id": d["id"]}, {"fields": ["C"]}, '"C" is not a field'),
         (lambda d: {"id": d["id"]}, {"id": None}, "with id or with position"),

@@ -12,7 +12,8 @@ from rich.table import Table
 from phenoz.arrays import FloatArray
 from phenoz.pipeline.outputs.results import Results
 from phenoz.pipeline.workers import Progress
-from phenoz.report import page, tables
+from phenoz.report import tables
+from phenoz.report.comparison import Compared, comparison_tables
 
 PIPED_WIDTH = 160
 
@@ -82,11 +83,12 @@ def show_results(results: Results, true_mean: FloatArray | None = None) -> None:
     print(f"Report: {report}" if report.exists() else f"Results: {results.folder}")
 
 
-def show_comparison(compared: Sequence[page.Table], output: Path) -> None:
+def show_comparison(runs: Sequence[Compared], output: Path) -> None:
     """Print the tables of `phenoz compare`."""
-    for table in compared:
-        print(table.caption)
-        show_table(table.header, table.rows)
+    for table in comparison_tables(runs):
+        if table.rows:
+            print(table.caption)
+            show_table(table.header, table.rows, first_number=table.first_number)
     print(f"In brackets: the change from the first run. Page: {output}")
 
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phenoz.arrays import FloatArray, IntArray
-from phenoz.calibration import CalibrationSample, Estimator
+from phenoz.arrays import FloatArray
+from phenoz.calibration import Calibration, CalibrationSample, Estimator
 from phenoz.calibration.estimator import galaxy_weights, weight_by_bin
 from phenoz.calibration.sample import ratio
 from phenoz.diagnostics.occupancy import Mismatch, Occupancy, mismatch
@@ -37,7 +37,7 @@ class RegionEstimate:
 def estimate_region(
     sample: CalibrationSample,
     local: CalibrationSample | None,
-    cell_bin: IntArray,
+    calibration: Calibration,
     estimator: Estimator,
     *,
     region: Occupancy,
@@ -45,13 +45,22 @@ def estimate_region(
     patterns: FloatArray,
 ) -> RegionEstimate:
     """Estimate a region's n(z) in the survey's bins. `local` holds its injections, if known."""
-    expected, own = whole, False
-    if local is not None and local.has_redshift.sum() >= MIN_REDSHIFTS:
+
+    def shares(calibrators: CalibrationSample, occupancy: Occupancy) -> FloatArray:
+        bin_weight = weight_by_bin(occupancy.share, calibration.cell_bin, calibration.nz.n_bins)
+        weight = galaxy_weights(calibrators, bin_weight, calibration.cell_bin, estimator)
+        return ratio(weight, weight.sum(axis=0))
+
+    expected = whole
+    if local is None or local.has_redshift.sum() < MIN_REDSHIFTS:
+        local = sample
+    else:
         # Against all the injections, since the two share their deep galaxies' fluctuations.
         inside, everywhere = Occupancy.of_injections(local), Occupancy.of_injections(sample)
         share = np.maximum(whole.share + inside.share - everywhere.share, 0)
-        expected, sample, own = Occupancy(share / share.sum(), inside.noise), local, True
-    bin_weight = weight_by_bin(region.share, cell_bin, int(cell_bin.max()) + 1)
-    weight = galaxy_weights(sample, bin_weight, cell_bin, estimator)
-    mass = (sample.redshifts.mass.T @ ratio(weight, weight.sum(axis=0))).T
-    return RegionEstimate(mass, own, mismatch(region, expected, patterns))
+        expected = Occupancy(share / share.sum(), inside.noise)
+    weight = shares(local, region)
+    # The survey's estimate is corrected for choosing its own bins, and so must its parts be.
+    weight += (calibration.galaxy_weight - shares(sample, whole)) * weight.any(axis=0)
+    mass = np.maximum(sample.redshifts.mass.T @ weight, 0).T
+    return RegionEstimate(mass, local is not sample, mismatch(region, expected, patterns))

@@ -16,13 +16,13 @@ from phenoz.calibration import (
     Vote,
     calibrate,
 )
-from phenoz.calibration.reweighting import Resemblance, resemblance
+from phenoz.calibration.reweighting import resemblance
 from phenoz.catalog.photometry import main_band, to_luptitude
 from phenoz.pipeline import maps
 from phenoz.pipeline.config.schema import Config
 from phenoz.pipeline.deep.injections import GALAXY
 from phenoz.pipeline.deep.sample import DeepSample, Members
-from phenoz.pipeline.products import estimator_for
+from phenoz.pipeline.products import PlacedSample, estimator_for
 from phenoz.pipeline.survey.streaming import CellSums
 from phenoz.pipeline.survey.subsample import Subsample
 from phenoz.pipeline.survey.wide_maps import WideMaps
@@ -41,7 +41,7 @@ def prepare(
     wide_map: SOM,
     injection_cells: IntArray,
     subsample: Subsample,
-) -> tuple[Fields, Resemblance, CalibrationSample]:
+) -> PlacedSample:
     """Put one pair of maps' deep galaxies on them, with their redshifts reweighted if need be."""
     rows = members.injections
     galaxy = np.searchsorted(members.galaxies, deep.injections.extra[GALAXY][rows])
@@ -59,7 +59,7 @@ def prepare(
     likeness = resemblance(sample, level[:, band], -np.diff(level, axis=1), fields.index)
     if likeness.weight is not None and config.calibration.reweights:
         sample = replace(sample, redshift_weight=likeness.weight)
-    return fields, likeness, sample
+    return PlacedSample(members, deep_map, fields, likeness, sample)
 
 
 def calibrate_all(

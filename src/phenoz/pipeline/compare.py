@@ -9,29 +9,30 @@ import numpy as np
 from phenoz.errors import InputError
 from phenoz.pipeline.outputs.results import Results
 from phenoz.pipeline.storage.files import atomic
-from phenoz.report.comparison import Compared, comparison_page, comparison_tables
-from phenoz.report.page import Table, is_our_page
+from phenoz.report.comparison import Compared, comparison_page
+from phenoz.report.page import is_our_page
 
 MAX_RUNS = 32
 
 
 def compare(
     runs: Sequence[str | PathLike[str]], *, output: str | PathLike[str] | None = None
-) -> list[Table]:
-    """Return tables that compare finished runs with the first, and write the page `output`."""
+) -> list[Compared]:
+    """Return what is compared of each finished run, and write the page `output`."""
     if not 2 <= len(runs) <= MAX_RUNS:
         raise InputError(f"give the output folders of 2 to {MAX_RUNS} finished runs")
     folders = [Path(run) for run in runs]
     compared = [_open(folder, name) for folder, name in zip(folders, _names(folders), strict=True)]
     if output is not None:
         _write_page(Path(output), comparison_page(compared))
-    return comparison_tables(compared)
+    return compared
 
 
 def _open(folder: Path, name: str) -> Compared:
     results = Results.open(folder)
     mean, sigma = (results.wide_cells[key].to_numpy() for key in ("mean_z", "sigma_z"))
-    return Compared(name, results.nz, mean[np.isfinite(sigma)], sigma[np.isfinite(sigma)])
+    failed = sorted({check["name"] for check in results.summary["checks"] if not check["passed"]})
+    return Compared(name, results.nz, mean[np.isfinite(sigma)], sigma[np.isfinite(sigma)], failed)
 
 
 def _names(folders: list[Path]) -> list[str]:

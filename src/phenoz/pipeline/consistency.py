@@ -34,7 +34,9 @@ MIN_ALIKE = 0.3
 
 
 def refuse_mismatch(config: Config, inputs: Inputs, wide: Galaxies, sample: DeepSample) -> None:
-    """Raise `InputError` unless the injections can stand for the `wide` subsample."""
+    """Raise `InputError` unless the deep sample can stand for the `wide` subsample."""
+    for index, z in enumerate(sample.candidates.z.T):
+        _refuse_marker_redshifts(z, sample.deep, config.deep.catalog_key(index))
     found = sample.injections
     found = found.take(lowest_ranks(found.row, COMPARED_ROWS, config.seed))
     wide = wide.take(lowest_ranks(wide.row, COMPARED_ROWS, config.seed))
@@ -158,7 +160,7 @@ def refuse_other_colours(
             )
 
 
-def refuse_marker_redshifts(z: FloatArray, deep: Galaxies) -> None:
+def _refuse_marker_redshifts(z: FloatArray, deep: Galaxies, key: str) -> None:
     """Raise `InputError` if one value stands in for unknown redshifts.
 
     Many galaxies may truly share a value, as stars share 0, but then they share colours too.
@@ -176,7 +178,7 @@ def refuse_marker_redshifts(z: FloatArray, deep: Galaxies) -> None:
         _, nearest = KDTree(colours).query(colours[z == value][:LINKED_ROWS], k=[2])
         if np.mean(z[nearest] == value) < MIN_ALIKE or count > len(z) / 5:
             raise InputError(
-                f"deep.redshift: {count:,} of {len(z):,} redshifts are exactly {value:g}. If that "
+                f"{key}: {count:,} of {len(z):,} redshifts are exactly {value:g}. If that "
                 f"means unknown, set deep.missing to [{value:g}]. If they are stars, leave them "
                 "out of the deep catalogue with select."
             )

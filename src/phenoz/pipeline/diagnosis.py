@@ -105,7 +105,7 @@ def _regions(
             estimate_region(
                 pair.sample,
                 local,
-                pair.calibration.cell_bin,
+                pair.calibration,
                 estimator_for(config.calibration),
                 region=Occupancy.of(weight, squared),
                 whole=whole,

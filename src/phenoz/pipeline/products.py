@@ -28,14 +28,20 @@ def estimator_for(settings: CalibrationConfig) -> Estimator:
 
 
 @dataclass(frozen=True, eq=False)
-class MapPair:
-    """A deep and a wide map and their calibration: all the source bins, or one lens bin."""
+class PlacedSample:
+    """The deep galaxies of a deep and a wide map: all the source bins', or one lens bin's."""
 
     members: Members
     deep_map: DeepMap
     fields: Fields
     resemblance: Resemblance
     sample: CalibrationSample
+
+
+@dataclass(frozen=True, eq=False)
+class MapPair(PlacedSample):
+    """The same, calibrated."""
+
     calibration: Calibration
 
 

@@ -9,7 +9,6 @@ from phenoz.calibration import Calibration
 from phenoz.pipeline import calibrating, maps
 from phenoz.pipeline.config.schema import Config
 from phenoz.pipeline.consistency import (
-    refuse_marker_redshifts,
     refuse_mismatch,
     refuse_other_colours,
 )
@@ -33,20 +32,14 @@ def run_stages(config: Config, inputs: Inputs, store: Store, workers: Workers) -
 
     deep = _deep_sample(config, inputs, subsample, store, workers)
     refuse_mismatch(config, inputs, subsample.value.galaxies, deep.value)
-    refuse_marker_redshifts(deep.value.point, deep.value.deep)
     deep_maps = _deep_maps(config, deep, store, workers)
     wide_maps = _wide_maps(config, subsample, deep.value, store, workers)
-    injection_cells = store.stage(
-        "injection_cells",
-        np.ndarray,
-        [deep, wide_maps],
-        lambda _: _assign_injections(config, deep.value, wide_maps.value, workers),
-    )
+    injection_cells = _injection_cells(config, deep, wide_maps, store, workers)
     prepared = [
         calibrating.prepare(config, deep.value, *parts, injection_cells.value, subsample.value)
         for parts in zip(deep.value.members, deep_maps.value, wide_maps.value.maps, strict=True)
     ]
-    samples = [sample for _, _, sample in prepared]
+    samples = [part.sample for part in prepared]
     refuse_other_colours(config, subsample.value, wide_maps.value, samples)
     assign = partial(assign_survey, regions=regions, chunk_rows=config.compute.chunk_rows)
     wide_cells = store.stage(
@@ -63,10 +56,8 @@ def run_stages(config: Config, inputs: Inputs, store: Store, workers: Workers) -
         ),
     )
     pairs = [
-        MapPair(members, deep_map, *parts, calibration)
-        for members, deep_map, parts, calibration in zip(
-            deep.value.members, deep_maps.value, prepared, calibrations.value, strict=True
-        )
+        MapPair(**vars(part), calibration=calibration)
+        for part, calibration in zip(prepared, calibrations.value, strict=True)
     ]
     return Products(
         config,
@@ -141,11 +132,18 @@ def _wide_maps(
     )
 
 
-def _assign_injections(
-    config: Config, deep: DeepSample, wide_maps: WideMaps, workers: Workers
-) -> IntArray:
-    found, step = deep.injections, config.compute.chunk_rows
-    starts = range(0, len(found), step)
-    tasks = (partial(wide_maps.assign, found.take(slice(n, n + step))) for n in starts)
-    parts = workers.map("Assigning injections", tasks, len(starts))
-    return np.concatenate([cell for _, cell in parts])
+def _injection_cells(
+    config: Config,
+    deep: Stage[DeepSample],
+    wide_maps: Stage[WideMaps],
+    store: Store,
+    workers: Workers,
+) -> Stage[IntArray]:
+    def compute() -> IntArray:
+        found, step = deep.value.injections, config.compute.chunk_rows
+        starts = range(0, len(found), step)
+        tasks = (partial(wide_maps.value.assign, found.take(slice(n, n + step))) for n in starts)
+        parts = workers.map("Assigning injections", tasks, len(starts))
+        return np.concatenate([cell for _, cell in parts])
+
+    return store.stage("injection_cells", np.ndarray, [deep, wide_maps], lambda _: compute())

@@ -1,6 +1,6 @@
 """Finished runs side by side (Campos et al. 2024, Tables 2-3, Fig 3 and 5-7)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -20,16 +20,17 @@ SMALL_OVERLAP = 0.01
 
 @dataclass(frozen=True, eq=False)
 class Compared:
-    """One run: its n(z), and the mean and scatter of redshift in each wide cell that has them."""
+    """One run: its n(z), its wide cells' mean and scatter of redshift, and its failed checks."""
 
     name: str
     nz: RedshiftDistribution
     cell_mean: FloatArray
     cell_sigma: FloatArray
+    failed: Sequence[str] = ()
 
 
 def comparison_tables(runs: Sequence[Compared]) -> list[Table]:
-    """Return tables with a column for each run. Changes are from the first run."""
+    """Return the failed checks, then tables with a column for each run. Some may have no rows."""
     names, n_bins = [run.name for run in runs], max(run.nz.n_bins for run in runs)
 
     def by_bin(values: list[FloatArray]) -> list[list[str]]:
@@ -45,25 +46,28 @@ def comparison_tables(runs: Sequence[Compared]) -> list[Table]:
     tables = [
         Table("Mean redshift.", ["bin", *names], by_bin([run.nz.mean for run in runs])),
         Table("Width, σ68.", ["bin", *names], by_bin([run.nz.sigma68 for run in runs])),
-        Table("Overlap between bins, and its reduction.", ["bins", *names], overlaps),
-        Table("σ(z | wide cell), and its reduction.", ["quartile", *names], quartiles),
+        Table("Overlap between bins.", ["bins", *names], overlaps),
+        Table("σ(z | wide cell).", ["quartile", *names], quartiles),
     ]
-    return [table for table in tables if table.rows]
+    failed = [[run.name, ", ".join(run.failed)] for run in runs if run.failed]
+    tables.insert(0, Table("Failed checks.", ["run", "checks"], failed, first_number=2))
+    return tables
 
 
 def comparison_page(runs: Sequence[Compared]) -> str:
     """Return the page's HTML."""
-    means, widths, *overlaps, scatter = comparison_tables(runs)
+    failed, means, widths, overlaps, scatter = comparison_tables(runs)
     curves = {
         run.name: [RedshiftDistribution(run.nz.z_edges, row) for row in run.nz.mass] for run in runs
     }
     with figure_style():
         nz = Picture.of(overlay_figure(curves), "The n(z) of each bin.")
         cells = Picture.of(scatter_figure(runs), "Each wide cell, and each run's median.")
-        sections = [Section("n(z)", [nz, means, widths])]
-        if overlaps:
+        sections = [Section("Checks", [failed])] if failed.rows else []
+        sections.append(Section("n(z)", [nz, means, widths]))
+        if overlaps.rows:
             bars = Picture.of(overlap_figure(runs), "1 for equal n(z), 0 for disjoint ones.")
-            sections.append(Section("Overlap", [bars, *overlaps]))
+            sections.append(Section("Overlap", [bars, overlaps]))
     sections.append(Section("Wide cells", [cells, scatter]))
     return render("Runs compared", f"In brackets: the change from {runs[0].name}.", sections)
 
@@ -109,16 +113,19 @@ def _overlaps(runs: Sequence[Compared]) -> tuple[list[str], FloatArray]:
 
 
 def _with_differences(row: FloatArray) -> list[str]:
-    return _annotated(row, row - row[0], "{:+.4f}")
+    return _annotated(row, row - row[0], "{:+.4f}".format)
 
 
 def _with_reductions(row: FloatArray) -> list[str]:
-    return _annotated(row, 1 - row / (row[0] or np.nan), "{:.0%}")
+    def describe(reduction: float) -> str:
+        return f"{abs(reduction):.0%} {'higher' if reduction < 0 else 'lower'}"
+
+    return _annotated(row, 1 - row / (row[0] or np.nan), describe)
 
 
-def _annotated(row: FloatArray, changes: FloatArray, style: str) -> list[str]:
+def _annotated(row: FloatArray, changes: FloatArray, describe: Callable[[float], str]) -> list[str]:
     return [
         ("" if np.isnan(value) else f"{value:.4f}")
-        + (f" ({style.format(change)})" if index and np.isfinite(change) else "")
+        + (f" ({describe(change)})" if index and np.isfinite(change) else "")
         for index, (value, change) in enumerate(zip(row, changes, strict=True))
     ]

@@ -112,6 +112,12 @@ class DeepMapConfig(MapConfig):
         description="Use that feature in `training` only, or in `assignment` too.",
     )
 
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.redshift_in == "assignment" and self.redshift_weight == 0:
+            raise ValueError("redshift_in needs a redshift_weight above 0")
+        return self
+
 
 class SomConfig(Settings):
     """The self-organizing maps."""

@@ -1,6 +1,8 @@
 """The configuration of a lens sample's selection."""
 
-from pydantic import Field, FiniteFloat
+from typing import Any
+
+from pydantic import Field, FiniteFloat, field_validator
 
 from phenoz.pipeline.config.types import MAX_BINS, Side
 from phenoz.settings import Settings
@@ -19,7 +21,7 @@ class StarCutConfig(Settings):
     """Keeps z − W1 > slope × (r − z) + intercept."""
 
     w1_mag: str = Field(
-        description="A column or expression of W1 magnitudes. Objects without one are kept."
+        description="A column or expression of W1 AB magnitudes. Objects without one are kept."
     )
     lines: list[tuple[FiniteFloat, FiniteFloat]] = Field(
         min_length=1,
@@ -27,6 +29,12 @@ class StarCutConfig(Settings):
         description="A [slope, intercept] for each bin, or one for all.",
     )
     bands: tuple[str, str] = Field(default=("r", "z"), description="The bands called r and z.")
+
+    @field_validator("lines", mode="before")
+    @classmethod
+    def _accept_one_line(cls, value: Any) -> Any:
+        is_pair = isinstance(value, list) and not any(isinstance(v, list | tuple) for v in value)
+        return [value] if is_pair else value
 
 
 class CleaningConfig(Settings):

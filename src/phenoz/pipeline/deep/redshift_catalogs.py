@@ -19,6 +19,8 @@ HIGHEST_REDSHIFT = 9.0
 AGREEMENT = 0.005
 #: Moved by this many degrees, a catalogue matches only by chance, and must then match far less.
 DECOY_SHIFT, MAX_CHANCE_SHARE = 0.01, 0.5
+#: More distinct impossible values than this are not markers.
+MAX_MARKERS = 10
 #: Among this many galaxies, true redshifts correlate at least this well with some flux or colour.
 MIN_TESTED, MIN_CORRELATION = 500, 0.2
 
@@ -37,6 +39,7 @@ class RedshiftCatalog:
 
     settings: RedshiftCatalogConfig
     table: Table
+    z_key: str
     columns: dict[str, str]
 
     @classmethod
@@ -46,31 +49,38 @@ class RedshiftCatalog:
         layout = settings.model_dump(include=set(TableSettings.model_fields))
         if settings.path is None:
             layout |= deep.model_dump(include={"path", "group", "columns"})
-            layout["missing"] = [*deep.missing, *settings.missing]
+        layout["missing"] = [*deep.missing, *settings.missing]
         table = Table.open(TableSettings(**layout), key=key)
-        columns = {f"{key}.redshift" if isinstance(deep.redshift, list) else key: settings.redshift}
+        z_key = f"{key}.redshift" if isinstance(deep.redshift, list) else key
+        columns = {z_key: settings.redshift}
         columns |= {f"{key}.id": settings.id} if settings.id else {}
         columns |= {f"{key}.position[{n}]": c for n, c in enumerate(settings.position or ())}
         for name, text in columns.items():
             table.expression(text, key=name)
         table.selection()
-        return cls(settings, table, columns)
+        return cls(settings, table, z_key, columns)
 
     def match(self, deep: Galaxies) -> Matched:
         """Read the catalogue. Redshifts of `HIGHEST_REDSHIFT` or more come back as infinite."""
         row, values, counts = self.table.read_all(self.columns)
-        key, *match_keys = self.columns
+        key, section = self.z_key, self.table.key
         z = as_numbers(values[key], what=key)
         if z.ndim != 1:
             raise InputError(f"{key}: this column must hold one number per row")
         impossible = (z >= HIGHEST_REDSHIFT) & np.isfinite(z)
         valid = (z >= 0) & (z < HIGHEST_REDSHIFT)
+        if len(np.unique(z[impossible])) > max(valid.sum(), MAX_MARKERS):
+            raise InputError(
+                f"{key}: most values are {HIGHEST_REDSHIFT:g} or more. If they are velocities, "
+                f'write "{self.settings.redshift} / 299792.458".'
+            )
 
         if self.settings.position is not None:
-            ra, dec = [as_numbers(values[name], what=name) for name in match_keys]
+            names = (f"{section}.position[{axis}]" for axis in (0, 1))
+            ra, dec = (as_numbers(values[name], what=f"{name}, in degrees") for name in names)
             galaxy = self._match_on_sky(ra, dec, deep)
         elif self.settings.id is not None and deep.id is not None:
-            galaxy = find_ids(values[match_keys[0]], deep.id, keys=(match_keys[0], "deep.id"))
+            galaxy = find_ids(values[f"{section}.id"], deep.id, keys=(f"{section}.id", "deep.id"))
         else:
             galaxy = find_ids(row, deep.row, keys=(key, "deep"))
         matched = galaxy != NO_MATCH
@@ -85,14 +95,24 @@ class RedshiftCatalog:
     def _match_on_sky(self, ra: FloatArray, dec: FloatArray, deep: Galaxies) -> IntArray:
         key, radius = f"{self.table.key}.position", self.settings.radius
         known, keys = (deep.numbers(RA), deep.numbers(DEC)), (key, "deep.position")
+        moved = dec - np.copysign(DECOY_SHIFT, dec)
+
+        def count(declination: FloatArray, within: float) -> int:
+            found = find_on_sky((ra, declination), known, radius=within, keys=keys)
+            return int(np.sum(found != NO_MATCH))
+
         galaxy = find_on_sky((ra, dec), known, radius=radius, keys=keys)
-        moved = (ra, dec - np.copysign(DECOY_SHIFT, dec))
-        chance = np.sum(find_on_sky(moved, known, radius=radius, keys=keys) != NO_MATCH)
-        if chance > MAX_CHANCE_SHARE * np.sum(galaxy != NO_MATCH):
+        matches, chance = int(np.sum(galaxy != NO_MATCH)), count(moved, radius)
+        advice = "Check that both positions are RA and Dec in degrees, on the same astrometry."
+        if chance > MAX_CHANCE_SHARE * matches:
             raise InputError(
-                f"{key}: {np.sum(galaxy != NO_MATCH):,} rows lie within {radius:g} arcseconds of a "
-                f"deep galaxy, and {chance:,} would by chance. Check that both positions are RA "
-                "and Dec in degrees, on the same astrometry."
+                f"{key}: {matches:,} rows lie within {radius:g} arcseconds of a deep galaxy, and "
+                f"{chance:,} would by chance. {advice}"
+            )
+        if (wider := count(dec, 2 * radius)) - count(moved, 2 * radius) > 2 * (matches + 5):
+            raise InputError(
+                f"{key}: {matches:,} rows lie within {radius:g} arcseconds of a deep galaxy, but "
+                f"{wider:,} within twice that. {advice} Or widen its radius."
             )
         return galaxy
 
@@ -105,9 +125,7 @@ class RedshiftCatalog:
                 f"galaxy. Check its {way} and redshift columns, or take it off the list."
             )
         if known.sum() >= MIN_TESTED:
-            level = np.arcsinh(deep.flux[known] / np.nanmedian(deep.flux_err, axis=0))
-            features = np.hstack([level, np.diff(level, axis=1)])
-            correlation = best_rank_correlation(np.outer(z[known], [1, -1]), features)
+            correlation = colour_correlation(z, deep)
             if correlation < MIN_CORRELATION:
                 raise InputError(
                     f"{key}: its redshifts are unrelated to the colours of the galaxies that they "
@@ -116,10 +134,18 @@ class RedshiftCatalog:
                 )
 
 
+def colour_correlation(z: FloatArray, deep: Galaxies) -> float:
+    """Return the largest rank correlation, of either sign, of finite `z` with a flux or colour."""
+    known = np.isfinite(z)
+    level = np.arcsinh(deep.flux[known] / np.nanmedian(deep.flux_err, axis=0))
+    features = np.hstack([level, np.diff(level, axis=1)])
+    return best_rank_correlation(np.outer(z[known], [1, -1]), features)
+
+
 def _one_per_galaxy(
     galaxy: IntArray, z: FloatArray, n_galaxies: int
 ) -> tuple[FloatArray, dict[str, int]]:
-    """Average a galaxy's repeated redshifts if they agree, and drop them all if not."""
+    """Take the middle of a galaxy's repeated redshifts if they agree, and none if not."""
     low, high = np.full(n_galaxies, np.nan), np.full(n_galaxies, np.nan)
     np.fmin.at(low, galaxy, z)
     np.fmax.at(high, galaxy, z)

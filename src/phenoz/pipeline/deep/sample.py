@@ -12,7 +12,7 @@ from phenoz.catalog.photometry import main_band, to_magnitude
 from phenoz.errors import InputError
 from phenoz.pipeline.config.schema import Config
 from phenoz.pipeline.deep.injections import GALAXY, TIMES, read_injections, synthesize_injections
-from phenoz.pipeline.deep.redshift_catalogs import DEC, RA
+from phenoz.pipeline.deep.redshift_catalogs import DEC, RA, Matched
 from phenoz.pipeline.deep.redshifts import Candidates, choose_redshifts, refuse_missing_redshifts
 from phenoz.pipeline.inputs import FIELD, Inputs
 from phenoz.pipeline.matching import NO_MATCH, find_ids
@@ -80,10 +80,6 @@ def read_deep_sample(
     used, galaxy = np.unique(injections.extra[GALAXY], return_inverse=True)
     unused = ~np.isin(np.arange(len(deep)), used)
     deep = deep.drop(unused, "no_selected_injection")
-    counts = [
-        m.counts + RowCounts(0, {"no_selected_injection": np.isfinite(m.z[unused]).sum()})
-        for m in matched
-    ]
     band = main_band(config.deep.bands, config.deep.magnitude_band)
     candidates = Candidates(
         z=np.reshape([m.z[used] for m in matched], (len(matched), len(used))).T,
@@ -104,11 +100,29 @@ def read_deep_sample(
         replace(deep, extra={key: deep.numbers(key) for key in (RA, DEC) if key in deep.extra}),
         replace(injections, id=None, extra=extra | {GALAXY: galaxy}),
         candidates,
-        counts,
+        _catalog_counts(config, matched, candidates, len(members)),
         members,
     )
     _require_redshifts(config, sample)
     return sample
+
+
+def _catalog_counts(
+    config: Config, matched: list[Matched], candidates: Candidates, n_pairs: int
+) -> list[RowCounts]:
+    """Count each catalogue's rows, with those that matched but can serve no bin."""
+    known = np.isfinite(candidates.z)
+    allowed = np.any([candidates.allowed(config.deep, n + 1) for n in range(n_pairs)], axis=0)
+    counts = []
+    for found, kept, inside in zip(
+        matched, known.sum(axis=0), (known & allowed).sum(axis=0), strict=True
+    ):
+        dropped = {
+            "no_selected_injection": found.counts.used - kept,
+            "outside_limits": kept - inside,
+        }
+        counts.append(found.counts + RowCounts(0, dropped))
+    return counts
 
 
 def _read_deep(config: Config, inputs: Inputs, workers: Workers) -> Galaxies:

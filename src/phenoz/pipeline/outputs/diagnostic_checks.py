@@ -82,35 +82,35 @@ def _resemblance(products: Products, diagnoses: list[Diagnosis]) -> Check:
 
 
 def _halves(diagnoses: list[Diagnosis]) -> Check | None:
-    tests = {n: diagnosis.halves for n, diagnosis in enumerate(diagnoses) if diagnosis.halves}
-    rows = [
-        (
-            abs(other - own) > max(MAX_PULL * error, MAX_DIFFERENCE * (1 + own)),
-            abs(other - own) / error,
-            first + n + 1,
-            other - own,
-            error,
-            SPLITS[test.split],
-        )
-        for first, test in tests.items()
-        for n, (own, other, error) in enumerate(zip(test.own, test.other, test.error, strict=True))
-        if np.isfinite(other - own) and error > 0
-    ]
-    if not rows:
+    tests = {
+        index: diagnosis.halves for index, diagnosis in enumerate(diagnoses) if diagnosis.halves
+    }
+    if not tests:
         return None
-    differs, _, number, difference, error, split = max(rows)
+    bins = [
+        (index + n + 1, test.split) for index, test in tests.items() for n in range(len(test.own))
+    ]
+    own, other, error = np.hstack([[test.own, test.other, test.error] for test in tests.values()])
+    difference = np.nan_to_num(other - own)
+    limit = np.fmax(MAX_PULL * error, MAX_DIFFERENCE * (1 + np.nan_to_num(own)))
+    worst = int(np.argmax(np.abs(difference) / limit))
+    differs, (number, split) = bool(abs(difference[worst]) > limit[worst]), bins[worst]
     verdict = "does not calibrate" if differs else "calibrates"
     remedy = " Check each field's zero points and redshift catalogues." if differs else ""
     return Check(
         "halves",
         not differs,
-        f"One half of the deep sample, split {split}, {verdict} the other. The means differ most "
-        f"in bin {number}, by {difference:+.4f} ± {error:.4f}.{remedy}",
+        f"One half of the deep sample, split {SPLITS[split]}, {verdict} the other. The means "
+        f"differ most in bin {number}, by {difference[worst]:+.4f} ± {error[worst]:.4f}.{remedy}",
     )
 
 
 def _region(products: Products, diagnoses: list[Diagnosis], index: int) -> Check:
     column, names = products.config.wide.regions[index], products.regions[index].names
+    if products.wide_cells.value.by_region(products.regions[index], "count").any(axis=1).sum() < 2:
+        return Check(
+            "regions", False, f"{column} does not split the survey: all galaxies share one value."
+        )
     unlike = [
         (estimate.mismatch.excess, name, number, estimate.own_injections)
         for number, diagnosis in enumerate(diagnoses)

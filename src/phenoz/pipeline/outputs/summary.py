@@ -12,6 +12,7 @@ from phenoz.calibration.sample import ratio
 from phenoz.catalog import Catalog, CatalogSettings, Table
 from phenoz.pipeline.config.schema import InjectionConfig
 from phenoz.pipeline.diagnosis import Diagnosis
+from phenoz.pipeline.outputs.catalog_checks import catalog_checks
 from phenoz.pipeline.outputs.checks import run_checks
 from phenoz.pipeline.outputs.diagnostic_checks import diagnostic_checks
 from phenoz.pipeline.outputs.redshift_tables import redshift_catalogs, redshift_counts
@@ -32,7 +33,11 @@ def summarise(
     catalogs: dict[str, Catalog | Table] = {"wide": inputs.wide.catalog, "deep": inputs.deep}
     catalogs |= {"injections": inputs.injections.catalog} if inputs.injections else {}
     catalogs |= {f"redshifts[{n}]": catalog.table for n, catalog in enumerate(inputs.redshifts)}
-    checks = [*run_checks(products), *diagnostic_checks(products, diagnoses)]
+    checks = [
+        *run_checks(products),
+        *catalog_checks(products),
+        *diagnostic_checks(products, diagnoses),
+    ]
     optional = {
         "selection": _selection(products),
         "regions": {

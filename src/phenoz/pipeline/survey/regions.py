@@ -73,6 +73,8 @@ class Regions:
 
 
 def _comparable(column: NDArray[Any]) -> NDArray[Any]:
-    if column.dtype.kind in "biuf":
+    if column.dtype.kind == "b":
+        return np.where(column, "true", "false")
+    if column.dtype.kind in "iuf":
         return column.astype(np.float64)
     return np.array(column.tolist(), dtype=str)
