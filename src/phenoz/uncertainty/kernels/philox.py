@@ -25,6 +25,8 @@ WORD_MASK = 2**WORD_BITS - 1
 WORDS = 4
 
 NORMAL_STREAM = 0
+GAMMA_STREAM = 1
+"""The stream of first attempts. Each later attempt takes the next one."""
 
 
 def checked_key(key: int) -> np.uint64:
@@ -48,7 +50,11 @@ def padded_numbers(numbers: IntArray) -> NDArray[np.uint64]:
 
 @intrinsic
 def uniforms(typing: Any, key: Any, numbers: Any, position: Any, stream: Any) -> Any:
-    """Return four float32 vectors, uniform from 2**-33 to 1, for a vector of uint64 `numbers`."""
+    """Return four float32 vectors, uniform from 2**-33 to 1, for a vector of uint64 `numbers`.
+
+    `position` is an integer, or a vector of 32-bit integers.
+    """
+    varies = isinstance(position, LanesType)
     floats = LanesType(types.float32, numbers.width)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -73,7 +79,8 @@ def uniforms(typing: Any, key: Any, numbers: Any, position: Any, stream: Any) ->
             return builder.fmul(builder.fadd(whole, single(0.5)), single(2.0**-WORD_BITS))
 
         keys = [spread(values[0]), high(spread(values[0]))]
-        words = [values[1], high(values[1]), spread(values[2]), spread(values[3])]
+        place = builder.zext(values[2], wide) if varies else spread(values[2])
+        words = [values[1], high(values[1]), place, spread(values[3])]
         for _ in range(ROUNDS):
             first, second = product(words[0], MULTIPLIERS[0]), product(words[2], MULTIPLIERS[1])
             words = [
@@ -85,4 +92,5 @@ def uniforms(typing: Any, key: Any, numbers: Any, position: Any, stream: Any) ->
             keys = [builder.add(k, wide(step)) for k, step in zip(keys, KEY_STEPS, strict=True)]
         return context.make_tuple(builder, signature.return_type, list(map(uniform, words)))
 
-    return types.UniTuple(floats, WORDS)(types.uint64, numbers, types.int64, types.int64), emit
+    arguments = types.uint64, numbers, position if varies else types.int64, types.int64
+    return types.UniTuple(floats, WORDS)(*arguments), emit

@@ -1,0 +1,269 @@
+"""Sample variance and shot noise by three-step Dirichlet sampling (3sDir), as published.
+
+The redshift sample's weighted counts N_zc come as lists of their non-zero entries: `shell`, `cell`
+and `count`. Cells without redshifts are dropped, with their deep galaxies.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phenoz.arrays import FloatArray, IntArray
+from phenoz.errors import InputError
+from phenoz.uncertainty.kernels.cascade import Indices, Splits, Terms, histograms
+
+MAX_SUPERPHENOTYPES = 6
+SUPERPHENOTYPE_SHARE = 1 / 5
+NO_SUPERPHENOTYPE = -1
+
+
+class Lambdas(NamedTuple):
+    """The ratios of total variance to shot noise, by which counts are divided."""
+
+    superphenotype: FloatArray
+    """lambda_T, for each superphenotype in use."""
+    redshift: float
+    """lambda_R. It cancels from the draws."""
+    deep: float
+    """lambda_D."""
+
+
+def superphenotypes(shell: IntArray, cell: IntArray, count: FloatArray, cells: int) -> IntArray:
+    """Return each cell's group of like mean redshift, from 0 up, or -1 if it has no redshifts.
+
+    Cells are taken in order of their rounded mean shell. A shell whose cells would take a group
+    past a fifth of the sample opens the next group, until there are six.
+    """
+    in_cell = np.bincount(cell, count, cells)
+    used = in_cell > 0
+    mean_shell = np.rint(np.bincount(cell, count * shell, cells)[used] / in_cell[used]).astype(int)
+    at_mean = np.bincount(mean_shell, in_cell[used])
+    limit = SUPERPHENOTYPE_SHARE * at_mean.sum()
+    group_at_mean = np.zeros(len(at_mean), dtype=int)
+    group, held = 0, 0.0
+    for index in np.flatnonzero(at_mean):
+        if held > 0 and held + at_mean[index] > limit and group + 1 < MAX_SUPERPHENOTYPES:
+            group, held = group + 1, 0.0
+        held += at_mean[index]
+        group_at_mean[index] = group
+    groups = np.full(cells, NO_SUPERPHENOTYPE)
+    groups[used] = group_at_mean[mean_shell]
+    return groups
+
+
+def lambdas(
+    shell: IntArray,
+    cell: IntArray,
+    count: FloatArray,
+    deep_count: FloatArray,
+    redshift_variance: FloatArray,
+    deep_variance: FloatArray,
+    groups: IntArray,
+) -> Lambdas:
+    """Return the means of 1 + N_z V_z over the galaxies with redshifts.
+
+    `groups` is the result of `superphenotypes`. The rest are as in `ThreeStepDirichlet.of`.
+    """
+    shells, group = len(redshift_variance), groups[cell]
+    in_shell = np.bincount(shell, count, shells)
+    ratio = 1 + in_shell * redshift_variance
+    deep_in_entry = count / np.bincount(cell, count)[cell] * deep_count[cell]
+    deep_ratio = 1 + np.bincount(shell, deep_in_entry, shells) * deep_variance
+    return Lambdas(
+        superphenotype=np.bincount(group, count * ratio[shell]) / np.bincount(group, count),
+        redshift=float(np.average(ratio, weights=in_shell)),
+        deep=float(np.average(deep_ratio, weights=in_shell)),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class ThreeStepDirichlet:
+    """Draws of n(z) for tomographic bins that share one deep map. Build it with `of`.
+
+    There is a gamma variate for each entry, each cell, each pair of a superphenotype and a shell,
+    and each superphenotype, in that order. The `split_` and `term_` arrays are the fields of
+    `Splits` and `Terms`.
+    """
+
+    point_estimate: FloatArray
+    """Shape (bins, shells); rows sum to one."""
+    concentration: FloatArray
+    split_parent: Indices
+    split_start: Indices
+    split_member: Indices
+    term_start: Indices
+    term_variate: Indices
+    term_shell: Indices
+    term_log_factor: NDArray[np.float64]
+
+    @classmethod
+    def of(
+        cls,
+        shell: IntArray,
+        cell: IntArray,
+        count: FloatArray,
+        deep_count: FloatArray,
+        redshift_variance: FloatArray,
+        deep_variance: FloatArray,
+        target: FloatArray,
+    ) -> Self:
+        """Prepare the draws.
+
+        Parameters
+        ----------
+        shell, cell, count
+            Shape (entries,): unique pairs of a shell and a cell, and their positive counts. Their
+            order does not affect the draws.
+        deep_count
+            Shape (cells,): the deep sample's weighted counts.
+        redshift_variance, deep_variance
+            Shape (shells,): each sample's relative sample variance, galaxy bias included.
+        target
+            Shape (entries, bins): the point estimate's mass, in any normalisation. It sets the
+            fixed factors by which unperturbed counts return the point estimate.
+        """
+        shell, cell = (
+            np.asarray(index).astype(int, casting="same_kind") for index in (shell, cell)
+        )
+        count, deep_count, redshift_variance, deep_variance, target = (
+            np.asarray(values, dtype=np.float64)
+            for values in (count, deep_count, redshift_variance, deep_variance, target)
+        )
+        _check(shell, cell, count, deep_count, redshift_variance, deep_variance, target)
+        shells = len(redshift_variance)
+        order = _entry_order(shell, cell, shells)
+        shell, cell, count = shell[order], cell[order], count[order]
+        mass = np.ascontiguousarray(target.take(order, axis=0).T)
+
+        groups = superphenotypes(shell, cell, count, len(deep_count))
+        ratios = lambdas(shell, cell, count, deep_count, redshift_variance, deep_variance, groups)
+        concentration, splits = _cascade(shell, cell, count, deep_count, groups, ratios)
+        unperturbed = count / np.bincount(cell, count)[cell] * deep_count[cell]
+        estimate = np.array([np.bincount(shell, row, shells) for row in mass])
+        estimate /= estimate.sum(axis=1, keepdims=True)
+        return cls(estimate, concentration, *splits, *_terms(shell, mass, unperturbed))
+
+    @property
+    def splits(self) -> Splits:
+        """The Dirichlet steps, as the kernels take them."""
+        return Splits(self.split_parent, self.split_start, self.split_member)
+
+    @property
+    def terms(self) -> Terms:
+        """The sum over cells, as the kernels take it."""
+        return Terms(self.term_start, self.term_variate, self.term_shell, self.term_log_factor)
+
+    def draw(self, key: int, numbers: IntArray) -> FloatArray:
+        """Return probability masses of shape (len(numbers), bins, shells); each bin's sum to one.
+
+        Draw i depends only on `key` and ``numbers[i]``.
+        """
+        shells = self.point_estimate.shape[1]
+        return histograms(key, numbers, self.concentration, self.splits, self.terms, shells)
+
+
+def _cascade(
+    shell: IntArray,
+    cell: IntArray,
+    count: FloatArray,
+    deep_count: FloatArray,
+    groups: IntArray,
+    ratios: Lambdas,
+) -> tuple[FloatArray, Splits]:
+    """Return the variates, and the splits that leave each entry with the weight f(z|c) d_c.
+
+    The sums that would normalise d_T and f(z|T) cancel, so those stay as gamma variates.
+    """
+    used = groups != NO_SUPERPHENOTYPE
+    group_of_cell, shells = groups[used], shell.max() + 1
+    pair = groups[cell] * shells + shell
+    in_pair = np.bincount(pair, count)
+    pairs = np.flatnonzero(in_pair)
+    parts = [
+        count,
+        deep_count[used],
+        in_pair[pairs] / ratios.superphenotype[pairs // shells],
+        np.bincount(group_of_cell, deep_count[used]) / ratios.deep,
+    ]
+    entry_rows, cell_rows, pair_rows, group_rows = np.split(
+        np.arange(sum(map(len, parts))), np.cumsum([len(part) for part in parts[:-1]])
+    )
+    steps = [
+        (group_rows, cell_rows, group_of_cell),  # d_c = d_T d(c|T)
+        (pair_rows, entry_rows, pair),  # f(z|T) f(c|z,T)
+        (cell_rows, entry_rows, cell),  # d_c f(z|c)
+    ]
+    parents, sizes, members = [], [np.zeros(1, dtype=int)], []
+    for parent_rows, member_rows, label in steps:
+        size = np.bincount(label)
+        narrowest = label.astype(np.min_scalar_type(len(size)))  # NumPy sorts these by radix.
+        parents.append(parent_rows)
+        sizes.append(size[size > 0])
+        members.append(member_rows[np.argsort(narrowest, kind="stable")])
+    splits = Splits(_joined(parents), _joined(sizes).cumsum(dtype=np.uint32), _joined(members))
+    return np.concatenate(parts), splits
+
+
+def _terms(shell: IntArray, mass: FloatArray, unperturbed: FloatArray) -> Terms:
+    entries = [np.flatnonzero(row > 0) for row in mass]
+    if any((unperturbed[entry] == 0).any() for entry in entries):
+        raise InputError(
+            "deep_count: it is 0 in a cell where target has mass. "
+            "Count the galaxies with redshifts in the deep sample too."
+        )
+    factors = [row[entry] / unperturbed[entry] for row, entry in zip(mass, entries, strict=True)]
+    return Terms(
+        start=np.cumsum([0, *map(len, entries)], dtype=np.uint32),
+        variate=_joined(entries),
+        shell=_joined([shell[entry] for entry in entries]),
+        log_factor=np.log(np.concatenate(factors)),
+    )
+
+
+def _joined(parts: list) -> Indices:
+    return np.concatenate(parts, dtype=np.uint32, casting="unsafe")
+
+
+def _entry_order(shell: IntArray, cell: IntArray, shells: int) -> IntArray:
+    place = cell * shells + shell
+    order = np.argsort(place)
+    if (np.diff(place[order]) == 0).any():
+        raise InputError("shell, cell: a pair is listed twice. Sum its counts into one entry.")
+    return order
+
+
+def _check(
+    shell: IntArray,
+    cell: IntArray,
+    count: FloatArray,
+    deep_count: FloatArray,
+    redshift_variance: FloatArray,
+    deep_variance: FloatArray,
+    target: FloatArray,
+) -> None:
+    if count.ndim != 1 or not count.size or not shell.shape == cell.shape == count.shape:
+        raise InputError("shell, cell, count: give three lists of one length, and not empty.")
+    if target.ndim != 2 or len(target) != len(count) or not target.size:
+        raise InputError(f"target: its shape is {target.shape}. Give ({len(count)}, bins).")
+    if redshift_variance.ndim != 1 or deep_variance.shape != redshift_variance.shape:
+        raise InputError("redshift_variance, deep_variance: give one value of each per shell.")
+    for name, index, size in ("shell", shell, deep_variance.size), ("cell", cell, len(deep_count)):
+        if index.min() < 0 or index.max() >= size:
+            raise InputError(f"{name}: some are out of range. Give indices from 0 to {size - 1}.")
+    amounts = {
+        "count": count,
+        "deep_count": deep_count,
+        "redshift_variance": redshift_variance,
+        "deep_variance": deep_variance,
+        "target": target,
+    }
+    for name, values in amounts.items():
+        if not 0 <= values.min() <= values.max() < np.inf:
+            raise InputError(f"{name}: some are negative or not finite. Give numbers from 0 up.")
+    if count.min() == 0:
+        raise InputError("count: some are 0. Leave those entries out.")
+    for number, column in enumerate(target.T):
+        if column.max() == 0:
+            raise InputError(f"target: column {number} has no mass. Leave that bin out.")
