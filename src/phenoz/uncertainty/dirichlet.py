@@ -83,7 +83,7 @@ class ThreeStepDirichlet:
     """Draws of n(z) for tomographic bins that share one deep map. Build it with `of`.
 
     There is a gamma variate for each entry, each cell, each pair of a superphenotype and a shell,
-    and each superphenotype, in that order. The `split_` and `term_` arrays are the fields of
+    and each superphenotype, in that order. The `split_` and `term_` values are the fields of
     `Splits` and `Terms`.
     """
 
@@ -93,6 +93,7 @@ class ThreeStepDirichlet:
     split_parent: Indices
     split_start: Indices
     split_member: Indices
+    split_final: int
     term_start: Indices
     term_variate: Indices
     term_shell: Indices
@@ -141,14 +142,15 @@ class ThreeStepDirichlet:
         ratios = lambdas(shell, cell, count, deep_count, redshift_variance, deep_variance, groups)
         concentration, splits = _cascade(shell, cell, count, deep_count, groups, ratios)
         unperturbed = count / np.bincount(cell, count)[cell] * deep_count[cell]
-        estimate = np.array([np.bincount(shell, row, shells) for row in mass])
+        estimate = np.array([np.bincount(shell, row, shells) for row in mass], dtype=float)
         estimate /= estimate.sum(axis=1, keepdims=True)
-        return cls(estimate, concentration, *splits, *_terms(shell, mass, unperturbed))
+        terms = _terms(shell, mass, unperturbed)
+        return cls(estimate, concentration, *splits, *terms)
 
     @property
     def splits(self) -> Splits:
         """The Dirichlet steps, as the kernels take them."""
-        return Splits(self.split_parent, self.split_start, self.split_member)
+        return Splits(self.split_parent, self.split_start, self.split_member, self.split_final)
 
     @property
     def terms(self) -> Terms:
@@ -202,8 +204,8 @@ def _cascade(
         parents.append(parent_rows)
         sizes.append(size[size > 0])
         members.append(member_rows[np.argsort(narrowest, kind="stable")])
-    splits = Splits(_joined(parents), _joined(sizes).cumsum(dtype=np.uint32), _joined(members))
-    return np.concatenate(parts), splits
+    start, final = _joined(sizes).cumsum(dtype=np.uint32), len(group_rows) + len(pair_rows)
+    return np.concatenate(parts), Splits(_joined(parents), start, _joined(members), final)
 
 
 def _terms(shell: IntArray, mass: FloatArray, unperturbed: FloatArray) -> Terms:

@@ -2,6 +2,8 @@
 
 Weights are kept as float64 logarithms, and each sum is taken relative to its largest term. A
 concentration of 1e-6 gives logarithms near -1e6, and their differences still come out right.
+The last splits and the histograms are tried in plain float32 first, which is quicker. A histogram
+that holds too little of the weight for that is done again in logarithms.
 """
 
 from typing import NamedTuple
@@ -12,14 +14,27 @@ from numpy.typing import NDArray
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.som.kernels.cpu.compiling import called, inlined
 from phenoz.som.kernels.cpu.elementary import exp, log
-from phenoz.som.kernels.cpu.lanes import WIDTH, Lanes, full, full_float64, load, maximum, store
+from phenoz.som.kernels.cpu.lanes import (
+    WIDTH,
+    Lanes,
+    bits,
+    full,
+    full_float64,
+    load,
+    maximum,
+    store,
+    where,
+)
 from phenoz.uncertainty.kernels.compiling import kernel
-from phenoz.uncertainty.kernels.gamma import Sampler, make_sampler, sample
+from phenoz.uncertainty.kernels.gamma import Sampler, aligned, make_sampler, sample
 from phenoz.uncertainty.kernels.philox import checked_key, padded_numbers
 from phenoz.uncertainty.kernels.precision import narrow, widen
 
-NEGLIGIBLE = -69.0
+NEGLIGIBLE = -40.0
 """The logarithm of the least ratio to the largest term of a sum. Smaller terms are raised to it."""
+
+LEAST_PLAIN_TOTAL = 1e-6
+"""A plain sum this large is right to float32 rounding with up to 10,000 negligible terms."""
 
 Indices = NDArray[np.uint32]
 
@@ -28,25 +43,36 @@ class Splits(NamedTuple):
     """Steps, taken in order, that each share a parent's weight among members.
 
     Step i rescales the weights of ``member[start[i] : start[i + 1]]``, of which there is at least
-    one, so that they sum to the weight of ``parent[i]``.
+    one, so that they sum to the weight of ``parent[i]``. The steps from `final` on have no
+    member in common, and none of their members is a parent.
     """
 
     parent: Indices
     start: Indices
     member: Indices
+    final: int
 
 
 class Terms(NamedTuple):
     """What the histograms sum.
 
     Histogram i has the terms from ``start[i]`` to ``start[i + 1]``, and at least one. Each adds
-    the weight of its `variate`, times a factor, to its `shell`.
+    the weight of its `variate`, times a factor, to its `shell`. Only members of the final splits
+    may be terms.
     """
 
     start: Indices
     variate: Indices
     shell: Indices
     log_factor: NDArray[np.float64]
+
+
+class _Work(NamedTuple):
+    factor: NDArray[np.float32]  # of each term, over the largest in its histogram
+    weights: NDArray[np.float32]
+    sums: NDArray[np.float32]
+    exact_sums: NDArray[np.float32]
+    masses: NDArray[np.float64]
 
 
 def histograms(
@@ -62,9 +88,18 @@ def histograms(
     The weights start as gamma variates of the given `concentration`. Indices are not checked.
     """
     padded = padded_numbers(numbers)
-    out = np.empty((len(numbers), len(terms.start) - 1, shells))
-    sums, totals = np.empty((shells, WIDTH), dtype=np.float32), np.empty(WIDTH)
-    _fill(checked_key(key), padded, make_sampler(concentration), splits, terms, sums, totals, out)
+    log_factors = np.split(terms.log_factor, terms.start[1:-1])
+    work = _Work(
+        factor=np.exp(
+            np.concatenate([part - part.max() for part in log_factors], dtype=np.float32)
+        ),
+        weights=aligned(len(concentration), np.float32),
+        sums=aligned(shells, np.float32),
+        exact_sums=aligned(shells, np.float32),
+        masses=aligned(shells, np.float64),
+    )
+    out = np.empty((len(numbers), len(log_factors), shells))
+    _fill(checked_key(key), padded, make_sampler(concentration), splits, terms, work, out)
     return out
 
 
@@ -73,15 +108,34 @@ def _ratio(log_weight: Lanes, peak: Lanes) -> Lanes:
     return exp(maximum(narrow(log_weight - peak), NEGLIGIBLE))
 
 
+@inlined
+def _peak(logs: FloatArray, rows: Indices, first: int, last: int) -> Lanes:
+    peak = full_float64(-np.inf)
+    for at in range(first, last):
+        peak = maximum(peak, load(logs, (rows[np.uint64(at)], 0)))
+    return peak
+
+
+@inlined
+def _clear(sums: FloatArray) -> None:
+    for shell in range(len(sums)):
+        store(sums, (shell, 0), full(0.0))
+
+
+@inlined
+def _total(sums: FloatArray) -> Lanes:
+    total = full_float64(0.0)
+    for shell in range(len(sums)):
+        total += widen(load(sums, (shell, 0)))
+    return total
+
+
 @called
-def _split(logs: FloatArray, splits: Splits) -> None:
+def _split_logs(logs: FloatArray, splits: Splits, first_step: int, last_step: int) -> None:
     member = splits.member
-    for step in range(len(splits.parent)):
+    for step in range(first_step, last_step):
         first, last = splits.start[step], splits.start[step + 1]
-        peak = full_float64(-np.inf)
-        for at in range(first, last):
-            peak = maximum(peak, load(logs, (member[at], 0)))
-        total = full(0.0)
+        peak, total = _peak(logs, member, first, last), full(0.0)
         for at in range(first, last):
             total += _ratio(load(logs, (member[at], 0)), peak)
         shift = load(logs, (splits.parent[step], 0)) - widen(log(total))
@@ -90,16 +144,53 @@ def _split(logs: FloatArray, splits: Splits) -> None:
 
 
 @called
-def _sum_terms(logs: FloatArray, terms: Terms, histogram: int, sums: FloatArray) -> None:
+def _split_plain(logs: FloatArray, splits: Splits, weights: FloatArray) -> None:
+    """Take the final steps, giving `weights` relative to the heaviest parent."""
+    member, steps = splits.member, len(splits.parent)
+    heaviest = _peak(logs, splits.parent, splits.final, steps)
+    for step in range(splits.final, steps):
+        first, last = splits.start[step], splits.start[step + 1]
+        peak, total = _peak(logs, member, first, last), full(0.0)
+        for at in range(first, last):
+            ratio = _ratio(load(logs, (member[at], 0)), peak)
+            store(weights, (member[at], 0), ratio)
+            total += ratio
+        scale = _ratio(load(logs, (splits.parent[step], 0)), heaviest) / total
+        for at in range(first, last):
+            store(weights, (member[at], 0), load(weights, (member[at], 0)) * scale)
+
+
+@called
+def _sum_plain(terms: Terms, histogram: int, work: _Work, sums: FloatArray) -> None:
+    _clear(sums)
+    for at in range(terms.start[histogram], terms.start[histogram + 1]):
+        weight = load(work.weights, (terms.variate[at], 0)) * work.factor[at]
+        store(sums, (terms.shell[at], 0), load(sums, (terms.shell[at], 0)) + weight)
+
+
+@called
+def _sum_logs(terms: Terms, histogram: int, logs: FloatArray, sums: FloatArray) -> None:
     first, last = terms.start[histogram], terms.start[histogram + 1]
     peak = full_float64(-np.inf)
     for at in range(first, last):
         peak = maximum(peak, load(logs, (terms.variate[at], 0)) + terms.log_factor[at])
-    for shell in range(len(sums)):
-        store(sums, (shell, 0), full(0.0))
+    _clear(sums)
     for at in range(first, last):
         weight = _ratio(load(logs, (terms.variate[at], 0)) + terms.log_factor[at], peak)
         store(sums, (terms.shell[at], 0), load(sums, (terms.shell[at], 0)) + weight)
+
+
+@called
+def _write(
+    sums: FloatArray, total: Lanes, masses: FloatArray, out: FloatArray, histogram: int
+) -> None:
+    scale = 1.0 / total
+    for shell in range(len(sums)):
+        store(masses, (shell, 0), widen(load(sums, (shell, 0))) * scale)
+    for lane in range(len(out)):
+        row = out[lane, histogram]
+        for shell in range(len(sums)):
+            row[shell] = masses[shell, lane]
 
 
 @kernel
@@ -109,21 +200,26 @@ def _fill(
     sampler: Sampler,
     splits: Splits,
     terms: Terms,
-    sums: FloatArray,
-    totals: FloatArray,
+    work: _Work,
     out: FloatArray,
 ) -> None:
-    logs = sampler.logs
+    logs, sums, exact_sums = sampler.logs, work.sums, work.exact_sums
     for start in range(0, len(out), WIDTH):
         sample(key, numbers[start:], sampler)
-        _split(logs, splits)
+        _split_logs(logs, splits, 0, splits.final)
+        _split_plain(logs, splits, work.weights)
+        logs_are_final = False
         for histogram in range(out.shape[1]):
-            _sum_terms(logs, terms, histogram, sums)
-            total = full_float64(0.0)
-            for shell in range(len(sums)):
-                total += widen(load(sums, (shell, 0)))
-            store(totals, 0, total)
-            for lane in range(min(WIDTH, len(out) - start)):
-                scale = 1.0 / totals[lane]
-                for shell in range(len(sums)):
-                    out[start + lane, histogram, shell] = sums[shell, lane] * scale
+            _sum_plain(terms, histogram, work, sums)
+            total = _total(sums)
+            too_light = total < LEAST_PLAIN_TOTAL
+            if bits(too_light):
+                if not logs_are_final:
+                    _split_logs(logs, splits, splits.final, len(splits.parent))
+                    logs_are_final = True
+                _sum_logs(terms, histogram, logs, exact_sums)
+                for shell in range(len(sums)):  # Other lanes must not depend on this one.
+                    at = shell, 0
+                    store(sums, at, where(too_light, load(exact_sums, at), load(sums, at)))
+                total = _total(sums)
+            _write(sums, total, work.masses, out[start : start + WIDTH], histogram)

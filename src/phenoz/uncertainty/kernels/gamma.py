@@ -28,7 +28,12 @@ from phenoz.som.kernels.cpu.lanes import (
 )
 from phenoz.uncertainty.kernels.compiling import kernel
 from phenoz.uncertainty.kernels.normal import normal_pair
-from phenoz.uncertainty.kernels.philox import GAMMA_STREAM, checked_key, padded_numbers, uniforms
+from phenoz.uncertainty.kernels.philox import (
+    GAMMA_STREAM,
+    checked_key,
+    gamma_uniforms,
+    padded_numbers,
+)
 from phenoz.uncertainty.kernels.precision import widen
 
 CONCENTRATION_RANGE = (1e-30, 1e30)
@@ -38,12 +43,13 @@ CHUNK = 64
 """Variates that pass through each stage together, staying in the fastest cache."""
 
 ALL_LANES = 2**WIDTH - 1
+ROWS_PER_WORD = 64 // WIDTH
 SERIES_LIMIT = 0.1
 SMALLEST_ROOT = 1e-30
 
 
 class Sampler(NamedTuple):
-    """The constants of each variate, padded to an even number, and one thread's work space."""
+    """The constants of each variate, padded to fill a word of bits, and one thread's work space."""
 
     scale: NDArray[np.float32]  # d of Marsaglia & Tsang
     slope: NDArray[np.float32]  # their c
@@ -60,7 +66,7 @@ def make_sampler(concentration: FloatArray) -> Sampler:
     """Return a sampler of gamma variates with these shape parameters and unit scale."""
     if not np.all(concentration >= 0):  # A NaN would be rejected for ever.
         raise InputError("concentration: some are negative or NaN. Give numbers from 0 up.")
-    alpha = np.ones(len(concentration) + len(concentration) % 2, dtype=np.float32)
+    alpha = np.ones(len(concentration) + -len(concentration) % ROWS_PER_WORD, dtype=np.float32)
     alpha[: len(concentration)] = np.clip(concentration, *CONCENTRATION_RANGE)
     small = alpha < 1
     scale = alpha + small - np.float32(1 / 3)
@@ -68,16 +74,16 @@ def make_sampler(concentration: FloatArray) -> Sampler:
         scale=scale,
         slope=1 / (3 * np.sqrt(scale)),
         log_scale=np.log(scale),
-        power=small / alpha,
-        random=_aligned(2 * CHUNK, np.float32),
+        power=np.where(small, 1 / alpha, np.float32(0)),
+        random=aligned(2 * CHUNK, np.float32),
         failed=np.empty(len(alpha), dtype=np.int32),
         pending_row=np.empty((len(alpha) + 1) * WIDTH, dtype=np.int32),
         pending_lane=np.empty((len(alpha) + 1) * WIDTH, dtype=np.int32),
-        logs=_aligned(len(alpha), np.float64),
+        logs=aligned(len(alpha), np.float64),
     )
 
 
-def _aligned(rows: int, dtype: type) -> NDArray:
+def aligned(rows: int, dtype: type) -> NDArray:
     """Return an array of shape (rows, WIDTH) in which no vector straddles two cache lines."""
     spare: NDArray = np.empty((rows + 1) * WIDTH, dtype=dtype)
     skip = -spare.ctypes.data % (WIDTH * spare.itemsize) // spare.itemsize
@@ -119,7 +125,7 @@ def _first_attempts(key: np.uint64, draws: Lanes, sampler: Sampler, first: int) 
     random, size = sampler.random, min(CHUNK, len(sampler.scale) - first)
     # Three short loops let the processor overlap more of their turns than one long loop would.
     for at in range(0, size, 2):
-        words = uniforms(key, draws, (first + at) >> 1, GAMMA_STREAM)
+        words = gamma_uniforms(key, draws, (first + at) >> 1, GAMMA_STREAM)
         store(random, (at, 0), words[0])
         store(random, (at + 1, 0), words[1])
         store(random, (CHUNK + at, 0), words[2])
@@ -145,11 +151,13 @@ def _first_attempts(key: np.uint64, draws: Lanes, sampler: Sampler, first: int) 
 @inlined
 def _list_failures(sampler: Sampler) -> int:
     pending = 0
-    for row in range(0, len(sampler.failed), 2):
-        failed = np.int64(sampler.failed[row]) | np.int64(sampler.failed[row + 1]) << WIDTH
+    for first in range(0, len(sampler.failed), ROWS_PER_WORD):
+        failed = 0
+        for row in range(ROWS_PER_WORD):
+            failed |= int(sampler.failed[np.uint64(first + row)]) << row * WIDTH
         while failed:
             bit = lowest_bit(failed)
-            sampler.pending_row[pending] = row + bit // WIDTH
+            sampler.pending_row[pending] = first + bit // WIDTH
             sampler.pending_lane[pending] = bit % WIDTH
             pending += 1
             failed &= failed - 1
@@ -165,7 +173,7 @@ def _retry(
     for at in range(pending, pending + WIDTH):
         rows[at] = lanes[at] = 0
     for first in range(0, pending, WIDTH):
-        words = uniforms(key, gather(numbers, 0, lanes, first), load(rows, first), stream)
+        words = gamma_uniforms(key, gather(numbers, 0, lanes, first), load(rows, first), stream)
         value, failed = _attempt(
             normal_pair(words[0], words[1])[0],
             words[2],

@@ -14,8 +14,8 @@ from phenoz.uncertainty.kernels.philox import (
     NORMAL_STREAM,
     WORDS,
     checked_key,
+    normal_uniforms,
     padded_numbers,
-    uniforms,
 )
 
 
@@ -60,7 +60,7 @@ def _fill(
     for start in range(0, rows, WIDTH):
         draws = load(numbers, start)
         for column in range(0, size, WORDS):
-            random = uniforms(key, draws, column // WORDS, NORMAL_STREAM)
+            random = normal_uniforms(key, draws, column // WORDS, NORMAL_STREAM)
             store(columns, (column, 0), random[0])
             store(columns, (column + 1, 0), random[1])
             store(columns, (column + 2, 0), random[2])

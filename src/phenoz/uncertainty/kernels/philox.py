@@ -1,4 +1,4 @@
-"""Philox4x32-10 (Salmon et al. 2011), which turns a key and a counter into four random words.
+"""Philox4x32 (Salmon et al. 2011), which turns a key and a counter into four random words.
 
 The counter's words are the two halves of a draw's number, a position within the draw, and a stream.
 Each kind of variate has streams of its own, so all are independent even under one key.
@@ -17,7 +17,10 @@ from phenoz.arrays import IntArray
 from phenoz.errors import InputError
 from phenoz.som.kernels.cpu.lanes import WIDTH, LanesType
 
-ROUNDS = 10
+NORMAL_ROUNDS = 10
+GAMMA_ROUNDS = 7
+"""The fewest that Salmon et al. found to pass BigCrush. Ten is their default, with a margin."""
+
 MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
 KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
 WORD_BITS = 32
@@ -27,6 +30,8 @@ WORDS = 4
 NORMAL_STREAM = 0
 GAMMA_STREAM = 1
 """The stream of first attempts. Each later attempt takes the next one."""
+
+_WORD = ir.IntType(WORD_BITS)
 
 
 def checked_key(key: int) -> np.uint64:
@@ -48,49 +53,63 @@ def padded_numbers(numbers: IntArray) -> NDArray[np.uint64]:
     return padded
 
 
-@intrinsic
-def uniforms(typing: Any, key: Any, numbers: Any, position: Any, stream: Any) -> Any:
-    """Return four float32 vectors, uniform from 2**-33 to 1, for a vector of uint64 `numbers`.
+def _spread(builder: Any, scalar: Any, vector: Any) -> Any:
+    picks = ir.VectorType(_WORD, vector.count)(None)
+    first = builder.insert_element(vector(None), scalar, _WORD(0))
+    return builder.shuffle_vector(first, first, picks)
 
-    `position` is an integer, or a vector of 32-bit integers.
-    """
-    varies = isinstance(position, LanesType)
-    floats = LanesType(types.float32, numbers.width)
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        # Each word lies in the low half of 64 bits, as vector multipliers want it. The high half
-        # may hold anything.
-        wide = values[1].type
-        single = context.get_value_type(floats)
-        narrow = ir.VectorType(ir.IntType(WORD_BITS), numbers.width)
+def _scramble(builder: Any, key: Any, words: list[Any], rounds: int) -> list[Any]:
+    """Emit the rounds. Each word is the low half of 64 bits, as vector multipliers want it."""
+    wide = key.type
 
-        def spread(scalar: Any) -> Any:
-            first = builder.insert_element(wide(None), scalar, narrow.element(0))
-            return builder.shuffle_vector(first, first, narrow(None))
+    def high(pair: Any) -> Any:
+        return builder.lshr(pair, wide(WORD_BITS))
 
-        def high(pair: Any) -> Any:
-            return builder.lshr(pair, wide(WORD_BITS))
+    def product(word: Any, multiplier: int) -> Any:
+        return builder.mul(builder.and_(word, wide(WORD_MASK)), wide(multiplier))
 
-        def product(word: Any, multiplier: int) -> Any:
-            return builder.mul(builder.and_(word, wide(WORD_MASK)), wide(multiplier))
+    keys = [key, high(key)]
+    for _ in range(rounds):
+        first, second = product(words[0], MULTIPLIERS[0]), product(words[2], MULTIPLIERS[1])
+        words = [
+            builder.xor(high(second), builder.xor(words[1], keys[0])),
+            second,
+            builder.xor(high(first), builder.xor(words[3], keys[1])),
+            first,
+        ]
+        keys = [builder.add(part, wide(step)) for part, step in zip(keys, KEY_STEPS, strict=True)]
+    return words
 
-        def uniform(word: Any) -> Any:
-            whole = builder.uitofp(builder.trunc(word, narrow), single)
-            return builder.fmul(builder.fadd(whole, single(0.5)), single(2.0**-WORD_BITS))
 
-        keys = [spread(values[0]), high(spread(values[0]))]
-        place = builder.zext(values[2], wide) if varies else spread(values[2])
-        words = [values[1], high(values[1]), place, spread(values[3])]
-        for _ in range(ROUNDS):
-            first, second = product(words[0], MULTIPLIERS[0]), product(words[2], MULTIPLIERS[1])
-            words = [
-                builder.xor(high(second), builder.xor(words[1], keys[0])),
-                second,
-                builder.xor(high(first), builder.xor(words[3], keys[1])),
-                first,
+def _generator(rounds: int) -> Any:
+    def uniforms(typing: Any, key: Any, numbers: Any, position: Any, stream: Any) -> Any:
+        """Return four float32 vectors, uniform from 2**-33 to 1, for a vector of uint64 `numbers`.
+
+        `position` is an integer, or a vector of 32-bit integers.
+        """
+        floats, varies = LanesType(types.float32, numbers.width), isinstance(position, LanesType)
+
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            wide, single = values[1].type, context.get_value_type(floats)
+            counter = [
+                values[1],
+                builder.lshr(values[1], wide(WORD_BITS)),
+                builder.zext(values[2], wide) if varies else _spread(builder, values[2], wide),
+                _spread(builder, values[3], wide),
             ]
-            keys = [builder.add(k, wide(step)) for k, step in zip(keys, KEY_STEPS, strict=True)]
-        return context.make_tuple(builder, signature.return_type, list(map(uniform, words)))
+            vectors = []
+            for word in _scramble(builder, _spread(builder, values[0], wide), counter, rounds):
+                low = builder.trunc(word, ir.VectorType(_WORD, numbers.width))
+                centred = builder.fadd(builder.uitofp(low, single), single(0.5))
+                vectors.append(builder.fmul(centred, single(2.0**-WORD_BITS)))
+            return context.make_tuple(builder, signature.return_type, vectors)
 
-    arguments = types.uint64, numbers, position if varies else types.int64, types.int64
-    return types.UniTuple(floats, WORDS)(*arguments), emit
+        arguments = types.uint64, numbers, position if varies else types.int64, types.int64
+        return types.UniTuple(floats, WORDS)(*arguments), emit
+
+    return intrinsic(uniforms)
+
+
+normal_uniforms = _generator(NORMAL_ROUNDS)
+gamma_uniforms = _generator(GAMMA_ROUNDS)

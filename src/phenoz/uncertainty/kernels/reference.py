@@ -13,25 +13,26 @@ from phenoz.arrays import FloatArray, IntArray
 from phenoz.uncertainty.kernels.cascade import Splits, Terms
 from phenoz.uncertainty.kernels.gamma import CONCENTRATION_RANGE
 from phenoz.uncertainty.kernels.philox import (
+    GAMMA_ROUNDS,
     GAMMA_STREAM,
     KEY_STEPS,
     MULTIPLIERS,
+    NORMAL_ROUNDS,
     NORMAL_STREAM,
-    ROUNDS,
     WORD_BITS,
     WORD_MASK,
     WORDS,
 )
 
 
-def philox(key: int, numbers: ArrayLike, position: ArrayLike, stream: int) -> IntArray:
+def philox(key: int, numbers: ArrayLike, position: ArrayLike, stream: int, rounds: int) -> IntArray:
     """Return the four random words, on a first axis, for each broadcast number and position."""
     number, place, third = np.broadcast_arrays(
         *(np.asarray(part, dtype=np.uint64) for part in (numbers, position, stream))
     )
     words = [number & WORD_MASK, number >> WORD_BITS, place, third]
     keys = [int(key) & WORD_MASK, int(key) >> WORD_BITS]
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         first, second = words[0] * MULTIPLIERS[0], words[2] * MULTIPLIERS[1]
         words = [
             (second >> WORD_BITS) ^ words[1] ^ keys[0],
@@ -44,7 +45,8 @@ def philox(key: int, numbers: ArrayLike, position: ArrayLike, stream: int) -> In
 
 
 def _uniforms(key: int, numbers: IntArray, position: IntArray, stream: int) -> FloatArray:
-    words = philox(key, np.asarray(numbers)[:, None], position, stream)
+    rounds = NORMAL_ROUNDS if stream == NORMAL_STREAM else GAMMA_ROUNDS
+    words = philox(key, np.asarray(numbers)[:, None], position, stream, rounds)
     return (words.astype(np.float32) + np.float32(0.5)).astype(np.float64) / 2**WORD_BITS
 
 
