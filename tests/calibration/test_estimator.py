@@ -1,8 +1,9 @@
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 from samples import overlap_sample
 
-from phenoz.calibration import NO_BIN, EqualCounts, Estimator, OneBin, Vote, calibrate
+from phenoz.calibration import DES, NO_BIN, EqualCounts, Estimator, OneBin, Vote, calibrate
 from phenoz.calibration.cell_statistics import deep_cell_redshifts, wide_cell_redshifts
 from phenoz.calibration.tomography import bins_by_edges
 
@@ -18,13 +19,29 @@ def test_complete_redshifts_give_equation_10():
     assert_allclose(result.nz.mean, np.average(cell_mean, weights=wide_weight))
 
 
-def test_a_cell_with_no_redshift_in_a_bin_uses_its_others():
-    # Deep cell 1 reaches wide cell 0 only through a galaxy that has no redshift.
+@pytest.mark.parametrize(("estimator", "taken"), [(Estimator(), 0.2), (DES, 0.8)])
+def test_a_cell_with_no_redshift_in_a_bin(estimator, taken):
+    # Deep cell 1 reaches wide cell 0 only through a galaxy that has no redshift. It takes the
+    # bin's nearest redshifts or, as in DES, its own from the other bin.
     z = [0.2] * 3 + [np.nan] + [0.8] * 3
     sample = overlap_sample(z, [0, 0, 0, 1, 1, 1, 1], [0, 0, 0, 0, 1, 1, 1])
-    result = calibrate(sample, np.ones(2), Vote(np.array([0, 0.5, 1])))
-    assert_allclose(result.nz.mean, [0.75 * 0.2 + 0.25 * 0.8, 0.8])
+    result = calibrate(sample, np.ones(2), Vote(np.array([0, 0.5, 1])), estimator=estimator)
+    assert_allclose(result.nz.mean, [0.75 * 0.2 + 0.25 * taken, 0.8])
     assert_allclose(result.uncalibrated_fraction, 0)
+
+
+def test_lone_redshifts_of_seldom_selected_galaxies_do_not_bias_the_mean():
+    rng, errors = np.random.default_rng(0), {Estimator(): [], DES: []}
+    cell = np.repeat(np.arange(500), 40)
+    weight = rng.uniform(0, 1, len(cell))
+    z = 1.5 - weight
+    for _ in range(10):
+        known = np.where(rng.random(len(z)) < 0.05, z, np.nan)
+        sample = overlap_sample(known, cell, 0 * cell, weight=weight)
+        for estimator, found in errors.items():
+            mean = calibrate(sample, np.ones(1), OneBin(), estimator=estimator).nz.mean[0]
+            found.append(mean - np.average(z, weights=weight))
+    assert abs(np.mean(errors[Estimator()])) < 0.6 * np.mean(errors[DES])
 
 
 def test_equal_counts_follow_redshift_and_not_cell_number():

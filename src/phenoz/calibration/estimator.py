@@ -10,10 +10,15 @@ import numpy as np
 from scipy import sparse
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray
+from phenoz.calibration.neighbours import stand_ins
 from phenoz.calibration.sample import CalibrationSample, ratio
 from phenoz.calibration.tomography import Binning
 from phenoz.errors import InputError
 from phenoz.nz import RedshiftDistribution
+
+#: Within a deep cell, the nearest cells count as much as this many of its typical galaxies. It
+#: was chosen on mocks, to cancel the bias of weighted means over one or two redshifts.
+NEIGHBOURS_SAY = 0.25
 
 
 @dataclass(frozen=True)
@@ -23,13 +28,13 @@ class Estimator:
     Attributes
     ----------
     conditioning
-        Use p(z | deep cell, bin) where the cell has redshifts in the bin, and not p(z | deep cell).
+        Use p(z | deep cell, bin), and not p(z | deep cell).
     match_wide
         Within p(z | deep cell, bin), weight injections to fill the wide map as the wide sample
         does. With a complete redshift sample the estimate is then exactly Eq 10.
     fill_empty
-        Let the nearest cells stand for deep cells without redshifts and wide cells without
-        injections. Otherwise their weight is dropped.
+        Let the nearest cells stand for deep cells without redshifts in the bin, and wide cells
+        without injections. Otherwise a deep cell falls back on p(z | deep cell), or is dropped.
     folds
         Weight each of this many parts of the redshift sample by bins made without that part.
         Bins made from the very redshifts that calibrate them look further apart than they are.
@@ -129,7 +134,7 @@ class Sharing:
     carried
         Shape (galaxies, bins): what each deep galaxy's injections carry of that.
     stand_ins
-        For each deep cell, the cells whose redshifts it takes.
+        For each bin and deep cell, the cells whose redshifts it takes.
     cell_weight
         Shape (deep cells, bins), once cells without redshifts have passed theirs on.
     share
@@ -138,7 +143,7 @@ class Sharing:
 
     wide_weight: FloatArray
     carried: FloatArray
-    stand_ins: sparse.csr_array
+    stand_ins: list[sparse.csr_array]
     cell_weight: FloatArray
     share: FloatArray
 
@@ -151,19 +156,35 @@ def share_out(
         bin_weight = sample.wide_stand_ins.T @ bin_weight
     carried = sample.links @ ratio(bin_weight, sample.injected_weight[:, None])
 
-    in_cell = sample.galaxy_weight * sample.say
-    cell_total = sample.members @ in_cell
-    donors = sample.deep_stand_ins if estimator.fill_empty else sparse.eye_array(sample.n_deep)
-    share = np.repeat(ratio(in_cell, cell_total[sample.deep_cell])[:, None], carried.shape[1], 1)
-
+    in_cell = np.repeat(sample.galaxy_weight[:, None], carried.shape[1], axis=1)
+    in_bin = in_cell
     if estimator.conditioning:
         indicator = weight_by_bin(np.ones(sample.n_wide), cell_bin, bin_weight.shape[1])
-        in_bin = (carried if estimator.match_wide else sample.links @ indicator) * sample.say[
-            :, None
-        ]
-        bin_total = (sample.members @ in_bin)[sample.deep_cell]
-        share = np.where(bin_total > 0, ratio(in_bin, bin_total), share)
-    return Sharing(bin_weight, carried, donors, donors.T @ (sample.members @ carried), share)
+        in_bin = carried if estimator.match_wide else sample.links @ indicator
+    own = sample.members @ (in_bin * sample.has_redshift[:, None])
+    if estimator.fill_empty:
+        voice = np.where(own.any(axis=0), in_bin, in_cell)
+        donors = [_donors(sample, column) for column in voice.T]
+    else:
+        voice = np.where(own[sample.deep_cell] > 0, in_bin, in_cell)
+        donors = [sparse.eye_array(sample.n_deep, format="csr")] * carried.shape[1]
+
+    voice = voice * sample.say[:, None]
+    share = ratio(voice, (sample.members @ voice)[sample.deep_cell])
+    received = [d.T @ held for d, held in zip(donors, (sample.members @ carried).T, strict=True)]
+    return Sharing(bin_weight, carried, donors, np.column_stack(received), share)
+
+
+def _donors(sample: CalibrationSample, weight: FloatArray) -> sparse.csr_array:
+    """Return the cells that give each cell its p(z), where the galaxies have this `weight`.
+
+    A cell's only redshift may be of a galaxy that hardly counts, such as one that seldom scatters
+    into the bin. So the nearest cells have a say too, which a complete cell does without.
+    """
+    total, own = sample.members @ weight, sample.members @ (weight * sample.has_redshift)
+    lacking = ratio(sample.members @ (weight * ~sample.has_redshift), total)
+    say = NEIGHBOURS_SAY * ratio(sample.members @ weight**2, total) * lacking
+    return stand_ins(sample.deep_positions, own > 0, ratio(say, say + own))
 
 
 def galaxy_weights(

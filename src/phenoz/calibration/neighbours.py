@@ -1,46 +1,43 @@
-"""Stand-ins for cells that have no calibration data of their own."""
+"""Stand-ins for cells that have no calibration data of their own, or too little."""
 
 import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from phenoz.arrays import BoolArray, FloatArray, IntArray
+from phenoz.arrays import BoolArray, FloatArray
 
 NEIGHBOURS = 3
 #: A cell this many times as far as the nearest one is no longer a neighbour.
 REACH = 1.5
 
 
-def stand_ins(positions: FloatArray, filled: BoolArray) -> sparse.csr_array:
+def stand_ins(
+    positions: FloatArray, filled: BoolArray, borrowed: FloatArray | None = None
+) -> sparse.csr_array:
     """Return the matrix whose row for a cell averages the cells that stand for it.
-
-    A filled cell stands for itself, and the nearest filled cells stand for any other.
 
     Parameters
     ----------
     positions
         Shape (cells, dimensions): where each cell lies in colour and magnitude.
     filled
-        Shape (cells,), true for at least one.
+        Shape (cells,): which can stand for others; at least one.
+    borrowed
+        The share that each cell takes from the nearest other filled cells. By default, all for an
+        empty cell and none for a filled one.
     """
-    borrowed = _nearest(positions, np.flatnonzero(filled), np.flatnonzero(~filled), skip=0)
-    return sparse.csr_array(borrowed + sparse.diags_array(1.0 * filled))
-
-
-def nearest_others(positions: FloatArray, filled: BoolArray) -> sparse.csr_array:
-    """Return the rows that `stand_ins` would give each filled cell, were it alone empty."""
-    return _nearest(positions, np.flatnonzero(filled), np.flatnonzero(filled), skip=1)
-
-
-def _nearest(
-    positions: FloatArray, donors: IntArray, cells: IntArray, *, skip: int
-) -> sparse.csr_array:
-    shape = (len(positions), len(positions))
-    ranks = np.arange(skip, min(skip + NEIGHBOURS, len(donors))) + 1
-    if not len(ranks):
-        return sparse.csr_array(shape)
+    borrowed = 1.0 * ~filled if borrowed is None else borrowed
+    donors = np.flatnonzero(filled)
+    borrowed = np.where(filled & (len(donors) == 1), 0, borrowed)
+    cells = np.flatnonzero(borrowed)
+    ranks = np.arange(min(NEIGHBOURS + 1, len(donors))) + 1
     distance, nearest = KDTree(positions[donors]).query(positions[cells], k=ranks)
-    close = distance <= REACH * distance[:, :1]
-    share = close / close.sum(axis=1, keepdims=True)
+    other = donors[nearest] != cells[:, None]
+    close = other & (np.cumsum(other, axis=1) <= NEIGHBOURS)
+    close &= distance <= REACH * np.min(
+        distance, axis=1, where=other, initial=np.inf, keepdims=True
+    )
+    share = borrowed[cells, None] * close / close.sum(axis=1, keepdims=True)
     entries = (share.ravel(), (np.repeat(cells, len(ranks)), donors[nearest].ravel()))
-    return sparse.csr_array(entries, shape=shape)
+    from_others = sparse.csr_array(entries, shape=(len(filled), len(filled)))
+    return sparse.csr_array(from_others + sparse.diags_array(1 - borrowed))

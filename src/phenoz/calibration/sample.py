@@ -111,20 +111,20 @@ class CalibrationSample:
         return self.has_redshift * (1.0 if self.redshift_weight is None else self.redshift_weight)
 
     @cached_property
+    def wide_shares(self) -> sparse.csr_array:
+        """Each galaxy's share of each wide cell's injections."""
+        per_weight = sparse.diags_array(ratio(np.ones(self.n_wide), self.injected_weight))
+        return sparse.csr_array(self.links @ per_weight)
+
+    @cached_property
     def transfer(self) -> sparse.csr_array:
         """p(deep cell | wide cell) (Campos et al. 2024, Eq 12), of shape (deep, wide cells)."""
-        per_weight = sparse.diags_array(ratio(np.ones(self.n_wide), self.injected_weight))
-        return sparse.csr_array(self.members @ self.links @ per_weight)
+        return sparse.csr_array(self.members @ self.wide_shares)
 
     @cached_property
     def wide_stand_ins(self) -> sparse.csr_array:
         """For each wide cell, itself or else the nearest cells that have injections."""
         return stand_ins(self.wide_positions, self.injected_weight > 0)
-
-    @cached_property
-    def deep_stand_ins(self) -> sparse.csr_array:
-        """For each deep cell, itself or else the nearest cells that have redshifts."""
-        return stand_ins(self.deep_positions, self.members @ self.has_redshift > 0)
 
     def deep_cell_means(self, values: FloatArray | sparse.csr_array, used: BoolArray) -> FloatArray:
         """Average columns of per-galaxy `values` over each deep cell's `used` galaxies.

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray
 from phenoz.calibration import CalibrationSample, Estimator
 from phenoz.calibration.estimator import weight_by_bin
-from phenoz.uncertainty.response import Response
+from phenoz.nz.summaries import midpoints
+from phenoz.uncertainty.response import FixedBins, sample_variance, shot_noise
 from phenoz.uncertainty.sample_variance import Fields
 
 MIN_REDSHIFTS = 50
@@ -51,11 +51,15 @@ def cross_calibrate(
     if min(half.has_redshift.sum() for half in halves) < MIN_REDSHIFTS:
         return None
     bin_weight = weight_by_bin(halves[0].injected_weight, cell_bin, int(cell_bin.max()) + 1)
-    z = sparse.csr_array(sample.redshifts.moment(1)[:, None])
-    responses = [Response.of(half, bin_weight, cell_bin, estimator, z) for half in halves]
-    variance = sum(np.diag(r.shot_noise() + r.sample_variance(fields)) for r in responses)
-    own, other = (response.estimate()[:, 0] for response in responses)
-    return HalfTest(split, own, other, np.sqrt(variance))
+    galaxies, means, variance = np.arange(len(first)), [], np.zeros(bin_weight.shape[1])
+    for half in halves:
+        bins = FixedBins(half, bin_weight, cell_bin, estimator, fields, galaxies)
+        means.append(
+            np.where(bins.mass.any(axis=1), bins.mass @ midpoints(half.redshifts.z_edges), np.nan)
+        )
+        for index, response in enumerate(bins.mean_responses()):
+            variance[index] += (shot_noise([response]) + sample_variance([response])).item()
+    return HalfTest(split, means[0], means[1], np.sqrt(variance))
 
 
 def _split(
