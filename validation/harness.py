@@ -9,6 +9,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from phenoz.calibration import Redshifts, redshift_grid
@@ -16,6 +17,8 @@ from phenoz.mock import PRESETS, Universe
 from phenoz.nz import RedshiftDistribution
 from phenoz.pipeline.config.loading import parse_yaml, validate
 from phenoz.pipeline.config.schema import Config
+from phenoz.pipeline.ensemble.model import ErrorModel
+from phenoz.pipeline.ensemble.stage import draw_ensemble
 from phenoz.pipeline.inputs import Inputs
 from phenoz.pipeline.mock_config import mock_config
 from phenoz.pipeline.mock_files import write_catalogs
@@ -60,6 +63,22 @@ class Survey:
         config = self.config(**changes)
         with start_workers(config.compute, None, no_progress) as workers:
             return run_stages(config, Inputs.open(config), Store(self.folder / "store"), workers)
+
+    def errors(self, products, **settings):
+        """Draw the ensemble of an estimate, with these `uncertainty` settings."""
+        config = products.config
+        changed = config.model_copy(
+            update={"uncertainty": config.uncertainty.model_copy(update=settings)}
+        )
+        with start_workers(config.compute, None, no_progress) as workers:
+            model = ErrorModel.of(replace(products, config=changed), workers)
+            return draw_ensemble(model, changed.uncertainty.realizations, workers)
+
+    def edit(self, catalog, change):
+        """Replace columns of a file with those that `change` makes from all of them."""
+        stored = pq.read_table(self.folder / f"{catalog}.parquet")
+        columns = {name: stored[name].to_numpy() for name in stored.column_names}
+        pq.write_table(pa.table(columns | change(columns)), self.folder / f"{catalog}.parquet")
 
     def column(self, catalog, name):
         return pq.read_table(self.folder / f"{catalog}.parquet", columns=[name])[name].to_numpy()

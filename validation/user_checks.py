@@ -3,8 +3,6 @@
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 from harness import LENS, NAMES, SOURCE, in_parallel, table, universe, written
 
 import phenoz
@@ -15,15 +13,8 @@ SIZES = {"galaxies": 200_000}
 REFUSED = "refused"
 
 
-def edit(survey, catalog, change):
-    path = survey.folder / f"{catalog}.parquet"
-    stored = pq.read_table(path)
-    columns = {name: stored[name].to_numpy() for name in stored.column_names}
-    pq.write_table(pa.table(columns | change(columns)), path)
-
-
 def bluer_injections(survey):
-    edit(survey, "injections", lambda c: {"flux_r": c["flux_r"] * 10 ** (0.4 * 0.05)})
+    survey.edit("injections", lambda c: {"flux_r": c["flux_r"] * 10 ** (0.4 * 0.05)})
 
 
 def unselected_injections(survey):
@@ -34,9 +25,7 @@ def unselected_injections(survey):
 
 
 def other_units(survey):
-    edit(
-        survey, "injections", lambda c: {n: 3.63 * v for n, v in c.items() if n.startswith("flux")}
-    )
+    survey.edit("injections", lambda c: {n: 3.63 * v for n, v in c.items() if n.startswith("flux")})
 
 
 def swapped_bands(survey):
@@ -58,7 +47,7 @@ def shifted_half(survey):
     deep = survey.mock.deep
     east = deep["ra"] > np.median(deep["ra"][deep["field"] == "COSMOS"])
     for name in survey.mock.redshifts:
-        edit(survey, name, lambda c: {"z": c["z"] * (1 + 0.1 * east[c["deep_row"]])})
+        survey.edit(name, lambda c: {"z": c["z"] * (1 + 0.1 * east[c["deep_row"]])})
 
 
 def miscalibrated_region(survey):
@@ -66,7 +55,7 @@ def miscalibrated_region(survey):
         shallow = columns["depth"] < np.quantile(columns["depth"], 0.25)
         return {"flux_r": columns["flux_r"] * 10 ** (-0.4 * 0.1 * shallow)}
 
-    edit(survey, "wide", change)
+    survey.edit("wide", change)
 
 
 #: Each fault, the function that makes it and returns any changed settings, and what must follow.
@@ -94,7 +83,9 @@ def fired(name, fault, seed):
         changes = (fault and fault(survey)) or {}
         changes["wide"] = changes.get("wide", {}) | {"regions": ["depth"]}
         try:
-            checks = phenoz.run(survey.config(**changes)).summary["checks"]
+            checks = phenoz.run(survey.config(uncertainty={"realizations": 0}, **changes)).summary[
+                "checks"
+            ]
         except phenoz.InputError:
             return {REFUSED}
     return {check["name"] for check in checks if not check["passed"]}

@@ -13,10 +13,13 @@ _HOME = {
     "SOMF": "phenoz.som",
     "Chi2": "phenoz.som",
     "RedshiftDistribution": "phenoz.nz",
+    "Ensemble": "phenoz.nz",
     "InputError": "phenoz.errors",
     "Results": "phenoz.pipeline.outputs.results",
     "assign": "phenoz.pipeline.assign",
     "compare": "phenoz.pipeline.compare",
+    "realizations": "phenoz.pipeline.ensemble.realizations",
+    "targets": "phenoz.pipeline.targets",
     "run": "phenoz.pipeline.run",
 }
 

@@ -30,18 +30,14 @@ def test_a_cell_with_no_redshift_in_a_bin(estimator, taken):
     assert_allclose(result.uncalibrated_fraction, 0)
 
 
-def test_lone_redshifts_of_seldom_selected_galaxies_do_not_bias_the_mean():
-    rng, errors = np.random.default_rng(0), {Estimator(): [], DES: []}
-    cell = np.repeat(np.arange(500), 40)
-    weight = rng.uniform(0, 1, len(cell))
-    z = 1.5 - weight
-    for _ in range(10):
-        known = np.where(rng.random(len(z)) < 0.05, z, np.nan)
-        sample = overlap_sample(known, cell, 0 * cell, weight=weight)
-        for estimator, found in errors.items():
-            mean = calibrate(sample, np.ones(1), OneBin(), estimator=estimator).nz.mean[0]
-            found.append(mean - np.average(z, weights=weight))
-    assert abs(np.mean(errors[Estimator()])) < 0.6 * np.mean(errors[DES])
+def test_neighbours_count_as_a_quarter_of_a_galaxy_in_an_incomplete_cell():
+    # Cell 0 has one redshift among five galaxies, and cell 1 is complete.
+    sample = overlap_sample(
+        [0.2, *[np.nan] * 4, *[0.8] * 5], np.repeat([0, 1], 5), np.zeros(10, int)
+    )
+    say = 0.25 * 4 / 5
+    expected = ((0.2 + say * 0.8) / (1 + say) + 0.8) / 2
+    assert_allclose(calibrate(sample, np.ones(1), OneBin()).nz.mean, [expected])
 
 
 def test_equal_counts_follow_redshift_and_not_cell_number():

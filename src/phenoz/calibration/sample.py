@@ -62,6 +62,14 @@ class CalibrationSample:
     wide_positions: FloatArray
     redshift_weight: FloatArray | None = None
 
+    def on_deep_cells(self, cell: IntArray, positions: FloatArray | None = None) -> Self:
+        """Return the sample with its galaxies in other cells, of this deep map or another."""
+        positions = self.deep_positions if positions is None else positions
+        moved = replace(self, deep_cell=cell, deep_positions=positions)
+        for name in ("links", "galaxy_weight", "injected_weight", "wide_shares", "wide_stand_ins"):
+            vars(moved)[name] = getattr(self, name)  # Cached, and the same on any deep map.
+        return moved
+
     def with_injections(self, which: BoolArray) -> Self:
         """Return the sample that some of the injections make."""
         return replace(self, injections=self.injections.take(which))
@@ -89,6 +97,11 @@ class CalibrationSample:
         n_galaxies = len(self.deep_cell)
         entries = (np.ones(n_galaxies), (self.deep_cell, np.arange(n_galaxies)))
         return sparse.csr_array(entries, shape=(self.n_deep, n_galaxies))
+
+    @cached_property
+    def in_cell(self) -> sparse.csr_array:
+        """The transpose of `members`."""
+        return self.members.T.tocsr()
 
     @cached_property
     def galaxy_weight(self) -> FloatArray:

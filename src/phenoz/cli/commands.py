@@ -139,6 +139,25 @@ def compare(
     display.show_comparison(phenoz.compare(runs, output=output), output)
 
 
+@app.command()
+def targets(
+    config: Annotated[Path, typer.Argument(help="A run's YAML configuration.")],
+    count: Annotated[int, typer.Option(min=1, help="The spectra to be taken.")] = 500,
+    faintest: Annotated[
+        float | None, typer.Option(help="The faintest deep magnitude within reach.")
+    ] = None,
+    output: Annotated[Path, typer.Option(help="The new CSV file to write.")] = Path("targets.csv"),
+) -> None:
+    """Rank deep galaxies by how much a spectrum would shrink the errors, and predict the gain."""
+    from phenoz.cli import display
+
+    with display.progress_bars() as progress:
+        found = phenoz.targets(
+            config, count=count, faintest=faintest, output=output, progress=progress
+        )
+    display.show_targets(found, output)
+
+
 def main() -> None:
     """Run the command line. Bad input, or a file that cannot be written, exits with status 2."""
     try:

@@ -11,6 +11,7 @@ from rich.table import Table
 
 from phenoz.arrays import FloatArray
 from phenoz.pipeline.outputs.results import Results
+from phenoz.pipeline.targets import Targets
 from phenoz.pipeline.workers import Progress
 from phenoz.report import tables
 from phenoz.report.comparison import Compared, comparison_tables
@@ -90,6 +91,18 @@ def show_comparison(runs: Sequence[Compared], output: Path) -> None:
             print(table.caption)
             show_table(table.header, table.rows, first_number=table.first_number)
     print(f"In brackets: the change from the first run. Page: {output}")
+
+
+def show_targets(found: Targets, output: Path) -> None:
+    """Print the gain that `phenoz targets` predicts."""
+    errors = zip(found.error_before, found.error_after, strict=True)
+    rows = [
+        [str(number), f"{before:.4f}", f"{after:.4f}", f"{after / (before or 1) - 1:+.0%}"]
+        for number, (before, after) in enumerate(errors, start=1)
+    ]
+    print("The error on mean z from shot noise and sample variance, if every spectrum succeeds:")
+    show_table(["bin", "now", "predicted", "change"], rows)
+    print(f"{len(found.table):,} targets: {output}")
 
 
 def show_assigned(content: Mapping[str, Any], output: Path) -> None:

@@ -1,5 +1,6 @@
 """Redshift distributions and their summaries."""
 
 from phenoz.nz.distribution import RedshiftDistribution
+from phenoz.nz.ensemble import Ensemble
 
-__all__ = ["RedshiftDistribution"]
+__all__ = ["Ensemble", "RedshiftDistribution"]

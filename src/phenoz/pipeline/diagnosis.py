@@ -6,15 +6,16 @@ from functools import partial
 import numpy as np
 
 from phenoz.arrays import FloatArray
-from phenoz.calibration.estimator import galaxy_weights, weight_by_bin
 from phenoz.diagnostics.halves import HalfTest, cross_calibrate
 from phenoz.diagnostics.occupancy import Mismatch, Occupancy, mismatch, shell_patterns
 from phenoz.diagnostics.regions import RegionEstimate, estimate_region
+from phenoz.nz.summaries import midpoints
 from phenoz.pipeline.deep.redshift_catalogs import RA
-from phenoz.pipeline.products import MapPair, Products, estimator_for
+from phenoz.pipeline.products import Products, estimator_for
 from phenoz.pipeline.storage.store import Store
 from phenoz.pipeline.survey.regions import Regions
 from phenoz.pipeline.workers import Workers
+from phenoz.uncertainty.response import FixedBins
 from phenoz.uncertainty.sample_variance import shell_covariance
 
 #: Regions may differ as much as patches of this area do through large-scale structure.
@@ -60,7 +61,7 @@ def _diagnose(products: Products, index: int) -> Diagnosis:
     ra = deep.extra[RA][pair.members.galaxies] if RA in deep.extra else None
     return Diagnosis(
         mismatch(Occupancy.of_injections(sample), wide, shell_patterns(sample, variance)),
-        _reweighting_shift(products, pair, wide),
+        _reweighting_shift(products.fixed_bins()[index], pair.resemblance.weight),
         cross_calibrate(
             sample, pair.calibration.cell_bin, estimator, pair.fields, ra=ra, seed=config.seed
         ),
@@ -68,19 +69,15 @@ def _diagnose(products: Products, index: int) -> Diagnosis:
     )
 
 
-def _reweighting_shift(products: Products, pair: MapPair, wide: Occupancy) -> FloatArray:
+def _reweighting_shift(bins: FixedBins, weight: FloatArray | None) -> FloatArray:
     """Return the shift that the weights make, or would if they were applied."""
-    cell_bin, n_bins = pair.calibration.cell_bin, pair.calibration.nz.n_bins
-    if pair.resemblance.weight is None:
-        return np.zeros(n_bins)
-    bin_weight, means = weight_by_bin(wide.share, cell_bin, n_bins), []
-    for weight in (pair.resemblance.weight, None):
-        sample = replace(pair.sample, redshift_weight=weight)
-        shares = galaxy_weights(
-            sample, bin_weight, cell_bin, estimator_for(products.config.calibration)
-        )
-        means.append(sample.redshifts.moment(1) @ shares / shares.sum(axis=0))
-    return means[0] - means[1]
+    if weight is None:
+        return np.zeros(bins.n_bins)
+    after, before = (
+        replace(bins, sample=replace(bins.sample, redshift_weight=each)).mass
+        for each in (weight, None)
+    )
+    return (after - before) @ midpoints(bins.sample.redshifts.z_edges)
 
 
 def _regions(

@@ -11,6 +11,7 @@ def mock_config(universe: Universe) -> str:
     """Return the text of config.yaml."""
     preset = universe.preset
     lens = preset.wide.lens
+    exact_fields = universe.effects.sample_variance and not universe.effects.zero_points
     lines = [
         f"# The mock {preset.name}, seed {universe.seed}. The columns z_true and kind are truth.",
         "output: out",
@@ -28,6 +29,7 @@ def mock_config(universe: Universe) -> str:
         "  deep_id: deep_id",
         "  detected: detected",
         *(_lens_selection(lens) if lens else ["tomography:", "  count: 4"]),
+        *(["uncertainty:", "  zero_points: false"] if exact_fields else []),
     ]
     return "\n".join(lines) + "\n"
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.calibration import DES, Calibration, CalibrationSample, Estimator
+from phenoz.calibration.estimator import weight_by_bin
 from phenoz.calibration.reweighting import Resemblance
 from phenoz.nz import RedshiftDistribution
 from phenoz.nz.smoothing import smooth
@@ -18,6 +19,8 @@ from phenoz.pipeline.survey.regions import Regions
 from phenoz.pipeline.survey.streaming import CellSums
 from phenoz.pipeline.survey.subsample import Subsample
 from phenoz.pipeline.survey.wide_maps import WideMaps
+from phenoz.uncertainty.redshift_bias import BiasMap
+from phenoz.uncertainty.response import FixedBins
 from phenoz.uncertainty.sample_variance import Fields
 
 
@@ -60,16 +63,44 @@ class Products:
     stage: Stage[list[Calibration]]
 
     @property
+    def mass(self) -> FloatArray:
+        """Every bin's estimate, before any smoothing or pile-up."""
+        return np.vstack([pair.calibration.nz.mass for pair in self.pairs])
+
+    @property
     def nz(self) -> RedshiftDistribution:
         """The estimate for every bin."""
-        return self.finished(np.vstack([pair.calibration.nz.mass for pair in self.pairs]))
+        return self.finished(self.mass)
+
+    def smoothed(self, mass: FloatArray) -> RedshiftDistribution:
+        """Return rows of `mass`, smoothed if the configuration asks."""
+        nz, window = (
+            RedshiftDistribution(self.deep.z_edges, mass),
+            self.config.calibration.smoothing,
+        )
+        return nz if window is None else smooth(nz, window)
 
     def finished(self, mass: FloatArray) -> RedshiftDistribution:
-        """Return rows of `mass`, smoothed and piled up if the configuration asks."""
-        settings = self.config.calibration
-        nz = RedshiftDistribution(self.deep.z_edges, mass)
-        nz = nz if settings.smoothing is None else smooth(nz, settings.smoothing)
-        return nz if settings.z_max is None else nz.pile_up(settings.z_max)
+        """Return the same, piled up too if the configuration asks."""
+        nz, z_max = self.smoothed(mass), self.config.calibration.z_max
+        return nz if z_max is None else nz.pile_up(z_max)
+
+    def fixed_bins(self) -> list[FixedBins]:
+        """Return each pair's estimate, ready to be perturbed."""
+        estimator, fixed = estimator_for(self.config.calibration), []
+        for pair, weight in zip(self.pairs, self.by_map("weight"), strict=True):
+            cell_bin, galaxies = pair.calibration.cell_bin, pair.members.galaxies
+            bin_weight = weight_by_bin(weight, cell_bin, pair.calibration.nz.n_bins)
+            fixed.append(
+                FixedBins(pair.sample, bin_weight, cell_bin, estimator, pair.fields, galaxies)
+            )
+        return fixed
+
+    @property
+    def bias_maps(self) -> list[tuple[str, BiasMap]]:
+        """The name and bias map of each photometric catalogue."""
+        named = zip(self.config.deep.catalogs, self.deep.candidates.bias_maps, strict=True)
+        return [(catalog.title, found) for catalog, found in named if found is not None]
 
     @property
     def cell_bin(self) -> IntArray:

@@ -7,24 +7,24 @@ from typing import Any
 import numpy as np
 
 from phenoz.export.cosmosis import write_nz
-from phenoz.pipeline.config.loading import ConfigLike, load_config
+from phenoz.pipeline.config.loading import ConfigLike
 from phenoz.pipeline.diagnosis import Diagnosis, diagnose
-from phenoz.pipeline.inputs import Inputs
+from phenoz.pipeline.ensemble.stage import Uncertainty, uncertainty_stage
+from phenoz.pipeline.job import OUTPUTS, estimated
 from phenoz.pipeline.outputs.cell_tables import map_views, write_cell_tables
+from phenoz.pipeline.outputs.ensemble_file import write_ensemble
 from phenoz.pipeline.outputs.redshift_tables import redshift_view
 from phenoz.pipeline.outputs.region_tables import regions_by_column, write_regions
 from phenoz.pipeline.outputs.results import Results
 from phenoz.pipeline.outputs.summary import summarise
 from phenoz.pipeline.products import Products
-from phenoz.pipeline.stages import run_stages
-from phenoz.pipeline.storage.files import claim, replacing, write_json
-from phenoz.pipeline.storage.store import Store
+from phenoz.pipeline.storage.files import replacing, write_json
 from phenoz.pipeline.survey.assignments import write_assignments
 from phenoz.pipeline.survey.subsample import lowest_ranks
-from phenoz.pipeline.workers import Progress, Workers, no_progress, start_workers
+from phenoz.pipeline.workers import Progress, Workers, no_progress
+from phenoz.report.map_figures import MapView
 from phenoz.report.run_page import RunView, run_report
 
-OUTPUTS = ("summary.json", "nz.fits", "report.html", "assignments", "maps", "regions.parquet")
 #: Wide galaxies kept with the maps, against which `assign` checks a further catalogue's units.
 REFERENCE_ROWS = 2000
 HEADER_KEYS = {"NGAL": "n_eff_arcmin2", "SIG_E": "shape_noise"}
@@ -44,24 +44,27 @@ def run(
     progress
         Called with a description, the tasks done and the tasks in all.
     """
-    config = load_config(config)
-    inputs = Inputs.open(config)
-    output = Path(config.output)
-    with claim(output, OUTPUTS), start_workers(config.compute, executor, progress) as workers:
-        store = Store(output / "store")
-        products = run_stages(config, inputs, store, workers)
+    with estimated(config, executor, progress) as (products, store, workers):
         diagnoses = diagnose(products, store, workers)
+        uncertainty = uncertainty_stage(products, store, workers)
+        output = Path(products.config.output)
         with replacing(output, OUTPUTS) as staging:
-            _write_results(products, diagnoses, workers, staging)
+            _write_results(products, diagnoses, uncertainty, workers, staging)
         store.prune()
         return Results.open(output)
 
 
 def _write_results(
-    products: Products, diagnoses: list[Diagnosis], workers: Workers, folder: Path
+    products: Products,
+    diagnoses: list[Diagnosis],
+    uncertainty: Uncertainty | None,
+    workers: Workers,
+    folder: Path,
 ) -> None:
-    regions = regions_by_column(products, diagnoses)
-    summary, views = summarise(products, diagnoses, regions), map_views(products)
+    regions, views = regions_by_column(products, diagnoses), map_views(products)
+    summary, ensemble = summarise(products, diagnoses, regions, uncertainty), None
+    if uncertainty is not None:
+        write_ensemble(folder / "ensemble.npz", ensemble := uncertainty.ensemble)
     write_json(folder / "summary.json", summary)
     write_nz(
         folder / "nz.fits", products.nz, name=f"nz_{summary['sample']}", per_bin=_header(summary)
@@ -69,26 +72,37 @@ def _write_results(
 
     write_regions(regions, folder / "regions.parquet")
 
-    (folder / "maps").mkdir()
-    write_cell_tables(products, views, folder / "maps")
-    wide = products.subsample.galaxies
-    wide = wide.take(lowest_ranks(wide.row, REFERENCE_ROWS, products.config.seed))
-    np.savez(folder / "maps/wide_photometry.npz", flux=wide.flux, flux_err=wide.flux_err)
-    for number, pair in enumerate(products.pairs, start=1):
-        pair.deep_map.som.save(folder / f"maps/deep_{number}.npz")
-        products.wide_maps.maps[number - 1].save(folder / f"maps/wide_{number}.npz")
-    if products.subsample.cleaning is not None:
-        products.subsample.cleaning.som.save(folder / "maps/cleaning.npz")
-
+    _write_maps(products, views, folder / "maps")
     parts = [products.wide_cells.folder / name for name in products.wide_cells.value.parts]
     write_assignments(parts, products.wide_maps, products.cell_bin, workers, folder / "assignments")
 
     if products.config.report:
         workers.progress("Drawing the report", 0, 1)
         curves = {column: {r.name: r.nz for r in parts} for column, parts in regions.items()}
-        view = RunView(summary, products.nz, views, redshift_view(products), curves)
+        view = RunView(
+            summary,
+            products.nz,
+            views,
+            redshift_view(products),
+            curves,
+            ensemble,
+            products.bias_maps,
+        )
         (folder / "report.html").write_text(run_report(view), encoding="utf-8")
         workers.progress("Drawing the report", 1, 1)
+
+
+def _write_maps(products: Products, views: list[tuple[MapView, MapView]], folder: Path) -> None:
+    folder.mkdir()
+    write_cell_tables(products, views, folder)
+    wide = products.subsample.galaxies
+    wide = wide.take(lowest_ranks(wide.row, REFERENCE_ROWS, products.config.seed))
+    np.savez(folder / "wide_photometry.npz", flux=wide.flux, flux_err=wide.flux_err)
+    for number, pair in enumerate(products.pairs, start=1):
+        pair.deep_map.som.save(folder / f"deep_{number}.npz")
+        products.wide_maps.maps[number - 1].save(folder / f"wide_{number}.npz")
+    if products.subsample.cleaning is not None:
+        products.subsample.cleaning.som.save(folder / "cleaning.npz")
 
 
 def _header(summary: dict[str, Any]) -> dict[str, list[float]]:

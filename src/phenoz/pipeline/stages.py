@@ -93,7 +93,7 @@ def _deep_sample(
         inputs.injections and [inputs.injections.fingerprint(), config.wide.regions],
         subsample if inputs.injections is None or config.selection.cleaning else None,
         [subsample.value.labels, config.som.metric],
-        [config.calibration.estimator, config.calibration.z_step],
+        [config.calibration.estimator, config.calibration.z_step, config.calibration.subtract_bias],
     ]
     compute = partial(read_deep_sample, config, inputs, subsample.value, workers)
     return store.stage("deep_sample", DeepSample, depends_on, lambda _: compute())

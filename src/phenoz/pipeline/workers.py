@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
+from threadpoolctl import threadpool_limits
+
 from phenoz.pipeline.config.schema import ComputeConfig
 
 T = TypeVar("T")
@@ -52,8 +54,6 @@ def start_workers(
     compute: ComputeConfig, executor: Executor | None, progress: Progress
 ) -> Iterator[Workers]:
     """Use the caller's executor, or else threads: the kernels and readers release the GIL."""
-    if executor is not None:
-        yield Workers(executor, compute.worker_count, progress)
-        return
-    with ThreadPoolExecutor(compute.worker_count) as threads:
-        yield Workers(threads, compute.worker_count, progress)
+    # One thread for linear algebra: more would fight the workers, and change sums' last digits.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(compute.worker_count) as threads:
+        yield Workers(executor or threads, compute.worker_count, progress)

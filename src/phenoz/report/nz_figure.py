@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from phenoz.arrays import FloatArray
-from phenoz.nz import RedshiftDistribution
+from phenoz.nz import Ensemble, RedshiftDistribution
 from phenoz.nz.summaries import quantile
 from phenoz.report.style import COLOURS, LINE_STYLES, colour, panel_grid
 
@@ -51,16 +51,21 @@ def overlay_figure(curves: Mapping[str, Sequence[RedshiftDistribution | None]]) 
     return figure
 
 
-def nz_figure(nz: RedshiftDistribution) -> Figure:
-    """Draw each bin's n(z) and its mean."""
+def nz_figure(nz: RedshiftDistribution, ensemble: Ensemble | None) -> Figure:
+    """Draw each bin's n(z), its mean and its bands (Giannini et al. 2025, Fig 7)."""
     figure = Figure(figsize=(10, 4), layout="constrained")
     axes = figure.subplots()
     shown = nz.rebin(display_edges(nz))
     for index, (density, mean) in enumerate(zip(shown.density, nz.mean, strict=True)):
-        label = f"bin {index + 1}: ⟨z⟩ = {mean:.3f}"
-        axes.stairs(density, shown.z_edges, color=colour(index), lw=1.4, label=label)
-        axes.stairs(density, shown.z_edges, color=colour(index), fill=True, alpha=0.1)
+        error = f" ± {ensemble.summary_err[0, index]:.3f}" if ensemble else ""
+        label = f"bin {index + 1}: ⟨z⟩ = {mean:.3f}{error}"
+        axes.stairs(density, shown.z_edges, color=colour(index), lw=1.2, label=label)
         axes.axvline(mean, color=colour(index), lw=0.8, ls=":")
+    for index, band in enumerate(ensemble.bands(shown.z_edges).swapaxes(0, 1) if ensemble else []):
+        for low, high in ((band[0], band[-1]), (band[1], band[-2])):
+            axes.stairs(
+                high, shown.z_edges, baseline=low, color=colour(index), fill=True, alpha=0.18, lw=0
+            )
     label_axes(axes, nz)
     axes.legend(ncols=1 + (nz.n_bins - 1) // 12)
     return figure

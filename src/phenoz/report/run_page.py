@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from phenoz.nz import RedshiftDistribution
+from phenoz.nz import Ensemble, RedshiftDistribution
 from phenoz.report import tables
+from phenoz.report.error_section import error_section
 from phenoz.report.map_figures import MapView, map_figure, scatter_figure
 from phenoz.report.nz_figure import display_edges, nz_figure
 from phenoz.report.page import Block, Listing, Notice, Picture, Section, Table, render
@@ -18,6 +19,7 @@ from phenoz.report.sample_sections import (
     selection_section,
 )
 from phenoz.report.style import figure_style
+from phenoz.uncertainty.redshift_bias import BiasMap
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,8 @@ class RunView:
     maps: Sequence[tuple[MapView, MapView]]
     redshifts: RedshiftSampleView
     regions: RegionCurves
+    ensemble: Ensemble | None
+    bias_maps: Sequence[tuple[str, BiasMap]]
 
 
 def run_report(view: RunView) -> str:
@@ -37,7 +41,8 @@ def run_report(view: RunView) -> str:
     with figure_style():
         sections = [
             _checks(summary),
-            _results(summary, nz),
+            _results(summary, nz, view.ensemble),
+            error_section(summary, view.bias_maps, view.redshifts.magnitude_name),
             region_section(summary, view.regions),
             _inputs(summary),
             selection_section(summary),
@@ -61,15 +66,19 @@ def _checks(summary: Mapping[str, Any]) -> Section:
     )
 
 
-def _results(summary: Mapping[str, Any], nz: RedshiftDistribution) -> Section:
+def _results(
+    summary: Mapping[str, Any], nz: RedshiftDistribution, ensemble: Ensemble | None
+) -> Section:
     low, high = display_edges(nz)[:2]
     return Section(
         "Results",
         [
             Picture.of(
-                nz_figure(nz),
+                nz_figure(nz, ensemble),
                 f"The n(z) of each bin, drawn in steps of {high - low:.3g}; nz.fits has the full "
-                "grid. Dotted lines are the means.",
+                "grid. Dotted lines are the means."
+                + " Bands hold 68% and 95% of the draws."
+                * bool(ensemble),
             ),
             Table(
                 "σ68 is half the width of the central 68% of n(z). Uncalibrated weight lies in "

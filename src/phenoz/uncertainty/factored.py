@@ -17,7 +17,11 @@ def one_hot(index: IntArray, size: int) -> sparse.csr_array:
 
 def scale_rows(factor: FloatArray, matrix: sparse.sparray) -> sparse.csr_array:
     """Multiply each row of a sparse matrix."""
-    return sparse.csr_array(sparse.diags_array(factor, format="csr", dtype=np.float64) @ matrix)
+    rows = matrix.tocsr()
+    values = rows.data * np.repeat(factor, np.diff(rows.indptr))
+    scaled = sparse.csr_array((values, rows.indices.copy(), rows.indptr.copy()), shape=rows.shape)
+    scaled.eliminate_zeros()
+    return scaled
 
 
 @dataclass(frozen=True, eq=False)

@@ -117,7 +117,7 @@ class Response:
     @cached_property
     def outcome(self) -> Factored:
         """What a unit more of each galaxy's injections would add, before wide cells rescale."""
-        pull, in_cell = ratio(self.weight, self.carried), self.sample.members.T
+        pull, in_cell = ratio(self.weight, self.carried), self.sample.in_cell
         left = [scale_rows(pull, self.features), scale_rows(-pull, in_cell), in_cell]
         right = [np.eye(self.features.shape[1]), self.own_means, self.cell_means]
         return Factored(sparse.hstack(left, format="csr"), np.vstack(right))
@@ -130,7 +130,7 @@ class Response:
     @cached_property
     def influence(self) -> Factored:
         """Each galaxy's influence."""
-        in_cell, shares = self.sample.members.T, self.sample.wide_shares
+        in_cell, shares = self.sample.in_cell, self.sample.wide_shares
         routes = shares @ sparse.diags_array(self.bins.sharing.wide_weight[:, self.index])
         left = [
             scale_rows(self.weight, self.features),
@@ -154,7 +154,7 @@ class Response:
         alone = concentration > ALONE
         centres = stand_ins(sample.deep_positions, concentration > 0, 1.0 * alone)
         shown = np.where(alone, 1 + centres.power(2) @ concentration, 1 - concentration)
-        left = sparse.hstack([self.features, -sample.members.T], format="csr")
+        left = sparse.hstack([self.features, -sample.in_cell], format="csr")
         right = np.vstack([np.eye(self.features.shape[1]), centres @ self.own_means])
         return Factored(left, right), shown[sample.deep_cell]
 
@@ -186,7 +186,7 @@ class Response:
         for field in range(len(fields.area_deg2)):
             inside = fields.index == field
             known = scale_rows(1.0 * (inside & sample.has_redshift), self._shells).T
-            unknown = scale_rows(1.0 * (inside & ~sample.has_redshift), sample.members.T).T
+            unknown = scale_rows(1.0 * (inside & ~sample.has_redshift), sample.in_cell).T
             # As in `hidden_scatter`, a cell's own redshifts show only part of its response.
             excess = sample.members @ (inside * (self.weight - self.carried))
             responses.append(

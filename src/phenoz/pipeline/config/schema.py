@@ -11,6 +11,7 @@ from phenoz.pipeline.config.deep import DeepConfig
 from phenoz.pipeline.config.inheritance import for_injections
 from phenoz.pipeline.config.selection import SelectionConfig
 from phenoz.pipeline.config.types import MAX_BINS, Area, Edges, Side, by_kind
+from phenoz.pipeline.config.uncertainty import UncertaintyConfig
 from phenoz.settings import Settings
 
 MAX_REGION_COLUMNS = 8
@@ -160,6 +161,11 @@ class CalibrationConfig(Settings):
         description="Weight galaxies with redshifts to resemble their cells, if they do not. "
         "Never under `des`.",
     )
+    subtract_bias: bool = Field(
+        default=True,
+        description="Correct photometric catalogues for their median bias against spectra. "
+        "Never under `des`.",
+    )
     z_step: float = Field(
         default=0.01, ge=0.001, le=0.2, description="The width of a redshift interval."
     )
@@ -175,6 +181,11 @@ class CalibrationConfig(Settings):
         le=2,
         description="The window of a smoothing filter in redshift; DES used 0.25.",
     )
+
+    @property
+    def subtracts_bias(self) -> bool:
+        """Whether photometric catalogues are corrected."""
+        return self.subtract_bias and self.estimator != "des"
 
     @property
     def reweights(self) -> bool:
@@ -218,6 +229,7 @@ class Config(Settings):
     selection: SelectionConfig = SelectionConfig()
     som: SomConfig = SomConfig()
     calibration: CalibrationConfig = CalibrationConfig()
+    uncertainty: UncertaintyConfig = UncertaintyConfig()
     compute: ComputeConfig = ComputeConfig()
 
     @model_validator(mode="before")
@@ -263,6 +275,21 @@ class Config(Settings):
                     f"deep.redshift[{index}].bins is for lens bins, made with tomography.column. "
                     "Source bins share one redshift sample: limit it by magnitude instead."
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _check_zero_points(self) -> Self:
+        if (settings := self.uncertainty.zero_points) is None:
+            return self
+        key, fields = "uncertainty.zero_points", list(self.deep.areas) if self.deep.field else []
+        if settings.reference is not None and str(settings.reference) not in fields:
+            raise ValueError(
+                f'{key}.reference: "{settings.reference}" is not a field in deep.area_deg2'
+            )
+        if settings.sigma and len(fields) < 2:
+            raise ValueError(f"{key} are offsets between deep fields, so they need deep.field")
+        for band in set(settings.sigma) - set(self.deep.bands):
+            raise ValueError(f'{key}.sigma: "{band}" is not one of deep.bands')
         return self
 
     @property

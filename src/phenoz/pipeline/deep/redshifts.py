@@ -1,6 +1,7 @@
 """The deep galaxies' redshifts, merged from their catalogues and put on a grid."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -10,9 +11,10 @@ from phenoz.calibration.redshift_sample import NO_CATALOG, merge
 from phenoz.catalog import Galaxies
 from phenoz.errors import InputError
 from phenoz.pipeline.config.deep import DeepConfig
-from phenoz.pipeline.config.schema import Config
+from phenoz.pipeline.config.schema import CalibrationConfig, Config
 from phenoz.pipeline.deep.redshift_catalogs import HIGHEST_REDSHIFT
 from phenoz.pipeline.inputs import DENSITY
+from phenoz.uncertainty.redshift_bias import BiasMap, measure_bias
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,11 +27,33 @@ class Candidates:
         Shape (galaxies, catalogues): NaN where there is none, and infinite where it is impossible.
     magnitude, field
         In `deep.magnitude_band`; and as an index of `deep.area_deg2`.
+    bias_maps
+        For each catalogue, or None for spectra.
     """
 
     z: FloatArray
     magnitude: FloatArray
     field: IntArray
+    bias_maps: list[BiasMap | None]
+
+    @classmethod
+    def of(cls, deep: DeepConfig, z: FloatArray, magnitude: FloatArray, field: IntArray) -> Self:
+        """Measure each photometric catalogue against the spectra."""
+        exact = is_spectroscopic(deep)
+        spectra = merge(z, exact)[0]
+        maps = [
+            None if exact[n] else measure_bias(magnitude, z[:, n], spectra)
+            for n in range(len(exact))
+        ]
+        return cls(z, magnitude, field, maps)
+
+    def usable(self, settings: CalibrationConfig) -> FloatArray:
+        """Return `z`, corrected for bias if the settings ask."""
+        z = self.z.copy()
+        for column, found in zip(z.T, self.bias_maps, strict=True):
+            if found is not None and settings.subtracts_bias:
+                column[:] = found.corrected(self.magnitude, column)
+        return z
 
     def allowed(self, deep: DeepConfig, number: int) -> BoolArray:
         """Return where each catalogue may be used, for the lens bin of this number."""
@@ -53,10 +77,10 @@ def is_spectroscopic(deep: DeepConfig) -> BoolArray:
     return np.array([catalog.kind == "spectroscopic" for catalog in deep.catalogs], dtype=bool)
 
 
-def grid_for(config: Config, candidates: Candidates) -> FloatArray:
+def _grid(config: Config, z: FloatArray) -> FloatArray:
     """Return edges that reach the highest redshift that any bin may use."""
     pdf, step = config.deep.redshift_pdf, config.calibration.z_step
-    highest = np.max(candidates.z, where=np.isfinite(candidates.z), initial=0)
+    highest = np.max(z, where=np.isfinite(z), initial=0)
     z_top = max(float(highest), pdf.z_range[1] if pdf else 0)
     first_edge = -step / 2 if config.calibration.estimator == "des" else 0
     return redshift_grid(z_top, step, first_edge=first_edge)
@@ -69,9 +93,10 @@ def choose_redshifts(
 
     Whole p(z) count as one more catalogue, after the last.
     """
-    point, source = merge(candidates.z[members], candidates.allowed(config.deep, number)[members])
+    z = candidates.usable(config.calibration)
+    point, source = merge(z[members], candidates.allowed(config.deep, number)[members])
     linear = config.calibration.estimator != "des"
-    redshifts = Redshifts.from_points(point, grid_for(config, candidates), linear=linear)
+    redshifts = Redshifts.from_points(point, _grid(config, z), linear=linear)
     if (pdf := config.deep.redshift_pdf) is None:
         return redshifts, source
 

@@ -81,7 +81,8 @@ def read_deep_sample(
     unused = ~np.isin(np.arange(len(deep)), used)
     deep = deep.drop(unused, "no_selected_injection")
     band = main_band(config.deep.bands, config.deep.magnitude_band)
-    candidates = Candidates(
+    candidates = Candidates.of(
+        config.deep,
         z=np.reshape([m.z[used] for m in matched], (len(matched), len(used))).T,
         magnitude=to_magnitude(deep.flux[:, band]),
         field=_field_index(config, deep),

@@ -10,6 +10,7 @@ from phenoz.pipeline.deep.redshifts import is_spectroscopic
 from phenoz.pipeline.outputs.checks import Check
 from phenoz.pipeline.products import Products
 from phenoz.pipeline.survey.lens_selection import STEPS
+from phenoz.uncertainty.redshift_bias import ASSUMED_SCATTER
 
 MIN_COMPARED = 30
 #: Against spectra, over 1 + z. Catalogues fit to calibrate with are well inside these.
@@ -37,6 +38,11 @@ def _faults(products: Products, index: int) -> Iterator[str]:
         return
     if not any(np.any(members.source == index) for members in sample.members):
         return
+    if (bias_map := sample.candidates.bias_maps[index]) and not bias_map.measured:
+        yield (
+            "shares too few galaxies with spectra for its bias to be measured. The errors assume "
+            f"that it is within {ASSUMED_SCATTER:g} (1 + z)."
+        )
     z = sample.candidates.z[:, index]
     others = is_spectroscopic(settings) & (np.arange(len(settings.catalogs)) != index)
     found = quality(z, merge(sample.candidates.z, others)[0])

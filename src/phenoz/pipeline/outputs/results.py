@@ -14,7 +14,8 @@ import pyarrow.parquet as pq
 from phenoz.arrays import FloatArray
 from phenoz.errors import InputError
 from phenoz.export.cosmosis import read_nz
-from phenoz.nz import RedshiftDistribution
+from phenoz.nz import Ensemble, RedshiftDistribution
+from phenoz.pipeline.outputs.ensemble_file import read_ensemble
 from phenoz.selection import Cleaning
 from phenoz.som import SOM
 
@@ -60,6 +61,11 @@ class Results:
     def nz(self) -> RedshiftDistribution:
         """The estimate of each bin's n(z)."""
         return read_nz(self._file("nz.fits"))
+
+    @cached_property
+    def ensemble(self) -> Ensemble | None:
+        """The uncertainty of the n(z), if the run has one."""
+        return read_ensemble(self._file("ensemble.npz")) if "uncertainty" in self.summary else None
 
     @cached_property
     def wide_maps(self) -> list[SOM]:

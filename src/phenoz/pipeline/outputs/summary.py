@@ -12,9 +12,11 @@ from phenoz.calibration.sample import ratio
 from phenoz.catalog import Catalog, CatalogSettings, Table
 from phenoz.pipeline.config.schema import InjectionConfig
 from phenoz.pipeline.diagnosis import Diagnosis
+from phenoz.pipeline.ensemble.stage import Uncertainty
 from phenoz.pipeline.outputs.catalog_checks import catalog_checks
 from phenoz.pipeline.outputs.checks import run_checks
 from phenoz.pipeline.outputs.diagnostic_checks import diagnostic_checks
+from phenoz.pipeline.outputs.error_tables import error_columns, error_summary
 from phenoz.pipeline.outputs.redshift_tables import redshift_catalogs, redshift_counts
 from phenoz.pipeline.outputs.region_tables import Region
 from phenoz.pipeline.outputs.results import FORMAT_VERSION
@@ -26,7 +28,10 @@ ARCMIN2_PER_DEG2 = 3600
 
 
 def summarise(
-    products: Products, diagnoses: list[Diagnosis], regions: dict[str, list[Region]]
+    products: Products,
+    diagnoses: list[Diagnosis],
+    regions: dict[str, list[Region]],
+    uncertainty: Uncertainty | None,
 ) -> dict[str, Any]:
     """Return a run's results, row counts and provenance as JSON values."""
     config, inputs, nz = products.config, products.inputs, products.nz
@@ -39,6 +44,7 @@ def summarise(
         *diagnostic_checks(products, diagnoses),
     ]
     optional = {
+        "uncertainty": uncertainty and error_summary(products, uncertainty),
         "selection": _selection(products),
         "regions": {
             column: [part.summary() for part in parts] for column, parts in regions.items()
@@ -49,7 +55,7 @@ def summarise(
         "phenoz_version": phenoz.__version__,
         "sample": "lens" if config.is_lens else "source",
         "seed": config.seed,
-        "bins": _bins(products),
+        "bins": _bins(products, uncertainty),
         "overlap": nz.overlap.tolist(),
         "checks": [asdict(check) for check in checks],
         "diagnostics": list(map(_diagnostics, products.pairs, diagnoses)),
@@ -69,7 +75,7 @@ def summarise(
     }
 
 
-def _bins(products: Products) -> list[dict[str, Any]]:
+def _bins(products: Products, uncertainty: Uncertainty | None) -> list[dict[str, Any]]:
     nz, wide = products.nz, products.config.wide
     calibrations = [pair.calibration for pair in products.pairs]
     columns: dict[str, Any] = {
@@ -78,6 +84,8 @@ def _bins(products: Products) -> list[dict[str, Any]]:
         "n_galaxies": products.by_bin("count").astype(np.int64),
         "uncalibrated_fraction": np.concatenate([c.uncalibrated_fraction for c in calibrations]),
     }
+    if uncertainty is not None:
+        columns |= error_columns(uncertainty)
     if products.config.is_lens:
         columns["selection"] = [
             describe(n, products.config.tomography) for n in products.wide_maps.labels

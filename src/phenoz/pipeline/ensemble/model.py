@@ -1,0 +1,139 @@
+"""A run's error model: all that its draws are made from."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from phenoz.arrays import FloatArray, IntArray
+from phenoz.calibration.sample import ratio
+from phenoz.catalog import Galaxies
+from phenoz.nz import RedshiftDistribution
+from phenoz.pipeline import maps
+from phenoz.pipeline.deep.injections import TIMES
+from phenoz.pipeline.ensemble.perturbations import Perturbations
+from phenoz.pipeline.products import MapPair, Products
+from phenoz.pipeline.workers import Workers
+from phenoz.uncertainty.published import PublishedSampler
+from phenoz.uncertainty.redshift_bias import transport
+from phenoz.uncertainty.response import FixedBins
+from phenoz.uncertainty.sampler import Lognormal, Sampler
+from phenoz.uncertainty.slices import QUANTILES, Slices
+from phenoz.uncertainty.terms import Evidence, covariance_terms
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorModel:
+    """The slices of the estimate before any pile-up, their covariances, and the hypercube.
+
+    `counts` turn each pair's weights into numbers of galaxies for 3sDir, if that is the method.
+    """
+
+    key: int
+    estimate: RedshiftDistribution
+    slices: Slices
+    terms: dict[str, FloatArray]
+    lognormal: Lognormal
+    perturbations: Perturbations
+    pairs: list[FixedBins]
+    deep_maps: list[maps.DeepMap]
+    deep: Galaxies
+    counts: list[float] | None
+
+    @classmethod
+    def of(cls, products: Products, workers: Workers) -> Self:
+        """Build the configured model."""
+        config, published = products.config, products.config.uncertainty.method == "3sdir"
+        evidence = _evidence(products, workers)
+        slices = Slices.of(
+            products.smoothed(products.mass), quantiles=1 if published else QUANTILES
+        )
+        terms = covariance_terms(evidence, slices, deep_sample=not published)
+        # The weights' unit is arbitrary: a selected injection counts as one galaxy on average.
+        counts = [1 / np.mean(e.bins.sample.injections.weight * e.times).item() for e in evidence]
+        return cls(
+            key=maps.stream_seed(config.seed, 3) << 32,
+            estimate=products.nz,
+            slices=slices,
+            terms=terms,
+            lognormal=Lognormal.matching(np.sum(list(terms.values()), axis=0), slices.mass),
+            perturbations=Perturbations.of(config, products.deep),
+            pairs=[each.bins for each in evidence],
+            deep_maps=[pair.deep_map for pair in products.pairs],
+            deep=products.deep.deep,
+            counts=counts if published else None,
+        )
+
+    def sampler(self, point: int) -> Sampler:
+        """Return the sampler at a point of the hypercube."""
+        reassign = partial(self.perturbations.reassigned, point, deep=self.deep)
+        pairs = list(map(reassign, self.pairs, self.deep_maps))
+        moves = []
+        for index, bins in enumerate(pairs):
+            redshifts = bins.sample.redshifts
+            steps = self.perturbations.redshift_shift(point, index) / np.diff(redshifts.z_edges[:2])
+            moves += [
+                transport(redshifts.mass, w, steps) if steps.any() else None for w in bins.weight.T
+            ]
+        return self.sampler_for(pairs, moves)
+
+    def sampler_for(
+        self, pairs: list[FixedBins], moves: list[sparse.csr_array | None] | None = None
+    ) -> Sampler:
+        """Return the sampler about the estimate of `pairs`, with each bin's redshifts moved."""
+        slices, n_z = self.slices, self.estimate.mass.shape[1]
+        before, after = (
+            slices.total(np.vstack([b.mass for b in each])) for each in (self.pairs, pairs)
+        )
+        centre = slices.mass * np.where(before > 0, ratio(after, before), 1)
+        spreads = []
+        for index, move in enumerate(moves or [None] * len(slices.parts)):
+            centre[slices.parts[index]] /= centre[slices.parts[index]].sum()
+            spread = slices.spread(index) if move is None else slices.spread(index) @ move
+            spreads.append(np.add.reduceat(spread, np.arange(n_z), axis=1))  # Piles up the tail.
+        published = []
+        if self.counts is not None:
+            masses = np.split(slices.estimate.mass, np.cumsum([b.n_bins for b in pairs])[:-1])
+            published = list(map(PublishedSampler.of, pairs, self.counts, masses))
+        return Sampler(self.key, self.estimate.z_edges, centre, spreads, self.lognormal, published)
+
+    def draws(self, numbers: IntArray) -> FloatArray:
+        """Return the draws of these numbers, of shape (draws, bins, n_z)."""
+        found = np.empty((len(numbers), *self.estimate.mass.shape), dtype=np.float32)
+        point = numbers % self.perturbations.points
+        for index in np.unique(point).tolist():
+            sampler = self.sampler(index)
+            found[point == index] = sampler.on_grid(sampler.draw(numbers[point == index]))
+        return found
+
+
+def _evidence(products: Products, workers: Workers) -> list[Evidence]:
+    fixed, count = products.fixed_bins(), products.config.uncertainty.retrained_maps
+    # With a redshift for every galaxy, the estimate does not depend on the deep map.
+    wanted = [
+        (index, number)
+        for index, bins in enumerate(fixed)
+        for number in range(0 if bins.sample.has_redshift.all() else count)
+    ]
+    tasks = [partial(_retrained, products, products.pairs[i], fixed[i], n) for i, n in wanted]
+    retrained = workers.run("Retraining the deep map", tasks) if tasks else []
+    return [
+        Evidence(
+            fixed[index],
+            products.deep.injections.extra[TIMES][pair.members.injections],
+            products.by_map("weight_squared")[index],
+            [bins for (own, _), bins in zip(wanted, retrained, strict=True) if own == index],
+        )
+        for index, pair in enumerate(products.pairs)
+    ]
+
+
+def _retrained(products: Products, pair: MapPair, bins: FixedBins, number: int) -> FixedBins:
+    config, deep = products.config, products.deep.deep
+    seed = maps.stream_seed(config.seed, 4, pair.members.label, number)
+    own, z = deep.take(pair.members.galaxies), pair.members.redshifts.point
+    trained = maps.fit_deep_map(config, own, z, pair.deep_map.som.shape, seed, threads=1)
+    positions = maps.cell_positions(trained.som, deep)
+    return replace(bins, sample=bins.sample.on_deep_cells(trained.cell, positions))

@@ -1,0 +1,92 @@
+"""Drawing a run's ensemble, and sharing its variance out among the sources of error."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from phenoz.arrays import FloatArray
+from phenoz.nz import Ensemble
+from phenoz.pipeline.ensemble.model import ErrorModel
+from phenoz.pipeline.products import Products
+from phenoz.pipeline.storage.store import Store
+from phenoz.pipeline.workers import Workers
+from phenoz.uncertainty.budget import linear_variances
+from phenoz.uncertainty.sampler import Lognormal, Sampler
+from phenoz.uncertainty.streaming import Totals, split_draws, sum_draws
+
+#: The sources of error, in the order in which they are shown.
+SOURCES = (
+    *("shot_noise", "sample_variance", "zero_points", "redshift_bias", "injections"),
+    *("uncalibrated", "reweighting", "deep_map", "wide_sample"),
+)
+BUDGET_DRAWS = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """The ensemble, and each source's variance of the means and widths, of shape (2, bins).
+
+    The budget's ``cross_term`` is the ensemble's variance less the sum of the others.
+    """
+
+    ensemble: Ensemble
+    points: int
+    budget: dict[str, FloatArray]
+
+
+def uncertainty_stage(products: Products, store: Store, workers: Workers) -> Uncertainty | None:
+    """Return the errors, unless the configuration asks for none."""
+    config = products.config
+    if not config.uncertainty.realizations:
+        return None
+    depends_on = [products.stage, config.uncertainty, config.calibration, config.deep]
+
+    def compute() -> Uncertainty:
+        return draw_ensemble(
+            ErrorModel.of(products, workers), config.uncertainty.realizations, workers
+        )
+
+    return store.stage("uncertainty", Uncertainty, depends_on, lambda _: compute()).value
+
+
+def draw_ensemble(model: ErrorModel, size: int, workers: Workers) -> Uncertainty:
+    """Make `size` draws, a point at a time."""
+    plain, points = model.sampler_for(model.pairs), model.perturbations.points
+    split = split_draws(size, points)
+    tasks = (partial(_draw, model, plain, point, numbers) for point, numbers in split)
+    totals, effects = None, np.zeros((points, 2, 2, model.estimate.n_bins))
+    for (point, _), (part, effect) in zip(
+        split, workers.map("Drawing n(z)", tasks, len(split)), strict=True
+    ):
+        totals, effects[point] = part if totals is None else totals + part, effect
+    assert totals is not None
+    ensemble = totals.ensemble(model.estimate)
+
+    found = linear_variances(plain, model.terms) | _published_variances(model)
+    found["zero_points"], found["redshift_bias"] = effects.var(axis=0)
+    budget = {name: found[name] for name in SOURCES}
+    budget["cross_term"] = ensemble.summary_err**2 - sum(budget.values())
+    return Uncertainty(ensemble, points, budget)
+
+
+def _draw(
+    model: ErrorModel, plain: Sampler, point: int, numbers: range
+) -> tuple[Totals, FloatArray]:
+    """Return the sums, and the summaries under this point's zero points or its shifts alone."""
+    sampler = model.sampler(point)
+    alone = [plain.summaries(sampler.centre[None]), sampler.summaries(plain.centre[None])]
+    return sum_draws(sampler, numbers, model.estimate), np.concatenate(alone)
+
+
+def _published_variances(model: ErrorModel) -> dict[str, FloatArray]:
+    """As in the paper, sample variance is the difference between ensembles with it and without."""
+    if model.counts is None:
+        return {}
+    model = replace(model, lognormal=Lognormal(np.zeros_like(model.lognormal.factor)))
+    unclustered = [replace(bins, fields=replace(bins.fields, bias=0.0)) for bins in model.pairs]
+    shot_noise, both = (
+        sampler.summaries(sampler.draw(np.arange(BUDGET_DRAWS))).var(axis=0)
+        for sampler in map(model.sampler_for, (unclustered, model.pairs))
+    )
+    return {"shot_noise": shot_noise, "sample_variance": np.maximum(both - shot_noise, 0)}

@@ -1,0 +1,32 @@
+"""Opening a configuration's catalogues and output folder, and running it up to the estimate."""
+
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from pathlib import Path
+
+from phenoz.pipeline.config.loading import ConfigLike, load_config
+from phenoz.pipeline.inputs import Inputs
+from phenoz.pipeline.products import Products
+from phenoz.pipeline.stages import run_stages
+from phenoz.pipeline.storage.files import claim
+from phenoz.pipeline.storage.store import Store
+from phenoz.pipeline.workers import Progress, Workers, start_workers
+
+#: The names that a run may write in its output folder, the summary first.
+OUTPUTS = (
+    *("summary.json", "nz.fits", "ensemble.npz", "regions.parquet"),
+    *("report.html", "assignments", "maps"),
+)
+
+
+@contextmanager
+def estimated(
+    config: ConfigLike, executor: Executor | None, progress: Progress
+) -> Iterator[tuple[Products, Store, Workers]]:
+    """Hold the output folder, and yield the estimate, reusing the stages already stored there."""
+    config = load_config(config)
+    inputs, output = Inputs.open(config), Path(config.output)
+    with claim(output, OUTPUTS), start_workers(config.compute, executor, progress) as workers:
+        store = Store(output / "store")
+        yield run_stages(config, inputs, store, workers), store, workers

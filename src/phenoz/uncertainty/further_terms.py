@@ -1,0 +1,96 @@
+"""The errors beside the deep sample's shot noise and sample variance (Campos et al. 2024, Table 2).
+
+A covariance is of one bin's features.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse, special
+
+from phenoz.arrays import FloatArray
+from phenoz.calibration.sample import ratio
+from phenoz.nz.summaries import midpoints
+from phenoz.uncertainty.factored import Factored, gram, one_hot
+from phenoz.uncertainty.response import FixedBins, Response
+
+#: The share of a difference between two fair guesses that is taken as the error of either.
+DOUBT = 0.5
+
+
+def injection_noise(response: Response, times: FloatArray) -> FloatArray:
+    """Return the part of the shot noise that endless injections of the same galaxies would remove.
+
+    `times` says how often each injection's galaxy was injected. Once shows no scatter.
+    """
+    sample, found = response.sample, response.sample.injections
+    per_weight = ratio(response.bins.sharing.wide_weight[:, response.index], sample.injected_weight)
+    rows = np.flatnonzero((per_weight[found.wide_cell] > 0) & (times > 1))
+    galaxy, cell, times = found.galaxy[rows], found.wide_cell[rows], times[rows]
+    left = sparse.hstack([response.outcome.left[galaxy], -one_hot(cell, sample.n_wide)], "csr")
+    each = Factored(left, np.vstack([response.outcome.right, response.wide_means]))
+    each = each.scaled(found.weight[rows] * per_weight[cell] * np.sqrt(times / (times - 1)))
+    return gram([each]) - gram([each.scaled(times**-0.5).merged(galaxy, len(sample.deep_cell))])
+
+
+def wide_sample_noise(response: Response, squared: FloatArray) -> FloatArray:
+    """Return the scatter of a finite wide sample's own n(z) about that of its cells.
+
+    The features must be a histogram. `squared` is each wide cell's sum of squared weights.
+    """
+    sample, weight = response.sample, response.bins.bin_weight[:, response.index]
+    by_cell = sample.wide_stand_ins @ (sample.transfer.T @ response.cell_means)
+    by_cell = ratio(by_cell, by_cell.sum(axis=1, keepdims=True))
+    variance = np.where(weight > 0, squared, 0) / weight.sum() ** 2
+    return np.diag(variance @ by_cell) - (by_cell.T * variance) @ by_cell
+
+
+def uncalibrated_noise(response: Response) -> FloatArray:
+    """Return the error from weight that has no redshifts of its own. The features are a histogram.
+
+    A cell that lacks redshifts in the bin by chance is in doubt by itself, between its neighbours'
+    redshifts in the bin and its own in any. Weight that lacks them beyond chance is a kind of
+    galaxy that no redshift shows: all of it may be off by the bin's width, in mean and in width.
+    """
+    sample = response.sample
+    held = sample.members @ response.carried
+    alternative = sample.deep_cell_means(response.features, sample.has_redshift)
+    lacking = (held > 0) & (response.concentration == 0)
+    rows = DOUBT * held[lacking, None] * (alternative - response.cell_means)[lacking]
+
+    mass = response.weight @ response.features
+    score = special.ndtri(np.clip((np.cumsum(mass) - mass / 2) / mass.sum(), 1e-3, 1 - 1e-3))
+    tilts = np.array([score, score**2 / np.sqrt(2)])
+    tilts = mass * (tilts - np.average(tilts, axis=1, weights=mass, keepdims=True))
+    return rows.T @ rows + _beyond_chance(response, held) ** 2 * (tilts.T @ tilts)
+
+
+def _beyond_chance(response: Response, held: FloatArray) -> float:
+    """Return how much more of a bin lacks redshifts or injections than random ones would leave."""
+    sample, wide = response.sample, response.bins.bin_weight[:, response.index]
+    members = sample.members @ (sample.galaxy_weight > 0)
+    unknown = 1 - sample.has_redshift.sum() / members.sum()
+    wide = wide / wide.sum()
+    links = sample.links[:, np.flatnonzero(wide)].nnz
+    excess = 0.0
+    for weight, empty, chance in (
+        (held, sample.members @ sample.has_redshift == 0, unknown**members),
+        (wide, sample.injected_weight == 0, np.exp(-links * wide)),
+    ):
+        deviation = np.sqrt(weight**2 @ (chance * (1 - chance)))
+        excess += max(weight @ (empty - chance) - deviation, 0)
+    return excess
+
+
+def unexplained_share(retrained: Sequence[FixedBins]) -> FloatArray:
+    """Return the share of each mean's variance between deep maps that shot noise does not explain.
+
+    Two maps weight the same galaxies differently, so their estimates differ by chance, and the
+    shot noise of either already holds that.
+    """
+    z = midpoints(retrained[0].sample.redshifts.z_edges)
+    observed, expected = np.var([bins.mass @ z for bins in retrained], axis=0, ddof=1), []
+    for responses in zip(*(bins.mean_responses() for bins in retrained), strict=True):
+        seen = np.var([r.influence.dense() for r in responses], axis=0, ddof=1).sum()
+        expected.append(seen + np.mean([np.sum(r.hidden_scatter.dense() ** 2) for r in responses]))
+    return ratio(np.maximum(observed - expected, 0), observed)

@@ -1,0 +1,113 @@
+"""A photo-z catalogue's bias and scatter against spectra (Giannini et al. 2025, Section 4.3)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from phenoz.arrays import FloatArray, IntArray
+from phenoz.calibration.redshift_sample import OUTLIER
+from phenoz.calibration.sample import ratio
+from phenoz.nz.summaries import midpoints
+from phenoz.uncertainty.factored import scale_rows
+
+MAGNITUDE_STEP, REDSHIFT_STEP = 0.5, 0.2
+MIN_MATCHES = 10
+BOOTSTRAPS = 1000
+#: With more matches than this, the bootstraps' mean is the plain standard deviation.
+BOOTSTRAPPED_MATCHES = 1000
+#: The scatter, over 1 + z, given to a catalogue that no spectra test.
+ASSUMED_SCATTER = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class BiasMap:
+    """Cells of magnitude and photo-z. Arrays have shape (magnitudes, redshifts).
+
+    Attributes
+    ----------
+    matches
+        The galaxies with spectra.
+    bias, scatter
+        The median and the standard deviation of photo-z less spectroscopic redshift.
+    measured
+        Whether spectra gave those. If not, there is no bias, and `ASSUMED_SCATTER`.
+    """
+
+    magnitude_edges: FloatArray
+    z_edges: FloatArray
+    matches: IntArray
+    bias: FloatArray
+    scatter: FloatArray
+    measured: bool
+
+    def cell(self, magnitude: FloatArray, photo_z: FloatArray) -> IntArray:
+        """Return the flat index of each galaxy's cell. A NaN magnitude is the faintest."""
+        return _cell(magnitude, photo_z, self.magnitude_edges, self.z_edges)
+
+    def corrected(self, magnitude: FloatArray, photo_z: FloatArray) -> FloatArray:
+        """Subtract the bias. Stars, at 0, stay there."""
+        bias = self.bias.ravel()[self.cell(magnitude, photo_z)]
+        return np.where(photo_z > 0, np.maximum(photo_z - bias, 0), photo_z)
+
+
+def measure_bias(magnitude: FloatArray, photo_z: FloatArray, spec_z: FloatArray) -> BiasMap:
+    """Compare a catalogue's redshifts with spectra; either is not finite where unknown.
+
+    A cell with under ten matches copies the nearest that has them, unless most of that cell's
+    are outliers: their bias is true of those bright galaxies, and not of the faint ones beside.
+    """
+    known = np.isfinite(photo_z) & (photo_z > 0)
+    magnitude, photo_z, difference = magnitude[known], photo_z[known], (photo_z - spec_z)[known]
+    edges = _edges(magnitude, MAGNITUDE_STEP), _edges(np.append(photo_z, 0), REDSHIFT_STEP)
+    shape = (len(edges[0]) - 1, len(edges[1]) - 1)
+    tested = np.isfinite(difference)
+    cell, difference = _cell(magnitude, photo_z, *edges)[tested], difference[tested]
+    matches = np.bincount(cell, minlength=shape[0] * shape[1])
+    z = np.tile(midpoints(edges[1]), shape[0])
+    bias, scatter, rng = np.zeros(len(z)), ASSUMED_SCATTER * (1 + z), np.random.default_rng(0)
+    good = matches >= MIN_MATCHES
+    for index in np.flatnonzero(good):
+        values = difference[cell == index]
+        bias[index] = np.median(values)
+        if len(values) <= BOOTSTRAPPED_MATCHES:
+            values = rng.choice(values, (BOOTSTRAPS, len(values)))
+        scatter[index] = np.std(values, axis=-1, ddof=1).mean()
+
+    donors = np.flatnonzero(good & (np.abs(bias) < OUTLIER * (1 + z)))
+    if len(donors):
+        place = np.column_stack(np.unravel_index(np.arange(len(z)), shape))
+        nearest = donors[KDTree(place[donors]).query(place[~good])[1]]
+        bias[~good], scatter[~good] = bias[nearest], scatter[nearest]
+    maps = (values.reshape(shape) for values in (bias, scatter))
+    return BiasMap(*edges, matches.reshape(shape), next(maps), next(maps), bool(len(donors)))
+
+
+def transport(mass: sparse.csr_array, weight: FloatArray, steps: FloatArray) -> sparse.csr_array:
+    """Return the matrix that moves a bin's n(z) as its galaxies' redshifts move.
+
+    Each row of `mass` has a `weight` and moves by `steps` grid intervals, piling up at the ends.
+    An interval that no galaxy is in stays where it is.
+    """
+    entries, n_z = scale_rows(weight, mass).tocoo(), mass.shape[1]
+    place = np.clip(entries.col + steps[entries.row], 0, n_z - 1)
+    below = place.astype(np.int64)
+    values = np.concatenate([entries.data * (1 - place + below), entries.data * (place - below)])
+    targets = np.concatenate([below, np.minimum(below + 1, n_z - 1)])
+    moved = sparse.csr_array((values, (np.tile(entries.col, 2), targets)), shape=(n_z, n_z))
+    total = moved.sum(axis=1)
+    return scale_rows(ratio(np.ones(n_z), total), moved) + sparse.diags_array(1.0 * (total == 0))
+
+
+def _edges(values: FloatArray, step: float) -> FloatArray:
+    finite = values[np.isfinite(values)]
+    low, high = np.percentile(finite, [0.1, 99.9]) if finite.size else (0, 0)
+    return step * np.arange(np.floor(low / step), np.floor(high / step) + 2)
+
+
+def _cell(
+    magnitude: FloatArray, z: FloatArray, magnitude_edges: FloatArray, z_edges: FloatArray
+) -> IntArray:
+    row = np.searchsorted(magnitude_edges[1:-1], magnitude, side="right")
+    return row * (len(z_edges) - 1) + np.searchsorted(z_edges[1:-1], z, side="right")

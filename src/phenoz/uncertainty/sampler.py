@@ -1,0 +1,105 @@
+"""Drawing n(z) at one point of the hypercube. A draw depends only on the key and its number."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from phenoz.arrays import FloatArray, IntArray
+from phenoz.nz.summaries import ONE_SIGMA_QUANTILES, midpoints
+from phenoz.uncertainty.kernels import normals
+from phenoz.uncertainty.kernels.quantiles import mixture_quantiles
+from phenoz.uncertainty.published import PublishedSampler
+
+#: A slice's variance over its squared mass is held to this, where the estimate nearly vanishes.
+MAX_RELATIVE_VARIANCE = 9.0
+#: No correlation of positive numbers can take 1 + covariance / (mass × mass) to 0.
+MIN_SECOND_MOMENT = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Lognormal:
+    """Positive factors of mean one, whose logarithms are normal values times `factor`."""
+
+    factor: FloatArray
+
+    @classmethod
+    def matching(cls, covariance: FloatArray, mass: FloatArray) -> Self:
+        """Return the factors that give `mass` this covariance."""
+        scale = np.maximum(mass, np.sqrt(np.abs(np.diag(covariance)) / MAX_RELATIVE_VARIANCE))
+        second_moment = np.maximum(1 + covariance / scale / scale[:, None], MIN_SECOND_MOMENT)
+        variance, axes = np.linalg.eigh(np.log(second_moment))
+        # The symmetric root does not depend on the signs that a library gives the axes.
+        root = (axes * np.sqrt(variance.clip(min=0))) @ axes.T
+        return cls(root.astype(np.float32))
+
+    def draw(self, key: int, numbers: IntArray) -> FloatArray:
+        """Return float32 factors of shape (draws, slices)."""
+        exponent = normals(key, numbers, len(self.factor)) @ self.factor
+        exponent -= np.sum(self.factor**2, axis=0) / 2
+        return np.exp(exponent, out=exponent)
+
+
+@dataclass(frozen=True, eq=False)
+class Sampler:
+    """Draws of the mass in each slice, and what they are on the redshift grid.
+
+    Attributes
+    ----------
+    centre
+        The mass that the draws scatter about.
+    spreads
+        For each bin, how each of its slices lies on the grid: rows that sum to one.
+    published
+        With 3sDir, a sampler for each pair of maps, whose factors multiply the `lognormal` ones.
+    """
+
+    key: int
+    z_edges: FloatArray
+    centre: FloatArray
+    spreads: Sequence[FloatArray]
+    lognormal: Lognormal
+    published: Sequence[PublishedSampler] = ()
+
+    @cached_property
+    def parts(self) -> list[slice]:
+        """Each bin's range of slices."""
+        stops = np.cumsum([len(spread) for spread in self.spreads]).tolist()
+        return [slice(stop - len(s), stop) for stop, s in zip(stops, self.spreads, strict=True)]
+
+    def draw(self, numbers: IntArray) -> FloatArray:
+        """Return the mass in each slice, of shape (draws, slices). Each bin's sums to one."""
+        mass = self.lognormal.draw(self.key, numbers)
+        mass *= self.centre.astype(np.float32)
+        if self.published:
+            keyed = enumerate(self.published, start=1)
+            mass *= np.hstack([part.ratios(self.key ^ index, numbers) for index, part in keyed])
+        for part in self.parts:
+            mass[:, part] /= mass[:, part] @ np.ones((part.stop - part.start, 1), np.float32)
+        return mass
+
+    def on_grid(self, mass: FloatArray) -> FloatArray:
+        """Return slices' mass of shape (..., slices) as (..., bins, n_z)."""
+        rows = [mass[..., part] @ s for part, s in zip(self.parts, self.spreads, strict=True)]
+        return np.stack(rows, axis=-2)
+
+    def summaries(self, mass: FloatArray) -> FloatArray:
+        """Return each draw's means and widths, of shape (draws, 2, bins)."""
+        found = np.empty((len(mass), 2, len(self.parts)))
+        for index, (part, (z, cumulative)) in enumerate(zip(self.parts, self._tables, strict=True)):
+            own = np.ascontiguousarray(mass[:, part], dtype=np.float32)
+            low, high = mixture_quantiles(own, cumulative, self.z_edges, ONE_SIGMA_QUANTILES)
+            found[:, 0, index], found[:, 1, index] = own @ z, (high - low) / 2
+        return found
+
+    @cached_property
+    def _tables(self) -> list[tuple[FloatArray, FloatArray]]:
+        """For each bin, its slices' mean redshifts and their mass below each edge."""
+        z = midpoints(self.z_edges)
+        below = [np.pad(np.cumsum(spread, axis=1), ((0, 0), (1, 0))).T for spread in self.spreads]
+        return [
+            ((spread @ z).astype(np.float32), np.ascontiguousarray(table, dtype=np.float32))
+            for spread, table in zip(self.spreads, below, strict=True)
+        ]

@@ -1,0 +1,129 @@
+"""Summing any number of draws in constant memory. Draw n is made at point n modulo the points."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from phenoz.arrays import FloatArray, IntArray
+from phenoz.nz import Ensemble, RedshiftDistribution
+from phenoz.nz.ensemble import LEVELS
+from phenoz.uncertainty.sampler import Sampler
+
+#: The draws in one task. Tasks do not depend on the workers, so neither does any sum.
+TASK_DRAWS = 1 << 20
+#: The values drawn at a time, which stay in the processor's cache.
+BLOCK_VALUES = 1 << 17
+STORED_DRAWS, RANKED_DRAWS = 1000, 10_000
+MAX_COVARIANCE_SIZE = 600
+
+
+def split_draws(size: int, points: int) -> list[tuple[int, range]]:
+    """Return the tasks of an ensemble, each a point and the numbers of its draws."""
+    numbers = [range(point, size, points) for point in range(points)]
+    return [
+        (point, own[start : start + TASK_DRAWS])
+        for point, own in enumerate(numbers)
+        for start in range(0, len(own), TASK_DRAWS)
+    ]
+
+
+@dataclass(frozen=True, eq=False)
+class Totals:
+    """Sums over draws, of differences from the estimate, and the first draws themselves.
+
+    `square` is on the coarse grid. `numbers` belong to `summaries`, and those below
+    `STORED_DRAWS` to `draws` too.
+    """
+
+    count: int
+    mass: FloatArray
+    square: FloatArray
+    summary: FloatArray
+    summary_square: FloatArray
+    numbers: IntArray
+    summaries: FloatArray
+    draws: FloatArray
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(
+            self.count + other.count,
+            self.mass + other.mass,
+            self.square + other.square,
+            self.summary + other.summary,
+            self.summary_square + other.summary_square,
+            np.concatenate([self.numbers, other.numbers]),
+            np.concatenate([self.summaries, other.summaries]),
+            np.concatenate([self.draws, other.draws]),
+        )
+
+    def ensemble(self, estimate: RedshiftDistribution) -> Ensemble:
+        """Return what is kept of the draws."""
+        starts = _coarse_starts(estimate)
+        coarse = np.add.reduceat(self.mass, starts, axis=1).ravel()
+        return Ensemble(
+            z_edges=estimate.z_edges,
+            size=self.count,
+            mean=np.maximum(estimate.mass + self.mass / self.count, 0),
+            covariance_edges=np.append(estimate.z_edges[starts], estimate.z_edges[-1]),
+            covariance=self._covariance(coarse, self.square),
+            draws=self.draws[np.argsort(self.numbers[self.numbers < STORED_DRAWS])],
+            summary_mean=_summaries(estimate) + self.summary.reshape(2, -1) / self.count,
+            summary_covariance=self._covariance(self.summary, self.summary_square),
+            summary_quantiles=np.quantile(self.summaries, LEVELS, axis=0),
+        )
+
+    def _covariance(self, total: FloatArray, square: FloatArray) -> FloatArray:
+        return (square - np.outer(total, total) / self.count) / (self.count - 1)
+
+
+def sum_draws(sampler: Sampler, numbers: range, estimate: RedshiftDistribution) -> Totals:
+    """Make the draws of these numbers, and sum them."""
+    size, centre, origin = (
+        len(sampler.centre),
+        sampler.centre.astype(np.float32),
+        _summaries(estimate),
+    )
+    total, square = np.zeros(size), np.zeros((size, size))
+    summary, summary_square = np.zeros(origin.size), np.zeros((origin.size, origin.size))
+    ranked: list[FloatArray] = [np.empty((0, *origin.shape))]
+    stored: list[FloatArray] = [np.empty((0, size), np.float32)]
+    step = max(BLOCK_VALUES // size, 256)
+    for block in (numbers[start : start + step] for start in range(0, len(numbers), step)):
+        drawn = np.arange(block.start, block.stop, block.step)
+        mass = sampler.draw(drawn)
+        found = sampler.summaries(mass)
+        if block.start < RANKED_DRAWS:
+            ranked.append(found[drawn < RANKED_DRAWS])
+            stored.append(mass[drawn < STORED_DRAWS])
+        mass -= centre
+        total += np.ones(len(mass), np.float32) @ mass
+        square += mass.T @ mass
+        change = (found - origin).reshape(len(mass), -1)
+        summary += np.ones(len(mass)) @ change
+        summary_square += change.T @ change
+
+    # A draw less the estimate is its slices' change, spread on the grid, plus the point's offset.
+    offset, starts = sampler.on_grid(centre) - estimate.mass, _coarse_starts(estimate)
+    spread = block_diag(*(np.add.reduceat(each, starts, axis=1) for each in sampler.spreads))
+    basis = np.vstack([spread, np.add.reduceat(offset, starts, axis=1).ravel()])
+    moments = np.block([[square, total[:, None]], [total, len(numbers)]])
+    return Totals(
+        count=len(numbers),
+        mass=sampler.on_grid(total) + len(numbers) * offset,
+        square=basis.T @ moments @ basis,
+        summary=summary,
+        summary_square=summary_square,
+        numbers=np.arange(numbers.start, min(numbers.stop, RANKED_DRAWS), numbers.step),
+        summaries=np.concatenate(ranked),
+        draws=sampler.on_grid(np.concatenate(stored)).astype(np.float32),
+    )
+
+
+def _summaries(estimate: RedshiftDistribution) -> FloatArray:
+    return np.array([estimate.mean, estimate.sigma68])
+
+
+def _coarse_starts(estimate: RedshiftDistribution) -> IntArray:
+    return np.arange(0, estimate.mass.shape[1], -(-estimate.mass.size // MAX_COVARIANCE_SIZE))

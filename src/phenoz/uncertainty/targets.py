@@ -1,0 +1,145 @@
+"""Which deep galaxies' spectra would shrink the errors on the means most."""
+
+import heapq
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from phenoz.arrays import BoolArray, FloatArray, IntArray
+from phenoz.calibration.sample import ratio
+from phenoz.uncertainty.response import Response, sample_variance, shot_noise
+
+#: A cell's scatter is pooled over this many cells, lest chance scatter attract all the targets.
+POOLED_CELLS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Galaxies to observe, best first, and the variance of each bin's mean.
+
+    Attributes
+    ----------
+    gain
+        Shape (targets, bins): the shot noise that each takes away, after those before it.
+    before, after
+        From shot noise and sample variance, without the new spectra and with them all.
+    """
+
+    galaxies: IntArray
+    gain: FloatArray
+    before: FloatArray
+    after: FloatArray
+
+
+@dataclass(eq=False)
+class _Strata:
+    """Every bin's deep cells, whose variance is `scale` × `squares` / `total`², but for a constant.
+
+    `weight` has a row for each deep galaxy: what it would add to `total`.
+    """
+
+    weight: sparse.csr_array
+    scale: FloatArray
+    total: FloatArray
+    squares: FloatArray
+
+    def change(self, strata: IntArray, weight: FloatArray) -> FloatArray:
+        """Return the fall in variance from one more redshift in each of these strata."""
+        total, squares = self.total[strata], self.squares[strata]
+        now = np.where(total > 0, ratio(squares, total**2), 1)
+        return self.scale[strata] * (now - (squares + weight**2) / (total + weight) ** 2)
+
+    def of(self, galaxy: int) -> tuple[IntArray, FloatArray]:
+        """Return a galaxy's strata and its weights in them."""
+        entries = slice(*self.weight.indptr[galaxy : galaxy + 2])
+        return self.weight.indices[entries], self.weight.data[entries]
+
+
+def plan_targets(responses: Sequence[Response], eligible: BoolArray, count: int) -> Plan:
+    """Choose up to `count` of the `eligible` deep galaxies, one at a time.
+
+    `responses` are of each bin's mean redshift. Each choice lowers the sum over bins of its
+    variance over (1 + z)² most.
+    """
+    strata = _strata(responses, len(eligible))
+    stratum_bin = np.repeat(np.arange(len(responses)), [r.sample.n_deep for r in responses])
+    means = np.array([(r.weight @ r.features).item() / r.weight.sum() for r in responses])
+    worth = (1 + means[stratum_bin]) ** -2
+    entries = strata.weight.tocoo()
+    first = np.bincount(
+        entries.row, strata.change(entries.col, entries.data) * worth[entries.col], len(eligible)
+    )
+    queue = [(-first[galaxy], galaxy) for galaxy in np.flatnonzero(eligible).tolist()]
+    heapq.heapify(queue)
+
+    chosen: list[int] = []
+    gains: list[FloatArray] = []
+    while queue and len(chosen) < count:
+        _, galaxy = heapq.heappop(queue)
+        own, weight = strata.of(galaxy)
+        change = strata.change(own, weight)
+        if queue and -(change @ worth[own]) > queue[0][0]:  # Earlier choices have lowered its gain.
+            heapq.heappush(queue, (-(change @ worth[own]), galaxy))
+            continue
+        strata.total[own] += weight
+        strata.squares[own] += weight**2
+        chosen.append(galaxy)
+        gains.append(1.0 * np.bincount(stratum_bin[own], change, len(responses)))
+    galaxies, gain = np.array(chosen, dtype=np.int64), np.reshape(gains, (-1, len(responses)))
+    noise = np.array([shot_noise([response]).item() for response in responses])
+    before = noise + [sample_variance([response]).item() for response in responses]
+    after = np.maximum(noise - gain.sum(axis=0), 0) + [
+        _sample_variance(r, galaxies) for r in responses
+    ]
+    return Plan(galaxies, gain, before, after)
+
+
+def _strata(responses: Sequence[Response], n_galaxies: int) -> _Strata:
+    weights, scales, totals, squares = [], [], [], []
+    for response in responses:
+        sample, carried = response.sample, response.carried
+        rows = np.flatnonzero((carried > 0) & ~sample.has_redshift)
+        place = (response.bins.galaxies[rows], sample.deep_cell[rows])
+        weights.append(sparse.csr_array((carried[rows], place), shape=(n_galaxies, sample.n_deep)))
+        scales.append((sample.members @ carried) ** 2 * _cell_variance(response))
+        known = carried * sample.has_redshift
+        total, square = sample.members @ known, sample.members @ known**2
+        # A cell without redshifts borrows about one galaxy's worth from its neighbours.
+        typical = ratio(sample.members @ carried**2, sample.members @ carried)
+        totals.append(np.where(total > 0, total, typical))
+        squares.append(np.where(total > 0, square, typical**2))
+    joined = (np.concatenate(parts) for parts in (scales, totals, squares))
+    return _Strata(sparse.hstack(weights, format="csr"), next(joined), next(joined), next(joined))
+
+
+def _cell_variance(response: Response) -> FloatArray:
+    """Return the variance of redshift within each deep cell, pooled with its nearest cells."""
+    sample, (residual, shown) = response.sample, response.residual
+    own = sample.members @ (response.share * residual.dense()[:, 0] ** 2 / shown)
+    filled = np.flatnonzero(response.concentration > 0)
+    ranks = np.arange(min(POOLED_CELLS, len(filled))) + 1
+    nearest = filled[KDTree(sample.deep_positions[filled]).query(sample.deep_positions, k=ranks)[1]]
+    freedom = np.maximum(1 / response.concentration[nearest] - 1, 0.5)
+    return np.average(own[nearest], axis=1, weights=freedom / ranks)
+
+
+def _sample_variance(response: Response, targets: IntArray) -> float:
+    """Return the sample variance once new redshifts have moved cells' p(z) to their fields."""
+    sample, fields = response.sample, response.bins.fields
+    covariances = fields.covariances(sample.redshifts.z_edges[-1])
+    held = sample.members @ response.carried
+    now = response.carried * sample.has_redshift
+    then = response.carried * (sample.has_redshift | np.isin(response.bins.galaxies, targets))
+    variance = 0.0
+    for field, covariance in enumerate(covariances):
+        shares = [
+            ratio(sample.members @ (w * (fields.index == field)), sample.members @ w)
+            for w in (now, then)
+        ]
+        moved = response.within_cells(held * (shares[1] - shares[0]))
+        shifted = (response.shell_response[field] + moved)[:, 0]
+        variance += shifted @ covariance @ shifted
+    return variance
