@@ -59,6 +59,7 @@ def configuration(folder, **changes):
         | {"id": "id", "redshift": "z", "area_deg2": np.inf},
         "injections": {"path": str(folder / "injections.parquet"), "deep_id": "deep_id"},
         "som": {"deep": {"shape": [10, 10]}, "wide": {"shape": [9, 11]}},
+        "uncertainty": {"realizations": 300, "points": 10, "retrained_maps": 1},
     }
     for key, value in changes.items():
         merge = isinstance(value, dict) and key in config

@@ -49,4 +49,5 @@ def main(wanted):
 
 if __name__ == "__main__":
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    sys.path.append(str(PAGE.parents[1] / "tests"))  # For the surveys of real galaxies.
     main(sys.argv[1:])

@@ -18,7 +18,9 @@ PRESET = replace(
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
     config = write_mock(PRESET, tmp_path_factory.mktemp("lens"))
-    config.write_text(config.read_text() + "report: false\n")
+    config.write_text(
+        config.read_text() + "report: false\nuncertainty: {points: 4, retrained_maps: 0}\n"
+    )
     return phenoz.run(config)
 
 

@@ -35,7 +35,11 @@ def test_catalogues_matched_by_id_and_on_the_sky_give_the_columns_result(survey,
     columns = {"ra": deep["ra"] + 1.2 / 3600, "dec": deep["dec"]}  # 0.6 arcseconds away.
     columns["z"] = deep["z"] + 0.02 * (1 + deep["z"]) * (np.arange(3000) < 1000)
     rest = catalog(tmp_path, "rest", columns, kind="photometric")
-    results = phenoz.run(survey.write(tmp_path, deep=SKY | {"redshift": [best, rest]}))
+    results = phenoz.run(
+        survey.write(
+            tmp_path, deep=SKY | {"redshift": [best, rest]}, calibration={"subtract_bias": False}
+        )
+    )
     np.testing.assert_allclose(means(results), expected, atol=1e-12)
     first, second = results.summary["redshift_catalogs"]
     assert second["against_spectra"]["matches"] == 1000

@@ -27,9 +27,18 @@ def test_report_shows_the_selection_regions_and_redshift_catalogues(tmp_path):
         lens.wide, lens=replace(lens.wide.lens, edges=(0.2, 1.05), star_lines=((1, -1.1),))
     )
     preset = replace(lens, wide=wide, galaxies=20_000, deep_galaxies=8000, wide_clustering=False)
-    results = phenoz.run(write_mock(preset, tmp_path))
+    config = write_mock(preset, tmp_path)
+    config.write_text(config.read_text() + "uncertainty: {points: 4}\n")
+    results = phenoz.run(config)
     page = (results.folder / "report.html").read_text()
     assert f"{results.summary['selection']['removed']['star_cut'][0]:,} (" in page
     assert f"{results.summary['redshift_catalogs'][1]['against_spectra']['sigma68']:.4f}" in page
-    for caption in ("n(z) by depth", "by deep magnitude", "The deep fields", "weighted by their"):
+    for caption in (
+        "n(z) by depth",
+        "adds to the variance",
+        "copy the nearest",
+        "by deep magnitude",
+        "The deep fields",
+        "weighted by their",
+    ):
         assert re.search(f"<figcaption>[^<]*{re.escape(caption)}", page)

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from phenoz.arrays import BoolArray, FloatArray, IntArray
+from phenoz.arrays import FloatArray, IntArray
 from phenoz.calibration.neighbours import stand_ins
 from phenoz.calibration.sample import CalibrationSample, ratio
-from phenoz.calibration.tomography import Binning
+from phenoz.calibration.tomography import Binning, OneBin
 from phenoz.errors import InputError
 from phenoz.nz import RedshiftDistribution
 
@@ -36,8 +36,8 @@ class Estimator:
         Let the nearest cells stand for deep cells without redshifts in the bin, and wide cells
         without injections. Otherwise a deep cell falls back on p(z | deep cell), or is dropped.
     folds
-        Weight each of this many parts of the redshift sample by bins made without that part.
-        Bins made from the very redshifts that calibrate them look further apart than they are.
+        Weight each of this many parts of the deep sample by bins made without that part.
+        Bins made from the very galaxies that calibrate them look further apart than they are.
     """
 
     conditioning: bool = True
@@ -93,14 +93,12 @@ def calibrate(
     weight = galaxy_weights(sample, bin_weight, cell_bin, estimator)
     _refuse_empty_bins(bin_weight, weight)
 
-    crossed = weight.copy()
-    for fold in _folds(sample.has_redshift, estimator.folds, seed):
-        blind_bin = binning.cell_bins(sample, sample.has_redshift & ~fold)
-        if not np.array_equal(blind_bin, cell_bin):
-            blind_weight = weight_by_bin(wide_weight, blind_bin, binning.n_bins)
-            crossed[fold] = galaxy_weights(sample, blind_weight, blind_bin, estimator)[fold]
-    # A bin that only exists through single redshifts has nothing left to cross-check it.
-    weight = np.where(crossed.any(axis=0), crossed, weight)
+    if estimator.folds > 1 and not isinstance(binning, OneBin):
+        carried = _cross_fitted(sample, wide_weight, binning, estimator.folds, seed)
+        sharing = share_out(sample, bin_weight, cell_bin, estimator, carried)
+        crossed = sharing.share * sharing.cell_weight[sample.deep_cell]
+        # A bin that only exists through single redshifts has nothing left to cross-check it.
+        weight = np.where(carried[sample.has_redshift].any(axis=0), crossed, weight)
     weight /= weight.sum(axis=0)
 
     deep_weight = sample.transfer @ (bin_weight / bin_weight.sum(axis=0))
@@ -149,12 +147,19 @@ class Sharing:
 
 
 def share_out(
-    sample: CalibrationSample, bin_weight: FloatArray, cell_bin: IntArray, estimator: Estimator
+    sample: CalibrationSample,
+    bin_weight: FloatArray,
+    cell_bin: IntArray,
+    estimator: Estimator,
+    carried: FloatArray | None = None,
 ) -> Sharing:
-    """Follow the wide weight of fixed bins to the deep galaxies, in the units of `bin_weight`."""
+    """Follow the wide weight of fixed bins to the deep galaxies, in the units of `bin_weight`.
+
+    `carried` replaces what each galaxy's injections would carry in those bins.
+    """
     if estimator.fill_empty:
         bin_weight = sample.wide_stand_ins.T @ bin_weight
-    carried = sample.links @ ratio(bin_weight, sample.injected_weight[:, None])
+    carried = sample.wide_shares @ bin_weight if carried is None else carried
 
     in_cell = np.repeat(sample.galaxy_weight[:, None], carried.shape[1], axis=1)
     in_bin = in_cell
@@ -184,7 +189,7 @@ def _donors(sample: CalibrationSample, weight: FloatArray) -> sparse.csr_array:
     total, own = sample.members @ weight, sample.members @ (weight * sample.has_redshift)
     lacking = ratio(sample.members @ (weight * ~sample.has_redshift), total)
     say = NEIGHBOURS_SAY * ratio(sample.members @ weight**2, total) * lacking
-    return stand_ins(sample.deep_positions, own > 0, ratio(say, say + own))
+    return stand_ins(sample.deep_positions, own > 0, np.where(own > 0, ratio(say, say + own), 1))
 
 
 def galaxy_weights(
@@ -195,12 +200,29 @@ def galaxy_weights(
     return sharing.share * sharing.cell_weight[sample.deep_cell]
 
 
-def _folds(has_redshift: BoolArray, n_folds: int, seed: int) -> list[BoolArray]:
-    galaxies = np.random.default_rng(seed).permutation(np.flatnonzero(has_redshift))
-    n_folds = min(n_folds, len(galaxies))
-    label = np.full(len(has_redshift), -1)
-    label[galaxies] = np.arange(len(galaxies)) % n_folds
-    return [label == fold for fold in range(n_folds)] if n_folds > 1 else []
+def _cross_fitted(
+    sample: CalibrationSample, wide_weight: FloatArray, binning: Binning, folds: int, seed: int
+) -> FloatArray:
+    """Return the wide weight that each galaxy carries, under bins that are made without it.
+
+    A wide cell goes in a high bin if its redshifts are high by chance, and also if its injections
+    are by chance of galaxies from high deep cells. So whole galaxies are left out, a fold at a time.
+    """
+    order = np.random.default_rng(seed).permutation(len(sample.deep_cell))
+    fold = np.empty(len(order), dtype=np.int64)
+    fold[order[np.argsort(sample.has_redshift[order], kind="stable")]] = (
+        np.arange(len(order)) % folds
+    )
+    carried = np.zeros((len(fold), binning.n_bins))
+    for index in np.unique(fold):
+        rest = sample.with_injections(fold[sample.injections.galaxy] != index)
+        if rest.has_redshift.any():
+            blind = weight_by_bin(
+                wide_weight, binning.cell_bins(rest, rest.has_redshift), binning.n_bins
+            )
+            own = np.flatnonzero(fold == index)
+            carried[own] = sample.wide_shares[own] @ (sample.wide_stand_ins.T @ blind)
+    return carried
 
 
 def _refuse_empty_bins(bin_weight: FloatArray, galaxy_weight: FloatArray) -> None:

@@ -60,5 +60,5 @@ def bias_figure(maps: Sequence[tuple[str, BiasMap]], magnitude_name: str) -> Fig
                 found.z_edges, found.magnitude_edges, values, cmap=shades, norm=norm
             )
             axes.set(title=f"{name}: {title}", xlabel="photo-z", ylabel=magnitude_name)
-            figure.colorbar(mesh, ax=axes)
+            figure.colorbar(mesh, ax=axes, format="%g").minorticks_off()
     return figure

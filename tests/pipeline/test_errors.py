@@ -1,0 +1,139 @@
+import numpy as np
+import pyarrow.csv
+import pytest
+from numpy.testing import assert_allclose
+from surveys import Survey, means
+
+import phenoz
+
+FIELDS = {"field": "field", "area_deg2": {"A": 1.0, "B": 2.0}}
+
+
+@pytest.fixture
+def survey():
+    """Two fields, with redshifts in the first."""
+    survey = Survey()
+    in_first = np.arange(3000) < 1500
+    survey.deep["field"] = np.where(in_first, "A", "B")
+    survey.deep["z_true"] = survey.deep["z"]
+    survey.deep["z"] = np.where(in_first, survey.deep["z"], np.nan)
+    return survey
+
+
+def budget(results, source):
+    return np.array(results.summary["uncertainty"]["budget"]["mean_z"][source])
+
+
+@pytest.mark.parametrize("method", ["response", "3sDir"])
+def test_draws_are_centred_repeatable_and_can_be_made_again(survey, tmp_path, method):
+    settings = {"deep": FIELDS, "uncertainty": {"method": method, "realizations": 900, "points": 6}}
+    config = survey.write(tmp_path, **settings)
+    results = phenoz.run(config)
+    ensemble, errors = results.ensemble, [b["mean_z_err"] for b in results.summary["bins"]]
+    assert_allclose((ensemble.draws @ results.nz.z_mid).std(axis=0, ddof=1), errors, rtol=1e-3)
+    assert np.all(np.abs(ensemble.summary_mean[0] - means(results)) < 0.5 * np.array(errors))
+    assert np.all(np.abs(budget(results, "cross_term")) < 0.6 * np.array(errors))
+    assert_allclose(phenoz.realizations(config, [899, 4]), ensemble.draws[[899, 4]], rtol=1e-4)
+    other = phenoz.run(
+        config | {"output": tmp_path / "other", "compute": {"workers": 3, "chunk_rows": 777}}
+    )
+    assert np.array_equal(other.ensemble.draws, ensemble.draws)
+    assert other.summary["uncertainty"] == results.summary["uncertainty"]
+
+
+def test_sample_variance_grows_with_galaxy_bias_and_needs_a_finite_area(survey, tmp_path):
+    def run(**deep):
+        return budget(phenoz.run(survey.write(tmp_path, deep=deep)), "sample_variance")
+
+    assert_allclose(run(area_deg2=1, galaxy_bias=2), 2 * run(area_deg2=1, galaxy_bias=1))
+    assert not run().any()
+
+
+def test_zero_point_error_is_the_effect_of_a_real_offset(survey, tmp_path):
+    def run(**uncertainty):
+        changes = {"uncertainty": uncertainty, "tomography": {"count": 1}}
+        changes |= {"wide": {"bands": ["z"]}, "som": {"wide": {"shape": [1, 1]}}}
+        return phenoz.run(
+            survey.write(tmp_path, deep=FIELDS, calibration={"reweight": False}, **changes)
+        )
+
+    sigma = dict.fromkeys("ugrizJ", 0) | {"u": 0.2, "g": 0.2}
+    predicted, shifted = budget(run(zero_points={"sigma": sigma}, points=20), "zero_points"), []
+    flux = survey.deep["flux_g"]
+    for offset in (-0.2, 0.2):
+        survey.deep["flux_g"] = flux * 10 ** (0.4 * offset * (survey.deep["field"] == "B"))
+        shifted.append(means(run(realizations=0)))
+    assert_allclose(predicted, np.abs(np.diff(shifted, axis=0))[0] / 2, rtol=0.3)
+    assert not budget(run(zero_points=False), "zero_points").any()
+
+
+def test_a_photometric_catalogue_is_corrected_and_shifts_by_its_scatter(survey, tmp_path):
+    deep, rng = survey.deep, np.random.default_rng(0)
+    deep["z_photo"] = deep["z_true"] + rng.normal(0.03, 0.02, 3000)
+    catalogs = [
+        {"redshift": "z", "kind": "spectroscopic"},
+        {"redshift": "z_photo", "kind": "photometric"},
+    ]
+    one_bin = {"tomography": {"count": 1}}
+    truth = means(phenoz.run(survey.write(tmp_path, deep={"redshift": "z_true"}, **one_bin)))
+    together, apart = (
+        phenoz.run(
+            survey.write(
+                tmp_path,
+                deep={"redshift": catalogs},
+                uncertainty={"redshift_bias": kind},
+                **one_bin,
+            )
+        )
+        for kind in ("catalog", "cell")
+    )
+    assert_allclose(means(together), truth, atol=0.002)
+    assert_allclose(budget(together, "redshift_bias"), 0.02 / 2, rtol=0.15)  # Half are spectra.
+    assert 0 < budget(apart, "redshift_bias") < 0.4 * 0.01
+
+
+def test_the_ensemble_shares_the_estimates_grid_and_pile_up(survey, tmp_path):
+    results = phenoz.run(survey.write(tmp_path, calibration={"z_max": 1.2, "smoothing": 0.2}))
+    assert_allclose(results.ensemble.z_edges, results.nz.z_edges)
+    assert_allclose(results.ensemble.mean, results.nz.mass, atol=0.003)
+
+
+def test_lens_bins_that_share_a_field_have_correlated_errors(survey, tmp_path):
+    lenses = {"column": "zp", "edges": [0.6, 0.65, 0.7]}
+    results = phenoz.run(survey.write(tmp_path, deep={"area_deg2": 0.02}, tomography=lenses))
+    covariance = np.array(results.summary["uncertainty"]["mean_z_covariance"])
+    assert covariance[0, 1] > 0.2 * np.sqrt(covariance[0, 0] * covariance[1, 1])
+
+
+def test_no_draws_leave_no_errors(survey, tmp_path):
+    phenoz.run(survey.write(tmp_path))
+    results = phenoz.run(survey.write(tmp_path, uncertainty={"realizations": 0}))
+    assert results.ensemble is None
+    assert "mean_z_err" not in results.summary["bins"][0]
+    assert not (results.folder / "ensemble.npz").exists()
+
+
+def test_targets_lack_redshifts_and_an_earlier_list_is_kept(survey, tmp_path):
+    config, path = survey.write(tmp_path, deep=FIELDS | {"zero_point": 30}), tmp_path / "list.csv"
+    found = phenoz.targets(config, count=200, faintest=24, output=path)
+    listed = pyarrow.csv.read_csv(path).to_pydict()
+    assert len(set(listed["id"])) == 200
+    assert np.isnan(survey.deep["z"][listed["row"]]).all()
+    assert np.all(survey.deep["flux_i"][listed["row"]] > 10 ** (0.4 * 6))
+    assert np.all(found.error_after < found.error_before)
+    with pytest.raises(phenoz.InputError, match="exists"):
+        phenoz.targets(config, output=path)
+
+
+@pytest.mark.parametrize(
+    ("uncertainty", "message"),
+    [
+        ({"zero_points": {"reference": "C"}}, '"C" is not a field'),
+        ({"zero_points": {"sigma": {"Y": 0.1}}}, '"Y" is not one of deep.bands'),
+        ({"realizations": 3}, "at least 10"),
+        ({"method": "bootstrap"}, "'response' or '3sdir'"),
+    ],
+)
+def test_refusals(survey, tmp_path, uncertainty, message):
+    with pytest.raises(phenoz.InputError, match=message):
+        phenoz.run(survey.write(tmp_path, deep=FIELDS, uncertainty=uncertainty))
