@@ -2,6 +2,7 @@ import numpy as np
 import pyarrow.csv
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 from surveys import Survey, means
 
 import phenoz
@@ -45,26 +46,33 @@ def test_sample_variance_grows_with_galaxy_bias_and_needs_a_finite_area(survey, 
     def run(**deep):
         return budget(phenoz.run(survey.write(tmp_path, deep=deep)), "sample_variance")
 
-    assert_allclose(run(area_deg2=1, galaxy_bias=2), 2 * run(area_deg2=1, galaxy_bias=1))
+    assert_allclose(
+        run(area_deg2=100, galaxy_bias=2), 2 * run(area_deg2=100, galaxy_bias=1), rtol=0.02
+    )
     assert not run().any()
 
 
-def test_zero_point_error_is_the_effect_of_a_real_offset(survey, tmp_path):
-    def run(**uncertainty):
-        changes = {"uncertainty": uncertainty, "tomography": {"count": 1}}
-        changes |= {"wide": {"bands": ["z"]}, "som": {"wide": {"shape": [1, 1]}}}
-        return phenoz.run(
-            survey.write(tmp_path, deep=FIELDS, calibration={"reweight": False}, **changes)
-        )
+def test_zero_point_error_is_the_scatter_from_reassigning_the_other_field(survey, tmp_path):
+    settings = {"deep": FIELDS, "tomography": {"count": 1}}
+    settings["som"] = {"deep": {"shape": [5, 5]}, "wide": {"shape": [1, 1]}}
+    zero_points = {"sigma": dict.fromkeys("ugrizJ", 0) | {"g": 0.1}}
+    results = phenoz.run(
+        survey.write(tmp_path, uncertainty={"zero_points": zero_points}, **settings)
+    )
 
-    sigma = dict.fromkeys("ugrizJ", 0) | {"u": 0.2, "g": 0.2}
-    predicted, shifted = budget(run(zero_points={"sigma": sigma}, points=20), "zero_points"), []
-    flux = survey.deep["flux_g"]
-    for offset in (-0.2, 0.2):
-        survey.deep["flux_g"] = flux * 10 ** (0.4 * offset * (survey.deep["field"] == "B"))
-        shifted.append(means(run(realizations=0)))
-    assert_allclose(predicted, np.abs(np.diff(shifted, axis=0))[0] / 2, rtol=0.3)
-    assert not budget(run(zero_points=False), "zero_points").any()
+    deep, first = survey.deep, survey.deep["field"] == "A"
+    flux, error = (
+        np.column_stack([deep[f"{kind}_{b}"] for b in "ugrizJ"]) for kind in ("flux", "flux_err")
+    )
+    quantiles, found = stats.norm.ppf((np.arange(10) + 0.5) / 10), []
+    for offset in 0.1 * quantiles / quantiles.std():
+        scale = 10 ** (0.4 * offset * np.outer(~first, np.arange(6) == 1))
+        cell = results.deep_maps[0].assign(flux * scale, error * scale)
+        cell_mean = np.bincount(cell[first], deep["z"][first]) / np.bincount(cell[first])
+        found.append(cell_mean[cell].mean())
+    assert_allclose(budget(results, "zero_points"), np.std(found), rtol=0.05)
+    results = phenoz.run(survey.write(tmp_path, uncertainty={"zero_points": False}, **settings))
+    assert not budget(results, "zero_points").any()
 
 
 def test_a_photometric_catalogue_is_corrected_and_shifts_by_its_scatter(survey, tmp_path):

@@ -70,7 +70,7 @@ def test_shot_noise_is_the_scatter_between_samples(share):
 
 def test_sample_variance_is_the_response_to_a_denser_shell():
     sample = scattered(np.random.default_rng(2), 20_000, 1.0)
-    bins, edges = fixed(sample, area=1.0), shell_edges(sample.redshifts.z_edges[-1])
+    bins, edges = fixed(sample, area=100.0), shell_edges(sample.redshifts.z_edges[-1])
     shell, found = np.digitize(sample.redshifts.point, edges) - 1, sample.injections
     slopes = []
     for index in range(len(edges) - 1):
@@ -78,7 +78,7 @@ def test_sample_variance_is_the_response_to_a_denser_shell():
         slopes.append(
             (mean(replace(bins, sample=replace(sample, injections=denser))) - mean(bins)) / 0.01
         )
-    expected = 4 * np.dot(slopes, shell_covariance(sample.redshifts.z_edges[-1], 1.0) @ slopes)
+    expected = 4 * np.dot(slopes, shell_covariance(sample.redshifts.z_edges[-1], 100.0) @ slopes)
     assert sample_variance(bins.mean_responses()).item() == pytest.approx(expected, rel=0.05)
 
 

@@ -206,7 +206,7 @@ def _cross_fitted(
     """Return the wide weight that each galaxy carries, under bins that are made without it.
 
     A wide cell goes in a high bin if its redshifts are high by chance, and also if its injections
-    are by chance of galaxies from high deep cells. So whole galaxies are left out, a fold at a time.
+    are by chance of galaxies from high deep cells. So whole galaxies are left out, fold by fold.
     """
     order = np.random.default_rng(seed).permutation(len(sample.deep_cell))
     fold = np.empty(len(order), dtype=np.int64)

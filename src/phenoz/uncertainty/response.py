@@ -65,6 +65,11 @@ class FixedBins:
         """The estimate, of shape (bins, n_z); zero for a bin without weight."""
         return (self.sample.redshifts.mass.T @ ratio(self.weight, self.weight.sum(axis=0))).T
 
+    @cached_property
+    def log_covariances(self) -> FloatArray:
+        """The covariance of the logarithm of density, of shape (fields, shells, shells)."""
+        return np.log1p(self.fields.covariances(self.sample.redshifts.z_edges[-1]))
+
     def mean_responses(self) -> list["Response"]:
         """Return the response of each bin's mean redshift."""
         z = sparse.csr_array(self.sample.redshifts.moment(1)[:, None])
@@ -170,6 +175,13 @@ class Response:
     def _shells(self) -> sparse.csr_array:
         return self.sample.redshifts.mass @ in_shells(self.sample.redshifts.z_edges)
 
+    @property
+    def shell_deviation(self) -> FloatArray:
+        """For each galaxy with a redshift, the scatter of its shell's density, up to 1."""
+        variance = np.diagonal(self.bins.log_covariances, axis1=1, axis2=2)
+        by_field = self._shells @ variance.T
+        return np.sqrt(by_field[np.arange(len(by_field)), self.bins.fields.index].clip(max=1))
+
     def within_cells(self, cell_weight: FloatArray) -> FloatArray:
         """Return how the cells' means, so weighted, respond to each shell of their own field."""
         residual, shown = self.residual
@@ -202,16 +214,21 @@ def shot_noise(responses: Sequence[Response]) -> FloatArray:
 
     Like every covariance here, it runs over the responses, then their features.
     """
-    size = 1 + max(int(response.bins.galaxies.max()) for response in responses)
-    seen = gram([r.influence.merged(r.bins.galaxies, size) for r in responses])
-    return seen + gram([r.hidden_scatter.merged(r.bins.galaxies, size) for r in responses])
+    seen = _joint_gram(responses, [response.influence for response in responses])
+    return seen + _joint_gram(responses, [response.hidden_scatter for response in responses])
 
 
 def sample_variance(responses: Sequence[Response]) -> FloatArray:
     """Return the covariance from large-scale structure in the deep fields."""
-    first = responses[0]
-    covariances = first.bins.fields.covariances(first.sample.redshifts.z_edges[-1])
+    covariances = responses[0].bins.log_covariances
     if not covariances.any():
         return np.zeros((sum(response.features.shape[1] for response in responses),) * 2)
     joint = np.concatenate([response.shell_response for response in responses], axis=2)
-    return np.concatenate(joint).T @ np.concatenate(covariances @ joint)
+    # The responses are measured with shot noise, which their squares would count again.
+    noise = _joint_gram(responses, [r.influence.scaled(r.shell_deviation) for r in responses])
+    return np.concatenate(joint).T @ np.concatenate(covariances @ joint) - noise
+
+
+def _joint_gram(responses: Sequence[Response], rows: Sequence[Factored]) -> FloatArray:
+    size = 1 + max(int(response.bins.galaxies.max()) for response in responses)
+    return gram([own.merged(r.bins.galaxies, size) for r, own in zip(responses, rows, strict=True)])

@@ -89,11 +89,9 @@ def plan_targets(responses: Sequence[Response], eligible: BoolArray, count: int)
         chosen.append(galaxy)
         gains.append(1.0 * np.bincount(stratum_bin[own], change, len(responses)))
     galaxies, gain = np.array(chosen, dtype=np.int64), np.reshape(gains, (-1, len(responses)))
-    noise = np.array([shot_noise([response]).item() for response in responses])
-    before = noise + [sample_variance([response]).item() for response in responses]
-    after = np.maximum(noise - gain.sum(axis=0), 0) + [
-        _sample_variance(r, galaxies) for r in responses
-    ]
+    before = np.array([(shot_noise([r]) + sample_variance([r])).item() for r in responses])
+    change = np.array([_change_in_sample_variance(r, galaxies) for r in responses])
+    after = np.maximum(before - gain.sum(axis=0) + change, 0)
     return Plan(galaxies, gain, before, after)
 
 
@@ -126,20 +124,19 @@ def _cell_variance(response: Response) -> FloatArray:
     return np.average(own[nearest], axis=1, weights=freedom / ranks)
 
 
-def _sample_variance(response: Response, targets: IntArray) -> float:
-    """Return the sample variance once new redshifts have moved cells' p(z) to their fields."""
+def _change_in_sample_variance(response: Response, targets: IntArray) -> float:
+    """Return the change as new redshifts move cells' p(z) to their fields."""
     sample, fields = response.sample, response.bins.fields
-    covariances = fields.covariances(sample.redshifts.z_edges[-1])
     held = sample.members @ response.carried
     now = response.carried * sample.has_redshift
     then = response.carried * (sample.has_redshift | np.isin(response.bins.galaxies, targets))
     variance = 0.0
-    for field, covariance in enumerate(covariances):
+    for field, covariance in enumerate(response.bins.log_covariances):
         shares = [
             ratio(sample.members @ (w * (fields.index == field)), sample.members @ w)
             for w in (now, then)
         ]
         moved = response.within_cells(held * (shares[1] - shares[0]))
-        shifted = (response.shell_response[field] + moved)[:, 0]
-        variance += shifted @ covariance @ shifted
+        old = response.shell_response[field, :, 0]
+        variance += moved[:, 0] @ covariance @ (moved[:, 0] + 2 * old)
     return variance
