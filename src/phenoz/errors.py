@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
 
 
 class InputError(ValueError):
@@ -13,3 +14,12 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     by_lower_case = {candidate.lower(): candidate for candidate in known}
     close = get_close_matches(name.lower(), by_lower_case, n=1)
     return f' Did you mean "{by_lower_case[close[0]]}"?' if close else ""
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    """Raise `InputError`, naming the extra to install, unless all its `modules` are there."""
+    for module in modules:
+        if find_spec(module) is None:
+            raise InputError(
+                f'this needs {module}, which is not installed. Run: pip install "phenoz[{extra}]"'
+            )

@@ -1,0 +1,1 @@
+"""Two-point functions: theory, measurement, covariance and inference."""
