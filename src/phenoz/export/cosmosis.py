@@ -20,6 +20,14 @@ def write_nz(
 
     `per_bin` holds header values by prefix: ``{"NGAL": ...}`` writes ``NGAL_1``, ``NGAL_2``...
     """
+    table = nz_table(nz, name=name)
+    for prefix, values in (per_bin or {}).items():
+        table.header.update({f"{prefix}_{n}": value for n, value in enumerate(values, start=1)})
+    fits.HDUList([fits.PrimaryHDU(), table]).writeto(path, overwrite=True)
+
+
+def nz_table(nz: RedshiftDistribution, *, name: str) -> fits.BinTableHDU:
+    """Return the FITS extension that holds `nz`."""
     columns = {"Z_LOW": nz.z_edges[:-1], "Z_MID": nz.z_mid, "Z_HIGH": nz.z_edges[1:]}
     columns |= {f"BIN{number}": row for number, row in enumerate(nz.density, start=1)}
     table = fits.BinTableHDU.from_columns(
@@ -27,9 +35,7 @@ def write_nz(
     )
     table.header["EXTNAME"] = name  # Not name=, which would put it in upper case.
     table.header.update(NZDATA=True, NBIN=nz.n_bins, NZ=len(nz.z_mid))
-    for prefix, values in (per_bin or {}).items():
-        table.header.update({f"{prefix}_{n}": value for n, value in enumerate(values, start=1)})
-    fits.HDUList([fits.PrimaryHDU(), table]).writeto(path, overwrite=True)
+    return table
 
 
 def read_nz(path: Path, *, name: str | int = 1) -> RedshiftDistribution:

@@ -1,0 +1,237 @@
+"""CosmoSIS's twopoint FITS: a table for each statistic, n(z) tables and a covariance image."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from itertools import count, takewhile
+from pathlib import Path
+
+import numpy as np
+from astropy.io import fits
+
+from phenoz.arrays import FloatArray
+from phenoz.cosmology.twopoint import GAMMAT, STATISTICS, Layout, TwoPoint
+from phenoz.errors import InputError
+from phenoz.export.cosmosis import nz_table
+from phenoz.export.twopoint.checks import SAMPLES, check_count, choose_sample, refuse_statistics
+from phenoz.export.twopoint.nz_tables import (
+    column_names,
+    named_table,
+    nz_tables,
+    read_table,
+    sample_table,
+)
+from phenoz.nz import RedshiftDistribution
+
+QUANTITIES = (("G+R", "G+R"), ("G-R", "G-R"), ("GPR", "G+R"), ("GPR", "GPR"))
+HARMONIC = {"GPF", "GEF", "GBF", "CKF"}
+ARCMINUTES = {"arcsec": 1 / 60, "arcmin": 1.0, "deg": 60.0, "rad": 180 * 60 / np.pi}
+
+
+@dataclass(frozen=True)
+class _Table:
+    """A statistic's table. `flipped` marks gamma_t that is stored as (source, lens)."""
+
+    extension: fits.BinTableHDU
+    statistic: int
+    flipped: bool
+
+    @property
+    def kernels(self) -> list[tuple[str, str]]:
+        """The sample and the name of the n(z), for the first bin and for the second."""
+        keys = ("KERNEL_2", "KERNEL_1") if self.flipped else ("KERNEL_1", "KERNEL_2")
+        return [
+            (sample, str(self.extension.header.get(key, f"nz_{sample}")).lower())
+            for sample, key in zip(SAMPLES[self.statistic], keys, strict=True)
+        ]
+
+    def layout(self) -> Layout:
+        names, rows = column_names(self.extension), self.extension.data
+        missing = [name for name in ("BIN1", "BIN2", "VALUE") if name not in names]
+        if "ANG" not in names and not {"ANGLEMIN", "ANGLEMAX"} <= set(names):
+            missing.append("ANG")
+        if missing:
+            raise InputError(f"the table {self.extension.name} has no column {missing[0]}")
+        first, second = (np.array(rows[name], dtype=np.int64) - 1 for name in ("BIN1", "BIN2"))
+        if self.flipped:
+            first, second = second, first
+        angle, low, high = (self._arcminutes(name) for name in ("ANG", "ANGLEMIN", "ANGLEMAX"))
+        if "ANG" not in names:
+            angle = 2 / 3 * (high**2 + high * low + low**2) / (high + low)
+        return Layout(np.full(len(rows), self.statistic), first, second, angle, low, high)
+
+    def _arcminutes(self, name: str) -> FloatArray:
+        names, table = column_names(self.extension), self.extension
+        if name not in names:
+            return np.full(len(table.data), np.nan)
+        candidates = [title for title in (name, "ANG", "ANGLEMIN") if title in names]
+        units = [table.header.get(f"TUNIT{names.index(title) + 1}") for title in candidates]
+        unit = next(filter(None, units), "").strip().lower()
+        for known, factor in ARCMINUTES.items():
+            if unit.startswith(known):
+                return np.array(table.data[name], dtype=float) * factor
+        given = f'is in "{unit}"' if unit else "has no unit"
+        raise InputError(
+            f"{name} of the table {table.name} {given}. Set its TUNIT to one of "
+            + ", ".join(ARCMINUTES)
+        )
+
+
+def read(path: Path, names: Mapping[str, str | None]) -> TwoPoint:
+    """Read the points in the file's order. `names` may name the source and lens n(z)."""
+    with fits.open(path) as extensions:
+        tables = _statistic_tables(extensions)
+        check_count(sum(table.extension.header["NAXIS2"] for table in tables))
+        kernels = {kernel for table in tables for kernel in table.kernels}
+        chosen, nz, stored = {}, {}, nz_tables(extensions)
+        for sample, asked in names.items():
+            used = {name for owner, name in kernels if owner == sample}
+            if asked is not None and f"nz_{asked.lower()}" in used:
+                asked = f"nz_{asked}"
+            chosen[sample] = choose_sample(sample, used, asked)
+            name = asked or chosen[sample] or f"nz_{sample}"
+            if asked or name in stored:
+                nz[sample] = read_table(named_table(stored, name))
+        kept = [t for t in tables if all(chosen[sample] == name for sample, name in t.kernels)]
+        check_count(len(kept))
+        parts = [table.layout() for table in kept]
+        layout = Layout(
+            *(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Layout))
+        )
+        values = np.concatenate([table.extension.data["VALUE"] for table in kept], dtype=float)
+        covariance = _covariance(extensions, tables, kept)
+    return TwoPoint(layout, values, covariance, nz.get("source"), nz.get("lens"))
+
+
+def read_nz(path: Path, sample: str) -> RedshiftDistribution:
+    """Read the n(z) that the file's data use for `sample`, or else the one named for it."""
+    with fits.open(path) as extensions:
+        stored = nz_tables(extensions)
+        tables = filter(None, map(_as_statistic, extensions))
+        used = {name for table in tables for owner, name in table.kernels if owner == sample}
+        if len(used) == 1 and used <= stored.keys():
+            return read_table(stored[used.pop()])
+        return read_table(sample_table(stored, sample))
+
+
+def read_lone_image(path: Path) -> FloatArray | None:
+    """Return the file's matrix, if it has one and no data to go with it."""
+    with fits.open(path) as extensions:
+        images = [image for image in extensions if image.is_image and image.size]
+        if len(images) != 1 or any(map(_is_data, extensions)):
+            return None
+        return np.array(images[0].data, dtype=float)
+
+
+def _is_data(extension: fits.BinTableHDU) -> bool:
+    header = extension.header
+    return bool(header.get("2PTDATA") or header.get("CNTDATA") or "QUANT1" in header)
+
+
+def _quantities(extension: fits.BinTableHDU) -> tuple[str, ...]:
+    return tuple(str(extension.header.get(key, "?")).upper() for key in ("QUANT1", "QUANT2"))
+
+
+def _as_statistic(extension: fits.BinTableHDU) -> _Table | None:
+    quantities = _quantities(extension)
+    if quantities in QUANTITIES:
+        return _Table(extension, QUANTITIES.index(quantities), flipped=False)
+    return _Table(extension, GAMMAT, flipped=True) if quantities == ("G+R", "GPR") else None
+
+
+def _statistic_tables(extensions: fits.HDUList) -> list[_Table]:
+    tables, others = [], []
+    for extension in filter(_is_data, extensions):
+        quantities = _quantities(extension)
+        if table := _as_statistic(extension):
+            tables.append(table)
+        elif HARMONIC.intersection(quantities):
+            others.append(f"{extension.name} (harmonic space)")
+        else:
+            others.append(f"{extension.name} (QUANT1, QUANT2 = {', '.join(quantities)})")
+    refuse_statistics(others)
+    return tables
+
+
+def _covariance(
+    extensions: fits.HDUList, tables: list[_Table], kept: list[_Table]
+) -> FloatArray | None:
+    images = [image for image in extensions if image.name.upper() == "COVMAT"]
+    images = images or [image for image in extensions if image.header.get("COVDATA")]
+    if not images:
+        return None
+    if len(images) > 1:
+        listed = ", ".join(image.name for image in images)
+        raise InputError(f"it has several covariances ({listed}). Call only one of them COVMAT")
+    header, matrix = images[0].header, np.array(images[0].data, dtype=float)
+    lengths = {table.extension.name.lower(): len(table.extension.data) for table in tables}
+    if len(lengths) < len(tables):
+        raise InputError("two tables have one name, so the covariance cannot be matched to them")
+    numbers = takewhile(lambda number: f"NAME_{number}" in header, count())
+    starts = {header[f"NAME_{n}"].lower(): int(header[f"STRT_{n}"]) for n in numbers}
+    starts = starts or dict(zip(lengths, np.cumsum([0, *lengths.values()]).tolist(), strict=False))
+    _check_blocks(matrix.shape, starts, lengths)
+    names = [table.extension.name.lower() for table in kept]
+    rows = np.concatenate([starts[name] + np.arange(lengths[name]) for name in names])
+    return matrix[np.ix_(rows, rows)]
+
+
+def _check_blocks(shape: tuple[int, ...], starts: dict[str, int], lengths: dict[str, int]) -> None:
+    if absent := sorted(starts.keys() - lengths.keys()):
+        raise InputError(
+            f"the covariance covers {', '.join(absent)}, and the file has no such table. "
+            "Was it truncated?"
+        )
+    if uncovered := sorted(lengths.keys() - starts.keys()):
+        raise InputError(f"the covariance has no block for {', '.join(uncovered)}")
+    total = sum(lengths.values())
+    if shape != (total, total):
+        size = " × ".join(map(str, shape)) or "empty"
+        raise InputError(f"the covariance is {size}, and the data have {total} points")
+    expected = 0
+    for name in sorted(starts, key=lambda name: (starts[name], lengths[name])):
+        if starts[name] != expected:
+            raise InputError(
+                f"the covariance's block for {name} starts at row {starts[name]}, and the "
+                f"tables before it have {expected} points"
+            )
+        expected += lengths[name]
+
+
+def write(path: Path, data: TwoPoint) -> None:
+    """Write a table for each statistic, in order of first appearance."""
+    statistic = data.layout.statistic
+    blocks = {index: np.flatnonzero(statistic == index) for index in dict.fromkeys(statistic)}
+    extensions = [fits.PrimaryHDU()]
+    if data.covariance is not None:
+        order = np.concatenate(list(blocks.values()))
+        image = fits.ImageHDU(data.covariance[np.ix_(order, order)], name="COVMAT")
+        image.header["COVDATA"], start = True, 0
+        for number, (index, rows) in enumerate(blocks.items()):
+            image.header.update({f"STRT_{number}": start, f"NAME_{number}": STATISTICS[index]})
+            start += len(rows)
+        extensions.append(image)
+    extensions += [_table(data.layout.take(rows), data.values[rows]) for rows in blocks.values()]
+    for name, nz in (("nz_source", data.sources), ("nz_lens", data.lenses)):
+        if nz is not None:
+            extensions.append(nz_table(nz, name=name))
+    fits.HDUList(extensions).writeto(path)
+
+
+def _table(layout: Layout, values: FloatArray) -> fits.BinTableHDU:
+    index = layout.statistic[0]
+    lower_edges, angular_bin = np.unique(layout.angle_min, return_inverse=True)
+    integers = {"BIN1": layout.first + 1, "BIN2": layout.second + 1, "ANGBIN": angular_bin}
+    angles = {"ANGLEMIN": layout.angle_min, "ANGLEMAX": layout.angle_max, "ANG": layout.angle}
+    table = fits.BinTableHDU.from_columns(
+        [fits.Column(name, "K", array=column) for name, column in integers.items()]
+        + [fits.Column("VALUE", "D", array=values)]
+        + [fits.Column(name, "D", unit="arcmin", array=column) for name, column in angles.items()]
+    )
+    header = table.header
+    header["EXTNAME"] = STATISTICS[index]  # CosmoSIS matches it to NAME_n in this case.
+    header.update({"2PTDATA": True, "WINDOWS": "SAMPLE", "N_ANG": len(lower_edges)})
+    for side, bins in enumerate((layout.first, layout.second)):
+        header[f"QUANT{side + 1}"] = QUANTITIES[index][side]
+        header[f"KERNEL_{side + 1}"] = f"nz_{SAMPLES[index][side]}"
+        header[f"N_ZBIN_{side + 1}"] = len(np.unique(bins))
+    return table

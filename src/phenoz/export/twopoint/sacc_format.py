@@ -1,0 +1,214 @@
+"""LSST DESC's sacc, in FITS or HDF5. The library reads only tables, and unpickles nothing."""
+
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from phenoz.cosmology.twopoint import GAMMAT, Layout, TwoPoint
+from phenoz.errors import InputError, did_you_mean, require_extra
+from phenoz.export.twopoint.checks import (
+    SAMPLES,
+    bins_used,
+    check_count,
+    choose_sample,
+    refuse_statistics,
+)
+from phenoz.export.twopoint.nz_tables import sample_called
+from phenoz.export.twopoint.redshifts import even_edges, from_points, is_even
+from phenoz.nz import RedshiftDistribution
+
+TYPES = (
+    "galaxy_shear_xi_plus",
+    "galaxy_shear_xi_minus",
+    "galaxy_shearDensity_xi_t",
+    "galaxy_density_xi",
+)
+QUANTITIES = {"source": "galaxy_shear", "lens": "galaxy_density"}
+
+
+def read(path: Path, names: Mapping[str, str | None], *, hdf5: bool) -> TwoPoint:
+    """Read the points in the file's order. `names` may give the samples' tracer prefixes."""
+    content = _load(path, hdf5=hdf5)
+    check_count(len(content.data))
+    others = sorted({point.data_type for point in content.data} - set(TYPES))
+    refuse_statistics([f"{n} (harmonic space)" if "cl" in n.split("_") else n for n in others])
+    statistic = np.array([TYPES.index(point.data_type) for point in content.data])
+    pairs = _tracer_pairs(content)
+    used = _tracers_used(content, pairs)
+    bins, nz = {}, {}
+    for sample, asked in names.items():
+        asked = asked and asked.rstrip("_")
+        prefix = choose_sample(sample, {_split(name)[0] for name in used[sample]}, asked)
+        members = _family(prefix, {*content.tracers, *used[sample]})
+        bins[sample] = {name: number for number, name in enumerate(members)}
+        if asked and asked.lower() != (prefix or "").lower():
+            members = _family(asked, content.tracers)
+            if not members:
+                hint = did_you_mean(asked, {_split(name)[0] for name in content.tracers})
+                raise InputError(f'it has no tracers whose names are "{asked}" and a number.{hint}')
+        nz[sample] = _histograms(content, members or _family(sample, content.tracers), sample)
+    first, second = np.array(
+        [
+            [bins[sample].get(name, -1) for sample, name in zip(SAMPLES[index], pair, strict=True)]
+            for index, pair in zip(statistic, pairs, strict=True)
+        ]
+    ).T
+    layout = Layout(statistic, first, second, *np.array([_angles(p) for p in content.data]).T)
+    covariance = np.asarray(content.covariance.dense) if content.has_covariance() else None
+    data = TwoPoint(layout, np.array(content.mean, float), covariance, nz["source"], nz["lens"])
+    chosen = (first >= 0) & (second >= 0)
+    return data if chosen.all() else data.take(chosen)
+
+
+def read_nz(path: Path, sample: str, *, hdf5: bool) -> RedshiftDistribution:
+    """Read the tracers that the file's data use for `sample`, or else those named for it."""
+    content = _load(path, hdf5=hdf5)
+    content.data = [point for point in content.data if point.data_type in TYPES]
+    names = _tracers_used(content, _tracer_pairs(content))[sample]
+    if not names:
+        said = {name: _sample_of(content, name) for name in content.tracers}
+        names = {name for name in said if said[name] == sample}
+        names = names or {name for name in said if said[name] is None}
+    numbered = {name for name in names if _split(name)[1] >= 0}  # Not TXPipe's "source_all".
+    prefixes = sorted({_split(name)[0] for name in numbered or names})
+    if len(prefixes) > 1:
+        raise InputError(
+            f"it has several n(z) that could be a {sample} sample ({', '.join(prefixes)}). "
+            "Write a file with only one"
+        )
+    nz = _histograms(content, _family(prefixes[0], content.tracers), sample) if prefixes else None
+    if nz is None:
+        listed = ", ".join(content.tracers) or "none"
+        raise InputError(f"it has no n(z) of a {sample} sample. Its tracers are: {listed}")
+    return nz
+
+
+def _load(path: Path, *, hdf5: bool) -> Any:
+    require_extra("cosmo", "sacc")
+    import sacc
+
+    if hdf5:
+        import h5py
+
+        with h5py.File(path) as file:
+            if not {"sacc_hdf5_version", "tracer", "data"}.intersection(file):
+                raise InputError("this HDF5 file is not a sacc file")
+    return (sacc.Sacc.load_hdf5 if hdf5 else sacc.Sacc.load_fits)(str(path))
+
+
+def _split(name: str) -> tuple[str, int]:
+    """Return a tracer's prefix and number; without a number it is a sample of its own."""
+    match = re.fullmatch(r"(.*?)[_ -]*(\d+)", name)
+    return (match[1], int(match[2])) if match else (name, -1)
+
+
+def _family(prefix: str | None, names: Collection[str]) -> list[str]:
+    if prefix is None:
+        return []
+    members = [name for name in names if _split(name)[0].lower() == prefix.lower()]
+    return sorted(members, key=lambda name: _split(name)[1])
+
+
+def _sample_of(content: Any, name: str) -> str | None:
+    quantity = getattr(content.tracers.get(name), "quantity", None)
+    by_quantity = {value: sample for sample, value in QUANTITIES.items()}
+    return by_quantity.get(str(quantity)) or sample_called(name)
+
+
+def _tracer_pairs(content: Any) -> list[tuple[str, str]]:
+    """Return each point's tracers, with gamma_t's lens first. Files have it either way round."""
+    known = {}
+    for point in content.data:
+        if len(point.tracers) != 2:
+            raise InputError(f"a point of {point.data_type} has {len(point.tracers)} tracers")
+        if point.data_type != TYPES[GAMMAT]:
+            sample = SAMPLES[TYPES.index(point.data_type)][0]
+            known |= {_split(name)[0]: sample for name in point.tracers}
+    pairs = []
+    for point in content.data:
+        one, other = point.tracers
+        if point.data_type == TYPES[GAMMAT]:
+            said = [known.get(_split(n)[0]) or _sample_of(content, n) for n in (one, other)]
+            if said[0] == said[1]:
+                raise InputError(
+                    f"gamma_t of {one} and {other} does not show which is the lens. Give the "
+                    'tracers the quantities "galaxy_density" and "galaxy_shear"'
+                )
+            if said[0] == "source" or said[1] == "lens":
+                one, other = other, one
+        pairs.append((one, other))
+    return pairs
+
+
+def _tracers_used(content: Any, pairs: list[tuple[str, str]]) -> dict[str, set[str]]:
+    used: dict[str, set[str]] = {"source": set(), "lens": set()}
+    for point, pair in zip(content.data, pairs, strict=True):
+        for sample, name in zip(SAMPLES[TYPES.index(point.data_type)], pair, strict=True):
+            used[sample].add(name)
+    return used
+
+
+def _histograms(content: Any, names: list[str], sample: str) -> RedshiftDistribution | None:
+    without = [name for name in names if not hasattr(content.tracers.get(name), "nz")]
+    if len(without) == len(names):
+        return None
+    if without:
+        raise InputError(
+            f"the data use {len(names)} {sample} bins, and the n(z) has "
+            f"{len(names) - len(without)}: there is none for {', '.join(without)}"
+        )
+    tracers = [content.tracers[name] for name in names]
+    return from_points([(np.array(t.z, float), np.array(t.nz, float)) for t in tracers])
+
+
+def _angles(point: Any) -> tuple[float, float, float]:
+    """Return a point's angle and edges, which are NaN where the file has none."""
+    tags = point.tags
+    angle, window = float(tags["theta"]), tags.get("window")
+    if window is None:
+        return angle, float(tags.get("theta_min", np.nan)), float(tags.get("theta_max", np.nan))
+    if not hasattr(window, "weight"):
+        return angle, float(window.min), float(window.max)
+    weight = window.weight if window.weight.ndim == 1 else window.weight[:, tags["window_ind"]]
+    inside = np.flatnonzero(weight)
+    # Flat in angle, in area or in the logarithm, with no gaps.
+    shapes = [weight[inside] * window.values[inside] ** power for power in (0.0, -1.0, 1.0)]
+    flat = any(np.allclose(shape, shape[:1], rtol=0.02, atol=0) for shape in shapes)
+    if len(inside) < 2 or np.ptp(inside) >= len(inside) or not flat:
+        raise InputError(f"the window of {point.data_type} at {angle:.4g} arcmin is not a top hat")
+    return angle, float(window.values[inside].min()), float(window.values[inside].max())
+
+
+def write(path: Path, data: TwoPoint) -> None:
+    """Write sacc's FITS form, with tracers ``source_0``... and ``lens_0``..."""
+    require_extra("cosmo", "sacc")
+    import sacc
+
+    content, layout, used = sacc.Sacc(), data.layout, bins_used(data.layout)
+    for sample, nz in (("source", data.sources), ("lens", data.lenses)):
+        quantity = QUANTITIES[sample]
+        if nz is None:
+            for number in range(used[sample]):
+                content.add_tracer("Misc", f"{sample}_{number}", quantity=quantity)
+            continue
+        even = nz if is_even(nz.z_edges) else nz.rebin(even_edges([nz.z_edges]))
+        for number, density in enumerate(even.density):
+            content.add_tracer("NZ", f"{sample}_{number}", even.z_mid, density, quantity=quantity)
+    edges = list(zip(layout.angle_min.tolist(), layout.angle_max.tolist(), strict=True))
+    windows = {pair: sacc.TopHatWindow(*pair) for pair in edges}
+    for row, index in enumerate(layout.statistic):
+        one, other = SAMPLES[index]
+        tracers = (f"{one}_{layout.first[row]}", f"{other}_{layout.second[row]}")
+        content.add_data_point(
+            TYPES[index],
+            tracers[::-1] if index == GAMMAT else tracers,  # As the type's name: shear, density.
+            float(data.values[row]),
+            theta=float(layout.angle[row]),
+            window=windows[edges[row]],
+        )
+    if data.covariance is not None:
+        content.add_covariance(data.covariance)
+    content.save_fits(str(path))
