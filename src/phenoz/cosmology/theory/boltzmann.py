@@ -1,0 +1,211 @@
+"""Tables straight from CAMB: slow, and the reference for the emulator."""
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+from scipy.special import spherical_jn
+
+from phenoz.arrays import FloatArray
+from phenoz.cosmology.theory.alignments import loop_spectra
+from phenoz.cosmology.theory.parameters import (
+    Parameters,
+    cosmology_of,
+    omega_cold,
+    s8_per_sigma8,
+)
+from phenoz.cosmology.theory.tables import ELL, Tables, pack, redshift_nodes
+from phenoz.errors import InputError, require_extra
+
+# The parameters that need new transfer functions.
+SLOW = ("omega_m", "omega_b", "h", "m_nu", "w")
+# In 1/Mpc. Power laws continue the spectra from there.
+K_MAX = {"halofit": 5.0, "hmcode": 20.0}
+
+_PIVOT_K, _RUN_A_S = 0.05, 2e-9
+_GROWTH_K = 0.03
+_HELIUM = 0.2454
+_STEP_IN_LOG_A = 0.09
+_RUNS_KEPT, _TABLES_KEPT = 24, 512
+
+
+class CosmologyError(InputError):
+    """A cosmology that is unphysical, or that CAMB cannot compute."""
+
+
+class CambSpectra:
+    """Computes tables with CAMB, for a flat universe with three neutrinos of equal mass.
+
+    It remembers recent work: a new `a_s`, `s8`, `n_s` or `log_t_agn` reuses the transfer
+    functions, and a repeated cosmology costs nothing.
+
+    Parameters
+    ----------
+    nonlinear
+        "halofit" (Takahashi et al. 2012) or "hmcode" (Mead et al. 2021), which has baryon
+        feedback if the parameters include `log_t_agn`.
+    z_max
+        The highest redshift of the tables: see `z_max_for`.
+    """
+
+    def __init__(self, nonlinear: str = "halofit", z_max: float = 3.1) -> None:
+        if nonlinear not in K_MAX:
+            raise InputError(f'the nonlinear model is "halofit" or "hmcode", not "{nonlinear}"')
+        require_extra("cosmo", "camb", "fastpt")
+        self.nonlinear, self.z_max = nonlinear, float(z_max)
+        self._run = lru_cache(_RUNS_KEPT)(self._new_run)
+        self._row = lru_cache(_TABLES_KEPT)(self._new_row)
+
+    def tables(self, parameters: Parameters) -> Tables:
+        """Return a batch of tables, or one if the cosmological parameters are all scalars."""
+        rows, sigma8 = zip(*(self.row(point) for point in self._points(parameters)), strict=True)
+        omega_m = cosmology_of(parameters, self.nonlinear)["omega_m"]
+        return Tables.unpack(np.array(rows), omega_m, np.array(sigma8))
+
+    def amplitudes(self, parameters: Parameters) -> dict[str, FloatArray]:
+        """Return `a_s`, `sigma8` and `s8`, given either `a_s` or `s8`."""
+        pairs = [self._normalised(point)[1:] for point in self._points(parameters)]
+        a_s, sigma8 = np.transpose(pairs)
+        return {"a_s": a_s, "sigma8": sigma8, "s8": sigma8 * s8_per_sigma8(parameters)}
+
+    def linear_power(self, parameters: Parameters, k: FloatArray) -> FloatArray:
+        """Return one cosmology's linear P(k) today, in units of Mpc/h."""
+        (point,) = self._points(parameters)
+        run, a_s, _ = self._normalised(point)
+        return run.linear_power(k, a_s, point["n_s"])
+
+    def row(self, point: dict[str, float]) -> tuple[FloatArray, float]:
+        """Return one cosmology's packed tables, and its sigma8."""
+        return self._row(tuple(sorted(point.items())))
+
+    def _points(self, parameters: Parameters) -> Iterator[dict[str, float]]:
+        cosmology = cosmology_of(parameters, self.nonlinear)
+        for values in zip(*cosmology.values(), strict=True):
+            yield dict(zip(cosmology, map(float, values), strict=True))
+
+    def _normalised(self, point: dict[str, float]) -> tuple["_TransferRun", float, float]:
+        """Return a cosmology's transfer functions, a_s and sigma8."""
+        positive = [point[name] for name in ("omega_b", "h", "a_s", "s8") if name in point]
+        if not (min(positive) > 0 and point["m_nu"] >= 0 and omega_cold(point)[0] > 0):
+            raise CosmologyError(
+                f"the cosmology {point} is unphysical: omega_m must exceed the density of baryons "
+                "and neutrinos, and no density or amplitude may be negative"
+            )
+        run = self._run(tuple(point[name] for name in SLOW))
+        variance_per_a_s = _variance(lambda k: run.linear_power(k, 1.0, point["n_s"]))
+        if "a_s" in point:
+            return run, point["a_s"], float(np.sqrt(point["a_s"] * variance_per_a_s))
+        sigma8 = point["s8"] / float(s8_per_sigma8(point)[0])
+        return run, sigma8**2 / variance_per_a_s, sigma8
+
+    def _new_run(self, slow: tuple[float, ...]) -> "_TransferRun":
+        point = dict(zip(SLOW, slow, strict=True))
+        return _guarded(lambda: _TransferRun(point, self.nonlinear, self.z_max), point)
+
+    def _new_row(self, items: tuple[tuple[str, float], ...]) -> tuple[FloatArray, float]:
+        point = dict(items)
+        run, a_s, sigma8 = self._normalised(point)
+        row = _guarded(lambda: run.row(a_s, point["n_s"], point.get("log_t_agn")), point)
+        return row, sigma8
+
+
+class _TransferRun:
+    """CAMB's transfer functions, and all that does not depend on the primordial spectrum."""
+
+    def __init__(self, point: dict[str, float], nonlinear: str, z_max: float) -> None:
+        import camb
+
+        self.h, self.nonlinear = point["h"], nonlinear
+        self.z_nodes = redshift_nodes(z_max)
+        count = max(8, int(np.log1p(z_max) / _STEP_IN_LOG_A) + 2)
+        self.log_expansion = np.linspace(0, np.log1p(z_max), count)
+        settings = _settings(point, np.expm1(self.log_expansion), K_MAX[nonlinear])
+        self.results = camb.get_transfer_functions(settings)
+        k, _, power = self.results.get_linear_matter_power_spectrum()
+        self.log_k = np.log(k)
+        self.linear = CubicSpline(self.log_k, np.log(power[0]))
+        log_growth = CubicSpline(self.log_k, np.log(power / power[0]), axis=1)(np.log(_GROWTH_K))
+        self.background = np.array(
+            [
+                self.results.comoving_radial_distance(self.z_nodes) * self.h,
+                self.results.hubble_parameter(self.z_nodes) / (100 * self.h),
+                np.exp(self._at_nodes(log_growth) / 2),
+            ]
+        )
+
+    def linear_power(self, k: FloatArray, a_s: float, n_s: float) -> FloatArray:
+        primordial = a_s / _RUN_A_S * (k * self.h / _PIVOT_K) ** (n_s - 1)
+        return primordial * np.exp(_continued(self.linear, np.log(k)))
+
+    def row(self, a_s: float, n_s: float, log_t_agn: float | None) -> FloatArray:
+        settings = self.results.Params
+        settings.InitPower.set_params(As=a_s, ns=n_s, pivot_scalar=_PIVOT_K)
+        settings.NonLinear = "NonLinear_pk"
+        if self.nonlinear == "halofit":
+            settings.NonLinearModel.set_params("takahashi")
+        elif log_t_agn is None:
+            settings.NonLinearModel.set_params("mead2020")
+        else:
+            settings.NonLinearModel.set_params("mead2020_feedback", HMCode_logT_AGN=log_t_agn)
+        power = self.results.get_nonlinear_matter_power_spectrum(have_power_spectra=False)[2]
+        log_power = [
+            _continued(CubicSpline(self.log_k, at_node), np.log((ELL + 0.5) / distance))
+            for at_node, distance in zip(
+                self._at_nodes(np.log(power)), self.background[0], strict=True
+            )
+        ]
+        loops = loop_spectra(lambda k: self.linear_power(k, a_s, n_s))
+        return pack(self.background, np.array(log_power), loops)
+
+    def _at_nodes(self, values: FloatArray) -> FloatArray:
+        return CubicSpline(self.log_expansion, values)(np.log1p(self.z_nodes))
+
+
+def _settings(point: dict[str, float], redshifts: FloatArray, k_max: float) -> Any:
+    import camb
+
+    settings = camb.CAMBparams(WantCls=False, Want_CMB=False, DoLensing=False)
+    h_squared = point["h"] ** 2
+    settings.set_cosmology(
+        H0=100 * point["h"],
+        ombh2=point["omega_b"] * h_squared,
+        omch2=float(omega_cold(point)[0]) * h_squared,
+        mnu=point["m_nu"],
+        num_massive_neutrinos=3 if point["m_nu"] > 0 else 0,
+        nnu=3.046,
+        YHe=_HELIUM,
+    )
+    settings.set_dark_energy(w=point["w"])
+    settings.InitPower.set_params(As=_RUN_A_S, ns=1.0, pivot_scalar=_PIVOT_K)
+    settings.set_matter_power(redshifts[::-1], kmax=k_max, nonlinear=False, silent=True)
+    return settings
+
+
+def _guarded(compute: Callable[[], Any], point: dict[str, float]) -> Any:
+    """Turn CAMB's failures, and spectra that are not positive, into `CosmologyError`."""
+    from camb.baseconfig import CAMBError, CAMBFortranError
+
+    try:
+        with np.errstate(invalid="raise", divide="raise"):
+            return compute()
+    except (CAMBError, CAMBFortranError, ValueError, FloatingPointError) as error:
+        raise CosmologyError(f"CAMB cannot compute the cosmology {point}: {error}") from error
+
+
+def _continued(spline: CubicSpline, x: FloatArray) -> FloatArray:
+    """Evaluate a spline, with straight lines beyond its ends."""
+    inside = np.clip(x, spline.x[0], spline.x[-1])
+    # Slopes over a fixed span do not jump when CAMB's sampling of k changes.
+    span = 0.3
+    first, second, penultimate, last = spline(spline.x[[0, 0, -1, -1]] + [0, span, -span, 0])
+    slope = np.where(x < inside, second - first, last - penultimate) / span
+    return spline(inside) + slope * (x - inside)
+
+
+def _variance(power: Callable[[FloatArray], FloatArray], radius: float = 8.0) -> float:
+    """Return the variance of the density in spheres."""
+    k = np.geomspace(1e-4, 30, 1500)
+    window = 3 * spherical_jn(1, k * radius) / (k * radius)
+    return float(np.trapezoid(k**3 * power(k) * window**2, np.log(k)) / (2 * np.pi**2))

@@ -1,0 +1,74 @@
+"""Named parameters, each a scalar or a batch of values."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from phenoz.arrays import FloatArray
+from phenoz.errors import InputError
+
+Parameters = Mapping[str, float | FloatArray]
+
+COSMOLOGICAL = ("omega_m", "omega_b", "h", "m_nu", "w", "n_s", "a_s", "s8", "log_t_agn")
+AMPLITUDES = ("a_s", "s8")
+# The sum of the neutrino masses, in eV, for which Omega_nu h^2 is one.
+NEUTRINO_MASS_UNIT = 93.04
+
+
+def batch_size(parameters: Parameters, *stacks: FloatArray | None) -> int:
+    """Return the length that the parameters, and the first axes of `stacks`, share."""
+    shapes = {np.shape(value) for value in parameters.values()}
+    shapes |= {stack.shape[:1] for stack in stacks if stack is not None}
+    shapes -= {(), (1,)}
+    if len(shapes) > 1 or any(len(shape) > 1 for shape in shapes):
+        raise InputError(
+            f"parameters have shapes {sorted(shapes)}: give scalars, or arrays of one length"
+        )
+    return shapes.pop()[0] if shapes else 1
+
+
+def column(parameters: Parameters, name: str, default: float | None = None) -> FloatArray:
+    """Return a parameter with shape (batch,), or (1,) if it is a scalar."""
+    value = parameters.get(name, default)
+    if value is None:
+        raise InputError(f'the theory needs a value for the parameter "{name}"')
+    return np.atleast_1d(np.asarray(value, dtype=np.float64))
+
+
+def per_bin(
+    parameters: Parameters, prefix: str, bins: Iterable[int], default: float | None = None
+) -> FloatArray:
+    """Return `prefix_1`, `prefix_2`... for bins counted from 0, with shape (batch or 1, bins)."""
+    columns = [column(parameters, f"{prefix}_{index + 1}", default) for index in bins]
+    result = np.empty((max(map(len, columns), default=1), len(columns)))
+    for index, values in enumerate(columns):
+        result[:, index] = values
+    return result
+
+
+def cosmology_of(parameters: Parameters, nonlinear: str) -> dict[str, FloatArray]:
+    """Return the parameters that fix the matter spectra, broadcast to one length."""
+    amplitude = [name for name in AMPLITUDES if name in parameters]
+    if len(amplitude) != 1:
+        raise InputError('give exactly one of the parameters "a_s" and "s8"')
+    names = ["omega_m", "omega_b", "h", "m_nu", "w", "n_s", *amplitude]
+    if nonlinear == "hmcode" and "log_t_agn" in parameters:
+        names.append("log_t_agn")
+    columns = {name: column(parameters, name, -1.0 if name == "w" else None) for name in names}
+    size = batch_size(columns)
+    return {name: np.broadcast_to(values, size) for name, values in columns.items()}
+
+
+def omega_neutrinos(cosmology: Parameters) -> FloatArray:
+    """Return the density of massive neutrinos today, over the critical density."""
+    return column(cosmology, "m_nu") / (NEUTRINO_MASS_UNIT * column(cosmology, "h") ** 2)
+
+
+def omega_cold(cosmology: Parameters) -> FloatArray:
+    """Return the density of cold dark matter today, over the critical density."""
+    return column(cosmology, "omega_m") - column(cosmology, "omega_b") - omega_neutrinos(cosmology)
+
+
+def s8_per_sigma8(cosmology: Parameters) -> FloatArray:
+    """Return S8 / sigma8."""
+    return np.sqrt(column(cosmology, "omega_m") / 0.3)

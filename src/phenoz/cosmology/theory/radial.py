@@ -1,0 +1,126 @@
+"""The samples' radial kernels, on a fine grid of redshift."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+
+from phenoz.arrays import FloatArray
+from phenoz.cosmology.theory.tables import (
+    HUBBLE_DISTANCE,
+    N_NODES,
+    Tables,
+    node_coordinate,
+    redshift_nodes,
+)
+from phenoz.nz import RedshiftDistribution
+
+_STEP, _FINEST_STEP = 0.01, 0.002
+_STEPS_PER_SIGMA = 4
+_TAIL_START, _TAIL_STEP = 3.1, 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """The intervals of the redshift integrals, and the spline from the tables' nodes to them.
+
+    `spline` has shape (intervals, nodes).
+    """
+
+    z_nodes: FloatArray
+    z_edges: FloatArray
+    z_mid: FloatArray
+    spline: FloatArray
+
+    @classmethod
+    def of(cls, z_max: float, samples: list[RedshiftDistribution]) -> Self:
+        """Return a grid that resolves the narrowest bin, and is coarser in the far tail."""
+        narrowest = min(float(sample.sigma68.min()) for sample in samples)
+        step = _STEP / np.ceil(_STEP / max(narrowest / _STEPS_PER_SIGMA, _FINEST_STEP))
+        knee = min(z_max, _TAIL_START)
+        body = np.linspace(0, knee, round(knee / step) + 1)
+        tail = np.linspace(knee, z_max, int(np.ceil((z_max - knee) / _TAIL_STEP)) + 1)
+        z_edges = np.concatenate([body, tail[1:]])
+        z_nodes, z_mid = redshift_nodes(z_max), (z_edges[1:] + z_edges[:-1]) / 2
+        spline = CubicSpline(node_coordinate(z_nodes), np.eye(N_NODES))(node_coordinate(z_mid))
+        return cls(z_nodes, z_edges, z_mid, spline)
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    """The grid in a batch of cosmologies. Arrays have shape (batch, 1, intervals).
+
+    `depth` is each interval's comoving length, and `lensing` is 3/2 Omega_m (H0/c)^2 distance / a.
+    """
+
+    distance: FloatArray
+    depth: FloatArray
+    lensing: FloatArray
+
+    @classmethod
+    def of(cls, tables: Tables, grid: Grid) -> Self:
+        """Interpolate the tables."""
+        distance = (tables.distance / grid.z_nodes) @ grid.spline.T * grid.z_mid
+        depth = (HUBBLE_DISTANCE / tables.expansion) @ grid.spline.T * np.diff(grid.z_edges)
+        lensing = 1.5 * tables.omega_m[:, None] / HUBBLE_DISTANCE**2 * distance * (1 + grid.z_mid)
+        return cls(distance[:, None], depth[:, None], lensing[:, None])
+
+    def density(self, mass: FloatArray) -> FloatArray:
+        """Return probability per unit comoving distance."""
+        return mass / self.depth
+
+    def convergence(self, mass: FloatArray) -> FloatArray:
+        """Return the convergence of a sample per unit comoving distance of overdensity."""
+        behind = _sum_from_end(mass) - self.distance * _sum_from_end(mass / self.distance)
+        return self.lensing * behind
+
+
+def _sum_from_end(values: FloatArray) -> FloatArray:
+    return np.cumsum(values[..., ::-1], axis=-1)[..., ::-1]
+
+
+def moved_mass(
+    z_edges: FloatArray, mass: FloatArray, shift: FloatArray, stretch: FloatArray, onto: FloatArray
+) -> FloatArray:
+    """Return n(mean + (z - mean - shift) / stretch) / stretch, as mass between the edges `onto`.
+
+    The cumulative distribution is interpolated by cubics, so the result is smooth in the shift
+    and the stretch. Mass below the first edge is dropped, as in CosmoSIS, and mass above the last
+    joins the last interval. Each bin then sums to one.
+
+    Parameters
+    ----------
+    mass
+        Shape (batch or 1, bins, n_z), between `z_edges`.
+    shift, stretch
+        Shape (batch or 1, bins).
+    """
+    total = mass.sum(axis=-1)
+    mean = mass @ (z_edges[1:] + z_edges[:-1]) / (2 * total)
+    origin = (mean - (mean + shift) / stretch)[..., None] + onto / stretch[..., None]
+    n_z = mass.shape[-1]
+    fraction = np.interp(origin, z_edges, np.arange(n_z + 1.0))
+    index = np.minimum(fraction.astype(np.intp), n_z - 1)
+    fraction -= index
+    index += n_z * np.arange(total.size).reshape(*total.shape, 1)
+
+    highest, *others = _cumulative_cubics(np.diff(z_edges), mass)
+    below = highest.take(index)
+    for coefficient in others:
+        below *= fraction
+        below += coefficient.take(index)
+    below[..., -1] = total
+    return np.diff(below, axis=-1) / (below[..., -1:] - below[..., :1])
+
+
+def _cumulative_cubics(width: FloatArray, mass: FloatArray) -> list[FloatArray]:
+    """Return the coefficients of the cumulative mass across each interval, highest power first.
+
+    The density at an edge is the mean over the two intervals that meet there.
+    """
+    inner = (mass[..., 1:] + mass[..., :-1]) / (width[1:] + width[:-1])
+    left = np.concatenate([mass[..., :1], inner * width[1:]], axis=-1)
+    right = np.concatenate([inner * width[:-1], mass[..., -1:]], axis=-1)
+    cubic = left + right - 2 * mass
+    return [cubic, mass - left - cubic, left, np.cumsum(mass, axis=-1) - mass]

@@ -1,0 +1,51 @@
+"""The source and lens samples, with their nuisance parameters."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from phenoz.arrays import FloatArray, IntArray
+from phenoz.cosmology.theory.parameters import Parameters, per_bin
+from phenoz.cosmology.theory.radial import Geometry, Grid, moved_mass
+from phenoz.errors import InputError
+from phenoz.nz import RedshiftDistribution
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Some bins of the sources or of the lenses. `kind` is "source" or "lens"."""
+
+    kind: str
+    distribution: RedshiftDistribution
+    bins: IntArray
+
+    def mass(
+        self, parameters: Parameters, grid: Grid, replacement: FloatArray | None = None
+    ) -> FloatArray:
+        """Return the shifted and stretched n(z), with shape (batch or 1, bins, intervals)."""
+        mass = self.distribution.mass[None] if replacement is None else replacement
+        shift = per_bin(parameters, f"{self.kind}_shift", self.bins, 0.0)
+        stretch = per_bin(parameters, f"{self.kind}_stretch", self.bins, 1.0)
+        if not np.all(stretch > 0):
+            raise InputError(f"a {self.kind} stretch is {stretch.min()}: it must be positive")
+        edges = self.distribution.z_edges
+        return moved_mass(edges, mass[:, self.bins], shift, stretch, grid.z_edges)
+
+
+def source_kernels(
+    sources: Sample, mass: FloatArray, geometry: Geometry, parameters: Parameters
+) -> tuple[FloatArray, FloatArray]:
+    """Return the kernels of lensing and of alignments, each with its bin's shear calibration."""
+    calibrated = mass * (1 + per_bin(parameters, "m", sources.bins, 0.0))[..., None]
+    return geometry.convergence(calibrated), geometry.density(calibrated)
+
+
+def lens_kernels(
+    lenses: Sample, mass: FloatArray, geometry: Geometry, parameters: Parameters
+) -> FloatArray:
+    """Return the kernels of the lenses' counts: linear bias, and magnification."""
+    counts = per_bin(parameters, "bias", lenses.bins)[..., None] * geometry.density(mass)
+    magnification = per_bin(parameters, "magnification", lenses.bins, 0.0)[..., None]
+    if not np.any(magnification):
+        return counts
+    return counts + magnification * geometry.convergence(mass)

@@ -1,0 +1,111 @@
+"""The tables that hold all that depends on cosmology, and their grids. Lengths are in Mpc/h."""
+
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+import numpy as np
+
+from phenoz.arrays import FloatArray
+from phenoz.cosmology.theory.parameters import Parameters
+from phenoz.nz import RedshiftDistribution
+
+HUBBLE_DISTANCE = 2997.92458
+ELL_MAX = 40_000
+N_NODES, N_ELL, N_K, N_LOOPS = 40, 90, 168, 8
+
+# l + 1/2 and k share one logarithmic step, so that k = (l + 1/2) / distance is a slice of K.
+LOG_STEP = float(np.log((ELL_MAX + 0.5) / 1.5) / (N_ELL - 1))
+ELL = 1.5 * np.exp(LOG_STEP * np.arange(N_ELL)) - 0.5
+K = 3e-5 * np.exp(LOG_STEP * np.arange(N_K))
+
+_LOWEST_NODE, _NODE_SOFTENING = 0.005, 0.1
+
+
+def node_coordinate(z: FloatArray) -> FloatArray:
+    """Return the function of redshift in which the nodes are evenly spaced."""
+    return np.log(z + _NODE_SOFTENING)
+
+
+def redshift_nodes(z_max: float) -> FloatArray:
+    """Return the redshifts of the tables."""
+    ends = node_coordinate(np.array([_LOWEST_NODE, z_max]))
+    return np.exp(np.linspace(ends[0], ends[1], N_NODES)) - _NODE_SOFTENING
+
+
+def highest_redshift(distribution: RedshiftDistribution) -> float:
+    """Return the upper edge of the last interval that holds any mass."""
+    return float(distribution.z_edges[np.flatnonzero(distribution.mass.any(axis=0))[-1] + 1])
+
+
+def z_max_for(sources: RedshiftDistribution | None, lenses: RedshiftDistribution | None) -> float:
+    """Return a `z_max` that holds the samples, with room for shifts.
+
+    It is a whole number plus 0.1, so that similar samples can share an emulator.
+    """
+    tops = [highest_redshift(sample) for sample in (sources, lenses) if sample is not None]
+    return round(float(np.ceil(max([2.0, *tops]) - 0.02)) + 0.1, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Tables:
+    """A batch of cosmologies, at the redshift nodes.
+
+    Attributes
+    ----------
+    omega_m, sigma8
+        Shape (batch,).
+    distance, expansion, growth
+        Shape (batch, nodes): comoving distance, H / H0, and linear growth, which is 1 today.
+    power
+        Shape (batch, nodes, multipoles): the nonlinear P((l + 1/2) / distance, z) at `ELL`.
+    loops
+        Shape (batch, 8, wavenumbers): the one-loop spectra of alignments today, at `K`.
+    """
+
+    omega_m: FloatArray
+    sigma8: FloatArray
+    distance: FloatArray
+    expansion: FloatArray
+    growth: FloatArray
+    power: FloatArray
+    loops: FloatArray
+
+    @classmethod
+    def unpack(cls, rows: FloatArray, omega_m: FloatArray, sigma8: FloatArray) -> Self:
+        """Return the tables of a batch of rows from `pack`."""
+        background, power, loops = np.split(rows, [3 * N_NODES, (3 + N_ELL) * N_NODES], axis=1)
+        distance, expansion, growth = np.exp(background).reshape(-1, 3, N_NODES).swapaxes(0, 1)
+        ratios = loops.reshape(-1, N_LOOPS, N_K)
+        torque = np.exp(ratios[:, :1])
+        spectra = ratios * torque
+        spectra[:, :1] = torque
+        power = np.exp(power).reshape(-1, N_NODES, N_ELL)
+        return cls(omega_m, sigma8, distance, expansion, growth, power, spectra)
+
+
+def pack(background: FloatArray, log_power: FloatArray, loops: FloatArray) -> FloatArray:
+    """Return one cosmology's tables as a row of numbers that vary slowly with its parameters.
+
+    `background` stacks distance, expansion and growth. Some one-loop spectra change sign, so
+    they are stored as ratios to the first, which is positive.
+    """
+    parts = [np.log(background), log_power, np.log(loops[0]), loops[1:] / loops[0]]
+    return np.concatenate([part.ravel() for part in parts])
+
+
+class Spectra(Protocol):
+    """A source of tables."""
+
+    @property
+    def nonlinear(self) -> str:
+        """The model of nonlinear power."""
+
+    @property
+    def z_max(self) -> float:
+        """The redshift of the last node."""
+
+    def tables(self, parameters: Parameters) -> Tables:
+        """Return a batch of tables, or one if the cosmological parameters are all scalars."""
+
+    def amplitudes(self, parameters: Parameters) -> dict[str, FloatArray]:
+        """Return `a_s`, `sigma8` and `s8`, given either `a_s` or `s8`."""
