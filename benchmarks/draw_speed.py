@@ -72,7 +72,7 @@ def compare(title, config, draws, dense_draws):
         )
 
     bins = model.pairs[0]
-    sample, count = bins.sample, bins.sample.galaxy_weight * model.counts[0]
+    sample, count = bins.sample, bins.sample.galaxy_weight
     shells = scale_rows(count, sample.redshifts.mass @ in_shells(sample.redshifts.z_edges))
     variances = [
         bins.fields.combined_variance(sample.redshifts.z_edges[-1], w)

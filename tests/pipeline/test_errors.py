@@ -97,6 +97,10 @@ def test_a_photometric_catalogue_is_corrected_and_shifts_by_its_scatter(survey, 
     )
     assert_allclose(means(together), truth, atol=0.002)
     assert_allclose(budget(together, "redshift_bias"), 0.02 / 2, rtol=0.15)  # Half are spectra.
+    left_in = survey.write(
+        tmp_path, deep={"redshift": catalogs}, calibration={"subtract_bias": False}, **one_bin
+    )
+    assert_allclose(budget(phenoz.run(left_in), "redshift_bias"), 0.03 / 2, rtol=0.25)
     assert 0 < budget(apart, "redshift_bias") < 0.4 * 0.01
 
 
@@ -104,6 +108,8 @@ def test_the_ensemble_shares_the_estimates_grid_and_pile_up(survey, tmp_path):
     results = phenoz.run(survey.write(tmp_path, calibration={"z_max": 1.2, "smoothing": 0.2}))
     assert_allclose(results.ensemble.z_edges, results.nz.z_edges)
     assert_allclose(results.ensemble.mean, results.nz.mass, atol=0.003)
+    plain = phenoz.run(survey.write(tmp_path, calibration={"z_max": 1.2}))
+    assert_allclose(results.ensemble.summary_err[0], plain.ensemble.summary_err[0], rtol=0.2)
 
 
 def test_lens_bins_that_share_a_field_have_correlated_errors(survey, tmp_path):

@@ -1,4 +1,5 @@
 import tracemalloc
+from dataclasses import replace
 from functools import reduce
 from operator import add
 
@@ -87,6 +88,19 @@ def test_bias_map_recovers_a_catalogues_bias_and_sparse_cells_copy_the_nearest()
     )
     assert_allclose(found.scatter, 0.02, atol=0.002)
     assert np.mean(found.corrected(magnitude, photo_z) - spec_z) == pytest.approx(0, abs=0.001)
+
+
+def test_a_few_spectra_are_pooled():
+    magnitude, photo_z = np.linspace(18, 25, 40), np.tile([0.3, 0.9], 20)
+    found = measure_bias(magnitude, photo_z, photo_z - 0.03 * (1 + photo_z))
+    assert_allclose(found.corrected(magnitude, photo_z), photo_z - 0.03 * (1 + photo_z), atol=0.007)
+
+
+def test_a_bin_of_twenty_galaxies_keeps_its_error():
+    few = Lognormal.matching(100 * MULTINOMIAL, SLICES.mass)
+    drawn = replace(sampler(), lognormal=few).with_errors(np.array([0.1, 0.2]) ** 2 / 20)
+    means = drawn.summaries(drawn.draw(np.arange(10_000, 20_000)))[:, 0]
+    assert_allclose(means.std(axis=0), np.array([0.1, 0.2]) / np.sqrt(20), rtol=0.06)
 
 
 def test_a_cell_of_outliers_does_not_stand_for_its_neighbours():

@@ -130,6 +130,13 @@ def test_only_maps_that_differ_beyond_chance_add_an_error():
     assert share(rng.random(6000) < 0.3 * z, [0.02, 0.1, 0.3, 1]) > 0.95
 
 
+def test_targets_cannot_beat_a_complete_sample():
+    sample = scattered(np.random.default_rng(7), 1500, 0.02)
+    plan = plan_targets(fixed(sample).mean_responses(), ~sample.has_redshift, 1500)
+    complete = shot_noise(fixed(scattered(np.random.default_rng(7), 1500, 1.0)).mean_responses())
+    assert 0.4 < plan.after[0] / complete.item() < 4
+
+
 def test_targets_follow_neymans_allocation():
     # Two equal cells, of scatter 0.3 and 0.1, far apart among cells like themselves.
     rng = np.random.default_rng(6)

@@ -100,7 +100,7 @@ def show_targets(found: Targets, output: Path) -> None:
         [str(number), f"{before:.4f}", f"{after:.4f}", f"{after / (before or 1) - 1:+.0%}"]
         for number, (before, after) in enumerate(errors, start=1)
     ]
-    print("The error on mean z from shot noise and sample variance, if every spectrum succeeds:")
+    print("The error on mean z from shot noise, injections and sample variance, if all succeed:")
     show_table(["bin", "now", "predicted", "change"], rows)
     print(f"{len(found.table):,} targets: {output}")
 

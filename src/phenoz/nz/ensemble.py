@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from phenoz.arrays import FloatArray
+from phenoz.errors import InputError
 from phenoz.nz.summaries import ONE_SIGMA_QUANTILES
 
 #: The median and the ends of the central 68.3% and 95% intervals.
@@ -51,8 +52,11 @@ class Ensemble:
     def bands(self, z_edges: FloatArray | None = None) -> FloatArray:
         """Return the stored draws' quantiles of density, of shape (levels, bins, intervals).
 
-        `z_edges` are some of the ensemble's own edges, with both ends; by default all.
+        They are on `z_edges`, by default the ensemble's own.
         """
-        z_edges = self.z_edges if z_edges is None else z_edges
-        merged = np.add.reduceat(self.draws, np.searchsorted(self.z_edges, z_edges[:-1]), axis=2)
-        return np.quantile(merged, LEVELS, axis=0) / np.diff(z_edges)
+        z_edges = self.z_edges if z_edges is None else np.asarray(z_edges)
+        if z_edges.ndim != 1 or not np.all(np.diff(z_edges) > 0):
+            raise InputError("z_edges must increase")
+        own = self.z_edges
+        below = np.clip((z_edges - own[:-1, None]) / np.diff(own)[:, None], 0, 1)
+        return np.quantile(self.draws @ np.diff(below, axis=1), LEVELS, axis=0) / np.diff(z_edges)

@@ -8,6 +8,8 @@ from scipy.special import softmax
 from phenoz.arrays import FloatArray
 from phenoz.nz.distribution import RedshiftDistribution
 
+KERNEL_DECAY, RESCALINGS = 12.0, 100
+
 
 def smooth(nz: RedshiftDistribution, window: float) -> RedshiftDistribution:
     """Apply DES's quadratic Savitzky-Golay filter over `window` in redshift, on an even grid.
@@ -24,6 +26,21 @@ def smooth(nz: RedshiftDistribution, window: float) -> RedshiftDistribution:
         for row, mean, original in zip(filtered, nz.mean, nz.mass, strict=True)
     ]
     return RedshiftDistribution(nz.z_edges, np.array(rows))
+
+
+def smoothing_matrix(nz: RedshiftDistribution, index: int, window: float) -> FloatArray:
+    """Return rows that sum to one and turn one bin's mass into its `smooth` one.
+
+    Smoothing is not linear, so this is a short-range kernel rescaled to do the same to this n(z).
+    """
+    mass, target = nz.mass[index], smooth(nz, window).mass[index]
+    if np.array_equal(mass, target):
+        return np.eye(len(mass))
+    matrix = np.exp(-KERNEL_DECAY * np.abs(nz.z_mid - nz.z_mid[:, None]) / window) + 1e-200
+    for _ in range(RESCALINGS):
+        matrix *= (target + 1e-12) / (mass @ matrix + 1e-12)
+        matrix /= matrix.sum(axis=1, keepdims=True)
+    return matrix
 
 
 def _tilt(mass: FloatArray, z: FloatArray, mean: float, *, otherwise: FloatArray) -> FloatArray:

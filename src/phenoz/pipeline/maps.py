@@ -12,6 +12,7 @@ from phenoz.catalog.photometry import main_band
 from phenoz.pipeline.config.schema import Config
 from phenoz.pipeline.deep.injections import GALAXY
 from phenoz.pipeline.deep.sample import DeepSample, Members
+from phenoz.pipeline.seeds import Stream, stream_seed
 from phenoz.pipeline.survey.subsample import lowest_ranks
 from phenoz.som import SOM, SOMF, Chi2, physical_colours
 from phenoz.som.redshift_band import RedshiftBand, without_redshift
@@ -52,11 +53,6 @@ class DeepMap:
         return self.with_redshift.assign(*self.band.append(flux, flux_err, z), threads=threads)
 
 
-def stream_seed(seed: int, *work: int) -> int:
-    """Return an independent seed for one piece of work."""
-    return int(np.random.SeedSequence(seed, spawn_key=work).generate_state(1)[0])
-
-
 def wide_shape(config: Config, n_wide: int, n_injections: int) -> tuple[int, int]:
     """Return the configured shape, or one whose cells the injections fill."""
     side = math.isqrt(min(n_wide, n_injections // INJECTIONS_PER_WIDE_CELL))
@@ -72,7 +68,7 @@ def train_wide_map(config: Config, galaxies: Galaxies, shape: tuple[int, int], l
         galaxies.flux,
         galaxies.flux_err,
         shape=shape,
-        seed=stream_seed(config.seed, 0, label),
+        seed=stream_seed(config.seed, Stream.WIDE_MAP, label),
         metric=_metric(config, main_band(bands, config.som.magnitude_band)),
         bands=bands,
     )
@@ -90,7 +86,7 @@ def train_deep_map(
     deep, known = sample.deep.take(members.galaxies), members.redshifts.known
     found = sample.injections.take(members.injections)
     weight = np.bincount(found.extra[GALAXY], found.weight, len(sample.deep))[members.galaxies]
-    seed = stream_seed(config.seed, 1, members.label)
+    seed = stream_seed(config.seed, Stream.DEEP_MAP, members.label)
 
     tried = []
     for shape in _deep_shapes(config, int(known.sum())):

@@ -72,18 +72,12 @@ class Products:
         """The estimate for every bin."""
         return self.finished(self.mass)
 
-    def smoothed(self, mass: FloatArray) -> RedshiftDistribution:
-        """Return rows of `mass`, smoothed if the configuration asks."""
-        nz, window = (
-            RedshiftDistribution(self.deep.z_edges, mass),
-            self.config.calibration.smoothing,
-        )
-        return nz if window is None else smooth(nz, window)
-
     def finished(self, mass: FloatArray) -> RedshiftDistribution:
-        """Return the same, piled up too if the configuration asks."""
-        nz, z_max = self.smoothed(mass), self.config.calibration.z_max
-        return nz if z_max is None else nz.pile_up(z_max)
+        """Return rows of `mass`, smoothed and piled up if the configuration asks."""
+        settings = self.config.calibration
+        nz = RedshiftDistribution(self.deep.z_edges, mass)
+        nz = nz if settings.smoothing is None else smooth(nz, settings.smoothing)
+        return nz if settings.z_max is None else nz.pile_up(settings.z_max)
 
     def fixed_bins(self) -> list[FixedBins]:
         """Return each pair's estimate, ready to be perturbed."""

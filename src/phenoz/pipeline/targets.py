@@ -43,6 +43,8 @@ def targets(
     """
     if count < 1:
         raise InputError(f"count: must be at least 1, not {count}")
+    if output is not None and Path(output).suffix.lower() != ".csv":
+        raise InputError(f"output: the list is written as CSV, so {output} must end in .csv")
     if output is not None and Path(output).exists():
         raise InputError(f"output: {output} exists, and may be in use. Name another file.")
     with estimated(config, None, progress) as (products, _, _):
@@ -52,8 +54,8 @@ def targets(
                 raise InputError("deep.zero_point: a limit in magnitude needs it")
             eligible &= products.deep.candidates.magnitude < faintest
         if not eligible.any():
-            limit = "" if faintest is None else f" brighter than {faintest:g}"
-            raise InputError(f"every deep galaxy in use{limit} has a redshift already")
+            limit = "" if faintest is None else f" and is brighter than {faintest:g}"
+            raise InputError(f"no deep galaxy in use lacks a redshift{limit}")
         responses = [r for bins in products.fixed_bins() for r in bins.mean_responses()]
         plan = plan_targets(responses, eligible, count)
         table = _table(products, plan)

@@ -28,11 +28,17 @@ def error_section(
         rows = {source_name(source): e for source, e in content["budget"][key].items() if any(e)}
         rows["total"] = [entry[f"{key}_err"] for entry in bins]
         caption = f"The error on {name}. Sources add in squares; a negative cross-term subtracts."
+        blocks.append(Table(caption, header, _lines(rows)))
         if key == "mean_z":
-            rows |= {f"{survey} needs": e for survey, e in content["requirements"].items()}
-        lines = [[label, *(f"{value:.4f}" for value in values)] for label, values in rows.items()]
-        blocks.append(Table(caption, header, lines))
+            needed = {"this run": rows["total"]} | content["requirements"]
+            blocks.append(
+                Table("The error on mean z that surveys allow.", ["", *header[1:]], _lines(needed))
+            )
     if bias_maps:
         caption = "Photo-z less spectroscopic z. Cells with under 10 spectra copy the nearest."
         blocks.append(Picture.of(bias_figure(bias_maps, magnitude_name), caption))
     return Section("Errors", blocks)
+
+
+def _lines(rows: Mapping[str, Sequence[float]]) -> list[list[str]]:
+    return [[label, *(f"{value:.4f}" for value in values)] for label, values in rows.items()]

@@ -10,7 +10,7 @@ from phenoz.calibration.sample import ratio
 from phenoz.uncertainty.dirichlet import ThreeStepDirichlet
 from phenoz.uncertainty.factored import scale_rows
 from phenoz.uncertainty.response import FixedBins
-from phenoz.uncertainty.sample_variance import in_shells
+from phenoz.uncertainty.sample_variance import nearest_shell
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,32 +21,36 @@ class PublishedSampler:
     place: IntArray
 
     @classmethod
-    def of(cls, bins: FixedBins, per_weight: float, mass: FloatArray) -> Self:
-        """Count each galaxy by its weighted chance of being selected, times `per_weight`.
+    def of(cls, bins: FixedBins, times: FloatArray, mass: FloatArray) -> Self:
+        """Count each galaxy by its weighted chance of being selected.
 
         There is a slice for each shell in which `mass`, of shape (bins, n_z), has some.
+        `times` says how often each injection's galaxy was injected.
         """
         sample, z_edges = bins.sample, bins.sample.redshifts.z_edges
-        count = sample.galaxy_weight * per_weight
+        # The weights' unit is arbitrary: a selected injection counts as one galaxy on average.
+        count = sample.galaxy_weight / np.mean(sample.injections.weight * times)
         known = count * sample.has_redshift
-        shells = sample.redshifts.mass @ in_shells(z_edges)
+        shells = sample.redshifts.mass @ nearest_shell(z_edges)
         entries = (sample.members @ scale_rows(known, shells)).tocoo()
         entries.eliminate_zeros()
         target = [
             (sample.members @ scale_rows(weight, shells)).toarray()[entries.row, entries.col]
             for weight in bins.weight.T
         ]
-        variances = (bins.fields.combined_variance(z_edges[-1], each) for each in (known, count))
+        of_redshifts, of_deep = (
+            bins.fields.combined_variance(z_edges[-1], w) for w in (known, count)
+        )
         dirichlet = ThreeStepDirichlet.of(
             entries.col,
             entries.row,
             entries.data,
             sample.members @ count,
-            next(variances),
-            next(variances),
+            of_redshifts,
+            of_deep,
             np.transpose(target),
         )
-        return cls(dirichlet, np.flatnonzero(mass @ in_shells(z_edges) > 0))
+        return cls(dirichlet, np.flatnonzero(mass @ nearest_shell(z_edges) > 0))
 
     def ratios(self, key: int, numbers: IntArray) -> FloatArray:
         """Return draws over the unperturbed estimate, of shape (draws, slices)."""

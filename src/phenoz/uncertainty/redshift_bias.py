@@ -33,6 +33,8 @@ class BiasMap:
         The median and the standard deviation of photo-z less spectroscopic redshift.
     measured
         Whether spectra gave those. If not, there is no bias, and `ASSUMED_SCATTER`.
+    by_cell
+        Whether there were enough to measure cells, and not just the catalogue as a whole.
     """
 
     magnitude_edges: FloatArray
@@ -41,6 +43,7 @@ class BiasMap:
     bias: FloatArray
     scatter: FloatArray
     measured: bool
+    by_cell: bool
 
     def cell(self, magnitude: FloatArray, photo_z: FloatArray) -> IntArray:
         """Return the flat index of each galaxy's cell. A NaN magnitude is the faintest."""
@@ -57,6 +60,7 @@ def measure_bias(magnitude: FloatArray, photo_z: FloatArray, spec_z: FloatArray)
 
     A cell with under ten matches copies the nearest that has them, unless most of that cell's
     are outliers: their bias is true of those bright galaxies, and not of the faint ones beside.
+    If no cell has ten, the catalogue's matches are pooled.
     """
     known = np.isfinite(photo_z) & (photo_z > 0)
     magnitude, photo_z, difference = magnitude[known], photo_z[known], (photo_z - spec_z)[known]
@@ -80,8 +84,15 @@ def measure_bias(magnitude: FloatArray, photo_z: FloatArray, spec_z: FloatArray)
         place = np.column_stack(np.unravel_index(np.arange(len(z)), shape))
         nearest = donors[KDTree(place[donors]).query(place[~good])[1]]
         bias[~good], scatter[~good] = bias[nearest], scatter[nearest]
-    maps = (values.reshape(shape) for values in (bias, scatter))
-    return BiasMap(*edges, matches.reshape(shape), next(maps), next(maps), bool(len(donors)))
+    elif len(difference) >= MIN_MATCHES:
+        relative = difference / (1 + photo_z[tested])
+        bias, scatter = np.median(relative) * (1 + z), np.std(relative, ddof=1) * (1 + z)
+    bias, scatter, measured = (
+        bias.reshape(shape),
+        scatter.reshape(shape),
+        len(difference) >= MIN_MATCHES,
+    )
+    return BiasMap(*edges, matches.reshape(shape), bias, scatter, measured, bool(len(donors)))
 
 
 def transport(mass: sparse.csr_array, weight: FloatArray, steps: FloatArray) -> sparse.csr_array:

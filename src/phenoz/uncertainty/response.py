@@ -3,6 +3,7 @@
 A galaxy's influence is the derivative of the estimate with respect to the logarithm of its weight.
 It acts on its cell's p(z), if it has a redshift, and on the transfer function. Shot noise moves
 each galaxy's weight independently, and sample variance moves a whole shell of a field together.
+The manual's page on uncertainties gives the equations.
 """
 
 from collections.abc import Sequence

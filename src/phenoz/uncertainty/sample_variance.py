@@ -10,6 +10,7 @@ from scipy import sparse, special
 from phenoz import matter
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.nz.summaries import midpoints
+from phenoz.uncertainty.factored import one_hot
 
 #: Shells this thick are nearly independent. The edges are those of the DES code.
 SHELL_WIDTH, SHELL_OFFSET = 0.05, 0.01
@@ -26,10 +27,16 @@ def shell_edges(z_top: float) -> FloatArray:
 
 
 def in_shells(z_edges: FloatArray) -> sparse.csr_array:
-    """Return the matrix that sums a grid's intervals into the shells that hold their centres."""
-    edges, n_z = shell_edges(z_edges[-1]), len(z_edges) - 1
-    shell = np.searchsorted(edges[1:-1], midpoints(z_edges))
-    return sparse.csr_array((np.ones(n_z), (np.arange(n_z), shell)), shape=(n_z, len(edges) - 1))
+    """Return the share of each interval of a grid that lies in each shell."""
+    edges = shell_edges(z_edges[-1])
+    below = np.clip((edges[1:-1] - z_edges[:-1, None]) / np.diff(z_edges)[:, None], 0, 1)
+    return sparse.csr_array(np.diff(below.round(9), axis=1, prepend=0, append=1))
+
+
+def nearest_shell(z_edges: FloatArray) -> sparse.csr_array:
+    """Return the matrix that puts each whole interval in the shell that holds its centre."""
+    edges = shell_edges(z_edges[-1])
+    return one_hot(np.searchsorted(edges[1:-1], midpoints(z_edges)), len(edges) - 1)
 
 
 def matter_variance(z_low: FloatArray, z_high: FloatArray, area_deg2: float) -> FloatArray:

@@ -1,7 +1,7 @@
 """Drawing n(z) at one point of the hypercube. A draw depends only on the key and its number."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -17,6 +17,9 @@ from phenoz.uncertainty.published import PublishedSampler
 MAX_RELATIVE_VARIANCE = 9.0
 #: No correlation of positive numbers can take 1 + covariance / (mass × mass) to 0.
 MIN_SECOND_MOMENT = 0.05
+#: Above this mean variance of their logarithms, normalising a bin's factors takes scatter away.
+STRONG_SCATTER = 0.4
+PILOT_DRAWS, PILOT_PASSES, MAX_STRETCH = 4000, 3, 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +82,24 @@ class Sampler:
         for part in self.parts:
             mass[:, part] /= mass[:, part] @ np.ones((part.stop - part.start, 1), np.float32)
         return mass
+
+    def with_errors(self, mean_variance: FloatArray) -> Self:
+        """Stretch the factors of bins with very few galaxies, until their means scatter so."""
+        log_variance = self.centre * np.sum(self.lognormal.factor**2, axis=0)
+        strong = np.array([log_variance[part].sum() > STRONG_SCATTER for part in self.parts])
+        sampler, stretch = replace(self, published=()), np.ones(len(strong))
+        for _ in range(PILOT_PASSES if strong.any() else 0):
+            drawn = sampler.summaries(sampler.draw(np.arange(PILOT_DRAWS)))[:, 0].var(axis=0)
+            stretch = np.clip(
+                stretch * np.sqrt(mean_variance / (drawn + 1e-30)),
+                1,
+                1 + strong * (MAX_STRETCH - 1),
+            )
+            by_slice = np.repeat(stretch, [len(spread) for spread in self.spreads])
+            sampler = replace(
+                sampler, lognormal=Lognormal(self.lognormal.factor * by_slice.astype(np.float32))
+            )
+        return replace(self, lognormal=sampler.lognormal)
 
     def on_grid(self, mass: FloatArray) -> FloatArray:
         """Return slices' mass of shape (..., slices) as (..., bins, n_z)."""

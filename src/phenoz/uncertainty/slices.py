@@ -11,7 +11,7 @@ from scipy import sparse
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.nz import RedshiftDistribution
 from phenoz.uncertainty.factored import one_hot
-from phenoz.uncertainty.sample_variance import in_shells
+from phenoz.uncertainty.sample_variance import nearest_shell
 
 #: Shells are cut further at this many quantiles. Scatter within such slices adds next to nothing
 #: to the error on a mean or a width, and each still holds enough galaxies to be near normal.
@@ -34,7 +34,7 @@ class Slices:
     @classmethod
     def of(cls, estimate: RedshiftDistribution, *, quantiles: int = QUANTILES) -> Self:
         """Cut each bin at the shells' edges and at its own quantiles."""
-        shell, labels, start = in_shells(estimate.z_edges).indices, [], 0
+        shell, labels, start = nearest_shell(estimate.z_edges).indices, [], 0
         for mass in estimate.mass:
             filled = np.flatnonzero(mass > 0)
             part = np.minimum(quantiles * (np.cumsum(mass) - mass / 2), quantiles - 1).astype(int)
@@ -62,6 +62,12 @@ class Slices:
     def total(self, values: FloatArray) -> FloatArray:
         """Sum values of shape (bins, n_z) into the slices."""
         return np.bincount(self.label.ravel(), values.ravel()).astype(np.float64)
+
+    def rescaled(self, before: FloatArray, after: FloatArray) -> FloatArray:
+        """Return `mass`, changed in proportion as an n(z) changes from `before` to `after`."""
+        old, new = self.total(before), self.total(after)
+        mass = self.mass * np.divide(new, old, out=np.ones(len(old)), where=old > 0)
+        return mass / np.repeat(np.add.reduceat(mass, self.starts[:-1]), np.diff(self.starts))
 
     def matrix(self, index: int) -> sparse.csr_array:
         """Return the matrix that sums one bin's intervals into its own slices."""

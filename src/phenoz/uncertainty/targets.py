@@ -45,6 +45,8 @@ class _Strata:
     scale: FloatArray
     total: FloatArray
     squares: FloatArray
+    #: That variance if every galaxy had a redshift.
+    least: FloatArray
 
     def change(self, strata: IntArray, weight: FloatArray) -> FloatArray:
         """Return the fall in variance from one more redshift in each of these strata."""
@@ -68,6 +70,10 @@ def plan_targets(responses: Sequence[Response], eligible: BoolArray, count: int)
     stratum_bin = np.repeat(np.arange(len(responses)), [r.sample.n_deep for r in responses])
     means = np.array([(r.weight @ r.features).item() / r.weight.sum() for r in responses])
     worth = (1 + means[stratum_bin]) ** -2
+    least = np.bincount(stratum_bin, strata.least)
+    reducible = (
+        np.bincount(stratum_bin, strata.scale * ratio(strata.squares, strata.total**2)) - least
+    )
     entries = strata.weight.tocoo()
     first = np.bincount(
         entries.row, strata.change(entries.col, entries.data) * worth[entries.col], len(eligible)
@@ -89,14 +95,20 @@ def plan_targets(responses: Sequence[Response], eligible: BoolArray, count: int)
         chosen.append(galaxy)
         gains.append(1.0 * np.bincount(stratum_bin[own], change, len(responses)))
     galaxies, gain = np.array(chosen, dtype=np.int64), np.reshape(gains, (-1, len(responses)))
-    before = np.array([(shot_noise([r]) + sample_variance([r])).item() for r in responses])
-    change = np.array([_change_in_sample_variance(r, galaxies) for r in responses])
-    after = np.maximum(before - gain.sum(axis=0) + change, 0)
+    noise = np.array([shot_noise([response]).item() for response in responses])
+    structure = np.array([max(sample_variance([response]).item(), 0) for response in responses])
+    # The strata's pooled scatter is rougher than the response's, which sets how much can go.
+    least = least + [_between_cells(response) for response in responses]
+    gain = gain * ratio(np.maximum(noise - least, 0), reducible)
+    left = [
+        _sample_variance_left(r, galaxies, now) for r, now in zip(responses, structure, strict=True)
+    ]
+    before, after = noise + structure, noise - gain.sum(axis=0) + left
     return Plan(galaxies, gain, before, after)
 
 
 def _strata(responses: Sequence[Response], n_galaxies: int) -> _Strata:
-    weights, scales, totals, squares = [], [], [], []
+    weights, scales, totals, squares, least = [], [], [], [], []
     for response in responses:
         sample, carried = response.sample, response.carried
         rows = np.flatnonzero((carried > 0) & ~sample.has_redshift)
@@ -109,8 +121,17 @@ def _strata(responses: Sequence[Response], n_galaxies: int) -> _Strata:
         typical = ratio(sample.members @ carried**2, sample.members @ carried)
         totals.append(np.where(total > 0, total, typical))
         squares.append(np.where(total > 0, square, typical**2))
-    joined = (np.concatenate(parts) for parts in (scales, totals, squares))
-    return _Strata(sparse.hstack(weights, format="csr"), next(joined), next(joined), next(joined))
+        least.append(scales[-1] * ratio(typical, sample.members @ carried))
+    return _Strata(
+        sparse.hstack(weights, format="csr"), *map(np.concatenate, (scales, totals, squares, least))
+    )
+
+
+def _between_cells(response: Response) -> float:
+    """Return the shot noise of the transfer function, from the galaxies that act only on it."""
+    unknown, squared = ~response.sample.has_redshift, response.carried**2
+    seen = np.sum(response.influence.dense()[unknown] ** 2)
+    return seen * squared.sum() / squared[unknown].sum() if seen else 0.0
 
 
 def _cell_variance(response: Response) -> FloatArray:
@@ -124,13 +145,16 @@ def _cell_variance(response: Response) -> FloatArray:
     return np.average(own[nearest], axis=1, weights=freedom / ranks)
 
 
-def _change_in_sample_variance(response: Response, targets: IntArray) -> float:
-    """Return the change as new redshifts move cells' p(z) to their fields."""
+def _sample_variance_left(response: Response, targets: IntArray, variance: float) -> float:
+    """Return what is left of `variance` once new redshifts move cells' p(z) to their fields."""
     sample, fields = response.sample, response.bins.fields
     held = sample.members @ response.carried
     now = response.carried * sample.has_redshift
     then = response.carried * (sample.has_redshift | np.isin(response.bins.galaxies, targets))
-    variance = 0.0
+    # It falls no faster than the variance of the redshifts' fields, taken together, does.
+    z_top = sample.redshifts.z_edges[-1]
+    old_fields, new_fields = (fields.combined_variance(z_top, w).sum() for w in (now, then))
+    least = variance * new_fields / old_fields if old_fields > 0 else 0.0
     for field, covariance in enumerate(response.bins.log_covariances):
         shares = [
             ratio(sample.members @ (w * (fields.index == field)), sample.members @ w)
@@ -139,4 +163,4 @@ def _change_in_sample_variance(response: Response, targets: IntArray) -> float:
         moved = response.within_cells(held * (shares[1] - shares[0]))
         old = response.shell_response[field, :, 0]
         variance += moved[:, 0] @ covariance @ (moved[:, 0] + 2 * old)
-    return variance
+    return max(variance, least)

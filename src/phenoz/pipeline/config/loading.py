@@ -74,10 +74,15 @@ def parse_yaml(text: str | bytes, origin: str) -> Any:
         raise InputError(f"{origin} is not valid YAML: {error}{hint}") from error
 
 
-def validate(model: type[Model], content: Mapping[str, Any], folder: Path) -> Model:
+def validate(
+    model: type[Model],
+    content: Mapping[str, Any],
+    folder: Path,
+    path_keys: tuple[str, ...] = PATH_KEYS,
+) -> Model:
     """Build `model` from `content`, whose paths start from `folder`; list every problem."""
     try:
-        return model.model_validate(_anchored(content, folder, iter(range(MAX_ENTRIES))))
+        return model.model_validate(_anchored(content, folder, path_keys, iter(range(MAX_ENTRIES))))
     except ValidationError as error:
         problems = dict.fromkeys(_describe(problem) for problem in error.errors())
         raise InputError("\n".join(problems)) from None
@@ -85,13 +90,17 @@ def validate(model: type[Model], content: Mapping[str, Any], folder: Path) -> Mo
         raise InputError(f"the configuration has over {MAX_ENTRIES:,} entries") from None
 
 
-def _anchored(node: Any, folder: Path, budget: Any, key: object = None) -> Any:
+def _anchored(
+    node: Any, folder: Path, path_keys: tuple[str, ...], budget: Any, key: object = None
+) -> Any:
     next(budget)  # YAML aliases can make a small file expand without end.
     if isinstance(node, Mapping):
-        return {name: _anchored(value, folder, budget, name) for name, value in node.items()}
+        return {
+            name: _anchored(value, folder, path_keys, budget, name) for name, value in node.items()
+        }
     if isinstance(node, list | tuple):
-        return [_anchored(value, folder, budget) for value in node]
-    if key in PATH_KEYS and isinstance(node, str | PathLike):
+        return [_anchored(value, folder, path_keys, budget) for value in node]
+    if key in path_keys and isinstance(node, str | PathLike):
         path = Path(node).expanduser()
         is_pattern = key == "path" and glob.has_magic(str(path)) and not (folder / path).exists()
         return str(Path(glob.escape(str(folder)) if is_pattern else folder) / path)

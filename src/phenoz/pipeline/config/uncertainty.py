@@ -31,13 +31,16 @@ class UncertaintyConfig(Settings):
         description="For shot noise and sample variance: `response`, or `3sdir` as published.",
     )
     realizations: int = Field(
-        default=10_000, ge=0, le=10**11, description="The draws in all. With 0 there are no errors."
+        default=10_000,
+        ge=0,
+        le=10**11,
+        description="The draws in all, at least 10. With 0 there are no errors.",
     )
     points: int = Field(
         default=100,
         ge=4,
         le=10_000,
-        description="The points of the hypercube of zero points and redshift biases.",
+        description="The points, at least 4, of the hypercube of zero points and redshift biases.",
     )
     zero_points: ZeroPointConfig | None = Field(
         default=ZeroPointConfig(), description="`false` if the deep fields share exact zero points."

@@ -8,14 +8,16 @@ import numpy as np
 from scipy import sparse
 
 from phenoz.arrays import FloatArray, IntArray
-from phenoz.calibration.sample import ratio
 from phenoz.catalog import Galaxies
 from phenoz.nz import RedshiftDistribution
+from phenoz.nz.smoothing import smoothing_matrix
 from phenoz.pipeline import maps
 from phenoz.pipeline.deep.injections import TIMES
 from phenoz.pipeline.ensemble.perturbations import Perturbations
 from phenoz.pipeline.products import MapPair, Products
+from phenoz.pipeline.seeds import Stream, stream_seed
 from phenoz.pipeline.workers import Workers
+from phenoz.uncertainty.budget import linear_variances
 from phenoz.uncertainty.published import PublishedSampler
 from phenoz.uncertainty.redshift_bias import transport
 from phenoz.uncertainty.response import FixedBins
@@ -26,45 +28,60 @@ from phenoz.uncertainty.terms import Evidence, covariance_terms
 
 @dataclass(frozen=True, eq=False)
 class ErrorModel:
-    """The slices of the estimate before any pile-up, their covariances, and the hypercube.
+    """The slices of the unfinished estimate, their covariances, and the hypercube.
 
-    `counts` turn each pair's weights into numbers of galaxies for 3sDir, if that is the method.
+    Attributes
+    ----------
+    smoothings
+        For each bin, the matrix that smooths it, if the configuration asks.
+    published
+        Whether 3sDir draws the shot noise and sample variance, which `terms` then lacks.
+    times
+        For each pair of maps, how often each injection's galaxy was injected.
     """
 
     key: int
     estimate: RedshiftDistribution
     slices: Slices
+    smoothings: list[FloatArray]
     terms: dict[str, FloatArray]
     lognormal: Lognormal
     perturbations: Perturbations
     pairs: list[FixedBins]
     deep_maps: list[maps.DeepMap]
     deep: Galaxies
-    counts: list[float] | None
+    published: bool
+    times: list[FloatArray]
 
     @classmethod
     def of(cls, products: Products, workers: Workers) -> Self:
         """Build the configured model."""
         config, published = products.config, products.config.uncertainty.method == "3sdir"
-        evidence = _evidence(products, workers)
-        slices = Slices.of(
-            products.smoothed(products.mass), quantiles=1 if published else QUANTILES
-        )
+        evidence, window = _evidence(products, workers), config.calibration.smoothing
+        raw = RedshiftDistribution(products.deep.z_edges, products.mass)
+        slices = Slices.of(raw, quantiles=1 if published else QUANTILES)
         terms = covariance_terms(evidence, slices, deep_sample=not published)
-        # The weights' unit is arbitrary: a selected injection counts as one galaxy on average.
-        counts = [1 / np.mean(e.bins.sample.injections.weight * e.times).item() for e in evidence]
-        return cls(
-            key=maps.stream_seed(config.seed, 3) << 32,
+        total = np.sum(list(terms.values()), axis=0)
+        model = cls(
+            # The samplers tell their own streams apart in the lower half of the key.
+            key=stream_seed(config.seed, Stream.DRAWS) << 32,
             estimate=products.nz,
             slices=slices,
+            smoothings=[smoothing_matrix(raw, n, window) for n in range(raw.n_bins)]
+            if window
+            else [],
             terms=terms,
-            lognormal=Lognormal.matching(np.sum(list(terms.values()), axis=0), slices.mass),
+            lognormal=Lognormal.matching(total, slices.mass),
             perturbations=Perturbations.of(config, products.deep),
             pairs=[each.bins for each in evidence],
             deep_maps=[pair.deep_map for pair in products.pairs],
             deep=products.deep.deep,
-            counts=counts if published else None,
+            published=False,
+            times=[each.times for each in evidence],
         )
+        plain = model.sampler_for(model.pairs)
+        plain = plain.with_errors(linear_variances(plain, {"total": total})["total"][0])
+        return replace(model, lognormal=plain.lognormal, published=published)
 
     def sampler(self, point: int) -> Sampler:
         """Return the sampler at a point of the hypercube."""
@@ -84,19 +101,18 @@ class ErrorModel:
     ) -> Sampler:
         """Return the sampler about the estimate of `pairs`, with each bin's redshifts moved."""
         slices, n_z = self.slices, self.estimate.mass.shape[1]
-        before, after = (
-            slices.total(np.vstack([b.mass for b in each])) for each in (self.pairs, pairs)
+        centre = slices.rescaled(
+            *(np.vstack([b.mass for b in each]) for each in (self.pairs, pairs))
         )
-        centre = slices.mass * np.where(before > 0, ratio(after, before), 1)
         spreads = []
         for index, move in enumerate(moves or [None] * len(slices.parts)):
-            centre[slices.parts[index]] /= centre[slices.parts[index]].sum()
             spread = slices.spread(index) if move is None else slices.spread(index) @ move
+            spread = spread @ self.smoothings[index] if self.smoothings else spread
             spreads.append(np.add.reduceat(spread, np.arange(n_z), axis=1))  # Piles up the tail.
-        published = []
-        if self.counts is not None:
-            masses = np.split(slices.estimate.mass, np.cumsum([b.n_bins for b in pairs])[:-1])
-            published = list(map(PublishedSampler.of, pairs, self.counts, masses))
+        masses = np.split(slices.estimate.mass, np.cumsum([b.n_bins for b in pairs])[:-1])
+        published = (
+            list(map(PublishedSampler.of, pairs, self.times, masses)) if self.published else []
+        )
         return Sampler(self.key, self.estimate.z_edges, centre, spreads, self.lognormal, published)
 
     def draws(self, numbers: IntArray) -> FloatArray:
@@ -132,7 +148,7 @@ def _evidence(products: Products, workers: Workers) -> list[Evidence]:
 
 def _retrained(products: Products, pair: MapPair, bins: FixedBins, number: int) -> FixedBins:
     config, deep = products.config, products.deep.deep
-    seed = maps.stream_seed(config.seed, 4, pair.members.label, number)
+    seed = stream_seed(config.seed, Stream.RETRAINED_MAP, pair.members.label, number)
     own, z = deep.take(pair.members.galaxies), pair.members.redshifts.point
     trained = maps.fit_deep_map(config, own, z, pair.deep_map.som.shape, seed, threads=1)
     positions = maps.cell_positions(trained.som, deep)

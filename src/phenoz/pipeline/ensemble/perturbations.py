@@ -4,27 +4,23 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 
-from phenoz.arrays import FloatArray, IntArray
+from phenoz.arrays import FloatArray
 from phenoz.catalog import Galaxies
 from phenoz.catalog.photometry import flux_ratio
+from phenoz.errors import InputError
 from phenoz.pipeline.config.schema import Config
 from phenoz.pipeline.deep.sample import DeepSample, Members
-from phenoz.pipeline.maps import DeepMap, stream_seed
+from phenoz.pipeline.maps import DeepMap
+from phenoz.pipeline.seeds import Stream, stream_seed
+from phenoz.uncertainty.factored import one_hot, scale_rows
 from phenoz.uncertainty.hypercube import latin_hypercube
 from phenoz.uncertainty.response import FixedBins
 
 #: The DES deep fields' zero-point errors, in magnitudes (Giannini et al. 2025, Section 4.2).
 DES_SIGMA = {"u": 0.055, "j": 0.008, "h": 0.008, "k": 0.008, "ks": 0.008}
 OTHER_SIGMA = 0.005
-
-
-@dataclass(frozen=True, eq=False)
-class Shifts:
-    """For each galaxy of a pair of maps: its redshift's scatter, and its hypercube column."""
-
-    scatter: FloatArray
-    column: IntArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,25 +32,25 @@ class Perturbations:
     offsets
         Shape (points, fields, bands), in magnitudes.
     normals
-        Shape (points, columns): the redshift shifts, in units of their scatter.
+        Shape (points, columns), for the redshifts.
     shifts
-        For each pair of maps.
+        For each pair of maps, how far each column moves each redshift.
     """
 
     offsets: FloatArray
     normals: FloatArray
-    shifts: list[Shifts]
+    shifts: list[sparse.csr_array]
 
     @classmethod
     def of(cls, config: Config, deep: DeepSample) -> Self:
         """Lay out the hypercube."""
         sigma, settings = _zero_point_sigma(config, deep), config.uncertainty
         shifts = [_shifts(config, deep, members) for members in deep.members]
-        used = np.unique(np.concatenate([each.column[each.scatter > 0] for each in shifts]))
-        shifts = [replace(each, column=np.searchsorted(used, each.column)) for each in shifts]
+        used = np.unique(np.concatenate([each.indices for each in shifts]))
+        shifts = [each[:, used] for each in shifts]
         free = int(np.count_nonzero(sigma))
         points = min(settings.points, settings.realizations) if free + len(used) else 1
-        rng = np.random.default_rng(stream_seed(config.seed, 2))
+        rng = np.random.default_rng(stream_seed(config.seed, Stream.HYPERCUBE))
         cube = latin_hypercube(points, free + len(used), rng)
         offsets = np.zeros((points, *sigma.shape))
         offsets[:, sigma > 0] = cube[:, :free] * sigma[sigma > 0]
@@ -81,8 +77,7 @@ class Perturbations:
 
     def redshift_shift(self, point: int, pair: int) -> FloatArray:
         """Return how far each of a pair's redshifts moves."""
-        shifts = self.shifts[pair]
-        return -shifts.scatter * np.append(self.normals[point], 0)[shifts.column]
+        return self.shifts[pair] @ self.normals[point]
 
 
 def _zero_point_sigma(config: Config, deep: DeepSample) -> FloatArray:
@@ -97,21 +92,34 @@ def _zero_point_sigma(config: Config, deep: DeepSample) -> FloatArray:
     ]
     if settings.reference is None:
         sigma[np.bincount(field[np.isfinite(deep.point)]).argmax()] = 0
-    else:
+    elif names.index(str(settings.reference)) in field:
         sigma[names.index(str(settings.reference))] = 0
+    else:
+        raise InputError(
+            f'uncertainty.zero_points.reference: no galaxy in use is in "{settings.reference}"'
+        )
     return sigma
 
 
-def _shifts(config: Config, deep: DeepSample, members: Members) -> Shifts:
-    scatter, column = np.zeros(len(members.galaxies)), np.zeros(len(members.galaxies), np.int64)
-    coherence, candidates, start = config.uncertainty.redshift_bias, deep.candidates, 0
-    for index, bias_map in enumerate(candidates.bias_maps if coherence else []):
-        if bias_map is None:
+def _shifts(config: Config, deep: DeepSample, members: Members) -> sparse.csr_array:
+    """Return a column for each cell of each bias map, and one for any bias that is left in."""
+    coherence, candidates, count = (
+        config.uncertainty.redshift_bias,
+        deep.candidates,
+        len(members.galaxies),
+    )
+    columns = [sparse.csr_array((count, 1))]
+    for index, found in enumerate(candidates.bias_maps if coherence else []):
+        if found is None:
             continue
-        own = np.flatnonzero((members.source == index) & (members.redshifts.point > 0))
-        rows = members.galaxies[own]
-        cell = bias_map.cell(candidates.magnitude[rows], candidates.z[rows, index])
-        scatter[own] = bias_map.scatter.ravel()[cell]
-        column[own] = start + cell * (coherence == "cell" and bias_map.measured)
-        start += bias_map.scatter.size
-    return Shifts(scatter, column)
+        own = (members.source == index) & (members.redshifts.point > 0)
+        cell = found.cell(
+            candidates.magnitude[members.galaxies], candidates.z[members.galaxies, index]
+        )
+        column = cell * (coherence == "cell" and found.by_cell)
+        columns.append(
+            scale_rows(-found.scatter.ravel()[cell] * own, one_hot(column, found.scatter.size))
+        )
+        if not config.calibration.subtracts_bias:
+            columns.append(sparse.csr_array((found.bias.ravel()[cell] * own)[:, None]))
+    return sparse.hstack(columns, format="csr")

@@ -81,7 +81,7 @@ def _draw(
 
 def _published_variances(model: ErrorModel) -> dict[str, FloatArray]:
     """As in the paper, sample variance is the difference between ensembles with it and without."""
-    if model.counts is None:
+    if not model.published:
         return {}
     model = replace(model, lognormal=Lognormal(np.zeros_like(model.lognormal.factor)))
     unclustered = [replace(bins, fields=replace(bins.fields, bias=0.0)) for bins in model.pairs]
