@@ -134,7 +134,7 @@ def test_targets_cannot_beat_a_complete_sample():
     sample = scattered(np.random.default_rng(7), 1500, 0.02)
     plan = plan_targets(fixed(sample).mean_responses(), ~sample.has_redshift, 1500)
     complete = shot_noise(fixed(scattered(np.random.default_rng(7), 1500, 1.0)).mean_responses())
-    assert 0.4 < plan.after[0] / complete.item() < 4
+    assert 0.8 * complete.item() < plan.after[0] < plan.before[0] / 10
 
 
 def test_targets_follow_neymans_allocation():
