@@ -46,11 +46,15 @@ class Patch:
         Its spectrum is `bias` squared times the matter's, averaged over pixels. Every bias is made
         from the same noise, so galaxies trace the matter, which has a bias of 1.
         """
+        return self.box(index, bias=bias)[: self.pixels, : self.pixels]
+
+    def box(self, index: int, *, bias: float = 1.0) -> FloatArray:
+        """Return a shell over the whole periodic box."""
         size = self.box_pixels
         amplitude, variance = _gaussian_filter(index, size, self.pixel_deg, bias)
         noise = normal(stream(self.seed, "density", *self.key, index), size, size)
         gaussian = fft.irfft2(fft.rfft2(noise) * amplitude, s=noise.shape)
-        return np.expm1(gaussian[: self.pixels, : self.pixels] - variance / 2)
+        return np.expm1(gaussian - variance / 2)
 
     def to_sky(self, x: FloatArray, y: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Return right ascension and declination, by Lambert's equal-area projection."""
@@ -112,6 +116,14 @@ class Placer:
         return self._clustered[shell]
 
 
+def mode_frequency(size: int, *, half: bool) -> FloatArray:
+    """Return the cycles per pixel of a box's Fourier modes, or of a real transform's `half`."""
+    frequency = np.hypot(fft.fftfreq(size)[:, None], (fft.rfftfreq if half else fft.fftfreq)(size))
+    # The box's mean stands for all longer waves, whose mean frequency this is.
+    frequency[0, 0] = 0.38 / size
+    return frequency
+
+
 @lru_cache(maxsize=5 * SHELLS)
 def _gaussian_filter(
     index: int, size: int, pixel_deg: float, bias: float
@@ -121,9 +133,7 @@ def _gaussian_filter(
     z = SHELL_EDGES[index] + SHELL_DEPTH / 2
     pixel_mpc = matter.comoving_distance(z) * np.radians(pixel_deg)
     along_y, along_x = fft.fftfreq(size)[:, None], fft.rfftfreq(size)
-    frequency = np.hypot(along_y, along_x)
-    # The box's mean stands for all longer waves, whose mean frequency this is.
-    frequency[0, 0] = 0.38 / size
+    frequency = mode_frequency(size, half=True)
     nodes = np.geomspace(frequency[0, 0], 0.71, 200)
     power = np.interp(frequency, nodes, matter.power(2 * np.pi * nodes / pixel_mpc, z))
     window = np.sinc(along_y) * np.sinc(along_x)

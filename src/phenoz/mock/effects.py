@@ -24,6 +24,8 @@ class Effects:
     incomplete_spectra: bool = True
     #: Many-band photo-z have bias, scatter and outliers.
     photo_z_faults: bool = True
+    #: Sources' shapes are sheared. None means if the preset has `wide_clustering`.
+    lensing: bool | None = None
 
     @classmethod
     def ideal(cls) -> "Effects":

@@ -82,6 +82,10 @@ class Preset:
     #: False spreads the wide galaxies evenly, which is faster.
     wide_clustering: bool = True
     galaxy_bias: float
+    #: The noise in each component of the shear of a source whose weight is 1.
+    shape_noise: float = 0.26
+    #: A lens sample's random points, for each row of the wide catalogue.
+    randoms: int = 2
 
     deep_bands: tuple[Band, ...]
     #: Rows of the deep catalogue, over all fields.
@@ -106,9 +110,11 @@ class Preset:
     quasars: float
 
     def __post_init__(self) -> None:
-        for key in ("galaxies", "tiles", "tile_pixels", "deep_galaxies", "injections"):
+        for key in ("galaxies", "tiles", "tile_pixels", "deep_galaxies", "injections", "randoms"):
             if getattr(self, key) < 1:
                 raise InputError(f"{key}: must be at least 1, not {getattr(self, key)}")
+        if not self.shape_noise >= 0:
+            raise InputError(f"shape_noise: must be 0 or more, not {self.shape_noise}")
         if self.redshifts not in ("surveys", "complete") and (
             isinstance(self.redshifts, str) or self.redshifts < 1
         ):

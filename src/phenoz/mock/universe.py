@@ -12,11 +12,12 @@ from phenoz.errors import InputError
 from phenoz.mock.columns import GALAXY, Columns, concatenate, take
 from phenoz.mock.density import Patch, Placer
 from phenoz.mock.effects import Effects
+from phenoz.mock.lensing import ShearField
 from phenoz.mock.objects import draw_objects
 from phenoz.mock.observation import DEPTH_LEVELS, POINTINGS, measure, observe
 from phenoz.mock.presets import Preset
 from phenoz.mock.redshifts import redshift_catalogs
-from phenoz.mock.streams import stream
+from phenoz.mock.streams import normal, stream
 
 #: The objects observed at a time. Changing it changes every mock.
 BLOCK = 1 << 15
@@ -41,6 +42,14 @@ class Universe:
     def __post_init__(self) -> None:
         if self.seed < 0:
             raise InputError(f"seed: must be 0 or more, not {self.seed}")
+
+    @property
+    def lensed(self) -> bool:
+        """Whether the wide galaxies have shapes that hold a shear."""
+        wanted = self.effects.lensing
+        return not self.preset.wide.lens and (
+            self.preset.wide_clustering if wanted is None else wanted
+        )
 
     @cached_property
     def tiles(self) -> tuple[Patch, ...]:
@@ -128,10 +137,21 @@ class Universe:
                 wanted -= len(block["id"])
                 yield block
 
+    def random_blocks(self) -> Iterator[Columns]:
+        """Yield `ra` and `dec` of even random points, `preset.randoms` for each wide galaxy."""
+        each, extra = divmod(self.preset.galaxies, len(self.tiles))
+        for index, tile in enumerate(self.tiles):
+            wanted = self.preset.randoms * (each + (index < extra))
+            for block, start in enumerate(range(0, wanted, BLOCK)):
+                rng = stream(self.seed, "randoms", index, block)
+                x, y = rng.uniform(-0.5, 0.5, (2, min(BLOCK, wanted - start))) * tile.area_deg2**0.5
+                yield dict(zip(("ra", "dec"), tile.to_sky(x, y), strict=True))
+
     def _tile_blocks(self, index: int) -> Iterator[Columns]:
         preset, tile = self.preset, self.tiles[index]
         placer = Placer([tile], preset.galaxy_bias if preset.wide_clustering else 0.0)
         depth_map = stream(self.seed, "depth", index).permutation(DEPTH_LEVELS)
+        field = ShearField(tile) if self.lensed else None
         for block in count():
             key = ("wide", index, block)
             objects = draw_objects(preset, self.effects, self.seed, key, BLOCK)
@@ -145,7 +165,11 @@ class Universe:
             ra, dec = tile.to_sky(*position[:, rows])
             seen |= {name: objects[name] for name in ("z_true", "kind")}
             ids = index * IDS_PER_TILE + block * BLOCK + rows
-            yield {"id": ids, "ra": ra, "dec": dec} | take(seen, rows)
+            wide = {"id": ids, "ra": ra, "dec": dec} | take(seen, rows)
+            if not preset.wide.lens:
+                noise = preset.shape_noise * normal(stream(self.seed, *key, "shapes"), 2, BLOCK)
+                wide |= _shapes(wide, position[:, rows], noise[:, rows], field)
+            yield wide
 
     @cached_property
     def _deep_objects(self) -> Columns:
@@ -162,6 +186,17 @@ class Universe:
         names = np.array([each.name for each in preset.fields])
         place = {"ra": ra, "dec": dec, "patch": patch, "field": names[patch]}
         return objects | place | {"id": np.arange(total)}
+
+
+def _shapes(
+    wide: Columns, position: FloatArray, noise: FloatArray, field: ShearField | None
+) -> Columns:
+    """Return `e1` and `e2`. The weight is the inverse variance of a shape over its response."""
+    shape = noise / np.sqrt(wide["weight"])
+    if field is not None:
+        shear = field.on_sky(position[0], position[1], wide["z_true"])
+        shape += [shear.real, shear.imag]
+    return dict(zip(("e1", "e2"), (wide["response"] * shape).astype(np.float32), strict=True))
 
 
 def _clustered_z(objects: Columns) -> FloatArray:

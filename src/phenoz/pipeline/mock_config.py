@@ -20,7 +20,7 @@ def mock_config(universe: Universe) -> str:
         "  path: wide.parquet",
         *_photometry(preset.wide.bands),
         "  weight: weight",
-        *([] if lens else ["  response: response"]),
+        *([] if lens else ["  response: response", "  shapes: [e1, e2]"]),
         f"  area_deg2: {sum(tile.area_deg2 for tile in universe.tiles):.2f}",
         "  regions: [depth]            # n(z) is split by these columns, as a check",
         *_deep(universe),

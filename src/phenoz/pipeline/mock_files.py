@@ -21,6 +21,7 @@ FILES = (
     "wide.parquet",
     "deep.parquet",
     "injections.parquet",
+    "randoms.parquet",
     f"{SPECTRA}.parquet",
     *(f"{survey.name}.parquet" for survey in MANY_BAND_SURVEYS),
 )
@@ -57,6 +58,8 @@ def write_mock(
         preset = replace(preset, galaxies=galaxies)
     universe, folder = Universe(preset, seed, effects), Path(folder)
     with writing_example(folder, FILES, mock_config(universe)) as staging:
+        if preset.wide.lens:
+            write_randoms(universe, staging, progress or no_progress)
         write_catalogs(universe, staging, progress or no_progress)
     return folder / FILES[0]
 
@@ -71,16 +74,27 @@ def write_catalogs(universe: Universe, folder: Path, progress: Progress = no_pro
         ("injections", "Injecting deep galaxies", universe.injection_blocks(), injected),
         ("wide", "Drawing wide galaxies", universe.wide_blocks(), preset.galaxies),
     ):
-        progress(description, 0, total)
-        groups, done = _row_groups(blocks), 0
-        first = next(groups)
-        with pq.ParquetWriter(
-            folder / f"{name}.parquet", first.schema, use_dictionary=False
-        ) as out:
-            for group in chain([first], groups):
-                out.write_table(group)
-                done += len(group)
-                progress(description, done, total)
+        _write_blocks(blocks, folder / f"{name}.parquet", description, total, progress)
+
+
+def write_randoms(universe: Universe, folder: Path, progress: Progress = no_progress) -> None:
+    """Write the random points of the wide tiles in a folder that the caller has claimed."""
+    total = universe.preset.randoms * universe.preset.galaxies
+    path = folder / "randoms.parquet"
+    _write_blocks(universe.random_blocks(), path, "Drawing random points", total, progress)
+
+
+def _write_blocks(
+    blocks: Iterable[Columns], path: Path, description: str, total: int, progress: Progress
+) -> None:
+    progress(description, 0, total)
+    groups, done = _row_groups(blocks), 0
+    first = next(groups)
+    with pq.ParquetWriter(path, first.schema, use_dictionary=False) as out:
+        for group in chain([first], groups):
+            out.write_table(group)
+            done += len(group)
+            progress(description, done, total)
 
 
 def _row_groups(blocks: Iterable[Columns]) -> Iterator[pa.Table]:

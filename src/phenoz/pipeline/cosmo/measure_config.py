@@ -66,6 +66,11 @@ class ShearedConfig(Settings):
     step: float = Field(
         default=0.01, gt=0, lt=1, description="The shear applied to each copy, one way."
     )
+    own_weights: bool = Field(
+        default=False,
+        description="Weigh each copy by its own assignments' weights, to count the weights' "
+        "response too. The copies must have been assigned with `--set response=null`.",
+    )
 
 
 class SourcesConfig(Settings):
@@ -90,6 +95,10 @@ class SourcesConfig(Settings):
         default=None,
         description="The shear response: a column, expression or table. If left out, the run's; "
         "null for 1.",
+    )
+    subtract_mean: bool = Field(
+        default=True,
+        description="Subtract each bin's mean shear. On a small survey this lowers xi+.",
     )
     sheared: ShearedConfig | None = Field(
         default=None, description="Sheared copies, for the selection response."

@@ -1,0 +1,206 @@
+"""Two-point estimators on the sphere, with pairs counted by TreeCorr."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from phenoz.arrays import FloatArray
+from phenoz.cosmology.twopoint import GAMMAT, XIM, XIP, Layout
+from phenoz.errors import InputError, require_extra
+
+#: The default error in a pair's separation, as a fraction of it, and in its direction.
+TOLERANCE = 0.05
+#: TreeCorr's top layers. Its default follows the number of threads, and changes the result.
+TOP_LAYERS = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """Weighted positions, in degrees."""
+
+    ra: FloatArray
+    dec: FloatArray
+    weight: FloatArray
+
+    @property
+    def effective_count(self) -> float:
+        """The number of equal weights that would give the same noise."""
+        return float(self.weight.sum() ** 2 / np.sum(self.weight**2))
+
+
+@dataclass(frozen=True, eq=False)
+class Sources(Points):
+    """One bin's galaxies, with ellipticities in TreeCorr's convention.
+
+    Attributes
+    ----------
+    ellipticity
+        Shape (2, galaxies). The first is positive east-west, the second northwest-southeast.
+    response
+        The bin's mean shear response plus its selection response.
+    subtract_mean
+        Whether `shear` has the weighted mean taken out.
+    """
+
+    ellipticity: FloatArray
+    response: float = 1.0
+    subtract_mean: bool = True
+
+    @property
+    def mean_shear(self) -> FloatArray:
+        """The weighted mean of each component, over the response."""
+        return np.average(self.ellipticity, axis=1, weights=self.weight) / self.response
+
+    @property
+    def shear(self) -> FloatArray:
+        """Each galaxy's estimate of the shear, of shape (2, galaxies)."""
+        shear = self.ellipticity / self.response
+        return shear - self.mean_shear[:, None] if self.subtract_mean else shear
+
+    @property
+    def shape_noise(self) -> float:
+        """The noise per component of `shear` that goes with `effective_count`."""
+        return float(np.sqrt(np.average(self.shear**2, axis=1, weights=self.weight**2).mean()))
+
+
+def correlate(
+    edges: FloatArray,
+    *,
+    sources: Sequence[Sources] = (),
+    lenses: Sequence[Points] = (),
+    randoms: Points | None = None,
+    bin_slop: float | None = None,
+    threads: int = 1,
+    progress: Callable[[int, int], None] | None = None,
+) -> FloatArray:
+    """Return xi+, xi-, gamma_t and w in the order of `Layout.of`; NaN where there is no pair.
+
+    xi± follow Campos et al. (2024), Eq 23-24, with each bin's mean response. gamma_t is the
+    tangential shear around lenses less that around random points, and w is Landy and Szalay's.
+
+    Parameters
+    ----------
+    edges
+        Great-circle angles in arcminutes, evenly spaced in their logarithm.
+    randoms
+        Needed with `lenses`, all of which share them.
+    bin_slop
+        The error allowed in a separation, in bin widths. 0 is exact. By default it is `TOLERANCE`
+        of the separation, or half a bin if that is less.
+    progress
+        Called with the pairs of bins done, and their number.
+    """
+    require_extra("pairs", "treecorr")
+    if lenses and randoms is None:
+        raise InputError("randoms: lenses need random points over their footprint")
+    counter = _Counter(_binning(edges, bin_slop), threads, sources, lenses, randoms)
+    blocks = Layout.of(edges[:2], sources=len(sources), lenses=len(lenses))
+    keys = np.column_stack([blocks.statistic, blocks.first, blocks.second]).tolist()
+    counted = [key for key in keys if key[0] != XIM]
+    values = {}
+    for done, (statistic, i, j) in enumerate(counted):
+        if progress:
+            progress(done, len(counted))
+        if statistic == XIP:
+            values[XIP, i, j], values[XIM, i, j] = counter.shear_shear(i, j)
+        elif statistic == GAMMAT:
+            values[statistic, i, j] = counter.tangential_shear(i, j)
+        else:
+            values[statistic, i, j] = counter.clustering(i)
+    if progress:
+        progress(len(counted), len(counted))
+    return np.concatenate([values[tuple(key)] for key in keys])
+
+
+def _binning(edges: FloatArray, bin_slop: float | None) -> dict[str, Any]:
+    """Return TreeCorr's settings."""
+    if not (
+        len(edges) > 1
+        and 0 < edges[0] < edges[-1]
+        and np.allclose(edges, np.geomspace(edges[0], edges[-1], len(edges)), rtol=1e-6, atol=0)
+    ):
+        raise InputError("edges: angular bins must rise in equal steps of their logarithm")
+    width = float(np.log(edges[1] / edges[0]))
+    if bin_slop is None:
+        bin_slop = min(TOLERANCE / width, 0.5)
+    return {
+        "min_sep": float(edges[0]),
+        "max_sep": float(edges[-1]),
+        "nbins": len(edges) - 1,
+        "sep_units": "arcmin",
+        "metric": "Arc",
+        "bin_slop": bin_slop,
+        "angle_slop": min(bin_slop * width, 0.1),
+        "min_top": TOP_LAYERS,
+        "verbose": 0,
+    }
+
+
+class _Counter:
+    """Counts pairs, keeping the trees and the sums over random points that bins share."""
+
+    def __init__(
+        self,
+        binning: dict[str, Any],
+        threads: int,
+        sources: Sequence[Sources],
+        lenses: Sequence[Points],
+        randoms: Points | None,
+    ) -> None:
+        self._binning, self._threads = binning, threads
+        self._sources = [_catalog(each, each.shear) for each in sources]
+        self._lenses = [_catalog(each) for each in lenses]
+        self._randoms: Any = _catalog(randoms) if randoms else None
+
+    def shear_shear(self, first: int, second: int) -> tuple[FloatArray, FloatArray]:
+        pairs = self._count("GG", *(self._sources[i] for i in dict.fromkeys([first, second])))
+        return _if_paired(pairs.xip, pairs), _if_paired(pairs.xim, pairs)
+
+    def tangential_shear(self, lens: int, source: int) -> FloatArray:
+        pairs = self._count("NG", self._lenses[lens], self._sources[source])
+        return _if_paired(pairs.xi, pairs) - self._shear_around_randoms[source]
+
+    def clustering(self, lens: int) -> FloatArray:
+        data, random = self._lenses[lens], self._random_pairs
+        cross = self._pair_fraction(data, self._randoms)
+        # Random points that are nowhere near the lenses say nothing of their footprint.
+        usable = (random > 0) & cross.any()
+        return (self._pair_fraction(data) - 2 * cross) / np.where(usable, random, np.nan) + 1
+
+    @cached_property
+    def _shear_around_randoms(self) -> list[FloatArray]:
+        counts = (self._count("NG", self._randoms, source) for source in self._sources)
+        return [_if_paired(pairs.xi, pairs) for pairs in counts]
+
+    @cached_property
+    def _random_pairs(self) -> FloatArray:
+        return self._pair_fraction(self._randoms)
+
+    def _pair_fraction(self, first: Any, second: Any = None) -> FloatArray:
+        """Return the share of the weight of all distinct pairs that is in each angular bin."""
+        if second is not None:
+            return self._count("NN", first, second).weight / (first.w.sum() * second.w.sum())
+        total = (first.w.sum() ** 2 - np.sum(first.w**2)) / 2
+        return self._count("NN", first).weight / (total or np.nan)
+
+    def _count(self, kind: str, *catalogs: Any) -> Any:
+        import treecorr
+
+        pairs = getattr(treecorr, f"{kind}Correlation")(**self._binning)
+        pairs.process(*catalogs, num_threads=self._threads)
+        return pairs
+
+
+def _catalog(points: Points, shear: FloatArray | None = None) -> Any:
+    import treecorr
+
+    shapes = {} if shear is None else {"g1": shear[0], "g2": shear[1]}
+    units = {"ra_units": "deg", "dec_units": "deg"}
+    return treecorr.Catalog(ra=points.ra, dec=points.dec, w=points.weight, **shapes, **units)
+
+
+def _if_paired(values: FloatArray, pairs: Any) -> FloatArray:
+    return np.where(pairs.weight > 0, values, np.nan)
