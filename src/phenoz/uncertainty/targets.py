@@ -1,6 +1,5 @@
 """Which deep galaxies' spectra would shrink the errors on the means most."""
 
-import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -70,31 +69,18 @@ def plan_targets(responses: Sequence[Response], eligible: BoolArray, count: int)
     stratum_bin = np.repeat(np.arange(len(responses)), [r.sample.n_deep for r in responses])
     means = np.array([(r.weight @ r.features).item() / r.weight.sum() for r in responses])
     worth = (1 + means[stratum_bin]) ** -2
-    least = np.bincount(stratum_bin, strata.least)
+    least = 1.0 * np.bincount(stratum_bin, strata.least)
     reducible = (
         np.bincount(stratum_bin, strata.scale * ratio(strata.squares, strata.total**2)) - least
     )
-    entries = strata.weight.tocoo()
-    first = np.bincount(
-        entries.row, strata.change(entries.col, entries.data) * worth[entries.col], len(eligible)
+    galaxies, falls = _choose(strata, worth, eligible, count)
+    gain = (
+        np.reshape(
+            [np.bincount(stratum_bin[own], fall, len(responses)) for own, fall in falls],
+            (-1, len(responses)),
+        )
+        * 1.0
     )
-    queue = [(-first[galaxy], galaxy) for galaxy in np.flatnonzero(eligible).tolist()]
-    heapq.heapify(queue)
-
-    chosen: list[int] = []
-    gains: list[FloatArray] = []
-    while queue and len(chosen) < count:
-        _, galaxy = heapq.heappop(queue)
-        own, weight = strata.of(galaxy)
-        change = strata.change(own, weight)
-        if queue and -(change @ worth[own]) > queue[0][0]:  # Earlier choices have lowered its gain.
-            heapq.heappush(queue, (-(change @ worth[own]), galaxy))
-            continue
-        strata.total[own] += weight
-        strata.squares[own] += weight**2
-        chosen.append(galaxy)
-        gains.append(1.0 * np.bincount(stratum_bin[own], change, len(responses)))
-    galaxies, gain = np.array(chosen, dtype=np.int64), np.reshape(gains, (-1, len(responses)))
     noise = np.array([shot_noise([response]).item() for response in responses])
     structure = np.array([max(sample_variance([response]).item(), 0) for response in responses])
     # The strata's pooled scatter is rougher than the response's, which sets how much can go.
@@ -105,6 +91,30 @@ def plan_targets(responses: Sequence[Response], eligible: BoolArray, count: int)
     ]
     before, after = noise + structure, noise - gain.sum(axis=0) + left
     return Plan(galaxies, gain, before, after)
+
+
+def _choose(
+    strata: _Strata, worth: FloatArray, eligible: BoolArray, count: int
+) -> tuple[IntArray, list[tuple[IntArray, FloatArray]]]:
+    """Return the galaxies chosen, and for each its strata and the fall in their variance."""
+    by_stratum = strata.weight.tocsc()
+    stratum = np.repeat(np.arange(len(worth)), np.diff(by_stratum.indptr))
+    entry_gain = strata.change(stratum, by_stratum.data) * worth[stratum]
+    gain = np.where(eligible, np.bincount(by_stratum.indices, entry_gain, len(eligible)), -np.inf)
+    chosen, falls = np.empty(min(count, int(eligible.sum())), dtype=np.int64), []
+    for rank in range(len(chosen)):
+        chosen[rank] = galaxy = int(gain.argmax())
+        own, weight = strata.of(galaxy)
+        falls.append((own, strata.change(own, weight)))
+        strata.total[own] += weight
+        strata.squares[own] += weight**2
+        gain[galaxy] = -np.inf
+        for index in own:
+            entries = slice(*by_stratum.indptr[index : index + 2])
+            lowered = strata.change(stratum[entries], by_stratum.data[entries]) * worth[index]
+            gain[by_stratum.indices[entries]] += lowered - entry_gain[entries]
+            entry_gain[entries] = lowered
+    return chosen, falls
 
 
 def _strata(responses: Sequence[Response], n_galaxies: int) -> _Strata:
