@@ -1,6 +1,7 @@
 """Predictions of xi+, xi-, gamma_t and w(theta), from CAMB or from an emulator of it."""
 
 from phenoz.cosmology.theory.boltzmann import CambSpectra, CosmologyError
+from phenoz.cosmology.theory.emulator import Emulator
 from phenoz.cosmology.theory.model import Theory
 from phenoz.cosmology.theory.parameters import COSMOLOGICAL, Parameters
 from phenoz.cosmology.theory.tables import Spectra, z_max_for
@@ -9,6 +10,7 @@ __all__ = [
     "COSMOLOGICAL",
     "CambSpectra",
     "CosmologyError",
+    "Emulator",
     "Parameters",
     "Spectra",
     "Theory",

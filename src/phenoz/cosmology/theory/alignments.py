@@ -21,7 +21,7 @@ TORQUE_E, TORQUE_B, WEIGHTED_E, WEIGHTED_B, MIXED_E, MIXED_B, WEIGHTED_GI, TORQU
 
 _LOOP_K = np.geomspace(1e-5, 1e4, 512)
 # Outside these wavenumbers the transforms ring, and the spectra are continued from inside.
-_TRUSTED_K = (1e-3, 100.0)
+_TRUSTED_K = (1e-3, 30.0)
 
 
 @dataclass(frozen=True, eq=False)

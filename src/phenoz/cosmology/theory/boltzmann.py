@@ -11,6 +11,7 @@ from scipy.special import spherical_jn
 from phenoz.arrays import FloatArray
 from phenoz.cosmology.theory.alignments import loop_spectra
 from phenoz.cosmology.theory.parameters import (
+    SLOW,
     Parameters,
     cosmology_of,
     omega_cold,
@@ -19,8 +20,6 @@ from phenoz.cosmology.theory.parameters import (
 from phenoz.cosmology.theory.tables import ELL, Tables, pack, redshift_nodes
 from phenoz.errors import InputError, require_extra
 
-# The parameters that need new transfer functions.
-SLOW = ("omega_m", "omega_b", "h", "m_nu", "w")
 # In 1/Mpc. Power laws continue the spectra from there.
 K_MAX = {"halofit": 5.0, "hmcode": 20.0}
 
@@ -60,7 +59,7 @@ class CambSpectra:
 
     def tables(self, parameters: Parameters) -> Tables:
         """Return a batch of tables, or one if the cosmological parameters are all scalars."""
-        rows, sigma8 = zip(*(self.row(point) for point in self._points(parameters)), strict=True)
+        rows, _, sigma8 = zip(*(self.row(point) for point in self._points(parameters)), strict=True)
         omega_m = cosmology_of(parameters, self.nonlinear)["omega_m"]
         return Tables.unpack(np.array(rows), omega_m, np.array(sigma8))
 
@@ -76,8 +75,8 @@ class CambSpectra:
         run, a_s, _ = self._normalised(point)
         return run.linear_power(k, a_s, point["n_s"])
 
-    def row(self, point: dict[str, float]) -> tuple[FloatArray, float]:
-        """Return one cosmology's packed tables, and its sigma8."""
+    def row(self, point: dict[str, float]) -> tuple[FloatArray, float, float]:
+        """Return one cosmology's packed tables, its a_s and its sigma8."""
         return self._row(tuple(sorted(point.items())))
 
     def _points(self, parameters: Parameters) -> Iterator[dict[str, float]]:
@@ -104,11 +103,11 @@ class CambSpectra:
         point = dict(zip(SLOW, slow, strict=True))
         return _guarded(lambda: _TransferRun(point, self.nonlinear, self.z_max), point)
 
-    def _new_row(self, items: tuple[tuple[str, float], ...]) -> tuple[FloatArray, float]:
+    def _new_row(self, items: tuple[tuple[str, float], ...]) -> tuple[FloatArray, float, float]:
         point = dict(items)
         run, a_s, sigma8 = self._normalised(point)
         row = _guarded(lambda: run.row(a_s, point["n_s"], point.get("log_t_agn")), point)
-        return row, sigma8
+        return row, a_s, sigma8
 
 
 class _TransferRun:

@@ -11,6 +11,8 @@ Parameters = Mapping[str, float | FloatArray]
 
 COSMOLOGICAL = ("omega_m", "omega_b", "h", "m_nu", "w", "n_s", "a_s", "s8", "log_t_agn")
 AMPLITUDES = ("a_s", "s8")
+# The parameters that need new transfer functions.
+SLOW = ("omega_m", "omega_b", "h", "m_nu", "w")
 # The sum of the neutrino masses, in eV, for which Omega_nu h^2 is one.
 NEUTRINO_MASS_UNIT = 93.04
 
@@ -51,7 +53,7 @@ def cosmology_of(parameters: Parameters, nonlinear: str) -> dict[str, FloatArray
     amplitude = [name for name in AMPLITUDES if name in parameters]
     if len(amplitude) != 1:
         raise InputError('give exactly one of the parameters "a_s" and "s8"')
-    names = ["omega_m", "omega_b", "h", "m_nu", "w", "n_s", *amplitude]
+    names = [*SLOW, "n_s", *amplitude]
     if nonlinear == "hmcode" and "log_t_agn" in parameters:
         names.append("log_t_agn")
     columns = {name: column(parameters, name, -1.0 if name == "w" else None) for name in names}

@@ -18,7 +18,7 @@ from phenoz.nz import RedshiftDistribution
 
 _STEP, _FINEST_STEP = 0.01, 0.002
 _STEPS_PER_SIGMA = 4
-_TAIL_START, _TAIL_STEP = 3.1, 0.05
+_TAIL_START, _TAIL_STEP = 3.0, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +38,10 @@ class Grid:
         """Return a grid that resolves the narrowest bin, and is coarser in the far tail."""
         narrowest = min(float(sample.sigma68.min()) for sample in samples)
         step = _STEP / np.ceil(_STEP / max(narrowest / _STEPS_PER_SIGMA, _FINEST_STEP))
-        knee = min(z_max, _TAIL_START)
+        bulk = max(float(np.max(sample.mean + 3 * sample.sigma68)) for sample in samples)
+        knee = min(z_max, max(_TAIL_START, bulk))
         body = np.linspace(0, knee, round(knee / step) + 1)
-        tail = np.linspace(knee, z_max, int(np.ceil((z_max - knee) / _TAIL_STEP)) + 1)
+        tail = np.linspace(knee, z_max, int(np.ceil((z_max - knee) / _TAIL_STEP - 1e-6)) + 1)
         z_edges = np.concatenate([body, tail[1:]])
         z_nodes, z_mid = redshift_nodes(z_max), (z_edges[1:] + z_edges[:-1]) / 2
         spline = CubicSpline(node_coordinate(z_nodes), np.eye(N_NODES))(node_coordinate(z_mid))

@@ -1,6 +1,7 @@
 """The source and lens samples, with their nuisance parameters."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,6 +10,10 @@ from phenoz.cosmology.theory.parameters import Parameters, per_bin
 from phenoz.cosmology.theory.radial import Geometry, Grid, moved_mass
 from phenoz.errors import InputError
 from phenoz.nz import RedshiftDistribution
+
+# A last interval is a pile-up if it is this much denser than its neighbour, yet holds little.
+_PILE_UP_CONTRAST, _PILE_UP_MASS = 5.0, 0.05
+_PILE_UP_SPREAD = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +24,20 @@ class Sample:
     distribution: RedshiftDistribution
     bins: IntArray
 
+    @cached_property
+    def z_edges(self) -> FloatArray:
+        """The distribution's edges, with the last interval widened if it is a pile-up.
+
+        Such an interval stands for all the galaxies beyond the grid. Left as a thin sheet, they
+        would be aligned with one another: for DES Y3 that can add 15% to the first bin's xi+.
+        """
+        whole, edges = self.distribution, self.distribution.z_edges.copy()
+        density = np.abs(whole.density).sum(axis=0)
+        dense = len(density) > 1 and density[-1] > _PILE_UP_CONTRAST * density[-2]
+        if dense and whole.mass[:, -1].max() < _PILE_UP_MASS:
+            edges[-1] += _PILE_UP_SPREAD
+        return edges
+
     def mass(
         self, parameters: Parameters, grid: Grid, replacement: FloatArray | None = None
     ) -> FloatArray:
@@ -28,8 +47,7 @@ class Sample:
         stretch = per_bin(parameters, f"{self.kind}_stretch", self.bins, 1.0)
         if not np.all(stretch > 0):
             raise InputError(f"a {self.kind} stretch is {stretch.min()}: it must be positive")
-        edges = self.distribution.z_edges
-        return moved_mass(edges, mass[:, self.bins], shift, stretch, grid.z_edges)
+        return moved_mass(self.z_edges, mass[:, self.bins], shift, stretch, grid.z_edges)
 
 
 def source_kernels(

@@ -1,0 +1,240 @@
+"""Tables from polynomials fitted to CAMB, within a box of cosmological parameters."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from phenoz.arrays import BoolArray, FloatArray
+from phenoz.cosmology.theory import design
+from phenoz.cosmology.theory.boltzmann import CambSpectra, CosmologyError
+from phenoz.cosmology.theory.design import VARIABLES, Box, variables
+from phenoz.cosmology.theory.parameters import (
+    AMPLITUDES,
+    Parameters,
+    batch_size,
+    cosmology_of,
+    omega_cold,
+    s8_per_sigma8,
+)
+from phenoz.cosmology.theory.polynomial import Polynomial
+from phenoz.cosmology.theory.tables import Tables
+from phenoz.errors import InputError, did_you_mean
+
+FORMAT_VERSION = 1
+
+# The scatter of the tables, and of ln sigma8, that no smooth function would follow.
+_TABLE_NOISE, _AMPLITUDE_NOISE = 5e-4, 3e-4
+_ROUNDING = 1e-9
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Emulator:
+    """A fast stand-in for `CambSpectra`. It refuses cosmologies that it was not trained for.
+
+    Attributes
+    ----------
+    box, fixed
+        The ranges of the cosmological parameters that vary, and the values of the rest.
+    rows
+        Gives the packed tables.
+    normalisation
+        Gives ln(sigma8 / sqrt(a_s)), from the parameters other than s8.
+    """
+
+    nonlinear: str
+    z_max: float
+    box: dict[str, tuple[float, float]]
+    fixed: dict[str, float]
+    rows: Polynomial
+    normalisation: Polynomial
+
+    @classmethod
+    def train(
+        cls,
+        spectra: CambSpectra,
+        box: Box,
+        fixed: Mapping[str, float],
+        *,
+        seed: int = 0,
+        runs: int | None = None,
+        progress: Callable[[int, int], object] | None = None,
+    ) -> Self:
+        """Run CAMB at quasi-random points of the box, and fit the tables.
+
+        Points that are unphysical, or where CAMB fails, are left out. `fixed` may hold any
+        parameters: those in the box, and those that are not cosmological, are ignored.
+        `progress` is given the runs done and their total.
+        """
+        box, fixed = _checked(box, fixed, spectra.nonlinear)
+        runs = design.number_of_runs(box, fixed) if runs is None else runs
+        if runs < 1:
+            raise InputError(f"an emulator needs at least one run of CAMB, not {runs}")
+        groups = [[fixed | p for p in group] for group in design.training_points(box, runs, seed)]
+        points, rows, a_s, sigma8 = _run_camb(spectra, groups, progress)
+        weight = design.training_weight(points["omega_m"], a_s)
+        ratio = np.log(sigma8 / np.sqrt(a_s))[:, None]
+        fits = (
+            Polynomial.fit(variables(points, box), rows, weight, _TABLE_NOISE),
+            Polynomial.fit(variables(points, _shape_names(box)), ratio, weight, _AMPLITUDE_NOISE),
+        )
+        return cls(spectra.nonlinear, spectra.z_max, box, fixed, *fits)
+
+    def covers(self, parameters: Parameters) -> BoolArray:
+        """Return which cosmologies `tables` accepts, with shape (batch,)."""
+        cosmology = cosmology_of(parameters, self.nonlinear)
+        with np.errstate(all="ignore"):
+            checks = self._checks(cosmology | self._amplitudes(cosmology))
+        covered = np.all(list(checks.values()), axis=0)
+        return np.broadcast_to(covered, batch_size(parameters)).copy()
+
+    def tables(self, parameters: Parameters) -> Tables:
+        """Return a batch of tables, or one if the cosmological parameters are all scalars."""
+        cosmology = cosmology_of(parameters, self.nonlinear)
+        with np.errstate(all="ignore"):
+            cosmology |= self._amplitudes(cosmology)
+        self._require(cosmology, self._checks(cosmology))
+        rows = self.rows(variables(cosmology, self.box))
+        return Tables.unpack(rows, cosmology["omega_m"], cosmology["sigma8"])
+
+    def amplitudes(self, parameters: Parameters) -> dict[str, FloatArray]:
+        """Return `a_s`, `sigma8` and `s8`, given either `a_s` or `s8`.
+
+        The conversion holds at any amplitude, so only the other parameters must be in the box.
+        """
+        cosmology = cosmology_of(parameters, self.nonlinear)
+        self._require(cosmology, self._checks(cosmology, skip=AMPLITUDES))
+        return self._amplitudes(cosmology)
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        """Return arrays that `numpy.savez` stores without pickling."""
+        return {
+            "format_version": np.array(FORMAT_VERSION),
+            "nonlinear": np.array(self.nonlinear),
+            "z_max": np.array(self.z_max),
+            "box_names": np.array(list(self.box), dtype=str),
+            "box_ranges": np.reshape(list(self.box.values()), (-1, 2)),
+            "fixed_names": np.array(list(self.fixed), dtype=str),
+            "fixed_values": np.array(list(self.fixed.values())),
+            **self.rows.to_arrays("rows"),
+            **self.normalisation.to_arrays("normalisation"),
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        """Undo `to_arrays`."""
+        if int(arrays.get("format_version", -1)) != FORMAT_VERSION:
+            raise InputError("the stored emulator has another format: train it again")
+        ranges = map(tuple, arrays["box_ranges"].tolist())
+        return cls(
+            str(arrays["nonlinear"]),
+            float(arrays["z_max"]),
+            dict(zip(arrays["box_names"].tolist(), ranges, strict=True)),
+            dict(zip(arrays["fixed_names"].tolist(), arrays["fixed_values"].tolist(), strict=True)),
+            Polynomial.from_arrays(arrays, "rows"),
+            Polynomial.from_arrays(arrays, "normalisation"),
+        )
+
+    def _amplitudes(self, cosmology: dict[str, FloatArray]) -> dict[str, FloatArray]:
+        ratio = np.exp(self.normalisation(variables(cosmology, _shape_names(self.box)))[:, 0])
+        if "s8" in cosmology:
+            sigma8 = cosmology["s8"] / s8_per_sigma8(cosmology)
+            return {"a_s": (sigma8 / ratio) ** 2, "sigma8": sigma8, "s8": cosmology["s8"]}
+        sigma8 = ratio * np.sqrt(cosmology["a_s"])
+        return {"a_s": cosmology["a_s"], "sigma8": sigma8, "s8": sigma8 * s8_per_sigma8(cosmology)}
+
+    @property
+    def _ranges(self) -> dict[str, tuple[float, float]]:
+        ranges = self.box | {name: (value, value) for name, value in self.fixed.items()}
+        # The amplitude comes last: when another parameter strays, so may the derived s8.
+        return dict(sorted(ranges.items(), key=lambda item: item[0] in AMPLITUDES))
+
+    def _checks(
+        self, cosmology: dict[str, FloatArray], skip: tuple[str, ...] = ()
+    ) -> dict[str, BoolArray]:
+        """Return which cosmologies are within each range, and which are physical."""
+        if ("log_t_agn" in cosmology) != ("log_t_agn" in self._ranges):
+            raise InputError('give "log_t_agn" to an emulator only if it was trained with it')
+        checks = {
+            name: (cosmology[name] >= low - _ROUNDING * abs(low))
+            & (cosmology[name] <= high + _ROUNDING * abs(high))
+            for name, (low, high) in self._ranges.items()
+            if name not in skip
+        }
+        return checks | {"physical": omega_cold(cosmology) > 0}
+
+    def _require(self, cosmology: dict[str, FloatArray], checks: dict[str, BoolArray]) -> None:
+        for name, passed in checks.items():
+            if passed.all():
+                continue
+            if name == "physical":
+                raise CosmologyError("omega_m must exceed the density of baryons and neutrinos")
+            low, high = self._ranges[name]
+            trained = f"{low:g}" if low == high else f"{low:g} to {high:g}"
+            raise InputError(
+                f"{name} = {cosmology[name][~passed][0]:g} is outside the emulator, which was "
+                f"trained for {trained}. Train on a wider box, or use CAMB directly"
+            )
+
+
+def _shape_names(box: Box) -> list[str]:
+    """Return the varying parameters that set the shape of the linear spectrum."""
+    return [name for name in box if name not in ("s8", "log_t_agn")]
+
+
+def _checked(
+    box: Box, fixed: Mapping[str, float], nonlinear: str
+) -> tuple[dict[str, tuple[float, float]], dict[str, float]]:
+    """Return the box in a standard order, and the other cosmological parameters."""
+    for name, (low, high) in box.items():
+        if name not in VARIABLES:
+            raise InputError(
+                f'an emulator cannot vary "{name}", only {", ".join(VARIABLES)}.'
+                + did_you_mean(name, VARIABLES)
+            )
+        if not -np.inf < low < high < np.inf:
+            raise InputError(f"the range of {name}, {low} to {high}, must be finite and increasing")
+        if name in ("omega_m", "h", "s8") and low <= 0:
+            raise InputError(f"the range of {name} must be positive, but starts at {low}")
+        if name == "w" and high >= 0:
+            raise InputError(f"the range of w must be negative, but ends at {high}")
+    if "log_t_agn" in box and nonlinear != "hmcode":
+        raise InputError('log_t_agn can vary only with the nonlinear model "hmcode"')
+    rest = {name: value for name, value in fixed.items() if not (name == "a_s" and "s8" in box)}
+    cosmology = cosmology_of(rest | {name: ends[0] for name, ends in box.items()}, nonlinear)
+    return (
+        {name: (float(box[name][0]), float(box[name][1])) for name in VARIABLES if name in box},
+        {name: float(value[0]) for name, value in cosmology.items() if name not in box},
+    )
+
+
+def _run_camb(
+    spectra: CambSpectra,
+    groups: list[list[dict[str, float]]],
+    progress: Callable[[int, int], object] | None,
+) -> tuple[dict[str, FloatArray], FloatArray, FloatArray, FloatArray]:
+    """Return the points that CAMB could compute, with their packed tables, a_s and sigma8."""
+    points, results, failures = [], [], []
+    for done, group in enumerate(groups, start=1):
+        for point in group:
+            try:
+                results.append(spectra.row(point))
+                points.append(point)
+            except CosmologyError as error:
+                failures.append(error)
+        if progress:
+            progress(done, len(groups))
+    total = len(points) + len(failures)
+    if len(failures) > total / 2:
+        raise InputError(
+            f"{len(failures)} of the emulator's {total} training points failed: narrow the "
+            f"ranges. The first failure: {failures[0]}"
+        )
+    if failures:
+        logger.info("The emulator leaves out %d of %d training points", len(failures), total)
+    rows, a_s, sigma8 = map(np.array, zip(*results, strict=True))
+    return {name: np.array([p[name] for p in points]) for name in points[0]}, rows, a_s, sigma8
