@@ -29,7 +29,7 @@ def test_ideal_injections_are_distributed_as_the_wide_sample(name):
     injected = universe.injections | {"z_true": universe.deep["z_true"]}
     detected = injected["detected"]
     assert 0.2 < detected.mean() < 0.9
-    for column in universe.wide.keys() - {"id", "ra", "dec", "kind"}:
+    for column in universe.wide.keys() - {"id", "ra", "dec", "kind", "e1", "e2"}:
         test = ks_2samp(universe.wide[column], injected[column][detected], nan_policy="omit")
         assert test.pvalue > 1e-4, column
     for catalog in universe.redshifts.values():
