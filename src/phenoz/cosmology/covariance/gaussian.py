@@ -46,9 +46,10 @@ def gaussian_covariance(
 
     def coupling(pair: int) -> FloatArray:
         i, j = projection.pairs[pair]
-        return sum(
+        direct, crossed = (
             signal[i, a] * total[j, b] + white[i, a] * signal[j, b] for a, b in ((k, m), (m, k))
-        ) * (4 * np.pi / area)
+        )
+        return (direct + crossed) * (4 * np.pi / area)
 
     covariance = projection.combine(_kernel_products(projection.kernels, ell), coupling)
     _add_pure_noise(covariance, layout, projection, noise, area)

@@ -1,4 +1,4 @@
-"""The super-sample and connected terms of the covariance (Krause & Eifler 2017, Appendix A)."""
+"""The super-sample and connected terms of the covariance."""
 
 from collections.abc import Collection, Mapping
 from typing import Literal, get_args

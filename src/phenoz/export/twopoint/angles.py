@@ -72,14 +72,15 @@ def _recentred(edges: FloatArray, *, exact: bool) -> FloatArray:
     """Allow for centres that are means over the annulus, or midpoints, and not geometric.
 
     The convention that puts both ends on round numbers wins. Failing that, exactly regular
-    centres are geometric, and scattered ones are measured means.
+    centres are geometric, and scattered ones are measured means of the logarithm, as DES's are.
     """
     ratio = edges[1, 0] / edges[0, 0]
-    over_area = 2 / 3 * (ratio**3 - 1) / (ratio**2 - 1) / np.sqrt(ratio)
-    offsets = np.array([1, over_area, (1 + ratio) / 2 / np.sqrt(ratio)])
+    log_mean = np.exp(ratio**2 * np.log(ratio) / (ratio**2 - 1) - 0.5)
+    mean = 2 / 3 * (ratio**3 - 1) / (ratio**2 - 1)
+    offsets = np.array([np.sqrt(ratio), log_mean, mean, (1 + ratio) / 2]) / np.sqrt(ratio)
     ends = np.array([edges.min(), edges.max()]) / offsets[:, None]
     two_digits = ends / 10 ** (np.floor(np.log10(ends)) - 1)
     misfit = np.abs(two_digits / np.round(two_digits) - 1).max(axis=1)
-    if exact:
-        return edges / offsets[misfit.argmin() if misfit.min() < 1e-4 else 0]
-    return edges / offsets[0 if misfit[0] < min(1e-3, misfit[1]) else 1]
+    if misfit.min() < (1e-4 if exact else 1e-3):
+        return edges / offsets[misfit.argmin()]
+    return edges / offsets[0 if exact else 1]

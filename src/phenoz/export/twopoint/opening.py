@@ -62,9 +62,8 @@ def _format(path: Path) -> Format:
     if not start.startswith(b"SIMPLE"):
         return "other"
     with fits.open(path, lazy_load_hdus=False) as extensions:
-        last, size = extensions[-1], path.stat().st_size
-        place = last.fileinfo()
-        if not last.size <= size - place["datLoc"] <= place["datSpan"]:
-            raise InputError(f"the file is truncated, after {size:,} bytes. Copy it again")
+        last, size = extensions[-1].fileinfo(), path.stat().st_size
+        if size != last["datLoc"] + last["datSpan"]:
+            raise InputError(f"the file is truncated or damaged, at {size:,} bytes. Copy it again")
         is_sacc = any("SACCTYPE" in extension.header for extension in extensions)
     return "sacc-fits" if is_sacc else "fits"

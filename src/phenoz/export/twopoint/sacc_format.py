@@ -120,7 +120,7 @@ def _sample_of(content: Any, name: str) -> str | None:
 
 def _tracer_pairs(content: Any) -> list[tuple[str, str]]:
     """Return each point's tracers, with gamma_t's lens first. Files have it either way round."""
-    known = {}
+    known: dict[str, str] = {}
     for point in content.data:
         if len(point.tracers) != 2:
             raise InputError(f"a point of {point.data_type} has {len(point.tracers)} tracers")
