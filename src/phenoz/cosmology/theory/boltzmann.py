@@ -20,8 +20,8 @@ from phenoz.cosmology.theory.parameters import (
 from phenoz.cosmology.theory.tables import ELL, Tables, pack, redshift_nodes
 from phenoz.errors import InputError, require_extra
 
-# In 1/Mpc. Power laws continue the spectra from there.
-K_MAX = {"halofit": 5.0, "hmcode": 20.0}
+# Where CAMB stops, in 1/Mpc.
+K_MAX = {"halofit": 5.0, "hmcode": 10.0}
 
 _PIVOT_K, _RUN_A_S = 0.05, 2e-9
 _GROWTH_K = 0.03
@@ -194,13 +194,20 @@ def _guarded(compute: Callable[[], Any], point: dict[str, float]) -> Any:
 
 
 def _continued(spline: CubicSpline, x: FloatArray) -> FloatArray:
-    """Evaluate a spline, with straight lines beyond its ends."""
-    inside = np.clip(x, spline.x[0], spline.x[-1])
-    # Slopes over a fixed span do not jump when CAMB's sampling of k changes.
-    span = 0.3
-    first, second, penultimate, last = spline(spline.x[[0, 0, -1, -1]] + [0, span, -span, 0])
-    slope = np.where(x < inside, second - first, last - penultimate) / span
-    return spline(inside) + slope * (x - inside)
+    """Evaluate ln P at x = ln k, continuing it beyond the spline's ends.
+
+    Below, it is a power law. Above, its curvature dies away, which follows halofit to a few
+    percent up to 100 h/Mpc; a power law would be 60% high there.
+    """
+    # Differences over a fixed span do not jump when CAMB's sampling of k changes.
+    span, decay = 0.3, 0.4
+    low, high = spline.x[[0, -1]]
+    first, second, *top = spline([low, low + span, high - 2 * span, high - span, high])
+    curvature = (top[0] - 2 * top[1] + top[2]) / span**2
+    final_slope = (top[2] - top[1]) / span + curvature * (span / 2 + decay)
+    below, above = np.minimum(x - low, 0), np.maximum(x - high, 0)
+    tails = (second - first) / span * below + final_slope * above
+    return spline(np.clip(x, low, high)) + tails + curvature * decay**2 * np.expm1(-above / decay)
 
 
 def _variance(power: Callable[[FloatArray], FloatArray], radius: float = 8.0) -> float:
