@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from phenoz.catalog import CatalogSettings
 from phenoz.pipeline.config.schema import Config
+from phenoz.pipeline.cosmo.config import CosmoConfig
 
 INTRODUCTION = """\
 # Configuration
@@ -58,6 +59,7 @@ def page(root=Config):
     for name, model in inner.items():
         shared = CatalogSettings.model_fields if issubclass(model, CatalogSettings) else ()
         parts.append(table(name, model.__doc__, rows(model, skip=shared)))
+    parts.append(table("phenoz cosmo", "The keys of its own configuration.", rows(CosmoConfig)))
     return "\n\n".join(parts) + "\n"
 
 

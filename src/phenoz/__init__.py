@@ -20,6 +20,7 @@ _HOME = {
     "compare": "phenoz.pipeline.compare",
     "realizations": "phenoz.pipeline.ensemble.realizations",
     "targets": "phenoz.pipeline.targets",
+    "cosmo": "phenoz.pipeline.cosmo.run",
     "run": "phenoz.pipeline.run",
 }
 

@@ -133,7 +133,7 @@ def compare(
     runs: Annotated[list[Path], typer.Argument(help="The output folders of finished runs.")],
     output: Annotated[Path, typer.Option(help="The page to write.")] = Path("compare.html"),
 ) -> None:
-    """Set finished runs side by side, as tables and a page."""
+    """Set finished runs, or chains, side by side, as tables and a page."""
     from phenoz.cli import display
 
     display.show_comparison(phenoz.compare(runs, output=output), output)
@@ -156,6 +156,17 @@ def targets(
             config, count=count, faintest=faintest, output=output, progress=progress
         )
     display.show_targets(found, output)
+
+
+@app.command()
+def cosmo(config: Annotated[Path, typer.Argument(help="A YAML configuration.")]) -> None:
+    """Measure or predict a two-point data vector, forecast its errors, or run a chain."""
+    from phenoz.cli import display
+    from phenoz.pipeline.cosmo.config import load_cosmo_config
+
+    with display.progress_bars() as progress:
+        summary = phenoz.cosmo(config, progress=progress)
+    display.show_cosmology(summary, Path(load_cosmo_config(config).output))
 
 
 def main() -> None:

@@ -15,6 +15,7 @@ from phenoz.pipeline.targets import Targets
 from phenoz.pipeline.workers import Progress
 from phenoz.report import tables
 from phenoz.report.comparison import Compared, comparison_tables
+from phenoz.report.cosmo_page import chain_tables, parameter_table, statements
 
 PIPED_WIDTH = 160
 
@@ -77,20 +78,35 @@ def show_results(results: Results, true_mean: FloatArray | None = None) -> None:
         for row, entry, truth in zip(rows, summary["bins"], true_mean, strict=True):
             row[place:place] = [f"{truth:.4f}", f"{entry['mean_z'] - truth:+.4f}"]
     show_table(header, rows)
-    for check in summary["checks"]:
-        if not check["passed"]:
-            _console().print(f"Warning: {check['message']}", style="yellow", soft_wrap=True)
+    _show_warnings(summary)
     report = results.folder / "report.html"
     print(f"Report: {report}" if report.exists() else f"Results: {results.folder}")
 
 
-def show_comparison(runs: Sequence[Compared], output: Path) -> None:
+def show_comparison(runs: Sequence[Any], output: Path) -> None:
     """Print the tables of `phenoz compare`."""
-    for table in comparison_tables(runs):
+    of_nz = isinstance(runs[0], Compared)
+    for table in comparison_tables(runs) if of_nz else chain_tables(runs):
         if table.rows:
             print(table.caption)
             show_table(table.header, table.rows, first_number=table.first_number)
-    print(f"In brackets: the change from the first run. Page: {output}")
+    print("In brackets: the change from the first run. " * of_nz + f"Page: {output}")
+
+
+def show_cosmology(summary: Mapping[str, Any], output: Path) -> None:
+    """Print what `phenoz cosmo` found."""
+    if "parameters" in summary:
+        table = parameter_table(summary)
+        show_table(table.header, table.rows, first_number=table.first_number)
+    print(*statements(summary), sep="\n")
+    _show_warnings(summary)
+    print(f"Results: {output}")
+
+
+def _show_warnings(summary: Mapping[str, Any]) -> None:
+    for check in summary["checks"]:
+        if not check["passed"]:
+            _console().print(f"Warning: {check['message']}", style="yellow", soft_wrap=True)
 
 
 def show_targets(found: Targets, output: Path) -> None:

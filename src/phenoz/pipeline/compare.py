@@ -7,9 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from phenoz.errors import InputError
-from phenoz.pipeline.outputs.results import Results
+from phenoz.pipeline.cosmo.chain_files import FILES as CHAIN_FILES
+from phenoz.pipeline.cosmo.chain_files import read_chain
+from phenoz.pipeline.outputs.results import Results, read_summary
 from phenoz.pipeline.storage.files import atomic
 from phenoz.report.comparison import Compared, comparison_page
+from phenoz.report.cosmo_page import ComparedChain, chains_page
 from phenoz.report.page import is_our_page
 
 MAX_RUNS = 32
@@ -17,11 +20,21 @@ MAX_RUNS = 32
 
 def compare(
     runs: Sequence[str | PathLike[str]], *, output: str | PathLike[str] | None = None
-) -> list[Compared]:
-    """Return what is compared of each finished run, and write the page `output`."""
+) -> list[Compared] | list[ComparedChain]:
+    """Return what is compared of each finished run or chain, and write the page `output`."""
     if not 2 <= len(runs) <= MAX_RUNS:
         raise InputError(f"give the output folders of 2 to {MAX_RUNS} finished runs")
     folders = [Path(run) for run in runs]
+    chains = [(folder / CHAIN_FILES[0]).exists() for folder in folders]
+    if any(chains):
+        if not all(chains):
+            raise InputError(
+                f"{folders[chains.index(False)]} holds no chain or forecast, as others do"
+            )
+        opened = list(map(_open_chain, folders, _names(folders)))
+        if output is not None:
+            _write_page(Path(output), chains_page(opened))
+        return opened
     compared = [_open(folder, name) for folder, name in zip(folders, _names(folders), strict=True)]
     if output is not None:
         _write_page(Path(output), comparison_page(compared))
@@ -33,6 +46,10 @@ def _open(folder: Path, name: str) -> Compared:
     mean, sigma = (results.wide_cells[key].to_numpy() for key in ("mean_z", "sigma_z"))
     failed = sorted({check["name"] for check in results.summary["checks"] if not check["passed"]})
     return Compared(name, results.nz, mean[np.isfinite(sigma)], sigma[np.isfinite(sigma)], failed)
+
+
+def _open_chain(folder: Path, name: str) -> ComparedChain:
+    return ComparedChain(name, read_summary(folder, needs="parameters"), read_chain(folder))
 
 
 def _names(folders: list[Path]) -> list[str]:

@@ -9,7 +9,7 @@ from phenoz.pipeline.config.loading import ConfigLike, load_config
 from phenoz.pipeline.inputs import Inputs
 from phenoz.pipeline.products import Products
 from phenoz.pipeline.stages import run_stages
-from phenoz.pipeline.storage.files import claim
+from phenoz.pipeline.storage.files import claim, refuse_other_results
 from phenoz.pipeline.storage.store import Store
 from phenoz.pipeline.workers import Progress, Workers, start_workers
 
@@ -27,6 +27,7 @@ def estimated(
     """Hold the output folder, and yield the estimate, reusing the stages already stored there."""
     config = load_config(config)
     inputs, output = Inputs.open(config), Path(config.output)
+    refuse_other_results(output, needs="bins")
     with claim(output, OUTPUTS), start_workers(config.compute, executor, progress) as workers:
         store = Store(output / "store")
         yield run_stages(config, inputs, store, workers), store, workers

@@ -22,6 +22,25 @@ from phenoz.som import SOM
 FORMAT_VERSION = 1
 
 
+def read_summary(folder: Path, *, needs: str) -> dict[str, Any]:
+    """Return a folder's ``summary.json``, which must have the key `needs`."""
+    try:
+        summary = json.loads((folder / "summary.json").read_bytes())
+        version, _ = summary["format_version"], summary[needs]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        inside = folder / "out"
+        hint = f" Did you mean {inside}?" if (inside / "summary.json").exists() else ""
+        raise InputError(
+            f"{folder} is not a finished run: it has no readable summary.json.{hint}"
+        ) from error
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{folder} has format version {version}, and this phenoz reads version "
+            f"{FORMAT_VERSION}. Upgrade phenoz."
+        )
+    return summary
+
+
 @dataclass(frozen=True)
 class Results:
     """What a run wrote.
@@ -40,22 +59,7 @@ class Results:
     @classmethod
     def open(cls, folder: str | PathLike[str]) -> Self:
         """Read the output folder of a finished run."""
-        folder = Path(folder)
-        try:
-            summary = json.loads((folder / "summary.json").read_bytes())
-            version, _ = summary["format_version"], summary["bins"]
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            inside = folder / "out"
-            hint = f" Did you mean {inside}?" if (inside / "summary.json").exists() else ""
-            raise InputError(
-                f"{folder} is not a finished run: it has no readable summary.json.{hint}"
-            ) from error
-        if version != FORMAT_VERSION:
-            raise InputError(
-                f"{folder} has format version {version}, and this phenoz reads version "
-                f"{FORMAT_VERSION}. Upgrade phenoz."
-            )
-        return cls(folder, summary)
+        return cls(Path(folder), read_summary(Path(folder), needs="bins"))
 
     @cached_property
     def nz(self) -> RedshiftDistribution:

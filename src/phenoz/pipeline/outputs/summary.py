@@ -1,6 +1,5 @@
 """The content of ``summary.json``."""
 
-import json
 from dataclasses import asdict
 from typing import Any
 
@@ -21,6 +20,7 @@ from phenoz.pipeline.outputs.redshift_tables import redshift_catalogs, redshift_
 from phenoz.pipeline.outputs.region_tables import Region
 from phenoz.pipeline.outputs.results import FORMAT_VERSION
 from phenoz.pipeline.products import MapPair, Products
+from phenoz.pipeline.storage.files import strict_json
 from phenoz.pipeline.survey.labels import describe
 from phenoz.pipeline.survey.lens_selection import STEPS
 
@@ -71,7 +71,7 @@ def summarise(
         "maps": _maps(products),
         "flux_zero_point": inputs.wide.catalog.zero_point,
         "inputs": {name: catalog.fingerprint() for name, catalog in catalogs.items()},
-        "config": _strict(config.model_dump(exclude_unset=True, exclude={"compute", "output"})),
+        "config": strict_json(config.model_dump(exclude_unset=True, exclude={"compute", "output"})),
     }
 
 
@@ -164,8 +164,3 @@ def _maps(products: Products) -> list[dict[str, Any]]:
         }
         for label, wide_map, pair in zip(wide.labels, wide.maps, products.pairs, strict=True)
     ]
-
-
-def _strict(content: Any) -> Any:
-    """Return JSON values, with an infinite area as text, which the schema reads back."""
-    return json.loads(json.dumps(content), parse_constant=str)

@@ -3,8 +3,8 @@
 import json
 import shutil
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -34,12 +34,32 @@ def write_json(path: Path, content: Any) -> None:
         partial.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n", encoding="utf-8")
 
 
+def strict_json(content: Any) -> Any:
+    """Return JSON values, with infinities as text, which the schemas read back."""
+    return json.loads(json.dumps(content), parse_constant=str)
+
+
+def refuse_other_results(folder: Path, *, needs: str) -> None:
+    """Raise `InputError` if `folder` has another command's summary, which lacks `needs`."""
+    path = folder / "summary.json"
+    with suppress(OSError, json.JSONDecodeError):
+        if path.name in _written(folder) and needs not in json.loads(path.read_bytes()):
+            raise InputError(
+                f"output: {folder} holds another command's results. Choose another folder."
+            )
+
+
 @contextmanager
-def claim(folder: Path, names: tuple[str, ...]) -> Iterator[None]:
+def claim(folder: Path, names: tuple[str, ...], *, inputs: Iterable[str] = ()) -> Iterator[None]:
     """Hold `folder` for one job that will write `names` in it.
 
-    The folder may hold other files, but none of those names unless phenoz wrote them.
+    The folder may hold other files, but none of those names unless phenoz wrote them, and
+    none that are among the job's own `inputs`.
     """
+    for path in {Path(path).resolve() for path in inputs} & {(folder / n).resolve() for n in names}:
+        raise InputError(
+            f"output: {path} is an input, and would be replaced. Choose another folder."
+        )
     ours = {Path(name).parts[0] for name in _written(folder)}
     for name in names:
         if name not in ours and (folder / name).exists():

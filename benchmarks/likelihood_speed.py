@@ -1,0 +1,106 @@
+"""The cost of an emulated likelihood against CCL with CAMB, on one core in the same run.
+
+Usage: likelihood_speed.py DES_Y3_SHEAR.fits
+"""
+
+import os
+import sys
+import time
+
+os.environ["OMP_NUM_THREADS"] = "1"
+
+import numpy as np
+import pyccl as ccl
+from pyccl import nl_pt
+
+from phenoz.cosmology.inference.space import Space, first_box
+from phenoz.cosmology.twopoint import XIP
+from phenoz.export.twopoint import read_twopoint
+from phenoz.pipeline.cosmo.analysis import Analysis
+from phenoz.pipeline.cosmo.config import load_cosmo_config
+from phenoz.pipeline.cosmo.emulators import emulator_for
+from phenoz.pipeline.workers import no_progress
+
+ROUNDS, BATCH = 3, 250
+ELL = np.unique(np.geomspace(2, 60_000, 300).astype(int))
+
+
+def with_ccl(data, p):
+    """Return the shear vector with TATT, as CCL's own examples compute it."""
+    neutrinos = p["m_nu"] / 93.14 / p["h"] ** 2
+    cosmo = ccl.Cosmology(
+        Omega_c=p["omega_m"] - p["omega_b"] - neutrinos,
+        Omega_b=p["omega_b"],
+        h=p["h"],
+        n_s=p["n_s"],
+        A_s=p["a_s"],
+        m_nu=p["m_nu"],
+        mass_split="equal",
+    )
+    z, layout = data.sources.z_mid, data.layout
+    pivot = (1 + z) / (1 + p["ia_z0"])
+    first, second = p["ia_a1"] * pivot ** p["ia_eta1"], p["ia_a2"] * pivot ** p["ia_eta2"]
+    c1, delta, c2 = nl_pt.translate_IA_norm(
+        cosmo, z=z, a1=first, a1delta=p["ia_b_ta"] * first, a2=second, Om_m2_for_c2=False
+    )
+    aligned = nl_pt.PTIntrinsicAlignmentTracer(c1=(z, c1), c2=(z, c2), cdelta=(z, delta))
+    loops = nl_pt.EulerianPTCalculator(
+        with_IA=True, cosmo=cosmo, log10k_min=-4, log10k_max=2, nk_per_decade=20
+    )
+    gi = loops.get_biased_pk2d(aligned, tracer2=nl_pt.PTMatterTracer())
+    ee, bb = (loops.get_biased_pk2d(aligned, return_ia_bb=b_mode) for b_mode in (False, True))
+    shear = [ccl.WeakLensingTracer(cosmo, dndz=(z, row)) for row in data.sources.density]
+    shapes = [
+        ccl.WeakLensingTracer(
+            cosmo, dndz=(z, row), has_shear=False, ia_bias=(z, np.ones(len(z))), use_A_ia=False
+        )
+        for row in data.sources.density
+    ]
+    values = np.empty(len(layout))
+    for i, j in np.unique(np.column_stack([layout.first, layout.second]), axis=0):
+        terms = [(shear[i], shapes[j], gi), (shapes[i], shear[j], gi), (shapes[i], shapes[j], ee)]
+        e_mode = ccl.angular_cl(cosmo, shear[i], shear[j], ELL) + sum(
+            ccl.angular_cl(cosmo, a, b, ELL, p_of_k_a=power) for a, b, power in terms
+        )
+        b_mode = ccl.angular_cl(cosmo, shapes[i], shapes[j], ELL, p_of_k_a=bb)
+        for sign, kind, plus in ((1, "GG+", True), (-1, "GG-", False)):
+            rows = (layout.first == i) & (layout.second == j) & ((layout.statistic == XIP) == plus)
+            values[rows] = ccl.correlation(
+                cosmo,
+                ell=ELL,
+                C_ell=e_mode + sign * b_mode,
+                theta=layout.angle[rows] / 60,
+                type=kind,
+            )
+    return values
+
+
+def main():
+    config = load_cosmo_config({"data": sys.argv[1], "model": "des-y3-shear", "task": "chain"})
+    analysis = Analysis.of(config, read_twopoint(sys.argv[1]))
+    box, fiducial = first_box(analysis.priors), analysis.fiducial
+    emulator = emulator_for(analysis.spectra, box, fiducial, no_progress)
+    space = Space(fiducial, analysis.priors, box, emulator.amplitudes, emulator.covers)
+    likelihood = analysis.likelihood(analysis.theory(fiducial).with_spectra(emulator))
+    batch = space.fixed | space.from_unit(
+        np.random.default_rng(0).uniform(0.2, 0.8, (BATCH, len(space.sampled)))
+    )
+
+    costs, kept = [], analysis.data.take(analysis.kept)
+    for _ in range(ROUNDS):
+        start = time.process_time()
+        theirs = with_ccl(kept, fiducial)
+        middle = time.process_time()
+        for _ in range(8):
+            likelihood.log_value(batch)
+        costs.append([middle - start, (time.process_time() - middle) / (8 * BATCH)])
+    peer, ours = np.median(costs, axis=0)
+    difference = likelihood.whitening @ (theirs - likelihood.predict(fiducial)[0])
+    print(f"CCL with CAMB: {peer:.2f} s. Emulated: {1e3 * ours:.3f} ms.")
+    print(
+        f"Ratio: {peer / ours:,.0f}. Chi-square of the difference: {difference @ difference:.2f}."
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""From a data vector and a theory to a posterior."""

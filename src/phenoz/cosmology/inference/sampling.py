@@ -1,0 +1,131 @@
+"""Sampling a posterior with nautilus, in batches and with checkpoints."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from phenoz.arrays import FloatArray, IntArray
+from phenoz.cosmology.inference.likelihood import Likelihood
+from phenoz.cosmology.inference.posterior import DERIVED, Posterior
+from phenoz.cosmology.inference.space import Space
+from phenoz.cosmology.theory import Parameters
+
+BATCH = 250
+CALLS_PER_CHECKPOINT = 10 * BATCH
+#: A small network bounds these smooth posteriors well, and training it is most of the cost.
+NETWORK = {"hidden_layer_sizes": (48, 24), "max_iter": 150}
+#: The samples kept, as a multiple of the effective number.
+KEPT_PER_EFFECTIVE = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """A posterior, its evidence, and what it cost.
+
+    `efficiency` is the share of effective samples left by the weights that make the integration of
+    near-linear parameters exact.
+    """
+
+    posterior: Posterior
+    log_evidence: float
+    effective_samples: float
+    calls: int
+    efficiency: float
+
+
+def sample(
+    likelihood: Likelihood,
+    space: Space,
+    *,
+    live_points: int,
+    effective_samples: int,
+    seed: int,
+    checkpoint: Path,
+    progress: Callable[[float, float], None],
+) -> Chain:
+    """Sample, going on from the HDF5 file `checkpoint` if it is there.
+
+    `progress` gets the logarithm of the prior volume still to explore, and the share of the
+    effective samples that there are.
+    """
+    from nautilus import Sampler
+    from sklearn.exceptions import ConvergenceWarning
+
+    def log_posterior(unit: FloatArray) -> FloatArray:
+        sampled = space.from_unit(unit)
+        value = space.log_weight(sampled)
+        if (inside := np.isfinite(value)).any():
+            value[inside] += likelihood.log_value(
+                space.fixed | {n: v[inside] for n, v in sampled.items()}
+            )
+        return value
+
+    sampler = Sampler(
+        lambda unit: unit,
+        log_posterior,
+        n_dim=max(len(space.sampled), 2),  # nautilus needs two, and ignores an unused one.
+        n_live=live_points,
+        n_networks=1,
+        neural_network_kwargs=NETWORK,
+        n_batch=BATCH,
+        vectorized=True,
+        seed=seed,
+        filepath=checkpoint,
+    )
+    sampler.filepath = None  # It writes in place, where a kill would ruin the file.
+    partial, finished = checkpoint.with_suffix(".partial.hdf5"), False
+    while not finished:
+        with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
+            limit = sampler.n_like + CALLS_PER_CHECKPOINT
+            finished = sampler.run(
+                n_eff=effective_samples, n_like_max=limit, discard_exploration=True
+            )
+        sampler.write(partial, overwrite=True)
+        partial.replace(checkpoint)
+        progress(
+            sampler.log_v_live if not sampler.explored else -np.inf,
+            sampler.explored * sampler.n_eff / effective_samples,
+        )
+
+    unit, log_weight, _ = sampler.posterior()
+    rng = np.random.default_rng([seed, 1])
+    rows, repeats = _resample(log_weight, KEPT_PER_EFFECTIVE * effective_samples, rng)
+    posterior, correction = _completed(space.from_unit(unit[rows]), repeats, likelihood, space, rng)
+    mean = np.average(correction, weights=repeats)
+    efficiency = float(mean**2 / np.average(correction**2, weights=repeats))
+    evidence = float(sampler.log_z + np.log(mean))
+    return Chain(
+        posterior, evidence, float(sampler.n_eff * efficiency), int(sampler.n_like), efficiency
+    )
+
+
+def _resample(
+    log_weight: FloatArray, count: int, rng: np.random.Generator
+) -> tuple[IntArray, IntArray]:
+    """Return the rows that systematic resampling keeps, and how often it keeps each."""
+    cumulative = np.cumsum(np.exp(log_weight - log_weight.max()))
+    chosen = np.searchsorted(cumulative, (np.arange(count) + rng.random()) * cumulative[-1] / count)
+    rows, repeats = np.unique(chosen, return_counts=True)
+    return rows, repeats
+
+
+def _completed(
+    sampled: dict[str, FloatArray],
+    repeats: IntArray,
+    likelihood: Likelihood,
+    space: Space,
+    rng: np.random.Generator,
+) -> tuple[Posterior, FloatArray]:
+    """Add the derived and the integrated parameters. Return the weights' corrections too."""
+    parameters: Parameters = {**space.fixed, **sampled}
+    derived = {**space.amplitudes(parameters), "omega_m": parameters["omega_m"]}
+    samples = {name: np.broadcast_to(derived[name], len(repeats)).astype(float) for name in DERIVED}
+    linear, gain = likelihood.draw_linear(parameters, rng)
+    correction = np.broadcast_to(np.exp(gain), len(repeats))
+    posterior = Posterior(
+        samples | sampled | linear, repeats * correction, likelihood.log_value(parameters)
+    )
+    return posterior, correction

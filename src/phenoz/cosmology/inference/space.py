@@ -1,0 +1,131 @@
+"""The parameters that a chain samples, inside an emulator's box.
+
+S8 is sampled in place of A_s, since lensing fixes it almost by itself. A weight restores the prior
+on A_s.
+"""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from phenoz.arrays import BoolArray, FloatArray
+from phenoz.cosmology.inference.posterior import Posterior
+from phenoz.cosmology.inference.priors import Prior
+from phenoz.cosmology.theory.parameters import COSMOLOGICAL, Parameters
+
+Box = dict[str, tuple[float, float]]
+
+FIRST_S8_RANGE, S8_LIMITS = (0.55, 1.0), (0.1, 2.0)
+#: A posterior presses on an edge if more than this share of it is within this share of the range.
+EDGE_WEIGHT, EDGE_WIDTH = 0.002, 0.02
+#: Boxes are rounded outward to this, so that like data find the same cached emulator.
+ROUNDING = 0.05
+
+
+def widest_box(priors: Mapping[str, Prior]) -> Box:
+    """Return the range of each cosmological parameter that varies, with S8 for A_s."""
+    box = {name: prior.reach for name, prior in priors.items() if name in COSMOLOGICAL}
+    if box.pop("a_s", None) or (box and "s8" not in box):
+        box["s8"] = S8_LIMITS
+    return box
+
+
+def first_box(priors: Mapping[str, Prior]) -> Box:
+    """Return the box to start in."""
+    box = widest_box(priors)
+    return box | ({"s8": FIRST_S8_RANGE} if box.get("s8") == S8_LIMITS else {})
+
+
+def box_around(ranges: Box, priors: Mapping[str, Prior]) -> Box:
+    """Return the widest box, but for the `ranges` of Omega_m and S8."""
+    box = widest_box(priors)
+    for name in {"omega_m", "s8"} & set(box):
+        steps = np.round(np.array(ranges[name]) / ROUNDING, 6)
+        low, high = np.floor(steps[0]), np.ceil(steps[1])
+        low, high = np.clip(np.round([low * ROUNDING, high * ROUNDING], 6), *box[name]).tolist()
+        box[name] = low, high
+    return box
+
+
+def pressed_edges(posterior: Posterior, box: Box, priors: Mapping[str, Prior]) -> Box:
+    """Return wider ranges for parameters that press on an edge which is not their prior's."""
+    wider = {}
+    for name, (low, high) in box.items():
+        place = (posterior.samples[name] - low) / (high - low)
+        near = np.average(
+            [place < EDGE_WIDTH, place > 1 - EDGE_WIDTH], axis=1, weights=posterior.weight
+        )
+        pressed = (near > EDGE_WEIGHT) & (np.array([low, high]) != widest_box(priors)[name])
+        if pressed.any():
+            wider[name] = low - pressed[0] * (high - low) / 2, high + pressed[1] * (high - low) / 2
+    return wider
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """The sampled parameters, and the rest at their `fiducial` values.
+
+    Attributes
+    ----------
+    amplitudes
+        Gives `a_s`, `sigma8` and `s8` for parameters that have the first or the last.
+    covers
+        Says which parameters the theory can take.
+    """
+
+    fiducial: Mapping[str, float]
+    priors: Mapping[str, Prior]
+    box: Box
+    amplitudes: Callable[[Parameters], Mapping[str, FloatArray]]
+    covers: Callable[[Parameters], BoolArray]
+
+    @cached_property
+    def _restricted(self) -> dict[str, tuple[Prior, float]]:
+        found = {
+            name: prior.within(*self.box[name]) if name in self.box else (prior, 1.0)
+            for name, prior in self.priors.items()
+        }
+        if found.pop("a_s", None):
+            found["s8"] = Prior(*self.box["s8"]), 1.0
+        return found
+
+    @property
+    def sampled(self) -> dict[str, Prior]:
+        """What each sampled parameter is drawn from."""
+        return {name: prior for name, (prior, _) in self._restricted.items()}
+
+    @property
+    def fixed(self) -> dict[str, float]:
+        """The other parameters."""
+        taken = {*self.sampled, *(["a_s"] if "s8" in self.sampled else [])}
+        return {name: value for name, value in self.fiducial.items() if name not in taken}
+
+    def without(self, names: Collection[str]) -> Self:
+        """Return the space in which these parameters are not sampled."""
+        return replace(
+            self, priors={n: prior for n, prior in self.priors.items() if n not in names}
+        )
+
+    def from_unit(self, unit: FloatArray) -> dict[str, FloatArray]:
+        """Return the sampled parameters at points of the unit cube."""
+        return {
+            name: prior.quantile(u)
+            for (name, prior), u in zip(self.sampled.items(), unit.T, strict=False)
+        }
+
+    def log_weight(self, sampled: Mapping[str, FloatArray]) -> FloatArray:
+        """Return the prior's density over that of `sampled`, as a logarithm."""
+        size = len(next(iter(sampled.values())))
+        inside = np.broadcast_to(self.covers({**self.fixed, **sampled}), size)
+        weight = np.where(
+            inside, sum(np.log(share) for _, share in self._restricted.values()), -np.inf
+        )
+        if "a_s" in self.priors and inside.any():
+            kept = {name: values[inside] for name, values in sampled.items()}
+            a_s = self.amplitudes({**self.fixed, **kept})["a_s"]
+            stretch = 2 * a_s / kept["s8"] * np.ptp(self.box["s8"])
+            weight[inside] += self.priors["a_s"].log_density(a_s) + np.log(stretch)
+        return weight

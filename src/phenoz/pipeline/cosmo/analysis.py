@@ -1,0 +1,142 @@
+"""An analysis: data, cuts, parameters and covariance, ready to give theories and likelihoods."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from phenoz.arrays import BoolArray, FloatArray
+from phenoz.cosmology.covariance import gaussian_covariance, non_gaussian_covariance, whitening
+from phenoz.cosmology.inference.likelihood import Likelihood
+from phenoz.cosmology.inference.priors import Prior
+from phenoz.cosmology.theory import CambSpectra, Theory, z_max_for
+from phenoz.cosmology.twopoint import Survey, TwoPoint
+from phenoz.errors import InputError
+from phenoz.nz import RedshiftDistribution
+from phenoz.pipeline.cosmo.config import CosmoConfig, CovarianceConfig
+from phenoz.pipeline.cosmo.cuts import kept_points
+from phenoz.pipeline.cosmo.parameters import fiducial_values, priors_for
+from phenoz.pipeline.storage.store import Store
+from phenoz.pipeline.workers import Progress
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """`data` is uncut. `survey` is known if the covariance is to be computed."""
+
+    config: CosmoConfig
+    data: TwoPoint
+    kept: BoolArray
+    fiducial: dict[str, float]
+    priors: dict[str, Prior]
+    spectra: CambSpectra
+    survey: Survey | None
+
+    @classmethod
+    def of(cls, config: CosmoConfig, data: TwoPoint, measured: Survey | None = None) -> Self:
+        """Check that the configuration fits the data, before any long work."""
+        fits = config.task in ("chain", "forecast")
+        kept, fiducial = (
+            kept_points(config, data.layout, strict=fits),
+            fiducial_values(config, data),
+        )
+        priors = priors_for(config, fiducial, data.layout.take(kept)) if fits else {}
+        survey = None
+        if isinstance(config.covariance, CovarianceConfig):
+            survey = _survey(config.covariance, data, measured)
+        elif data.covariance is not None:
+            whitening(
+                data.covariance[np.ix_(kept, kept)], what=str(config.covariance or config.data)
+            )
+        elif fits:
+            raise InputError(
+                f"{config.data} has no covariance. Name a file or the survey under covariance:"
+            )
+        if fits and not priors:
+            raise InputError("priors: every parameter is fixed. Use task: predict.")
+
+        spectra = CambSpectra(config.nonlinear, z_max_for(data.sources, data.lenses))
+        for varied, other in (("a_s", "s8"), ("s8", "a_s")):
+            if varied in priors and other in fiducial:
+                fiducial[varied] = spectra.amplitudes(fiducial)[varied].item()
+                del fiducial[other]
+        return cls(config, data, kept, fiducial, priors, spectra, survey)
+
+    def theory(self, reference: Mapping[str, float], *, cut: bool = True) -> Theory:
+        """Return the direct theory, of the kept points or of all."""
+        layout = self.data.layout.take(self.kept) if cut else self.data.layout
+        return Theory(
+            layout, self.data.sources, self.data.lenses, self.spectra, reference=reference
+        )
+
+    def likelihood(self, theory: Theory) -> Likelihood:
+        """Return the likelihood of the kept points, with any point masses projected out."""
+        data = self.data.take(self.kept)
+        assert data.covariance is not None
+        plain = Likelihood(
+            theory.predict, data.values, whitening(data.covariance, what="covariance")
+        )
+        if not self.config.point_mass:
+            return plain
+        return plain.without(theory.with_spectra(self.spectra).point_mass_templates(self.fiducial))
+
+    def with_values(self, values: FloatArray) -> Self:
+        """Return the analysis of other values."""
+        return replace(self, data=replace(self.data, values=values))
+
+    def with_covariance_at(
+        self, parameters: Mapping[str, float], store: Store, progress: Progress
+    ) -> Self:
+        """Return the analysis with its covariance computed at `parameters`, if it is to be."""
+        settings, survey, data = self.config.covariance, self.survey, self.data
+        if survey is None or not isinstance(settings, CovarianceConfig):
+            return self
+
+        def compute() -> FloatArray:
+            progress("Computing the covariance", 0, 1)
+            spectra = partial(self.theory(parameters, cut=False).angular_spectra, parameters)
+            covariance = gaussian_covariance(data.layout, spectra, survey)
+            if terms := [term for term in settings.terms if term != "gaussian"]:
+                given = {**parameters, "a_s": self.spectra.amplitudes(parameters)["a_s"].item()}
+                covariance += non_gaussian_covariance(
+                    data.layout, data.sources, data.lenses, given, survey, terms
+                )
+            progress("Computing the covariance", 1, 1)
+            return covariance
+
+        geometry = digest(replace(data, values=np.empty(0), covariance=None))
+        depends_on = [
+            geometry,
+            settings.terms,
+            np.hstack(astuple(survey)).tolist(),
+            parameters,
+            self.config.nonlinear,
+        ]
+        found = store.stage("covariance", np.ndarray, depends_on, lambda _: compute()).value
+        return replace(self, data=replace(data, covariance=found))
+
+
+def digest(data: TwoPoint) -> str:
+    """Return a fingerprint of everything in a data vector."""
+    arrays = [*astuple(data.layout), data.values, data.covariance]
+    arrays += [array for nz in (data.sources, data.lenses) if nz for array in (nz.z_edges, nz.mass)]
+    return hashlib.sha256(b"".join(a.tobytes() for a in arrays if a is not None)).hexdigest()
+
+
+def _survey(settings: CovarianceConfig, data: TwoPoint, measured: Survey | None) -> Survey:
+    def by_bin(key: str, nz: RedshiftDistribution | None) -> FloatArray:
+        if nz is None:
+            return np.empty(0)
+        values = getattr(settings, key) or getattr(measured, key, [])
+        if len(values) != nz.n_bins:
+            raise InputError(f"covariance.{key}: give a value for each of the {nz.n_bins} bins")
+        return np.array(values)
+
+    area = settings.area_deg2 or (measured and measured.area_deg2)
+    if not isinstance(area, float):
+        raise InputError("covariance.area_deg2: this key is required")
+    density, noise = (by_bin(key, data.sources) for key in ("source_density", "shape_noise"))
+    return Survey(area, density, noise, by_bin("lens_density", data.lenses))

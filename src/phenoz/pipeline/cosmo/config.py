@@ -1,0 +1,195 @@
+"""The schema of ``phenoz cosmo``'s configuration."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Discriminator,
+    Field,
+    FiniteFloat,
+    Tag,
+    field_validator,
+    model_validator,
+)
+
+from phenoz.catalog.settings import FilePath
+from phenoz.pipeline.config.loading import PATH_KEYS, read_yaml, validate
+from phenoz.pipeline.config.types import Interval, by_kind
+from phenoz.pipeline.cosmo.measure_config import MeasureConfig
+from phenoz.settings import Settings
+
+Statistic = Literal["xip", "xim", "gammat", "wtheta"]
+PROBES = {
+    "shear": ["xip", "xim"],
+    "2x2pt": ["gammat", "wtheta"],
+    "3x2pt": ["xip", "xim", "gammat", "wtheta"],
+}
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+LowerKeys = BeforeValidator(
+    lambda given: (
+        {str(k).lower(): v for k, v in given.items()} if isinstance(given, Mapping) else given
+    )
+)
+
+
+class NormalConfig(Settings):
+    """A normal prior."""
+
+    mean: FiniteFloat = Field(description="Its peak.")
+    sigma: Positive = Field(description="Its width.")
+    limits: Interval | None = Field(default=None, description="Where it is cut off.")
+
+
+PriorConfig = Annotated[
+    Annotated[tuple[FiniteFloat, FiniteFloat], Tag("[list]")]
+    | Annotated[NormalConfig, Tag("[mapping]")]
+    | Annotated[Literal["fixed"], Tag("[scalar]")],
+    Discriminator(by_kind),
+]
+#: The smallest angle kept, or the smallest and the largest.
+AngleConfig = Annotated[
+    Annotated[float, Field(ge=0), Tag("[scalar]")] | Annotated[Interval, Tag("[list]")],
+    Discriminator(by_kind),
+]
+CutConfig = Annotated[
+    Annotated[float, Field(ge=0), Tag("[scalar]")]
+    | Annotated[Interval, Tag("[list]")]
+    | Annotated[dict[str, AngleConfig], Tag("[mapping]")],
+    Discriminator(by_kind),
+]
+
+
+class CovarianceConfig(Settings):
+    """A covariance computed from the survey. `task: measure` fills in what it measured."""
+
+    area_deg2: Annotated[Positive, Field(le=41253)] | None = Field(
+        default=None, description="The survey's area."
+    )
+    source_density: list[Positive] | None = Field(
+        default=None, description="Each source bin's effective galaxies per square arcminute."
+    )
+    shape_noise: list[Annotated[Positive, Field(lt=2)]] | None = Field(
+        default=None, description="Each source bin's scatter of one component of ellipticity."
+    )
+    lens_density: list[Positive] | None = Field(
+        default=None, description="Each lens bin's galaxies per square arcminute."
+    )
+    terms: list[Literal["gaussian", "super_sample", "connected"]] = Field(
+        default=["gaussian", "super_sample", "connected"],
+        description="The terms to add. The Gaussian one always is; the others take minutes.",
+    )
+    at_best_fit: bool = Field(
+        default=False, description="For a chain, compute it again at the best fit."
+    )
+
+
+class SamplerConfig(Settings):
+    """The chain."""
+
+    live_points: int = Field(default=600, ge=100, le=100_000, description="nautilus's live points.")
+    effective_samples: int = Field(
+        default=2000, ge=100, le=1_000_000, description="The effective number of samples to reach."
+    )
+    marginalise: bool = Field(
+        default=True,
+        description="Integrate out shear calibrations, shifts, stretches and magnifications that "
+        "have normal priors. If false, they are sampled.",
+    )
+
+
+class CosmoConfig(Settings):
+    """A cosmological analysis."""
+
+    output: str = Field(default="out", description="The folder for results.")
+    seed: int = Field(default=1, ge=0, lt=2**63, description="Fixes the result.")
+    report: bool = Field(default=True, description="Whether to draw report.html.")
+    task: Literal["predict", "forecast", "chain", "measure"] = Field(
+        description="`predict`, `forecast`, `chain` or `measure`."
+    )
+    data: FilePath | None = Field(
+        default=None, description="A twopoint FITS or sacc file: n(z), angles, values, covariance."
+    )
+    model: Literal["des-y3-shear", "des-y3-maglim", "des-y6-3x2pt"] = Field(
+        description="`des-y3-shear`, `des-y3-maglim` or `des-y6-3x2pt`."
+    )
+    statistics: list[Statistic] | None = Field(
+        default=None,
+        min_length=1,
+        description="`shear`, `2x2pt`, `3x2pt`, or a list of `xip`, `xim`, `gammat` and `wtheta`. "
+        "By default, the model's.",
+    )
+    sources: FilePath | None = Field(
+        default=None,
+        description="A finished run, or a FITS or sacc file, whose n(z) replaces the data's.",
+    )
+    lenses: FilePath | None = Field(default=None, description="The same for the lenses.")
+    synthetic: bool = Field(
+        default=False, description="Replace the values with the noiseless fiducial theory."
+    )
+    parameters: Annotated[dict[str, FiniteFloat], LowerKeys] = Field(
+        default={}, description="Fiducial values. A parameter with a prior still varies."
+    )
+    priors: Annotated[dict[str, PriorConfig], LowerKeys] = Field(
+        default={}, description="By parameter: `[low, high]`, `fixed`, or a normal prior's keys."
+    )
+    cuts: Annotated[dict[Statistic, CutConfig], LowerKeys] = Field(
+        default={},
+        description="By statistic, the smallest angle in arcminutes or `[smallest, largest]`: for "
+        'every pair of bins, or by pair, as in `{"1,2": 10}`.',
+    )
+    nonlinear: Literal["halofit", "hmcode"] = Field(
+        default="halofit", description="`halofit`, or `hmcode` with baryon feedback `log_t_agn`."
+    )
+    point_mass: bool = Field(
+        default=True, description="Project each lens bin's point mass out of γt."
+    )
+    blind: str | int | None = Field(
+        default=None, description="A secret that fixes hidden offsets to a chain's S8, Ωm and w."
+    )
+    covariance: (
+        Annotated[
+            Annotated[FilePath, Tag("[scalar]")] | Annotated[CovarianceConfig, Tag("[mapping]")],
+            Discriminator(by_kind),
+        ]
+        | None
+    ) = Field(
+        default=None, description="A file that replaces the data's, or the keys to compute one."
+    )
+    sampler: SamplerConfig = SamplerConfig()
+    measure: MeasureConfig | None = None
+
+    @field_validator("statistics", mode="before")
+    @classmethod
+    def _accept_a_probe(cls, value: Any) -> Any:
+        return PROBES.get(value.lower(), [value]) if isinstance(value, str) else value
+
+    @field_validator("blind", mode="before")
+    @classmethod
+    def _refuse_a_switch(cls, value: Any) -> Any:
+        if value is True:
+            raise ValueError("give a secret word or number, since anyone could undo `true`")
+        return None if value is False else value
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.task == "measure") != (self.measure is not None):
+            raise ValueError("task: measure and the section measure: go together")
+        if (self.task == "measure") == (self.data is not None):
+            raise ValueError("data: name the two-point file, unless the task is to measure one")
+        if self.task == "measure" and (self.synthetic or self.sources or self.lenses):
+            raise ValueError(
+                "task: measure takes its sources and lenses under measure:, and is not synthetic"
+            )
+        return self
+
+
+def load_cosmo_config(source: Mapping[str, Any] | str | PathLike[str]) -> CosmoConfig:
+    """Validate a YAML file, or a mapping with the same keys and paths from the current folder."""
+    keys = (*PATH_KEYS, "data", "sources", "lenses", "covariance")
+    if isinstance(source, Mapping):
+        return validate(CosmoConfig, {"output": "out", **source}, Path.cwd(), keys)
+    path = Path(source)
+    return validate(CosmoConfig, {"output": "out", **read_yaml(path)}, path.absolute().parent, keys)

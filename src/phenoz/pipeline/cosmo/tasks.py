@@ -1,0 +1,129 @@
+"""The tasks of ``phenoz cosmo``. Each gives what the outputs are written from."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from phenoz.arrays import FloatArray
+from phenoz.cosmology.inference.fitting import fisher_covariance
+from phenoz.cosmology.inference.likelihood import derivatives
+from phenoz.cosmology.inference.posterior import DERIVED, Posterior
+from phenoz.cosmology.theory import Parameters
+from phenoz.pipeline.cosmo.analysis import Analysis, digest
+from phenoz.pipeline.cosmo.chain import ChainResult, run_chain
+from phenoz.pipeline.outputs.checks import Check
+from phenoz.pipeline.storage.store import Store
+from phenoz.pipeline.workers import Progress
+
+FORECAST_SAMPLES = 10_000
+MIN_EFFICIENCY = 0.3
+MIN_FIT_PROBABILITY = 0.001
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A task's analysis, the parameters at which to show the theory, and any posterior."""
+
+    analysis: Analysis
+    parameters: dict[str, float]
+    posterior: Posterior | None = None
+    summary: dict[str, Any] = field(default_factory=dict)
+    checks: list[Check] = field(default_factory=list)
+
+
+def predict(analysis: Analysis) -> Outcome:
+    """Evaluate the theory at the fiducial parameters."""
+    amplitudes = analysis.spectra.amplitudes(analysis.fiducial)
+    summary: dict[str, Any] = {
+        "fiducial": analysis.fiducial | {n: v.item() for n, v in amplitudes.items()}
+    }
+    if analysis.data.covariance is not None and analysis.config.blind is None:
+        summary["chi2"] = _chi2(analysis, analysis.fiducial)
+    return Outcome(analysis, analysis.fiducial, summary=summary)
+
+
+def forecast(analysis: Analysis, progress: Progress) -> Outcome:
+    """Give the Gaussian posterior of noiseless data, from the Fisher matrix."""
+    fiducial, priors = analysis.fiducial, analysis.priors
+
+    def derived(parameters: Parameters) -> FloatArray:
+        values = {**parameters, **analysis.spectra.amplitudes(parameters)}
+        return np.transpose(np.broadcast_arrays(*(values[name] for name in DERIVED)))
+
+    progress("Differentiating the theory", 0, 1)
+    covariance = fisher_covariance(analysis.likelihood(analysis.theory(fiducial)), fiducial, priors)
+    slopes = derivatives(derived, fiducial, priors)
+    progress("Differentiating the theory", 1, 1)
+
+    # The draws are made to have exactly the Fisher matrix's mean and covariance.
+    scores = np.random.default_rng(analysis.config.seed).standard_normal(
+        (FORECAST_SAMPLES, len(priors))
+    )
+    scores = np.linalg.qr(scores - scores.mean(axis=0))[0] * np.sqrt(FORECAST_SAMPLES)
+    steps = scores @ np.linalg.cholesky(covariance).T
+    samples = dict(zip(DERIVED, (derived(fiducial) + steps @ slopes.T).T, strict=True))
+    samples |= {name: fiducial[name] + step for name, step in zip(priors, steps.T, strict=True)}
+    posterior = Posterior(samples, np.ones(FORECAST_SAMPLES), -np.sum(scores**2, axis=1) / 2)
+    return Outcome(analysis, fiducial, posterior)
+
+
+def chain(analysis: Analysis, store: Store, progress: Progress) -> Outcome:
+    """Sample the posterior."""
+    config = analysis.config
+    settings = config.model_dump(exclude={"output", "report", "blind", "data", "sources", "lenses"})
+    key: list[object] = [
+        digest(analysis.data),
+        settings,
+        {name: repr(p) for name, p in analysis.priors.items()},
+    ]
+    analysis, result = run_chain(analysis, store, progress, key)
+    found, chi2 = result.chain, _chi2(analysis, result.best)
+    summary = {
+        "chi2": chi2,
+        "log_evidence": found.log_evidence,
+        "effective_samples": found.effective_samples,
+        "calls": found.calls,
+        "integrated": result.integrated,
+        "integration_efficiency": found.efficiency,
+        "emulator": {"error": result.emulator_error, "attempts": result.emulators},
+    }
+    checks = [_emulator_check(result), _fit_check(chi2, int(analysis.kept.sum()))]
+    if found.efficiency < MIN_EFFICIENCY:
+        message = (
+            "The parameters that were integrated out are far from linear, and correcting for that "
+            f"left {found.efficiency:.1%} of the samples. Set sampler.marginalise to false."
+        )
+        checks.append(Check("integration", False, message))
+    posterior = (
+        found.posterior if config.blind is None else found.posterior.blinded(str(config.blind))
+    )
+    return Outcome(analysis, result.best, posterior, summary, checks)
+
+
+def _chi2(analysis: Analysis, parameters: dict[str, float]) -> float:
+    return float(
+        np.sum(analysis.likelihood(analysis.theory(parameters)).residuals(parameters) ** 2)
+    )
+
+
+def _emulator_check(result: ChainResult) -> Check:
+    if result.truncated:
+        message = (
+            f"The posterior of {' and '.join(result.truncated)} is cut off by the emulator's range."
+        )
+        return Check("emulator", False, f"{message} Check the data's units and signs.")
+    passed = result.emulator_error < result.emulator_limit
+    message = (
+        f"On 95% of the posterior, the emulator differs from CAMB by a chi-square under "
+        f"{result.emulator_error:.2g}; the limit is {result.emulator_limit:g}."
+    )
+    return Check("emulator", passed, message + " Narrow the priors." * (not passed))
+
+
+def _fit_check(chi2: float, points: int) -> Check:
+    passed = bool(stats.chi2.sf(chi2, points) > MIN_FIT_PROBABILITY)
+    message = f"The best fit has a chi-square of {chi2:.1f} for {points} points."
+    advice = " The model does not fit. Check the covariance, the cuts and the n(z)."
+    return Check("fit", passed, message + advice * (not passed))

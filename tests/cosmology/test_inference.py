@@ -1,0 +1,121 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from phenoz.cosmology.inference.fitting import best_fit, fisher_covariance
+from phenoz.cosmology.inference.likelihood import Likelihood
+from phenoz.cosmology.inference.posterior import Posterior
+from phenoz.cosmology.inference.priors import Prior
+from phenoz.cosmology.inference.sampling import sample
+from phenoz.cosmology.inference.space import Space, box_around, pressed_edges
+
+X = np.linspace(0, 1, 12)
+SIGMA = 0.05
+FIDUCIAL = {"omega_m": 0.3, "s8": 0.8, "m_1": 0.0}
+PRIORS = {"omega_m": Prior(0.1, 0.9), "s8": Prior(0.3, 1.3), "m_1": Prior(sigma=0.05)}
+
+
+def columns(p):
+    return (np.atleast_1d(p[name])[:, None] for name in FIDUCIAL)
+
+
+def straight(p):
+    slope, level, m = columns(p)
+    return slope * X + level + m
+
+
+def scaled(p):
+    slope, level, m = columns(p)
+    return (slope * X + level) * (1 + m)
+
+
+def likelihood(predict):
+    return Likelihood(predict, predict(FIDUCIAL)[0], np.eye(len(X)) / SIGMA)
+
+
+def space(priors=PRIORS):
+    def amplitudes(p):
+        sigma8 = p["s8"] / np.sqrt(p["omega_m"] / 0.3)
+        return {"s8": p["s8"], "sigma8": sigma8, "a_s": 3e-9 * sigma8**2}
+
+    box = {"omega_m": (0.1, 0.9), "s8": (0.3, 1.3)}
+    return Space(FIDUCIAL, priors, box, amplitudes, lambda _: np.ones(1, bool))
+
+
+def chain(like, sampled, folder, progress=lambda *_: None):
+    sizes = {"live_points": 300, "effective_samples": 3000}
+    return sample(like, sampled, **sizes, seed=1, checkpoint=folder / "c.hdf5", progress=progress)
+
+
+DESIGN = np.column_stack([X, np.ones(12), np.ones(12)]) / SIGMA
+COVARIANCE = np.linalg.inv(DESIGN.T @ DESIGN + np.diag([0, 0, 1 / 0.05**2]))
+
+
+@pytest.mark.parametrize("integrated", [{}, {"m_1": PRIORS["m_1"]}])
+def test_a_linear_model_has_its_analytic_posterior_and_evidence(tmp_path, integrated):
+    like = likelihood(straight).integrating(integrated, FIDUCIAL)
+    found = chain(like, space().without(integrated), tmp_path)
+    described = [found.posterior.describe(name) for name in FIDUCIAL]
+    assert_allclose([d["mean"] for d in described], list(FIDUCIAL.values()), atol=0.004)
+    assert_allclose([d["std"] for d in described], np.sqrt(np.diag(COVARIANCE)), rtol=0.06)
+    volume = np.linalg.slogdet(2 * np.pi * COVARIANCE)[1] / 2
+    assert found.log_evidence == pytest.approx(
+        volume + stats.norm.logpdf(0, 0, 0.05) - np.log(0.8), abs=0.06
+    )
+
+
+def test_integration_is_corrected_where_the_model_is_not_linear(tmp_path):
+    wide = {"m_1": Prior(sigma=0.07)}
+    like = likelihood(scaled).integrating(wide, FIDUCIAL)
+    found = chain(like, space().without(wide), tmp_path)
+    # Data fix (1 + m) times each of two parameters, so m's prior is weighted by (1 + m)^-2.
+    m = np.linspace(-0.38, 0.8, 1000)
+    expected = np.average(m, weights=stats.norm.pdf(m, 0, 0.07) / (1 + m) ** 2)
+    assert found.posterior.describe("m_1")["mean"] == pytest.approx(expected, abs=0.004)
+    assert found.efficiency < 1
+
+
+def test_an_interrupted_chain_resumes_to_the_same_result(tmp_path):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    (tmp_path / "whole").mkdir()
+    whole = chain(likelihood(straight), space(), tmp_path / "whole")
+    with pytest.raises(KeyboardInterrupt):
+        chain(likelihood(straight), space(), tmp_path, interrupt)
+    resumed = chain(likelihood(straight), space(), tmp_path)
+    assert resumed.calls == whole.calls
+    assert np.array_equal(resumed.posterior.samples["s8"], whole.posterior.samples["s8"])
+
+
+def test_sampling_s8_keeps_a_flat_prior_on_a_s():
+    prior = space({"omega_m": Prior(0.25, 0.35), "a_s": Prior(1e-9, 3e-9)})
+    sampled = prior.from_unit(np.random.default_rng(0).random((200_000, 2)))
+    weight = np.exp(prior.log_weight(sampled))
+    counts, _ = np.histogram(prior.amplitudes(sampled)["a_s"], 4, (1e-9, 3e-9), weights=weight)
+    assert_allclose(counts / len(weight), 0.25, atol=0.005)
+
+
+def test_best_fit_and_fisher_matrix_of_a_linear_model():
+    like = likelihood(straight)
+    fit = best_fit(like, {"omega_m": 0.9, "s8": 0.3, "m_1": 0.1}, PRIORS)
+    assert_allclose(list(fit.values()), list(FIDUCIAL.values()), atol=1e-3)
+    flat = np.diag([12 / 0.8**2, 12, 0])
+    assert_allclose(
+        fisher_covariance(like, fit, PRIORS), np.linalg.inv(np.linalg.inv(COVARIANCE) + flat)
+    )
+
+
+def test_projected_templates_do_not_count():
+    like = likelihood(straight).without(np.array([X, 0 * X]))
+    assert_allclose(like.log_value(FIDUCIAL | {"omega_m": np.array([0.1, 0.9])}), 0, atol=1e-12)
+    assert like.log_value(FIDUCIAL | {"s8": 0.9}) < -1
+
+
+def test_only_an_emulators_own_edge_is_widened():
+    samples = {"omega_m": np.linspace(0.1, 0.2, 100), "s8": np.linspace(0.9, 1.0, 100)}
+    priors = {"omega_m": Prior(0.1, 0.9), "a_s": Prior(1e-9, 5e-9)}
+    box = {"omega_m": (0.1, 0.9), "s8": (0.6, 1.0)}
+    wider = pressed_edges(Posterior(samples, np.ones(100), np.zeros(100)), box, priors)
+    assert box_around(box | wider, priors) == {"omega_m": (0.1, 0.9), "s8": (0.6, 1.2)}

@@ -1,0 +1,73 @@
+"""Campos et al. (2024), Table 4 and Fig 9-10, with the n(z) of the source mock."""
+
+from harness import DATA, FIGURES, SOURCE, in_parallel, table, universe, written
+from map_recipes import RECIPES, recipe
+
+import phenoz
+from phenoz.export.cosmosis import write_nz
+from phenoz.mock import Effects
+from phenoz.pipeline.cosmo.chain_files import read_chain
+from phenoz.report.contours import ALIGNMENTS, triangle_figure
+from phenoz.report.style import figure_style
+
+SETTINGS = {
+    "task": "chain",
+    "report": False,
+    "data": DATA / "cosmology/des_y3_shear_fiducial.fits",
+    "model": "des-y3-shear",
+    "synthetic": True,
+    "parameters": {"omega_m": 0.29, "omega_b": 0.052, "h": 0.75, "n_s": 0.99, "s8": 0.77},
+    "covariance": {
+        "area_deg2": 4143,
+        "source_density": [1.476, 1.479, 1.484, 1.461],
+        "shape_noise": [0.243, 0.262, 0.259, 0.301],
+        "terms": ["gaussian"],
+    },
+}
+#: Table 4: the error on S8, and those on Omega_m above and below.
+PAPER = [(0.024, 0.044, 0.056), (0.025, 0.041, 0.061), (0.022, 0.042, 0.058), (0.022, 0.039, 0.054)]
+
+
+def main():
+    sizes = {"galaxies": 300_000, "deep_galaxies": 200_000}
+    with written(universe(SOURCE, 0, Effects.ideal(), **sizes)) as survey:
+        configs = []
+        for index, parts in enumerate(RECIPES.values()):
+            nz = survey.estimate(**recipe(*parts), calibration={"z_max": 3}).nz
+            write_nz(path := survey.folder / f"{index}.fits", nz, name="nz_source")
+            configs.append(SETTINGS | {"sources": path, "output": survey.folder / str(index)})
+        summaries = in_parallel(phenoz.cosmo, configs)
+        posteriors = {
+            name: read_chain(c["output"]) for name, c in zip(RECIPES, configs, strict=True)
+        }
+    with figure_style():
+        triangle_figure(posteriors, ("omega_m", "s8")).savefig(
+            FIGURES / "recipe_cosmology.png", dpi=90
+        )
+        triangle_figure(posteriors, ALIGNMENTS[:2]).savefig(
+            FIGURES / "recipe_alignments.png", dpi=90
+        )
+
+    rows, errors = [], []
+    for name, summary, paper in zip(RECIPES, summaries, PAPER, strict=True):
+        found = summary["parameters"]
+        errors.append(
+            [
+                (q[3] - q[1]) / 2
+                for q in (found[key]["quantiles"] for key in ("s8", "omega_m", "ia_a1", "ia_a2"))
+            ]
+        )
+        s8, omega_m, a1, a2 = errors[-1]
+        rows.append(
+            [
+                name,
+                f"{s8:.3f}",
+                paper[0],
+                f"{omega_m:.3f}",
+                f"+{paper[1]} −{paper[2]}",
+                f"{a1:.2f}",
+                f"{a2:.2f}",
+            ]
+        )
+    header = ["Half of the 68% interval", "S8", "Table 4", "Ωm", "Table 4", "A1", "A2"]
+    return errors[-1][0] < errors[0][0], [table(header, rows)]
