@@ -183,6 +183,10 @@ class CosmoConfig(Settings):
             raise ValueError(
                 "task: measure takes its sources and lenses under measure:, and is not synthetic"
             )
+        if self.task == "measure" and (isinstance(self.covariance, str) or self.statistics):
+            raise ValueError(
+                "statistics, and a covariance from a file, are for data and not for task: measure"
+            )
         return self
 
 

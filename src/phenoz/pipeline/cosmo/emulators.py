@@ -20,6 +20,8 @@ from phenoz.pipeline.storage.files import atomic
 from phenoz.pipeline.workers import Progress
 
 log = logging.getLogger(__name__)
+#: An emulator that other code trained is never reused.
+_CODE = b"".join(path.read_bytes() for path in sorted(Path(theory.__file__).parent.glob("*.py")))
 
 
 def emulator_for(
@@ -32,7 +34,6 @@ def emulator_for(
 ) -> Emulator:
     """Return the emulator of a box, in which the other parameters have their `fiducial` values."""
     fixed = {n: v for n, v in fiducial.items() if n in COSMOLOGICAL and n not in (*box, "a_s")}
-    code = b"".join(path.read_bytes() for path in sorted(Path(theory.__file__).parent.glob("*.py")))
     settings = [
         box,
         fixed,
@@ -42,7 +43,7 @@ def emulator_for(
         version("camb"),
         version("fast-pt"),
     ]
-    key = hashlib.sha256(json.dumps(settings, sort_keys=True).encode() + code).hexdigest()[:24]
+    key = hashlib.sha256(json.dumps(settings, sort_keys=True).encode() + _CODE).hexdigest()[:24]
     folder = Path(os.environ.get("PHENOZ_CACHE") or platformdirs.user_cache_dir("phenoz"))
     path = folder / f"emulator-{key}.npz"
     try:
