@@ -44,7 +44,7 @@ def space(priors=PRIORS):
 
 
 def chain(like, sampled, folder, progress=lambda *_: None):
-    sizes = {"live_points": 300, "effective_samples": 3000}
+    sizes = {"live_points": 150, "effective_samples": 3000}
     return sample(like, sampled, **sizes, seed=1, checkpoint=folder / "c.hdf5", progress=progress)
 
 
