@@ -78,7 +78,7 @@ def with_ccl(data, p):
 def main():
     config = load_cosmo_config({"data": sys.argv[1], "model": "des-y3-shear", "task": "chain"})
     analysis = Analysis.of(config, read_twopoint(sys.argv[1]))
-    box, fiducial = first_box(analysis.priors), analysis.fiducial
+    box, fiducial = first_box(analysis.priors, {"a_s": 2.19e-9, "s8": 0.83}), analysis.fiducial
     emulator = emulator_for(analysis.spectra, box, fiducial, no_progress)
     space = Space(fiducial, analysis.priors, box, emulator.amplitudes, emulator.covers)
     likelihood = analysis.likelihood(analysis.theory(fiducial).with_spectra(emulator))

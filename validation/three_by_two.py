@@ -19,11 +19,12 @@ def main():
     found = {name: summary["parameters"][name] for name in TRUTH}
     rows = [[name, TRUTH[name], "{mean:.3f} ± {std:.3f}".format(**found[name])] for name in TRUTH]
     passed = all(abs(found[name]["mean"] - TRUTH[name]) < 2 * found[name]["std"] for name in TRUTH)
+    counts = len(summary["priors"]), len(summary["integrated"])
     cost = (
-        f"Of {len(summary['priors'])} parameters, {len(summary['integrated'])} were integrated out, "
-        f"and correcting for that kept {summary['integration_efficiency']:.0%} of the effective "
-        f"samples. The emulator's D was {summary['emulator']['error']:.3f}. It took "
-        f"{summary['calls']:,} calls and {(time.process_time() - start) / 60:.0f} minutes of CPU."
+        f"Of {counts[0]} parameters, {counts[1]} were integrated out, and correcting for that kept "
+        f"{summary['integration_efficiency']:.0%} of the effective samples. The emulator's D was "
+        f"{summary['emulator']['error']:.3f}. It took {summary['calls']:,} calls and "
+        f"{(time.process_time() - start) / 60:.0f} minutes of CPU."
     )
     passed &= all(check["passed"] for check in summary["checks"])
     return passed, [table(["", "Input", "Posterior"], rows), cost]

@@ -99,12 +99,20 @@ def test_sampling_s8_keeps_a_flat_prior_on_a_s():
 
 def test_best_fit_and_fisher_matrix_of_a_linear_model():
     like = likelihood(straight)
-    fit = best_fit(like, {"omega_m": 0.9, "s8": 0.3, "m_1": 0.1}, PRIORS)
+    fit = best_fit(like.residuals, {"omega_m": 0.9, "s8": 0.3, "m_1": 0.1}, PRIORS)
     assert_allclose(list(fit.values()), list(FIDUCIAL.values()), atol=1e-3)
     flat = np.diag([12 / 0.8**2, 12, 0])
     assert_allclose(
         fisher_covariance(like, fit, PRIORS), np.linalg.inv(np.linalg.inv(COVARIANCE) + flat)
     )
+
+
+def test_the_best_fit_keeps_to_the_prior_on_a_s():
+    bounded = space({"omega_m": Prior(0.1, 0.9), "a_s": Prior(3e-9, 3.1e-9)})
+    fit = best_fit(bounded.misfit(likelihood(straight)), FIDUCIAL, bounded.sampled)
+    assert bounded.amplitudes(fit)["a_s"] == pytest.approx(
+        3e-9, rel=0.003
+    )  # The data's is 1.92e-9.
 
 
 def test_projected_templates_do_not_count():

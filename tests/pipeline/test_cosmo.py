@@ -6,10 +6,10 @@ import pytest
 from surveys import Survey
 
 import phenoz
+from phenoz.cosmology.inference.blinding import hidden_cosmology
 from phenoz.export.twopoint import read_twopoint, write_twopoint
 from phenoz.pipeline.cosmo.analysis import Analysis
 from phenoz.pipeline.cosmo.config import load_cosmo_config
-from phenoz.pipeline.cosmo.data import prepared
 
 SHEAR, MAGLIM = "des_y3_shear_fiducial.fits", "des_y3_maglim_3x2pt_gausscov.fits"
 FIXED = ("omega_m", "omega_b", "h", "n_s", "m_nu", "ia_a2", "ia_eta1", "ia_eta2", "ia_b_ta")
@@ -37,7 +37,7 @@ def config(data_dir, tmp_path):
 
 def analysis(content):
     settings = load_cosmo_config(content)
-    return Analysis.of(settings, prepared(settings, read_twopoint(settings.data)))
+    return Analysis.of(settings, read_twopoint(settings.data))
 
 
 def test_a_prediction_is_cosmosis_s_and_has_its_chi_square(config, data_dir, tmp_path):
@@ -73,9 +73,10 @@ def test_a_chain_on_noiseless_data_finds_them_as_the_forecast_says(config, tmp_p
 
     blinded = phenoz.cosmo(config("chain", **SMALL, blind="marmalade"))
     hidden = blinded["parameters"]
-    assert 1e-4 < abs(hidden["s8"]["mean"] - s8["mean"]) < 0.075
-    assert hidden["s8"]["std"] == pytest.approx(s8["std"])
-    assert "a_s" not in hidden
+    moved = hidden_cosmology({"s8": s8["mean"]}, ["s8"], "marmalade")["s8"]
+    assert abs(moved - s8["mean"]) > s8["std"]
+    assert hidden["s8"]["mean"] == pytest.approx(moved, abs=0.3 * s8["std"])
+    assert blinded["chi2"] < 1
     assert "marmalade" not in json.dumps(blinded)
 
 
@@ -83,6 +84,7 @@ def test_a_chain_on_noiseless_data_finds_them_as_the_forecast_says(config, tmp_p
     ("name", "changes", "points", "varied"),
     [
         (SHEAR, {}, 227, 19),
+        (MAGLIM, {"statistics": ["wtheta"], "cuts": {"wtheta": 25}}, 40, 6 + 4 * 3),
         (MAGLIM, {}, 462, 19 + 4 * 3),
         (MAGLIM, {"statistics": "2x2pt", "model": "des-y6-3x2pt"}, 235, 18 + 4 * 4),
         (MAGLIM, {"statistics": ["wtheta"], "priors": {"Lens_Shift": "fixed"}}, 43, 6 + 4 * 2),
@@ -97,6 +99,24 @@ def test_a_chain_on_noiseless_data_finds_them_as_the_forecast_says(config, tmp_p
 def test_points_and_parameters_of_the_models(config, name, changes, points, varied):
     found = analysis(config("chain", name, **changes))
     assert (found.kept.sum(), len(found.priors)) == (points, varied)
+
+
+@pytest.mark.parametrize("suffix", ["fits", "sacc"])
+def test_des_calibrations_are_for_des_data_alone(config, tmp_path, suffix):
+    assert analysis(config("chain")).priors["m_4"].mean == -0.0369
+    assert analysis(config("chain", MAGLIM)).priors["lens_stretch_2"].mean == 1.306
+    assert analysis(config("chain", priors={"m": "fixed"})).fiducial["m_4"] == -0.0369
+    data = read_twopoint(config("chain")["data"])
+    higher = phenoz.RedshiftDistribution(data.sources.z_edges + 0.05, data.sources.mass)
+    for other in (replace(data, from_phenoz=True), replace(data, sources=higher)):
+        write_twopoint(tmp_path / f"other.{suffix}", other)
+        assert analysis(config("chain", data=tmp_path / f"other.{suffix}")).priors["m_4"].mean == 0
+
+
+def test_the_amplitude_that_is_named_is_the_one_fixed(config):
+    assert analysis(config("chain", priors={"s8": "fixed"})).fiducial["s8"] == pytest.approx(
+        0.8256, abs=0.001
+    )
 
 
 def test_a_runs_nz_brings_its_errors_as_priors(config, tmp_path):
@@ -142,6 +162,10 @@ def test_a_missing_extra_is_named(monkeypatch):
         (
             {"covariance": {"area_deg2": 100}},
             "covariance.source_density: give a value for each of the 4",
+        ),
+        (
+            {"synthetic": True, "priors": {"ia_a1": [2, 3]}},
+            "ia_a1: its fiducial value, 0.7, is out",
         ),
         ({"blind": True}, "secret"),
     ],

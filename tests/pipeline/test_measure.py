@@ -11,6 +11,7 @@ from surveys import Survey, assignments, configuration, rows_of
 import phenoz
 from phenoz.cosmology.pairs import Points, Sources, correlate
 from phenoz.errors import InputError
+from phenoz.export.twopoint import read_twopoint
 from phenoz.pipeline.config.loading import validate
 from phenoz.pipeline.cosmo.measure import measure
 from phenoz.pipeline.cosmo.measure_config import MeasureConfig
@@ -181,3 +182,17 @@ def test_a_missing_extra_is_named(runs, monkeypatch):
     monkeypatch.setattr("phenoz.errors.find_spec", lambda _: None)
     with pytest.raises(InputError, match=r"phenoz\[pairs\]"):
         measured(runs[0], sources=SOURCES)
+
+
+def test_the_command_writes_the_measurement_with_its_covariance(runs, tmp_path, monkeypatch):
+    monkeypatch.chdir(runs[0])
+    sections = {"angles": ANGLES, "sources": SOURCES}
+    config = {"task": "measure", "model": "des-y3-shear", "measure": sections, "output": tmp_path}
+    phenoz.cosmo(config | {"covariance": {"terms": ["gaussian"]}})
+    written, direct = read_twopoint(tmp_path / "measured.fits"), measured(runs[0], sources=SOURCES)
+    assert_allclose(written.values, direct.data.values, atol=1e-12)
+    assert written.from_phenoz
+    # Shape noise is nearly all of it: 2 sigma^4 over the pairs within the first bin.
+    density, noise = direct.survey.source_density[0], direct.survey.shape_noise[0]
+    pairs = density**2 * 4 * 3600 * np.pi * (20**2 - 10**2) / 2
+    assert written.covariance[0, 0] == pytest.approx(2 * noise**4 / pairs, rel=0.05)

@@ -48,6 +48,13 @@ class Layout:
     def __len__(self) -> int:
         return len(self.statistic)
 
+    @property
+    def bins_in_use(self) -> tuple[IntArray, IntArray]:
+        """The source bins and the lens bins that the points need."""
+        bins = np.concatenate([self.first, self.second])
+        is_lens = np.append(np.isin(self.statistic, [GAMMAT, WTHETA]), self.statistic == WTHETA)
+        return np.unique(bins[~is_lens]), np.unique(bins[is_lens])
+
     def take(self, which: BoolArray | IntArray) -> Self:
         """Return some of the points."""
         return type(self)(*(getattr(self, field.name)[which] for field in fields(self)))
@@ -55,13 +62,18 @@ class Layout:
 
 @dataclass(frozen=True, eq=False)
 class TwoPoint:
-    """Values, their covariance if known, and the n(z) of the samples that they use."""
+    """Values, their covariance if known, and the n(z) of the samples that they use.
+
+    `from_phenoz` marks a file that phenoz measured or predicted, which no survey's published
+    calibrations describe.
+    """
 
     layout: Layout
     values: FloatArray
     covariance: FloatArray | None
     sources: RedshiftDistribution | None
     lenses: RedshiftDistribution | None
+    from_phenoz: bool = False
 
     def take(self, which: BoolArray | IntArray) -> Self:
         """Return some of the points."""

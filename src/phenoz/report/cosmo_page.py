@@ -19,7 +19,7 @@ TITLES = {
     "chain": "Cosmology",
     "measure": "Measurement",
 }
-BLINDED = "Blinded: S8, σ8, Ωm and w carry hidden offsets."
+BLINDED = "Blinded: the data were moved toward a hidden cosmology."
 HEADLINES = ("s8", "omega_m", "sigma8", "w", "ia_a1", "ia_a2")
 
 
@@ -53,9 +53,7 @@ def parameter_table(summary: Mapping[str, Any]) -> Table:
     rows = [
         [
             name,
-            summary["priors"].get(
-                name, "derived" if entry["std"] > 1e-9 * abs(entry["mean"]) else "fixed"
-            ),
+            summary["priors"].get(name, "derived" if entry["std"] else "fixed"),
             _number(entry["mean"], entry["std"]),
             _number(entry["std"], entry["std"]),
         ]
@@ -112,6 +110,7 @@ def chain_tables(chains: Sequence[ComparedChain]) -> list[Table]:
             )
     for label, key in (("best χ²", "chi2"), ("log evidence", "log_evidence")):
         rows.append([label, *(f"{c.summary[key]:.2f}" if key in c.summary else "" for c in chains)])
+    rows.append(["points", *(f"{chain.summary['points']['kept']:,}" for chain in chains)])
     rows.append(["blinded", *("yes" * chain.summary["blinded"] for chain in chains)])
     rows.append(
         [
@@ -120,7 +119,12 @@ def chain_tables(chains: Sequence[ComparedChain]) -> list[Table]:
         ]
     )
     header = ["", *(chain.name for chain in chains)]
-    return [Table("Means and errors.", header, [row for row in rows if any(row[1:])])]
+    caption = "Means and errors."
+    if len({(c.summary["inputs"]["data"], c.summary["points"]["kept"]) for c in chains}) > 1:
+        caption += " The data, n(z) or points differ, which χ² and the evidence depend on."
+    if any(chain.summary["blinded"] for chain in chains):
+        caption += " Blinded means compare only with others of the same secret."
+    return [Table(caption, header, [row for row in rows if any(row[1:])])]
 
 
 def chains_page(chains: Sequence[ComparedChain]) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from phenoz.arrays import FloatArray
-from phenoz.cosmology.inference.likelihood import Likelihood, derivatives
+from phenoz.cosmology.inference.likelihood import Likelihood, Predict, derivatives
 from phenoz.cosmology.inference.priors import Prior
 
 #: A flat prior pulls this feebly toward its middle, which settles directions that data leave free.
@@ -14,9 +14,12 @@ FLAT_PULL = 0.05
 
 
 def best_fit(
-    likelihood: Likelihood, start: Mapping[str, float], priors: Mapping[str, Prior]
+    misfit: Predict, start: Mapping[str, float], priors: Mapping[str, Prior]
 ) -> dict[str, float]:
-    """Return all of `start`, with the parameters of `priors` moved to the nearest peak."""
+    """Return all of `start`, with the parameters of `priors` moved to the nearest peak.
+
+    `misfit` gives residuals of unit variance.
+    """
     centre, std, low, high = np.array([(p.centre, p.std, p.low, p.high) for p in priors.values()]).T
     pull = np.array([FLAT_PULL if p.sigma is None else p.std / p.sigma for p in priors.values()])
 
@@ -25,12 +28,10 @@ def best_fit(
         return {**start, **dict(zip(priors, values.tolist(), strict=True))}
 
     def residuals(scores: FloatArray) -> FloatArray:
-        return np.append(likelihood.residuals(point(scores))[0], pull * scores)
+        return np.append(misfit(point(scores))[0], pull * scores)
 
     def slopes(scores: FloatArray) -> FloatArray:
-        return np.vstack(
-            [derivatives(likelihood.residuals, point(scores), priors) * std, np.diag(pull)]
-        )
+        return np.vstack([derivatives(misfit, point(scores), priors) * std, np.diag(pull)])
 
     limits = (low - centre) / std, (high - centre) / std
     first = np.clip((np.array([start[name] for name in priors]) - centre) / std, *limits)

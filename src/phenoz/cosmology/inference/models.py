@@ -138,4 +138,10 @@ _Y6 = Model(
     },
 )
 
+#: The mean redshifts of the DES Y3 samples, on whose calibrations the Y3 priors are centred.
+DES_Y3_MEANS = {
+    "source": (0.336, 0.521, 0.741, 0.936),
+    "lens": (0.3007, 0.4569, 0.6206, 0.7689, 0.8853, 0.9670),
+}
+
 MODELS = {"des-y3-shear": _Y3_SHEAR, "des-y3-maglim": _Y3_MAGLIM, "des-y6-3x2pt": _Y6}

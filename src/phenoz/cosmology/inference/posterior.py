@@ -1,8 +1,6 @@
-"""Weighted samples of the parameters, and hiding their cosmology."""
+"""Weighted samples of the parameters."""
 
-import hashlib
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,8 +9,6 @@ from phenoz.nz.ensemble import LEVELS
 
 #: Every posterior has these first, whether they are sampled, derived or fixed.
 DERIVED = ("s8", "omega_m", "sigma8", "a_s")
-#: The largest blinding offsets: a few times DES's errors.
-BLIND_OFFSETS = {"s8": 0.075, "omega_m": 0.05, "w": 0.3}
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +24,7 @@ class Posterior:
         values = self.samples[name]
         mean = float(np.average(values, weights=self.weight))
         variance = np.average((values - mean) ** 2, weights=self.weight)
+        variance *= bool(np.ptp(values) > 1e-9 * abs(mean))  # Rounding is no scatter.
         levels = np.quantile(values, LEVELS, weights=self.weight, method="inverted_cdf")
         return {"mean": mean, "std": float(np.sqrt(variance)), "quantiles": levels.tolist()}
 
@@ -35,15 +32,3 @@ class Posterior:
         """Return equally weighted samples."""
         rows = rng.choice(len(self.weight), count, p=self.weight / self.weight.sum())
         return {name: values[rows] for name, values in self.samples.items()}
-
-    def blinded(self, secret: str) -> Self:
-        """Return the samples with offsets that only the `secret` fixes, and without A_s."""
-        rng = np.random.default_rng(int.from_bytes(hashlib.sha256(secret.encode()).digest()))
-        samples = {name: values for name, values in self.samples.items() if name != "a_s"}
-        for name, largest in BLIND_OFFSETS.items():
-            offset = largest * rng.uniform(-1, 1)
-            # A fixed parameter is known, so its offset would be too.
-            if name in samples and np.ptp(samples[name]) > 0:
-                samples[name] = samples[name] + offset
-        samples["sigma8"] = samples["s8"] / np.sqrt(np.maximum(samples["omega_m"], 0.01) / 0.3)
-        return replace(self, samples=samples)

@@ -12,8 +12,9 @@ from phenoz.cosmology.inference.likelihood import Likelihood
 from phenoz.cosmology.inference.posterior import DERIVED, Posterior
 from phenoz.cosmology.inference.space import Space
 from phenoz.cosmology.theory import Parameters
+from phenoz.errors import InputError
 
-BATCH = 250
+BATCH, TRIAL_POINTS = 250, 10_000
 CALLS_PER_CHECKPOINT = 10 * BATCH
 #: A small network bounds these smooth posteriors well, and training it is most of the cost.
 NETWORK = {"hidden_layer_sizes": (48, 24), "max_iter": 150}
@@ -63,6 +64,11 @@ def sample(
             )
         return value
 
+    trial = np.random.default_rng(0).random((TRIAL_POINTS, len(space.sampled)))
+    if not np.isfinite(space.log_weight(space.from_unit(trial))).any():
+        raise InputError(
+            "priors: they leave next to no cosmology that is possible. Widen that on a_s."
+        )
     sampler = Sampler(
         lambda unit: unit,
         log_posterior,

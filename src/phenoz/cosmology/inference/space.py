@@ -12,6 +12,7 @@ from typing import Self
 import numpy as np
 
 from phenoz.arrays import BoolArray, FloatArray
+from phenoz.cosmology.inference.likelihood import Likelihood, Predict
 from phenoz.cosmology.inference.posterior import Posterior
 from phenoz.cosmology.inference.priors import Prior
 from phenoz.cosmology.theory.parameters import COSMOLOGICAL, Parameters
@@ -23,6 +24,8 @@ FIRST_S8_RANGE, S8_LIMITS = (0.55, 1.0), (0.1, 2.0)
 EDGE_WEIGHT, EDGE_WIDTH = 0.002, 0.02
 #: Boxes are rounded outward to this, so that like data find the same cached emulator.
 ROUNDING = 0.05
+#: In a fit, the limits of A_s are walls of this share of its prior's deviation.
+SOFT_WALL = 0.05
 
 
 def widest_box(priors: Mapping[str, Prior]) -> Box:
@@ -33,10 +36,15 @@ def widest_box(priors: Mapping[str, Prior]) -> Box:
     return box
 
 
-def first_box(priors: Mapping[str, Prior]) -> Box:
-    """Return the box to start in."""
+def first_box(priors: Mapping[str, Prior], amplitudes: Mapping[str, float]) -> Box:
+    """Return the box to start in. It meets the S8 that A_s allows at the fiducial point."""
     box = widest_box(priors)
-    return box | ({"s8": FIRST_S8_RANGE} if box.get("s8") == S8_LIMITS else {})
+    if box.get("s8") != S8_LIMITS:
+        return box
+    a_s = np.array(priors["a_s"].reach if "a_s" in priors else [amplitudes["a_s"]] * 2)
+    lowest, highest = amplitudes["s8"] * np.sqrt(a_s / amplitudes["a_s"])
+    s8 = min(FIRST_S8_RANGE[0], 0.8 * highest), max(FIRST_S8_RANGE[1], 1.15 * lowest)
+    return box_around(box | {"s8": s8}, priors)
 
 
 def box_around(ranges: Box, priors: Mapping[str, Prior]) -> Box:
@@ -115,6 +123,19 @@ class Space:
             name: prior.quantile(u)
             for (name, prior), u in zip(self.sampled.items(), unit.T, strict=False)
         }
+
+    def misfit(self, likelihood: Likelihood) -> Predict:
+        """Return the likelihood's residuals, with one more for the prior on A_s."""
+        if (prior := self.priors.get("a_s")) is None:
+            return likelihood.residuals
+
+        def residuals(parameters: Parameters) -> FloatArray:
+            found, a_s = likelihood.residuals(parameters), self.amplitudes(parameters)["a_s"]
+            pull = (a_s - np.clip(a_s, prior.low, prior.high)) / (SOFT_WALL * prior.std)
+            pull = pull + (0 if prior.sigma is None else (a_s - prior.mean) / prior.sigma)
+            return np.column_stack([found, np.broadcast_to(pull, len(found))])
+
+        return residuals
 
     def log_weight(self, sampled: Mapping[str, FloatArray]) -> FloatArray:
         """Return the prior's density over that of `sampled`, as a logarithm."""

@@ -63,7 +63,9 @@ class Theory:
         rsd: bool = True,
     ) -> None:
         self.layout, self.sources, self.lenses = layout, sources, lenses
-        source_bins, lens_bins = _bins_in_use(layout)
+        if not len(layout):
+            raise InputError("there are no points to predict: check the scale cuts")
+        source_bins, lens_bins = layout.bins_in_use
         self._sources = _sample("source", sources, source_bins)
         self._lenses = _sample("lens", lenses, lens_bins)
         self._use(spectra)
@@ -255,17 +257,6 @@ class Theory:
                 change = predict(distribution.mass + step) - predict(distribution.mass - step)
                 jacobian[:, index, intervals] = change.T / (2 * _MASS_STEP)
         return jacobian
-
-
-def _bins_in_use(layout: Layout) -> tuple[IntArray, IntArray]:
-    """Return the source bins and the lens bins that a layout's points need."""
-    if not len(layout):
-        raise InputError("there are no points to predict: check the scale cuts")
-    bins = np.concatenate([layout.first, layout.second])
-    is_lens = np.concatenate(
-        [np.isin(layout.statistic, [GAMMAT, WTHETA]), layout.statistic == WTHETA]
-    )
-    return np.unique(bins[~is_lens]), np.unique(bins[is_lens])
 
 
 def _sample(kind: str, distribution: RedshiftDistribution | None, bins: IntArray) -> Sample | None:

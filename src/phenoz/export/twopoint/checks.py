@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from phenoz.arrays import BoolArray, FloatArray
-from phenoz.cosmology.twopoint import GAMMAT, STATISTICS, WTHETA, XIM, Layout, TwoPoint
+from phenoz.cosmology.twopoint import GAMMAT, STATISTICS, Layout, TwoPoint
 from phenoz.errors import InputError, did_you_mean
 from phenoz.export.twopoint.angles import recover_edges
 
@@ -124,9 +124,7 @@ def _with_edges(layout: Layout) -> Layout:
 
 def bins_used(layout: Layout) -> dict[str, int]:
     """Return the highest bin number, from 1, of the sources and of the lenses."""
-    statistic = layout.statistic
-    sources = np.append(layout.first[statistic <= XIM], layout.second[statistic != WTHETA])
-    lenses = np.append(layout.first[statistic > XIM], layout.second[statistic == WTHETA])
+    sources, lenses = layout.bins_in_use
     return {"source": int(sources.max(initial=-1)) + 1, "lens": int(lenses.max(initial=-1)) + 1}
 
 

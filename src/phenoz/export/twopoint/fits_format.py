@@ -79,6 +79,7 @@ class _Table:
 def read(path: Path, names: Mapping[str, str | None]) -> TwoPoint:
     """Read the points in the file's order. `names` may name the source and lens n(z)."""
     with fits.open(path) as extensions:
+        ours = extensions[0].header.get("PHENOZ") is True
         tables = _statistic_tables(extensions)
         check_count(sum(table.extension.header["NAXIS2"] for table in tables))
         kernels = {kernel for table in tables for kernel in table.kernels}
@@ -99,7 +100,7 @@ def read(path: Path, names: Mapping[str, str | None]) -> TwoPoint:
         )
         values = np.concatenate([table.extension.data["VALUE"] for table in kept], dtype=float)
         covariance = _covariance(extensions, tables, kept)
-    return TwoPoint(layout, values, covariance, nz.get("source"), nz.get("lens"))
+    return TwoPoint(layout, values, covariance, nz.get("source"), nz.get("lens"), ours)
 
 
 def read_nz(path: Path, sample: str) -> RedshiftDistribution:
@@ -202,6 +203,7 @@ def write(path: Path, data: TwoPoint) -> None:
     statistic = data.layout.statistic
     blocks = {index: np.flatnonzero(statistic == index) for index in dict.fromkeys(statistic)}
     extensions = [fits.PrimaryHDU()]
+    extensions[0].header["PHENOZ"] = data.from_phenoz
     if data.covariance is not None:
         order = np.concatenate(list(blocks.values()))
         image = fits.ImageHDU(data.covariance[np.ix_(order, order)], name="COVMAT")

@@ -58,7 +58,14 @@ def read(path: Path, names: Mapping[str, str | None], *, hdf5: bool) -> TwoPoint
     ).T
     layout = Layout(statistic, first, second, *np.array([_angles(p) for p in content.data]).T)
     covariance = np.asarray(content.covariance.dense) if content.has_covariance() else None
-    data = TwoPoint(layout, np.array(content.mean, float), covariance, nz["source"], nz["lens"])
+    data = TwoPoint(
+        layout,
+        np.array(content.mean, float),
+        covariance,
+        nz["source"],
+        nz["lens"],
+        content.metadata.get("phenoz") == "yes",
+    )
     chosen = (first >= 0) & (second >= 0)
     return data if chosen.all() else data.take(chosen)
 
@@ -188,6 +195,7 @@ def write(path: Path, data: TwoPoint) -> None:
     import sacc
 
     content, layout, used = sacc.Sacc(), data.layout, bins_used(data.layout)
+    content.metadata["phenoz"] = "yes" if data.from_phenoz else "no"
     for sample, nz in (("source", data.sources), ("lens", data.lenses)):
         quantity = QUANTITIES[sample]
         if nz is None:

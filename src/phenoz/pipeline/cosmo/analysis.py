@@ -10,6 +10,7 @@ import numpy as np
 
 from phenoz.arrays import BoolArray, FloatArray
 from phenoz.cosmology.covariance import gaussian_covariance, non_gaussian_covariance, whitening
+from phenoz.cosmology.inference.blinding import hidden_cosmology
 from phenoz.cosmology.inference.likelihood import Likelihood
 from phenoz.cosmology.inference.priors import Prior
 from phenoz.cosmology.theory import CambSpectra, Theory, z_max_for
@@ -18,7 +19,8 @@ from phenoz.errors import InputError
 from phenoz.nz import RedshiftDistribution
 from phenoz.pipeline.cosmo.config import CosmoConfig, CovarianceConfig
 from phenoz.pipeline.cosmo.cuts import kept_points
-from phenoz.pipeline.cosmo.parameters import fiducial_values, priors_for
+from phenoz.pipeline.cosmo.data import des_samples, prepared
+from phenoz.pipeline.cosmo.parameters import centred_on, fiducial_values, named_priors, priors_for
 from phenoz.pipeline.storage.store import Store
 from phenoz.pipeline.workers import Progress
 
@@ -38,12 +40,15 @@ class Analysis:
     @classmethod
     def of(cls, config: CosmoConfig, data: TwoPoint, measured: Survey | None = None) -> Self:
         """Check that the configuration fits the data, before any long work."""
-        fits = config.task in ("chain", "forecast")
+        fits, des = config.task in ("chain", "forecast"), des_samples(data)
+        data = data if config.task == "measure" else prepared(config, data)
         kept, fiducial = (
             kept_points(config, data.layout, strict=fits),
             fiducial_values(config, data),
         )
-        priors = priors_for(config, fiducial, data.layout.take(kept)) if fits else {}
+        named, priors = named_priors(config, fiducial), dict[str, Prior]()
+        if fits:
+            fiducial, priors = priors_for(config, fiducial, data.layout.take(kept), des)
         survey = None
         if isinstance(config.covariance, CovarianceConfig):
             survey = _survey(config.covariance, data, measured)
@@ -60,9 +65,11 @@ class Analysis:
 
         spectra = CambSpectra(config.nonlinear, z_max_for(data.sources, data.lenses))
         for varied, other in (("a_s", "s8"), ("s8", "a_s")):
-            if varied in priors and other in fiducial:
+            if varied in (*priors, *named) and other in fiducial:
                 fiducial[varied] = spectra.amplitudes(fiducial)[varied].item()
                 del fiducial[other]
+        if fits and (config.synthetic or config.task == "forecast"):
+            priors = centred_on(fiducial, priors, forecast=config.task == "forecast")
         return cls(config, data, kept, fiducial, priors, spectra, survey)
 
     def theory(self, reference: Mapping[str, float], *, cut: bool = True) -> Theory:
@@ -86,6 +93,25 @@ class Analysis:
     def with_values(self, values: FloatArray) -> Self:
         """Return the analysis of other values."""
         return replace(self, data=replace(self.data, values=values))
+
+    def blinded(self) -> Self:
+        """Return the analysis of data that are moved as if to a hidden cosmology."""
+        if self.config.blind is None:
+            return self
+        known = {name: value for name, value in self.fiducial.items() if name != "a_s"}
+        known["s8"] = self.spectra.amplitudes(self.fiducial)["s8"].item()
+        varied = {"s8" if name == "a_s" else name for name in self.priors} or {"s8", "omega_m"}
+        hidden, theory = (
+            hidden_cosmology(known, varied, str(self.config.blind)),
+            self.theory(known, cut=False),
+        )
+        if hidden == known:
+            raise InputError(
+                "blind: none of s8, a_s, omega_m and w varies, so nothing can be hidden"
+            )
+        return self.with_values(
+            self.data.values + (theory.predict(hidden) - theory.predict(known))[0]
+        )
 
     def with_covariance_at(
         self, parameters: Mapping[str, float], store: Store, progress: Progress

@@ -63,13 +63,16 @@ class Start:
 
 def first_fit(analysis: Analysis, progress: Progress) -> Start:
     """Fit in the first box, and again in a narrower one if the data need little of it."""
-    theory, box = analysis.theory(analysis.fiducial), first_box(analysis.priors)
-    fit = {**analysis.fiducial, "s8": analysis.spectra.amplitudes(analysis.fiducial)["s8"].item()}
+    amplitudes = {n: v.item() for n, v in analysis.spectra.amplitudes(analysis.fiducial).items()}
+    theory, box = analysis.theory(analysis.fiducial), first_box(analysis.priors, amplitudes)
+    fit = analysis.fiducial | {"s8": amplitudes["s8"]}
     for last in (False, True):
         spectra, space = _space(analysis, box, progress)
         likelihood = analysis.likelihood(theory.with_spectra(spectra))
         fit = best_fit(
-            likelihood, space.fixed | {name: fit[name] for name in space.sampled}, space.sampled
+            space.misfit(likelihood),
+            space.fixed | {name: fit[name] for name in space.sampled},
+            space.sampled,
         )
         if last or not set(SHAPING) <= set(space.sampled):
             break
@@ -107,7 +110,7 @@ def _refined(analysis: Analysis, start: Start, folder: Path, progress: Progress)
     for attempt in range(1, ATTEMPTS + 1):
         spectra, space = _space(analysis, box, progress, runs)
         likelihood = analysis.likelihood(direct.with_spectra(spectra))
-        fit = best_fit(likelihood, start.fit, space.sampled)
+        fit = best_fit(space.misfit(likelihood), start.fit, space.sampled)
         chain, integrated = _sample(
             analysis, likelihood, space, fit, folder / f"{attempt}.hdf5", progress
         )
@@ -129,7 +132,7 @@ def _refined(analysis: Analysis, start: Start, folder: Path, progress: Progress)
 
     peak = int(posterior.log_likelihood.argmax())
     fit = best_fit(
-        likelihood,
+        space.misfit(likelihood),
         fit | {n: float(posterior.samples[n][peak]) for n in space.sampled},
         space.sampled,
     )

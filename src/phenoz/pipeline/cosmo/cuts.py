@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from phenoz.arrays import BoolArray
-from phenoz.cosmology.inference.models import MODELS
+from phenoz.cosmology.inference.models import MODELS, NEVER
 from phenoz.cosmology.twopoint import GAMMAT, STATISTICS, Layout
 from phenoz.errors import InputError
 from phenoz.pipeline.cosmo.config import CosmoConfig
@@ -26,7 +26,7 @@ def kept_points(config: CosmoConfig, layout: Layout, *, strict: bool) -> BoolArr
         named = (
             {_named(statistic, text, own): v for text, v in cut.items()}
             if isinstance(cut, dict)
-            else dict.fromkeys(own, cut)
+            else {pair: cut for pair in own if limits.get(pair, (0,))[0] != NEVER}
         )
         limits |= {pair: v if isinstance(v, tuple) else (v, np.inf) for pair, v in named.items()}
     for name, first, second in pairs:
@@ -37,7 +37,7 @@ def kept_points(config: CosmoConfig, layout: Layout, *, strict: bool) -> BoolArr
             )
     low, high = np.array([limits.get(pair, (0, np.inf)) for pair in pairs]).T
     kept = (layout.angle >= low) & (layout.angle <= high)
-    if not kept.any():
+    if not kept.any() and config.task != "measure":
         raise InputError("cuts: no point is left. Angles are in arcminutes.")
     return kept
 

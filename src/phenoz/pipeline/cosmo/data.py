@@ -4,12 +4,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from phenoz.cosmology.inference.models import MODELS
-from phenoz.cosmology.twopoint import GAMMAT, STATISTICS, WTHETA, TwoPoint
+from phenoz.cosmology.inference.models import DES_Y3_MEANS, MODELS
+from phenoz.cosmology.twopoint import STATISTICS, TwoPoint
 from phenoz.errors import InputError
 from phenoz.export.twopoint import read_covariance, read_nz_file
 from phenoz.nz import RedshiftDistribution
 from phenoz.pipeline.cosmo.config import CosmoConfig
+
+SAME_MEAN = 0.005
+
+
+def des_samples(data: TwoPoint) -> set[str]:
+    """Return which of "source" and "lens" are DES Y3's own measurements, going by their n(z)."""
+    found = set()
+    for sample, nz in (("source", data.sources), ("lens", data.lenses)):
+        means = DES_Y3_MEANS[sample][: nz.n_bins if nz else 0]
+        if nz and len(means) == nz.n_bins and np.allclose(nz.mean, means, 0, SAME_MEAN):
+            found.add(sample)
+    return set() if data.from_phenoz else found
 
 
 def prepared(config: CosmoConfig, data: TwoPoint) -> TwoPoint:
@@ -23,13 +35,7 @@ def prepared(config: CosmoConfig, data: TwoPoint) -> TwoPoint:
         raise InputError(f"statistics: the data have {', '.join(present)}, and no {lacking[0]}")
     data = data.take(np.isin(data.layout.statistic, [STATISTICS.index(name) for name in wanted]))
 
-    layout = data.layout
-    sources = np.append(
-        layout.first[layout.statistic < GAMMAT], layout.second[layout.statistic < WTHETA]
-    )
-    lenses = np.append(
-        layout.first[layout.statistic >= GAMMAT], layout.second[layout.statistic == WTHETA]
-    )
+    sources, lenses = data.layout.bins_in_use
     return replace(
         data,
         sources=_distribution(

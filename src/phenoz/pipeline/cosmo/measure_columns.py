@@ -120,7 +120,7 @@ class ColumnReader:
         order = np.argsort(rows, kind="stable")
         ranked = rows[order]
         names = {name for term in self.terms.values() for name in term.columns}
-        values = {name: np.empty(len(rows)) for name in self.terms}
+        values: dict[str, FloatArray] = {name: np.empty(len(rows)) for name in self.terms}
         for chunk in self.table.chunks(WHOLE_TABLE_CHUNK_ROWS):
             inside = slice(*np.searchsorted(ranked, [chunk.start, chunk.stop]))
             if inside.start == inside.stop:

@@ -122,7 +122,7 @@ def read_sources(sample: Sample, settings: SourcesConfig) -> tuple[list[Sources]
     """Return each bin's calibrated sources, and their summary."""
     sign = np.where([settings.flip_e1, settings.flip_e2], -1.0, 1.0)
     summary: dict[str, Any] = {"run": str(sample.run.folder)}
-    selection = np.zeros((sample.n_bins, 2))
+    selection: FloatArray = np.zeros((sample.n_bins, 2))
     if settings.sheared is not None:
         selection, summary["sheared_rows"] = _selection_response(sample, settings.sheared)
         selection *= sign

@@ -8,7 +8,8 @@ import numpy as np
 
 from phenoz.cosmology.inference.models import MODELS, PER_LENS, PER_SOURCE
 from phenoz.cosmology.inference.priors import Prior
-from phenoz.cosmology.twopoint import GAMMAT, WTHETA, Layout, TwoPoint
+from phenoz.cosmology.theory.parameters import omega_neutrinos
+from phenoz.cosmology.twopoint import Layout, TwoPoint
 from phenoz.errors import InputError, did_you_mean
 from phenoz.pipeline.cosmo.config import CosmoConfig, NormalConfig, PriorConfig
 from phenoz.pipeline.outputs.results import Results
@@ -67,45 +68,80 @@ def fiducial_values(config: CosmoConfig, data: TwoPoint) -> dict[str, float]:
                 f"parameters: {config.model} has no {name}, which the data's lenses need"
             )
         known[name] = _possible(name, value, f"parameters.{name}")
-    if known["omega_m"] <= known["omega_b"] + known["m_nu"] / (93 * known["h"] ** 2):
+    if known["omega_m"] <= known["omega_b"] + omega_neutrinos(known)[0]:
         raise InputError(
             "parameters: omega_m includes baryons and neutrinos, and leaves no dark matter"
         )
     return known
 
 
-def priors_for(config: CosmoConfig, fiducial: dict[str, float], layout: Layout) -> dict[str, Prior]:
-    """Return the prior of each parameter that varies, and that the kept points depend on."""
-    priors = {
-        name: prior
-        for name, prior in MODELS[config.model].priors.items()
-        if name in (*fiducial, "a_s")
-    }
-    for sample, path in (("source", config.sources), ("lens", config.lenses)):
+def priors_for(
+    config: CosmoConfig, fiducial: dict[str, float], layout: Layout, des: set[str]
+) -> tuple[dict[str, float], dict[str, Prior]]:
+    """Return the fiducial values of a fit, and the prior of each parameter that varies in it.
+
+    DES's calibrations are the centres of the priors only for the samples in `des`.
+    """
+    model, noiseless = MODELS[config.model].priors, config.synthetic or config.task == "forecast"
+    priors = {name: prior for name, prior in model.items() if name in (*fiducial, "a_s")}
+    for sample, path, table in (
+        ("source", config.sources, PER_SOURCE),
+        ("lens", config.lenses, PER_LENS),
+    ):
         if path is not None:
             priors |= _redshift_priors(sample, Path(path), priors)
-    if config.synthetic or config.task == "forecast":
-        per_bin = {n: p for n, p in priors.items() if p.sigma is not None and family(n) != n}
-        priors |= {name: replace(prior, mean=fiducial[name]) for name, prior in per_bin.items()}
+        if noiseless or sample not in des:
+            own = {n: p for n, p in priors.items() if p.sigma is not None and family(n) in table}
+            priors |= {name: replace(prior, mean=fiducial[name]) for name, prior in own.items()}
 
-    given = _by_name(config.priors, [*fiducial, "a_s", "s8"], "priors")
-    if {"a_s", "s8"} <= set(given):
-        raise InputError("priors: give one of a_s and s8")
+    given, fiducial = named_priors(config, fiducial), dict(fiducial)
+    stated = _by_name(config.parameters, [*fiducial, *AMPLITUDES], "parameters")
     if "s8" in given:
         del priors["a_s"]
     for name, key in given.items():
-        priors.pop(name, None)
+        usual = priors.pop(name, None)
         priors |= _configured(name, config.priors[key])
+        if name not in (*priors, *stated) and usual and usual.sigma and family(name) != name:
+            fiducial[name] = float(usual.mean)  # Fixing a calibration does not undo it.
 
-    used = _used_bins(layout)
+    used = {
+        f"{name}_{index + 1}"
+        for table, bins in zip((PER_SOURCE, PER_LENS), layout.bins_in_use, strict=True)
+        for name in table
+        for index in bins
+    }
     for name in fiducial:
         # A bin that the model does not know must not pass for one without errors.
-        modelled = f"{family(name)}_1" in MODELS[config.model].priors
+        modelled = f"{family(name)}_1" in model
         if modelled and name in used and name not in priors and name not in given:
             raise InputError(f"priors: {config.model} has none for {name}. Give one, or `fixed`.")
     has_sources = any(family(name) == "m" for name in used)
     used |= {n for n in priors if family(n) == n and (has_sources or not n.startswith("ia_"))}
-    return {name: prior for name, prior in priors.items() if name in used}
+    return fiducial, {name: prior for name, prior in priors.items() if name in used}
+
+
+def named_priors(config: CosmoConfig, fiducial: dict[str, float]) -> dict[str, str]:
+    """Return the key of `priors` that sets each parameter."""
+    if "sigma8" in config.priors:
+        raise InputError("priors: sigma8 is derived. Put the prior on s8 or a_s.")
+    given = _by_name(config.priors, [*fiducial, "a_s", "s8"], "priors")
+    if {"a_s", "s8"} <= set(given):
+        raise InputError("priors: give one of a_s and s8")
+    return given
+
+
+def centred_on(
+    fiducial: dict[str, float], priors: dict[str, Prior], *, forecast: bool
+) -> dict[str, Prior]:
+    """Refuse noiseless data made outside the priors. A forecast uses only the priors' widths."""
+    for name, prior in priors.items():
+        if not prior.low <= fiducial[name] <= prior.high:
+            raise InputError(
+                f"parameters.{name}: its fiducial value, {fiducial[name]:g}, is outside its prior, "
+                f"{prior}. Give a value inside."
+            )
+    normal = {n: replace(p, mean=fiducial[n]) for n, p in priors.items() if forecast and p.sigma}
+    return priors | normal
 
 
 def _by_name(given: Iterable[str], known: list[str], section: str) -> dict[str, str]:
@@ -161,16 +197,3 @@ def _redshift_priors(sample: str, path: Path, priors: dict[str, Prior]) -> dict[
                     0.1, 10, 1, entry["sigma68_err"] / entry["sigma68"] or 1e-6
                 )
     return found
-
-
-def _used_bins(layout: Layout) -> set[str]:
-    """Return the per-bin parameters of the bins that some point uses."""
-    shear, clustering = layout.statistic < GAMMAT, layout.statistic == WTHETA
-    sources = {*layout.first[shear].tolist(), *layout.second[~clustering].tolist()}
-    lenses = {*layout.first[~shear].tolist(), *layout.second[clustering].tolist()}
-    return {
-        f"{name}_{index + 1}"
-        for table, bins in ((PER_SOURCE, sources), (PER_LENS, lenses))
-        for name in table
-        for index in bins
-    }

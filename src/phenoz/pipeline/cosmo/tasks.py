@@ -1,6 +1,6 @@
 """The tasks of ``phenoz cosmo``. Each gives what the outputs are written from."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,15 @@ from phenoz.cosmology.inference.fitting import fisher_covariance
 from phenoz.cosmology.inference.likelihood import derivatives
 from phenoz.cosmology.inference.posterior import DERIVED, Posterior
 from phenoz.cosmology.theory import Parameters
+from phenoz.cosmology.twopoint import Layout, Survey, TwoPoint
+from phenoz.errors import InputError
+from phenoz.export.twopoint import read_nz_file, read_twopoint
+from phenoz.pipeline.config.schema import ComputeConfig
 from phenoz.pipeline.cosmo.analysis import Analysis, digest
 from phenoz.pipeline.cosmo.chain import ChainResult, run_chain
+from phenoz.pipeline.cosmo.config import CosmoConfig
+from phenoz.pipeline.cosmo.measure import measure
+from phenoz.pipeline.cosmo.measure_config import MeasureConfig
 from phenoz.pipeline.outputs.checks import Check
 from phenoz.pipeline.storage.store import Store
 from phenoz.pipeline.workers import Progress
@@ -33,13 +40,55 @@ class Outcome:
     checks: list[Check] = field(default_factory=list)
 
 
+def perform(config: CosmoConfig, store: Store, progress: Progress) -> Outcome:
+    """Do the configured task."""
+    if config.measure is not None:
+        return measure_vector(config, config.measure, store, progress)
+    analysis = Analysis.of(config, read_twopoint(str(config.data)))
+    if config.synthetic or config.task == "forecast":
+        analysis = analysis.with_values(
+            analysis.theory(analysis.fiducial, cut=False).predict(analysis.fiducial)[0]
+        )
+    analysis = analysis.with_covariance_at(analysis.fiducial, store, progress)
+    if config.task == "forecast":
+        return forecast(analysis, progress)
+    if config.task == "chain":
+        return chain(analysis.blinded(), store, progress)
+    return predict(analysis.blinded())
+
+
+def measure_vector(
+    config: CosmoConfig, settings: MeasureConfig, store: Store, progress: Progress
+) -> Outcome:
+    """Count the pairs. No fault of the other settings may lose the counts."""
+    sources = read_nz_file(settings.sources.run.path, "source") if settings.sources else None
+    lenses = read_nz_file(settings.lenses.run.path, "lens") if settings.lenses else None
+    counts = [nz.n_bins if nz else 0 for nz in (sources, lenses)]
+    layout = Layout.of(settings.angles.edges, sources=counts[0], lenses=counts[1])
+    planned = TwoPoint(layout, np.zeros(len(layout)), None, sources, lenses)
+    plain = Analysis.of(config, planned, Survey(1.0, *map(np.ones, (counts[0], *counts))))
+
+    measured = measure(settings, threads=ComputeConfig().worker_count, progress=progress)
+    summary = {"measurement": measured.summary}
+    try:
+        analysis = Analysis.of(config, measured.data, measured.survey)
+        return Outcome(
+            analysis.with_covariance_at(plain.fiducial, store, progress),
+            plain.fiducial,
+            summary=summary,
+        )
+    except InputError as error:
+        check = Check("covariance", False, f"The measurement has no covariance. {error}")
+        return Outcome(replace(plain, data=measured.data), plain.fiducial, None, summary, [check])
+
+
 def predict(analysis: Analysis) -> Outcome:
     """Evaluate the theory at the fiducial parameters."""
     amplitudes = analysis.spectra.amplitudes(analysis.fiducial)
     summary: dict[str, Any] = {
         "fiducial": analysis.fiducial | {n: v.item() for n, v in amplitudes.items()}
     }
-    if analysis.data.covariance is not None and analysis.config.blind is None:
+    if analysis.data.covariance is not None:
         summary["chi2"] = _chi2(analysis, analysis.fiducial)
     return Outcome(analysis, analysis.fiducial, summary=summary)
 
@@ -96,10 +145,7 @@ def chain(analysis: Analysis, store: Store, progress: Progress) -> Outcome:
             f"left {found.efficiency:.1%} of the samples. Set sampler.marginalise to false."
         )
         checks.append(Check("integration", False, message))
-    posterior = (
-        found.posterior if config.blind is None else found.posterior.blinded(str(config.blind))
-    )
-    return Outcome(analysis, result.best, posterior, summary, checks)
+    return Outcome(analysis, result.best, found.posterior, summary, checks)
 
 
 def _chi2(analysis: Analysis, parameters: dict[str, float]) -> float:
