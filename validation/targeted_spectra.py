@@ -32,7 +32,7 @@ def one_mock(seed):
     for _ in range(DRAWS):
         known, random = np.split(rng.choice(complete.galaxies, KNOWN + NEW, replace=False), [KNOWN])
         start = knowing(known)
-        plan = plan_targets(start.mean_responses(), ~start.sample.has_redshift, NEW)
+        plan = plan_targets(start.mean_responses(), ~start.sample.has_redshift, NEW, rng)
         runs = [start, *(knowing(np.append(known, new)) for new in (random, plan.galaxies))]
         errors = [bins.mass @ midpoints(redshifts.z_edges) - truth for bins in runs]
         found.append([*np.square(errors), plan.before, plan.after])

@@ -132,9 +132,20 @@ def test_only_maps_that_differ_beyond_chance_add_an_error():
 
 def test_targets_cannot_beat_a_complete_sample():
     sample = scattered(np.random.default_rng(7), 1500, 0.02)
-    plan = plan_targets(fixed(sample).mean_responses(), ~sample.has_redshift, 1500)
+    plan = plan_targets(
+        fixed(sample).mean_responses(), ~sample.has_redshift, 1500, np.random.default_rng(0)
+    )
     complete = shot_noise(fixed(scattered(np.random.default_rng(7), 1500, 1.0)).mean_responses())
     assert 0.8 * complete.item() < plan.after[0] < plan.before[0] / 10
+
+
+def test_targets_are_a_fair_sample_of_their_cells():
+    rng = np.random.default_rng(8)
+    cell, weight = np.repeat(np.arange(20), 500), rng.uniform(0, 1, 10_000)
+    z = np.where(np.arange(10_000) % 50, np.nan, 1.5 - weight)
+    sample = overlap_sample(z, cell, 0 * cell, weight=weight)
+    plan = plan_targets(fixed(sample).mean_responses(), ~sample.has_redshift, 1000, rng)
+    assert weight[plan.galaxies].mean() == pytest.approx(0.5, abs=0.03)
 
 
 def test_targets_follow_neymans_allocation():
@@ -143,7 +154,7 @@ def test_targets_follow_neymans_allocation():
     cell = np.repeat(np.arange(60), 400)
     z = np.abs(rng.normal(2, np.where(cell < 30, 0.3, 0.1)))
     sample = overlap_sample(np.where(np.arange(len(z)) % 40, np.nan, z), cell, 0 * cell)
-    plan = plan_targets(fixed(sample).mean_responses(), ~sample.has_redshift, 1800)
+    plan = plan_targets(fixed(sample).mean_responses(), ~sample.has_redshift, 1800, rng)
     assert not sample.has_redshift[plan.galaxies].any()
     assert (300 + np.sum(cell[plan.galaxies] < 30)) / 2400 == pytest.approx(0.75, abs=0.04)
     expected = [

@@ -13,6 +13,7 @@ class Stream(IntEnum):
     HYPERCUBE = 2
     DRAWS = 3
     RETRAINED_MAP = 4
+    TARGETS = 5
 
 
 def stream_seed(seed: int, stream: Stream, *piece: int) -> int:

@@ -15,6 +15,7 @@ from phenoz.pipeline.config.loading import ConfigLike
 from phenoz.pipeline.deep.redshift_catalogs import DEC, RA
 from phenoz.pipeline.job import estimated
 from phenoz.pipeline.products import Products
+from phenoz.pipeline.seeds import Stream, stream_seed
 from phenoz.pipeline.storage.files import atomic
 from phenoz.pipeline.workers import Progress, no_progress
 from phenoz.uncertainty.targets import Plan, plan_targets
@@ -57,7 +58,12 @@ def targets(
             limit = "" if faintest is None else f" and is brighter than {faintest:g}"
             raise InputError(f"no deep galaxy in use lacks a redshift{limit}")
         responses = [r for bins in products.fixed_bins() for r in bins.mean_responses()]
-        plan = plan_targets(responses, eligible, count)
+        plan = plan_targets(
+            responses,
+            eligible,
+            count,
+            np.random.default_rng(stream_seed(products.config.seed, Stream.TARGETS)),
+        )
         table = _table(products, plan)
     if output is not None:
         Path(output).parent.mkdir(parents=True, exist_ok=True)

@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray
 from phenoz.calibration.sample import ratio
+from phenoz.uncertainty.factored import one_hot, scale_rows
 from phenoz.uncertainty.response import Response, sample_variance, shot_noise
 
 #: A cell's scatter is pooled over this many cells, lest chance scatter attract all the targets.
@@ -33,108 +34,124 @@ class Plan:
     after: FloatArray
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class _Strata:
     """Every bin's deep cells, whose variance is `scale` × `squares` / `total`², but for a constant.
 
-    `weight` has a row for each deep galaxy: what it would add to `total`.
+    Attributes
+    ----------
+    weight
+        For each deep galaxy without a redshift, what it would add to `total`.
+    total, squares
+        The sums of the weights of the galaxies with redshifts, and of their squares.
+    least
+        That variance if every galaxy had a redshift.
     """
 
     weight: sparse.csr_array
     scale: FloatArray
     total: FloatArray
     squares: FloatArray
-    #: That variance if every galaxy had a redshift.
     least: FloatArray
 
-    def change(self, strata: IntArray, weight: FloatArray) -> FloatArray:
-        """Return the fall in variance from one more redshift in each of these strata."""
-        total, squares = self.total[strata], self.squares[strata]
-        now = np.where(total > 0, ratio(squares, total**2), 1)
-        return self.scale[strata] * (now - (squares + weight**2) / (total + weight) ** 2)
 
-    def of(self, galaxy: int) -> tuple[IntArray, FloatArray]:
-        """Return a galaxy's strata and its weights in them."""
-        entries = slice(*self.weight.indptr[galaxy : galaxy + 2])
-        return self.weight.indices[entries], self.weight.data[entries]
-
-
-def plan_targets(responses: Sequence[Response], eligible: BoolArray, count: int) -> Plan:
+def plan_targets(
+    responses: Sequence[Response], eligible: BoolArray, count: int, rng: np.random.Generator
+) -> Plan:
     """Choose up to `count` of the `eligible` deep galaxies, one at a time.
 
-    `responses` are of each bin's mean redshift. Each choice lowers the sum over bins of its
-    variance over (1 + z)² most.
+    `responses` are of each bin's mean redshift. Each step takes the deep cell in which one more
+    spectrum lowers the sum over bins of that variance over (1 + z)² most, and a random galaxy in
+    it. Taking the galaxies that count most would make them unlike their cell, and bias n(z).
     """
     strata = _strata(responses, len(eligible))
     stratum_bin = np.repeat(np.arange(len(responses)), [r.sample.n_deep for r in responses])
+    in_bins = one_hot(stratum_bin, len(responses))
     means = np.array([(r.weight @ r.features).item() / r.weight.sum() for r in responses])
-    worth = (1 + means[stratum_bin]) ** -2
-    least = 1.0 * np.bincount(stratum_bin, strata.least)
-    reducible = (
-        np.bincount(stratum_bin, strata.scale * ratio(strata.squares, strata.total**2)) - least
-    )
-    galaxies, falls = _choose(strata, worth, eligible, count)
-    gain = (
-        np.reshape(
-            [np.bincount(stratum_bin[own], fall, len(responses)) for own, fall in falls],
-            (-1, len(responses)),
-        )
-        * 1.0
-    )
+    candidates = rng.permutation(np.flatnonzero(eligible))
+    _, group = np.unique(_home_cells(responses, len(eligible))[candidates], return_inverse=True)
+    chosen, gain = _choose(strata, candidates, group, in_bins, (1 + means) ** -2, count)
+
     noise = np.array([shot_noise([response]).item() for response in responses])
     structure = np.array([max(sample_variance([response]).item(), 0) for response in responses])
     # The strata's pooled scatter is rougher than the response's, which sets how much can go.
-    least = least + [_between_cells(response) for response in responses]
-    gain = gain * ratio(np.maximum(noise - least, 0), reducible)
+    reducible = (strata.scale * ratio(strata.squares, strata.total**2) - strata.least) @ in_bins
+    least = strata.least @ in_bins + [_between_cells(response) for response in responses]
+    gain *= ratio(np.maximum(noise - least, 0), np.maximum(reducible, gain.sum(axis=0)))
     left = [
-        _sample_variance_left(r, galaxies, now) for r, now in zip(responses, structure, strict=True)
+        _sample_variance_left(r, chosen, now) for r, now in zip(responses, structure, strict=True)
     ]
-    before, after = noise + structure, noise - gain.sum(axis=0) + left
-    return Plan(galaxies, gain, before, after)
+    return Plan(chosen, gain, noise + structure, noise - gain.sum(axis=0) + left)
+
+
+def _home_cells(responses: Sequence[Response], n_galaxies: int) -> IntArray:
+    """Number each galaxy's deep cell, on the map where it is most often selected."""
+    home, most, start = np.zeros(n_galaxies, dtype=np.int64), np.zeros(n_galaxies), 0
+    for bins in dict.fromkeys(response.bins for response in responses):
+        more = bins.sample.galaxy_weight > most[bins.galaxies]
+        home[bins.galaxies[more]] = start + bins.sample.deep_cell[more]
+        most[bins.galaxies[more]] = bins.sample.galaxy_weight[more]
+        start += bins.sample.n_deep
+    return home
 
 
 def _choose(
-    strata: _Strata, worth: FloatArray, eligible: BoolArray, count: int
-) -> tuple[IntArray, list[tuple[IntArray, FloatArray]]]:
-    """Return the galaxies chosen, and for each its strata and the fall in their variance."""
-    by_stratum = strata.weight.tocsc()
-    stratum = np.repeat(np.arange(len(worth)), np.diff(by_stratum.indptr))
-    entry_gain = strata.change(stratum, by_stratum.data) * worth[stratum]
-    gain = np.where(eligible, np.bincount(by_stratum.indices, entry_gain, len(eligible)), -np.inf)
-    chosen, falls = np.empty(min(count, int(eligible.sum())), dtype=np.int64), []
+    strata: _Strata,
+    candidates: IntArray,
+    group: IntArray,
+    in_bins: sparse.csr_array,
+    worth: FloatArray,
+    count: int,
+) -> tuple[IntArray, FloatArray]:
+    """Return each chosen group's next candidate, and the expected fall in each bin's variance."""
+    left = np.bincount(group)
+    average = scale_rows(1 / left, one_hot(group, len(left)).T)
+    weight, square = (average @ strata.weight[candidates].power(n) for n in (1, 2))
+    weight.sort_indices()
+    square.sort_indices()
+    row, stratum = np.repeat(np.arange(len(left)), np.diff(weight.indptr)), weight.indices
+    entry_bin, total, squares = in_bins.indices[stratum], strata.total.copy(), strata.squares.copy()
+    queue, ends = candidates[np.argsort(group, kind="stable")], np.cumsum(left)
+
+    chosen = np.empty(min(count, len(candidates)), dtype=np.int64)
+    gain = np.zeros((len(chosen), len(worth)))
     for rank in range(len(chosen)):
-        chosen[rank] = galaxy = int(gain.argmax())
-        own, weight = strata.of(galaxy)
-        falls.append((own, strata.change(own, weight)))
-        strata.total[own] += weight
-        strata.squares[own] += weight**2
-        gain[galaxy] = -np.inf
-        for index in own:
-            entries = slice(*by_stratum.indptr[index : index + 2])
-            lowered = strata.change(stratum[entries], by_stratum.data[entries]) * worth[index]
-            gain[by_stratum.indices[entries]] += lowered - entry_gain[entries]
-            entry_gain[entries] = lowered
-    return chosen, falls
+        now, then = (
+            (squares[stratum] + n * square.data) / (total[stratum] + n * weight.data) ** 2
+            for n in (0, 1)
+        )
+        fall = strata.scale[stratum] * (now - then)
+        best = np.where(
+            left > 0, np.bincount(row, fall * worth[entry_bin], len(left)), -np.inf
+        ).argmax()
+        own = slice(*weight.indptr[best : best + 2])
+        chosen[rank], gain[rank] = (
+            queue[ends[best] - left[best]],
+            np.bincount(entry_bin[own], fall[own], len(worth)),
+        )
+        total[stratum[own]] += weight.data[own]
+        squares[stratum[own]] += square.data[own]
+        left[best] -= 1
+    return chosen, gain
 
 
 def _strata(responses: Sequence[Response], n_galaxies: int) -> _Strata:
-    weights, scales, totals, squares, least = [], [], [], [], []
+    weights, columns = [], []
     for response in responses:
         sample, carried = response.sample, response.carried
         rows = np.flatnonzero((carried > 0) & ~sample.has_redshift)
         place = (response.bins.galaxies[rows], sample.deep_cell[rows])
         weights.append(sparse.csr_array((carried[rows], place), shape=(n_galaxies, sample.n_deep)))
-        scales.append((sample.members @ carried) ** 2 * _cell_variance(response))
-        known = carried * sample.has_redshift
-        total, square = sample.members @ known, sample.members @ known**2
-        # A cell without redshifts borrows about one galaxy's worth from its neighbours.
-        typical = ratio(sample.members @ carried**2, sample.members @ carried)
-        totals.append(np.where(total > 0, total, typical))
-        squares.append(np.where(total > 0, square, typical**2))
-        least.append(scales[-1] * ratio(typical, sample.members @ carried))
-    return _Strata(
-        sparse.hstack(weights, format="csr"), *map(np.concatenate, (scales, totals, squares, least))
-    )
+        held, squared = sample.members @ carried, sample.members @ carried**2
+        scale, typical = held**2 * _cell_variance(response), ratio(squared, held)
+        # Expected sums, since chance weights would hide the need for more. With its neighbours'
+        # say, even a cell without redshifts has about one galaxy's worth.
+        known = ratio(
+            sample.members @ sample.has_redshift, sample.members @ (sample.galaxy_weight > 0)
+        )
+        total = np.maximum(known * held, np.minimum(typical, held))
+        columns.append([scale, total, total * typical, scale * ratio(typical, held)])
+    return _Strata(sparse.hstack(weights, format="csr"), *np.hstack(columns))
 
 
 def _between_cells(response: Response) -> float:
