@@ -65,10 +65,12 @@ def with_ccl(data, p):
         b_mode = ccl.angular_cl(cosmo, shapes[i], shapes[j], ELL, p_of_k_a=bb)
         for sign, kind, plus in ((1, "GG+", True), (-1, "GG-", False)):
             rows = (layout.first == i) & (layout.second == j) & ((layout.statistic == XIP) == plus)
+            spectrum = e_mode + sign * b_mode
+            spectrum[-2:] = np.abs(spectrum[-2:])  # CCL extends it by a power law.
             values[rows] = ccl.correlation(
                 cosmo,
                 ell=ELL,
-                C_ell=e_mode + sign * b_mode,
+                C_ell=spectrum,
                 theta=layout.angle[rows] / 60,
                 type=kind,
             )
