@@ -1,5 +1,6 @@
 import os
 import pickle
+import shlex
 import tempfile
 from pathlib import Path
 from unittest import mock
@@ -163,6 +164,15 @@ def test_pickle_is_refused_with_the_line_that_converts_it(tmp_path):
     (tmp_path / "t.fits").write_bytes(pickle.dumps({"a": [1]}))
     with pytest.raises(InputError, match=r"is a pickle.*read_pickle.*to_parquet"):
         open_table(tmp_path / "t.fits")
+
+
+def test_the_converting_line_keeps_a_file_name_as_text(tmp_path):
+    path = tmp_path / """it's "my" $HOME.pkl"""
+    path.write_bytes(pickle.dumps({"a": [1]}))
+    with pytest.raises(InputError) as raised:
+        open_table(path)
+    words = shlex.split(str(raised.value).partition("convert it: ")[2])
+    assert words[3:] == [str(path), str(tmp_path / """it's "my" $HOME_table.parquet""")]
 
 
 def test_folder_and_glob_of_mixed_files_in_natural_order(tmp_path):

@@ -1,6 +1,7 @@
 """The readers of Parquet, FITS, HDF5 and text, told apart by content and never by suffix."""
 
 import gzip
+import shlex
 from pathlib import Path
 
 from phenoz.catalog.formats.fits import open_fits
@@ -58,10 +59,11 @@ def _identify(head: bytes, path: Path) -> str:
     if any(head.startswith(_HDF5_SIGNATURE, offset) for offset in _HDF5_OFFSETS):
         return "HDF5"
     if head.startswith(_PICKLE_SIGNATURES):
+        code = "import pandas, sys; pandas.read_pickle(sys.argv[1]).to_parquet(sys.argv[2])"
+        converted = path.with_name(f"{path.stem}_table.parquet")
         raise InputError(
             "is a pickle, which can run code when it is loaded. If you trust it, convert it: "
-            f'python -c "import pandas; pandas.read_pickle({str(path)!r})'
-            f'.to_parquet({str(path.with_name(path.stem + "_table.parquet"))!r})"'
+            + shlex.join(["python", "-c", code, str(path), str(converted)])
         )
     for signature, problem in _UNSUPPORTED.items():
         if head.startswith(signature):

@@ -1,6 +1,7 @@
 """Writing that survives being killed, and never overwrites a user's files."""
 
 import json
+import shlex
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
@@ -114,8 +115,8 @@ def writing_example(folder: Path, names: tuple[str, ...], config: str) -> Iterat
         unedited = {config.encode(), original.read_bytes() if original.exists() else b""}
         if path.exists() and path.read_bytes() not in unedited:
             raise InputError(
-                f"{path} differs from this example's. Run it as it is with `phenoz run {path}`, "
-                "or choose another folder."
+                f"{path} differs from this example's. Run it as it is with "
+                f"`phenoz run {shlex.quote(str(path))}`, or choose another folder."
             )
         with replacing(folder, names) as staging:
             yield staging
