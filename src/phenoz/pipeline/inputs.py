@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, Self
 
 from phenoz.catalog import Catalog, Table
+from phenoz.catalog.problems import Problems
 from phenoz.errors import InputError
 from phenoz.pipeline.config.deep import DeepConfig
 from phenoz.pipeline.config.inheritance import OPTIONAL_KEYS
@@ -45,14 +46,11 @@ class Inputs:
             ),
             lambda: _open_injections(config),
         ]
-        opened, problems = [], []
+        opened, problems = [], Problems()
         for opener in openers:
-            try:
+            with problems.collecting():
                 opened.append(opener())
-            except InputError as error:
-                problems.append(str(error))
-        if problems:
-            raise InputError("\n".join(problems))
+        problems.raise_any()
         wide, deep, *redshifts, injections = opened
         _require_one_scale(wide.catalog, injections.catalog if injections else deep)
         return cls(wide, deep, injections, redshifts)

@@ -41,13 +41,21 @@ _Loader.add_implicit_resolver(
 
 
 def load_config(source: ConfigLike) -> Config:
+    """Return the configuration of a run."""
+    return source if isinstance(source, Config) else load(Config, source)
+
+
+def load(
+    model: type[Model],
+    source: Mapping[str, Any] | str | PathLike[str],
+    path_keys: tuple[str, ...] = PATH_KEYS,
+) -> Model:
     """Validate a YAML file, or a mapping with the same keys and paths from the current folder."""
-    if isinstance(source, Config):
-        return source
     if isinstance(source, Mapping):
-        return validate(Config, {"output": "out", **source}, Path.cwd())
-    path = Path(source)
-    return validate(Config, {"output": "out", **read_yaml(path)}, path.absolute().parent)
+        content, folder = source, Path.cwd()
+    else:
+        content, folder = read_yaml(Path(source)), Path(source).absolute().parent
+    return validate(model, {"output": "out", **content}, folder, path_keys)
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from os import PathLike
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -16,7 +15,7 @@ from pydantic import (
 )
 
 from phenoz.catalog.settings import FilePath
-from phenoz.pipeline.config.loading import PATH_KEYS, read_yaml, validate
+from phenoz.pipeline.config.loading import PATH_KEYS, load
 from phenoz.pipeline.config.types import Interval, by_kind
 from phenoz.pipeline.cosmo.measure_config import MeasureConfig
 from phenoz.settings import Settings
@@ -191,9 +190,5 @@ class CosmoConfig(Settings):
 
 
 def load_cosmo_config(source: Mapping[str, Any] | str | PathLike[str]) -> CosmoConfig:
-    """Validate a YAML file, or a mapping with the same keys and paths from the current folder."""
-    keys = (*PATH_KEYS, "data", "sources", "lenses", "covariance")
-    if isinstance(source, Mapping):
-        return validate(CosmoConfig, {"output": "out", **source}, Path.cwd(), keys)
-    path = Path(source)
-    return validate(CosmoConfig, {"output": "out", **read_yaml(path)}, path.absolute().parent, keys)
+    """Return the configuration of an analysis."""
+    return load(CosmoConfig, source, (*PATH_KEYS, "data", "sources", "lenses", "covariance"))

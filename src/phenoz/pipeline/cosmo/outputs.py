@@ -46,14 +46,11 @@ def write_outputs(outcome: Outcome, folder: Path) -> dict[str, Any]:
     ):
         terms = analysis.theory(outcome.parameters, cut=False).shear_terms(outcome.parameters)
     theory = np.sum(list(terms.values()), axis=0) if terms else None
+    written = data
     if config.task == "predict" and theory is not None:
         np.savetxt(folder / "prediction.txt", theory)
+        written = replace(data, values=theory)
     if config.task in VECTORS:
-        written = (
-            replace(data, values=theory)
-            if config.task == "predict" and theory is not None
-            else data
-        )
         for suffix in ("fits", "sacc"):
             write_twopoint(
                 folder / f"{VECTORS[config.task]}.{suffix}", replace(written, from_phenoz=True)
