@@ -15,7 +15,7 @@ from phenoz.pipeline.config.schema import Config
 
 MAX_BYTES = 1_000_000
 MAX_ENTRIES = 100_000
-PATH_KEYS = ("path", "table", "output")
+PATH_KEYS = ("path", "table", "output", "measurements")
 
 Model = TypeVar("Model", bound=BaseModel)
 ConfigLike = Config | Mapping[str, Any] | str | PathLike[str]
