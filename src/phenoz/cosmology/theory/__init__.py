@@ -4,6 +4,7 @@ from phenoz.cosmology.theory.boltzmann import CambSpectra, CosmologyError
 from phenoz.cosmology.theory.emulator import Emulator
 from phenoz.cosmology.theory.model import Theory
 from phenoz.cosmology.theory.parameters import COSMOLOGICAL, Parameters
+from phenoz.cosmology.theory.samples import ModeBasis
 from phenoz.cosmology.theory.tables import Spectra, z_max_for
 
 __all__ = [
@@ -11,6 +12,7 @@ __all__ = [
     "CambSpectra",
     "CosmologyError",
     "Emulator",
+    "ModeBasis",
     "Parameters",
     "Spectra",
     "Theory",

@@ -17,7 +17,7 @@ from phenoz.cosmology.theory.limber import TERMS, Limber
 from phenoz.cosmology.theory.nonlimber import Correction
 from phenoz.cosmology.theory.parameters import Parameters, batch_size, per_bin
 from phenoz.cosmology.theory.radial import Geometry, Grid
-from phenoz.cosmology.theory.samples import Sample, lens_kernels, source_kernels
+from phenoz.cosmology.theory.samples import ModeBasis, Sample, lens_kernels, source_kernels
 from phenoz.cosmology.theory.tables import Spectra, highest_redshift
 from phenoz.cosmology.twopoint import GAMMAT, WTHETA, XIM, XIP, Layout
 from phenoz.errors import InputError
@@ -46,9 +46,11 @@ class Theory:
         `CambSpectra`, or an `Emulator`.
     reference
         The parameters at which CAMB gives the non-Limber and redshift-space terms of w(theta).
-        Elsewhere these terms follow the biases and sigma8.
+        Elsewhere these terms follow the biases and sigma8, and the lenses' n(z) to first order.
     non_limber, rsd
         Whether to include each.
+    source_modes, lens_modes
+        What is added to each sample's n(z), before it is shifted and stretched.
     """
 
     def __init__(
@@ -61,13 +63,16 @@ class Theory:
         reference: Mapping[str, float],
         non_limber: bool = True,
         rsd: bool = True,
+        source_modes: ModeBasis | None = None,
+        lens_modes: ModeBasis | None = None,
     ) -> None:
         self.layout, self.sources, self.lenses = layout, sources, lenses
         if not len(layout):
             raise InputError("there are no points to predict: check the scale cuts")
         source_bins, lens_bins = layout.bins_in_use
-        self._sources = _sample("source", sources, source_bins)
-        self._lenses = _sample("lens", lenses, lens_bins)
+        self._sources = _sample("source", sources, source_bins, source_modes)
+        self._lenses = _sample("lens", lenses, lens_bins, lens_modes)
+        self._modes = {"source": source_modes, "lens": lens_modes}
         self._use(spectra)
         self._shear = Block.of(layout, [XIP, XIM], source_bins, source_bins)
         self._galaxy_shear = Block.of(layout, [GAMMAT], lens_bins, source_bins)
@@ -86,6 +91,8 @@ class Theory:
         """Return the same theory on other tables, with the same non-Limber terms."""
         other = copy(self)
         other._use(spectra)
+        if self._correction and spectra.z_max != self.spectra.z_max:
+            other._correction = self._correction.on(other._grid)
         return other
 
     def predict(
@@ -169,11 +176,13 @@ class Theory:
         """
         limber = self._limber(_single(parameters))
         sources, lenses = (
-            None if whole is None else Sample(kind, whole, np.arange(whole.n_bins))
+            None
+            if whole is None
+            else Sample(kind, whole, np.arange(whole.n_bins), self._modes[kind])
             for kind, whole in (("source", self.sources), ("lens", self.lenses))
         )
-        kernels = self._kernels(limber, parameters, sources, lenses)
-        return at_multipoles(all_spectra(limber, *kernels), np.asarray(ell, dtype=np.float64))
+        shapes, counts, _ = self._kernels(limber, parameters, sources, lenses)
+        return at_multipoles(all_spectra(limber, shapes, counts), np.asarray(ell, dtype=np.float64))
 
     def _use(self, spectra: Spectra) -> None:
         samples = [sample for sample in (self.sources, self.lenses) if sample is not None]
@@ -198,15 +207,16 @@ class Theory:
         lenses: Sample | None,
         source_mass: FloatArray | None = None,
         lens_mass: FloatArray | None = None,
-    ) -> tuple[tuple[FloatArray, FloatArray] | None, FloatArray | None]:
-        shapes, counts = None, None
+    ) -> tuple[tuple[FloatArray, FloatArray] | None, FloatArray | None, FloatArray | None]:
+        """Return the kernels of shapes and of counts, and the lenses' n(z) on the grid."""
+        shapes, counts, moved = None, None, None
         if sources:
             mass = sources.mass(parameters, self._grid, source_mass)
             shapes = source_kernels(sources, mass, limber.geometry, parameters)
         if lenses:
-            mass = lenses.mass(parameters, self._grid, lens_mass)
-            counts = lens_kernels(lenses, mass, limber.geometry, parameters)
-        return shapes, counts
+            moved = lenses.mass(parameters, self._grid, lens_mass)
+            counts = lens_kernels(lenses, moved, limber.geometry, parameters)
+        return shapes, counts, moved
 
     def _terms(
         self,
@@ -216,7 +226,7 @@ class Theory:
         lens_mass: FloatArray | None = None,
     ) -> FloatArray:
         """Return the terms of the prediction, with shape (3, batch, points)."""
-        shapes, counts = self._kernels(
+        shapes, counts, moved = self._kernels(
             limber, parameters, self._sources, self._lenses, source_mass, lens_mass
         )
         batch = batch_size(parameters, source_mass, lens_mass)
@@ -233,9 +243,9 @@ class Theory:
             add(self._galaxy_shear, limber.galaxy_shear, counts, shapes)
         if self._clustering:
             add(self._clustering, limber.clustering, counts)
-        if self._correction and self._lenses:
+        if self._correction and self._lenses and moved is not None:
             bias = per_bin(parameters, "bias", self._lenses.bins)
-            excess = self._correction(bias, limber.tables.sigma8)
+            excess = self._correction(bias, limber.tables.sigma8, moved)
             result[0][:, self._correction.block.points] += excess
         return result
 
@@ -259,7 +269,9 @@ class Theory:
         return jacobian
 
 
-def _sample(kind: str, distribution: RedshiftDistribution | None, bins: IntArray) -> Sample | None:
+def _sample(
+    kind: str, distribution: RedshiftDistribution | None, bins: IntArray, modes: ModeBasis | None
+) -> Sample | None:
     if not bins.size:
         return None
     if distribution is None:
@@ -269,7 +281,12 @@ def _sample(kind: str, distribution: RedshiftDistribution | None, bins: IntArray
             f"the data vector uses {kind} bin {bins[-1] + 1}, but the {kind} n(z) has "
             f"{distribution.n_bins} bins"
         )
-    return Sample(kind, distribution, bins)
+    if modes is not None and modes.decoder.shape != (len(modes.names), *distribution.mass.shape):
+        raise InputError(
+            f"the {kind} modes have shape {modes.decoder.shape}, for {len(modes.names)} names and "
+            f"an n(z) of shape {distribution.mass.shape}"
+        )
+    return Sample(kind, distribution, bins, modes)
 
 
 def _check_mass(

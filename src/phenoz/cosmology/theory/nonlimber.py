@@ -1,21 +1,24 @@
 """What Limber's approximation leaves out of clustering, by FFTLog (Fang et al. 2020).
 
 On large scales the density is linear, and the exact C_l is an integral over k of two Bessel
-transforms. Its excess over Limber's value is found once, at a reference point, and added.
+transforms. Its excess over Limber's value is found once, at a reference point, with its
+derivatives by the lenses' n(z).
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
-from scipy.interpolate import CubicSpline
+from scipy.interpolate import CubicSpline, make_interp_spline
 from scipy.special import loggamma
 
 from phenoz.arrays import FloatArray
 from phenoz.cosmology.theory.blocks import Block
 from phenoz.cosmology.theory.boltzmann import CambSpectra
 from phenoz.cosmology.theory.parameters import Parameters
-from phenoz.cosmology.theory.radial import Geometry, Grid
+from phenoz.cosmology.theory.radial import Geometry, Grid, moved_mass
 from phenoz.cosmology.theory.tables import ELL, N_ELL, Tables
 
 ELL_LIMBER = 200
@@ -24,18 +27,34 @@ _DISTANCE = np.geomspace(0.3, 3e5, 8192)
 # The power of distance taken out before the FFT. Both Mellin transforms converge for any value
 # between 0 and 2, but at exactly 1 a pole meets a zero.
 _TILT = 1.01
+_SHIFT = 0.01
 
 
 @dataclass(frozen=True, eq=False)
 class Correction:
     """The excess of w(theta) over Limber's value, per sigma8 squared.
 
-    `terms` has shape (2, 2, points). Its first two axes are the field of each lens bin: the
-    density, which is multiplied by the bias, and the redshift-space distortion.
+    Attributes
+    ----------
+    offset
+        Shape (2, 2, points): the excess, less the slopes times the reference's n(z). The first two
+        axes are the field of each lens bin: the density, which is multiplied by the bias, and the
+        redshift-space distortion.
+    slopes
+        Shape (2, pairs, intervals, 2, 2, angles): its derivatives by the mass at `z_mid` of the
+        first bin of each pair, and of the second.
+    mean, bend
+        Each bin's mean redshift, and the factor, shaped as `offset`, of the product of a pair's
+        shifts from it. A shift of both hardly changes the excess, but the slopes alone would give
+        it a second order, which this cancels.
     """
 
     block: Block
-    terms: FloatArray
+    offset: FloatArray
+    z_mid: FloatArray
+    slopes: FloatArray
+    mean: FloatArray
+    bend: FloatArray
 
     @classmethod
     def at(
@@ -51,38 +70,102 @@ class Correction:
     ) -> Self:
         """Compute it for lenses whose `mass` has shape (bins, intervals)."""
         tables = spectra.tables(reference)
-        fields = _fields(tables, grid, mass)
+        geometry = Geometry.of(tables, grid)
+        per_mass, distance = _field_per_mass(tables, grid), geometry.distance[0, 0]
+        fields = _resampled(distance, per_mass[:, None] * geometry.density(mass)[0])
+        power = partial(spectra.linear_power, reference)
         excess = np.zeros((2, 2, len(block.first), N_ELL))
-        step = np.log(_DISTANCE[1] / _DISTANCE[0])
+        response = np.zeros((2, 2, *mass.shape, N_ELL))
         for index, ell in enumerate(ELL[ELL < ELL_LIMBER]):
-            k, transformed = bessel_transforms(_DISTANCE, fields, ell)
-            weight = 2 / np.pi * step * k**3 * spectra.linear_power(reference, k)
-            near, far = transformed[:, block.first], transformed[:, block.second]
-            excess[..., index] = np.einsum("apk,bpk->abp", near * weight, far)
-            weight = step * spectra.linear_power(reference, (ell + 0.5) / _DISTANCE) / _DISTANCE
-            excess[0, 0, :, index] -= (fields[0, block.first] * fields[0, block.second]) @ weight
-        wanted = np.array([[non_limber, rsd], [rsd, rsd]])[..., None]
-        return cls(block, wanted * block.pick(excess @ block.transform) / tables.sigma8**2)
+            excess[..., index], response[..., index] = _excess(fields, block, ell, power, distance)
 
-    def __call__(self, bias: FloatArray, sigma8: FloatArray) -> FloatArray:
-        """Return the excess, of shape (batch, points), given `bias` of shape (batch, bins)."""
-        near, far = (
-            bias[:, bins[self.block.pair]] for bins in (self.block.first, self.block.second)
+        scale = np.array([[non_limber, rsd], [rsd, rsd]])[..., None] / tables.sigma8**2
+        response = np.einsum(
+            "az,ab,abnzt->nzabt", per_mass, scale[..., 0], response @ block.transform
         )
-        (densities, near_density), (far_density, distortions) = self.terms
+        slopes = np.array([response[block.second], response[block.first].swapaxes(2, 3)])
+        offset = scale * block.pick(excess @ block.transform)
+        offset -= _linear(slopes, block, mass[None])[0]
+        shifts = np.full((2, len(mass)), [[-_SHIFT], [_SHIFT]])
+        moved = moved_mass(grid.z_edges, mass[None], shifts, np.ones_like(shifts), grid.z_edges)
+        bend = _linear(slopes, block, (mass - moved.mean(axis=0))[None])[0] / _SHIFT**2
+        return cls(block, offset, grid.z_mid, slopes, mass @ grid.z_mid, bend)
+
+    def on(self, grid: Grid) -> Self:
+        """Return the correction for an n(z) on another grid."""
+        slopes = make_interp_spline(self.z_mid, self.slopes, k=1, axis=2)
+        return replace(
+            self, z_mid=grid.z_mid, slopes=slopes(np.minimum(grid.z_mid, self.z_mid[-1]))
+        )
+
+    def __call__(self, bias: FloatArray, sigma8: FloatArray, mass: FloatArray) -> FloatArray:
+        """Return the excess, of shape (batch, points).
+
+        `bias` has shape (batch or 1, bins), and `mass` has shape (batch or 1, bins, intervals).
+        """
+        sides = [bins[self.block.pair] for bins in (self.block.first, self.block.second)]
+        near, far = (bias[:, bins] for bins in sides)
+        shift = mass @ self.z_mid - self.mean
+        terms = self.offset + _linear(self.slopes, self.block, mass)
+        terms += (shift[:, sides[0]] * shift[:, sides[1]])[:, None, None] * self.bend
+        (densities, near_density), (far_density, distortions) = np.moveaxis(terms, 0, 2)
         total = near * (far * densities + near_density) + far * far_density + distortions
         return sigma8[:, None] ** 2 * total
 
 
-def _fields(tables: Tables, grid: Grid, mass: FloatArray) -> FloatArray:
-    """Return the kernels of density and of distortion, with shape (2, bins, distances)."""
-    geometry = Geometry.of(tables, grid)
+def _linear(slopes: FloatArray, block: Block, mass: FloatArray) -> FloatArray:
+    """Return the slopes times `mass`, with shape (batch, 2, 2, points)."""
+    sides = mass.swapaxes(0, 1)[np.array([block.first, block.second])]
+    summed = (sides @ slopes.reshape(*slopes.shape[:3], -1)).sum(axis=0)
+    return block.pick(np.moveaxis(summed.reshape(*summed.shape[:2], 2, 2, -1), 0, 3))
+
+
+def _excess(
+    fields: FloatArray,
+    block: Block,
+    ell: float,
+    power: Callable[[FloatArray], FloatArray],
+    distance: FloatArray,
+) -> tuple[FloatArray, FloatArray]:
+    """Return one multipole's excess, of shape (2, 2, pairs), and its response.
+
+    The response, of shape (2, 2, bins, distances), is the excess between a thin shell of the first
+    field at each `distance` and the second field of each bin. The Bessel transform is its own
+    adjoint, so this costs two more.
+    """
+    step = np.log(_DISTANCE[1] / _DISTANCE[0])
+    k, transformed = bessel_transforms(_DISTANCE, fields, ell)
+    weighted = 2 / np.pi * k**2 * power(k) * transformed
+    near, far = weighted[:, block.first], transformed[:, block.second]
+    excess = np.einsum("apk,bpk->abp", near * (step * k), far)
+    limber = fields[0] * power((ell + 0.5) / _DISTANCE) / _DISTANCE**2
+    excess[0, 0] -= (limber[block.first] * fields[0, block.second]) @ (step * _DISTANCE)
+
+    _, back = bessel_transforms(k, weighted.reshape(1, -1, len(k)), ell)
+    response = back.reshape(2, *fields.shape)
+    response[0, 0] -= limber
+    place = np.log(distance / _DISTANCE[0]) / step
+    below = place.astype(np.intp)
+    low, high = response[..., below], response[..., below + 1]
+    return excess, low + (place - below) * (high - low)
+
+
+def _field_per_mass(tables: Tables, grid: Grid) -> FloatArray:
+    """Return what turns an n(z) into density and into distortion, with shape (2, intervals)."""
     log_growth = CubicSpline(np.log1p(grid.z_nodes), np.log(tables.growth[0]))
-    density = geometry.density(mass)[0] * np.exp(log_growth(np.log1p(grid.z_mid)))
-    rate = -log_growth(np.log1p(grid.z_mid), 1)
-    kernels = np.pad([density, -rate * density], ((0, 0), (0, 0), (1, 0)))
-    distance = np.pad(geometry.distance[0, 0], (1, 0))
-    return np.nan_to_num(CubicSpline(distance, kernels, axis=-1, extrapolate=False)(_DISTANCE))
+    growth = np.exp(log_growth(np.log1p(grid.z_mid)))
+    return np.array([growth, growth * log_growth(np.log1p(grid.z_mid), 1)])
+
+
+def _resampled(distance: FloatArray, kernels: FloatArray) -> FloatArray:
+    """Return kernels of shape (2, bins, intervals) at the distances of the FFT."""
+    spline = CubicSpline(
+        np.pad(distance, (1, 0)),
+        np.pad(kernels, ((0, 0), (0, 0), (1, 0))),
+        axis=-1,
+        extrapolate=False,
+    )
+    return np.nan_to_num(spline(_DISTANCE))
 
 
 def bessel_transforms(
@@ -90,8 +173,8 @@ def bessel_transforms(
 ) -> tuple[FloatArray, FloatArray]:
     """Integrate `fields[0]` times j_l(k r), and `fields[1]` times j_l''(k r), over r.
 
-    `distance` is evenly spaced in its logarithm, and `fields` has shape (2, bins, distances).
-    Returns k, and the integrals with the shape of `fields`.
+    `distance` is evenly spaced in its logarithm, and `fields` has shape (2, bins, distances), or
+    (1, bins, distances) for both. Returns k, and the integrals with shape (2, bins, wavenumbers).
     """
     count, step = len(distance), np.log(distance[1] / distance[0])
     k = (ell + 1) / distance[::-1]

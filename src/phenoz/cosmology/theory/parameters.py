@@ -41,7 +41,14 @@ def per_bin(
     parameters: Parameters, prefix: str, bins: Iterable[int], default: float | None = None
 ) -> FloatArray:
     """Return `prefix_1`, `prefix_2`... for bins counted from 0, with shape (batch or 1, bins)."""
-    columns = [column(parameters, f"{prefix}_{index + 1}", default) for index in bins]
+    return side_by_side(parameters, [f"{prefix}_{index + 1}" for index in bins], default)
+
+
+def side_by_side(
+    parameters: Parameters, names: Iterable[str], default: float | None = None
+) -> FloatArray:
+    """Return the named parameters, with shape (batch or 1, names)."""
+    columns = [column(parameters, name, default) for name in names]
     result = np.empty((max(map(len, columns), default=1), len(columns)))
     for index, values in enumerate(columns):
         result[:, index] = values

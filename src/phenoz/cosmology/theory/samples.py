@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
-from phenoz.cosmology.theory.parameters import Parameters, per_bin
+from phenoz.cosmology.theory.parameters import Parameters, per_bin, side_by_side
 from phenoz.cosmology.theory.radial import Geometry, Grid, moved_mass
 from phenoz.errors import InputError
 from phenoz.nz import RedshiftDistribution
@@ -17,12 +17,38 @@ _PILE_UP_SPREAD = 0.1
 
 
 @dataclass(frozen=True, eq=False)
+class ModeBasis:
+    """Changes to an n(z), whose amplitudes are parameters (Giannini et al. 2025, Eq 12).
+
+    Attributes
+    ----------
+    names
+        The parameter of each mode. One that is absent is zero.
+    decoder
+        Shape (modes, bins, n_z): probability on the grid of the n(z).
+    clip
+        Whether to set the sum to zero where it is negative (their Appendix C).
+    """
+
+    names: tuple[str, ...]
+    decoder: FloatArray
+    clip: bool = False
+
+    def added_to(self, mass: FloatArray, parameters: Parameters) -> FloatArray:
+        """Return `mass`, of shape (batch or 1, bins, n_z), with the modes added."""
+        amplitudes = side_by_side(parameters, self.names, 0.0)
+        mass = mass + np.tensordot(amplitudes, self.decoder, 1)
+        return np.maximum(mass, 0) if self.clip else mass
+
+
+@dataclass(frozen=True, eq=False)
 class Sample:
     """Some bins of the sources or of the lenses. `kind` is "source" or "lens"."""
 
     kind: str
     distribution: RedshiftDistribution
     bins: IntArray
+    modes: ModeBasis | None = None
 
     @cached_property
     def z_edges(self) -> FloatArray:
@@ -41,8 +67,10 @@ class Sample:
     def mass(
         self, parameters: Parameters, grid: Grid, replacement: FloatArray | None = None
     ) -> FloatArray:
-        """Return the shifted and stretched n(z), with shape (batch or 1, bins, intervals)."""
+        """Return the n(z) with its modes, shifted and stretched: (batch or 1, bins, intervals)."""
         mass = self.distribution.mass[None] if replacement is None else replacement
+        if self.modes is not None:
+            mass = self.modes.added_to(mass, parameters)
         shift = per_bin(parameters, f"{self.kind}_shift", self.bins, 0.0)
         stretch = per_bin(parameters, f"{self.kind}_stretch", self.bins, 1.0)
         if not np.all(stretch > 0):
