@@ -1,0 +1,96 @@
+"""What a unit of n(z) in each redshift interval adds to a cross-correlation.
+
+The terms are those of Giannini et al. (2025), Eq 8: clustering where the two samples overlap, and
+the magnification of whichever lies behind.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+from scipy.integrate import cumulative_trapezoid
+from scipy.interpolate import CubicSpline
+
+from phenoz import matter
+from phenoz.arrays import FloatArray
+from phenoz.clustering.data import CrossCorrelation
+from phenoz.nz.summaries import midpoints
+
+Z_STEP = 0.001
+#: The Legendre polynomials' argument spans ± this over the reference sample.
+LEGENDRE_REACH = 0.85
+
+
+class Kernels(NamedTuple):
+    """Each of shape (intervals, slices), for biases and magnification coefficients of 1."""
+
+    clustering: FloatArray
+    bin_magnified: FloatArray
+    reference_magnified: FloatArray
+
+
+def matter_correlation(z: ArrayLike, scales: tuple[float, float]) -> FloatArray:
+    """Return w_m(z): a thin shell's projected matter correlation, times H/c.
+
+    It is averaged over the comoving separations `scales`, in Mpc, with weight dR/R. A top-hat
+    slice of width Δz and bias b has the autocorrelation b² w_m / Δz.
+    """
+    return np.exp(_log_projected(*scales)(np.log1p(z))) / matter.hubble_distance(z)
+
+
+def kernels(z_edges: FloatArray, data: CrossCorrelation) -> Kernels:
+    """Return the kernels for n(z) that are flat within each interval of `z_edges`."""
+    reach = data.z_high.max() if data.slice_z is None else data.slice_z.max()
+    fine = np.arange(0, max(z_edges[-1], reach) + 2 * Z_STEP, Z_STEP)
+    z, mass = midpoints(fine), _slice_mass(fine, data)
+    distance, w_m = matter.comoving_distance(z), matter_correlation(z, data.scales)
+    lensing = 3 * matter.OMEGA_M / matter.hubble_distance(0) ** 2
+    lensing = lensing * matter.hubble_distance(z) * w_m * (1 + z) * distance
+
+    # The efficiency 1 - χ/χ' separates, so each double integral is two running sums.
+    in_front, weighted = np.cumsum([mass * lensing, mass * lensing * distance], axis=2)
+    behind, inverse = np.cumsum(np.array([mass, mass / distance])[..., ::-1], axis=2)[..., ::-1]
+    terms = (
+        mass * w_m / Z_STEP,
+        in_front - weighted / distance,
+        lensing * (behind - distance * inverse),
+    )
+    return Kernels(*(_interval_means(fine, term, z_edges) for term in terms))
+
+
+def legendre_terms(data: CrossCorrelation, count: int) -> FloatArray:
+    """Return the shapes in redshift of the first `count` systematics, of shape (count, slices)."""
+    low, high, order = data.z_low.min(), data.z_high.max(), np.arange(count)[:, None]
+    x = LEGENDRE_REACH * (2 * data.z - low - high) / (high - low)
+    return np.sqrt(2 * order + 1) * special.eval_legendre(order, x) / LEGENDRE_REACH
+
+
+def _slice_mass(edges: FloatArray, data: CrossCorrelation) -> FloatArray:
+    if data.slice_z is None or data.slice_density is None:
+        below = np.clip(edges, data.z_low[:, None], data.z_high[:, None])
+    else:
+        density = [np.interp(edges, data.slice_z, row, 0, 0) for row in data.slice_density]
+        below = cumulative_trapezoid(density, edges, initial=0)
+    mass = np.diff(below, axis=1)
+    return mass / mass.sum(axis=1, keepdims=True)
+
+
+def _interval_means(fine: FloatArray, values: FloatArray, z_edges: FloatArray) -> FloatArray:
+    running = np.pad(np.cumsum(values, axis=1), ((0, 0), (1, 0))) * Z_STEP
+    at_edges = np.array([np.interp(z_edges, fine, row) for row in running])
+    return (np.diff(at_edges, axis=1) / np.diff(z_edges)).T
+
+
+@cache
+def _log_projected(low: float, high: float) -> CubicSpline:
+    """Return the logarithm of the averaged w_p, against ln(1 + z)."""
+    k = np.geomspace(1e-4, 300 / low, 3000)
+    # The integral of J0(x) / x from x to infinity.
+    beyond = [special.it2j0y0(k * r)[0] - np.log(k * r / 2) - np.euler_gamma for r in (low, high)]
+    window = (beyond[0] - beyond[1]) / np.log(high / low) * np.exp(-((k * low / 100) ** 2))
+    log_1pz = np.linspace(0, np.log(22), 32)
+    power = matter.power(k, np.expm1(log_1pz)[:, None])
+    projected = np.trapezoid(k**2 * power * window, np.log(k)) / (2 * np.pi)
+    return CubicSpline(log_1pz, np.log(projected))
