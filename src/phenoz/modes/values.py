@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from phenoz.arrays import FloatArray, IntArray
 
 JOINT = -1
@@ -31,6 +33,30 @@ class Modes:
     bin: IntArray
     amplitudes: FloatArray
 
+    @property
+    def joint(self) -> bool:
+        """Whether each mode moves all the bins."""
+        return bool(np.all(self.bin == JOINT))
+
+    @property
+    def per_bin(self) -> IntArray:
+        """How many modes move each bin."""
+        moves = (self.bin[:, None] == np.arange(len(self.mean))) | (self.bin[:, None] == JOINT)
+        return moves.sum(axis=0)
+
+    @property
+    def rank(self) -> IntArray:
+        """Each mode's place, from 0, among its bin's modes or among the joint ones."""
+        return np.arange(len(self.bin)) - np.searchsorted(self.bin, self.bin)
+
+    def encode(self, mass: FloatArray) -> FloatArray:
+        """Return the amplitudes, of shape (..., modes), of n(z) of shape (..., bins, n_z)."""
+        return np.tensordot(mass - self.mean, self.encoder, ((-2, -1), (1, 2)))
+
+    def decode(self, amplitudes: FloatArray) -> FloatArray:
+        """Return the n(z) that amplitudes stand for. Negative tails stay unclipped."""
+        return self.mean + np.tensordot(amplitudes, self.decoder, 1)
+
 
 @dataclass(frozen=True, eq=False)
 class ShiftStretch:
@@ -46,3 +72,8 @@ class ShiftStretch:
 
     mean: FloatArray
     covariance: FloatArray
+
+    @property
+    def std(self) -> FloatArray:
+        """The standard deviations, with the shape of `mean`."""
+        return np.sqrt(np.diag(self.covariance)).reshape(self.mean.shape)

@@ -14,7 +14,9 @@ import pyarrow.parquet as pq
 from phenoz.arrays import FloatArray
 from phenoz.errors import InputError
 from phenoz.export.cosmosis import read_nz
+from phenoz.modes import Modes, ShiftStretch, shift_stretch
 from phenoz.nz import Ensemble, RedshiftDistribution
+from phenoz.pipeline.modes.file import read_modes
 from phenoz.pipeline.outputs.ensemble_file import read_ensemble
 from phenoz.selection import Cleaning
 from phenoz.som import SOM
@@ -70,6 +72,22 @@ class Results:
     def ensemble(self) -> Ensemble | None:
         """The uncertainty of the n(z), if the run has one."""
         return read_ensemble(self._file("ensemble.npz")) if "uncertainty" in self.summary else None
+
+    @cached_property
+    def modes(self) -> Modes | None:
+        """The ensemble's modes, if the run made them."""
+        made = "n_modes" in self.summary["bins"][0]
+        return read_modes(self._file("modes.npz")) if made else None
+
+    @cached_property
+    def shift_stretch(self) -> ShiftStretch | None:
+        """The prior on a shift and a stretch of each bin of `nz`, if the run has an ensemble."""
+        if stored := self.summary.get("shift_stretch"):
+            mean = np.array([stored["shift"], stored["stretch"]])
+            return ShiftStretch(mean, np.array(stored["covariance"]))
+        if self.ensemble is None:
+            return None
+        return shift_stretch(self.ensemble.z_edges, self.ensemble.draws, self.nz.mass)
 
     @cached_property
     def wide_maps(self) -> list[SOM]:

@@ -1,0 +1,200 @@
+"""Choosing how many modes to keep, by the chi-square that they leave in draws not learnt from."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from phenoz.arrays import FloatArray, IntArray
+from phenoz.errors import InputError
+from phenoz.modes.basis import learn_modes
+from phenoz.modes.values import Modes
+
+#: From n(z) of shape (batch, bins, n_z) to whitened data vectors of shape (batch, points).
+Predict = Callable[[FloatArray], FloatArray]
+
+#: The numbers of modes that are tried first. The search then narrows between two of them.
+LADDER = (0, 1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 48, 64)
+#: Every fourth draw is held out, up to this many.
+HELD_OUT_STEP, MAX_HELD_OUT = 4, 500
+MIN_DRAWS = 8
+#: The result changes little between 0.01 and 0.1.
+SHAPE_WEIGHT = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Discarded:
+    """The mean chi-square between held-out draws and their reconstructions, all bins at once.
+
+    Attributes
+    ----------
+    counts
+        Numbers of modes, increasing: for each bin or, if joint, in all.
+    linear, true
+        By the Jacobian, and by the theory itself if it is known.
+    error
+        The standard error of `true`, or else of `linear`.
+    """
+
+    counts: IntArray
+    linear: FloatArray
+    true: FloatArray | None
+    error: FloatArray
+
+
+@dataclass(frozen=True, eq=False)
+class Compression:
+    """The modes, and what they leave out.
+
+    Attributes
+    ----------
+    count, reached
+        The number of modes kept, and whether they leave less than was allowed.
+    shape_weight
+        0 if the modes are the Fisher matrix's alone. See `learn_modes`.
+    discarded
+        For the modes kept.
+    published_count, published
+        The same for the published recipe: the Fisher matrix alone, and the linear criterion.
+    """
+
+    modes: Modes
+    count: int
+    reached: bool
+    shape_weight: float
+    discarded: Discarded
+    published_count: int
+    published: Discarded
+    held_out: int
+
+
+def compress(
+    z_edges: FloatArray,
+    draws: FloatArray,
+    whitened_jacobian: FloatArray,
+    *,
+    joint: bool,
+    predict: Predict | None = None,
+    max_chi2: float = 0.15,
+    by_linear: bool = False,
+    count: int | None = None,
+) -> Compression:
+    """Return as few modes, at least one, as leave less than `max_chi2`, or else the best number.
+
+    The chi-square is measured on a quarter of the draws with modes learnt from the rest. The
+    modes returned are then learnt from all.
+
+    Clustering is quadratic in n(z), so it answers to wiggles that the Jacobian cannot see. Where
+    Fisher modes do not reach `max_chi2` by one more than the linear criterion asks for, the
+    metric gains a little of the integral of δn(z)², which brings the wiggles in.
+
+    Parameters
+    ----------
+    draws
+        Shape (draws, bins, n_z): probability in each interval, equally weighted.
+    whitened_jacobian
+        Shape (points, bins, n_z): the derivative of a data vector whose covariance is one.
+    predict
+        That data vector itself. It gives the true chi-square, which decides unless `by_linear`.
+    count
+        Keep this many modes instead.
+    """
+    draws = _checked(z_edges, draws, whitened_jacobian)
+    learn = partial(learn_modes, z_edges, whitened_jacobian=whitened_jacobian, joint=joint)
+    held, most = np.arange(len(draws))[::HELD_OUT_STEP][:MAX_HELD_OUT], max(LADDER[-1], count or 0)
+
+    def trial(shape_weight: float) -> _Trial:
+        modes = learn(np.delete(draws, held, axis=0), count=most, shape_weight=shape_weight)
+        return _Trial(modes, shape_weight, draws[held], whitened_jacobian, predict)
+
+    chosen = fisher = trial(0.0)
+    published = fisher.fewest(max_chi2, by_linear=True)
+    if predict is not None and not by_linear:
+        tried = [count] if count else [published, published + 1]
+        if min(fisher.chi2(number, by_linear=False) for number in tried) >= max_chi2:
+            chosen = trial(SHAPE_WEIGHT)
+        if count and fisher.chi2(count, by_linear=False) < chosen.chi2(count, by_linear=False):
+            chosen = fisher
+    kept = min(count or chosen.fewest(max_chi2, by_linear=by_linear), chosen.available)
+    return Compression(
+        modes=learn(draws, count=kept, shape_weight=chosen.shape_weight),
+        count=kept,
+        reached=chosen.chi2(kept, by_linear=by_linear) < max_chi2,
+        shape_weight=chosen.shape_weight,
+        discarded=chosen.curve(kept),
+        published_count=published,
+        published=fisher.curve(published),
+        held_out=len(held),
+    )
+
+
+def _checked(z_edges: FloatArray, draws: FloatArray, jacobian: FloatArray) -> FloatArray:
+    draws = np.asarray(draws, dtype=np.float64)
+    if draws.ndim != 3 or draws.shape[2] != len(z_edges) - 1 or len(draws) < MIN_DRAWS:
+        raise InputError(
+            f"the draws have shape {draws.shape}, not (at least {MIN_DRAWS} draws, bins, "
+            f"{len(z_edges) - 1} intervals)"
+        )
+    if jacobian.shape[1:] != draws.shape[1:]:
+        raise InputError(f"the Jacobian has shape {jacobian.shape}, and the draws {draws.shape}")
+    total = draws.sum(axis=2, keepdims=True)
+    if not (np.isfinite(jacobian).all() and np.allclose(total, 1, atol=1e-4)):
+        raise InputError("the Jacobian must be finite, and each bin of each draw must sum to one")
+    return draws / total
+
+
+class _Trial:
+    """Modes learnt from some draws, tried on others. Each number of modes is tried once."""
+
+    def __init__(
+        self,
+        modes: Modes,
+        shape_weight: float,
+        draws: FloatArray,
+        jacobian: FloatArray,
+        predict: Predict | None,
+    ) -> None:
+        if not len(modes.bin):
+            raise InputError("the draws are all the same, so they have no modes")
+        self.shape_weight, self.available = shape_weight, int(modes.per_bin.max())
+        self._modes, self._amplitudes, self._predict = modes, modes.encode(draws), predict
+        self._whole = np.tensordot(draws - modes.mean, jacobian, ((1, 2), (1, 2)))
+        self._parts = np.tensordot(modes.decoder, jacobian, ((1, 2), (1, 2)))
+        self._exact = predict(draws) if predict else None
+        self._ladder = [number for number in LADDER if number < self.available] + [self.available]
+        self._true: dict[int, FloatArray] = {}
+
+    def chi2(self, count: int, *, by_linear: bool) -> float:
+        return float(self._each(count, by_linear=by_linear).mean())
+
+    def fewest(self, limit: float, *, by_linear: bool) -> int:
+        chi2 = partial(self.chi2, by_linear=by_linear)
+        for low, high in zip(self._ladder, self._ladder[1:], strict=False):
+            if chi2(high) < limit:
+                return bisect_left(range(high), True, low + 1, key=lambda n: chi2(n) < limit)
+        return min(self._ladder[1:], key=chi2)
+
+    def curve(self, count: int) -> Discarded:
+        """Return the chi-squares up to the ladder's next step after `count`."""
+        steps = self._ladder[: bisect_left(self._ladder, count + 1) + 1]
+        counts = sorted({*steps, count, *self._true})
+        linear, true = (
+            np.array([self._each(number, by_linear=by_linear) for number in counts])
+            for by_linear in (True, False)
+        )
+        error = true.std(axis=1, ddof=1) / np.sqrt(true.shape[1])
+        known = true.mean(axis=1) if self._predict else None
+        return Discarded(np.array(counts), linear.mean(axis=1), known, error)
+
+    def _each(self, count: int, *, by_linear: bool) -> FloatArray:
+        """Return each draw's chi-square. Without the theory, the linear one stands for the true."""
+        kept = self._modes.rank < count
+        amplitudes = self._amplitudes[:, kept]
+        if by_linear or self._predict is None:
+            return np.sum((self._whole - amplitudes @ self._parts[kept]) ** 2, axis=1)
+        if count not in self._true:
+            rebuilt = self._modes.mean + np.tensordot(amplitudes, self._modes.decoder[kept], 1)
+            self._true[count] = np.sum((self._exact - self._predict(rebuilt)) ** 2, axis=1)
+        return self._true[count]

@@ -1,0 +1,1 @@
+"""Compressing a run's ensemble to modes."""

@@ -1,0 +1,87 @@
+"""The analysis that modes are for unless the user names one: DES's, on the run's own survey."""
+
+from functools import partial
+
+import numpy as np
+from scipy.special import gammainc
+
+from phenoz import matter
+from phenoz.arrays import FloatArray
+from phenoz.cosmology.covariance import gaussian_covariance
+from phenoz.cosmology.legendre import ARCMINUTE
+from phenoz.cosmology.theory import Theory, z_max_for
+from phenoz.cosmology.theory.fixed import FixedSpectra
+from phenoz.cosmology.twopoint import GAMMAT, XIM, XIP, Layout, Survey
+from phenoz.nz import RedshiftDistribution
+from phenoz.pipeline.modes.fisher import Fisher, Unsuitable, theory_fisher
+
+#: DES Y6, in round numbers. Densities are per square arcminute, over all the bins.
+AREA_DEG2, SOURCE_DENSITY, LENS_DENSITY, SHAPE_NOISE = 4031.0, 8.2, 0.63, 0.29
+#: Those of DES's analytic sources, which stand behind a run's lenses.
+SOURCE_MEANS = (0.41, 0.54, 0.85, 1.16)
+SOURCE_WIDTH = 0.27
+#: In arcminutes. Bins twice as wide as DES's hold the same smooth signals.
+ANGLE_EDGES = np.geomspace(2.5, 250, 11)
+#: DES's cuts: in arcminutes on shear, and in Mpc/h on gamma_t and w(theta).
+XIP_CUT, XIM_CUT, GAMMAT_CUT, WTHETA_CUT = 5.0, 60.0, 6.0, 8.0
+ALIGNMENTS = {"ia_a1": 0.3, "ia_z0": 0.3}
+MAX_POINTS = 3000
+
+
+def survey_fisher(
+    nz: RedshiftDistribution,
+    *,
+    is_lens: bool,
+    area_deg2: float | None = None,
+    density: FloatArray | None = None,
+    shape_noise: FloatArray | None = None,
+) -> Fisher:
+    """Return the response of 3x2pt to lenses, or of shear to sources. What is None is DES Y6's."""
+    sources, lenses = (_analytic_sources(), nz) if is_lens else (nz, None)
+    area = area_deg2 or AREA_DEG2
+    if density is None:
+        density = np.full(nz.n_bins, (LENS_DENSITY if is_lens else SOURCE_DENSITY) / nz.n_bins)
+    if is_lens or shape_noise is None:
+        shape_noise = np.full(sources.n_bins, SHAPE_NOISE)
+    parameters = dict(ALIGNMENTS)
+    if is_lens:
+        behind = np.full(sources.n_bins, SOURCE_DENSITY / sources.n_bins)
+        survey = Survey(area, behind, shape_noise, density)
+        biases = 1.3 / matter.growth(nz.mean)
+        parameters |= {f"bias_{n}": bias for n, bias in enumerate(biases.tolist(), start=1)}
+    else:
+        survey = Survey(area, density, shape_noise, np.empty(0))
+
+    layout, spectra = _layout(sources, lenses), FixedSpectra(z_max_for(sources, lenses))
+    theory = Theory(layout, sources, lenses, spectra, reference={}, non_limber=False, rsd=False)
+    covariance = gaussian_covariance(layout, partial(theory.angular_spectra, parameters), survey)
+    probe = "3×2pt with sources like those of DES Y6" if is_lens else "cosmic shear"
+    sample = f"{density.sum():.3g} {'lenses' if is_lens else 'sources'} per arcmin²"
+    description = f"{probe}, on {round(area, 2):,g} deg² with {sample}"
+    return theory_fisher(description, theory, parameters, covariance, is_lens=is_lens)
+
+
+def _analytic_sources() -> RedshiftDistribution:
+    """Return gamma distributions of the given means and width."""
+    z_edges, mean = np.linspace(0, 2, 41), np.array(SOURCE_MEANS)[:, None]
+    below = gammainc((mean / SOURCE_WIDTH) ** 2, z_edges * mean / SOURCE_WIDTH**2)
+    return RedshiftDistribution(z_edges, np.diff(below))
+
+
+def _layout(sources: RedshiftDistribution, lenses: RedshiftDistribution | None) -> Layout:
+    layout = Layout.of(ANGLE_EDGES, sources=sources.n_bins, lenses=lenses.n_bins if lenses else 0)
+    smallest = np.where(layout.statistic == XIP, XIP_CUT, XIM_CUT)
+    if lenses is not None:
+        on_lenses = layout.statistic > XIM
+        distance = matter.comoving_distance(lenses.mean)[layout.first[on_lenses]] * matter.H0 / 100
+        length = np.where(layout.statistic[on_lenses] == GAMMAT, GAMMAT_CUT, WTHETA_CUT)
+        smallest[on_lenses] = length / distance / ARCMINUTE
+    layout = layout.take(layout.angle >= smallest)
+    if lenses is not None and not layout.bins_in_use[1].size:
+        raise Unsuitable("the lenses are too near for any angle to pass DES's scale cuts")
+    if len(layout) > MAX_POINTS:
+        raise Unsuitable(
+            f"so many bins give {len(layout):,} points of data, over the default survey's limit of "
+            f"{MAX_POINTS:,}. Give modes.data or modes.jacobian"
+        )
+    return layout
