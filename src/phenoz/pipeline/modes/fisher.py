@@ -11,10 +11,6 @@ from phenoz.cosmology.inference.likelihood import Likelihood
 from phenoz.cosmology.theory import Theory
 
 
-class Unsuitable(Exception):
-    """The modes cannot be made, for the reason given. The run goes on without them."""
-
-
 @dataclass(frozen=True, eq=False)
 class Fisher:
     """A whitened data vector, and what it is in words.

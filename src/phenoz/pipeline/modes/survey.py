@@ -12,8 +12,9 @@ from phenoz.cosmology.legendre import ARCMINUTE
 from phenoz.cosmology.theory import Theory, z_max_for
 from phenoz.cosmology.theory.fixed import FixedSpectra
 from phenoz.cosmology.twopoint import GAMMAT, XIM, XIP, Layout, Survey
+from phenoz.errors import InputError
 from phenoz.nz import RedshiftDistribution
-from phenoz.pipeline.modes.fisher import Fisher, Unsuitable, theory_fisher
+from phenoz.pipeline.modes.fisher import Fisher, theory_fisher
 
 #: DES Y6, in round numbers. Densities are per square arcminute, over all the bins.
 AREA_DEG2, SOURCE_DENSITY, LENS_DENSITY, SHAPE_NOISE = 4031.0, 8.2, 0.63, 0.29
@@ -78,9 +79,9 @@ def _layout(sources: RedshiftDistribution, lenses: RedshiftDistribution | None) 
         smallest[on_lenses] = length / distance / ARCMINUTE
     layout = layout.take(layout.angle >= smallest)
     if lenses is not None and not layout.bins_in_use[1].size:
-        raise Unsuitable("the lenses are too near for any angle to pass DES's scale cuts")
+        raise InputError("the lenses are too near for any angle to pass DES's scale cuts")
     if len(layout) > MAX_POINTS:
-        raise Unsuitable(
+        raise InputError(
             f"so many bins give {len(layout):,} points of data, over the default survey's limit of "
             f"{MAX_POINTS:,}. Give modes.data or modes.jacobian"
         )

@@ -1,0 +1,68 @@
+"""The modes and the priors on shifts and stretches, for ``summary.json``."""
+
+from dataclasses import asdict
+from typing import Any
+
+from phenoz.modes import Compression, Discarded, shift_stretch
+from phenoz.nz import Ensemble, RedshiftDistribution
+from phenoz.pipeline.config.modes import ModesConfig
+from phenoz.pipeline.modes.stage import ModesResult
+from phenoz.pipeline.outputs.checks import Check
+
+
+def add_modes(
+    summary: dict[str, Any],
+    result: ModesResult,
+    settings: ModesConfig | None,
+    ensemble: Ensemble,
+    nz: RedshiftDistribution,
+) -> None:
+    """Add to a run's summary. `nz` is the one that the run writes, and that shifts apply to."""
+    prior = shift_stretch(ensemble.z_edges, ensemble.draws, nz.mass)
+    columns = {"shift": prior.mean[0], "stretch": prior.mean[1], "covariance": prior.covariance}
+    columns |= {"shift_err": prior.std[0], "stretch_err": prior.std[1]}
+    summary["shift_stretch"] = {key: values.tolist() for key, values in columns.items()}
+
+    found = result.compression
+    if found is None or settings is None:
+        summary["modes"] = {"skipped": result.description}
+        if settings is not None:
+            message = f"There are no modes: {result.description}."
+            summary["checks"].append(asdict(Check("modes", False, message)))
+        return
+    for entry, count in zip(summary["bins"], found.modes.per_bin.tolist(), strict=True):
+        entry["n_modes"] = count
+    content = summary["modes"] = {
+        "analysis": result.description,
+        "joint": found.modes.joint,
+        "criterion": "linear" if found.discarded.true is None else settings.criterion,
+        "max_chi2": settings.max_chi2,
+        "reached": found.reached,
+        "shape_weight": found.shape_weight,
+        "held_out_draws": found.held_out,
+        **_discarded(found.discarded, found.count),
+        "published_recipe": _discarded(found.published, found.published_count),
+    }
+    if "true_chi2" in content:
+        summary["discarded_chi2"] = content["true_chi2"]
+    summary["checks"].append(asdict(_check(found, settings, content)))
+
+
+def _discarded(curve: Discarded, count: int) -> dict[str, Any]:
+    named = {"linear_chi2": curve.linear, "true_chi2": curve.true, "chi2_err": curve.error}
+    lists = {key: values.tolist() for key, values in named.items() if values is not None}
+    counts = curve.counts.tolist()
+    at_count = {key: values[counts.index(count)] for key, values in lists.items()}
+    return {"count": count, **at_count, "curve": {"count": counts, **lists}}
+
+
+def _check(found: Compression, settings: ModesConfig, content: dict[str, Any]) -> Check:
+    kind = "true" if "true_chi2" in content else "linear"
+    chi2, limit = content[f"{kind}_chi2"], settings.max_chi2
+    kept = f"{found.count} {'joint' if found.modes.joint else 'for each bin'}"
+    message = f"The modes, {kept}, discard a {kind} χ² of {chi2:.3g} in {content['analysis']}."
+    if chi2 >= limit:
+        chosen = settings.count or (found.reached and settings.criterion == "linear")
+        cause = "Keep more modes" if chosen else "No number of modes tried does better"
+        message += f" That is over {limit:g}. {cause}; the ensemble's own draws lose nothing."
+    return Check("modes", chi2 < limit, message)
