@@ -27,7 +27,7 @@ MULTINOMIAL = sparse.block_diag(
 
 def sampler(shift=0):
     spreads = [np.roll(SLICES.spread(index), shift, axis=1) for index in range(2)]
-    return Sampler(7, EDGES, SLICES.mass, spreads, Lognormal.matching(MULTINOMIAL, SLICES.mass))
+    return Sampler(EDGES, SLICES.mass, spreads, 7, Lognormal.matching(MULTINOMIAL, SLICES.mass))
 
 
 def test_draws_of_a_histogram_have_the_textbook_errors():

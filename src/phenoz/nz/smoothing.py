@@ -28,15 +28,16 @@ def smooth(nz: RedshiftDistribution, window: float) -> RedshiftDistribution:
     return RedshiftDistribution(nz.z_edges, np.array(rows))
 
 
-def smoothing_matrix(nz: RedshiftDistribution, index: int, window: float) -> FloatArray:
-    """Return rows that sum to one and turn one bin's mass into its `smooth` one.
+def smoothing_matrix(
+    z: FloatArray, mass: FloatArray, target: FloatArray, window: float
+) -> FloatArray:
+    """Return rows that sum to one and turn one bin's `mass` into its smoothed `target`.
 
     Smoothing is not linear, so this is a short-range kernel rescaled to do the same to this n(z).
     """
-    mass, target = nz.mass[index], smooth(nz, window).mass[index]
     if np.array_equal(mass, target):
         return np.eye(len(mass))
-    matrix = np.exp(-KERNEL_DECAY * np.abs(nz.z_mid - nz.z_mid[:, None]) / window) + 1e-200
+    matrix = np.exp(-KERNEL_DECAY * np.abs(z - z[:, None]) / window) + 1e-200
     for _ in range(RESCALINGS):
         matrix *= (target + 1e-12) / (mass @ matrix + 1e-12)
         matrix /= matrix.sum(axis=1, keepdims=True)

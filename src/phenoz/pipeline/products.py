@@ -9,6 +9,7 @@ from phenoz.calibration import DES, Calibration, CalibrationSample, Estimator
 from phenoz.calibration.estimator import weight_by_bin
 from phenoz.calibration.reweighting import Resemblance
 from phenoz.nz import RedshiftDistribution
+from phenoz.nz.sawtooth import sawtooth
 from phenoz.nz.smoothing import smooth
 from phenoz.pipeline.config.schema import CalibrationConfig, Config
 from phenoz.pipeline.deep.sample import DeepSample, Members
@@ -72,12 +73,17 @@ class Products:
         """The estimate for every bin."""
         return self.finished(self.mass)
 
-    def finished(self, mass: FloatArray) -> RedshiftDistribution:
-        """Return rows of `mass`, smoothed and piled up if the configuration asks."""
+    def smoothed(self, mass: FloatArray) -> RedshiftDistribution:
+        """Return rows of `mass`, filtered and made of triangles if the configuration asks."""
         settings = self.config.calibration
         nz = RedshiftDistribution(self.deep.z_edges, mass)
         nz = nz if settings.smoothing is None else smooth(nz, settings.smoothing)
-        return nz if settings.z_max is None else nz.pile_up(settings.z_max)
+        return sawtooth(nz, keep_width=settings.sawtooth != "des") if settings.sawtooth else nz
+
+    def finished(self, mass: FloatArray) -> RedshiftDistribution:
+        """Return the same, piled up if the configuration asks."""
+        nz, z_max = self.smoothed(mass), self.config.calibration.z_max
+        return nz if z_max is None else nz.pile_up(z_max)
 
     def fixed_bins(self) -> list[FixedBins]:
         """Return each pair's estimate, ready to be perturbed."""

@@ -46,7 +46,8 @@ def run(
     """
     with estimated(config, executor, progress) as (products, store, workers):
         diagnoses = diagnose(products, store, workers)
-        uncertainty = uncertainty_stage(products, store, workers)
+        wanted = products.config.uncertainty.realizations
+        uncertainty = uncertainty_stage(products, store, workers).value if wanted else None
         output = Path(products.config.output)
         with replacing(output, OUTPUTS) as staging:
             _write_results(products, diagnoses, uncertainty, workers, staging)

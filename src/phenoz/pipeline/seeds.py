@@ -14,6 +14,7 @@ class Stream(IntEnum):
     DRAWS = 3
     RETRAINED_MAP = 4
     TARGETS = 5
+    CLUSTERING = 6
 
 
 def stream_seed(seed: int, stream: Stream, *piece: int) -> int:

@@ -1,5 +1,6 @@
 """The slices of redshift within which a bin's n(z) rises and falls as one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -7,6 +8,7 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import block_diag
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.nz import RedshiftDistribution
@@ -73,6 +75,11 @@ class Slices:
         """Return the matrix that sums one bin's intervals into its own slices."""
         own = self.label[index] - self.starts[index]
         return one_hot(own, int(own[-1]) + 1)
+
+    def conversion(self, spreads: Sequence[FloatArray]) -> FloatArray:
+        """Return the matrix that turns amounts of other shapes, given by bin, into these slices."""
+        blocks = [spread @ self.matrix(index) for index, spread in enumerate(spreads)]
+        return block_diag(*blocks).astype(np.float32)
 
     def spread(self, index: int) -> FloatArray:
         """Return the estimate's shape within each of a bin's slices, as rows that sum to one."""

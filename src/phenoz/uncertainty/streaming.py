@@ -1,5 +1,6 @@
 """Summing any number of draws in constant memory. Draw n is made at point n modulo the points."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,6 +10,7 @@ from scipy.linalg import block_diag
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.nz import Ensemble, RedshiftDistribution
 from phenoz.nz.ensemble import LEVELS
+from phenoz.uncertainty.mixture import Mixture
 from phenoz.uncertainty.sampler import Sampler
 
 #: The draws in one task. Tasks do not depend on the workers, so neither does any sum.
@@ -80,6 +82,22 @@ class Totals:
 
 def sum_draws(sampler: Sampler, numbers: range, estimate: RedshiftDistribution) -> Totals:
     """Make the draws of these numbers, and sum them."""
+    return _sum(sampler, sampler.draw, numbers, estimate)
+
+
+def ensemble_of(mixture: Mixture, draws: FloatArray) -> Ensemble:
+    """Return what is kept of draws that are already made, of shape (draws, slices)."""
+    centre = RedshiftDistribution(mixture.z_edges, mixture.on_grid(mixture.centre))
+    totals = _sum(mixture, draws.astype(np.float32).__getitem__, range(len(draws)), centre)
+    return totals.ensemble(centre)
+
+
+def _sum(
+    sampler: Mixture,
+    draw: Callable[[IntArray], FloatArray],
+    numbers: range,
+    estimate: RedshiftDistribution,
+) -> Totals:
     size, centre, origin = (
         len(sampler.centre),
         sampler.centre.astype(np.float32),
@@ -92,7 +110,7 @@ def sum_draws(sampler: Sampler, numbers: range, estimate: RedshiftDistribution) 
     step = max(BLOCK_VALUES // size, 256)
     for block in (numbers[start : start + step] for start in range(0, len(numbers), step)):
         drawn = np.arange(block.start, block.stop, block.step)
-        mass = sampler.draw(drawn)
+        mass = draw(drawn)
         found = sampler.summaries(mass)
         if block.start < RANKED_DRAWS:
             ranked.append(found[drawn < RANKED_DRAWS])

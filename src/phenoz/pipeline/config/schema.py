@@ -7,8 +7,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from phenoz.catalog import CatalogSettings
+from phenoz.pipeline.config.clustering import ClusteringConfig
 from phenoz.pipeline.config.deep import DeepConfig
 from phenoz.pipeline.config.inheritance import for_injections
+from phenoz.pipeline.config.modes import ModesConfig
 from phenoz.pipeline.config.selection import SelectionConfig
 from phenoz.pipeline.config.types import MAX_BINS, Area, Edges, Side, by_kind
 from phenoz.pipeline.config.uncertainty import UncertaintyConfig
@@ -182,6 +184,12 @@ class CalibrationConfig(Settings):
         description="The window of a smoothing filter in redshift; DES used 0.25.",
     )
 
+    sawtooth: bool | Literal["des"] = Field(
+        default=False,
+        description="Make n(z) a sum of triangles 0.05 apart: `true` keeps each bin's mean and "
+        "variance, and `des` widens it as the paper does.",
+    )
+
     @property
     def subtracts_bias(self) -> bool:
         """Whether photometric catalogues are corrected."""
@@ -230,7 +238,23 @@ class Config(Settings):
     som: SomConfig = SomConfig()
     calibration: CalibrationConfig = CalibrationConfig()
     uncertainty: UncertaintyConfig = UncertaintyConfig()
+    clustering: ClusteringConfig | None = None
+    modes: ModesConfig | None = ModesConfig()
     compute: ComputeConfig = ComputeConfig()
+
+    @field_validator("clustering", "modes", mode="before")
+    @classmethod
+    def _accept_a_switch(cls, value: Any) -> Any:
+        return ({} if value else None) if isinstance(value, bool) else value
+
+    @model_validator(mode="after")
+    def _check_clustering(self) -> Self:
+        if self.clustering and not self.uncertainty.realizations:
+            raise ValueError(
+                "clustering weighs the errors of n(z), so uncertainty.realizations cannot be 0. "
+                "Set clustering: false too."
+            )
+        return self
 
     @model_validator(mode="before")
     @classmethod

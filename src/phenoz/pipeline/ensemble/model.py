@@ -10,6 +10,7 @@ from scipy import sparse
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.catalog import Galaxies
 from phenoz.nz import RedshiftDistribution
+from phenoz.nz.sawtooth import SPACING
 from phenoz.nz.smoothing import smoothing_matrix
 from phenoz.pipeline import maps
 from phenoz.pipeline.deep.injections import TIMES
@@ -57,7 +58,7 @@ class ErrorModel:
     def of(cls, products: Products, workers: Workers) -> Self:
         """Build the configured model."""
         config, published = products.config, products.config.uncertainty.method == "3sdir"
-        evidence, window = _evidence(products, workers), config.calibration.smoothing
+        evidence = _evidence(products, workers)
         raw = RedshiftDistribution(products.deep.z_edges, products.mass)
         slices = Slices.of(raw, quantiles=1 if published else QUANTILES)
         terms = covariance_terms(evidence, slices, deep_sample=not published)
@@ -67,9 +68,7 @@ class ErrorModel:
             key=stream_seed(config.seed, Stream.DRAWS) << 32,
             estimate=products.nz,
             slices=slices,
-            smoothings=[smoothing_matrix(raw, n, window) for n in range(raw.n_bins)]
-            if window
-            else [],
+            smoothings=_smoothings(products, raw),
             terms=terms,
             lognormal=Lognormal.matching(total, slices.mass),
             perturbations=Perturbations.of(config, products.deep),
@@ -113,7 +112,7 @@ class ErrorModel:
         published = (
             list(map(PublishedSampler.of, pairs, self.times, masses)) if self.published else []
         )
-        return Sampler(self.key, self.estimate.z_edges, centre, spreads, self.lognormal, published)
+        return Sampler(self.estimate.z_edges, centre, spreads, self.key, self.lognormal, published)
 
     def draws(self, numbers: IntArray) -> FloatArray:
         """Return the draws of these numbers, of shape (draws, bins, n_z)."""
@@ -123,6 +122,13 @@ class ErrorModel:
             sampler = self.sampler(index)
             found[point == index] = sampler.on_grid(sampler.draw(numbers[point == index]))
         return found
+
+
+def _smoothings(products: Products, raw: RedshiftDistribution) -> list[FloatArray]:
+    settings = products.config.calibration
+    window = max(settings.smoothing or 0, 4 * SPACING * bool(settings.sawtooth))
+    rows = zip(raw.mass, products.smoothed(raw.mass).mass, strict=True)
+    return [smoothing_matrix(raw.z_mid, *row, window) for row in rows] if window else []
 
 
 def _evidence(products: Products, workers: Workers) -> list[Evidence]:

@@ -6,13 +6,15 @@ from functools import partial
 import numpy as np
 
 from phenoz.arrays import FloatArray
+from phenoz.clustering.prior import LEARNING_DRAWS, LearntPrior
 from phenoz.nz import Ensemble
 from phenoz.pipeline.ensemble.model import ErrorModel
 from phenoz.pipeline.products import Products
-from phenoz.pipeline.storage.store import Store
+from phenoz.pipeline.storage.store import Stage, Store
 from phenoz.pipeline.workers import Workers
 from phenoz.uncertainty.budget import linear_variances
 from phenoz.uncertainty.sampler import Lognormal, Sampler
+from phenoz.uncertainty.slices import Slices
 from phenoz.uncertainty.streaming import Totals, split_draws, sum_draws
 
 #: The sources of error, in the order in which they are shown.
@@ -27,39 +29,42 @@ BUDGET_DRAWS = 2000
 class Uncertainty:
     """The ensemble, and each source's variance of the means and widths, of shape (2, bins).
 
-    The budget's ``cross_term`` is the ensemble's variance less the sum of the others.
+    The budget's ``cross_term`` is the ensemble's variance less the sum of the others. `prior` is
+    the ensemble on the slices of the finished estimate, for the tempered sampler.
     """
 
     ensemble: Ensemble
     points: int
     budget: dict[str, FloatArray]
+    prior: LearntPrior | None
 
 
-def uncertainty_stage(products: Products, store: Store, workers: Workers) -> Uncertainty | None:
-    """Return the errors, unless the configuration asks for none."""
+def uncertainty_stage(products: Products, store: Store, workers: Workers) -> Stage[Uncertainty]:
+    """Return the errors, which the configuration must ask for."""
     config = products.config
-    if not config.uncertainty.realizations:
-        return None
-    depends_on = [products.stage, config.uncertainty, config.calibration, config.deep]
+    learn = config.clustering is not None and config.clustering.method == "tempered"
+    depends_on = [products.stage, config.uncertainty, config.calibration, config.deep, learn]
 
     def compute() -> Uncertainty:
-        return draw_ensemble(
-            ErrorModel.of(products, workers), config.uncertainty.realizations, workers
-        )
+        model = ErrorModel.of(products, workers)
+        return draw_ensemble(model, config.uncertainty.realizations, workers, learn=learn)
 
-    return store.stage("uncertainty", Uncertainty, depends_on, lambda _: compute()).value
+    return store.stage("uncertainty", Uncertainty, depends_on, lambda _: compute())
 
 
-def draw_ensemble(model: ErrorModel, size: int, workers: Workers) -> Uncertainty:
+def draw_ensemble(
+    model: ErrorModel, size: int, workers: Workers, *, learn: bool = False
+) -> Uncertainty:
     """Make `size` draws, a point at a time."""
     plain, points = model.sampler_for(model.pairs), model.perturbations.points
-    split = split_draws(size, points)
-    tasks = (partial(_draw, model, plain, point, numbers) for point, numbers in split)
-    totals, effects = None, np.zeros((points, 2, 2, model.estimate.n_bins))
-    for (point, _), (part, effect) in zip(
+    split, slices = split_draws(size, points), Slices.of(model.estimate)
+    tasks = (partial(_draw, model, plain, *task, slices if learn else None) for task in split)
+    totals, effects, lessons = None, np.zeros((points, 2, 2, model.estimate.n_bins)), []
+    for (point, _), (part, effect, lesson) in zip(
         split, workers.map("Drawing n(z)", tasks, len(split)), strict=True
     ):
         totals, effects[point] = part if totals is None else totals + part, effect
+        lessons += lesson
     assert totals is not None
     ensemble = totals.ensemble(model.estimate)
 
@@ -67,16 +72,22 @@ def draw_ensemble(model: ErrorModel, size: int, workers: Workers) -> Uncertainty
     found["zero_points"], found["redshift_bias"] = effects.var(axis=0)
     budget = {name: found[name] for name in SOURCES}
     budget["cross_term"] = ensemble.summary_err**2 - sum(budget.values())
-    return Uncertainty(ensemble, points, budget)
+    prior = LearntPrior.of(np.concatenate(lessons), slices.starts[:-1]) if learn else None
+    return Uncertainty(ensemble, points, budget, prior)
 
 
 def _draw(
-    model: ErrorModel, plain: Sampler, point: int, numbers: range
-) -> tuple[Totals, FloatArray]:
-    """Return the sums, and the summaries under this point's zero points or its shifts alone."""
-    sampler = model.sampler(point)
+    model: ErrorModel, plain: Sampler, point: int, numbers: range, learn_on: Slices | None
+) -> tuple[Totals, FloatArray, list[FloatArray]]:
+    """Return the sums, the summaries under this point's zero points or its shifts alone, and
+    any draws to learn the prior from.
+    """
+    sampler, lesson = model.sampler(point), []
     alone = [plain.summaries(sampler.centre[None]), sampler.summaries(plain.centre[None])]
-    return sum_draws(sampler, numbers, model.estimate), np.concatenate(alone)
+    if learn_on is not None and numbers.start == point:
+        drawn = sampler.draw(np.arange(point, LEARNING_DRAWS, numbers.step))
+        lesson = [drawn @ learn_on.conversion(sampler.spreads)]
+    return sum_draws(sampler, numbers, model.estimate), np.concatenate(alone), lesson
 
 
 def _published_variances(model: ErrorModel) -> dict[str, FloatArray]:

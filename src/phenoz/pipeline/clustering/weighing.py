@@ -1,0 +1,88 @@
+"""Importance sampling of a run's draws, spread over the workers."""
+
+from functools import partial, reduce
+
+import numpy as np
+from scipy import special
+
+from phenoz.arrays import FloatArray
+from phenoz.clustering.importance import Weighted
+from phenoz.clustering.likelihood import Likelihood
+from phenoz.clustering.posterior import Posterior
+from phenoz.errors import InputError
+from phenoz.pipeline.ensemble.model import ErrorModel
+from phenoz.pipeline.workers import Workers
+from phenoz.uncertainty.slices import Slices
+from phenoz.uncertainty.streaming import split_draws
+
+BATCH = 1 << 15
+#: The draws that are kept for each effective sample that is asked for.
+KEPT = 5
+#: The least share of the hypercube's points that must still count.
+MIN_POINT_SHARE = 0.1
+
+
+def weigh_draws(
+    model: ErrorModel,
+    size: int,
+    slices: Slices,
+    likelihood: Likelihood,
+    mean_z: FloatArray,
+    wanted: int,
+    seed: int,
+    workers: Workers,
+) -> Posterior:
+    """Weigh `size` draws and resample them, or refuse if under `wanted` effective ones remain."""
+    points, rng = model.perturbations.points, np.random.default_rng(seed)
+    split = split_draws(size, points)
+    weigh = partial(_weigh, model, slices, likelihood, mean_z, KEPT * wanted, seed)
+    parts = workers.map("Weighing n(z)", (partial(weigh, *task) for task in split), len(split))
+    totals: list[Weighted] = []
+    by_point = np.full((points, len(likelihood.groups)), -np.inf)
+    for (point, _), part in zip(split, parts, strict=True):
+        by_point[point] = np.logaddexp(by_point[point], [group.log_total for group in part])
+        totals = _merged(rng, totals, part)
+
+    reached = np.concatenate([group.effective_samples for group in totals])
+    counting = (1 / np.sum(special.softmax(by_point, axis=0) ** 2, axis=0)).min()
+    if reached.min() < wanted or counting < MIN_POINT_SHARE * points:
+        raise InputError(
+            f"importance sampling collapsed: of {size:,} draws at {points} points, bin "
+            f"{reached.argmin() + 1} keeps {reached.min():,.0f} effective samples, where "
+            f"clustering.effective_samples asks for {wanted:,}, and as few as {counting:.0f} "
+            "points count. Raise uncertainty.realizations, or use clustering.method: tempered."
+        )
+    return Posterior(np.hstack([group.sample for group in totals]), reached, size)
+
+
+def _weigh(
+    model: ErrorModel,
+    slices: Slices,
+    likelihood: Likelihood,
+    mean_z: FloatArray,
+    kept: int,
+    seed: int,
+    point: int,
+    numbers: range,
+) -> list[Weighted]:
+    sampler, rng = model.sampler(point), np.random.default_rng([seed, numbers.start, 1])
+    conversion, starts = slices.conversion(sampler.spreads), slices.starts
+
+    def weighed(batch: range) -> list[Weighted]:
+        mass = sampler.draw(np.arange(batch.start, batch.stop, batch.step)) @ conversion
+        means, groups = mass @ mean_z, []
+        for group, log_weight in zip(
+            likelihood.groups, likelihood.evaluate(mass)[1].T, strict=True
+        ):
+            own = mass[:, starts[group.bins[0]] : starts[group.bins[-1] + 1]]
+            groups.append(Weighted.of(log_weight, means[:, group.bins], own, kept, rng))
+        return groups
+
+    batches = (numbers[start : start + BATCH] for start in range(0, len(numbers), BATCH))
+    return reduce(partial(_merged, rng), map(weighed, batches))
+
+
+def _merged(
+    rng: np.random.Generator, totals: list[Weighted], part: list[Weighted]
+) -> list[Weighted]:
+    return [a.merged(b, rng) for a, b in zip(totals, part, strict=True)] if totals else part

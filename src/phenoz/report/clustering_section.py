@@ -1,0 +1,113 @@
+"""The report's section on clustering: the data against the model, and n(z) before and after."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from phenoz.arrays import FloatArray
+from phenoz.clustering import CrossCorrelation
+from phenoz.nz import Ensemble, RedshiftDistribution
+from phenoz.nz.summaries import quantile
+from phenoz.report.nz_figure import display_edges
+from phenoz.report.page import Block, Picture, Section, Table
+from phenoz.report.style import colour, panel_grid
+
+METHODS = {"tempered": "The tempered sampler", "importance": "Importance sampling"}
+BEFORE, AFTER = "photometry alone", "with clustering"
+
+
+@dataclass(frozen=True, eq=False)
+class ClusteringView:
+    """The ensembles before and after, and each reference's data with the best fit of each."""
+
+    ensembles: tuple[Ensemble, Ensemble]
+    measurements: Sequence[CrossCorrelation]
+    before: Sequence[FloatArray]
+    after: Sequence[FloatArray]
+
+
+def clustering_section(summary: Mapping[str, Any], view: ClusteringView | None) -> Section | None:
+    """Show what clustering changed, and how well its model fits."""
+    if view is None:
+        return None
+    content = summary["clustering"]
+    blocks: list[Block] = [
+        f"{METHODS[content['method']]} took {content['likelihood_calls']:,} likelihood calls.",
+        _changes(summary),
+        Picture.of(_bands(*view.ensembles), "Each bin's mean n(z), with 68% and 95% of the draws."),
+        _fits(content["fits"]),
+    ]
+    for data, *models in zip(view.measurements, view.before, view.after, strict=True):
+        caption = (
+            f"Cross-correlations with {data.name}, from {data.scales[0]:g} to {data.scales[1]:g} "
+            "Mpc, and the mean n(z)'s model with the bias and magnification at their best fit."
+        )
+        blocks.append(Picture.of(_data(data, models), caption))
+    return Section("Clustering", blocks)
+
+
+def _changes(summary: Mapping[str, Any]) -> Table:
+    before, rows = summary["clustering"]["photometric"], []
+    for index, after in enumerate(summary["bins"]):
+        row = [str(index + 1)]
+        for key in ("mean_z", "sigma68"):
+            row.append(f"{before[key][index]:.4f} ± {before[f'{key}_err'][index]:.4f}")
+            row.append(f"{after[key]:.4f} ± {after[f'{key}_err']:.4f}")
+        rows.append([*row, f"{summary['clustering']['tension'][index]:+.1f}"])
+    return Table(
+        "Before and after clustering. The tension is a mean's move over the move that is expected.",
+        ["bin", "mean z before", "after", "σ68 before", "after", "tension"],
+        rows,
+    )
+
+
+def _fits(fits: Sequence[Mapping[str, Any]]) -> Table:
+    rows = [
+        [
+            ", ".join(map(str, fit["bins"])),
+            str(fit["points"]),
+            *(f"{fit[key]:.1f}" for key in ("chi2_before", "chi2")),
+            f"{fit['p_value']:.2g}",
+        ]
+        for fit in fits
+    ]
+    return Table("The goodness of fit.", ["bins", "points", "χ² before", "χ² after", "p"], rows)
+
+
+def _bands(*ensembles: Ensemble) -> Figure:
+    means = [RedshiftDistribution(each.z_edges, each.mean) for each in ensembles]
+    figure, panels = panel_grid(means[0].n_bins, height=2.4)
+    edges = display_edges(means[0])
+    for series, (ensemble, mean) in enumerate(zip(ensembles, means, strict=True)):
+        bands, shown = ensemble.bands(edges), mean.rebin(edges)
+        for index, axes in enumerate(panels):
+            label = (BEFORE, AFTER)[series] * (index == 0)
+            axes.plot(shown.z_mid, shown.density[index], color=colour(series), lw=1, label=label)
+            for low, high in ((0, -1), (1, -2)):
+                ends = bands[low, index], bands[high, index]
+                axes.fill_between(shown.z_mid, *ends, color=colour(series), alpha=0.22, lw=0)
+    low, high = (quantile(means[0].z_edges, means[0].mass, level) for level in (0.02, 0.98))
+    for index, axes in enumerate(panels):
+        margin = 0.2 * (high[index] - low[index])
+        limits = max(low[index] - margin, 0), high[index] + margin
+        axes.set(title=f"bin {index + 1}", xlabel="redshift z", ylabel="n(z)", xlim=limits)
+        axes.set_ylim(bottom=0)
+    figure.legend(loc="outside upper center", ncols=2)
+    return figure
+
+
+def _data(data: CrossCorrelation, models: Sequence[FloatArray]) -> Figure:
+    figure, panels = panel_grid(len(data.w), height=2.4)
+    errors = np.sqrt(np.diag(data.covariance)).reshape(data.w.shape)
+    for index, axes in enumerate(panels):
+        axes.axhline(0, color="0.8", lw=0.6)
+        axes.errorbar(data.z, data.w[index], errors[index], fmt="k.", ms=3, lw=0.7)
+        for series, (model, label) in enumerate(zip(models, (BEFORE, AFTER), strict=True)):
+            style = ("--", "-")[series]
+            axes.plot(data.z, model[index], style, color=colour(series), label=label * (index == 0))
+        axes.set(title=f"bin {index + 1}", xlabel="reference redshift", ylabel="w")
+    figure.legend(loc="outside upper center", ncols=2)
+    return figure
