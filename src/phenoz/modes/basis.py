@@ -1,7 +1,7 @@
 """The directions in which draws differ most, as a data vector sees them (Bernstein et al. 2025)."""
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import eigh, qr
 
 from phenoz.arrays import BoolArray, FloatArray
 from phenoz.modes.values import JOINT, Modes
@@ -60,7 +60,7 @@ def _encoder(
     if not deviations.size:
         return np.empty((0, len(widths)))
     if len(jacobian) > len(widths):
-        jacobian = np.linalg.qr(jacobian, mode="r")
+        jacobian = qr(jacobian, mode="r")[0][: len(widths)]
     seen = deviations @ jacobian.T
     chi2 = np.sum(seen**2)
     if chi2 and not weight:

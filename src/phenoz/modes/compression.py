@@ -162,7 +162,7 @@ class _Trial:
         self._modes, self._amplitudes, self._predict = modes, modes.encode(draws), predict
         self._whole = np.tensordot(draws - modes.mean, jacobian, ((1, 2), (1, 2)))
         self._parts = np.tensordot(modes.decoder, jacobian, ((1, 2), (1, 2)))
-        self._exact = predict(draws) if predict else None
+        self._exact = predict(draws) if predict else self._whole
         self._ladder = [number for number in LADDER if number < self.available] + [self.available]
         self._true: dict[int, FloatArray] = {}
 

@@ -4,17 +4,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from phenoz.cosmology.covariance import whitening
 from phenoz.cosmology.theory import CambSpectra, Theory, z_max_for
 from phenoz.cosmology.twopoint import TwoPoint
 from phenoz.errors import InputError
 from phenoz.export.twopoint import read_twopoint
 from phenoz.nz import RedshiftDistribution
 from phenoz.pipeline.config.modes import ModesDataConfig
+from phenoz.pipeline.cosmo.analysis import Analysis
 from phenoz.pipeline.cosmo.config import load_cosmo_config
 from phenoz.pipeline.cosmo.cuts import kept_points
-from phenoz.pipeline.cosmo.data import prepared
-from phenoz.pipeline.cosmo.parameters import fiducial_values
 from phenoz.pipeline.modes.fisher import Fisher, theory_fisher
 
 
@@ -33,12 +31,10 @@ class NamedAnalysis:
         keys = settings.model_dump(exclude={"path"}) | {"task": "predict", "data": settings.path}
         try:
             config = load_cosmo_config(keys)
-            data = prepared(config, read_twopoint(settings.path))
-            fiducial = fiducial_values(config, data)
-            data = data.take(kept_points(config, data.layout, strict=True))
+            analysis = Analysis.of(config, read_twopoint(settings.path))
+            data = analysis.data.take(kept_points(config, analysis.data.layout, strict=True))
             if data.covariance is None:
                 raise InputError(f"{settings.path} has no covariance")
-            whitening(data.covariance, what=f"the covariance of {settings.path}")
             if not data.layout.bins_in_use[is_lens].size:
                 raise InputError(
                     f"no point that {settings.model} keeps of {settings.path} has "
@@ -46,7 +42,7 @@ class NamedAnalysis:
                 )
         except InputError as error:
             raise InputError(f"modes.data: {error}") from error
-        return cls(settings, is_lens, data, fiducial)
+        return cls(settings, is_lens, data, analysis.fiducial)
 
     def fisher(self, nz: RedshiftDistribution) -> Fisher:
         """Return the response of the file's points, with `nz` in place of its own."""

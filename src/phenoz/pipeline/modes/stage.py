@@ -42,8 +42,18 @@ def read_analysis(config: Config) -> SuppliedJacobian | NamedAnalysis | None:
     settings = config.modes
     if settings and settings.jacobian:
         return SuppliedJacobian.read(Path(settings.jacobian.path))
-    if settings and settings.data:
+    if settings and settings.data and not _lacking_extra(settings):
         return NamedAnalysis.read(settings.data, is_lens=config.is_lens)
+    return None
+
+
+def _lacking_extra(settings: ModesConfig) -> str | None:
+    """Say what to install, if the named data need it. The default survey needs no extra."""
+    try:
+        if settings.data:
+            require_extra("cosmo", "camb", "fastpt")
+    except InputError as error:
+        return f"modes.data: {error}"
     return None
 
 
@@ -54,10 +64,8 @@ def modes_stage(
     config, settings = products.config, products.config.modes
     if settings is None:
         return ModesResult(None, "the configuration has modes: false")
-    try:
-        require_extra("cosmo", *(("camb", "fastpt") if settings.data else ()))
-    except InputError as error:
-        return ModesResult(None, f"modes.data: {error}")
+    if reason := _lacking_extra(settings):
+        return ModesResult(None, reason)
     files = [Path(given.path) for given in (settings.jacobian, settings.data) if given]
     analysis, columns = read_analysis(config), survey_columns(products)
     area = settings.area_deg2 or config.wide.area_deg2
