@@ -1,0 +1,41 @@
+"""The basis file and parameters of CosmoSIS's ``photoz_uz``."""
+
+import numpy as np
+
+from phenoz.arrays import FloatArray
+from phenoz.export.cosmosis_ini import Fragments
+from phenoz.export.grids import cosmosis_points, starts_above_zero
+from phenoz.modes.prior import G_CONVENTION, AmplitudePrior
+from phenoz.modes.values import Modes
+
+
+def write_modes(fragments: Fragments, modes: Modes, z_edges: FloatArray) -> None:
+    """Write ``modes.npz`` for a mean that is loaded on `z_edges`, and add its modules.
+
+    The module wants as many modes in every bin, so those that a bin lacks are empty and fixed.
+    """
+    prior, section = AmplitudePrior.of(modes.amplitudes), f"{fragments.sample}_photoz_u"
+    basis = cosmosis_points(z_edges, modes.z_edges, modes.decoder)
+    if not starts_above_zero(z_edges):  # The module leaves the first of its points alone.
+        basis = basis[..., 1:]
+    if modes.joint:
+        names = [f"u_{rank}" for rank in modes.rank]
+    else:
+        names = [f"u_{own}_{rank}" for own, rank in zip(modes.bin, modes.rank, strict=True)]
+        basis = np.array([basis[modes.rank == rank].sum(0) for rank in range(modes.rank.max() + 1)])
+        slots = [f"u_{own}_{rank}" for own, rank in np.ndindex(basis.shape[1], len(basis))]
+        fragments.values[section] = {name: "0.0" for name in slots if name not in names}
+    np.savez(
+        fragments.folder / "modes.npz",
+        U=basis,
+        perbin=not modes.joint,
+        g_convention=G_CONVENTION,
+        pctile=prior.pctile(modes),
+    )
+    if len(names) > 1:
+        fragments.add_correlated(section, names, np.zeros(len(names)), prior.correlation)
+    else:
+        fragments.add_normals(section, names)
+    fragments.add_module(
+        "photoz_uz", sample=fragments.sample, basis_file=fragments.path("modes.npz")
+    )
