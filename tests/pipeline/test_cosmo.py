@@ -121,9 +121,10 @@ def test_the_amplitude_that_is_named_is_the_one_fixed(config):
 
 def test_a_runs_nz_brings_its_errors_as_priors(config, tmp_path):
     run = phenoz.run(Survey().write(tmp_path, output=str(tmp_path / "run")))
-    found = analysis(config("chain", sources=run.folder))
+    found = analysis(config("chain", sources=run.folder, source_nz="shift_stretch"))
     assert found.data.sources.mean == pytest.approx(run.nz.mean)
-    assert found.priors["source_shift_2"].sigma == run.summary["bins"][1]["mean_z_err"]
+    error = run.summary["bins"][1]["mean_z_err"]
+    assert found.priors["source_shift_2"].sigma == pytest.approx(error, rel=0.1)
     with pytest.raises(phenoz.InputError, match="another command's results"):
         phenoz.cosmo(config("predict", output=run.folder))
 

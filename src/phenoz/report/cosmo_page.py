@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from phenoz.cosmology.inference.posterior import Posterior
+from phenoz.report.chain_modes import ModesView, mode_blocks
 from phenoz.report.contours import ALIGNMENTS, COSMOLOGY, triangle_figure
 from phenoz.report.fit_figures import SYMBOLS, FitView, fit_figure
 from phenoz.report.page import Block, Listing, Notice, Picture, Section, Table, render
@@ -20,6 +21,11 @@ TITLES = {
     "measure": "Measurement",
 }
 BLINDED = "Blinded: the data were moved toward a hidden cosmology."
+TREATMENTS = {
+    "modes": "varies by modes",
+    "shift_stretch": "varies by any shifts and stretches that have priors",
+    "fixed": "is fixed",
+}
 HEADLINES = ("s8", "omega_m", "sigma8", "w", "ia_a1", "ia_a2")
 
 
@@ -45,6 +51,8 @@ def statements(summary: Mapping[str, Any]) -> list[str]:
             f"{summary['effective_samples']:,.0f} effective samples, "
             f"from {summary['calls']:,} calls."
         )
+    for sample, method in summary.get("marginalised", {}).items():
+        lines.append(f"The n(z) of the {sample} {TREATMENTS[method]}.")
     return lines + [BLINDED] * summary["blinded"]
 
 
@@ -64,7 +72,12 @@ def parameter_table(summary: Mapping[str, Any]) -> Table:
     return Table("The posterior.", header, rows, first_number=2)
 
 
-def cosmo_report(summary: Mapping[str, Any], fit: FitView, posterior: Posterior | None) -> str:
+def cosmo_report(
+    summary: Mapping[str, Any],
+    fit: FitView,
+    posterior: Posterior | None,
+    modes: Sequence[ModesView],
+) -> str:
     """Return the page's HTML."""
     checks = sorted(summary["checks"], key=lambda check: check["passed"])
     results: list[Block] = [
@@ -74,6 +87,7 @@ def cosmo_report(summary: Mapping[str, Any], fit: FitView, posterior: Posterior 
     with figure_style():
         if posterior is not None:
             results += [*_contours({"": posterior}), parameter_table(summary)]
+        figures = [block for view in modes if posterior for block in mode_blocks(view, posterior)]
         panels = [
             Picture.of(
                 fit_figure(fit, statistic),
@@ -84,6 +98,7 @@ def cosmo_report(summary: Mapping[str, Any], fit: FitView, posterior: Posterior 
     inputs = [Listing("Configuration", json.dumps(summary["config"], indent=2))]
     sections = [
         Section("Results", results),
+        *([Section("Redshift modes", figures)] if figures else []),
         Section("Data and theory", panels),
         Section("Inputs", inputs),
     ]

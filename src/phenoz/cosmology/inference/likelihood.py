@@ -19,12 +19,12 @@ STEP = 0.05
 
 
 def derivatives(
-    function: Predict, at: Mapping[str, float], priors: Mapping[str, Prior]
+    function: Predict, at: Mapping[str, float], priors: Mapping[str, Prior], *, step: float = STEP
 ) -> FloatArray:
     """Return shape (outputs, parameters), by differences that stay within the priors' limits."""
     batch = {name: np.full(2 * len(priors), float(at[name])) for name in priors}
     for index, (name, prior) in enumerate(priors.items()):
-        ends = at[name] + STEP * prior.std * np.array([-1, 1])
+        ends = at[name] + step * prior.std * np.array([-1, 1])
         batch[name][2 * index : 2 * index + 2] = np.clip(
             ends, min(prior.low, at[name]), max(prior.high, at[name])
         )
@@ -66,13 +66,13 @@ class Likelihood:
     def integrating(self, linear: Mapping[str, Prior], at: Mapping[str, float]) -> Self:
         """Return the likelihood with parameters of normal prior integrated out.
 
-        The theory is taken as linear in them about their priors' peaks, with the slopes that it
-        has where the others are `at`.
+        The theory is taken as linear in them about their priors' peaks, with the mean slopes over
+        one deviation that it has where the others are `at`.
         """
         if not linear:
             return self
         peaks = {name: prior.mean for name, prior in linear.items()}
-        slopes = derivatives(self.predict, {**at, **peaks}, linear)
+        slopes = derivatives(self.predict, {**at, **peaks}, linear, step=1.0)
         response = self.whitening @ slopes * [prior.std for prior in linear.values()]
         root = linalg.cholesky(np.eye(len(response)) + response @ response.T, lower=True)
         return replace(

@@ -11,23 +11,30 @@ import numpy as np
 from phenoz.arrays import BoolArray, FloatArray
 from phenoz.cosmology.covariance import gaussian_covariance, non_gaussian_covariance, whitening
 from phenoz.cosmology.inference.blinding import hidden_cosmology
+from phenoz.cosmology.inference.coupling import Coupling
 from phenoz.cosmology.inference.likelihood import Likelihood
 from phenoz.cosmology.inference.priors import Prior
-from phenoz.cosmology.theory import CambSpectra, Theory, z_max_for
+from phenoz.cosmology.theory import CambSpectra, Parameters, Theory, z_max_for
 from phenoz.cosmology.twopoint import Survey, TwoPoint
 from phenoz.errors import InputError
 from phenoz.nz import RedshiftDistribution
 from phenoz.pipeline.cosmo.config import CosmoConfig, CovarianceConfig
 from phenoz.pipeline.cosmo.cuts import kept_points
 from phenoz.pipeline.cosmo.data import des_samples, prepared
+from phenoz.pipeline.cosmo.joint_prior import joint_prior
 from phenoz.pipeline.cosmo.parameters import centred_on, fiducial_values, named_priors, priors_for
+from phenoz.pipeline.cosmo.redshifts import KINDS, Redshifts, redshifts_of
 from phenoz.pipeline.storage.store import Store
 from phenoz.pipeline.workers import Progress
 
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
-    """`data` is uncut. `survey` is known if the covariance is to be computed."""
+    """`data` is uncut. `survey` is known if the covariance is to be computed.
+
+    `samples` are the sources and the lenses. `priors` are independent: they and `likelihood` are of
+    the stand-ins that `coupling` turns into the theory's parameters.
+    """
 
     config: CosmoConfig
     data: TwoPoint
@@ -36,59 +43,87 @@ class Analysis:
     priors: dict[str, Prior]
     spectra: CambSpectra
     survey: Survey | None
+    samples: tuple[Redshifts, ...]
+    coupling: Coupling
 
     @classmethod
     def of(cls, config: CosmoConfig, data: TwoPoint, measured: Survey | None = None) -> Self:
         """Check that the configuration fits the data, before any long work."""
         fits, des = config.task in ("chain", "forecast"), des_samples(data)
-        data = data if config.task == "measure" else prepared(config, data)
-        kept, fiducial = (
-            kept_points(config, data.layout, strict=fits),
-            fiducial_values(config, data),
-        )
-        named, priors = named_priors(config, fiducial), dict[str, Prior]()
+        joint = joint_prior(config)
+        keys = [*config.parameters, *config.priors, *joint.priors]
+        samples = tuple(redshifts_of(config, kind, keys) for kind in KINDS)
+        data = data if config.task == "measure" else prepared(config, data, samples)
+        kept = kept_points(config, data.layout, strict=fits)
+        fiducial = fiducial_values(config, data, samples)
+        named, priors, coupling = named_priors(config, fiducial), dict[str, Prior](), Coupling()
         if fits:
-            fiducial, priors = priors_for(config, fiducial, data.layout.take(kept), des)
+            layout = data.layout.take(kept)
+            fiducial, priors, coupling = priors_for(config, fiducial, layout, des, samples, joint)
         survey = None
         if isinstance(config.covariance, CovarianceConfig):
             survey = _survey(config.covariance, data, measured)
-        elif data.covariance is not None:
-            whitening(
-                data.covariance[np.ix_(kept, kept)], what=str(config.covariance or config.data)
-            )
-        elif fits:
-            raise InputError(
-                f"{config.data} has no covariance. Name a file or the survey under covariance:"
-            )
+        else:
+            _check_covariance(config, data.take(kept), required=fits)
         if fits and not priors:
             raise InputError("priors: every parameter is fixed. Use task: predict.")
 
-        spectra = CambSpectra(config.nonlinear, z_max_for(data.sources, data.lenses))
+        z_max = max(z_max_for(data.sources, data.lenses), z_max_for(*(s.truth for s in samples)))
+        spectra = CambSpectra(config.nonlinear, z_max)
         for varied, other in (("a_s", "s8"), ("s8", "a_s")):
             if varied in (*priors, *named) and other in fiducial:
                 fiducial[varied] = spectra.amplitudes(fiducial)[varied].item()
                 del fiducial[other]
         if fits and (config.synthetic or config.task == "forecast"):
             priors = centred_on(fiducial, priors, forecast=config.task == "forecast")
-        return cls(config, data, kept, fiducial, priors, spectra, survey)
+        if config.task == "forecast":
+            coupling = replace(coupling, shapes={}).among({n: priors[n] for n in coupling.priors})
+        return cls(config, data, kept, fiducial, priors, spectra, survey, samples, coupling)
 
     def theory(self, reference: Mapping[str, float], *, cut: bool = True) -> Theory:
         """Return the direct theory, of the kept points or of all."""
         layout = self.data.layout.take(self.kept) if cut else self.data.layout
+        sources, lenses = self.samples
         return Theory(
-            layout, self.data.sources, self.data.lenses, self.spectra, reference=reference
+            layout, self.data.sources, self.data.lenses, self.spectra,
+            reference=reference, source_modes=sources.basis, lens_modes=lenses.basis,
+        )  # fmt: skip
+
+    def synthetic(self) -> Self:
+        """Return the analysis of the noiseless fiducial theory, with any n(z) given as truth."""
+        sources, lenses = self.samples
+        data = replace(
+            self.data,
+            sources=sources.truth or self.data.sources,
+            lenses=lenses.truth or self.data.lenses,
         )
+        samples = tuple(replace(s, basis=None) if s.truth else s for s in self.samples)
+        # A run's mean shifts and stretches correct its own estimate, and no other n(z).
+        own = [name for sample in self.samples if sample.truth for name in sample.prior.priors]
+        point = {name: value for name, value in self.fiducial.items() if name not in own}
+        theory = replace(self, data=data, samples=samples).theory(point, cut=False)
+        return self.with_values(theory.predict(point)[0])
 
     def likelihood(self, theory: Theory) -> Likelihood:
         """Return the likelihood of the kept points, with any point masses projected out."""
         data = self.data.take(self.kept)
         assert data.covariance is not None
-        plain = Likelihood(
-            theory.predict, data.values, whitening(data.covariance, what="covariance")
-        )
+
+        def predict(stand_ins: Parameters) -> FloatArray:
+            return theory.predict({**stand_ins, **self.coupling.values(stand_ins)})
+
+        plain = Likelihood(predict, data.values, whitening(data.covariance, what="covariance"))
         if not self.config.point_mass:
             return plain
         return plain.without(theory.with_spectra(self.spectra).point_mass_templates(self.fiducial))
+
+    @property
+    def redshift_digest(self) -> str:
+        """A fingerprint of the modes, and of the priors' coupling."""
+        arrays = [sample.basis.decoder for sample in self.samples if sample.basis]
+        arrays += [self.coupling.correlation, *self.coupling.shapes.values()]
+        content = repr(list(self.coupling.priors)).encode() + b"".join(a.tobytes() for a in arrays)
+        return hashlib.sha256(content).hexdigest()
 
     def with_values(self, values: FloatArray) -> Self:
         """Return the analysis of other values."""
@@ -143,6 +178,15 @@ class Analysis:
         ]
         found = store.stage("covariance", np.ndarray, depends_on, lambda _: compute()).value
         return replace(self, data=replace(data, covariance=found))
+
+
+def _check_covariance(config: CosmoConfig, data: TwoPoint, *, required: bool) -> None:
+    if data.covariance is not None:
+        whitening(data.covariance, what=str(config.covariance or config.data))
+    elif required:
+        raise InputError(
+            f"{config.data} has no covariance. Name a file or the survey under covariance:"
+        )
 
 
 def digest(data: TwoPoint) -> str:

@@ -1,7 +1,7 @@
 """Running a chain on an emulator that is checked against CAMB, and refined until it passes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,16 +11,14 @@ from phenoz.cosmology.inference.likelihood import Likelihood
 from phenoz.cosmology.inference.posterior import Posterior
 from phenoz.cosmology.inference.sampling import Chain, sample
 from phenoz.cosmology.inference.space import Box, Space, box_around, first_box, pressed_edges
-from phenoz.cosmology.theory import CambSpectra, Emulator, Theory
+from phenoz.cosmology.theory import CambSpectra, Emulator
 from phenoz.pipeline.cosmo.analysis import Analysis
 from phenoz.pipeline.cosmo.config import CovarianceConfig
 from phenoz.pipeline.cosmo.emulators import emulator_for
-from phenoz.pipeline.cosmo.parameters import family
+from phenoz.pipeline.cosmo.names import CALIBRATIONS, family
 from phenoz.pipeline.storage.store import Store
 from phenoz.pipeline.workers import Progress
 
-#: The parameters in which the theory is nearly linear over any reasonable prior.
-LINEAR = ("m", "source_shift", "source_stretch", "lens_shift", "lens_stretch", "magnification")
 CHECKED_DRAWS, CHECKED_LEVEL = 20, 95
 #: The chi-square of the emulator's error that is allowed: for shear alone, and with lenses.
 SHEAR_LIMIT, LENS_LIMIT = 0.1, 0.5
@@ -37,6 +35,8 @@ class ChainResult:
 
     Attributes
     ----------
+    best
+        The stand-ins at the best fit. The chain holds the parameters themselves.
     emulator_error, emulator_limit
         The 95th percentile, over posterior draws, of the chi-square of emulator less CAMB; and
         what is allowed.
@@ -94,7 +94,9 @@ def run_chain(
     start = store.stage("first_fit", Start, key, lambda _: first_fit(analysis, progress))
     covariance = analysis.config.covariance
     if isinstance(covariance, CovarianceConfig) and covariance.at_best_fit:
-        analysis = analysis.with_covariance_at(start.value.fit, store, progress)
+        analysis = analysis.with_covariance_at(
+            analysis.coupling.point(start.value.fit), store, progress
+        )
     stage = store.stage(
         "chain",
         ChainResult,
@@ -105,7 +107,7 @@ def run_chain(
 
 
 def _refined(analysis: Analysis, start: Start, folder: Path, progress: Progress) -> ChainResult:
-    box, runs, direct = start.box, None, analysis.theory(start.fit)
+    box, runs, direct = start.box, None, analysis.theory(analysis.coupling.point(start.fit))
     limit = SHEAR_LIMIT if analysis.data.lenses is None else LENS_LIMIT
     for attempt in range(1, ATTEMPTS + 1):
         spectra, space = _space(analysis, box, progress, runs)
@@ -118,7 +120,11 @@ def _refined(analysis: Analysis, start: Start, folder: Path, progress: Progress)
         if wider and attempt < ATTEMPTS:
             box = box_around(box | wider, analysis.priors)
             continue
-        error = _emulator_error(likelihood, direct, space, posterior, progress) if box else 0.0
+        error = (
+            _emulator_error(likelihood, analysis.likelihood(direct), space, posterior, progress)
+            if box
+            else 0.0
+        )
         if error < limit:
             break
         ranges = {name: np.quantile(posterior.samples[name], [0, 1]) for name in SHAPING}
@@ -136,6 +142,8 @@ def _refined(analysis: Analysis, start: Start, folder: Path, progress: Progress)
         fit | {n: float(posterior.samples[n][peak]) for n in space.sampled},
         space.sampled,
     )
+    samples = posterior.samples | analysis.coupling.values(posterior.samples)
+    chain = replace(chain, posterior=replace(posterior, samples=samples))
     return ChainResult(chain, fit, integrated, error, limit, attempt, list(wider))
 
 
@@ -162,7 +170,7 @@ def _sample(
     progress: Progress,
 ) -> tuple[Chain, list[str]]:
     settings = analysis.config.sampler
-    linear = {n: p for n, p in space.priors.items() if family(n) in LINEAR and p.is_normal}
+    linear = {n: p for n, p in space.priors.items() if family(n) in CALIBRATIONS and p.is_normal}
     if not settings.marginalise or len(linear) == len(space.priors):
         linear = {}
     likelihood, space = likelihood.integrating(linear, fit), space.without(linear)
@@ -187,7 +195,11 @@ def _sample(
 
 
 def _emulator_error(
-    likelihood: Likelihood, direct: Theory, space: Space, posterior: Posterior, progress: Progress
+    likelihood: Likelihood,
+    direct: Likelihood,
+    space: Space,
+    posterior: Posterior,
+    progress: Progress,
 ) -> float:
     draws, errors = posterior.draw(CHECKED_DRAWS, np.random.default_rng(0)), []
     for index in range(CHECKED_DRAWS):

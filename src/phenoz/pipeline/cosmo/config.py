@@ -21,11 +21,13 @@ from phenoz.pipeline.cosmo.measure_config import MeasureConfig
 from phenoz.settings import Settings
 
 Statistic = Literal["xip", "xim", "gammat", "wtheta"]
+Marginalisation = Literal["modes", "shift_stretch", "fixed"]
 PROBES = {
     "shear": ["xip", "xim"],
     "2x2pt": ["gammat", "wtheta"],
     "3x2pt": ["xip", "xim", "gammat", "wtheta"],
 }
+MAX_JOINT = 200
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 LowerKeys = BeforeValidator(
     lambda given: (
@@ -85,6 +87,48 @@ class CovarianceConfig(Settings):
     )
 
 
+class NzConfig(Settings):
+    """How the errors of a sample's n(z) enter."""
+
+    marginalise: Marginalisation | None = Field(
+        default=None,
+        description="`modes`, `shift_stretch` or `fixed`. By default, modes if the run has them "
+        "and no shift or stretch is named under `priors` or `parameters`.",
+    )
+    clip: bool = Field(
+        default=False, description="Set the n(z) to zero where its modes make it negative."
+    )
+    truth: FilePath | None = Field(
+        default=None,
+        description="With `synthetic`, another run or file, whose n(z) makes the data's values.",
+    )
+
+
+class JointPriorConfig(Settings):
+    """A joint normal prior."""
+
+    names: list[str] = Field(
+        min_length=1,
+        max_length=MAX_JOINT,
+        description="Its parameters: shear calibrations, modes, shifts, stretches, magnifications.",
+    )
+    mean: list[FiniteFloat] | None = Field(
+        default=None, description="Its peak. By default 0, and 1 for a stretch."
+    )
+    covariance: list[list[FiniteFloat]] = Field(description="A row for each name.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        count = len(self.names)
+        if self.mean is not None and len(self.mean) != count:
+            raise ValueError(f"give a mean for each of the {count} names")
+        if [len(row) for row in self.covariance] != [count] * count:
+            raise ValueError(f"{count} names need a covariance of {count} rows of {count} numbers")
+        if min(row[index] for index, row in enumerate(self.covariance)) <= 0:
+            raise ValueError("each variance must be positive. Fix a parameter under priors:")
+        return self
+
+
 class SamplerConfig(Settings):
     """The chain."""
 
@@ -94,8 +138,8 @@ class SamplerConfig(Settings):
     )
     marginalise: bool = Field(
         default=True,
-        description="Integrate out shear calibrations, shifts, stretches and magnifications that "
-        "have normal priors. If false, they are sampled.",
+        description="Integrate out shear calibrations, modes, shifts, stretches and "
+        "magnifications that have normal priors. If false, they are sampled.",
     )
 
 
@@ -125,6 +169,10 @@ class CosmoConfig(Settings):
         description="A finished run, or a FITS or sacc file, whose n(z) replaces the data's.",
     )
     lenses: FilePath | None = Field(default=None, description="The same for the lenses.")
+    source_nz: NzConfig = Field(
+        default=NzConfig(), description="`modes`, `shift_stretch` or `fixed`, or these keys."
+    )
+    lens_nz: NzConfig = Field(default=NzConfig(), description="The same for the lenses.")
     synthetic: bool = Field(
         default=False, description="Replace the values with the noiseless fiducial theory."
     )
@@ -134,6 +182,13 @@ class CosmoConfig(Settings):
     priors: Annotated[dict[str, PriorConfig], LowerKeys] = Field(
         default={}, description="By parameter: `[low, high]`, `fixed`, or a normal prior's keys."
     )
+    joint_prior: (
+        Annotated[
+            Annotated[FilePath, Tag("[scalar]")] | Annotated[JointPriorConfig, Tag("[mapping]")],
+            Discriminator(by_kind),
+        ]
+        | None
+    ) = Field(default=None, description="These keys, or a YAML or JSON file that holds them.")
     cuts: Annotated[dict[Statistic, CutConfig], LowerKeys] = Field(
         default={},
         description="By statistic, the smallest angle in arcminutes or `[smallest, largest]`: for "
@@ -165,6 +220,11 @@ class CosmoConfig(Settings):
     def _accept_a_probe(cls, value: Any) -> Any:
         return PROBES.get(value.lower(), [value]) if isinstance(value, str) else value
 
+    @field_validator("source_nz", "lens_nz", mode="before")
+    @classmethod
+    def _accept_a_method(cls, value: Any) -> Any:
+        return {"marginalise": value} if isinstance(value, str) else value
+
     @field_validator("blind", mode="before")
     @classmethod
     def _refuse_a_switch(cls, value: Any) -> Any:
@@ -186,9 +246,14 @@ class CosmoConfig(Settings):
             raise ValueError(
                 "statistics, and a covariance from a file, are for data and not for task: measure"
             )
+        if (self.source_nz.truth or self.lens_nz.truth) and not (
+            self.synthetic and self.task != "forecast"
+        ):
+            raise ValueError("a truth needs synthetic: true, and a chain or a prediction")
         return self
 
 
 def load_cosmo_config(source: Mapping[str, Any] | str | PathLike[str]) -> CosmoConfig:
     """Return the configuration of an analysis."""
-    return load(CosmoConfig, source, (*PATH_KEYS, "data", "sources", "lenses", "covariance"))
+    files = ("data", "sources", "lenses", "truth", "covariance", "joint_prior")
+    return load(CosmoConfig, source, (*PATH_KEYS, *files))

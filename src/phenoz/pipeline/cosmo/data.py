@@ -1,5 +1,6 @@
 """The data vector of an analysis: read or measured, with the configured n(z) and statistics."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -7,9 +8,10 @@ import numpy as np
 from phenoz.cosmology.inference.models import DES_Y3_MEANS, MODELS
 from phenoz.cosmology.twopoint import STATISTICS, TwoPoint
 from phenoz.errors import InputError
-from phenoz.export.twopoint import read_covariance, read_nz_file
+from phenoz.export.twopoint import read_covariance
 from phenoz.nz import RedshiftDistribution
 from phenoz.pipeline.cosmo.config import CosmoConfig
+from phenoz.pipeline.cosmo.redshifts import PLURAL, Redshifts
 
 SAME_MEAN = 0.005
 
@@ -24,7 +26,7 @@ def des_samples(data: TwoPoint) -> set[str]:
     return set() if data.from_phenoz else found
 
 
-def prepared(config: CosmoConfig, data: TwoPoint) -> TwoPoint:
+def prepared(config: CosmoConfig, data: TwoPoint, samples: Sequence[Redshifts]) -> TwoPoint:
     """Swap in the configured covariance and n(z), and keep the wanted statistics."""
     if isinstance(config.covariance, str):
         data = replace(data, covariance=read_covariance(config.covariance, len(data.layout)))
@@ -35,27 +37,29 @@ def prepared(config: CosmoConfig, data: TwoPoint) -> TwoPoint:
         raise InputError(f"statistics: the data have {', '.join(present)}, and no {lacking[0]}")
     data = data.take(np.isin(data.layout.statistic, [STATISTICS.index(name) for name in wanted]))
 
-    sources, lenses = data.layout.bins_in_use
-    return replace(
-        data,
-        sources=_distribution(
-            "sources", config.sources, data.sources, int(sources.max(initial=-1)) + 1
-        ),
-        lenses=_distribution("lenses", config.lenses, data.lenses, int(lenses.max(initial=-1)) + 1),
+    sources, lenses = (
+        _distribution(config, sample, own, int(bins.max(initial=-1)) + 1)
+        for sample, own, bins in zip(
+            samples, (data.sources, data.lenses), data.layout.bins_in_use, strict=True
+        )
     )
+    return replace(data, sources=sources, lenses=lenses)
 
 
 def _distribution(
-    key: str, path: str | None, own: RedshiftDistribution | None, n_bins: int
+    config: CosmoConfig, sample: Redshifts, own: RedshiftDistribution | None, n_bins: int
 ) -> RedshiftDistribution | None:
-    if path is None:
-        return own if n_bins else None
-    if not n_bins:
-        raise InputError(f"{key}: none of the statistics in use has {key}")
-    nz = read_nz_file(path, "source" if key == "sources" else "lens")
-    if nz.n_bins not in (n_bins, own and own.n_bins):
-        raise InputError(
-            f"{key}: the n(z) in {path} has {nz.n_bins} bins, and the data have {n_bins}. "
-            "Give an n(z) of the same bins."
-        )
-    return nz
+    key = PLURAL[sample.kind]
+    others = {
+        key: (getattr(config, key), sample.nz),
+        f"{sample.kind}_nz.truth": (getattr(config, f"{sample.kind}_nz").truth, sample.truth),
+    }
+    for name, (path, nz) in others.items():
+        if nz is not None and not n_bins:
+            raise InputError(f"{name}: none of the statistics in use has {key}")
+        if nz is not None and nz.n_bins not in (n_bins, own and own.n_bins):
+            raise InputError(
+                f"{name}: the n(z) in {path} has {nz.n_bins} bins, and the data have {n_bins}. "
+                "Give an n(z) of the same bins."
+            )
+    return (sample.nz or own) if n_bins else None

@@ -12,14 +12,17 @@ from phenoz.cosmology.inference.priors import Prior
 from phenoz.cosmology.twopoint import STATISTICS
 from phenoz.export.twopoint import write_twopoint
 from phenoz.pipeline.cosmo import chain_files
-from phenoz.pipeline.cosmo.analysis import digest
+from phenoz.pipeline.cosmo.analysis import Analysis, digest
+from phenoz.pipeline.cosmo.redshifts import PLURAL
 from phenoz.pipeline.cosmo.tasks import Outcome
 from phenoz.pipeline.outputs.checks import Check
 from phenoz.pipeline.outputs.results import FORMAT_VERSION
 from phenoz.pipeline.storage.files import strict_json, write_json
+from phenoz.report.chain_modes import ModesView
 from phenoz.report.cosmo_page import cosmo_report
 from phenoz.report.fit_figures import FitView
 
+PRIOR_DRAWS = 20_000
 BLINDED_TASKS = ("predict", "chain")
 VECTORS = {"predict": "synthetic", "measure": "measured"}
 OUTPUTS = (
@@ -56,14 +59,34 @@ def write_outputs(outcome: Outcome, folder: Path) -> dict[str, Any]:
                 folder / f"{VECTORS[config.task]}.{suffix}", replace(written, from_phenoz=True)
             )
     if config.report:
-        page = cosmo_report(summary, FitView(data, analysis.kept, theory, terms), outcome.posterior)
+        fit = FitView(data, analysis.kept, theory, terms)
+        page = cosmo_report(summary, fit, outcome.posterior, _mode_views(analysis))
         (folder / "report.html").write_text(page, encoding="utf-8")
     return summary
 
 
+def _mode_views(analysis: Analysis) -> list[ModesView]:
+    rng = np.random.default_rng(0)
+    draws = {name: p.quantile(rng.random(PRIOR_DRAWS)) for name, p in analysis.priors.items()}
+    draws |= analysis.coupling.values(draws)
+    views = []
+    for sample in analysis.samples:
+        if sample.basis and sample.nz:
+            modes = zip(sample.basis.names, sample.basis.decoder, strict=True)
+            varied = {name: mode for name, mode in modes if name in draws}
+            views += [ModesView(sample.kind, sample.nz, varied, draws)] if varied else []
+    return views
+
+
+def _prior_text(analysis: Analysis, name: str) -> str:
+    if name in analysis.coupling.shapes:
+        return "learnt, joint"
+    return str(analysis.priors[name]) + ", joint" * (name in analysis.coupling.priors)
+
+
 def _summary(outcome: Outcome) -> dict[str, Any]:
     analysis, posterior = outcome.analysis, outcome.posterior
-    config = analysis.config
+    config, data = analysis.config, analysis.data
     statistics = [STATISTICS[index] for index in np.unique(analysis.data.layout.statistic)]
     checks = list(outcome.checks)
     if config.data and (
@@ -85,6 +108,11 @@ def _summary(outcome: Outcome) -> dict[str, Any]:
     }
     if posterior is not None:
         content["parameters"] = {name: posterior.describe(name) for name in posterior.samples}
-        content["priors"] = {name: str(prior) for name, prior in analysis.priors.items()}
+        content["priors"] = {name: _prior_text(analysis, name) for name in analysis.priors}
+        content["marginalised"] = {
+            PLURAL[sample.kind]: sample.method
+            for sample, nz in zip(analysis.samples, (data.sources, data.lenses), strict=True)
+            if nz is not None
+        }
     settings = config.model_dump(exclude_unset=True, exclude={"output", "blind"})
     return content | {"inputs": {"data": digest(analysis.data)}, "config": strict_json(settings)}

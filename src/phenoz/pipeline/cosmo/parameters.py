@@ -1,45 +1,27 @@
 """An analysis's fiducial values and priors: the model's, fitted to the data's bins and changed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
+from phenoz.cosmology.inference.coupling import Coupling
 from phenoz.cosmology.inference.models import MODELS, PER_LENS, PER_SOURCE
 from phenoz.cosmology.inference.priors import Prior
 from phenoz.cosmology.theory.parameters import omega_neutrinos
 from phenoz.cosmology.twopoint import Layout, TwoPoint
 from phenoz.errors import InputError, did_you_mean
 from phenoz.pipeline.cosmo.config import CosmoConfig, NormalConfig, PriorConfig
-from phenoz.pipeline.outputs.results import Results
+from phenoz.pipeline.cosmo.names import POSSIBLE, family
+from phenoz.pipeline.cosmo.redshifts import Redshifts
 
 AMPLITUDES = ("a_s", "s8", "sigma8")
-#: Beyond these CAMB or the non-linear models fail, or the value is in another unit.
-POSSIBLE = {
-    "omega_m": (0.05, 1.0),
-    "omega_b": (0.005, 0.15),
-    "h": (0.3, 1.2),
-    "n_s": (0.6, 1.4),
-    "a_s": (1e-10, 3e-8),
-    "s8": (0.1, 2.0),
-    "m_nu": (0.0, 3.0),
-    "w": (-3.0, -0.3),
-    "log_t_agn": (6.5, 9.0),
-    "source_stretch": (0.1, 10.0),
-    "lens_stretch": (0.1, 10.0),
-    "source_shift": (-0.5, 0.5),
-    "lens_shift": (-0.5, 0.5),
-}
+PER_BIN = {"source": PER_SOURCE, "lens": PER_LENS}
 
 
-def family(name: str) -> str:
-    """Return a parameter's name without any bin number."""
-    stem, _, number = name.rpartition("_")
-    return stem if number.isdigit() else name
-
-
-def fiducial_values(config: CosmoConfig, data: TwoPoint) -> dict[str, float]:
+def fiducial_values(
+    config: CosmoConfig, data: TwoPoint, samples: Sequence[Redshifts]
+) -> dict[str, float]:
     """Return a value for every parameter of the data's bins."""
     counts = [nz.n_bins if nz else 0 for nz in (data.sources, data.lenses)]
     per_bin = {
@@ -50,6 +32,7 @@ def fiducial_values(config: CosmoConfig, data: TwoPoint) -> dict[str, float]:
     }
     model = MODELS[config.model].fiducial
     values = per_bin | {n: v for n, v in model.items() if n in per_bin or family(n) == n}
+    values |= {name: p.mean for sample in samples for name, p in sample.prior.priors.items()}
     if config.nonlinear != "hmcode":
         del values["log_t_agn"]
 
@@ -76,48 +59,82 @@ def fiducial_values(config: CosmoConfig, data: TwoPoint) -> dict[str, float]:
 
 
 def priors_for(
-    config: CosmoConfig, fiducial: dict[str, float], layout: Layout, des: set[str]
-) -> tuple[dict[str, float], dict[str, Prior]]:
-    """Return the fiducial values of a fit, and the prior of each parameter that varies in it.
+    config: CosmoConfig,
+    fiducial: dict[str, float],
+    layout: Layout,
+    des: set[str],
+    samples: Sequence[Redshifts],
+    joint: Coupling,
+) -> tuple[dict[str, float], dict[str, Prior], Coupling]:
+    """Return a fit's fiducial values, the prior of each parameter that varies, and their coupling.
 
     DES's calibrations are the centres of the priors only for the samples in `des`.
     """
-    model, noiseless = MODELS[config.model].priors, config.synthetic or config.task == "forecast"
-    priors = {name: prior for name, prior in model.items() if name in (*fiducial, "a_s")}
-    for sample, path, table in (
-        ("source", config.sources, PER_SOURCE),
-        ("lens", config.lenses, PER_LENS),
-    ):
-        if path is not None:
-            priors |= _redshift_priors(sample, Path(path), priors)
-        if noiseless or sample not in des:
-            own = {n: p for n, p in priors.items() if p.sigma is not None and family(n) in table}
-            priors |= {name: replace(prior, mean=fiducial[name]) for name, prior in own.items()}
-
+    priors = _usual_priors(config, fiducial, des, samples)
     given, fiducial = named_priors(config, fiducial), dict(fiducial)
     stated = _by_name(config.parameters, [*fiducial, *AMPLITUDES], "parameters")
+    unmoved = {move for each in samples if each.method != "shift_stretch" for move in each.moves}
+    held = [name for name in fiducial if family(name) in unmoved]
     if "s8" in given:
         del priors["a_s"]
-    for name, key in given.items():
+    for name in dict.fromkeys([*given, *held]):
         usual = priors.pop(name, None)
-        priors |= _configured(name, config.priors[key])
+        priors |= _configured(name, config.priors[given[name]]) if name in given else {}
         if name not in (*priors, *stated) and usual and usual.sigma and family(name) != name:
             fiducial[name] = float(usual.mean)  # Fixing a calibration does not undo it.
+    priors |= _joint_priors(joint, fiducial, given)
 
-    used = {
-        f"{name}_{index + 1}"
-        for table, bins in zip((PER_SOURCE, PER_LENS), layout.bins_in_use, strict=True)
-        for name in table
-        for index in bins
-    }
+    used = _in_use(layout, samples)
     for name in fiducial:
         # A bin that the model does not know must not pass for one without errors.
-        modelled = f"{family(name)}_1" in model
-        if modelled and name in used and name not in priors and name not in given:
+        modelled = f"{family(name)}_1" in MODELS[config.model].priors
+        if modelled and name in used and name not in (*priors, *given, *held):
             raise InputError(f"priors: {config.model} has none for {name}. Give one, or `fixed`.")
     has_sources = any(family(name) == "m" for name in used)
     used |= {n for n in priors if family(n) == n and (has_sources or not n.startswith("ia_"))}
-    return fiducial, {name: prior for name, prior in priors.items() if name in used}
+    priors = {name: prior for name, prior in priors.items() if name in used}
+    coupling = Coupling.joined([*(sample.prior for sample in samples), joint])
+    return fiducial, priors, coupling.among({n: p for n, p in priors.items() if n not in given})
+
+
+def _usual_priors(
+    config: CosmoConfig, fiducial: dict[str, float], des: set[str], samples: Sequence[Redshifts]
+) -> dict[str, Prior]:
+    """Return the model's priors and the runs'. The model's shifts correct only its own n(z)."""
+    model, noiseless = MODELS[config.model].priors, config.synthetic or config.task == "forecast"
+    priors = {name: prior for name, prior in model.items() if name in (*fiducial, "a_s")}
+    for sample in samples:
+        table = PER_BIN[sample.kind]
+        if sample.nz is not None:
+            moves = {n: p for n, p in priors.items() if family(n) in sample.moves}
+            priors |= {n: replace(p, mean=table[family(n)] or 0.0) for n, p in moves.items()}
+        priors |= sample.prior.priors
+        if noiseless or sample.kind not in des:
+            own = {n: p for n, p in priors.items() if p.sigma is not None and family(n) in table}
+            priors |= {name: replace(prior, mean=fiducial[name]) for name, prior in own.items()}
+    return priors
+
+
+def _joint_priors(
+    joint: Coupling, fiducial: dict[str, float], given: Mapping[str, str]
+) -> dict[str, Prior]:
+    """Return each parameter's part of the joint prior."""
+    priors: dict[str, Prior] = {}
+    for name in _by_name(joint.priors, list(fiducial), "joint_prior"):
+        if name in given:
+            raise InputError(f"priors.{given[name]}: joint_prior sets {name} too. Remove one.")
+        own = joint.priors[name]
+        priors |= _configured(name, NormalConfig(mean=own.mean, sigma=own.std), "joint_prior")
+    return priors
+
+
+def _in_use(layout: Layout, samples: Sequence[Redshifts]) -> set[str]:
+    """Return the parameters of the bins that the points need."""
+    used = set()
+    for sample, bins in zip(samples, layout.bins_in_use, strict=True):
+        used |= {f"{name}_{index + 1}" for name in PER_BIN[sample.kind] for index in bins}
+        used |= set(sample.modes_moving(bins))
+    return used
 
 
 def named_priors(config: CosmoConfig, fiducial: dict[str, float]) -> dict[str, str]:
@@ -165,8 +182,8 @@ def _possible(name: str, value: float, key: str) -> float:
     return value
 
 
-def _configured(name: str, settings: PriorConfig) -> dict[str, Prior]:
-    key = f"priors.{name}"
+def _configured(name: str, settings: PriorConfig, section: str = "priors") -> dict[str, Prior]:
+    key = f"{section}.{name}"
     if isinstance(settings, NormalConfig):
         low, high = settings.limits or POSSIBLE.get(family(name), (-np.inf, np.inf))
         prior = Prior(low, high, _possible(name, settings.mean, key), settings.sigma)
@@ -178,22 +195,3 @@ def _configured(name: str, settings: PriorConfig) -> dict[str, Prior]:
     if low >= high:
         raise InputError(f"{key}: it allows no value. Give the lower limit first.")
     return {name: prior}
-
-
-def _redshift_priors(sample: str, path: Path, priors: dict[str, Prior]) -> dict[str, Prior]:
-    """The model's shifts and stretches correct its own n(z), so another gets its own or none."""
-    shift, stretch = f"{sample}_shift", f"{sample}_stretch"
-    found = {
-        name: replace(prior, mean=float(family(name) == stretch))
-        for name, prior in priors.items()
-        if family(name) in (shift, stretch)
-    }
-    run = path if path.is_dir() else path.parent if path.name == "nz.fits" else None
-    if run is not None and (run / "summary.json").exists():
-        for number, entry in enumerate(Results.open(run).summary["bins"], start=1):
-            if entry.get("mean_z_err"):
-                found[f"{shift}_{number}"] = Prior(sigma=entry["mean_z_err"])
-                found[f"{stretch}_{number}"] = Prior(
-                    0.1, 10, 1, entry["sigma68_err"] / entry["sigma68"] or 1e-6
-                )
-    return found

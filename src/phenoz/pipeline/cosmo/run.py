@@ -35,7 +35,8 @@ def _run(config: CosmoConfig, progress: Progress) -> dict[str, Any]:
 
     output = Path(config.output)
     refuse_other_results(output, needs="task")
-    inputs = [config.data, config.sources, config.lenses, config.covariance]
+    inputs = [config.data, config.sources, config.lenses, config.covariance, config.joint_prior]
+    inputs += [config.source_nz.truth, config.lens_nz.truth]
     with claim(output, OUTPUTS, inputs=[path for path in inputs if isinstance(path, str)]):
         store = Store(output / "store")
         outcome = tasks.perform(config, store, progress)

@@ -20,6 +20,7 @@ from phenoz.pipeline.cosmo.chain import ChainResult, run_chain
 from phenoz.pipeline.cosmo.config import CosmoConfig
 from phenoz.pipeline.cosmo.measure import measure
 from phenoz.pipeline.cosmo.measure_config import MeasureConfig
+from phenoz.pipeline.cosmo.mode_checks import mode_checks
 from phenoz.pipeline.outputs.checks import Check
 from phenoz.pipeline.storage.store import Store
 from phenoz.pipeline.workers import Progress
@@ -46,9 +47,7 @@ def perform(config: CosmoConfig, store: Store, progress: Progress) -> Outcome:
         return measure_vector(config, config.measure, store, progress)
     analysis = Analysis.of(config, read_twopoint(str(config.data)))
     if config.synthetic or config.task == "forecast":
-        analysis = analysis.with_values(
-            analysis.theory(analysis.fiducial, cut=False).predict(analysis.fiducial)[0]
-        )
+        analysis = analysis.synthetic()
     analysis = analysis.with_covariance_at(analysis.fiducial, store, progress)
     if config.task == "forecast":
         return forecast(analysis, progress)
@@ -114,8 +113,9 @@ def forecast(analysis: Analysis, progress: Progress) -> Outcome:
     steps = scores @ np.linalg.cholesky(covariance).T
     samples = dict(zip(DERIVED, (derived(fiducial) + steps @ slopes.T).T, strict=True))
     samples |= {name: fiducial[name] + step for name, step in zip(priors, steps.T, strict=True)}
+    samples |= analysis.coupling.values(samples)
     posterior = Posterior(samples, np.ones(FORECAST_SAMPLES), -np.sum(scores**2, axis=1) / 2)
-    return Outcome(analysis, fiducial, posterior)
+    return Outcome(analysis, fiducial, posterior, checks=mode_checks(analysis))
 
 
 def chain(analysis: Analysis, store: Store, progress: Progress) -> Outcome:
@@ -124,6 +124,7 @@ def chain(analysis: Analysis, store: Store, progress: Progress) -> Outcome:
     settings = config.model_dump(exclude={"output", "report", "blind", "data", "sources", "lenses"})
     key: list[object] = [
         digest(analysis.data),
+        analysis.redshift_digest,
         settings,
         {name: repr(p) for name, p in analysis.priors.items()},
     ]
@@ -139,19 +140,19 @@ def chain(analysis: Analysis, store: Store, progress: Progress) -> Outcome:
         "emulator": {"error": result.emulator_error, "attempts": result.emulators},
     }
     checks = [_emulator_check(result), _fit_check(chi2, int(analysis.kept.sum()))]
+    checks += mode_checks(analysis)
     if found.efficiency < MIN_EFFICIENCY:
         message = (
             "The parameters that were integrated out are far from linear, and correcting for that "
             f"left {found.efficiency:.1%} of the samples. Set sampler.marginalise to false."
         )
         checks.append(Check("integration", False, message))
-    return Outcome(analysis, result.best, found.posterior, summary, checks)
+    return Outcome(analysis, analysis.coupling.point(result.best), found.posterior, summary, checks)
 
 
-def _chi2(analysis: Analysis, parameters: dict[str, float]) -> float:
-    return float(
-        np.sum(analysis.likelihood(analysis.theory(parameters)).residuals(parameters) ** 2)
-    )
+def _chi2(analysis: Analysis, stand_ins: dict[str, float]) -> float:
+    theory = analysis.theory(analysis.coupling.point(stand_ins))
+    return float(np.sum(analysis.likelihood(theory).residuals(stand_ins) ** 2))
 
 
 def _emulator_check(result: ChainResult) -> Check:
