@@ -68,6 +68,19 @@ class WideSurvey:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ReferenceSurvey:
+    """Galaxies with spectra over the wide tiles, in equal numbers at every redshift."""
+
+    per_deg2: float = 400.0
+    #: The ends of its range. They should be multiples of the density shells' depth, 0.05.
+    z_min: float = 0.1
+    z_max: float = 1.3
+    bias: float = 1.8
+    #: Random points for each galaxy.
+    randoms: int = 5
+
+
+@dataclass(frozen=True, kw_only=True)
 class Preset:
     """Everything about a mock but its seed and its effects."""
 
@@ -86,6 +99,8 @@ class Preset:
     shape_noise: float = 0.26
     #: A lens sample's random points, for each row of the wide catalogue.
     randoms: int = 2
+    #: For clustering redshifts. It is left out if the wide galaxies are unclustered.
+    reference: ReferenceSurvey | None = None
 
     deep_bands: tuple[Band, ...]
     #: Rows of the deep catalogue, over all fields.
@@ -174,6 +189,7 @@ _DES_Y6_LENS = replace(
     galaxies=400_000,
     tiles=2,
     galaxy_bias=1.6,
+    reference=ReferenceSurvey(),
     deep_galaxies=60_000,
     injections=8,
     spectra_depth=21.5,

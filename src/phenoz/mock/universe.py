@@ -15,8 +15,9 @@ from phenoz.mock.effects import Effects
 from phenoz.mock.lensing import ShearField
 from phenoz.mock.objects import draw_objects
 from phenoz.mock.observation import DEPTH_LEVELS, POINTINGS, measure, observe
-from phenoz.mock.presets import Preset
+from phenoz.mock.presets import Preset, ReferenceSurvey
 from phenoz.mock.redshifts import redshift_catalogs
+from phenoz.mock.reference import reference_galaxies, reference_randoms
 from phenoz.mock.streams import normal, stream
 
 #: The objects observed at a time. Changing it changes every mock.
@@ -50,6 +51,22 @@ class Universe:
         return not self.preset.wide.lens and (
             self.preset.wide_clustering if wanted is None else wanted
         )
+
+    @property
+    def reference_survey(self) -> ReferenceSurvey | None:
+        """The preset's reference sample, if the wide galaxies cluster with it."""
+        preset = self.preset
+        return preset.reference if preset.wide_clustering and preset.galaxy_bias else None
+
+    @cached_property
+    def reference(self) -> Columns:
+        """The reference galaxies."""
+        return reference_galaxies(self._required_reference(), self.tiles)
+
+    @cached_property
+    def reference_randoms(self) -> Columns:
+        """The reference sample's random points."""
+        return reference_randoms(self._required_reference(), self.tiles)
 
     @cached_property
     def tiles(self) -> tuple[Patch, ...]:
@@ -146,6 +163,11 @@ class Universe:
                 rng = stream(self.seed, "randoms", index, block)
                 x, y = rng.uniform(-0.5, 0.5, (2, min(BLOCK, wanted - start))) * tile.area_deg2**0.5
                 yield dict(zip(("ra", "dec"), tile.to_sky(x, y), strict=True))
+
+    def _required_reference(self) -> ReferenceSurvey:
+        if self.reference_survey is None:
+            raise InputError("reference: the preset needs a reference, and wide_clustering")
+        return self.reference_survey
 
     def _tile_blocks(self, index: int) -> Iterator[Columns]:
         preset, tile = self.preset, self.tiles[index]

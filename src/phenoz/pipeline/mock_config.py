@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from phenoz.mock import ZERO_POINT, Universe
+from phenoz.mock.density import SHELL_DEPTH
 from phenoz.mock.presets import Band, LensCuts
 from phenoz.mock.redshifts import SPECTRA
 
@@ -30,6 +31,7 @@ def mock_config(universe: Universe) -> str:
         "  detected: detected",
         *(_lens_selection(lens) if lens else ["tomography:", "  count: 4"]),
         *(["uncertainty:", "  zero_points: false"] if exact_fields else []),
+        *_clustering(universe),
     ]
     return "\n".join(lines) + "\n"
 
@@ -84,4 +86,18 @@ def _lens_selection(cuts: LensCuts) -> list[str]:
         "    w1_mag: mag_w1",
         f"    lines: {[list(line) for line in cuts.star_lines]}",
         "  cleaning: {photo_z_err: z_photo_err, second_photo_z: z_neighbour}",
+    ]
+
+
+def _clustering(universe: Universe) -> list[str]:
+    if (survey := universe.reference_survey) is None:
+        return []
+    return [
+        "clustering:                   # sharpens n(z) by cross-correlation with spectra",
+        "  references:",
+        "    - name: reference",
+        "      path: reference.parquet",
+        "      redshift: z",
+        "      randoms: {path: reference_randoms.parquet}",
+        f"      slices: {{z_min: {survey.z_min:g}, z_max: {survey.z_max:g}, width: {SHELL_DEPTH}}}",
     ]

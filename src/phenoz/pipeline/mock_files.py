@@ -22,6 +22,8 @@ FILES = (
     "deep.parquet",
     "injections.parquet",
     "randoms.parquet",
+    "reference.parquet",
+    "reference_randoms.parquet",
     f"{SPECTRA}.parquet",
     *(f"{survey.name}.parquet" for survey in MANY_BAND_SURVEYS),
 )
@@ -67,7 +69,10 @@ def write_mock(
 def write_catalogs(universe: Universe, folder: Path, progress: Progress = no_progress) -> None:
     """Write the catalogues in a folder that the caller has claimed."""
     preset = universe.preset
-    for name, catalog in {"deep": universe.deep, **universe.redshifts}.items():
+    whole = {"deep": universe.deep, **universe.redshifts}
+    if universe.reference_survey:
+        whole |= {"reference": universe.reference, "reference_randoms": universe.reference_randoms}
+    for name, catalog in whole.items():
         pq.write_table(pa.table(catalog), folder / f"{name}.parquet")
     injected = preset.deep_galaxies * preset.injections
     for name, description, blocks, total in (

@@ -1,0 +1,1 @@
+"""Clustering redshifts in a run: the measurements, and their use on the ensemble."""
