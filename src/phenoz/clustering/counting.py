@@ -14,15 +14,11 @@ def tree_of(objects: Objects) -> Any:
     import treecorr
 
     return treecorr.Catalog(
-        # TreeCorr would start a team of threads to work these out for each small patch.
+        # Given RA and Dec, TreeCorr would start a team of threads for each small patch.
         **dict(zip("xyz", objects.directions.T, strict=True)),
-        ra=np.radians(objects.ra),
-        dec=np.radians(objects.dec),
         w=objects.weight,
         # A shear response can be negative, which a cell's centre cannot be weighted by.
         wpos=np.abs(objects.weight) if objects.weight.min() < 0 else None,
-        ra_units="rad",
-        dec_units="rad",
     )
 
 
