@@ -60,9 +60,10 @@ def configuration(folder, **changes):
         "injections": {"path": str(folder / "injections.parquet"), "deep_id": "deep_id"},
         "som": {"deep": {"shape": [10, 10]}, "wide": {"shape": [9, 11]}},
         "uncertainty": {"realizations": 300, "points": 10, "retrained_maps": 1},
+        "modes": False,
     }
     for key, value in changes.items():
-        merge = isinstance(value, dict) and key in config
+        merge = isinstance(value, dict) and isinstance(config.get(key), dict)
         config[key] = config[key] | value if merge else value
     return config
 

@@ -54,7 +54,12 @@ class Survey:
     def config(self, **changes):
         """Return the mock's own configuration, with `changes` merged in."""
         content = parse_yaml(mock_config(self.mock), "the mock")
-        quiet = {"report": False, "compute": {"workers": 1}, "wide": {"regions": []}}
+        quiet = {
+            "report": False,
+            "modes": False,
+            "compute": {"workers": 1},
+            "wide": {"regions": []},
+        }
         content = merged(merged(content, quiet | {"seed": self.mock.seed}), changes)
         return validate(Config, content, self.folder)
 

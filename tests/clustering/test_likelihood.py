@@ -9,6 +9,7 @@ from scipy import stats
 from phenoz.clustering import CrossCorrelation, model
 from phenoz.clustering.likelihood import GALAXY_BIAS, Likelihood, with_bias_errors
 from phenoz.nz.sawtooth import triangles
+from phenoz.pipeline.clustering.measurement_file import read_measurement
 
 BINS = list(range(6))
 EDGES = np.linspace(0, 2, 41)
@@ -37,6 +38,18 @@ def test_likelihood_of_draws_with_the_same_matter_spectrum(data_dir, monkeypatch
     )
     found = des.likelihood(data_dir, BINS).evaluate(np.hstack(check["draws"]))[1]
     assert_allclose(found.T, check["draws_lnL"], atol=0.02)
+
+
+def test_real_source_bins_fit_three_references_only_in_their_own_order(data_dir):
+    path = data_dir / "clustering/metadetect_wz_2024oct.npz"
+    references = [read_measurement(path, prefix=f"{name}_") for name in ("boss", "qso", "rm")]
+    low, *bins = np.loadtxt(data_dir / "des_y3_nz/des_y3_source.nz").T
+    mass = bins / np.sum(bins, axis=1, keepdims=True)
+    edges = np.append(low, 2 * low[-1] - low[-2])
+    likelihood = Likelihood.of(references, edges, [np.eye(len(low))] * 4, joint=True)
+    assert [len(group.data) for group in likelihood.groups] == [4 * (26 + 14 + 37)]
+    own, swapped = likelihood.evaluate(np.array([mass.ravel(), mass[[1, 0, 3, 2]].ravel()]))[0]
+    assert own < swapped / 2
 
 
 def toy(rng, low, count, bins=2):

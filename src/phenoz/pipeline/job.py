@@ -5,8 +5,11 @@ from concurrent.futures import Executor
 from contextlib import contextmanager
 from pathlib import Path
 
+from phenoz.pipeline.clustering.measurements import check_references
 from phenoz.pipeline.config.loading import ConfigLike, load_config
 from phenoz.pipeline.inputs import Inputs
+from phenoz.pipeline.modes.stage import read_analysis
+from phenoz.pipeline.outputs.exports import EXPORTS
 from phenoz.pipeline.products import Products
 from phenoz.pipeline.stages import run_stages
 from phenoz.pipeline.storage.files import claim, refuse_other_results
@@ -15,7 +18,8 @@ from phenoz.pipeline.workers import Progress, Workers, start_workers
 
 #: The names that a run may write in its output folder, the summary first.
 OUTPUTS = (
-    *("summary.json", "nz.fits", "ensemble.npz", "regions.parquet"),
+    *("summary.json", *EXPORTS, "ensemble.npz", "modes.npz", "regions.parquet"),
+    *("photometric_ensemble.npz", "clustering"),
     *("report.html", "assignments", "maps"),
 )
 
@@ -27,7 +31,14 @@ def estimated(
     """Hold the output folder, and yield the estimate, reusing the stages already stored there."""
     config = load_config(config)
     inputs, output = Inputs.open(config), Path(config.output)
+    check_references(config)
+    read_analysis(config)
     refuse_other_results(output, needs="bins")
-    with claim(output, OUTPUTS), start_workers(config.compute, executor, progress) as workers:
+    references = config.clustering.references if config.clustering else []
+    given = [each.measurements for each in references if each.measurements]
+    with (
+        claim(output, OUTPUTS, inputs=given),
+        start_workers(config.compute, executor, progress) as workers,
+    ):
         store = Store(output / "store")
         yield run_stages(config, inputs, store, workers), store, workers

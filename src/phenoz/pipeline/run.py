@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from phenoz.export.cosmosis import write_nz
+from phenoz.modes import shift_stretch
+from phenoz.pipeline.clustering.measurement_file import write_measurement
 from phenoz.pipeline.config.loading import ConfigLike
 from phenoz.pipeline.diagnosis import Diagnosis, diagnose
-from phenoz.pipeline.ensemble.stage import Uncertainty, uncertainty_stage
+from phenoz.pipeline.findings import Findings, find
 from phenoz.pipeline.job import OUTPUTS, estimated
+from phenoz.pipeline.modes.file import write_modes
 from phenoz.pipeline.outputs.cell_tables import map_views, write_cell_tables
 from phenoz.pipeline.outputs.ensemble_file import write_ensemble
+from phenoz.pipeline.outputs.exports import write_exports
 from phenoz.pipeline.outputs.redshift_tables import redshift_view
 from phenoz.pipeline.outputs.region_tables import regions_by_column, write_regions
 from phenoz.pipeline.outputs.results import Results
@@ -22,6 +25,7 @@ from phenoz.pipeline.storage.files import replacing, write_json
 from phenoz.pipeline.survey.assignments import write_assignments
 from phenoz.pipeline.survey.subsample import lowest_ranks
 from phenoz.pipeline.workers import Progress, Workers, no_progress
+from phenoz.report.clustering_section import ClusteringView
 from phenoz.report.map_figures import MapView
 from phenoz.report.run_page import RunView, run_report
 
@@ -46,11 +50,10 @@ def run(
     """
     with estimated(config, executor, progress) as (products, store, workers):
         diagnoses = diagnose(products, store, workers)
-        wanted = products.config.uncertainty.realizations
-        uncertainty = uncertainty_stage(products, store, workers).value if wanted else None
+        findings = find(products, store, workers)
         output = Path(products.config.output)
         with replacing(output, OUTPUTS) as staging:
-            _write_results(products, diagnoses, uncertainty, workers, staging)
+            _write_results(products, diagnoses, findings, workers, staging)
         store.prune()
         return Results.open(output)
 
@@ -58,19 +61,14 @@ def run(
 def _write_results(
     products: Products,
     diagnoses: list[Diagnosis],
-    uncertainty: Uncertainty | None,
+    findings: Findings,
     workers: Workers,
     folder: Path,
 ) -> None:
     regions, views = regions_by_column(products, diagnoses), map_views(products)
-    summary, ensemble = summarise(products, diagnoses, regions, uncertainty), None
-    if uncertainty is not None:
-        write_ensemble(folder / "ensemble.npz", ensemble := uncertainty.ensemble)
+    summary = summarise(products, diagnoses, regions, findings)
     write_json(folder / "summary.json", summary)
-    write_nz(
-        folder / "nz.fits", products.nz, name=f"nz_{summary['sample']}", per_bin=_header(summary)
-    )
-
+    _write_findings(products, findings, summary, folder)
     write_regions(regions, folder / "regions.parquet")
 
     _write_maps(products, views, folder / "maps")
@@ -82,15 +80,50 @@ def _write_results(
         curves = {column: {r.name: r.nz for r in parts} for column, parts in regions.items()}
         view = RunView(
             summary,
-            products.nz,
+            findings.nz,
             views,
             redshift_view(products),
             curves,
-            ensemble,
+            findings.ensemble,
             products.bias_maps,
+            _clustering_view(findings),
+            findings.modes,
         )
         (folder / "report.html").write_text(run_report(view), encoding="utf-8")
         workers.progress("Drawing the report", 1, 1)
+
+
+def _write_findings(
+    products: Products, findings: Findings, summary: dict[str, Any], folder: Path
+) -> None:
+    nz, ensemble = findings.nz, findings.ensemble
+    if ensemble is not None:
+        write_ensemble(folder / "ensemble.npz", ensemble)
+    if findings.modes is not None:
+        write_modes(folder / "modes.npz", findings.modes)
+    if findings.clustered and findings.uncertainty:
+        write_ensemble(folder / "photometric_ensemble.npz", findings.uncertainty.ensemble)
+        (folder / "clustering").mkdir()
+        for data in findings.measurements:
+            write_measurement(folder / "clustering" / f"{data.name}.npz", data)
+    write_exports(
+        folder,
+        sample=summary["sample"],
+        nz=nz,
+        estimate=products.nz,
+        ensemble=ensemble,
+        modes=findings.modes,
+        shift_stretch=shift_stretch(nz.z_edges, ensemble.draws, nz.mass) if ensemble else None,
+        per_bin=_header(summary),
+    )
+
+
+def _clustering_view(findings: Findings) -> ClusteringView | None:
+    found, errors = findings.clustered, findings.uncertainty
+    if found is None or errors is None:
+        return None
+    ensembles = errors.ensemble, found.ensemble
+    return ClusteringView(ensembles, findings.measurements, found.before, found.after)
 
 
 def _write_maps(products: Products, views: list[tuple[MapView, MapView]], folder: Path) -> None:

@@ -15,6 +15,7 @@ class Stream(IntEnum):
     RETRAINED_MAP = 4
     TARGETS = 5
     CLUSTERING = 6
+    PAIRS = 7
 
 
 def stream_seed(seed: int, stream: Stream, *piece: int) -> int:

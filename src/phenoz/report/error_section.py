@@ -26,11 +26,14 @@ def error_section(
     header = ["source", *(f"bin {number + 1}" for number in range(len(bins)))]
     for key, name in {"mean_z": "mean z", "sigma68": "σ68"}.items():
         rows = {source_name(source): e for source, e in content["budget"][key].items() if any(e)}
-        rows["total"] = [entry[f"{key}_err"] for entry in bins]
+        final = rows["total"] = [entry[f"{key}_err"] for entry in bins]
+        if "clustering" in summary:
+            rows["total"] = summary["clustering"]["photometric"][f"{key}_err"]
+            rows["after clustering"] = final
         caption = f"The error on {name}. Sources add in squares; a negative cross-term subtracts."
         blocks.append(Table(caption, header, _lines(rows)))
         if key == "mean_z":
-            needed = {"this run": rows["total"]} | content["requirements"]
+            needed = {"this run": final} | content["requirements"]
             blocks.append(
                 Table("The error on mean z that surveys allow.", ["", *header[1:]], _lines(needed))
             )

@@ -5,10 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from phenoz.modes import Modes
 from phenoz.nz import Ensemble, RedshiftDistribution
 from phenoz.report import tables
+from phenoz.report.clustering_section import ClusteringView, clustering_section
 from phenoz.report.error_section import error_section
 from phenoz.report.map_figures import MapView, map_figure, scatter_figure
+from phenoz.report.modes_section import modes_section
 from phenoz.report.nz_figure import display_edges, nz_figure
 from phenoz.report.page import Block, Listing, Notice, Picture, Section, Table, render
 from phenoz.report.redshift_figures import RedshiftSampleView
@@ -33,6 +36,8 @@ class RunView:
     regions: RegionCurves
     ensemble: Ensemble | None
     bias_maps: Sequence[tuple[str, BiasMap]]
+    clustering: ClusteringView | None
+    modes: Modes | None
 
 
 def run_report(view: RunView) -> str:
@@ -43,6 +48,8 @@ def run_report(view: RunView) -> str:
             _checks(summary),
             _results(summary, nz, view.ensemble),
             error_section(summary, view.bias_maps, view.redshifts.magnitude_name),
+            clustering_section(summary, view.clustering),
+            modes_section(summary, view.modes, view.ensemble),
             region_section(summary, view.regions),
             _inputs(summary),
             selection_section(summary),
@@ -94,8 +101,11 @@ def _results(
 
 
 def _inputs(summary: Mapping[str, Any]) -> Section:
+    counts = dict(summary["rows"])
+    for name, own in summary.get("clustering", {}).get("rows", {}).items():
+        counts |= {f"{name}: {table.replace('_', ' ')}": count for table, count in own.items()}
     blocks: list[Block] = [
-        Table("Every row read.", *tables.count_rows(summary["rows"].items()), first_number=2),
+        Table("Every row read.", *tables.count_rows(counts.items()), first_number=2),
     ]
     for name, factors in summary["weights"].items():
         blocks.append(f"Weight of the {name}: {' × '.join(factors) or 'none'}.")

@@ -12,6 +12,8 @@ BIN_COLUMNS = {
     "sigma68": ("σ68", "{:.4f}"),
     "sigma68_err": ("error", "± {:.4f}"),
     "uncalibrated_fraction": ("uncalibrated", "{:.2%}"),
+    "effective_samples": ("eff. samples", "{:,.0f}"),
+    "n_modes": ("modes", "{}"),
     "n_eff_arcmin2": ("n_eff / arcmin²", "{:.4g}"),
     "shape_noise": ("shape noise", "{:.4f}"),
 }

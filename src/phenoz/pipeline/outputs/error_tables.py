@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from phenoz.pipeline.ensemble.stage import Uncertainty
+from phenoz.nz import Ensemble
+from phenoz.pipeline.findings import Findings
 from phenoz.pipeline.products import Products
 
 SUMMARIES = ("mean_z", "sigma68")
@@ -14,21 +15,22 @@ SOURCE_REQUIREMENTS = {"LSST year 1": 0.002, "LSST year 10": 0.001, "Euclid": 0.
 LENS_REQUIREMENTS = {"LSST year 1": 0.005, "LSST year 10": 0.003, "Euclid": 0.002}
 
 
-def error_columns(uncertainty: Uncertainty) -> dict[str, Any]:
+def error_columns(ensemble: Ensemble) -> dict[str, Any]:
     """Return the errors that each bin's entry gains."""
-    ensemble, columns = uncertainty.ensemble, {}
+    columns = {}
     for index, key in enumerate(SUMMARIES):
         columns[f"{key}_err"] = ensemble.summary_err[index]
         columns[f"{key}_quantiles"] = ensemble.summary_quantiles[:, index].T
     return columns
 
 
-def error_summary(products: Products, uncertainty: Uncertainty) -> dict[str, Any]:
+def error_summary(products: Products, findings: Findings) -> dict[str, Any]:
     """Return the budget, as signed roots of variances, and what goes with it."""
-    config, nz = products.config, products.nz
+    config, nz, uncertainty = products.config, findings.nz, findings.uncertainty
+    assert uncertainty is not None and findings.ensemble is not None
     roots = {name: np.sign(v) * np.sqrt(np.abs(v)) for name, v in uncertainty.budget.items()}
     required = LENS_REQUIREMENTS if config.is_lens else SOURCE_REQUIREMENTS
-    covariance = uncertainty.ensemble.summary_covariance
+    covariance = findings.ensemble.summary_covariance
     return {
         "method": config.uncertainty.method,
         "realizations": uncertainty.ensemble.size,

@@ -90,6 +90,13 @@ class Results:
         return shift_stretch(self.ensemble.z_edges, self.ensemble.draws, self.nz.mass)
 
     @cached_property
+    def photometric_ensemble(self) -> Ensemble | None:
+        """The same before clustering."""
+        if "clustering" not in self.summary:
+            return self.ensemble
+        return read_ensemble(self._file("photometric_ensemble.npz"))
+
+    @cached_property
     def wide_maps(self) -> list[SOM]:
         """The wide map, or one for each lens bin."""
         return self._maps("wide")

@@ -7,34 +7,34 @@ import numpy as np
 
 import phenoz
 from phenoz.arrays import FloatArray
-from phenoz.calibration.sample import ratio
 from phenoz.catalog import Catalog, CatalogSettings, Table
 from phenoz.pipeline.config.schema import InjectionConfig
 from phenoz.pipeline.diagnosis import Diagnosis
-from phenoz.pipeline.ensemble.stage import Uncertainty
+from phenoz.pipeline.findings import Findings
+from phenoz.pipeline.modes.summary import add_modes
 from phenoz.pipeline.outputs.catalog_checks import catalog_checks
 from phenoz.pipeline.outputs.checks import run_checks
+from phenoz.pipeline.outputs.clustering_tables import clustering_checks, clustering_summary
 from phenoz.pipeline.outputs.diagnostic_checks import diagnostic_checks
 from phenoz.pipeline.outputs.error_tables import error_columns, error_summary
 from phenoz.pipeline.outputs.redshift_tables import redshift_catalogs, redshift_counts
 from phenoz.pipeline.outputs.region_tables import Region
 from phenoz.pipeline.outputs.results import FORMAT_VERSION
+from phenoz.pipeline.outputs.survey_tables import survey_columns
 from phenoz.pipeline.products import MapPair, Products
 from phenoz.pipeline.storage.files import strict_json
 from phenoz.pipeline.survey.labels import describe
 from phenoz.pipeline.survey.lens_selection import STEPS
-
-ARCMIN2_PER_DEG2 = 3600
 
 
 def summarise(
     products: Products,
     diagnoses: list[Diagnosis],
     regions: dict[str, list[Region]],
-    uncertainty: Uncertainty | None,
+    findings: Findings,
 ) -> dict[str, Any]:
     """Return a run's results, row counts and provenance as JSON values."""
-    config, inputs, nz = products.config, products.inputs, products.nz
+    config, inputs, nz = products.config, products.inputs, findings.nz
     catalogs: dict[str, Catalog | Table] = {"wide": inputs.wide.catalog, "deep": inputs.deep}
     catalogs |= {"injections": inputs.injections.catalog} if inputs.injections else {}
     catalogs |= {f"redshifts[{n}]": catalog.table for n, catalog in enumerate(inputs.redshifts)}
@@ -44,18 +44,23 @@ def summarise(
         *diagnostic_checks(products, diagnoses),
     ]
     optional = {
-        "uncertainty": uncertainty and error_summary(products, uncertainty),
+        "uncertainty": findings.uncertainty and error_summary(products, findings),
         "selection": _selection(products),
         "regions": {
             column: [part.summary() for part in parts] for column, parts in regions.items()
         },
     }
-    return {
+    if findings.clustered and findings.uncertainty:
+        before, found = findings.uncertainty.ensemble, findings.clustered
+        checks += clustering_checks(before, found)
+        rows = {"rows": findings.reference_rows}
+        optional["clustering"] = clustering_summary(products, before, found) | rows
+    summary = {
         "format_version": FORMAT_VERSION,
         "phenoz_version": phenoz.__version__,
         "sample": "lens" if config.is_lens else "source",
         "seed": config.seed,
-        "bins": _bins(products, uncertainty),
+        "bins": _bins(products, findings),
         "overlap": nz.overlap.tolist(),
         "checks": [asdict(check) for check in checks],
         "diagnostics": list(map(_diagnostics, products.pairs, diagnoses)),
@@ -73,10 +78,13 @@ def summarise(
         "inputs": {name: catalog.fingerprint() for name, catalog in catalogs.items()},
         "config": strict_json(config.model_dump(exclude_unset=True, exclude={"compute", "output"})),
     }
+    if findings.compressed and findings.ensemble:
+        add_modes(summary, findings.compressed, config.modes, findings.ensemble, nz)
+    return summary
 
 
-def _bins(products: Products, uncertainty: Uncertainty | None) -> list[dict[str, Any]]:
-    nz, wide = products.nz, products.config.wide
+def _bins(products: Products, findings: Findings) -> list[dict[str, Any]]:
+    nz = findings.nz
     calibrations = [pair.calibration for pair in products.pairs]
     columns: dict[str, Any] = {
         "mean_z": nz.mean,
@@ -84,20 +92,15 @@ def _bins(products: Products, uncertainty: Uncertainty | None) -> list[dict[str,
         "n_galaxies": products.by_bin("count").astype(np.int64),
         "uncalibrated_fraction": np.concatenate([c.uncalibrated_fraction for c in calibrations]),
     }
-    if uncertainty is not None:
-        columns |= error_columns(uncertainty)
+    if findings.ensemble is not None:
+        columns |= error_columns(findings.ensemble)
+    if findings.clustered is not None:
+        columns["effective_samples"] = findings.clustered.effective_samples
     if products.config.is_lens:
         columns["selection"] = [
             describe(n, products.config.tomography) for n in products.wide_maps.labels
         ]
-    # Heymans et al. (2012); with a response, Gatti et al. (2021).
-    shear_weight = products.by_bin("shear_weight")
-    if wide.area_deg2 is not None:
-        effective = shear_weight**2 / products.by_bin("shear_weight_squared")
-        columns["n_eff_arcmin2"] = effective / (wide.area_deg2 * ARCMIN2_PER_DEG2)
-    if wide.shapes is not None:
-        squared = ratio(products.by_bin("shape_squared"), products.by_bin("shape_weight_squared"))
-        columns["shape_noise"] = np.sqrt(squared / 2) * shear_weight / products.by_bin("weight")
+    columns |= survey_columns(products)
     lists = {key: np.asarray(values).tolist() for key, values in columns.items()}
     return [{key: values[index] for key, values in lists.items()} for index in range(nz.n_bins)]
 

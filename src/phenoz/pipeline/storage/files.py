@@ -57,10 +57,12 @@ def claim(folder: Path, names: tuple[str, ...], *, inputs: Iterable[str] = ()) -
     The folder may hold other files, but none of those names unless phenoz wrote them, and
     none that are among the job's own `inputs`.
     """
-    for path in {Path(path).resolve() for path in inputs} & {(folder / n).resolve() for n in names}:
-        raise InputError(
-            f"output: {path} is an input, and would be replaced. Choose another folder."
-        )
+    targets = [(folder / name).resolve() for name in names]
+    for path in (Path(path).resolve() for path in inputs):
+        if any(map(path.is_relative_to, targets)):
+            raise InputError(
+                f"output: {path} is an input, and would be replaced. Choose another folder."
+            )
     ours = {Path(name).parts[0] for name in _written(folder)}
     for name in names:
         if name not in ours and (folder / name).exists():
@@ -97,6 +99,9 @@ def replacing(folder: Path, names: tuple[str, ...]) -> Iterator[Path]:
     write_json(record, sorted({*written, *new}))
     for name in [names[0], *old]:
         (folder / name).unlink(missing_ok=True)
+    for parent in {Path(name).parent for name in old} - {Path()}:
+        with suppress(OSError):  # It holds someone else's files.
+            (folder / parent).rmdir()
     for name in sorted(new, key=lambda name: name == names[0]):
         (folder / name).parent.mkdir(exist_ok=True)
         (staging / name).replace(folder / name)
