@@ -13,9 +13,10 @@ import numpy as np
 
 from phenoz import matter
 from phenoz.arrays import FloatArray
+from phenoz.clustering.bias import reference_bias
 from phenoz.clustering.counting import Annuli, tree_of
 from phenoz.clustering.data import CrossCorrelation
-from phenoz.clustering.jackknife import invertible_covariance, jackknife_covariance
+from phenoz.clustering.jackknife import invertible_covariance
 from phenoz.clustering.model import matter_correlation
 from phenoz.clustering.sky import Footprint, Objects, Patches
 from phenoz.clustering.slices import Slice, slices_of
@@ -28,8 +29,6 @@ ANNULUS = 0.21
 CONSTRAINT_EDGES = np.geomspace(0.5, 100, 11)
 CONSTRAINT_POINTS = 2000
 MAX_CONSTRAINT = 0.3
-#: The signal-to-noise below which an autocorrelation gives no usable bias.
-MIN_DETECTION = 2.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,12 +106,10 @@ def cross_correlate(
     cross = np.stack([each.cross for each in measured], axis=-1)
     fewest = min(each.patches for each in measured)
     covariance = invertible_covariance(cross[1:], fewest, joint=settings.joint)
-    bias, bias_err = np.transpose(
-        [
-            settings.bias or _bias(part, each.auto, settings.scales)
-            for part, each in zip(slices, measured, strict=True)
-        ]
-    )
+    if settings.bias is None:
+        bias, bias_err = reference_bias(slices, [each.auto for each in measured], settings.scales)
+    else:
+        bias, bias_err = np.outer(settings.bias, np.ones(len(slices)))
     points = np.unique(np.concatenate([part.outline[0] for part in slices]).round(9))
     density = np.array([np.interp(points, *part.outline) for part in slices])
     ends = z_edges[:-1], z_edges[1:]
@@ -198,14 +195,3 @@ def _excess(
 def _leaving_out(by_patch: FloatArray) -> FloatArray:
     total = by_patch.sum(axis=0, keepdims=True)
     return np.concatenate([total, total - by_patch])
-
-
-def _bias(part: Slice, auto: FloatArray, scales: tuple[float, float]) -> tuple[float, float]:
-    error = float(np.sqrt(jackknife_covariance(auto[1:, None])[0, 0]))
-    if not auto[0] > MIN_DETECTION * error:
-        raise InputError(
-            f"at {part}, the reference's autocorrelation is {auto[0]:.2g} ± {error:.2g}, too noisy "
-            "to give its bias. Use wider slices or a narrower range of redshift, or set bias."
-        )
-    bias = float(np.sqrt(auto[0] * part.depth / matter_correlation(part.mean_z, scales)))
-    return bias, bias * error / (2 * auto[0])
