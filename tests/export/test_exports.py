@@ -138,12 +138,26 @@ def test_a_spike_in_the_last_interval_survives(tmp_path):
 
 
 @pytest.mark.parametrize("first_edge", [0, -0.025])
-def test_cosmosis_keeps_the_first_interval(tmp_path, first_edge):
+def test_a_spike_in_the_first_interval_survives(tmp_path, first_edge):
     edges = first_edge + 0.05 * np.arange(41)
     nz = RedshiftDistribution(edges, 0.2 * np.eye(40)[0] + 0.8 * np.eye(40)[20])
-    found = read_back(export_one(tmp_path, nz))
-    for name in ("fixed", "hyperrank"):
-        assert_allclose(found[name], (1, first_edge + 0.825), atol=MEAN_Z, rtol=0)
+    for name, found in read_back(export_one(tmp_path, nz)).items():
+        assert_allclose(found, (1, first_edge + 0.825), atol=MEAN_Z, rtol=0, err_msg=name)
+
+
+def test_sacc_tracers_leave_no_slope_to_extrapolate(tmp_path):
+    tracer = read_sacc(export(tmp_path, RedshiftDistribution(EDGES, np.ones(200)))).tracers[
+        "lens_0"
+    ]
+    assert not tracer.nz[[0, 1, -2, -1]].any()
+    assert_allclose(moments(tracer.z, tracer.nz), (1, 1, 1 / np.sqrt(3)), atol=MEAN_Z, rtol=0)
+
+
+def test_a_sample_wholly_in_the_first_interval_is_not_moved(tmp_path):
+    tracer = read_sacc(export(tmp_path, RedshiftDistribution(EDGES, np.eye(200)[0]))).tracers[
+        "lens_0"
+    ]
+    assert np.average(tracer.z, weights=tracer.nz) == pytest.approx(0.005)
 
 
 def test_estimate_and_ensemble_mean_are_both_stored_and_named(tmp_path, parts):

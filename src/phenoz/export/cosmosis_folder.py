@@ -8,7 +8,7 @@ from phenoz.arrays import FloatArray
 from phenoz.export.cosmosis import write_tables
 from phenoz.export.cosmosis_ini import Fragments
 from phenoz.export.cosmosis_modes import write_modes
-from phenoz.export.grids import cosmosis_points, with_headroom
+from phenoz.export.grids import points_on, with_headroom
 from phenoz.modes.values import Modes, ShiftStretch
 from phenoz.nz import Ensemble, RedshiftDistribution
 from phenoz.nz.summaries import midpoints
@@ -51,7 +51,7 @@ def write_cosmosis_folder(
 def _load(fragments: Fragments, nz: RedshiftDistribution) -> FloatArray:
     """Write and load the n(z) that a treatment starts from, and return its table's edges."""
     z_edges, file = with_headroom(nz), f"{fragments.name}.fits"
-    points = cosmosis_points(z_edges, nz.z_edges, nz.mass[None])
+    points = points_on(z_edges, nz.z_edges, nz.mass[None])
     write_tables(fragments.folder / file, z_edges, points, [f"nz_{fragments.sample}"])
     fragments.load(file)
     return z_edges
@@ -87,7 +87,7 @@ def _hyperrank(fragments: Fragments, ensemble: Ensemble) -> None:
     own, draws, sample = ensemble.z_edges, ensemble.draws, fragments.sample
     z_edges = np.append(own, 2 * own[-1] - own[-2])  # Trapezoids halve the last point.
     names = [f"nz_{sample}_realisation_{index}" for index in range(len(draws))]
-    points = cosmosis_points(z_edges, own, draws)
+    points = points_on(z_edges, own, draws)
     write_tables(fragments.folder / "hyperrank.fits", z_edges, points, names)
 
     scatter = (draws @ midpoints(own)).std(axis=0)

@@ -4,9 +4,10 @@ import numpy as np
 
 from phenoz.arrays import FloatArray
 from phenoz.export.cosmosis_ini import Fragments
-from phenoz.export.grids import cosmosis_points, starts_above_zero
+from phenoz.export.grids import mode_points
 from phenoz.modes.prior import G_CONVENTION, AmplitudePrior
 from phenoz.modes.values import Modes
+from phenoz.nz.summaries import midpoints
 
 
 def write_modes(fragments: Fragments, modes: Modes, z_edges: FloatArray) -> None:
@@ -15,8 +16,9 @@ def write_modes(fragments: Fragments, modes: Modes, z_edges: FloatArray) -> None
     The module wants as many modes in every bin, so those that a bin lacks are empty and fixed.
     """
     prior, section = AmplitudePrior.of(modes.amplitudes), f"{fragments.sample}_photoz_u"
-    basis = cosmosis_points(z_edges, modes.z_edges, modes.decoder)
-    if not starts_above_zero(z_edges):  # The module leaves the first of its points alone.
+    basis = mode_points(z_edges, modes)
+    # The module skips the first point, which is one that the loader adds unless z starts at zero.
+    if midpoints(z_edges)[0] <= 1e-8:
         basis = basis[..., 1:]
     if modes.joint:
         names = [f"u_{rank}" for rank in modes.rank]

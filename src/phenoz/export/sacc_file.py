@@ -7,7 +7,7 @@ import numpy as np
 
 from phenoz.arrays import FloatArray
 from phenoz.export.covariance import factorable
-from phenoz.export.grids import density_on, with_headroom
+from phenoz.export.grids import EMPTY_POINTS, mode_points, points_on, with_headroom
 from phenoz.export.twopoint.sacc_format import QUANTITIES
 from phenoz.modes.values import Modes, ShiftStretch
 from phenoz.nz import Ensemble, RedshiftDistribution
@@ -39,8 +39,11 @@ def write_sacc(
 
     content, edges = sacc.Sacc(), with_headroom(nz)
     names = [f"{sample}_{index}" for index in range(nz.n_bins)]
-    extra = {key: density_on(edges, other.z_edges, other.mass) for key, other in others.items()}
-    for index, density in enumerate(density_on(edges, nz.z_edges, nz.mass)):
+    extra = {
+        key: points_on(edges, other.z_edges, other.mass, empty=EMPTY_POINTS)
+        for key, other in others.items()
+    }
+    for index, density in enumerate(points_on(edges, nz.z_edges, nz.mass, empty=EMPTY_POINTS)):
         content.add_tracer(
             "NZ",
             names[index],
@@ -82,7 +85,7 @@ def _linear_model(modes: Modes, z_edges: FloatArray) -> FloatArray:
     """
     count, bins, _ = modes.decoder.shape
     factor = _cholesky(np.atleast_2d(np.cov(modes.amplitudes, rowvar=False)))
-    columns = density_on(z_edges, modes.z_edges, modes.decoder).reshape(count, -1).T @ factor
+    columns = mode_points(z_edges, modes, empty=EMPTY_POINTS).reshape(count, -1).T @ factor
     return np.pad(columns, ((0, 0), (0, -count % bins)))
 
 
