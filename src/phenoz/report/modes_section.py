@@ -23,6 +23,7 @@ def modes_section(
         f"same draw rebuilt from modes, on average over {content['held_out_draws']} draws that "
         "the modes were not learnt from.",
         _counts(content),
+        _errors_kept(summary),
         Picture.of(discarded_figure(content), "What each number of modes leaves out."),
         Picture.of(
             rebuilt_figure(modes, ensemble.draws),
@@ -53,6 +54,19 @@ def _counts(content: Mapping[str, Any]) -> Table:
         "true χ² needs the theory itself, and not only its Jacobian.",
         ["", "joint modes" if content["joint"] else "modes for each bin", "linear χ²", "true χ²"],
         rows,
+    )
+
+
+def _errors_kept(summary: Mapping[str, Any]) -> Table:
+    rows = {
+        "ensemble": [entry["mean_z_err"] for entry in summary["bins"]],
+        "modes": summary["modes"]["mean_z_err"],
+    }
+    return Table(
+        "The error on mean z. The modes drop what this analysis cannot see, so a more precise one "
+        "needs its own.",
+        ["", *(f"bin {number + 1}" for number in range(len(summary["bins"])))],
+        [[name, *(f"{error:.4f}" for error in errors)] for name, errors in rows.items()],
     )
 
 

@@ -40,6 +40,7 @@ def add_modes(
         "reached": found.reached,
         "shape_weight": found.shape_weight,
         "held_out_draws": found.held_out,
+        "mean_z_err": (found.modes.decode(found.modes.amplitudes) @ nz.z_mid).std(axis=0).tolist(),
         **_discarded(found.discarded, found.count),
         "published_recipe": _discarded(found.published, found.published_count),
     }
