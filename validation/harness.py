@@ -19,6 +19,7 @@ from phenoz.pipeline.config.loading import parse_yaml, validate
 from phenoz.pipeline.config.schema import Config
 from phenoz.pipeline.ensemble.model import ErrorModel
 from phenoz.pipeline.ensemble.stage import draw_ensemble
+from phenoz.pipeline.findings import find
 from phenoz.pipeline.inputs import Inputs
 from phenoz.pipeline.mock_config import mock_config
 from phenoz.pipeline.mock_files import write_catalogs
@@ -68,6 +69,11 @@ class Survey:
         config = self.config(**changes)
         with start_workers(config.compute, None, no_progress) as workers:
             return run_stages(config, Inputs.open(config), Store(self.folder / "store"), workers)
+
+    def findings(self, products):
+        """Run the stages after the estimate."""
+        with start_workers(products.config.compute, None, no_progress) as workers:
+            return find(products, Store(self.folder / "store"), workers)
 
     def errors(self, products, **settings):
         """Draw the ensemble of an estimate, with these `uncertainty` settings."""

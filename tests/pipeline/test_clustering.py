@@ -1,5 +1,7 @@
 """Whole runs with cross-correlations that are made from the toy survey's true n(z)."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -10,6 +12,8 @@ from phenoz.clustering import CrossCorrelation
 from phenoz.clustering.model import kernels
 from phenoz.errors import InputError
 from phenoz.pipeline.clustering.measurement_file import write_measurement
+from phenoz.pipeline.clustering.stage import Clustered, Fit
+from phenoz.pipeline.outputs.clustering_tables import clustering_checks
 
 EDGES, LOW = np.linspace(0, 4, 401), np.arange(0.1, 2.2, 0.1)
 SYSTEMATICS = [1.0, 0.05]
@@ -57,7 +61,8 @@ def failed(results):
     return {c["name"] for c in results.summary["checks"] if not c["passed"] and "clus" in c["name"]}
 
 
-def test_clustering_shrinks_the_errors_and_every_output_is_the_posterior(case):
+def test_clustering_shrinks_the_errors_and_every_output_is_the_posterior(case, monkeypatch):
+    monkeypatch.undo()  # This run's report is drawn.
     results = case.run(noise=0.001, report=True)
     error, before = column(results, "mean_z_err"), results.summary["clustering"]["photometric"]
     assert np.all(error < 0.8 * case.prior.summary_err[0])
@@ -98,7 +103,18 @@ def test_a_collapsed_ensemble_is_never_handed_on(case):
 
 
 def test_measurements_of_another_sample_are_flagged(case):
-    assert "clustering_tension" in failed(case.run(noise=0.004, shift=0.1))
+    assert "clustering_fit" in failed(case.run(noise=0.004, shift=0.1))
+
+
+def test_a_mean_that_moves_further_than_expected_is_flagged(case):
+    before, fit = case.prior, Fit([1, 2], 10, 12.0, 9.0, 0.5)
+    for errors, agrees in ((2.0, True), (2.2, False)):  # The expected move is 0.6 errors.
+        moved = before.summary_mean + errors * before.summary_err
+        after = replace(
+            before, summary_mean=moved, summary_covariance=0.64 * before.summary_covariance
+        )
+        checks = clustering_checks(before, Clustered(after, np.ones(2), 0, [fit], [], []))
+        assert [check.passed for check in checks] == [True, agrees]
 
 
 def test_refusals(case):
