@@ -46,7 +46,8 @@ def add_modes(
     }
     if "true_chi2" in content:
         summary["discarded_chi2"] = content["true_chi2"]
-    summary["checks"].append(asdict(_check(found, settings, content)))
+    check = _check(found, settings, content, is_lens=summary["sample"] == "lens")
+    summary["checks"].append(asdict(check))
 
 
 def _discarded(curve: Discarded, count: int) -> dict[str, Any]:
@@ -57,7 +58,9 @@ def _discarded(curve: Discarded, count: int) -> dict[str, Any]:
     return {"count": count, **at_count, "curve": {"count": counts, **lists}}
 
 
-def _check(found: Compression, settings: ModesConfig, content: dict[str, Any]) -> Check:
+def _check(
+    found: Compression, settings: ModesConfig, content: dict[str, Any], *, is_lens: bool
+) -> Check:
     kind = "true" if "true_chi2" in content else "linear"
     chi2, limit = content[f"{kind}_chi2"], settings.max_chi2
     kept = f"{found.count} {'joint' if found.modes.joint else 'for each bin'}"
@@ -66,4 +69,6 @@ def _check(found: Compression, settings: ModesConfig, content: dict[str, Any]) -
         chosen = settings.count or (found.reached and settings.criterion == "linear")
         cause = "Keep more modes" if chosen else "No number of modes tried does better"
         message += f" That is over {limit:g}. {cause}; the ensemble's own draws lose nothing."
-    return Check("modes", chi2 < limit, message)
+    if unknown := is_lens and kind == "linear":
+        message += " For lenses the true χ² can be 100 times more; modes.data measures it."
+    return Check("modes", chi2 < limit and not unknown, message)
