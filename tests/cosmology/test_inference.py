@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
+from phenoz.cosmology.inference.coupling import Coupling
 from phenoz.cosmology.inference.fitting import best_fit, fisher_covariance
 from phenoz.cosmology.inference.likelihood import Likelihood
 from phenoz.cosmology.inference.posterior import Posterior
@@ -127,3 +128,31 @@ def test_only_an_emulators_own_edge_is_widened():
     box = {"omega_m": (0.1, 0.9), "s8": (0.6, 1.0)}
     wider = pressed_edges(Posterior(samples, np.ones(100), np.zeros(100)), box, priors)
     assert box_around(box | wider, priors) == {"omega_m": (0.1, 0.9), "s8": (0.6, 1.2)}
+
+
+def test_a_coupling_keeps_the_marginal_of_what_a_later_part_leaves():
+    covariance = np.array([[1.0, 0.3, 1.2], [0.3, 1.0, 0.0], [1.2, 0.0, 4.0]])
+    later = Coupling.normal("bd", np.array([5.0, 6.0]), np.ones((2, 2)))  # It is singular.
+    both = Coupling.joined([Coupling.normal("abc", np.zeros(3), covariance), later])
+    steps = {
+        n: p.mean + p.sigma * row
+        for (n, p), row in zip(both.priors.items(), np.eye(4), strict=True)
+    }
+    values = both.values(steps)
+    root = np.array([values[name] for name in "acbd"]) - [[0], [0], [5], [6]]
+    expected = [[1, 1.2, 0, 0], [1.2, 4, 0, 0], [0, 0, 1, 1], [0, 0, 1, 1]]
+    assert_allclose(root @ root.T, expected, atol=1e-12)
+
+
+def test_many_quadratic_terms_are_integrated_with_even_weights():
+    """Their sum is a chi-square variable, so the exact integral is one over a single number."""
+    priors = {f"u_{index}": Prior(sigma=1.0) for index in range(20)}
+
+    def predict(p):
+        return (np.atleast_1d(p["s8"]) + sum(p[name] ** 2 for name in priors) / 4)[:, None]
+
+    like = Likelihood(predict, np.array([5.0]), np.eye(1)).integrating(priors, {"s8": 0.0})
+    _, weight = next(like.draw_linear({"s8": np.zeros(20_000)}, np.random.default_rng(0)))
+    exact = stats.chi2(20).expect(lambda total: np.exp(-((5 - total / 4) ** 2) / 2))
+    assert np.exp(like.log_value({"s8": 0.0})) * weight.mean() == pytest.approx(exact, rel=0.02)
+    assert np.exp(like.log_value({"s8": 0.0})) == pytest.approx(exact, rel=0.1)

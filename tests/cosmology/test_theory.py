@@ -7,7 +7,7 @@ import pytest
 from cosmology.des_vectors import MAGLIM, SHEAR, Vectors
 from numpy.testing import assert_allclose
 
-from phenoz.cosmology.theory import CambSpectra, CosmologyError, Theory, z_max_for
+from phenoz.cosmology.theory import CambSpectra, CosmologyError, ModeBasis, Theory, z_max_for
 from phenoz.cosmology.twopoint import GAMMAT, WTHETA, XIP, Layout
 from phenoz.errors import InputError
 from phenoz.nz import RedshiftDistribution
@@ -101,6 +101,25 @@ def test_s8_and_a_s_name_the_same_cosmology(spectra, theory):
     by_s8["s8"] = spectra.amplitudes(POINT)["s8"]
     assert_allclose(spectra.amplitudes(by_s8)["a_s"], POINT["a_s"], rtol=1e-10)
     assert_allclose(theory.predict(by_s8), theory.predict(POINT), rtol=1e-5)
+
+
+def test_modes_give_the_theory_of_the_nz_that_they_make(spectra):
+    """The non-Limber terms too, which are computed afresh for the expected values."""
+    change = gaussians([0.353, 0.55], [0.0515, 0.068]).mass - LENSES.mass
+    modes = ModeBasis(("first", "second"), np.eye(2)[..., None] * change)
+    theory = Theory(LAYOUT, SOURCES, LENSES, spectra, reference=PLAIN, lens_modes=modes)
+    made = RedshiftDistribution(EDGES, LENSES.mass + [[-1], [1]] * change)
+    expected = Theory(LAYOUT, SOURCES, made, spectra, reference=PLAIN).predict(PLAIN)[0]
+    plain, moved = theory.predict(PLAIN | {"first": np.array([0, -1]), "second": np.array([0, 1])})
+    scale = np.abs(plain) + 1e-3 * (LAYOUT.statistic == WTHETA)  # w(theta) passes through zero.
+    assert np.max(np.abs(plain - expected) / scale) > 0.02
+    assert np.max(np.abs(moved - expected) / scale) < 1e-3  # The second order of a 3% change.
+
+
+@pytest.mark.parametrize(("clip", "expected"), [(False, [-0.1, 1.1]), (True, [0, 1.1])])
+def test_negative_tails_are_clipped_only_on_request(clip, expected):
+    modes = ModeBasis(("u",), np.array([[[-0.1, 0.1]]]), clip)
+    assert_allclose(modes.added_to(np.array([[[0.1, 0.9]]]), {"u": 2.0})[0, 0], expected)
 
 
 def test_a_batch_equals_its_rows(theory):

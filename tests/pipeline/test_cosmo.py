@@ -124,7 +124,7 @@ def test_a_runs_nz_brings_its_errors_as_priors(config, tmp_path):
     found = analysis(config("chain", sources=run.folder, source_nz="shift_stretch"))
     assert found.data.sources.mean == pytest.approx(run.nz.mean)
     error = run.summary["bins"][1]["mean_z_err"]
-    assert found.priors["source_shift_2"].sigma == pytest.approx(error, rel=0.1)
+    assert found.priors["source_shift_2"].sigma == pytest.approx(error, rel=0.01)
     with pytest.raises(phenoz.InputError, match="another command's results"):
         phenoz.cosmo(config("predict", output=run.folder))
 

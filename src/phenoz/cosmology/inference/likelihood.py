@@ -1,7 +1,7 @@
 """The Gaussian likelihood of a data vector, with near-linear parameters integrated out."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -16,6 +16,7 @@ Predict = Callable[[Parameters], FloatArray]
 
 #: Finite differences take this share of a prior's deviation: enough to dwarf CAMB's own noise.
 STEP = 0.05
+CURVATURE_DRAWS = 1000
 
 
 def derivatives(
@@ -36,23 +37,72 @@ def derivatives(
 
 
 @dataclass(frozen=True, eq=False)
-class Likelihood:
-    """Data, a theory, and the matrix that turns their difference into independent unit errors.
+class Linearised:
+    """A theory that is linear in some parameters, and what it takes to undo that.
 
     Attributes
     ----------
-    linear, response
-        The parameters that are integrated out, and the data's derivatives by them, in units of
-        their priors' deviations and whitened as before the integration.
+    offset
+        The mean, over the priors, of what the linear theory leaves out.
+    plain, widened, log_volume
+        The data's own whitening; one that counts the scatter of what is left out as noise too; and
+        the logarithm of the ratio of their determinants.
+    response
+        The slopes, in units of the priors' deviations, times `widened`.
+    """
+
+    priors: Mapping[str, Prior]
+    offset: FloatArray
+    plain: FloatArray
+    widened: FloatArray
+    log_volume: float
+    response: FloatArray
+
+    @classmethod
+    def of(
+        cls,
+        predict: Predict,
+        whitening: FloatArray,
+        priors: Mapping[str, Prior],
+        at: Mapping[str, float],
+    ) -> Self:
+        """Expand about the priors' peaks, by the mean slopes over a deviation, with the rest `at`.
+
+        Clustering is quadratic in n(z), so many small modes together raise it. Draws from the
+        priors measure that.
+        """
+        at = {**at, **{name: prior.mean for name, prior in priors.items()}}
+        low, high, mean, std = np.array([(p.low, p.high, p.mean, p.std) for p in priors.values()]).T
+        slopes = derivatives(predict, at, priors, step=1.0)
+        scores = np.random.default_rng(0).standard_normal((CURVATURE_DRAWS, len(priors)))
+        draws = np.clip(mean + std * scores, low, high)
+        rest = predict({**at, **dict(zip(priors, draws.T, strict=True))}) - predict(at)
+        rest -= (draws - mean) @ slopes.T
+        scatter = whitening @ (rest - rest.mean(axis=0)).T / np.sqrt(len(rest))
+        widened, log_volume = _with_noise(whitening, scatter)
+        return cls(
+            priors, rest.mean(axis=0), whitening, widened, log_volume, widened @ slopes * std
+        )
+
+
+def _with_noise(whitening: FloatArray, columns: FloatArray) -> tuple[FloatArray, float]:
+    """Add a unit normal multiple of each whitened column. Also return the log determinant."""
+    root = linalg.cholesky(np.eye(len(columns)) + columns @ columns.T, lower=True)
+    return linalg.solve_triangular(root, whitening, lower=True), -float(np.log(np.diag(root)).sum())
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """Data, a theory, and the matrix that turns their difference into independent unit errors.
+
+    `linear` holds the parameters that are integrated out.
     """
 
     predict: Predict
     values: FloatArray
     whitening: FloatArray
-    linear: Mapping[str, Prior] = field(default_factory=dict)
-    response: FloatArray | None = None
+    linear: Linearised | None = None
     log_volume: float = 0.0
-    _plain: FloatArray | None = None
 
     def without(self, templates: FloatArray) -> Self:
         """Return the likelihood that is blind to any multiple of each row of `templates`."""
@@ -63,25 +113,14 @@ class Likelihood:
         kept = linalg.null_space(whitened[size > 0] / size[size > 0, None])
         return replace(self, whitening=kept.T @ self.whitening)
 
-    def integrating(self, linear: Mapping[str, Prior], at: Mapping[str, float]) -> Self:
-        """Return the likelihood with parameters of normal prior integrated out.
-
-        The theory is taken as linear in them about their priors' peaks, with the mean slopes over
-        one deviation that it has where the others are `at`.
-        """
-        if not linear:
+    def integrating(self, priors: Mapping[str, Prior], at: Mapping[str, float]) -> Self:
+        """Return the likelihood with parameters of normal prior integrated out, as if linear."""
+        if not priors:
             return self
-        peaks = {name: prior.mean for name, prior in linear.items()}
-        slopes = derivatives(self.predict, {**at, **peaks}, linear, step=1.0)
-        response = self.whitening @ slopes * [prior.std for prior in linear.values()]
-        root = linalg.cholesky(np.eye(len(response)) + response @ response.T, lower=True)
+        linear = Linearised.of(self.predict, self.whitening, priors, at)
+        whitening, log_volume = _with_noise(linear.widened, linear.response)
         return replace(
-            self,
-            whitening=linalg.solve_triangular(root, self.whitening, lower=True),
-            linear=linear,
-            response=response,
-            log_volume=-float(np.log(np.diag(root)).sum()),
-            _plain=self.whitening,
+            self, whitening=whitening, linear=linear, log_volume=log_volume + linear.log_volume
         )
 
     def residuals(self, parameters: Parameters) -> FloatArray:
@@ -94,25 +133,29 @@ class Likelihood:
 
     def draw_linear(
         self, parameters: Parameters, rng: np.random.Generator
-    ) -> tuple[dict[str, FloatArray], FloatArray]:
-        """Draw the integrated parameters from their posterior, given each of the others.
+    ) -> Iterator[tuple[dict[str, FloatArray], FloatArray]]:
+        """Draw the integrated parameters from their posterior given the others, again and again.
 
-        Also return the logarithm of the weights that undo the error of taking them as linear.
+        Each draw comes with the weights that undo the error of taking them as linear.
         """
-        if self.response is None or self._plain is None:
-            return {}, np.zeros(1)
-        precision = np.eye(len(self.linear)) + self.response.T @ self.response
-        residual = self._difference(parameters) @ self._plain.T
-        noise = rng.standard_normal((len(residual), len(precision))) @ linalg.cholesky(precision)
-        scores = np.linalg.solve(precision, (residual @ self.response + noise).T)
-        drawn, allowed = {}, np.ones(len(residual), dtype=bool)
-        for (name, prior), row in zip(self.linear.items(), scores, strict=True):
-            drawn[name] = np.clip(prior.mean + prior.std * row, prior.low, prior.high)
-            allowed &= (drawn[name] > prior.low) & (drawn[name] < prior.high)
-        exact = (self.values - self.predict({**parameters, **drawn})) @ self._plain.T
-        gain = np.sum((residual - (self.response @ scores).T) ** 2 - exact**2, axis=1) / 2
-        return drawn, np.where(allowed, gain, -np.inf)
+        linear = self.linear
+        assert linear is not None
+        precision = np.eye(len(linear.priors)) + linear.response.T @ linear.response
+        residual = self._difference(parameters) @ linear.widened.T
+        while True:
+            noise = rng.standard_normal((len(residual), len(precision)))
+            pull = residual @ linear.response + noise @ linalg.cholesky(precision)
+            scores = np.linalg.solve(precision, pull.T)
+            drawn, allowed = {}, np.ones(len(residual), dtype=bool)
+            for (name, prior), row in zip(linear.priors.items(), scores, strict=True):
+                drawn[name] = np.clip(prior.mean + prior.std * row, prior.low, prior.high)
+                allowed &= (drawn[name] > prior.low) & (drawn[name] < prior.high)
+            exact = (self.values - self.predict({**parameters, **drawn})) @ linear.plain.T
+            gain = np.sum((residual - (linear.response @ scores).T) ** 2 - exact**2, axis=1) / 2
+            yield drawn, allowed * np.exp(gain - linear.log_volume)
 
     def _difference(self, parameters: Parameters) -> FloatArray:
-        peaks = {name: prior.mean for name, prior in self.linear.items()}
-        return self.values - self.predict({**parameters, **peaks})
+        if self.linear is None:
+            return self.values - self.predict(parameters)
+        peaks = {name: prior.mean for name, prior in self.linear.priors.items()}
+        return self.values - self.linear.offset - self.predict({**parameters, **peaks})

@@ -20,6 +20,8 @@ CALLS_PER_CHECKPOINT = 10 * BATCH
 NETWORK = {"hidden_layer_sizes": (48, 24), "max_iter": 150}
 #: The samples kept, as a multiple of the effective number.
 KEPT_PER_EFFECTIVE = 4
+#: Each sample draws the integrated parameters until the weights keep this share, or this often.
+GOOD_EFFICIENCY, MOST_DRAWS = 0.7, 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,9 +102,8 @@ def sample(
     rng = np.random.default_rng([seed, 1])
     rows, repeats = _resample(log_weight, KEPT_PER_EFFECTIVE * effective_samples, rng)
     posterior, correction = _completed(space.from_unit(unit[rows]), repeats, likelihood, space, rng)
-    mean = np.average(correction, weights=repeats)
-    efficiency = float(mean**2 / np.average(correction**2, weights=repeats))
-    evidence = float(sampler.log_z + np.log(mean))
+    efficiency = _efficiency(correction, repeats)
+    evidence = float(sampler.log_z + np.log(np.average(correction, weights=repeats)))
     return Chain(
         posterior, evidence, float(sampler.n_eff * efficiency), int(sampler.n_like), efficiency
     )
@@ -129,9 +130,28 @@ def _completed(
     parameters: Parameters = {**space.fixed, **sampled}
     derived = {**space.amplitudes(parameters), "omega_m": parameters["omega_m"]}
     samples = {name: np.broadcast_to(derived[name], len(repeats)).astype(float) for name in DERIVED}
-    linear, gain = likelihood.draw_linear(parameters, rng)
-    correction = np.broadcast_to(np.exp(gain), len(repeats))
+    linear, correction = _integrated(likelihood, parameters, repeats, rng)
     posterior = Posterior(
         samples | sampled | linear, repeats * correction, likelihood.log_value(parameters)
     )
     return posterior, correction
+
+
+def _integrated(
+    likelihood: Likelihood, parameters: Parameters, repeats: IntArray, rng: np.random.Generator
+) -> tuple[dict[str, FloatArray], FloatArray]:
+    """Keep one of each sample's draws, chosen by weight, and give it the mean of their weights."""
+    if likelihood.linear is None:
+        return {}, np.ones(len(repeats))
+    draws = likelihood.draw_linear(parameters, rng)
+    (kept, total), count = next(draws), 1
+    while count < MOST_DRAWS and _efficiency(total, repeats) < GOOD_EFFICIENCY:
+        drawn, weight = next(draws)
+        total, count = total + weight, count + 1
+        taken = rng.random(len(total)) * total < weight
+        kept = {name: np.where(taken, drawn[name], values) for name, values in kept.items()}
+    return kept, total / count
+
+
+def _efficiency(weight: FloatArray, repeats: IntArray) -> float:
+    return float(np.average(weight, weights=repeats) ** 2 / np.average(weight**2, weights=repeats))

@@ -10,7 +10,7 @@ from phenoz.arrays import FloatArray
 from phenoz.cosmology.inference.fitting import fisher_covariance
 from phenoz.cosmology.inference.likelihood import derivatives
 from phenoz.cosmology.inference.posterior import DERIVED, Posterior
-from phenoz.cosmology.theory import Parameters
+from phenoz.cosmology.theory.parameters import Parameters, batch_size
 from phenoz.cosmology.twopoint import Layout, Survey, TwoPoint
 from phenoz.errors import InputError
 from phenoz.export.twopoint import read_nz_file, read_twopoint
@@ -98,7 +98,7 @@ def forecast(analysis: Analysis, progress: Progress) -> Outcome:
 
     def derived(parameters: Parameters) -> FloatArray:
         values = {**parameters, **analysis.spectra.amplitudes(parameters)}
-        return np.transpose(np.broadcast_arrays(*(values[name] for name in DERIVED)))
+        return np.transpose([np.broadcast_to(values[n], batch_size(values)) for n in DERIVED])
 
     progress("Differentiating the theory", 0, 1)
     covariance = fisher_covariance(analysis.likelihood(analysis.theory(fiducial)), fiducial, priors)
