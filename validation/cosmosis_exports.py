@@ -19,7 +19,8 @@ from phenoz.modes.prior import AmplitudePrior
 from phenoz.modes.shifts import shift_stretch
 from phenoz.modes.values import Modes, ShiftStretch
 from phenoz.nz import Ensemble, RedshiftDistribution
-from phenoz.nz.summaries import sigma68
+from phenoz.nz.moving import moved_mass
+from phenoz.nz.summaries import midpoints, sigma68
 from phenoz.pipeline.outputs.exports import write_exports
 
 MEAN_Z, SAMPLES = 0.0005, 300
@@ -167,11 +168,13 @@ def by_modes(case):
 
 
 def moved(case, start, shift, stretch, found):
-    """Compare with what a shift and a stretch mean: a step in mean z, and a ratio of σ68."""
+    """Compare with the same shift and stretch as `phenoz cosmo` applies them."""
     z, edges, mass = found
+    onto = np.arange(0, edges[-1], np.diff(case.nz.z_edges[:2])[0])
+    ours = moved_mass(case.nz.z_edges, start[None], shift, stretch, onto)
     return {
-        "mean": mass @ z - start @ case.nz.z_mid - shift,
-        "width": sigma68(edges, mass) / sigma68(case.nz.z_edges, start) / stretch - 1,
+        "mean": mass @ z - ours @ midpoints(onto),
+        "width": sigma68(edges, mass) / sigma68(onto, ours) - 1,
     }
 
 

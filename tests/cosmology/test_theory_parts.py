@@ -8,9 +8,9 @@ from scipy.special import ndtr, spherical_jn
 from phenoz.cosmology.theory import z_max_for
 from phenoz.cosmology.theory.nonlimber import bessel_transforms
 from phenoz.cosmology.theory.polynomial import Polynomial
-from phenoz.cosmology.theory.radial import moved_mass
 from phenoz.cosmology.theory.samples import Sample
 from phenoz.nz import RedshiftDistribution
+from phenoz.nz.moving import moved_mass
 
 
 @pytest.mark.parametrize("ell", [1, 2, 20, 150])

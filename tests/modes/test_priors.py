@@ -4,6 +4,7 @@ from scipy.special import ndtr
 
 from phenoz.modes import Modes, shift_stretch
 from phenoz.modes.prior import G_CONVENTION, SCORES, AmplitudePrior
+from phenoz.nz.moving import moved_mass
 
 
 def test_the_prior_learns_skewed_amplitudes_and_their_correlation():
@@ -44,3 +45,16 @@ def test_shifts_and_stretches_of_normal_distributions_are_found_again():
     prior = shift_stretch(z_edges, draws, np.diff(ndtr((z_edges - centre) / 0.1)))
     assert_allclose(prior.mean, [shift.mean(axis=0), stretch.mean(axis=0)], atol=3e-4)
     assert_allclose(prior.covariance, np.cov(np.hstack([shift, stretch]).T), rtol=0.01)
+
+
+def test_shifts_allow_for_what_a_stretch_carries_below_zero():
+    z_edges, rng = np.linspace(0, 3, 301), np.random.default_rng(1)
+    z = z_edges[:-1] + 0.005
+    widths = rng.normal(0.3, 0.03, (2000, 1, 1))
+    draws = np.exp(-((z - 0.4) ** 2) / 2 / widths**2)
+    draws /= draws.sum(axis=-1, keepdims=True)
+    prior = shift_stretch(z_edges, draws, draws.mean(axis=0))
+    shift, stretch = rng.multivariate_normal(prior.mean.ravel(), prior.covariance, 4000).T
+    again = moved_mass(z_edges, draws.mean(axis=0)[None], shift[:, None], stretch[:, None], z_edges)
+    assert abs(np.mean(again @ z) - np.mean(draws @ z)) < 0.15 * np.std(draws @ z)
+    assert abs(np.std(again @ z) / np.std(draws @ z) - 1) < 0.1

@@ -18,8 +18,9 @@ from phenoz.arrays import FloatArray
 from phenoz.cosmology.theory.blocks import Block
 from phenoz.cosmology.theory.boltzmann import CambSpectra
 from phenoz.cosmology.theory.parameters import Parameters
-from phenoz.cosmology.theory.radial import Geometry, Grid, moved_mass
+from phenoz.cosmology.theory.radial import Geometry, Grid
 from phenoz.cosmology.theory.tables import ELL, N_ELL, Tables
+from phenoz.nz.moving import moved_mass
 
 ELL_LIMBER = 200
 

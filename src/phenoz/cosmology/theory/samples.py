@@ -7,9 +7,10 @@ import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.cosmology.theory.parameters import Parameters, per_bin, side_by_side
-from phenoz.cosmology.theory.radial import Geometry, Grid, moved_mass
+from phenoz.cosmology.theory.radial import Geometry, Grid
 from phenoz.errors import InputError
 from phenoz.nz import RedshiftDistribution
+from phenoz.nz.moving import moved_mass
 
 # A last interval is a pile-up if it is this much denser than its neighbour, yet holds little.
 _PILE_UP_CONTRAST, _PILE_UP_MASS = 5.0, 0.05

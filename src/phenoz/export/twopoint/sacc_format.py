@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from phenoz.cosmology.twopoint import GAMMAT, Layout, TwoPoint
-from phenoz.errors import InputError, did_you_mean, require_extra
+from phenoz.errors import InputError, did_you_mean
 from phenoz.export.twopoint.checks import (
     SAMPLES,
     bins_used,
@@ -94,7 +94,6 @@ def read_nz(path: Path, sample: str, *, hdf5: bool) -> RedshiftDistribution:
 
 
 def _load(path: Path, *, hdf5: bool) -> Any:
-    require_extra("cosmo", "sacc")
     import sacc
 
     if hdf5:
@@ -191,7 +190,6 @@ def _angles(point: Any) -> tuple[float, float, float]:
 
 def write(path: Path, data: TwoPoint) -> None:
     """Write sacc's FITS form, with tracers ``source_0``... and ``lens_0``..."""
-    require_extra("cosmo", "sacc")
     import sacc
 
     content, layout, used = sacc.Sacc(), data.layout, bins_used(data.layout)

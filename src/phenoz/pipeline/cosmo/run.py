@@ -13,7 +13,7 @@ from phenoz.pipeline.storage.files import claim, refuse_other_results, replacing
 from phenoz.pipeline.storage.store import Store
 from phenoz.pipeline.workers import Progress, no_progress
 
-EXTRA = ("camb", "fastpt", "nautilus", "platformdirs", "sacc")
+EXTRA = ("camb", "fastpt", "nautilus", "platformdirs")
 
 
 def cosmo(
