@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from phenoz.pipeline.config.schema import ComputeConfig
+from phenoz.pipeline.config.compute import ComputeConfig
 
 T = TypeVar("T")
 

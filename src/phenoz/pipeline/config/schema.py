@@ -1,6 +1,5 @@
 """The schema of a run's configuration."""
 
-import os
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -8,6 +7,7 @@ from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from phenoz.catalog import CatalogSettings
 from phenoz.pipeline.config.clustering import ClusteringConfig
+from phenoz.pipeline.config.compute import ComputeConfig
 from phenoz.pipeline.config.deep import DeepConfig
 from phenoz.pipeline.config.inheritance import for_injections
 from phenoz.pipeline.config.modes import ModesConfig
@@ -199,25 +199,6 @@ class CalibrationConfig(Settings):
     def reweights(self) -> bool:
         """Whether an unfair redshift sample is corrected."""
         return self.reweight and self.estimator != "des"
-
-
-class ComputeConfig(Settings):
-    """Where the work runs. No result depends on this."""
-
-    engine: Literal["local"] = Field(default="local", description="Threads on this machine.")
-    workers: int | None = Field(
-        default=None, ge=1, le=4096, description="By default, one per core."
-    )
-    chunk_rows: int = Field(
-        default=250_000, ge=1, le=10_000_000, description="The rows that a worker holds at a time."
-    )
-
-    @property
-    def worker_count(self) -> int:
-        """The number of tasks to run at once."""
-        if self.workers is None and hasattr(os, "sched_getaffinity"):
-            return len(os.sched_getaffinity(0))
-        return self.workers or os.cpu_count() or 1
 
 
 class Config(Settings):
