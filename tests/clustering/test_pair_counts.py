@@ -7,7 +7,7 @@ from two_df_lens_split import recover
 from phenoz import matter
 from phenoz.clustering.bias import reference_bias
 from phenoz.clustering.counting import Annuli, tree_of
-from phenoz.clustering.jackknife import invertible_covariance
+from phenoz.clustering.jackknife import invertible_covariance, jackknife_covariance, with_neighbours
 from phenoz.clustering.model import matter_correlation
 from phenoz.clustering.pairs import PairSettings, cross_correlate, integral_constraint
 from phenoz.clustering.sky import Footprint, Objects, Patches
@@ -96,6 +96,16 @@ def test_inverse_covariance_is_unbiased_in_every_form(patches, joint, size):
     assert_array_equal(np.count_nonzero(covariance, axis=1), size)
     assert (covariance[0, 4] != 0) == joint  # Two bins in one slice.
     assert np.mean(inverses) == pytest.approx(patches, rel=0.025)
+
+
+@pytest.mark.parametrize("shared", [0, 1])
+def test_neighbours_restore_the_variance_that_patches_share(shared):
+    noise = np.random.default_rng(7).normal(size=(100, 400, 1))
+    values = noise + shared * np.roll(noise, 1, axis=0)
+    ring = np.column_stack([np.arange(100), np.roll(np.arange(100), 1)])
+    left_out = with_neighbours((values.sum(axis=0) - values) / 99, ring, np.array([800.0]))
+    variance = np.diag(jackknife_covariance(left_out[..., 0])).mean()
+    assert variance == pytest.approx((1 + shared) ** 2 / 100, rel=0.05)
 
 
 def test_a_noisy_slice_borrows_its_neighbours_bias():

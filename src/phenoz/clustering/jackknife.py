@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from phenoz.arrays import FloatArray
+from phenoz.arrays import FloatArray, IntArray
 
 #: The patches needed for each row of a block. With fewer, noise in its inverse would scatter
 #: fitted parameters by over a tenth more than their errors say (Dodelson and Schneider 2013).
@@ -13,6 +13,31 @@ def jackknife_covariance(left_out: FloatArray) -> FloatArray:
     """Return the covariance of an estimate, from its values (patches, n) without each patch."""
     deviation = left_out - left_out.mean(axis=0)
     return (len(left_out) - 1) / len(left_out) * deviation.T @ deviation
+
+
+def with_neighbours(left_out: FloatArray, neighbours: IntArray, distance: FloatArray) -> FloatArray:
+    """Widen the jackknife's scatter by the covariance between patches that touch.
+
+    A jackknife takes its patches to be independent, but structure straddles their borders. Its
+    share of the variance goes as one over a patch's width in Mpc, so one factor is fitted to the
+    neighbours' correlations in all the slices.
+
+    Parameters
+    ----------
+    left_out
+        Shape (patches, series, slices): the estimates without each patch.
+    neighbours
+        Shape (pairs, 2).
+    distance
+        Each slice's comoving distance.
+    """
+    mean = left_out.mean(axis=0)
+    deviation = left_out - mean
+    shared = 2 * deviation[neighbours].prod(axis=1).sum(axis=0) / np.sum(deviation**2, axis=0)
+    # Taking out the mean anticorrelates even independent patches.
+    shared += 2 * len(neighbours) / (len(left_out) * (len(left_out) - 1))
+    slope = max(float(np.sum(shared.mean(axis=0) / distance) / np.sum(distance**-2.0)), 0)
+    return mean + deviation * np.sqrt(1 + slope / distance)
 
 
 def invertible_covariance(left_out: FloatArray, patches: float, *, joint: bool) -> FloatArray:

@@ -16,7 +16,7 @@ from phenoz.arrays import FloatArray
 from phenoz.clustering.bias import reference_bias
 from phenoz.clustering.counting import Annuli, tree_of
 from phenoz.clustering.data import CrossCorrelation
-from phenoz.clustering.jackknife import invertible_covariance
+from phenoz.clustering.jackknife import invertible_covariance, with_neighbours
 from phenoz.clustering.model import matter_correlation
 from phenoz.clustering.sky import Footprint, Objects, Patches
 from phenoz.clustering.slices import Slice, slices_of
@@ -102,19 +102,32 @@ def cross_correlate(
         measured.append(_measure(part, trees, masks, patches, settings, rng))
     if progress:
         progress(len(slices), len(slices))
+    return _assembled(name, slices, measured, patches, settings)
 
+
+def _assembled(
+    name: str,
+    slices: list[Slice],
+    measured: list[_Measured],
+    patches: Patches,
+    settings: PairSettings,
+) -> CrossCorrelation:
     cross = np.stack([each.cross for each in measured], axis=-1)
+    auto = np.stack([each.auto[:, None] for each in measured], axis=-1)
+    distance = matter.comoving_distance([part.mean_z for part in slices])
+    for estimates in (cross, auto):
+        estimates[1:] = with_neighbours(estimates[1:], patches.neighbours, distance)
     fewest = min(each.patches for each in measured)
     covariance = invertible_covariance(cross[1:], fewest, joint=settings.joint)
     if settings.bias is None:
-        bias, bias_err = reference_bias(slices, [each.auto for each in measured], settings.scales)
+        bias, bias_err = reference_bias(slices, list(auto[:, 0].T), settings.scales)
     else:
         bias, bias_err = np.outer(settings.bias, np.ones(len(slices)))
     points = np.unique(np.concatenate([part.outline[0] for part in slices]).round(9))
     density = np.array([np.interp(points, *part.outline) for part in slices])
-    ends = z_edges[:-1], z_edges[1:]
+    low, high = np.transpose([(part.low, part.high) for part in slices])
     return CrossCorrelation(
-        name, *ends, cross[0], covariance, bias, bias_err, settings.scales, points, density
+        name, low, high, cross[0], covariance, bias, bias_err, settings.scales, points, density
     )
 
 
@@ -170,7 +183,7 @@ def _measure(
         auto = excess[:, 0] / excess[:, 1] * distinct[1] / distinct[0] - 1
         cross = (excess[:, 2:-1] / excess[:, -1:] if masks else excess[:, 2:]) - 1
     effective = float(weight.sum() ** 2 / np.sum(weight**2))
-    if not np.isfinite(cross).all() or effective < MIN_PATCHES / 2:
+    if not (np.isfinite(cross).all() and np.isfinite(auto).all()) or effective < MIN_PATCHES / 2:
         raise InputError(
             f"at {part}, too few patches hold pairs with every bin. Use wider slices, a narrower "
             "range of redshift, or more random points."

@@ -14,6 +14,8 @@ from phenoz.errors import InputError
 #: The most points that outline a footprint, and that are used to find its spacing or its patches.
 OUTLINE_POINTS, PROBE_POINTS = 2_000_000, 30_000
 NEIGHBOURS = 3
+#: Patches touch if their centres are within this many typical spacings: a honeycomb's first ring.
+TOUCHING = 1.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +92,12 @@ class Patches:
         first = rng.choice(points, count, replace=False)
         self._centres = KDTree(kmeans2(points, first, iter=20, minit="matrix")[0])
         self.count = count
+
+    @property
+    def neighbours(self) -> IntArray:
+        """The pairs of patches that touch, going by their centres, of shape (pairs, 2)."""
+        nearest = self._centres.query(self._centres.data, [2])[0]
+        return self._centres.query_pairs(TOUCHING * np.median(nearest), output_type="ndarray")
 
     def of(self, objects: Objects) -> IntArray:
         """Return each object's patch."""
