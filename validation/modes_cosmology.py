@@ -1,6 +1,6 @@
 """Giannini et al. (2025), Table 3, §6.2 and Appendices B-D, on the mocks' own n(z).
 
-One real chain serves the tests that need the whole posterior, and checks the Fisher forecasts
+Two real chains serve the tests that need the whole posterior, and check the Fisher forecasts
 that serve the others.
 """
 
@@ -108,7 +108,7 @@ def verdict(passed, title, *blocks):
     return bool(passed), [f"**{title}: {'passed' if passed else 'FAILED'}.**", *blocks]
 
 
-def table_3(forecasts):
+def table_3(forecasts, all_fixed):
     rows, passed = [], True
     for (probe, run, method), paper in PAPER.items():
         errors = forecasts[probe, run, method].errors()
@@ -118,6 +118,11 @@ def table_3(forecasts):
         passed &= np.all(ours <= 1) if method == "fixed" else run == "wz" or np.all(ours >= 1)
         ratios = [f"{a:.2f} ({b:.2f})" for a, b in zip(ours, theirs, strict=True)]
         rows.append([probe, RUNS[run], method, f"{errors[1]:.4f} ({paper[1]:.3f})", *ratios])
+    for probe, forecast in all_fixed.items():
+        ratios = numbers(forecast.errors() / forecasts[probe, "wz", "modes"].errors())
+        rows.append(
+            [probe, RUNS["wz"], "fixed, sources too", f"{forecast.errors()[1]:.4f}", *ratios]
+        )
     header = ["", "Lenses", "By", "Error on S8", *(f"Ratio, {n}" for n in HEADLINES.values())]
     return verdict(passed, "Table 3", table(header, rows))
 
@@ -247,17 +252,38 @@ def the_chain(summary, posterior, forecast, fiducial):
     return verdict(passed, "The chain", table(["", *HEADLINES.values()], rows), cost, *failed)
 
 
+def ratios_of_chains(summary, fixed, posterior, forecasts):
+    chains = moments(fixed)[1] / moments(posterior)[1]
+    fisher = np.divide(*(forecasts["3x2pt", "wz", key].errors() for key in ("fixed", "modes")))
+    rows = [["Chains", *numbers(chains)], ["Forecasts", *numbers(fisher)]]
+    failed = [check["message"] for check in summary["checks"] if not check["passed"]]
+    return verdict(
+        not failed and np.all(np.abs(chains - fisher) < 0.15),
+        "The forecasts' ratios",
+        table(["Errors with fixed lenses, over those with modes", *HEADLINES.values()], rows),
+        *failed,
+    )
+
+
+def chain(folder, method):
+    changes = {"output": folder / method, "sampler": SAMPLER}
+    return phenoz.cosmo(settings(folder, lens_nz=method) | changes), read_chain(folder / method)
+
+
 def run_checks(folder):
-    output = folder / "chain"
-    summary = phenoz.cosmo(settings(folder) | {"output": output, "sampler": SAMPLER})
-    posterior = read_chain(output)
+    summary, posterior = chain(folder, "modes")
     analyses = Analyses(folder)
     forecasts = {key: Forecast.of(analyses(*key, task="forecast")) for key in PAPER}
+    all_fixed = {
+        probe: Forecast.of(analyses(probe, "wz", "fixed", task="forecast", source_nz="fixed"))
+        for probe in PROBES
+    }
     analysis, forecast = analyses(task="forecast"), forecasts["3x2pt", "wz", "modes"]
     amplitudes = {n: v.item() for n, v in analysis.spectra.amplitudes(analysis.fiducial).items()}
     results = [
         the_chain(summary, posterior, forecast, analysis.fiducial | amplitudes),
-        table_3(forecasts),
+        ratios_of_chains(*chain(folder, "fixed"), posterior, forecasts),
+        table_3(forecasts, all_fixed),
         mismatched_basis(forecasts),
         bias_and_magnification(forecasts, analysis.priors["bias_1"]),
         clipping(analyses, posterior),

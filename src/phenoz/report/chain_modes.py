@@ -11,10 +11,10 @@ from phenoz.arrays import FloatArray
 from phenoz.cosmology.inference.posterior import Posterior
 from phenoz.nz import RedshiftDistribution
 from phenoz.report.page import Block, Picture
-from phenoz.report.style import LINE_STYLES, colour, panel_grid
+from phenoz.report.style import colour, panel_grid
 
 #: A panel draws this many of its bin's modes, and the page this many of the amplitudes.
-MAX_CURVES, MAX_AMPLITUDES = 7, 32
+MAX_CURVES, MAX_AMPLITUDES = 4, 24
 PIXELS, SMOOTHING = 100, 2.0
 
 
@@ -64,9 +64,7 @@ def _basis_figure(view: ModesView) -> Figure:
         shade = mean.density[index] * top / mean.density[index].max()
         axes.fill_between(mean.z_mid, shade, color="0.9", lw=0)
         for rank, curve in curves.items():
-            (legend[rank],) = axes.plot(
-                mean.z_mid, curve, LINE_STYLES[rank > 4], color=colour(rank - 1), lw=1
-            )
+            (legend[rank],) = axes.plot(mean.z_mid, curve, color=colour(rank - 1), lw=1)
         ends = np.interp([0.002, 0.99], np.cumsum(mean.mass[index]), mean.z_edges[1:])
         limits = ends + 0.1 * np.ptp(ends) * np.array([-1, 1])
         axes.set(title=f"Bin {index + 1}", xlabel="z", xlim=np.maximum(limits, 0))

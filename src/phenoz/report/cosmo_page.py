@@ -56,8 +56,8 @@ def statements(summary: Mapping[str, Any]) -> list[str]:
     return lines + [BLINDED] * summary["blinded"]
 
 
-def parameter_table(summary: Mapping[str, Any]) -> Table:
-    """Return each parameter's mean, error and interval."""
+def parameter_table(summary: Mapping[str, Any], *, modes: bool = False) -> Table:
+    """Return the mean, error and interval of the modes' amplitudes, or of the other parameters."""
     rows = [
         [
             name,
@@ -67,6 +67,7 @@ def parameter_table(summary: Mapping[str, Any]) -> Table:
         ]
         + [" to ".join(_number(entry["quantiles"][n], entry["std"]) for n in (1, 3))]
         for name, entry in summary["parameters"].items()
+        if ("_mode_" in name) == modes
     ]
     header = ["parameter", "prior", "mean", "error", "central 68%"]
     return Table("The posterior.", header, rows, first_number=2)
@@ -98,7 +99,11 @@ def cosmo_report(
     inputs = [Listing("Configuration", json.dumps(summary["config"], indent=2))]
     sections = [
         Section("Results", results),
-        *([Section("Redshift modes", figures)] if figures else []),
+        *(
+            [Section("Redshift modes", [*figures, parameter_table(summary, modes=True)])]
+            if figures
+            else []
+        ),
         Section("Data and theory", panels),
         Section("Inputs", inputs),
     ]

@@ -46,7 +46,7 @@ class Theory:
         `CambSpectra`, or an `Emulator`.
     reference
         The parameters at which CAMB gives the non-Limber and redshift-space terms of w(theta).
-        Elsewhere these terms follow the biases and sigma8, and the lenses' n(z) to first order.
+        Elsewhere these terms follow the biases and sigma8, and the lenses' n(z).
     non_limber, rsd
         Whether to include each.
     source_modes, lens_modes

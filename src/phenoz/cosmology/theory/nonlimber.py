@@ -2,7 +2,7 @@
 
 On large scales the density is linear, and the exact C_l is an integral over k of two Bessel
 transforms. Its excess over Limber's value is found once, at a reference point, with its
-derivatives by the lenses' n(z).
+first two orders in a change of the lenses' n(z).
 """
 
 from collections.abc import Callable
@@ -19,8 +19,8 @@ from phenoz.cosmology.theory.blocks import Block
 from phenoz.cosmology.theory.boltzmann import CambSpectra
 from phenoz.cosmology.theory.parameters import Parameters
 from phenoz.cosmology.theory.radial import Geometry, Grid
+from phenoz.cosmology.theory.ripples import Ripples
 from phenoz.cosmology.theory.tables import ELL, N_ELL, Tables
-from phenoz.nz.moving import moved_mass
 
 ELL_LIMBER = 200
 
@@ -28,12 +28,11 @@ _DISTANCE = np.geomspace(0.3, 3e5, 8192)
 # The power of distance taken out before the FFT. Both Mellin transforms converge for any value
 # between 0 and 2, but at exactly 1 a pole meets a zero.
 _TILT = 1.01
-_SHIFT = 0.01
 
 
 @dataclass(frozen=True, eq=False)
 class Correction:
-    """The excess of w(theta) over Limber's value, per sigma8 squared.
+    """The excess of w(theta) over Limber's value.
 
     Attributes
     ----------
@@ -44,18 +43,19 @@ class Correction:
     slopes
         Shape (2, pairs, intervals, 2, 2, angles): its derivatives by the mass at `z_mid` of the
         first bin of each pair, and of the second.
-    mean, bend
-        Each bin's mean redshift, and the factor, shaped as `offset`, of the product of a pair's
-        shifts from it. A shift of both hardly changes the excess, but the slopes alone would give
-        it a second order, which this cancels.
+    ripples, waves
+        The second order, and its waves at `z_mid`.
+    scale
+        Shape (2, 2, 1): 1 / sigma8 squared for the terms that are wanted, and otherwise 0.
     """
 
     block: Block
     offset: FloatArray
     z_mid: FloatArray
     slopes: FloatArray
-    mean: FloatArray
-    bend: FloatArray
+    ripples: Ripples
+    waves: FloatArray
+    scale: FloatArray
 
     @classmethod
     def at(
@@ -81,22 +81,21 @@ class Correction:
             excess[..., index], response[..., index] = _excess(fields, block, ell, power, distance)
 
         scale = np.array([[non_limber, rsd], [rsd, rsd]])[..., None] / tables.sigma8**2
-        response = np.einsum(
-            "az,ab,abnzt->nzabt", per_mass, scale[..., 0], response @ block.transform
-        )
+        response = np.einsum("az,abnzt->nzabt", per_mass, response @ block.transform)
         slopes = np.array([response[block.second], response[block.first].swapaxes(2, 3)])
-        offset = scale * block.pick(excess @ block.transform)
-        offset -= _linear(slopes, block, mass[None])[0]
-        shifts = np.full((2, len(mass)), [[-_SHIFT], [_SHIFT]])
-        moved = moved_mass(grid.z_edges, mass[None], shifts, np.ones_like(shifts), grid.z_edges)
-        bend = _linear(slopes, block, (mass - moved.mean(axis=0))[None])[0] / _SHIFT**2
-        return cls(block, offset, grid.z_mid, slopes, mass @ grid.z_mid, bend)
+        offset = block.pick(excess @ block.transform)
+        offset -= _points(block, _linear(slopes, block, mass[:, None]))[0]
+        ripples = Ripples.of(block, grid, geometry, mass, per_mass, power, ELL_LIMBER)
+        return cls(block, offset, grid.z_mid, slopes, ripples, ripples.waves(grid.z_mid), scale)
 
     def on(self, grid: Grid) -> Self:
         """Return the correction for an n(z) on another grid."""
         slopes = make_interp_spline(self.z_mid, self.slopes, k=1, axis=2)
         return replace(
-            self, z_mid=grid.z_mid, slopes=slopes(np.minimum(grid.z_mid, self.z_mid[-1]))
+            self,
+            z_mid=grid.z_mid,
+            slopes=slopes(np.minimum(grid.z_mid, self.z_mid[-1])),
+            waves=self.ripples.waves(grid.z_mid),
         )
 
     def __call__(self, bias: FloatArray, sigma8: FloatArray, mass: FloatArray) -> FloatArray:
@@ -104,21 +103,24 @@ class Correction:
 
         `bias` has shape (batch or 1, bins), and `mass` has shape (batch or 1, bins, intervals).
         """
-        sides = [bins[self.block.pair] for bins in (self.block.first, self.block.second)]
-        near, far = (bias[:, bins] for bins in sides)
-        shift = mass @ self.z_mid - self.mean
-        terms = self.offset + _linear(self.slopes, self.block, mass)
-        terms += (shift[:, sides[0]] * shift[:, sides[1]])[:, None, None] * self.bend
+        block, mass = self.block, mass.swapaxes(0, 1)
+        near, far = (bias[:, bins[block.pair]] for bins in (block.first, block.second))
+        change = _linear(self.slopes, block, mass) + self.ripples(block, mass, self.waves)
+        terms = self.scale * (self.offset + _points(block, change))
         (densities, near_density), (far_density, distortions) = np.moveaxis(terms, 0, 2)
         total = near * (far * densities + near_density) + far * far_density + distortions
         return sigma8[:, None] ** 2 * total
 
 
 def _linear(slopes: FloatArray, block: Block, mass: FloatArray) -> FloatArray:
-    """Return the slopes times `mass`, with shape (batch, 2, 2, points)."""
-    sides = mass.swapaxes(0, 1)[np.array([block.first, block.second])]
-    summed = (sides @ slopes.reshape(*slopes.shape[:3], -1)).sum(axis=0)
-    return block.pick(np.moveaxis(summed.reshape(*summed.shape[:2], 2, 2, -1), 0, 3))
+    """Return shape (pairs, batch, 4 * angles), for `mass` of shape (bins, batch, intervals)."""
+    sides = mass[np.array([block.first, block.second])]
+    return (sides @ slopes.reshape(*slopes.shape[:3], -1)).sum(axis=0)
+
+
+def _points(block: Block, values: FloatArray) -> FloatArray:
+    """Turn shape (pairs, batch, 4 * angles) into (batch, 2, 2, points)."""
+    return block.pick(np.moveaxis(values.reshape(*values.shape[:2], 2, 2, -1), 0, 3))
 
 
 def _excess(
