@@ -1,3 +1,5 @@
 from phenoz.cli import main
 
-main()
+# The workers of `python -m mpi4py.futures` may import this module under another name.
+if __name__ == "__main__":
+    main()

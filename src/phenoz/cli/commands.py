@@ -117,14 +117,20 @@ def assign(
             help="A key of wide: that differs for this catalogue, such as flux=flux_{band}_1p.",
         ),
     ] = None,
+    compute: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="A key of compute:, such as engine=mpi."),
+    ] = None,
 ) -> None:
     """Put a further catalogue on a finished run's wide map and bins."""
     from phenoz.cli import display
     from phenoz.pipeline.config.loading import parse_changes
 
-    settings = parse_changes(changes or [])
+    settings, where = parse_changes(changes or []), parse_changes(compute or [], "--compute")
     with display.progress_bars() as progress:
-        content = phenoz.assign(run, catalog, output=output, settings=settings, progress=progress)
+        content = phenoz.assign(
+            run, catalog, output=output, settings=settings, compute=where, progress=progress
+        )
     display.show_assigned(content, output)
 
 

@@ -22,7 +22,7 @@ from phenoz.pipeline.survey.reader import SurveyReader
 from phenoz.pipeline.survey.streaming import assign_survey
 from phenoz.pipeline.survey.subsample import why_dropped
 from phenoz.pipeline.survey.wide_maps import WideMaps
-from phenoz.pipeline.workers import Progress, no_progress, start_workers
+from phenoz.pipeline.workers import Progress, no_progress, start_workers, take_role
 
 OUTPUTS = ("assigned.json", "assignments")
 
@@ -33,28 +33,31 @@ def assign(
     *,
     output: str | PathLike[str],
     settings: Mapping[str, Any] | None = None,
+    compute: Mapping[str, Any] | None = None,
     executor: Executor | None = None,
     progress: Progress = no_progress,
 ) -> dict[str, Any]:
     """Write ``assignments/`` for `catalog` in `output`, and return ``assigned.json``'s content.
 
     The catalogue is read as the run's wide sample was, except for the keys in `settings`.
+    `compute` has the keys of a configuration's ``compute``.
     """
-    results, output = Results.open(run), Path(output)
+    where = validate(ComputeConfig, compute or {}, Path.cwd())
+    take_role(where, executor)
+    results, output = Results.open(run), Path(output).absolute()
     if (output / "summary.json").exists():
         raise InputError(f"output: {output} holds a run's own assignments. Choose another folder.")
     reader = _open(results, {**(settings or {}), "path": catalog})
     maps = WideMaps([entry["label"] for entry in results.summary["maps"]], results.wide_maps)
     cell_bin = results.wide_cells["bin"].to_numpy()
-    compute = ComputeConfig()
     with (
         claim(output, OUTPUTS),
-        start_workers(compute, executor, progress) as workers,
+        start_workers(where, executor, progress, output, [reader.catalog.table]) as workers,
         replacing(output, OUTPUTS) as staging,
     ):
         scratch = staging / "cells"
         scratch.mkdir()
-        sums = assign_survey(reader, maps, workers, scratch, chunk_rows=compute.chunk_rows)
+        sums = assign_survey(reader, maps, workers, scratch, chunk_rows=where.chunk_rows)
         if not sums.counts.used:
             raise InputError(f"{catalog}: no galaxy is left; {why_dropped(sums.counts)}")
         parts = [scratch / name for name in sums.parts]

@@ -14,7 +14,7 @@ from phenoz.pipeline.products import Products
 from phenoz.pipeline.stages import run_stages
 from phenoz.pipeline.storage.files import claim, refuse_other_results
 from phenoz.pipeline.storage.store import Store
-from phenoz.pipeline.workers import Progress, Workers, start_workers
+from phenoz.pipeline.workers import Progress, Workers, start_workers, take_role
 
 #: The names that a run may write in its output folder, the summary first.
 OUTPUTS = (
@@ -30,15 +30,18 @@ def estimated(
 ) -> Iterator[tuple[Products, Store, Workers]]:
     """Hold the output folder, and yield the estimate, reusing the stages already stored there."""
     config = load_config(config)
+    take_role(config.compute, executor)
     inputs, output = Inputs.open(config), Path(config.output)
     check_references(config)
     read_analysis(config)
     refuse_other_results(output, needs="bins")
     references = config.clustering.references if config.clustering else []
     given = [each.measurements for each in references if each.measurements]
+    catalogs = [inputs.wide.catalog, inputs.deep, inputs.injections and inputs.injections.catalog]
+    tables = [catalog.table for catalog in catalogs if catalog]
     with (
         claim(output, OUTPUTS, inputs=given),
-        start_workers(config.compute, executor, progress) as workers,
+        start_workers(config.compute, executor, progress, output, tables) as workers,
     ):
         store = Store(output / "store")
         yield run_stages(config, inputs, store, workers), store, workers

@@ -102,7 +102,7 @@ def _deep_sample(
 def _deep_maps(
     config: Config, deep: Stage[DeepSample], store: Store, workers: Workers
 ) -> Stage[list[maps.DeepMap]]:
-    threads = max(1, workers.count // len(deep.value.members))
+    threads = max(1, workers.threads // len(deep.value.members))
     tasks = [
         partial(maps.train_deep_map, config, deep.value, members, threads=threads)
         for members in deep.value.members

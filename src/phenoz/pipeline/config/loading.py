@@ -15,7 +15,7 @@ from phenoz.pipeline.config.schema import Config
 
 MAX_BYTES = 1_000_000
 MAX_ENTRIES = 100_000
-PATH_KEYS = ("path", "table", "output", "measurements")
+PATH_KEYS = ("path", "table", "output", "measurements", "scheduler_file")
 
 Model = TypeVar("Model", bound=BaseModel)
 ConfigLike = Config | Mapping[str, Any] | str | PathLike[str]
@@ -129,12 +129,12 @@ def _describe(problem: Mapping[str, Any]) -> str:
     return f"{place or 'configuration'}: {message}"
 
 
-def parse_changes(changes: list[str]) -> dict[str, Any]:
+def parse_changes(changes: list[str], option: str = "--set") -> dict[str, Any]:
     """Turn ``KEY=VALUE`` arguments into settings. Values are YAML, except column patterns."""
     settings = {}
     for change in changes:
         key, equals, value = change.partition("=")
         if not equals:
-            raise InputError(f'--set takes KEY=VALUE, not "{change}"')
-        settings[key.strip()] = value if "{band}" in value else parse_yaml(value, f"--set {key}")
+            raise InputError(f'{option} takes KEY=VALUE, not "{change}"')
+        settings[key.strip()] = value if "{band}" in value else parse_yaml(value, f"{option} {key}")
     return settings

@@ -29,6 +29,12 @@ def atomic(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def remove_partials(folder: Path) -> None:
+    """Delete the temporary files that killed processes left under `folder`."""
+    for partial in folder.rglob(".partial-*"):
+        partial.unlink(missing_ok=True)
+
+
 def write_json(path: Path, content: Any) -> None:
     """Write strict JSON."""
     with atomic(path) as partial:
@@ -93,6 +99,7 @@ def replacing(folder: Path, names: tuple[str, ...]) -> Iterator[Path]:
     staging.mkdir()
     yield staging
 
+    remove_partials(folder / MARKER)
     new = [str(path.relative_to(staging)) for path in staging.rglob("*") if path.is_file()]
     written = _written(folder)
     old = {name for name in written if Path(name).parts[0] in names}

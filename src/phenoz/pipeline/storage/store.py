@@ -16,6 +16,7 @@ from pydantic import BaseModel
 
 import phenoz
 from phenoz.pipeline.storage import records
+from phenoz.pipeline.storage.files import remove_partials
 
 FORMAT_VERSION = 1
 _ENTRY = re.compile(r"[a-z_]+-[0-9a-f]{20}")
@@ -47,7 +48,7 @@ class Store:
         `depends_on` holds earlier stages, settings and JSON values. `compute` may keep files in
         the folder that it is given, where it finds them again after an interruption.
         """
-        text = json.dumps([FORMAT_VERSION, _code_digest(), depends_on], default=_describe)
+        text = json.dumps([FORMAT_VERSION, code_digest(), depends_on], default=_describe)
         folder = self._folder / f"{name}-{hashlib.sha256(text.encode()).hexdigest()[:20]}"
         self._used.add(folder.name)
         path = folder / "result.npz"
@@ -61,6 +62,7 @@ class Store:
                 shutil.rmtree(folder)
         folder.mkdir(parents=True, exist_ok=True)
         value = compute(folder)
+        remove_partials(folder)
         records.save(path, value)
         log.info("%s: computed", name)
         return Stage(value, folder)
@@ -81,7 +83,7 @@ def _describe(dependency: object) -> Any:
 
 
 @cache
-def _code_digest() -> str:
+def code_digest() -> str:
     """Results of other code are never reused, even from a checkout with the same version."""
     root = Path(phenoz.__file__).parent
     sources = [

@@ -65,7 +65,7 @@ def draw_subsample(
 
     parts: list[Galaxies] = []
     counts, waiting = RowCounts(0, {}), 0
-    for part in workers.map("Sampling the wide catalogue", tasks(), len(chunks)):
+    for part in workers.map("Sampling the wide catalogue", tasks(), len(chunks), gradually=True):
         parts.append(part)
         counts, waiting = counts + part.counts, waiting + len(part)
         if waiting > size:
