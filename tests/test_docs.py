@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[1]
 
 
 def test_configuration_page_is_current():
-    page = runpy.run_path(ROOT / "tools/configuration_page.py")["page"]()
+    page = runpy.run_path(str(ROOT / "tools/configuration_page.py"))["page"]()
     assert page == (ROOT / "docs/configuration.md").read_text(), "run `make docs`"
 
 

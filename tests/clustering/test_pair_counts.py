@@ -14,7 +14,6 @@ from phenoz.clustering.sky import Footprint, Objects, Patches
 from phenoz.clustering.slices import Slice
 from phenoz.errors import InputError
 
-pytest.importorskip("treecorr")
 SCALES = (1.5, 5.0)
 
 

@@ -6,8 +6,6 @@ from phenoz.cosmology.pairs import Points, Sources, correlate
 from phenoz.cosmology.twopoint import GAMMAT, XIM, XIP, Layout
 from phenoz.errors import InputError
 
-pytest.importorskip("treecorr")
-
 EDGES = np.geomspace(30, 600, 5)
 
 

@@ -55,7 +55,6 @@ def test_shears_are_turned_to_each_galaxys_north():
 
 
 def test_sources_are_tangential_to_the_lenses_of_the_same_seed():
-    pytest.importorskip("treecorr")
     universe, behind = small("des-y6-lens"), small(shape_noise=0.0, wide_clustering=False)
     lens, source = universe.wide, replace(behind, effects=Effects(lensing=True)).wide
     random = concatenate(list(universe.random_blocks()))

@@ -16,8 +16,6 @@ from phenoz.pipeline.config.loading import validate
 from phenoz.pipeline.cosmo.measure import measure
 from phenoz.pipeline.cosmo.measure_config import MeasureConfig
 
-pytest.importorskip("treecorr")
-
 ROWS = 1500
 ANGLES = {"min_arcmin": 10, "max_arcmin": 40, "count": 2}
 EDGES = np.array([10.0, 20, 40])

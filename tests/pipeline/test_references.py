@@ -82,7 +82,6 @@ def test_des_files(data_dir):
 @pytest.fixture
 def content(tmp_path):
     """A survey over RA 0 to 8, and a reference over 4 to 12 that pairs with its nearer half."""
-    pytest.importorskip("treecorr")
     rng, survey = np.random.default_rng(1), Survey(n_wide=4000, n_deep=1500)
     survey.wide["ra"], survey.wide["dec"] = rng.uniform(0, 8, 4000), rng.uniform(-2, 2, 4000)
     near = survey.wide["zp"] < 0.6

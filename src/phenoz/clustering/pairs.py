@@ -20,7 +20,7 @@ from phenoz.clustering.jackknife import invertible_covariance, with_neighbours
 from phenoz.clustering.model import matter_correlation
 from phenoz.clustering.sky import Footprint, Objects, Patches
 from phenoz.clustering.slices import Slice, slices_of
-from phenoz.errors import InputError, require_extra
+from phenoz.errors import InputError
 
 DEFAULT_PATCHES, MIN_PATCHES = 150, 20
 #: An annulus's greatest width in ln R.
@@ -89,7 +89,6 @@ def cross_correlate(
     progress
         Called with the slices done, and their number.
     """
-    require_extra("pairs", "treecorr")
     rng = np.random.default_rng(settings.seed)
     slices = slices_of(reference, randoms, z_edges, rng)
     patches = Patches(randoms, settings.patches or _room(randoms, z_edges, settings, rng), rng)

@@ -9,7 +9,7 @@ import numpy as np
 
 from phenoz.arrays import FloatArray
 from phenoz.cosmology.twopoint import GAMMAT, XIM, XIP, Layout
-from phenoz.errors import InputError, require_extra
+from phenoz.errors import InputError
 
 #: The default error in a pair's separation, as a fraction of it, and in its direction.
 TOLERANCE = 0.05
@@ -93,7 +93,6 @@ def correlate(
     progress
         Called with the pairs of bins done, and their number.
     """
-    require_extra("pairs", "treecorr")
     if lenses and randoms is None:
         raise InputError("randoms: lenses need random points over their footprint")
     counter = _Counter(_binning(edges, bin_slop), threads, sources, lenses, randoms)

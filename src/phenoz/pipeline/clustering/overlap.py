@@ -10,7 +10,7 @@ from phenoz.catalog import Table
 from phenoz.catalog.problems import Problems
 from phenoz.clustering.sky import Footprint, Objects
 from phenoz.clustering.slices import RANDOMS_PER_GALAXY, refuse_sparse
-from phenoz.errors import InputError, require_extra
+from phenoz.errors import InputError
 from phenoz.pipeline.clustering.positions import (
     objects_of,
     open_points,
@@ -57,8 +57,6 @@ class Catalogs:
         section = config.clustering
         assert section and settings.randoms and settings.slices
         problems = Problems()
-        with problems.collecting():
-            require_extra("pairs", "treecorr")
         with problems.collecting():
             reference = open_points(settings, key)
         with problems.collecting():

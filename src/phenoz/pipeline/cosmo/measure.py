@@ -11,7 +11,7 @@ from phenoz.arrays import FloatArray
 from phenoz.catalog.problems import Problems
 from phenoz.cosmology.pairs import Points, Sources, correlate
 from phenoz.cosmology.twopoint import GAMMAT, STATISTICS, Layout, Survey, TwoPoint
-from phenoz.errors import InputError, require_extra
+from phenoz.errors import InputError
 from phenoz.pipeline.cosmo.measure_config import MeasureConfig
 from phenoz.pipeline.cosmo.measure_samples import (
     Sample,
@@ -49,7 +49,6 @@ def measure(
     settings: MeasureConfig, *, threads: int = 1, progress: Progress = no_progress
 ) -> Measured:
     """Read the samples that `settings` names, and correlate them."""
-    require_extra("pairs", "treecorr")
     problems = Problems()
     with problems.collecting():
         source = Sample.open(settings.sources) if settings.sources else None

@@ -8,6 +8,7 @@ from pydantic import Field, field_validator, model_validator
 
 from phenoz.arrays import FloatArray
 from phenoz.catalog.settings import FilePath, ResponseSettings, TableSettings
+from phenoz.pipeline.config.references import RandomsConfig
 from phenoz.settings import Settings
 
 MAX_ANGULAR_BINS = 1000
@@ -108,13 +109,6 @@ class SourcesConfig(Settings):
     @classmethod
     def _read_response_table(cls, value: Any) -> Any:
         return ResponseSettings.model_validate(value) if isinstance(value, Mapping) else value
-
-
-class RandomsConfig(TableSettings):
-    """Points spread evenly over the lenses' footprint."""
-
-    position: tuple[str, str] = Field(default=("ra", "dec"), description=_POSITION)
-    weight: str | None = Field(default=None, description="A column or expression of weights.")
 
 
 class LensesConfig(Settings):
