@@ -1,5 +1,7 @@
 """The commands. Each imports what it needs when it runs, so that ``--help`` is quick."""
 
+import io
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -175,8 +177,17 @@ def cosmo(config: Annotated[Path, typer.Argument(help="A YAML configuration.")])
     display.show_cosmology(summary, Path(load_cosmo_config(config).output))
 
 
+def _keep_to_ascii_under_gforker() -> None:
+    """MPICH's one-machine launcher, which sets these variables, hangs up at any other byte."""
+    if {"PMI_FD", "MPI_APPNUM"} <= os.environ.keys():
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(encoding="ascii", errors="replace")
+
+
 def main() -> None:
     """Run the command line. Bad input, or a file that cannot be written, exits with status 2."""
+    _keep_to_ascii_under_gforker()
     try:
         app(prog_name="phenoz")
     except (InputError, OSError) as error:
