@@ -1,11 +1,20 @@
 import os
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
+import numba
 import pytest
-from hypothesis import settings
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
-settings.load_profile("seeded")
+from phenoz.som.kernels.devices import uses_gpu
+
+if find_spec("hypothesis"):  # The kernels' tests run without it, on a bare GPU node.
+    from hypothesis import settings
+
+    settings.register_profile(
+        "seeded", derandomize=True, deadline=None, database=None, max_examples=50
+    )
+    settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
@@ -15,3 +24,12 @@ def data_dir():
     if not folder:
         pytest.skip("needs outside data: set PHENOZ_TEST_DATA to its folder")
     return Path(folder).resolve(strict=True)
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    """The CUDA runtime: on a GPU if there is one, and otherwise in Numba's simulator."""
+    if not uses_gpu("auto"):  # Numba chooses the simulator as its CUDA target is first imported.
+        monkeypatch.setenv("NUMBA_ENABLE_CUDASIM", "1")
+        monkeypatch.setattr(numba.config, "ENABLE_CUDASIM", 1)
+    return import_module("phenoz.som.kernels.cuda.runtime")

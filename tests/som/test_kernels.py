@@ -5,8 +5,6 @@ import sys
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from numba import njit
 from numpy.testing import assert_allclose, assert_array_equal
 from som.galaxies import assert_nearest, observe, spoil, true_fluxes
@@ -18,15 +16,34 @@ from phenoz.som.kernels.cpu.elementary import ROUNDING
 from phenoz.som.kernels.cpu.lanes import WIDTH, load, store
 from phenoz.som.schedule import Schedule, make_schedule
 
-SEEDS = st.integers(0, 2**32)
-SHAPES = st.sampled_from([(1, 1), (1, 23), (9, 1), (5, 7), (8, 8), (6, 13)])
-SOMF_METRICS = st.builds(
-    SOMF,
-    max_snr=st.sampled_from([50.0, None, 5.0]),
-    scale_steps=st.sampled_from([None, None, 41, 4]),
-    scale_sigma=st.sampled_from([0.4, 0.4, 0.02, 1.5]),
-)
-MEDIAN_SNRS = st.sampled_from([0.5, 3.0, 10.0, 1000.0])
+SHAPES = [(1, 1), (1, 23), (9, 1), (5, 7), (8, 8), (6, 13)]
+MEDIAN_SNRS = [0.5, 3.0, 10.0, 1000.0]
+
+
+@pytest.fixture(params=["cpu", "gpu"])
+def device(request):
+    if request.param == "gpu":
+        request.getfixturevalue("gpu")
+    return request.param
+
+
+@pytest.fixture
+def few(request, device):
+    """Cuts a number of galaxies down to what the simulator has time for."""
+    simulated = device == "gpu" and request.getfixturevalue("gpu").SIMULATED
+    return lambda count: count // 8 + 1 if simulated else count
+
+
+def one_of(rng, options):
+    return options[rng.integers(len(options))]
+
+
+def somf_metric(rng):
+    return SOMF(
+        max_snr=one_of(rng, [50.0, None, 5.0]),
+        scale_steps=one_of(rng, [None, None, 41, 4]),
+        scale_sigma=one_of(rng, [0.4, 0.4, 0.02, 1.5]),
+    )
 
 
 def chi2_metric(rng, n_bands):
@@ -34,21 +51,23 @@ def chi2_metric(rng, n_bands):
     return Chi2(None if colours_only else 0, tuple(rng.uniform(0.5, 2, n_bands)))
 
 
-@settings(max_examples=40)
-@given(SEEDS, SHAPES, st.sampled_from([1, 2, 4, 8, 17]), MEDIAN_SNRS, SOMF_METRICS)
-def test_assignment_is_the_twins(seed, shape, n_bands, median, somf):
-    rng = np.random.default_rng(seed)
-    weights = true_fluxes(rng, shape[0] * shape[1], n_bands, median)
-    flux, flux_err = spoil(rng, *observe(rng, 4 + 60 // n_bands, n_bands, median=median))
-    for metric in somf, chi2_metric(rng, n_bands):
-        som = SOM(weights, shape=shape, metric=metric)
-        assert_nearest(som, flux, flux_err, som.assign(flux, flux_err))
+@pytest.mark.parametrize("n_bands", [1, 2, 4, 8, 17])
+def test_assignment_is_the_twins(n_bands, device, few):
+    rng = np.random.default_rng(n_bands)
+    for median in MEDIAN_SNRS * few(2):
+        shape, count = one_of(rng, SHAPES), few(4 + 60 // n_bands)
+        weights = true_fluxes(rng, shape[0] * shape[1], n_bands, median)
+        flux, flux_err = spoil(rng, *observe(rng, count, n_bands, median=median))
+        for metric in somf_metric(rng), chi2_metric(rng, n_bands):
+            som = SOM(weights, shape=shape, metric=metric)
+            assert_nearest(som, flux, flux_err, som.assign(flux, flux_err, device=device))
 
 
-@settings(max_examples=12)
-@given(SEEDS, SHAPES, st.integers(3, 5), MEDIAN_SNRS, st.sampled_from([None, 41]))
-def test_training_is_the_twins(seed, shape, n_bands, median, scale_steps):
+@pytest.mark.parametrize("seed", range(12))
+def test_training_is_the_twins(seed):
     rng = np.random.default_rng(seed)
+    shape, median, n_bands = SHAPES[seed // 2], one_of(rng, MEDIAN_SNRS), 3 + seed % 3
+    scale_steps = 41 if seed % 2 else None
     start = true_fluxes(rng, shape[0] * shape[1], n_bands, median)
     flux, flux_err = spoil(rng, *observe(rng, 80, n_bands, median=median))
     flux_err[(flux_err > 1e9) | ((flux_err > 0) & (flux_err < 1e-9))] = 1.0  # These make ties.
@@ -69,30 +88,33 @@ def test_training_is_the_twins_while_a_wide_neighbourhood_makes_cells_identical(
 
 
 @pytest.mark.parametrize("metric", [SOMF(), SOMF(None, 41), Chi2(None, (1, 1, 1, 1))], ids=repr)
-def test_cells_too_alike_for_float32_are_told_apart(metric):
+def test_cells_too_alike_for_float32_are_told_apart(metric, device, few):
     rng = np.random.default_rng(2)
     weights = np.repeat(true_fluxes(rng, 4, 4), 10, axis=0) * rng.normal(1, 1e-7, (40, 4))
     som = SOM(weights, shape=(5, 8), metric=metric)
-    flux, flux_err = observe(rng, 60, 4)
-    assert_array_equal(som.assign(flux, flux_err), som.assign(flux, flux_err, backend="reference"))
+    flux, flux_err = observe(rng, few(60), 4)
+    expected = som.assign(flux, flux_err, backend="reference")
+    assert_array_equal(som.assign(flux, flux_err, device=device), expected)
 
 
 @pytest.mark.parametrize("metric", [SOMF(), Chi2(0, (1, 1, 1))], ids=repr)
-def test_the_first_of_identical_cells_wins(metric):
+def test_the_first_of_identical_cells_wins(metric, device, few):
     weights = np.full((64, 3), 1000.0)
     weights[[6, 9]] = 10.0  # Cell 9 comes first in the kernels' order of tiles.
-    flux, flux_err = observe(np.random.default_rng(3), 20, 3, spread=0.1)
-    assert_array_equal(SOM(weights, shape=(8, 8), metric=metric).assign(flux, flux_err), 6)
+    flux, flux_err = observe(np.random.default_rng(3), few(20), 3, spread=0.1)
+    som = SOM(weights, shape=(8, 8), metric=metric)
+    assert_array_equal(som.assign(flux, flux_err, device=device), 6)
 
 
 @pytest.mark.parametrize(("n_bands", "scale_sigma"), [(2, 1.5), (12, 0.4)])
-def test_cells_with_two_minima_in_scale_are_ranked_by_the_lower(n_bands, scale_sigma):
+def test_cells_with_two_minima_in_scale_are_ranked_by_the_lower(n_bands, scale_sigma, device, few):
     rng = np.random.default_rng(4)
     for level in np.geomspace(0.003, 0.3, 8):
         weights = level * rng.lognormal(0, 0.3, (12, n_bands))
         som = SOM(weights, shape=(3, 4), metric=SOMF(scale_sigma=scale_sigma))
-        flux = rng.uniform(1, 3, (5, n_bands))
-        assert_nearest(som, flux, np.ones_like(flux), som.assign(flux, np.ones_like(flux)))
+        flux = rng.uniform(1, 3, (few(5), n_bands))
+        flux_err = np.ones_like(flux)
+        assert_nearest(som, flux, flux_err, som.assign(flux, flux_err, device=device))
 
 
 def exact_residual(y, snr):

@@ -14,6 +14,7 @@ from phenoz.pipeline.config.inheritance import for_further_catalog
 from phenoz.pipeline.config.loading import validate
 from phenoz.pipeline.config.schema import ComputeConfig, Config, WideConfig
 from phenoz.pipeline.consistency import COMPARED_ROWS, refuse_other_units
+from phenoz.pipeline.devices import check_device
 from phenoz.pipeline.inputs import open_wide
 from phenoz.pipeline.outputs.results import FORMAT_VERSION, Results
 from phenoz.pipeline.storage.files import claim, replacing, write_json
@@ -55,9 +56,12 @@ def assign(
         start_workers(where, executor, progress, output, [reader.catalog.table]) as workers,
         replacing(output, OUTPUTS) as staging,
     ):
+        check_device(where.device, workers)
         scratch = staging / "cells"
         scratch.mkdir()
-        sums = assign_survey(reader, maps, workers, scratch, chunk_rows=where.chunk_rows)
+        sums = assign_survey(
+            reader, maps, workers, scratch, chunk_rows=where.chunk_rows, device=where.device
+        )
         if not sums.counts.used:
             raise InputError(f"{catalog}: no galaxy is left; {why_dropped(sums.counts)}")
         parts = [scratch / name for name in sums.parts]

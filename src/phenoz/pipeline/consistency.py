@@ -144,7 +144,7 @@ def refuse_other_colours(
     for label, som, sample in zip(wide_maps.labels, wide_maps.maps, samples, strict=True):
         wide = subsample.of(label)
         wide = wide.take(lowest_ranks(wide.row, PLACED_ROWS // len(samples), config.seed))
-        cell = som.assign(wide.flux, wide.flux_err)
+        cell = som.assign(wide.flux, wide.flux_err, device="cpu")
         sums = [np.bincount(cell, wide.weight**power, som.n_cells) * 1.0 for power in (1, 2)]
         if not sums[0].any():
             continue

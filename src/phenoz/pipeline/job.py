@@ -7,6 +7,7 @@ from pathlib import Path
 
 from phenoz.pipeline.clustering.measurements import check_references
 from phenoz.pipeline.config.loading import ConfigLike, load_config
+from phenoz.pipeline.devices import check_device
 from phenoz.pipeline.inputs import Inputs
 from phenoz.pipeline.modes.stage import read_analysis
 from phenoz.pipeline.outputs.exports import EXPORTS
@@ -43,5 +44,6 @@ def estimated(
         claim(output, OUTPUTS, inputs=given),
         start_workers(config.compute, executor, progress, output, tables) as workers,
     ):
+        check_device(config.compute.device, workers)
         store = Store(output / "store")
         yield run_stages(config, inputs, store, workers), store, workers

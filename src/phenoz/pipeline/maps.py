@@ -15,6 +15,7 @@ from phenoz.pipeline.deep.sample import DeepSample, Members
 from phenoz.pipeline.seeds import Stream, stream_seed
 from phenoz.pipeline.survey.subsample import lowest_ranks
 from phenoz.som import SOM, SOMF, Chi2, physical_colours
+from phenoz.som.kernels.devices import Device
 from phenoz.som.redshift_band import RedshiftBand, without_redshift
 
 INJECTIONS_PER_WIDE_CELL = 20
@@ -45,12 +46,13 @@ class DeepMap:
     with_redshift: SOM | None = None
 
     def assign(
-        self, flux: FloatArray, flux_err: FloatArray, z: FloatArray, *, threads: int
+        self, flux: FloatArray, flux_err: FloatArray, z: FloatArray, *, threads: int, device: Device
     ) -> IntArray:
         """Return the cells of galaxies whose redshift `z` is NaN where unknown."""
         if self.band is None or self.with_redshift is None:
-            return self.som.assign(flux, flux_err, threads=threads)
-        return self.with_redshift.assign(*self.band.append(flux, flux_err, z), threads=threads)
+            return self.som.assign(flux, flux_err, threads=threads, device=device)
+        flux, flux_err = self.band.append(flux, flux_err, z)
+        return self.with_redshift.assign(flux, flux_err, threads=threads, device=device)
 
 
 def wide_shape(config: Config, n_wide: int, n_injections: int) -> tuple[int, int]:
@@ -123,7 +125,10 @@ def fit_deep_map(
         trained = DeepMap(without_redshift(som, config.deep.bands), unassigned, unphysical)
         if settings.redshift_in == "assignment":
             trained = replace(trained, band=band, with_redshift=som)
-    return replace(trained, cell=trained.assign(deep.flux, deep.flux_err, z, threads=threads))
+    cell = trained.assign(
+        deep.flux, deep.flux_err, z, threads=threads, device=config.compute.device
+    )
+    return replace(trained, cell=cell)
 
 
 def cell_positions(som: SOM, galaxies: Galaxies) -> FloatArray:

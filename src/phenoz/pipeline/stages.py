@@ -41,7 +41,8 @@ def run_stages(config: Config, inputs: Inputs, store: Store, workers: Workers) -
     ]
     samples = [part.sample for part in prepared]
     refuse_other_colours(config, subsample.value, wide_maps.value, samples)
-    assign = partial(assign_survey, regions=regions, chunk_rows=config.compute.chunk_rows)
+    rows, device = config.compute.chunk_rows, config.compute.device
+    assign = partial(assign_survey, regions=regions, chunk_rows=rows, device=device)
     wide_cells = store.stage(
         "wide_cells", CellSums, [wide_maps], partial(assign, inputs.wide, wide_maps.value, workers)
     )
@@ -142,7 +143,8 @@ def _injection_cells(
     def compute() -> IntArray:
         found, step = deep.value.injections, config.compute.chunk_rows
         starts = range(0, len(found), step)
-        tasks = (partial(wide_maps.value.assign, found.take(slice(n, n + step))) for n in starts)
+        assign, device = wide_maps.value.assign, config.compute.device
+        tasks = (partial(assign, found.take(slice(n, n + step)), device) for n in starts)
         parts = workers.map("Assigning injections", tasks, len(starts))
         return np.concatenate([cell for _, cell in parts])
 

@@ -32,7 +32,7 @@ class Cleaning:
 
     def removes(self, flux: FloatArray, flux_err: FloatArray) -> BoolArray:
         """Return which galaxies lie in a removed cell."""
-        return self.removed[self.som.assign(flux, flux_err, threads=1)]
+        return self.removed[self.som.assign(flux, flux_err, threads=1, device="cpu")]
 
 
 def train_cleaning(

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from numbers import Integral
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,11 +12,18 @@ from phenoz.arrays import FloatArray, IntArray
 from phenoz.errors import InputError
 from phenoz.som import grid, storage, training
 from phenoz.som.kernels import get_backend
+from phenoz.som.kernels.devices import USE_THE_CPU, Device, uses_gpu
 from phenoz.som.metrics import SOMF, Chi2, Metric, check_metric
 from phenoz.som.photometry import checked_bands, checked_photometry
 from phenoz.som.schedule import make_schedule
 
 _DEFAULT_METRIC = SOMF()
+
+MIN_GPU_ROWS = 50_000
+"""Fewer galaxies would leave most of a GPU idle, so "auto" gives them to the CPU."""
+
+MAX_GPU_CELLS, MAX_GPU_BANDS = 1 << 14, 64
+"""Each of a GPU's threads needs a bit for every cell, and about 100 bytes for every band."""
 
 
 class SOM:
@@ -101,6 +108,7 @@ class SOM:
         threads: int | None = None,
         bands: Sequence[str] | None = None,
         backend: str = "cpu",
+        device: Device = "auto",
     ) -> IntArray:
         """Return each galaxy's nearest cell (Campos et al. 2024, Eq 1).
 
@@ -114,7 +122,10 @@ class SOM:
         bands
             Names of the columns, which are then matched to the map's by name.
         backend
-            "cpu", or "reference" for the plain NumPy code that defines the answer.
+            "cpu" for compiled kernels, or "reference" for the NumPy code that defines the answer.
+        device
+            Where the compiled kernels run: "cpu", "gpu", or "auto" for a GPU if there is one and
+            the galaxies are many. Arrays that are on a GPU stay there, and so do their cells.
 
         Returns
         -------
@@ -122,14 +133,20 @@ class SOM:
             Shape (galaxies,), int32. Cells are numbered row by row. A galaxy with fewer than
             ``metric.min_bands`` observed bands gets `NO_CELL`.
         """
-        kernels = get_backend(backend)
+        kernels, threads = get_backend(backend), _thread_count(threads)
+        if _is_on_gpu(flux) or _is_on_gpu(flux_err):
+            return self._assign_resident(flux, flux_err, bands, backend, device)
         values, errors = checked_photometry(flux, flux_err)
         columns = self._columns(bands, values.shape[1])
         if columns != sorted(columns):
             values, errors = values.take(columns, axis=1), errors.take(columns, axis=1)
-        return kernels.assign(
-            self._weights, self._shape, self._metric, values, errors, _thread_count(threads)
-        )
+        if device == "auto" and len(values) < MIN_GPU_ROWS:
+            device = "cpu"
+        if self._takes_gpu(backend, device):
+            from phenoz.som.kernels.cuda import assignment
+
+            return assignment.assign(self._weights, self._shape, self._metric, values, errors)
+        return kernels.assign(self._weights, self._shape, self._metric, values, errors, threads)
 
     def grid_distance(self, cells_a: ArrayLike, cells_b: ArrayLike) -> FloatArray:
         """Return the distance in cells, the short way round if periodic. Arguments broadcast."""
@@ -182,6 +199,33 @@ class SOM:
     def __repr__(self) -> str:
         return f"SOM(shape={self._shape}, bands={self._bands}, metric={self._metric})"
 
+    def _takes_gpu(self, backend: str, device: Device) -> bool:
+        fits = self.n_cells <= MAX_GPU_CELLS and self._weights.shape[1] <= MAX_GPU_BANDS
+        if device == "gpu" and backend == "reference":
+            raise InputError(f'backend="reference" does not run on a GPU. {USE_THE_CPU}')
+        if device == "gpu" and not fits:
+            raise InputError(
+                f"A GPU takes maps of up to {MAX_GPU_CELLS:,} cells and {MAX_GPU_BANDS} bands, "
+                f"not {self.n_cells:,} and {self._weights.shape[1]}. {USE_THE_CPU}"
+            )
+        return uses_gpu(device) and fits and backend != "reference"
+
+    def _assign_resident(
+        self, flux: Any, flux_err: Any, bands: Sequence[str] | None, backend: str, device: Device
+    ) -> IntArray:
+        on_gpu = _is_on_gpu(flux) and _is_on_gpu(flux_err)
+        if not (on_gpu and self._takes_gpu(backend, "gpu" if device == "auto" else device)):
+            raise InputError(
+                'Put flux and flux_err both on the GPU, or both on the host for device="cpu".'
+            )
+        from phenoz.som.kernels.cuda import assignment
+
+        values, errors = assignment.checked_device_photometry(flux, flux_err)
+        columns = self._columns(bands, values.shape[1])
+        return assignment.assign_resident(
+            self._weights, self._shape, self._metric, values, errors, columns
+        )
+
     def _columns(self, bands: Sequence[str] | None, n_columns: int) -> list[int]:
         """Return the column of the input that holds each of the map's bands."""
         n_bands = self._weights.shape[1]
@@ -222,6 +266,11 @@ def _checked_weights(weights: ArrayLike, shape: grid.Shape, metric: Metric) -> F
         raise InputError("A Chi2 map made from weights needs Chi2(softening=...), one per band.")
     cells.flags.writeable = False
     return cells
+
+
+def _is_on_gpu(values: object) -> bool:
+    """The first name is every library's, and the second is all that Numba's simulator has."""
+    return hasattr(values, "__cuda_array_interface__") or hasattr(values, "__cuda_ndarray__")
 
 
 def _thread_count(threads: int | None) -> int:

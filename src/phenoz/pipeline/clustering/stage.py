@@ -77,7 +77,9 @@ def combine(
     seed, wanted = stream_seed(config.seed, Stream.CLUSTERING), settings.effective_samples
     if uncertainty.prior is None:
         model, size = ErrorModel.of(products, workers), config.uncertainty.realizations
-        posterior = weigh_draws(model, size, slices, likelihood, mean_z, wanted, seed, workers)
+        posterior = weigh_draws(
+            model, size, slices, likelihood, mean_z, wanted, seed, workers, config.compute.device
+        )
     else:
         workers.progress("Combining with clustering", 0, 1)
         posterior = temper(

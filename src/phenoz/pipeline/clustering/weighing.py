@@ -1,21 +1,27 @@
 """Importance sampling of a run's draws, spread over the workers."""
 
+from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
 from scipy import special
 
-from phenoz.arrays import FloatArray
+from phenoz.arrays import FloatArray, IntArray
+from phenoz.clustering.cuda.problem import Problem
 from phenoz.clustering.importance import Weighted
 from phenoz.clustering.likelihood import Likelihood
 from phenoz.clustering.posterior import Posterior
 from phenoz.errors import InputError
 from phenoz.pipeline.ensemble.model import ErrorModel
 from phenoz.pipeline.workers import Workers
+from phenoz.som.kernels.devices import Device, uses_gpu
+from phenoz.uncertainty.sampler import Sampler
 from phenoz.uncertainty.slices import Slices
 from phenoz.uncertainty.streaming import split_draws
 
 BATCH = 1 << 15
+#: A task with fewer draws would leave most of a GPU idle, so "auto" gives it to the CPU.
+MIN_GPU_DRAWS = 20_000
 #: The draws that are kept for each effective sample that is asked for.
 KEPT = 5
 #: The least share of the hypercube's points that must still count.
@@ -31,11 +37,12 @@ def weigh_draws(
     wanted: int,
     seed: int,
     workers: Workers,
+    device: Device,
 ) -> Posterior:
     """Weigh `size` draws and resample them, or refuse if under `wanted` effective ones remain."""
     points, rng = model.perturbations.points, np.random.default_rng(seed)
     split = split_draws(size, points)
-    weigh = partial(_weigh, model, slices, likelihood, mean_z, KEPT * wanted, seed)
+    weigh = partial(_weigh, model, slices, likelihood, mean_z, KEPT * wanted, seed, device)
     parts = workers.map("Weighing n(z)", (partial(weigh, *task) for task in split), len(split))
     totals: list[Weighted] = []
     by_point = np.full((points, len(likelihood.groups)), -np.inf)
@@ -62,11 +69,15 @@ def _weigh(
     mean_z: FloatArray,
     kept: int,
     seed: int,
+    device: Device,
     point: int,
     numbers: range,
 ) -> list[Weighted]:
     sampler, rng = model.sampler(point), np.random.default_rng([seed, numbers.start, 1])
     conversion, starts = slices.conversion(sampler.spreads), slices.starts
+    worthwhile = device == "gpu" or len(numbers) >= MIN_GPU_DRAWS
+    if worthwhile and Problem.suits(sampler, likelihood) and uses_gpu(device):
+        return _weigh_on_gpu(sampler, conversion, likelihood, mean_z, numbers, kept, rng)
 
     def weighed(batch: range) -> list[Weighted]:
         mass = sampler.draw(np.arange(batch.start, batch.stop, batch.step)) @ conversion
@@ -80,6 +91,32 @@ def _weigh(
 
     batches = (numbers[start : start + BATCH] for start in range(0, len(numbers), BATCH))
     return reduce(partial(_merged, rng), map(weighed, batches))
+
+
+def _weigh_on_gpu(
+    sampler: Sampler,
+    conversion: FloatArray,
+    likelihood: Likelihood,
+    mean_z: FloatArray,
+    numbers: range,
+    kept: int,
+    rng: np.random.Generator,
+) -> list[Weighted]:
+    """The GPU returns the numbers of the draws that it keeps, and the CPU makes them again."""
+    from phenoz.clustering.cuda.weighing import weigh
+
+    def on_cpu(some: IntArray) -> tuple[FloatArray, FloatArray]:
+        mass = sampler.draw(some) @ conversion
+        return likelihood.evaluate(mass)[1], mass @ mean_z
+
+    def remade(group: Weighted, columns: FloatArray) -> Weighted:
+        distinct, places = np.unique(group.sample.astype(np.int64), return_inverse=True)
+        return replace(group, sample=(sampler.draw(distinct) @ columns)[places])
+
+    problem = Problem.of(sampler, conversion, likelihood, mean_z)
+    ends = np.cumsum(likelihood.sizes)[problem.first_bin[1:-1] - 1]
+    groups = weigh(problem, numbers, kept, rng, on_cpu)
+    return list(map(remade, groups, np.split(conversion, ends, axis=1)))
 
 
 def _merged(

@@ -14,6 +14,7 @@ from phenoz.pipeline.config.schema import Config
 from phenoz.pipeline.deep.sample import DeepSample, Members
 from phenoz.pipeline.maps import DeepMap
 from phenoz.pipeline.seeds import Stream, stream_seed
+from phenoz.som.kernels.devices import Device
 from phenoz.uncertainty.factored import one_hot, scale_rows
 from phenoz.uncertainty.hypercube import latin_hypercube
 from phenoz.uncertainty.response import FixedBins
@@ -40,6 +41,7 @@ class Perturbations:
     offsets: FloatArray
     normals: FloatArray
     shifts: list[sparse.csr_array]
+    device: Device
 
     @classmethod
     def of(cls, config: Config, deep: DeepSample) -> Self:
@@ -54,7 +56,7 @@ class Perturbations:
         cube = latin_hypercube(points, free + len(used), rng)
         offsets = np.zeros((points, *sigma.shape))
         offsets[:, sigma > 0] = cube[:, :free] * sigma[sigma > 0]
-        return cls(offsets, cube[:, free:], shifts)
+        return cls(offsets, cube[:, free:], shifts, config.compute.device)
 
     @property
     def points(self) -> int:
@@ -72,7 +74,7 @@ class Perturbations:
         scale, rows = flux_ratio(-offsets)[field[moved]], bins.galaxies[moved]
         cell, z = bins.sample.deep_cell.copy(), bins.sample.redshifts.point[moved]
         flux, flux_err = deep.flux[rows] * scale, deep.flux_err[rows] * scale
-        cell[moved] = deep_map.assign(flux, flux_err, z, threads=1)
+        cell[moved] = deep_map.assign(flux, flux_err, z, threads=1, device=self.device)
         return replace(bins, sample=bins.sample.on_deep_cells(cell))
 
     def redshift_shift(self, point: int, pair: int) -> FloatArray:

@@ -82,7 +82,7 @@ def learn_cleaning(
     }
     return train_cleaning(
         som,
-        som.assign(galaxies.flux, galaxies.flux_err),
+        som.assign(galaxies.flux, galaxies.flux_err, device="cpu"),
         galaxies.numbers(BIN_COLUMN),
         rule=CleaningRule(settings.threshold, settings.max_fraction, settings.min_galaxies),
         **given,

@@ -20,6 +20,7 @@ from phenoz.pipeline.survey.reader import SurveyReader
 from phenoz.pipeline.survey.regions import Regions
 from phenoz.pipeline.survey.wide_maps import WideMaps
 from phenoz.pipeline.workers import Workers
+from phenoz.som.kernels.devices import Device
 
 #: Noise takes measured ellipticities past 1, but one beyond this marks a failed measurement.
 MAX_ELLIPTICITY = 5.0
@@ -61,15 +62,21 @@ def assign_survey(
     *,
     regions: Sequence[Regions] = (),
     chunk_rows: int,
+    device: Device,
 ) -> CellSums:
     """Assign every galaxy, keeping cells in `folder`. Chunks already there are not redone."""
     chunks = reader.catalog.table.chunks(chunk_rows)
-    tasks = (partial(_assign_chunk, reader, maps, regions, chunk, folder) for chunk in chunks)
+    tasks = (partial(_assign_chunk, reader, maps, regions, device, each, folder) for each in chunks)
     return reduce(operator.add, workers.map("Assigning galaxies", tasks, len(chunks)))
 
 
 def _assign_chunk(
-    reader: SurveyReader, maps: WideMaps, regions: Sequence[Regions], chunk: Chunk, folder: Path
+    reader: SurveyReader,
+    maps: WideMaps,
+    regions: Sequence[Regions],
+    device: Device,
+    chunk: Chunk,
+    folder: Path,
 ) -> CellSums:
     name = f"part-{chunk.start:012d}-{chunk.stop:012d}.parquet"
     finished = (folder / name).with_suffix(".npz")
@@ -78,7 +85,7 @@ def _assign_chunk(
 
     galaxies, removed = reader.read_and_tally(chunk)
     galaxies = maps.within(galaxies)
-    map_index, cell = maps.assign(galaxies)
+    map_index, cell = maps.assign(galaxies, device)
     columns = {"row": galaxies.row} | ({} if galaxies.id is None else {"id": galaxies.id})
     columns |= {"wide_cell": cell, "map": map_index.astype(np.int16), "weight": galaxies.weight}
     if len(galaxies):

@@ -8,6 +8,7 @@ from phenoz.arrays import FloatArray, IntArray
 from phenoz.catalog import Galaxies
 from phenoz.pipeline.survey.labels import LABEL
 from phenoz.som import SOM
+from phenoz.som.kernels.devices import Device
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,13 +27,14 @@ class WideMaps:
         """Split values by cell, in that numbering, into one array per map."""
         return np.split(values, self.starts[1:-1])
 
-    def assign(self, galaxies: Galaxies) -> tuple[IntArray, IntArray]:
+    def assign(self, galaxies: Galaxies, device: Device) -> tuple[IntArray, IntArray]:
         """Return each galaxy's map and its cell there. Every label must have a map."""
         map_index = galaxies.extra[LABEL] - self.labels[0]
         cell = np.empty(len(galaxies), dtype=np.int32)
         for index, som in enumerate(self.maps):
             rows = map_index == index if len(self.maps) > 1 else slice(None)
-            cell[rows] = som.assign(galaxies.flux[rows], galaxies.flux_err[rows], threads=1)
+            flux, flux_err = galaxies.flux[rows], galaxies.flux_err[rows]
+            cell[rows] = som.assign(flux, flux_err, threads=1, device=device)
         return map_index, cell
 
     def within(self, galaxies: Galaxies) -> Galaxies:

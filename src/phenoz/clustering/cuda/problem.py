@@ -1,0 +1,101 @@
+"""A sampler and a likelihood as plain arrays, and the NumPy code that defines their weights."""
+
+from itertools import pairwise
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+import numpy as np
+
+from phenoz.arrays import FloatArray, IntArray
+from phenoz.uncertainty.kernels import normals
+
+if TYPE_CHECKING:  # These need SciPy.
+    from phenoz.clustering.likelihood import Likelihood
+    from phenoz.uncertainty.sampler import Sampler
+
+TILE = 16
+"""The slices whose sums a thread holds in registers."""
+
+MAX_SLICES, MAX_ROWS = 1024, 64
+"""A thread keeps two values per slice, and a triangle of rows x rows."""
+
+
+class Problem(NamedTuple):
+    """Lognormal draws of every bin's slices, and a model that is linear in them.
+
+    Attributes
+    ----------
+    factor, log_centre
+        Float32; shapes (slices, slices padded to whole tiles) and (slices,). Before each bin is
+        normalised, a draw is ``exp(normals @ factor + log_centre)``.
+    slice_z
+        Shape (slices,): each one's mean redshift.
+    first_slice, first_bin
+        Where each bin starts among the slices, and each group among the bins; then their ends.
+    data
+        Shape (groups, points), whitened.
+    terms
+        Shape (points, slices, rows): how a slice changes its group's model per sigma of each
+        nuisance parameter and, in the last row, the residual. Zeros pad the smaller groups.
+    """
+
+    key: np.uint64
+    factor: FloatArray
+    log_centre: FloatArray
+    slice_z: FloatArray
+    first_slice: IntArray
+    first_bin: IntArray
+    data: FloatArray
+    terms: FloatArray
+
+    @staticmethod
+    def suits(sampler: "Sampler", likelihood: "Likelihood") -> bool:
+        """Return whether the kernel can make and weigh these draws."""
+        rows = max(group.nuisances for group in likelihood.groups) + 1
+        return not sampler.published and len(sampler.centre) <= MAX_SLICES and rows <= MAX_ROWS
+
+    @classmethod
+    def of(
+        cls,
+        sampler: "Sampler",
+        conversion: FloatArray,
+        likelihood: "Likelihood",
+        mean_z: FloatArray,
+    ) -> Self:
+        """Lay out draws that `conversion` turns into the elements of `likelihood` and `mean_z`."""
+        groups, parts, factor = likelihood.groups, sampler.parts, sampler.lognormal.factor
+        data = np.zeros((len(groups), max(len(group.data) for group in groups)))
+        terms = np.zeros((data.shape[1], len(factor), max(each.nuisances for each in groups) + 1))
+        elements = likelihood.split(conversion)
+        for padded, group in zip(data, groups, strict=True):
+            padded[: len(group.data)] = group.data
+            for index, term, rows in zip(group.bins, group.terms, group.rows, strict=True):
+                converted = np.tensordot(elements[index][parts[index]], term, 1)
+                terms[: len(group.data), parts[index], rows] = converted.transpose(2, 0, 1)
+        with np.errstate(divide="ignore"):
+            log_centre = np.log(sampler.centre) - np.sum(factor**2, axis=0) / 2
+        return cls(
+            key=np.uint64(sampler.key),
+            factor=np.pad(factor, ((0, 0), (0, -len(factor) % TILE))).astype(np.float32, order="C"),
+            log_centre=log_centre.astype(np.float32),
+            slice_z=(conversion @ mean_z).sum(axis=1, dtype=np.float64),
+            first_slice=np.array([0, *(part.stop for part in parts)]),
+            first_bin=np.array([0, *(group.bins[-1] + 1 for group in groups)]),
+            data=data,
+            terms=terms,
+        )
+
+    def evaluate(self, numbers: IntArray) -> tuple[FloatArray, FloatArray]:
+        """Return ln L of shape (draws, groups) and mean z of shape (draws, bins), on the CPU."""
+        size, starts = len(self.factor), self.first_slice[:-1]
+        exponent = normals(int(self.key), numbers, size) @ self.factor[:, :size] + self.log_centre
+        mass = np.exp(exponent).astype(np.float64)
+        mass /= np.repeat(np.add.reduceat(mass, starts, axis=1), np.diff(self.first_slice), axis=1)
+        log_likelihood = []
+        for data, ends in zip(self.data, pairwise(self.first_slice[self.first_bin]), strict=True):
+            design = np.tensordot(mass[:, slice(*ends)], self.terms[:, slice(*ends)], (1, 1))
+            design[:, :, -1] += data
+            gram = design.transpose(0, 2, 1) @ design + np.eye(design.shape[2])
+            diagonal = np.diagonal(np.linalg.cholesky(gram), axis1=1, axis2=2)
+            chi2 = diagonal[:, -1] ** 2 - 1
+            log_likelihood.append(-chi2 / 2 - np.log(diagonal[:, :-1]).sum(axis=1))
+        return np.transpose(log_likelihood), np.add.reduceat(mass * self.slice_z, starts, axis=1)

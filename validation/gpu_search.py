@@ -1,0 +1,78 @@
+"""The GPU's search, compiled for the CPU, against the CPU kernel on full-sized maps.
+
+The simulator is too slow for these, and works with Python's numbers rather than Numba's.
+"""
+
+from functools import cache
+
+import numpy as np
+from astropy.io import fits
+from harness import DATA, table
+from numba import njit
+from som.galaxies import assert_nearest, spoil
+
+from phenoz.som import SOM, SOMF, Chi2
+from phenoz.som.kernels.cuda.layout import Layout
+from phenoz.som.kernels.cuda.screening import WORD
+from phenoz.som.kernels.cuda.somf_cost import ERROR, FLUX, TERMS
+
+DES_FLUX_TO_MAP = 0.1  # The galaxies' zero point is 32.5, and the map's 30.
+
+
+@cache
+def looped(nearest):
+    @njit(error_model="numpy", boundscheck=True)
+    def assign(rounded, exact, facts, given, flux, flux_err):
+        terms = np.empty((TERMS, flux.shape[1]))
+        rough, lines = terms.astype(np.float32), terms[:2].astype(np.float32)
+        marks = np.empty(len(rounded) // WORD, np.uint32)
+        cells = np.empty(len(flux), np.int32)
+        for row in range(len(flux)):
+            for band in range(flux.shape[1]):
+                terms[FLUX, band], terms[ERROR, band] = flux[row, band], flux_err[row, band]
+            cells[row] = nearest(rounded, exact, facts, given, (terms, rough, lines, marks))
+        return cells
+
+    return assign
+
+
+def samples():
+    """Yield a name, a map's weights and shape, and fluxes with their errors."""
+    des = fits.getdata(DATA / "des_wide/des_bfd_10k.fits")
+    flux = np.column_stack([des[f"Mf_{band}"] for band in "griz"])
+    flux_err = np.column_stack([des[f"cov_Mf_{band}"] for band in "griz"]) ** 0.5
+    weights = np.load(DATA / "des_wide/som_wide_32_32_1e7_y6preliminary.npy")
+    yield "DES galaxies", weights, (32, 32), flux * DES_FLUX_TO_MAP, flux_err * DES_FLUX_TO_MAP
+    wide, deep = (np.load(DATA / f"golden/somf_{name}.npz") for name in ("wide", "deep"))
+    yield "Faint galaxies", wide["weights"], (32, 32), wide["flux"], wide["err"]
+    spoiled = spoil(np.random.default_rng(0), wide["flux"][:2000], wide["err"][:2000])
+    yield "Missing and extreme values", wide["weights"], (32, 32), *spoiled
+    som = SOM.train(deep["train_flux"], deep["train_err"], shape=(64, 64))
+    yield "Eight bands, 64 x 64", som.weights, som.shape, deep["flux"], deep["err"]
+
+
+def compare(som, flux, flux_err):
+    """Return how many cells differ from the CPU kernel's, and how many of those are no tie."""
+    flux, flux_err = (np.ascontiguousarray(each, dtype=np.float64) for each in (flux, flux_err))
+    nearest, *arguments = Layout.of(som.weights, som.metric)
+    cells = looped(nearest)(*arguments, flux, flux_err)
+    differing, wrong = np.flatnonzero(cells != som.assign(flux, flux_err, device="cpu")), 0
+    for row in differing:
+        try:
+            assert_nearest(som, flux[[row]], flux_err[[row]], cells[[row]])
+        except AssertionError:
+            wrong += 1
+    return len(differing), wrong
+
+
+def main():
+    rows, passed = [], True
+    for name, weights, shape, flux, flux_err in samples():
+        softening = tuple(np.nanmedian(flux_err, axis=0).tolist())
+        rows.append([name, f"{len(flux):,}"])
+        for metric in SOMF(), SOMF(None, 41), Chi2(None, softening), Chi2(0, softening):
+            differing, wrong = compare(SOM(weights, shape=shape, metric=metric), flux, flux_err)
+            rows[-1].append(f"{wrong}" + f" ({differing - wrong} ties)" * (differing > wrong))
+            passed &= wrong == 0
+    header = ["Wrong cells among", "Rows", "SOMF", "SOMF as in DES", "Chi2", "Chi2, magnitude"]
+    return passed, [table(header, rows)]
