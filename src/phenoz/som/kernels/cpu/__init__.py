@@ -7,7 +7,7 @@ import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.som.grid import Shape
-from phenoz.som.kernels.cpu import chi2, somf, somf_search
+from phenoz.som.kernels.cpu import chi2, somf, somf_search, somf_shifts
 from phenoz.som.kernels.cpu.layout import Cells, pack, unpack
 from phenoz.som.kernels.cpu.learning import make_lesson
 from phenoz.som.metrics import SOMF, Metric
@@ -43,6 +43,28 @@ def assign(
     else:
         with ThreadPoolExecutor(threads) as pool:
             list(pool.map(run, tasks))
+    return out
+
+
+def assign_shifted(
+    weights: FloatArray,
+    shape: Shape,
+    metric: Metric,
+    flux: FloatArray,
+    flux_err: FloatArray,
+    shifts: FloatArray,
+) -> IntArray:
+    """Return each galaxy's nearest cell with its fluxes and errors times each ``exp(shifts)``.
+
+    The result has shape (galaxies, shifts). It is negative wherever `assign` must decide.
+    """
+    out = np.full((len(flux), len(shifts)), somf_shifts.UNDECIDED, dtype=np.int32)
+    fits = out.size > 0 and len(weights) <= somf_shifts.MAX_CELLS
+    if fits and isinstance(metric, SOMF) and metric.scale_steps is None:
+        cells = pack(np.log(weights), shape)
+        cells.lowest[:] -= np.abs(shifts).max(axis=0)
+        search, contest = somf_search.make_search(cells, metric), somf_shifts.make_contest(-shifts)
+        somf_shifts.assign(cells, search, contest, _read_only(flux), _read_only(flux_err), out)
     return out
 
 

@@ -11,16 +11,17 @@ import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.som.grid import NO_CELL
+from phenoz.som.kernels.cpu.boxes import fit_boxes
 from phenoz.som.kernels.cpu.compiling import called, inlined, kernel
 from phenoz.som.kernels.cpu.elementary import ROUNDING
 from phenoz.som.kernels.cpu.layout import Cells
 from phenoz.som.kernels.cpu.learning import Lesson, learn
 from phenoz.som.kernels.cpu.screening import (
     Screen,
+    bound_tiles,
     find,
     first_of_nearest,
     make_screen,
-    measure,
     pick,
 )
 from phenoz.som.metrics import SNR_CEILING, Chi2
@@ -99,10 +100,11 @@ def _nearest(cells: Cells, search: Search, flux: FloatArray, flux_err: FloatArra
         screen.slope[band] = slope
         screen.intercept[band] = slope * search.luptitude[band]
         noise += (ROUNDING * slope * search.luptitude[band]) ** 2
-    bound = UNBOUNDED if search.colours_only else 0.0
+    form = bound_tiles(screen, 0.0, UNBOUNDED if search.colours_only else 0.0)
 
-    best = _distance(cells, search, find(screen, measure(cells, screen, 0.0, bound)))
-    count = pick(screen, (math.sqrt(best) + math.sqrt(noise)) ** 2 * (1 + 4 * ROUNDING))
+    best = _distance(cells, search, find(cells, screen, form))
+    limit = (math.sqrt(best) + math.sqrt(noise)) ** 2 * (1 + 4 * ROUNDING)
+    count = pick(cells, screen, form, limit)
     for index in range(count):
         screen.settled[index] = _distance(cells, search, screen.slots[index])
     return first_of_nearest(cells, screen, count)
@@ -113,6 +115,7 @@ def assign(
     cells: Cells, search: Search, flux: FloatArray, flux_err: FloatArray, out: IntArray
 ) -> None:
     """Write each galaxy's nearest cell to `out`."""
+    fit_boxes(cells, search.screen.boxes)
     for row in range(len(flux)):
         out[row] = _nearest(cells, search, flux[row], flux_err[row])
 
@@ -127,6 +130,7 @@ def train(
     lesson: Lesson,
 ) -> None:
     """Move `cells` through the steps of `schedule`."""
+    fit_boxes(cells, search.screen.boxes)
     for step in range(len(schedule.order)):
         row = schedule.order[step]
         winner = _nearest(cells, search, flux[row], flux_err[row])
@@ -139,4 +143,5 @@ def train(
             lesson.threshold[band] = -math.inf if observed else math.inf
             lesson.share[band] = search.precision[band]
             follows |= search.colours_only and not observed
-        learn(cells, lesson, winner, schedule.rate[step], schedule.falloff[step], follows)
+        rate, falloff = schedule.rate[step], schedule.falloff[step]
+        learn(cells, search.screen.boxes, lesson, winner, rate, falloff, follows)

@@ -216,18 +216,22 @@ def outer(typing: Any, by_row: Any, row: Any, by_column: Any, column: Any) -> An
     return LanesType(by_row.dtype, WIDTH)(by_row, row, by_column, column), emit
 
 
-@intrinsic
-def least(typing: Any, lanes: Any) -> Any:
-    """Return the smallest lane."""
+def _extreme(symbol: str) -> Any:
+    def reduce(typing: Any, lanes: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            vector = values[0]
+            while (half := vector.type.count // 2) > 0:
+                halves = (_shuffle(builder, vector, range(at, at + half)) for at in (0, half))
+                vector = _choice(symbol)(builder, *halves)
+            return builder.extract_element(vector, _INDEX(0))
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector = values[0]
-        while (half := vector.type.count // 2) > 0:
-            halves = (_shuffle(builder, vector, range(at, at + half)) for at in (0, half))
-            vector = _choice("<")(builder, *halves)
-        return builder.extract_element(vector, _INDEX(0))
+        return lanes.dtype(lanes), emit
 
-    return lanes.dtype(lanes), emit
+    return intrinsic(reduce)
+
+
+least = _extreme("<")
+greatest = _extreme(">")
 
 
 @intrinsic

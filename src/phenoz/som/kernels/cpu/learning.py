@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from phenoz.arrays import FloatArray
+from phenoz.som.kernels.cpu.boxes import OPEN, Boxes, fit_box
 from phenoz.som.kernels.cpu.compiling import called, inlined
 from phenoz.som.kernels.cpu.lanes import (
     TILE_SIDE,
@@ -20,6 +21,9 @@ from phenoz.som.kernels.cpu.lanes import (
 )
 from phenoz.som.kernels.cpu.layout import Cells, round_up
 from phenoz.som.schedule import MIN_LEARNING
+
+WIDE_SHARE = 0.4
+"""While a step moves more of the map than this, boxes cost more to redraw than they save."""
 
 
 class Lesson(NamedTuple):
@@ -100,9 +104,17 @@ def _move_tile(cells: Cells, lesson: Lesson, start: int, learning: Lanes, follow
 
 @called
 def learn(
-    cells: Cells, lesson: Lesson, winner: int, rate: float, falloff: float, follows: bool
+    cells: Cells,
+    boxes: Boxes,
+    lesson: Lesson,
+    winner: int,
+    rate: float,
+    falloff: float,
+    follows: bool,
 ) -> None:
     """Move the cells around cell `winner`; unobserved bands move too only if `follows`."""
+    area = math.pi * math.log(rate / MIN_LEARNING) / falloff
+    wide = area > WIDE_SHARE * cells.rows * cells.columns
     _fill_profile(lesson.profile, falloff)
     _fill_factor(lesson.by_row, lesson, cells.rows, winner // cells.columns, rate)
     _fill_factor(lesson.by_column, lesson, cells.columns, winner % cells.columns, 1.0)
@@ -115,4 +127,8 @@ def learn(
             near = learning >= MIN_LEARNING
             if bits(near):
                 _move_tile(cells, lesson, start, where(near, learning, 0.0), follows)
+                if wide:
+                    boxes.padding[start // WIDTH] = OPEN
+                else:
+                    fit_box(cells, boxes, start // WIDTH)
             start += WIDTH

@@ -1,8 +1,11 @@
-"""The vector pass over every cell, with a distance that is quadratic in the cells' features.
+"""Finding the cells within a distance that is quadratic in the cells' features.
 
 With r = slope * feature - intercept in each band, that distance is the least value of
 ``sum((r + slope * s)**2) + prior * s**2`` for s within a bound. It is the Chi2 distance itself,
 and with suitable lines it is a lower bound on the SOMF distance.
+
+One vector pass bounds it for every tile from the tile's box, and only the tiles that this leaves
+are looked into.
 """
 
 from typing import NamedTuple
@@ -10,22 +13,29 @@ from typing import NamedTuple
 import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
+from phenoz.som.kernels.cpu.boxes import Boxes, make_boxes
 from phenoz.som.kernels.cpu.compiling import inlined
-from phenoz.som.kernels.cpu.elementary import ROUNDING
+from phenoz.som.kernels.cpu.elementary import ROUNDING, clip
 from phenoz.som.kernels.cpu.lanes import (
     BLOCK,
     WIDTH,
+    Lanes,
     bits,
+    full,
     full_block,
     least,
+    load,
     load_block,
     lowest_bit,
     maximum,
     minimum,
+    sqrt,
     store,
 )
 from phenoz.som.kernels.cpu.layout import Cells, aligned_zeros
 from phenoz.som.metrics import TIE
+
+_TINY, _HUGE = 1e-30, 1e38
 
 
 class Screen(NamedTuple):
@@ -35,8 +45,8 @@ class Screen(NamedTuple):
     ----------
     slope, intercept
         Shape (bands,); the current galaxy's lines.
-    distance
-        Shape (slots,); the result of the last pass.
+    lower, rough
+        Shape (tiles,); a distance that none of a tile's cells is within, and that of its middle.
     slots
         The slots that were last picked, with room for a vector to overrun them.
     settled
@@ -45,7 +55,9 @@ class Screen(NamedTuple):
 
     slope: FloatArray
     intercept: FloatArray
-    distance: FloatArray
+    boxes: Boxes
+    lower: FloatArray
+    rough: FloatArray
     slots: IntArray
     settled: FloatArray
 
@@ -53,58 +65,119 @@ class Screen(NamedTuple):
 def make_screen(cells: Cells) -> Screen:
     """Allocate the working space for this map."""
     n_bands, n_slots = cells.exact.shape
+    boxes = make_boxes(cells)
     return Screen(
         slope=aligned_zeros(n_bands),
         intercept=aligned_zeros(n_bands),
-        distance=aligned_zeros(n_slots),
+        boxes=boxes,
+        lower=aligned_zeros(len(boxes.padding)),
+        rough=aligned_zeros(len(boxes.padding)),
         slots=np.zeros(n_slots + WIDTH, dtype=np.int64),
         settled=np.zeros(n_slots),
     )
 
 
+class Form(NamedTuple):
+    """The distance's terms in s. `stiffness` is the sum of the slopes' squares."""
+
+    stiffness: float
+    prior: float
+    bound: float
+
+
 @inlined
-def measure(cells: Cells, screen: Screen, prior: float, bound: float) -> float:
-    """Set every slot's distance, less the most that its sums can round, and return the least."""
-    n_bands = len(screen.slope)
-    stiffness = prior
+def bound_tiles(screen: Screen, prior: float, bound: float) -> Form:
+    """Set `lower` and `rough` for the current lines.
+
+    The root of the distance is a norm. So no cell is nearer than the axis of its box, less the
+    norm of the box's widths.
+    """
+    boxes, n_bands, stiffness = screen.boxes, len(screen.slope), 0.0
     for band in range(n_bands):
         stiffness += screen.slope[band] * screen.slope[band]
-    shrink = 1 - (n_bands + 8) * ROUNDING
-    nearest = full_block(np.inf)
-    for start in range(0, len(screen.distance), BLOCK):
-        squares, tilt = load_block(cells.padding, start), full_block(0.0)
+    slack = 2 * (n_bands + 8) * ROUNDING
+    for start in range(0, len(screen.lower), BLOCK):
+        squares, tilt = load_block(boxes.padding, start), full_block(0.0)
         for band in range(n_bands):
             slope = screen.slope[band]
-            residual = load_block(cells.rounded, (band, start)) * slope - screen.intercept[band]
+            residual = load_block(boxes.middle, (band, start)) * slope - screen.intercept[band]
             squares += residual * residual
             tilt += residual * slope
-        scale = minimum(maximum(tilt * (-1 / stiffness), -bound), bound)
-        distance = squares * shrink + scale * (scale * stiffness + (tilt + tilt))
-        store(screen.distance, start, distance)
-        nearest = minimum(nearest, distance)
-    return least(nearest)
+        length = load_block(boxes.length, start)
+        step = minimum(maximum(tilt * (-1 / max(stiffness, _TINY)), 0.0 - length), length)
+        scale = clip((tilt + step * stiffness) * (-1 / (stiffness + prior)), bound)
+        step += scale
+        rough = squares * (1 - slack) + step * (step * stiffness + (tilt + tilt))
+        store(screen.rough, start, maximum(rough + scale * scale * prior, 0.0))
+        width = full_block(0.0)
+        for band in range(n_bands):
+            slope = screen.slope[band]
+            width += load_block(boxes.width, (band, start)) * (slope * slope)
+        root = maximum(sqrt(load_block(screen.rough, start)) - sqrt(width * (1 + slack)), 0.0)
+        store(screen.lower, start, root * root)
+    return Form(stiffness, prior, bound)
 
 
 @inlined
-def find(screen: Screen, limit: float) -> int:
-    """Return the first slot whose distance is no more than `limit`."""
-    for start in range(0, len(screen.distance), BLOCK):
-        word = bits(load_block(screen.distance, start) <= limit)
+def _distances(cells: Cells, screen: Screen, form: Form, tile: int) -> Lanes:
+    """Return the distances of a tile's cells, less the most that their sums can round."""
+    n_bands, start, stiffness = len(screen.slope), tile * WIDTH, form.stiffness + form.prior
+    squares, tilt = load(cells.padding, start), full(0.0)
+    for band in range(n_bands):
+        slope = screen.slope[band]
+        residual = load(cells.rounded, (band, start)) * slope - screen.intercept[band]
+        squares += residual * residual
+        tilt += residual * slope
+    scale = clip(tilt * (-1 / stiffness), form.bound)
+    return squares * (1 - (n_bands + 8) * ROUNDING) + scale * (scale * stiffness + (tilt + tilt))
+
+
+@inlined
+def _likeliest_tile(screen: Screen) -> int:
+    nearest = full_block(_HUGE)
+    for start in range(0, len(screen.rough), BLOCK):
+        nearest = minimum(nearest, load_block(screen.rough, start))
+    limit = least(nearest)
+    for start in range(0, len(screen.rough), BLOCK):
+        word = bits(load_block(screen.rough, start) <= limit)
         if word:
             return start + lowest_bit(word)
     raise AssertionError("Every cell was discarded.")
 
 
 @inlined
-def pick(screen: Screen, limit: float) -> int:
-    """List the slots whose distance is no more than `limit`, and return their number."""
-    count = 0
-    for start in range(0, len(screen.distance), BLOCK):
-        word = bits(load_block(screen.distance, start) <= limit)
+def find(cells: Cells, screen: Screen, form: Form) -> int:
+    """Return a slot of the least distance, and tighten `lower` for the tiles seen on the way."""
+    tile = _likeliest_tile(screen)
+    distance = _distances(cells, screen, form, tile)
+    nearest = least(distance)
+    slot = tile * WIDTH + lowest_bit(bits(distance <= nearest)) % WIDTH
+    for start in range(0, len(screen.lower), BLOCK):
+        word = bits(load_block(screen.lower, start) < nearest)
         while word:
-            screen.slots[count] = start + lowest_bit(word)
+            tile = start + lowest_bit(word)
             word &= word - 1
-            count += 1
+            distance = _distances(cells, screen, form, tile)
+            screen.lower[tile] = own = least(distance)
+            slot = tile * WIDTH + lowest_bit(bits(distance <= own)) if own < nearest else slot
+            nearest = min(nearest, own)
+    return slot
+
+
+@inlined
+def pick(cells: Cells, screen: Screen, form: Form, limit: float) -> int:
+    """List the slots whose distance is no more than `limit`, and return their number."""
+    count, limit = 0, min(limit, _HUGE)
+    for start in range(0, len(screen.lower), BLOCK):
+        tiles = bits(load_block(screen.lower, start) <= limit)
+        while tiles:
+            tile = start + lowest_bit(tiles)
+            tiles &= tiles - 1
+            word = bits(_distances(cells, screen, form, tile) <= limit)
+            while word:
+                screen.slots[count] = tile * WIDTH + lowest_bit(word)
+                word &= word - 1
+                count += 1
     return count
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.som.grid import NO_CELL
+from phenoz.som.kernels.cpu.boxes import fit_boxes
 from phenoz.som.kernels.cpu.compiling import inlined, kernel
 from phenoz.som.kernels.cpu.lanes import WIDTH, full, least, load, minimum
 from phenoz.som.kernels.cpu.layout import Cells
@@ -22,7 +23,8 @@ def assign(
     cells: Cells, search: Search, flux: FloatArray, flux_err: FloatArray, out: IntArray
 ) -> None:
     """Write each galaxy's nearest cell to `out`."""
-    n_bands = flux.shape[1]
+    n_bands, boxes = flux.shape[1], search.screen.boxes
+    fit_boxes(cells, boxes)
     for start in range(0, len(flux), BATCH):
         count = min(BATCH, len(flux) - start)
         for galaxy in range(count):
@@ -65,7 +67,8 @@ def train(
     lesson: Lesson,
 ) -> None:
     """Move `cells` through the steps of `schedule`."""
-    n_bands = flux.shape[1]
+    n_bands, boxes = flux.shape[1], search.screen.boxes
+    fit_boxes(cells, boxes)
     for start in range(0, len(schedule.order), BATCH):
         count = min(BATCH, len(schedule.order) - start)
         for galaxy in range(count):
@@ -78,4 +81,5 @@ def train(
             winner = nearest(cells, search, first)
             if winner != NO_CELL:
                 _set_lesson(cells, lesson, search.bands, first)
-                learn(cells, lesson, winner, schedule.rate[step], schedule.falloff[step], False)
+                rate, falloff = schedule.rate[step], schedule.falloff[step]
+                learn(cells, boxes, lesson, winner, rate, falloff, False)

@@ -1,6 +1,6 @@
 """The search for one galaxy's nearest cell under SOMF.
 
-1. With secants in place of the residuals, one pass gives a lower bound for every cell.
+1. With secants in place of the residuals, a quadratic bounds every cell from below.
 2. The least true cost in the tile of the lowest bound is a limit that the nearest cell cannot
    exceed. For most galaxies only one cell's bound is within it.
 3. Newton steps in s, for 16 survivors at a time, narrow each distance from above and below.
@@ -33,7 +33,7 @@ from phenoz.som.kernels.cpu.lanes import (
     where,
 )
 from phenoz.som.kernels.cpu.layout import Cells, aligned_zeros
-from phenoz.som.kernels.cpu.screening import Screen, find, make_screen, measure, pick
+from phenoz.som.kernels.cpu.screening import Screen, bound_tiles, find, make_screen, pick
 from phenoz.som.kernels.cpu.somf_bands import FIRM_SNR, ROOTED_SNR, Bands, make_bands, residual
 from phenoz.som.kernels.cpu.somf_exact import Scale, settle
 from phenoz.som.metrics import SOMF
@@ -42,8 +42,8 @@ MAX_NEWTON_STEPS = 8
 CONVERGED = 1e-5
 """Newton steps stop when the next would gain less than this fraction of the cost."""
 
-USUAL_LIMIT = 6.0
-"""Secants are first drawn for a nearest cell within this distance, and redrawn if it is not."""
+USUAL_LIMIT = 1.5
+"""Secants are drawn for a nearest cell within this distance per band, and redrawn if none is."""
 
 SHORTEST_SECANT = 0.01
 
@@ -112,7 +112,8 @@ def make_search(cells: Cells, metric: SOMF) -> Search:
 
 
 @inlined
-def _summarise(bands: Bands, first: int, n_bands: int, scale: Scale) -> Galaxy:
+def summarise(bands: Bands, first: int, n_bands: int, scale: Scale) -> Galaxy:
+    """Return the sums over the bands of the galaxy that starts at index `first`."""
     firmness, sag, noise = scale.prior, 0.0, 0.0
     for index in range(first, first + n_bands):
         firmness += max(bands.firmness[index], 0.0)
@@ -124,7 +125,7 @@ def _summarise(bands: Bands, first: int, n_bands: int, scale: Scale) -> Galaxy:
 
 
 @inlined
-def _limit(galaxy: Galaxy, best: float) -> float:
+def limit_for(galaxy: Galaxy, best: float) -> float:
     """Return the largest float32 distance that a cell truly nearer than `best` could show."""
     root = math.sqrt(best) + 2 * galaxy.noise
     return root * root * (1 + galaxy.slack)
@@ -152,7 +153,7 @@ def _secant_rise(bands: Bands, index: int, lowest: float, limit: float) -> float
 
 
 @inlined
-def _set_secants(cells: Cells, search: Search, first: int, limit: float) -> float:
+def set_secants(cells: Cells, search: Search, first: int, limit: float) -> float:
     """Draw lines that bound every distance up to `limit`, and return how far they do hold."""
     bands, holds_to = search.bands, math.inf
     reach = min(search.scale.bound, math.sqrt(limit / search.scale.prior))
@@ -169,7 +170,7 @@ def _set_secants(cells: Cells, search: Search, first: int, limit: float) -> floa
 
 
 @inlined
-def _guess_scale(bands: Bands, log_snr: FloatArray, first: int, scale: Scale) -> Lanes:
+def guess_scale(bands: Bands, log_snr: FloatArray, first: int, scale: Scale) -> Lanes:
     """Return the best s for the cells in the lanes, were each residual its tangent."""
     tilt, stiffness = full(0.0), scale.prior
     for band in range(len(log_snr)):
@@ -247,7 +248,7 @@ def _narrow(
     for band in range(len(cells.lowest)):
         features = gather(cells.rounded, (band, 0), search.screen.slots, start)
         store(search.log_snr, (band, 0), features + search.bands.offset[galaxy.first + band])
-    at = _guess_scale(search.bands, search.log_snr, galaxy.first, scale)
+    at = guess_scale(search.bands, search.log_snr, galaxy.first, scale)
     lower = where(load(_LANE, 0) < count - start, full(0.0), np.inf)
     for _ in range(MAX_NEWTON_STEPS):
         cost, slope, bend = _cost(search.bands, search.log_snr, galaxy.first, scale.prior, at)
@@ -256,7 +257,7 @@ def _narrow(
             best = min(best, least(cost))
         move = clip(at - slope / maximum(bend, scale.prior), scale.bound) - at
         at += move
-        contends = bits(lower <= _limit(galaxy, best))
+        contends = bits(lower <= limit_for(galaxy, best))
         decided = count <= WIDTH and contends & (contends - 1) == 0
         if decided or not contends & bits(move * move * bend > cost * CONVERGED):
             break
@@ -274,7 +275,7 @@ def _least_in_tile(cells: Cells, search: Search, first: int, slot: int) -> float
     for band in range(len(cells.lowest)):
         features = load(cells.rounded, (band, start))
         store(search.log_snr, (band, 0), features + bands.offset[first + band])
-    at = _guess_scale(bands, search.log_snr, first, scale)
+    at = guess_scale(bands, search.log_snr, first, scale)
     if scale.step > 0:
         below = _node_below(scale, at)
         at = where(at - below > scale.step / 2, below + scale.step, below)
@@ -282,20 +283,20 @@ def _least_in_tile(cells: Cells, search: Search, first: int, slot: int) -> float
     return least(cost + load(cells.padding, start))
 
 
-@called
+@inlined
 def nearest(cells: Cells, search: Search, first: int) -> int:
     """Return the nearest cell to the galaxy whose bands start at index `first` of the batch."""
     scale, slots = search.scale, search.screen.slots
-    galaxy = _summarise(search.bands, first, len(cells.lowest), scale)
+    galaxy = summarise(search.bands, first, len(cells.lowest), scale)
     if galaxy.noise == 0:  # No band has any weight.
         return NO_CELL
-    best, limit, holds_to = math.inf, USUAL_LIMIT, 0.0
+    best, limit, holds_to = math.inf, USUAL_LIMIT * len(cells.lowest), 0.0
     while limit > holds_to:
-        holds_to = _set_secants(cells, search, first, limit)
-        slot = find(search.screen, measure(cells, search.screen, scale.prior, scale.bound))
-        best = min(best, _least_in_tile(cells, search, first, slot))
-        limit = _limit(galaxy, best)
-    count = pick(search.screen, limit)
+        holds_to = set_secants(cells, search, first, limit)
+        form = bound_tiles(search.screen, scale.prior, scale.bound)
+        best = min(best, _least_in_tile(cells, search, first, find(cells, search.screen, form)))
+        limit = limit_for(galaxy, best)
+    count = pick(cells, search.screen, form, limit)
     if count == 1:
         return cells.number[slots[0]]
 
@@ -303,7 +304,7 @@ def nearest(cells: Cells, search: Search, first: int) -> int:
     # they may lower `best` like any other.
     for start in range(0, count, WIDTH):
         best = _narrow(cells, search, galaxy, start, count, best)
-    limit, left = _limit(galaxy, best), 0
+    limit, left = limit_for(galaxy, best), 0
     for index in range(count):
         slots[left] = slots[index]
         left += search.lower[index] <= limit

@@ -1,0 +1,51 @@
+"""Assigning the same galaxies under many sets of zero points."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from phenoz.arrays import IntArray
+from phenoz.errors import InputError
+from phenoz.som.kernels import cpu
+from phenoz.som.map import SOM
+from phenoz.som.photometry import checked_photometry
+
+#: The cells found at a time, which bounds the memory of those that need a search of their own.
+BLOCK_CELLS = 1 << 19
+
+
+def assign_rescaled(som: SOM, flux: ArrayLike, flux_err: ArrayLike, ratios: ArrayLike) -> IntArray:
+    """Return ``som.assign(flux * ratio, flux_err * ratio)`` for each row of `ratios`.
+
+    Under SOMF with a continuous scale, and ratios near one, this is much faster than those calls.
+    It uses one thread.
+
+    Parameters
+    ----------
+    flux, flux_err
+        Shape (galaxies, bands).
+    ratios
+        Shape (sets, bands), positive.
+
+    Returns
+    -------
+    IntArray
+        Shape (sets, galaxies), int32.
+    """
+    values, errors = checked_photometry(flux, flux_err)
+    scales, n_bands = np.asarray(ratios, dtype=np.float64), som.weights.shape[1]
+    if values.shape[1] != n_bands or scales.shape[1:] != (n_bands,):
+        raise InputError(
+            f"flux has shape {values.shape} and ratios {scales.shape}, but each needs a column "
+            f"for each of the map's {n_bands} bands."
+        )
+    if not np.all((scales > 0) & np.isfinite(scales)):
+        raise InputError("ratios must all be finite and above zero.")
+    found = np.empty((len(scales), len(values)), dtype=np.int32)
+    step = max(BLOCK_CELLS // max(len(scales), 1), 1)
+    for start in range(0, len(values), step):
+        own = values[start : start + step], errors[start : start + step]
+        cells = cpu.assign_shifted(som.weights, som.shape, som.metric, *own, np.log(scales))
+        galaxy, row = np.nonzero(cells < 0)
+        cells[galaxy, row] = som.assign(*(each[galaxy] * scales[row] for each in own), threads=1)
+        found[:, start : start + step] = cells.T
+    return found
