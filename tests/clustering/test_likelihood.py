@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from phenoz.clustering import CrossCorrelation, model
-from phenoz.clustering.likelihood import GALAXY_BIAS, Likelihood, with_bias_errors
+from phenoz.clustering.likelihood import GALAXY_BIAS, MIN_VECTOR_DRAWS, Likelihood, with_bias_errors
 from phenoz.nz.sawtooth import triangles
 from phenoz.pipeline.clustering.measurement_file import read_measurement
 
@@ -113,3 +113,14 @@ def test_an_error_on_a_slices_bias_moves_all_bins_together():
     added = with_bias_errors(data, data.w).covariance - data.covariance
     assert added[2, 7] == pytest.approx(data.w[0, 2] * data.w[1, 2] * (0.1 / data.bias[2]) ** 2)
     assert added[2, 3] == 0
+
+
+def test_the_vector_kernel_gives_the_twins_likelihood():
+    rng = np.random.default_rng(3)
+    references = [toy(rng, 0.2, 5), toy(rng, 0.6, 7)]
+    apart = [replace(data, covariance=np.diag(np.diag(data.covariance))) for data in references]
+    likelihood = Likelihood.of(apart, EDGES, [np.eye(40)] * 2, joint=False)
+    masses = likelihood.split(rng.dirichlet(np.ones(40), (MIN_VECTOR_DRAWS + 7, 2)).reshape(-1, 80))
+    assert [group.bins for group in likelihood.groups] == [[0], [1]]
+    for group in likelihood.groups:
+        assert_allclose(group.evaluate(masses), group.evaluate_plainly(masses), rtol=1e-11)

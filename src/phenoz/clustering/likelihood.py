@@ -14,6 +14,7 @@ from scipy import linalg
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.clustering.data import CrossCorrelation
 from phenoz.clustering.model import kernels, legendre_terms
+from phenoz.uncertainty.kernels.gram import squared_pivots
 
 #: The priors where a measurement brings none. The systematics' are the widest of DES Y6.
 GALAXY_BIAS = 1.5
@@ -21,6 +22,8 @@ MAGNIFICATION = (0.0, 2.0)
 SYSTEMATICS = (1.0, 0.34, 0.19, 0.06)
 #: The values worked on at a time, which stay in the processor's cache.
 BLOCK_VALUES = 1 << 17
+#: Fewer draws than this do not repay compiling the vector kernel.
+MIN_VECTOR_DRAWS = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +86,15 @@ class Group:
 
         ln L leaves out the constants, 2π and the determinant of the data's covariance.
         """
+        if len(self.bins) > 1 or len(masses[0]) < MIN_VECTOR_DRAWS:
+            return self.evaluate_plainly(masses)
+        # One bin's rows are all the nuisances in order, and then the residual.
+        squares = squared_pivots(self.terms[0], self.data, masses[self.bins[0]])
+        chi2 = squares[-1] - 1
+        return chi2, -(chi2 + np.log(squares[:-1]).sum(axis=0)) / 2
+
+    def evaluate_plainly(self, masses: Sequence[FloatArray]) -> tuple[FloatArray, FloatArray]:
+        """Return what `evaluate` does, by the NumPy code that defines the answer."""
         step = max(BLOCK_VALUES // ((self.nuisances + 1) * len(self.data)), 16)
         diagonals = []
         for start in range(0, len(masses[0]), step):
@@ -137,7 +149,8 @@ class Likelihood:
 
     def split(self, mass: FloatArray) -> list[FloatArray]:
         """Return draws as an array for each bin."""
-        return np.split(np.atleast_2d(mass).astype(np.float64), np.cumsum(self.sizes[:-1]), axis=1)
+        rows = np.atleast_2d(np.asarray(mass, dtype=np.float64))
+        return np.split(rows, np.cumsum(self.sizes[:-1]), axis=1)
 
     def evaluate(self, mass: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Return χ² and ln L, each of shape (draws, groups)."""
