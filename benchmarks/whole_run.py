@@ -1,49 +1,120 @@
-"""Time and peak memory of `phenoz run` on a large wide catalogue.
+"""The time of each stage, and the peak memory, of a run of DES's size.
 
-The demo's wide galaxies are repeated, with fresh noise, up to the number of rows asked for.
+The `des-y3-source` mock gets 2.8 million deep galaxies and 2.4 million detected injections. Its
+wide catalogue is two million distinct galaxies, written again and again under new IDs.
 """
 
 import argparse
+import json
+import logging
+import os
 import resource
+import shutil
 import subprocess
 import sys
-import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from phenoz.pipeline.demos import write_demo
+import phenoz
+from phenoz.mock import PRESETS, Effects
+from phenoz.pipeline.config.loading import read_yaml
+from phenoz.pipeline.mock_files import ROW_GROUP, write_mock
 
-BLOCK_ROWS = 500_000
+DEEP, INJECTIONS, DISTINCT = 2_800_000, 2_400_000, 2_000_000
+MAPS = {"deep": {"shape": [64, 64]}, "wide": {"shape": [32, 32]}}
 
 
-def enlarge(path, n_rows):
-    small = pq.read_table(path)
-    rng = np.random.default_rng(1)
-    with pq.ParquetWriter(path, small.schema) as writer:
-        for start in range(0, n_rows, BLOCK_ROWS):
-            block = small.take(rng.integers(len(small), size=min(BLOCK_ROWS, n_rows - start)))
-            columns = {name: block[name].to_numpy() for name in block.column_names}
-            for band in "gri":
-                columns[f"flux_{band}"] = rng.normal(columns[f"flux_{band}"], 0.5)
-            writer.write_table(pa.table(columns))
+def write_catalogs(folder, copies):
+    if not (folder / "wide").exists():
+        sizes = {"deep_galaxies": DEEP, "injections": 2, "wide_clustering": False}
+        preset = replace(PRESETS["des-y3-source"], galaxies=DISTINCT, **sizes)
+        write_mock(preset, folder, effects=Effects())
+        injections = pq.read_table(folder / "injections.parquet")
+        last = np.flatnonzero(injections["detected"].to_numpy())[INJECTIONS]
+        pq.write_table(injections[:last], folder / "injections.parquet", row_group_size=ROW_GROUP)
+        (folder / "wide").mkdir()
+    wide = pq.read_table(folder / "wide.parquet")
+    for copy in range(copies):
+        if not (path := folder / f"wide/{copy:05}.parquet").exists():
+            table = wide.set_column(0, "id", pc.add(wide["id"], pa.scalar(copy * 10**8)))
+            pq.write_table(table, path, row_group_size=ROW_GROUP, use_dictionary=False)
+
+
+def forget(folder):
+    """Drop the catalogues from the system's cache, so that the run reads the disk."""
+    os.sync()
+    for path in folder.rglob("*.parquet"):
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+class Clock(logging.Handler):
+    """Gives each stage the time since the last one ended."""
+
+    def __init__(self):
+        super().__init__()
+        self.marks = [("start", time.perf_counter(), time.process_time(), 0)]
+
+    def emit(self, record):
+        self.mark(record.args[0])
+
+    def mark(self, name):
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+        self.marks.append((name, time.perf_counter(), time.process_time(), peak))
+        print(self.marks[-1], file=sys.stderr)
+
+
+def timed_run(folder, copies):
+    """Print the marks of a run in this process."""
+    os.chdir(folder)
+    config, chosen = read_yaml(Path("config.yaml")), Path(f"wide-{copies}")
+    shutil.rmtree(chosen, ignore_errors=True)
+    chosen.mkdir()
+    for path in sorted(Path("wide").iterdir())[:copies]:
+        (chosen / path.name).hardlink_to(path)
+    config["wide"]["path"] = str(chosen)
+    shutil.rmtree(output := f"out-{copies}", ignore_errors=True)
+    clock, log = Clock(), logging.getLogger("phenoz.pipeline.storage.store")
+    log.setLevel(logging.INFO)
+    log.addHandler(clock)
+    phenoz.run(config | {"output": output, "som": MAPS})
+    clock.mark("outputs and report")
+    print(json.dumps(clock.marks))
+
+
+def column(folder, copies):
+    forget(folder)
+    command = [sys.executable, __file__, folder, "--child", str(copies)]
+    names, *values = zip(*json.loads(subprocess.check_output(command)), strict=True)
+    wall, cpu, peak = map(np.array, values)
+    spans = zip(names[1:], np.diff(wall), np.diff(cpu), strict=True)
+    cells = {name.replace("_", " "): f"{w:.1f} ({c:.1f})" for name, w, c in spans}
+    total = f"{wall[-1] - wall[0]:.0f} ({cpu[-1] - cpu[0]:.0f})"
+    return cells | {"**all**": total, "peak memory": f"{peak[-1]:.2f} GB"}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=10_000_000)
-    rows = parser.parse_args().rows
-    with tempfile.TemporaryDirectory() as folder:
-        config = write_demo("sdss", Path(folder))
-        enlarge(config.with_name("wide.parquet"), rows)
-        start = time.perf_counter()
-        subprocess.run([sys.executable, "-m", "phenoz", "run", config], check=True)
-        seconds = time.perf_counter() - start
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6
-    print(f"{rows:,} rows: {seconds:.0f} s, peak memory {peak:.2f} GB")
+    parser.add_argument("folder", type=Path, help="For the catalogues, which are kept: 10 GB.")
+    parser.add_argument("--rows", type=float, nargs="*", default=[1e7, 1e8])
+    parser.add_argument("--child", type=int, help=argparse.SUPPRESS)
+    given = parser.parse_args()
+    if given.child:
+        return timed_run(given.folder, given.child)
+    copies = [max(round(rows / DISTINCT), 1) for rows in given.rows]
+    write_catalogs(given.folder, max(copies, default=1))
+    columns = [column(given.folder, count) for count in copies]
+    print("| Seconds (of CPU) |", *(f"{count * DISTINCT:,} rows |" for count in copies))
+    print("|---|" + "---:|" * len(copies))
+    for name in columns[0] if columns else ():
+        print(f"| {name} |", *(f"{each[name]} |" for each in columns))
+    return None
 
 
 if __name__ == "__main__":

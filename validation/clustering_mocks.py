@@ -6,8 +6,8 @@ from harness import LENS, in_parallel, table, universe, written
 
 from phenoz.pipeline.clustering.measurement_file import write_measurement
 
-UNIVERSES, BIAS = 24, 0.01
-SIZES = {"galaxies": 100_000, "deep_galaxies": 15_000, "injections": 3, "wide_clustering": True}
+UNIVERSES, BIAS = 16, 0.01
+SIZES = {"galaxies": 400_000, "deep_galaxies": 10_000, "injections": 3, "wide_clustering": True}
 SETTINGS = {
     "uncertainty": {"realizations": 2000, "points": 10, "redshift_bias": False},
     "som": {"training_rows": 20_000},

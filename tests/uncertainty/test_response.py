@@ -8,6 +8,7 @@ from samples import line, overlap_sample
 from phenoz.calibration import CalibrationSample, Estimator, Injections, Redshifts, redshift_grid
 from phenoz.nz.summaries import midpoints
 from phenoz.uncertainty.further_terms import (
+    OnOneMap,
     injection_noise,
     uncalibrated_noise,
     unexplained_share,
@@ -124,7 +125,9 @@ def test_only_maps_that_differ_beyond_chance_add_an_error():
             np.where(known, z, np.nan), np.zeros(6000, int), np.zeros(6000, int), n_deep=10
         )
         cells = [np.clip(10 * (z + rng.normal(0, s, 6000)), 0, 9).astype(int) for s in noise]
-        return unexplained_share([fixed(sample.on_deep_cells(cell)) for cell in cells]).item()
+        return unexplained_share(
+            [OnOneMap.of(fixed(sample.on_deep_cells(c))) for c in cells]
+        ).item()
 
     assert share(rng.random(6000) < 0.1, [0.2] * 30) < 0.5
     assert share(rng.random(6000) < 0.3 * z, [0.02, 0.1, 0.3, 1]) > 0.95

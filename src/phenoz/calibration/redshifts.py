@@ -53,7 +53,8 @@ class Redshifts:
         below = place.astype(np.int64)
         share = np.concatenate([1 - (place - below), place - below])
         interval = np.concatenate([below, np.minimum(below + 1, n_z - 1)])
-        mass = sparse.csr_array((share, (np.tile(galaxy, 2), interval)), shape=(len(point), n_z))
+        places = np.array([np.tile(galaxy, 2), interval], dtype=np.int32)
+        mass = sparse.csr_array((share, places), shape=(len(point), n_z))
         mass.eliminate_zeros()
         return cls(z_edges, point, mass)
 

@@ -89,19 +89,20 @@ class CalibrationSample:
         """Injection weight by deep galaxy and wide cell, of shape (galaxies, wide cells)."""
         found = self.injections
         shape = (len(self.deep_cell), self.n_wide)
-        return sparse.csr_array((found.weight, (found.galaxy, found.wide_cell)), shape=shape)
+        places = np.array([found.galaxy, found.wide_cell], dtype=np.int32)
+        return sparse.csr_array((found.weight, places), shape=shape)
 
     @cached_property
     def members(self) -> sparse.csr_array:
         """The matrix that sums over each deep cell's galaxies, of shape (deep cells, galaxies)."""
-        n_galaxies = len(self.deep_cell)
-        entries = (np.ones(n_galaxies), (self.deep_cell, np.arange(n_galaxies)))
-        return sparse.csr_array(entries, shape=(self.n_deep, n_galaxies))
+        return self.in_cell.T.tocsr()
 
     @cached_property
     def in_cell(self) -> sparse.csr_array:
         """The transpose of `members`."""
-        return self.members.T.tocsr()
+        count = len(self.deep_cell)
+        places = self.deep_cell.astype(np.int32), np.arange(count + 1, dtype=np.int32)
+        return sparse.csr_array((np.ones(count), *places), shape=(count, self.n_deep))
 
     @cached_property
     def galaxy_weight(self) -> FloatArray:

@@ -57,7 +57,7 @@ def cross_calibrate(
         means.append(
             np.where(bins.mass.any(axis=1), bins.mass @ midpoints(half.redshifts.z_edges), np.nan)
         )
-        for index, response in enumerate(bins.mean_responses()):
+        for index, response in enumerate(map(bins.mean_response, range(bins.n_bins))):
             variance[index] += (shot_noise([response]) + sample_variance([response])).item()
     return HalfTest(split, means[0], means[1], np.sqrt(variance))
 

@@ -30,6 +30,7 @@ SHRINK_FACTORS = (1.0, 0.8, 0.64, 0.5)
 MAX_COLOUR_CUT = 0.05
 #: How much a step in magnitude counts, beside a step in colour, in finding a cell's neighbours.
 MAGNITUDE_SCALE = 0.3
+BLOCK_ROWS = 1 << 14
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,9 +86,10 @@ def train_deep_map(
     weight. If even half the side does not get there, a part of colour space lacks redshifts, and
     the full size is kept so that this shows.
     """
-    deep, known = sample.deep.take(members.galaxies), members.redshifts.known
-    found = sample.injections.take(members.injections)
-    weight = np.bincount(found.extra[GALAXY], found.weight, len(sample.deep))[members.galaxies]
+    deep, known = members.of(sample.deep), members.redshifts.known
+    found, rows = sample.injections, members.injections
+    weight = np.bincount(found.extra[GALAXY][rows], found.weight[rows], len(sample.deep))
+    weight = weight[members.galaxies]
     seed = stream_seed(config.seed, Stream.DEEP_MAP, members.label)
 
     tried = []
@@ -139,7 +141,7 @@ def cell_positions(som: SOM, galaxies: Galaxies) -> FloatArray:
 
 def typical_errors(galaxies: Galaxies) -> FloatArray:
     """Return each band's median error."""
-    return np.nanmedian(galaxies.flux_err, axis=0)
+    return np.array([np.nanmedian(band) for band in galaxies.flux_err.T])
 
 
 def _metric(config: Config, magnitude_band: int | None) -> SOMF | Chi2:
@@ -150,7 +152,10 @@ def _metric(config: Config, magnitude_band: int | None) -> SOMF | Chi2:
 
 def _physical(deep: Galaxies, min_colour: float | None) -> BoolArray:
     if min_colour is not None:
-        physical = physical_colours(deep.flux, deep.flux_err, min_colour)
+        blocks = (deep.take(slice(n, n + BLOCK_ROWS)) for n in range(0, len(deep), BLOCK_ROWS))
+        physical = np.concatenate(
+            [physical_colours(b.flux, b.flux_err, min_colour) for b in blocks]
+        )
         if np.mean(~physical) <= MAX_COLOUR_CUT:
             return physical
     return np.ones(len(deep), dtype=bool)

@@ -36,24 +36,21 @@ def find_ids(wanted: NDArray[Any], known: NDArray[Any], *, keys: tuple[str, str]
     return np.where(wanted_present & (ranked[place] == wanted), order[place], NO_MATCH)
 
 
-def find_on_sky(
-    wanted: tuple[FloatArray, FloatArray],
-    known: tuple[FloatArray, FloatArray],
-    *,
-    radius: float,
-    keys: tuple[str, str],
-) -> IntArray:
-    """Return the nearest `known` position within `radius` arcseconds of each, or `NO_MATCH`.
+class SkyIndex:
+    """Positions to match others to: RA and Dec in degrees, which `key` names in messages."""
 
-    Positions are RA and Dec in degrees.
-    """
-    points, placed = _unit_vectors(*wanted, keys[0])
-    targets, known_rows = _unit_vectors(*known, keys[1])
-    chord = 2 * np.sin(np.radians(radius / 3600) / 2)
-    _, nearest = KDTree(targets).query(points, distance_upper_bound=chord)
-    index = np.full(len(wanted[0]), NO_MATCH)
-    index[placed] = np.append(known_rows, NO_MATCH)[nearest]
-    return index
+    def __init__(self, ra: FloatArray, dec: FloatArray, key: str) -> None:
+        targets, self._rows = _unit_vectors(ra, dec, key)
+        self._tree = KDTree(targets, balanced_tree=False)
+
+    def find(self, ra: FloatArray, dec: FloatArray, key: str, *, radius: float) -> IntArray:
+        """Return the nearest position within `radius` arcseconds of each, or `NO_MATCH`."""
+        points, placed = _unit_vectors(ra, dec, key)
+        chord = 2 * np.sin(np.radians(radius / 3600) / 2)
+        _, nearest = self._tree.query(points, distance_upper_bound=chord)
+        index = np.full(len(ra), NO_MATCH)
+        index[placed] = np.append(self._rows, NO_MATCH)[nearest]
+        return index
 
 
 def _unit_vectors(ra: FloatArray, dec: FloatArray, key: str) -> tuple[FloatArray, IntArray]:

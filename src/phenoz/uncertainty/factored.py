@@ -11,8 +11,8 @@ from phenoz.arrays import FloatArray, IntArray
 
 def one_hot(index: IntArray, size: int) -> sparse.csr_array:
     """Return the matrix with a 1 in column `index` of each row."""
-    rows = np.arange(len(index) + 1)
-    return sparse.csr_array((np.ones(len(index)), index, rows), shape=(len(index), size))
+    rows, columns = np.arange(len(index) + 1, dtype=np.int32), np.asarray(index, dtype=np.int32)
+    return sparse.csr_array((np.ones(len(index)), columns, rows), shape=(len(index), size))
 
 
 def scale_rows(factor: FloatArray, matrix: sparse.sparray) -> sparse.csr_array:

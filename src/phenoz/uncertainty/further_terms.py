@@ -4,6 +4,8 @@ A covariance is of one bin's features.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy import sparse, special
@@ -27,8 +29,9 @@ def injection_noise(response: Response, times: FloatArray) -> FloatArray:
     per_weight = ratio(response.bins.sharing.wide_weight[:, response.index], sample.injected_weight)
     rows = np.flatnonzero((per_weight[found.wide_cell] > 0) & (times > 1))
     galaxy, cell, times = found.galaxy[rows], found.wide_cell[rows], times[rows]
-    left = sparse.hstack([response.outcome.left[galaxy], -one_hot(cell, sample.n_wide)], "csr")
-    each = Factored(left, np.vstack([response.outcome.right, response.wide_means]))
+    outcome = response.outcome
+    left = sparse.hstack([outcome.left[galaxy], -one_hot(cell, sample.n_wide)], "csr")
+    each = Factored(left, np.vstack([outcome.right, response.wide_means]))
     each = each.scaled(found.weight[rows] * per_weight[cell] * np.sqrt(times / (times - 1)))
     return gram([each]) - gram([each.scaled(times**-0.5).merged(galaxy, len(sample.deep_cell))])
 
@@ -82,15 +85,42 @@ def _beyond_chance(response: Response, held: FloatArray) -> float:
     return excess
 
 
-def unexplained_share(retrained: Sequence[FixedBins]) -> FloatArray:
+@dataclass(frozen=True, eq=False)
+class OnOneMap:
+    """The estimate on one deep map, and the shot noise of its means.
+
+    Attributes
+    ----------
+    influence
+        Shape (bins, galaxies).
+    hidden
+        Shape (bins,): the variance that the influences do not show.
+    """
+
+    mass: FloatArray
+    mean_z: FloatArray
+    influence: FloatArray
+    hidden: FloatArray
+
+    @classmethod
+    def of(cls, bins: FixedBins) -> Self:
+        """Keep only this much of an estimate."""
+        noise = [
+            (r.influence.dense()[:, 0].astype(np.float32), np.sum(r.hidden_scatter.dense() ** 2))
+            for r in map(bins.mean_response, range(bins.n_bins))
+        ]
+        mean_z = bins.mass @ midpoints(bins.sample.redshifts.z_edges)
+        return cls(bins.mass, mean_z, *map(np.array, zip(*noise, strict=True)))
+
+
+def unexplained_share(maps: Sequence[OnOneMap]) -> FloatArray:
     """Return the share of each mean's variance between deep maps that shot noise does not explain.
 
     Two maps weight the same galaxies differently, so their estimates differ by chance, and the
     shot noise of either already holds that.
     """
-    z = midpoints(retrained[0].sample.redshifts.z_edges)
-    observed, expected = np.var([bins.mass @ z for bins in retrained], axis=0, ddof=1), []
-    for responses in zip(*(bins.mean_responses() for bins in retrained), strict=True):
-        seen = np.var([r.influence.dense() for r in responses], axis=0, ddof=1).sum()
-        expected.append(seen + np.mean([np.sum(r.hidden_scatter.dense() ** 2) for r in responses]))
+    observed = np.var([each.mean_z for each in maps], axis=0, ddof=1)
+    by_bin = zip(*(each.influence for each in maps), strict=True)
+    seen = [np.var(rows, axis=0, ddof=1, dtype=np.float64).sum() for rows in by_bin]
+    expected = seen + np.mean([each.hidden for each in maps], axis=0)
     return ratio(np.maximum(observed - expected, 0), observed)

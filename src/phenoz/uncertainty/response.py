@@ -67,14 +67,22 @@ class FixedBins:
         return (self.sample.redshifts.mass.T @ ratio(self.weight, self.weight.sum(axis=0))).T
 
     @cached_property
+    def shells(self) -> sparse.csr_array:
+        """Each galaxy's probability in each shell of the sample variance."""
+        return self.sample.redshifts.mass @ in_shells(self.sample.redshifts.z_edges)
+
+    @cached_property
     def log_covariances(self) -> FloatArray:
         """The covariance of the logarithm of density, of shape (fields, shells, shells)."""
         return np.log1p(self.fields.covariances(self.sample.redshifts.z_edges[-1]))
 
+    def mean_response(self, index: int) -> "Response":
+        """Return the response of one bin's mean redshift."""
+        return Response(self, index, sparse.csr_array(self.sample.redshifts.moment(1)[:, None]))
+
     def mean_responses(self) -> list["Response"]:
-        """Return the response of each bin's mean redshift."""
-        z = sparse.csr_array(self.sample.redshifts.moment(1)[:, None])
-        return [Response(self, index, z) for index in range(self.n_bins)]
+        """Return that of every bin's. Each comes to hold as much memory as the sample."""
+        return list(map(self.mean_response, range(self.n_bins)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,13 +128,16 @@ class Response:
         """The same as the estimate takes it, with what the cell borrows from others."""
         return self.bins.sharing.stand_ins[self.index] @ self.own_means
 
-    @cached_property
+    @property
+    def _right(self) -> FloatArray:
+        return np.vstack([np.eye(self.features.shape[1]), self.own_means, self.cell_means])
+
+    @property
     def outcome(self) -> Factored:
         """What a unit more of each galaxy's injections would add, before wide cells rescale."""
         pull, in_cell = ratio(self.weight, self.carried), self.sample.in_cell
         left = [scale_rows(pull, self.features), scale_rows(-pull, in_cell), in_cell]
-        right = [np.eye(self.features.shape[1]), self.own_means, self.cell_means]
-        return Factored(sparse.hstack(left, format="csr"), np.vstack(right))
+        return Factored(sparse.hstack(left, format="csr"), self._right)
 
     @cached_property
     def wide_means(self) -> FloatArray:
@@ -144,7 +155,7 @@ class Response:
             scale_rows(self.carried, in_cell),
             -routes,
         ]
-        right = np.vstack([self.outcome.right, self.wide_means])
+        right = np.vstack([self._right, self.wide_means])
         # Each galaxy is compared with means that it is part of, which hides some of its scatter.
         leverage = ratio(routes.multiply(shares).sum(axis=1), self.carried)
         inflation = 1 / np.sqrt(1 - np.minimum(leverage, MAX_LEVERAGE))
@@ -160,11 +171,12 @@ class Response:
         alone = concentration > ALONE
         centres = stand_ins(sample.deep_positions, concentration > 0, 1.0 * alone)
         shown = np.where(alone, 1 + centres.power(2) @ concentration, 1 - concentration)
-        left = sparse.hstack([self.features, -sample.in_cell], format="csr")
+        own_cell = scale_rows(-1.0 * sample.redshifts.known, sample.in_cell)
+        left = sparse.hstack([self.features, own_cell], format="csr")
         right = np.vstack([np.eye(self.features.shape[1]), centres @ self.own_means])
         return Factored(left, right), shown[sample.deep_cell]
 
-    @cached_property
+    @property
     def hidden_scatter(self) -> Factored:
         """Rows for the shot noise that cells with few redshifts do not show in their influence."""
         excess = np.maximum(self.sample.members @ (self.weight**2 - self.carried**2), 0)
@@ -172,9 +184,9 @@ class Response:
         residual, shown = self.residual
         return residual.scaled(np.sqrt(self.share * missing / shown))
 
-    @cached_property
+    @property
     def _shells(self) -> sparse.csr_array:
-        return self.sample.redshifts.mass @ in_shells(self.sample.redshifts.z_edges)
+        return self.bins.shells
 
     @property
     def shell_deviation(self) -> FloatArray:
@@ -231,5 +243,7 @@ def sample_variance(responses: Sequence[Response]) -> FloatArray:
 
 
 def _joint_gram(responses: Sequence[Response], rows: Sequence[Factored]) -> FloatArray:
+    if all(response.bins is responses[0].bins for response in responses):
+        return gram(rows)
     size = 1 + max(int(response.bins.galaxies.max()) for response in responses)
     return gram([own.merged(r.bins.galaxies, size) for r, own in zip(responses, rows, strict=True)])

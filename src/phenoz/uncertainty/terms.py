@@ -29,13 +29,15 @@ class Evidence:
     bins: FixedBins
     times: FloatArray
     wide_squared: FloatArray
-    retrained: Sequence[FixedBins] = ()
+    retrained: Sequence[further_terms.OnOneMap] = ()
 
 
 def covariance_terms(
     evidence: Sequence[Evidence], slices: Slices, *, deep_sample: bool = True
 ) -> dict[str, FloatArray]:
     """Return each source's covariance. Without `deep_sample`, leave out what 3sDir draws."""
+    # These two first: their memory is free again before the responses take theirs.
+    reweighting, deep_map = _reweighting(evidence, slices), _deep_map(evidence, slices)
     pairs = [(each, index) for each in evidence for index in range(each.bins.n_bins)]
     responses = [
         Response(each.bins, index, each.bins.sample.redshifts.mass @ slices.matrix(number))
@@ -50,8 +52,8 @@ def covariance_terms(
     return terms | {
         "injections": injections,
         "uncalibrated": block_diag(*map(further_terms.uncalibrated_noise, responses)),
-        "reweighting": _reweighting(evidence, slices),
-        "deep_map": _deep_map(evidence, slices),
+        "reweighting": reweighting,
+        "deep_map": deep_map,
         "wide_sample": block_diag(
             *(further_terms.wide_sample_noise(r, each.wide_squared) for r, each in by_bin)
         ),
@@ -71,20 +73,20 @@ def _reweighting(evidence: Sequence[Evidence], slices: Slices) -> FloatArray:
 
 
 def _deep_map(evidence: Sequence[Evidence], slices: Slices) -> FloatArray:
-    maps = [[each.bins, *each.retrained] for each in evidence]
-    count = max(map(len, maps))
+    count = 1 + max(len(each.retrained) for each in evidence)
     if count == 1:
         return np.zeros((len(slices.mass),) * 2)
     changes = []
-    for versions in maps:
-        change = np.zeros((count, *versions[0].mass.shape))
-        if len(versions) > 1:
-            mass = np.array([bins.mass for bins in versions])
+    for each in evidence:
+        change = np.zeros((count, *each.bins.mass.shape))
+        if each.retrained:
+            versions = [further_terms.OnOneMap.of(each.bins), *each.retrained]
+            mass = np.array([version.mass for version in versions])
             scale = np.sqrt(further_terms.unexplained_share(versions) / (count - 1))
             change = scale[:, None] * (mass - mass.mean(axis=0))
         changes.append(change)
     rows = np.array([slices.total(change) for change in np.concatenate(changes, axis=1)])
     # Each pair's maps are trained by themselves, so any correlation between pairs is chance.
-    pair = np.repeat(np.arange(len(maps)), [versions[0].n_bins for versions in maps])
+    pair = np.repeat(np.arange(len(evidence)), [each.bins.n_bins for each in evidence])
     pair = np.repeat(pair, np.diff(slices.starts))
     return (rows.T @ rows) * (pair == pair[:, None])

@@ -10,7 +10,7 @@ from phenoz.calibration.likeness import best_rank_correlation
 from phenoz.catalog import Galaxies, RowCounts, Table, TableSettings, as_numbers
 from phenoz.errors import InputError
 from phenoz.pipeline.config.deep import DeepConfig, RedshiftCatalogConfig
-from phenoz.pipeline.matching import NO_MATCH, find_ids, find_on_sky
+from phenoz.pipeline.matching import NO_MATCH, SkyIndex, find_ids
 
 RA, DEC = "deep.position[0]", "deep.position[1]"
 #: Catalogues mark a failed redshift with 9, 9.99 or 99, and no survey galaxy is so far.
@@ -22,7 +22,7 @@ DECOY_SHIFT, MAX_CHANCE_SHARE = 0.01, 0.5
 #: More distinct impossible values than this are not markers.
 MAX_MARKERS = 10
 #: Among this many galaxies, true redshifts correlate at least this well with some flux or colour.
-MIN_TESTED, MIN_CORRELATION = 500, 0.2
+MIN_TESTED, MIN_CORRELATION, MAX_TESTED = 500, 0.2, 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,14 +94,14 @@ class RedshiftCatalog:
 
     def _match_on_sky(self, ra: FloatArray, dec: FloatArray, deep: Galaxies) -> IntArray:
         key, radius = f"{self.table.key}.position", self.settings.radius
-        known, keys = (deep.numbers(RA), deep.numbers(DEC)), (key, "deep.position")
+        known = SkyIndex(deep.numbers(RA), deep.numbers(DEC), "deep.position")
         moved = dec - np.copysign(DECOY_SHIFT, dec)
 
         def count(declination: FloatArray, within: float) -> int:
-            found = find_on_sky((ra, declination), known, radius=within, keys=keys)
+            found = known.find(ra, declination, key, radius=within)
             return int(np.sum(found != NO_MATCH))
 
-        galaxy = find_on_sky((ra, dec), known, radius=radius, keys=keys)
+        galaxy = known.find(ra, dec, key, radius=radius)
         matches, chance = int(np.sum(galaxy != NO_MATCH)), count(moved, radius)
         advice = "Check that both positions are RA and Dec in degrees, on the same astrometry."
         if chance > MAX_CHANCE_SHARE * matches:
@@ -136,8 +136,9 @@ class RedshiftCatalog:
 
 def colour_correlation(z: FloatArray, deep: Galaxies) -> float:
     """Return the largest rank correlation, of either sign, of finite `z` with a flux or colour."""
-    known = np.isfinite(z)
-    level = np.arcsinh(deep.flux[known] / np.nanmedian(deep.flux_err, axis=0))
+    known = np.flatnonzero(np.isfinite(z))
+    known = known[:: len(known) // MAX_TESTED + 1]
+    level = np.arcsinh(deep.flux[known] / np.nanmedian(deep.flux_err[known], axis=0))
     features = np.hstack([level, np.diff(level, axis=1)])
     return best_rank_correlation(np.outer(z[known], [1, -1]), features)
 

@@ -40,6 +40,10 @@ class Members:
     redshifts: Redshifts
     source: IntArray
 
+    def of(self, deep: Galaxies) -> Galaxies:
+        """Return these of the deep galaxies, with no copy if they are all of them."""
+        return deep if len(self.galaxies) == len(deep) else deep.take(self.galaxies)
+
 
 @dataclass(frozen=True, eq=False)
 class DeepSample:

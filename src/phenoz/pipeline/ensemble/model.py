@@ -19,6 +19,7 @@ from phenoz.pipeline.products import MapPair, Products
 from phenoz.pipeline.seeds import Stream, stream_seed
 from phenoz.pipeline.workers import Workers
 from phenoz.uncertainty.budget import linear_variances
+from phenoz.uncertainty.further_terms import OnOneMap
 from phenoz.uncertainty.published import PublishedSampler
 from phenoz.uncertainty.redshift_bias import transport
 from phenoz.uncertainty.response import FixedBins
@@ -152,10 +153,10 @@ def _evidence(products: Products, workers: Workers) -> list[Evidence]:
     ]
 
 
-def _retrained(products: Products, pair: MapPair, bins: FixedBins, number: int) -> FixedBins:
+def _retrained(products: Products, pair: MapPair, bins: FixedBins, number: int) -> OnOneMap:
     config, deep = products.config, products.deep.deep
     seed = stream_seed(config.seed, Stream.RETRAINED_MAP, pair.members.label, number)
-    own, z = deep.take(pair.members.galaxies), pair.members.redshifts.point
+    own, z = pair.members.of(deep), pair.members.redshifts.point
     trained = maps.fit_deep_map(config, own, z, pair.deep_map.som.shape, seed, threads=1)
     positions = maps.cell_positions(trained.som, deep)
-    return replace(bins, sample=bins.sample.on_deep_cells(trained.cell, positions))
+    return OnOneMap.of(replace(bins, sample=bins.sample.on_deep_cells(trained.cell, positions)))

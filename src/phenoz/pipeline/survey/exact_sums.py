@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 from typing import Self
 
+import numba
 import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
 
-#: The digits of a chunk of 2^25 rows add up exactly in a float64, and of 2^35 rows in an int64.
+#: The digits of 2^35 rows add up exactly in an int64.
 DIGIT_BITS = 28
+#: A float64 is its 53-bit mantissa times 2 to the power of its exponent field less this.
+EXPONENT_BIAS = 1075
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,16 +24,10 @@ class ExactSums:
     @classmethod
     def of(cls, cell: IntArray, values: FloatArray, n_cells: int) -> Self:
         """Sum finite `values` by cell."""
-        places: list[int] = []  # Increasing, so that totals always round in the same order.
-        digits: list[IntArray] = []
-        rest = np.asarray(values, dtype=np.float64)
-        while largest := np.abs(rest).max(initial=0):
-            place = (int(np.frexp(largest)[1]) - 1) // DIGIT_BITS
-            digit = np.trunc(np.ldexp(rest, -place * DIGIT_BITS))
-            rest = rest - np.ldexp(digit, place * DIGIT_BITS)
-            places.insert(0, place)
-            digits.insert(0, np.bincount(cell, digit, n_cells))
-        return cls(np.array(places, np.int64), np.array(digits, np.int64).reshape(-1, n_cells))
+        bits = np.ascontiguousarray(values, dtype=np.float64).view(np.int64)
+        first, digits = _digits(np.asarray(cell, dtype=np.int64), bits, n_cells)
+        used = np.flatnonzero(digits.any(axis=0))
+        return cls(first + used, np.ascontiguousarray(digits[:, used].T))
 
     def __add__(self, other: Self) -> Self:
         places = np.union1d(self.places, other.places)
@@ -44,3 +41,25 @@ class ExactSums:
         """Each cell's sum."""
         terms = np.ldexp(self.digits.astype(np.float64), self.places[:, None] * DIGIT_BITS)
         return sum(terms, np.zeros(self.digits.shape[1]))
+
+
+@numba.njit(nogil=True, cache=True)
+def _digits(cell: IntArray, bits: IntArray, n_cells: int) -> tuple[int, IntArray]:
+    """Return the lowest place, and digits of shape (cells, places). A value spans three places."""
+    low, high = 2047, 0
+    for value in bits:
+        if value << 1:
+            low, high = min(low, (value >> 52) & 2047), max(high, (value >> 52) & 2047)
+    first = (max(low, 1) - EXPONENT_BIAS) // DIGIT_BITS
+    last = (max(high, low, 1) - EXPONENT_BIAS) // DIGIT_BITS
+    digits, mask = np.zeros((n_cells, last - first + 3), np.int64), (1 << DIGIT_BITS) - 1
+    for row, value in enumerate(bits):
+        if value << 1:
+            field, sign = (value >> 52) & 2047, 1 if value > 0 else -1
+            mantissa = value & ((1 << 52) - 1) | (min(field, 1) << 52)
+            place, shift = divmod(max(field, 1) - EXPONENT_BIAS - first * DIGIT_BITS, DIGIT_BITS)
+            upper = mantissa >> (DIGIT_BITS - shift)
+            digits[cell[row], place] += sign * ((mantissa << shift) & mask)
+            digits[cell[row], place + 1] += sign * (upper & mask)
+            digits[cell[row], place + 2] += sign * (upper >> DIGIT_BITS)
+    return first, digits
