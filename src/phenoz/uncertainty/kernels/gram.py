@@ -2,20 +2,18 @@
 
 import numpy as np
 
-from phenoz.arrays import FloatArray
+from phenoz.arrays import FloatArray, IntArray
+from phenoz.som.kernels.cpu.compiling import inlined
 from phenoz.som.kernels.cpu.lanes import WIDTH, full_float64, load, store
 from phenoz.som.kernels.cpu.layout import aligned_zeros, round_up
 from phenoz.uncertainty.kernels.compiling import kernel
-
-#: The draws whose matrices are made at a time, and stay in the processor's cache. An odd number of
-#: vectors keeps the rows from falling in the same sets of that cache.
-BLOCK_DRAWS = 9 * WIDTH
 
 
 def squared_pivots(terms: FloatArray, offset: FloatArray, draws: FloatArray) -> FloatArray:
     """Return the squared diagonal of each draw's Cholesky factor of ``A @ A.T + I``.
 
-    A is ``tensordot(draw, terms, 1)``, with `offset` added to its last row.
+    A is ``tensordot(draw, terms, 1)``, with `offset` added to its last row. An entry of A costs
+    only as many elements as lie between its first and last terms that are not zero.
 
     Parameters
     ----------
@@ -30,43 +28,69 @@ def squared_pivots(terms: FloatArray, offset: FloatArray, draws: FloatArray) -> 
         Shape (rows, draws).
     """
     n_elements, n_rows, n_columns = terms.shape
-    by_entry = np.ascontiguousarray(terms.reshape(n_elements, -1).T)
-    design = aligned_zeros(n_rows, n_columns, BLOCK_DRAWS, dtype=np.float64)
-    factor = aligned_zeros(n_rows, n_rows, WIDTH, dtype=np.float64)
-    out, entries = (
-        np.empty((n_rows, round_up(len(draws), BLOCK_DRAWS))),
-        design.reshape(-1, BLOCK_DRAWS),
+    padded = np.zeros((n_rows, round_up(n_columns, 2), n_elements + 1))
+    padded[:, :n_columns, :-1], padded[-1, :n_columns, -1] = terms.transpose(1, 2, 0), offset
+    used = (padded[..., :-1] != 0).reshape(n_rows, -1, 2, n_elements).any(axis=2)
+    stop = (n_elements - used[..., ::-1].argmax(axis=2)) * used.any(axis=2)
+    spans = np.stack([used.argmax(axis=2), stop], axis=2)
+    in_lanes, design, factor = (
+        aligned_zeros(*shape, WIDTH, dtype=np.float64)
+        for shape in ([n_elements], padded.shape[:2], [n_rows, n_rows])
     )
-    for start in range(0, len(draws), BLOCK_DRAWS):
-        block = draws[start : start + BLOCK_DRAWS]
-        entries[:, len(block) :] = 0
-        np.matmul(by_entry, block.T, out=entries[:, : len(block)])
-        _factorise(design, offset, factor, out, start)
+    out = np.empty((n_rows, round_up(len(draws), WIDTH)))
+    _fill(padded, spans, np.require(draws, np.float64, "CW"), in_lanes, design, factor, out)
     return out[:, : len(draws)]
 
 
+@inlined
+def _set_design(terms: FloatArray, spans: IntArray, draws: FloatArray, design: FloatArray) -> None:
+    """Sum two columns at a time, to keep the processor busy. Their last terms are constants."""
+    n_rows, n_columns, _ = design.shape
+    for row in range(n_rows):
+        for column in range(0, n_columns, 2):
+            left, right = terms[row, column], terms[row, column + 1]
+            first, second = full_float64(left[-1]), full_float64(right[-1])
+            span = spans[row, column // 2]
+            for element in range(np.uint64(span[0]), np.uint64(span[1])):
+                values = load(draws, (element, 0))
+                first += values * left[element]
+                second += values * right[element]
+            store(design, (row, column, 0), first)
+            store(design, (row, column + 1, 0), second)
+
+
+@inlined
+def _factorise(design: FloatArray, factor: FloatArray, out: FloatArray, start: int) -> None:
+    """Write D of L D Lᵀ. `factor` holds L D below its diagonal, and 1 / D on it."""
+    n_rows, n_columns, _ = design.shape
+    for row in range(n_rows):
+        for other in range(row + 1):
+            entry = full_float64(row == other)
+            for column in range(n_columns):
+                entry += load(design, (row, column, 0)) * load(design, (other, column, 0))
+            for done in range(other):
+                scaled = load(factor, (row, done, 0)) * load(factor, (done, done, 0))
+                entry -= scaled * load(factor, (other, done, 0))
+            if other < row:
+                store(factor, (row, other, 0), entry)
+            else:
+                store(factor, (row, row, 0), 1.0 / entry)
+                store(out, (row, start), entry)
+
+
 @kernel
-def _factorise(
-    design: FloatArray, offset: FloatArray, factor: FloatArray, out: FloatArray, first: int
+def _fill(
+    terms: FloatArray,
+    spans: IntArray,
+    draws: FloatArray,
+    in_lanes: FloatArray,
+    design: FloatArray,
+    factor: FloatArray,
+    out: FloatArray,
 ) -> None:
-    """Find D of L D Lᵀ. `factor` holds L D below its diagonal, and 1 / D on it."""
-    n_rows, n_columns, n_draws = design.shape
-    for start in range(0, n_draws, WIDTH):
-        for column in range(n_columns):
-            place = n_rows - 1, column, start
-            store(design, place, load(design, place) + offset[column])
-        for row in range(n_rows):
-            for other in range(row + 1):
-                entry = full_float64(row == other)
-                for column in range(n_columns):
-                    entry += load(design, (row, column, start)) * load(
-                        design, (other, column, start)
-                    )
-                for done in range(other):
-                    scaled = load(factor, (row, done, 0)) * load(factor, (done, done, 0))
-                    entry -= scaled * load(factor, (other, done, 0))
-                if other < row:
-                    store(factor, (row, other, 0), entry)
-                else:
-                    store(factor, (row, row, 0), 1.0 / entry)
-                    store(out, (row, first + start), entry)
+    for start in range(0, len(draws), WIDTH):
+        for lane in range(min(WIDTH, len(draws) - start)):
+            for element in range(len(in_lanes)):
+                in_lanes[element, lane] = draws[start + lane, element]
+        _set_design(terms, spans, in_lanes, design)
+        _factorise(design, factor, out, start)
