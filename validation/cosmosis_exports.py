@@ -183,7 +183,7 @@ def by_shifts(case):
     numbers = range(1, case.nz.n_bins + 1)
     normal = columns(parameters, [f"{k}_{n}_uncorr" for k in ("bias", "width") for n in numbers])
     values = case.prior.mean.ravel() + normal @ np.linalg.cholesky(case.prior.covariance).T
-    return moved(case, case.ensemble.mean, *np.split(values, 2, axis=1), found)
+    return moved(case, case.nz.mass, *np.split(values, 2, axis=1), found)
 
 
 def sample_sacc(case, kind, count):
@@ -263,7 +263,7 @@ def exported(folder, sample, nz, ensemble):
     jacobian = np.kron(np.eye(nz.n_bins), kernels).reshape(-1, *nz.mass.shape)
     joint = sample == "source"
     modes = learn_modes(nz.z_edges, draws, jacobian, joint=joint, count=7 if joint else 3)
-    prior = shift_stretch(nz.z_edges, draws, ensemble.mean)
+    prior = shift_stretch(nz.z_edges, draws, nz.mass)
     (staging := folder.with_name("staging")).mkdir()
     parts = {"nz": nz, "estimate": nz, "ensemble": ensemble, "modes": modes}
     write_exports(staging, sample=sample, shift_stretch=prior, per_bin=None, **parts)

@@ -110,7 +110,7 @@ def test_a_slice_of_known_shape_acts_as_the_top_hat_that_it_is():
 
 def test_an_error_on_a_slices_bias_moves_all_bins_together():
     data = toy(np.random.default_rng(2), 0.2, 5)
-    added = with_bias_errors(data, data.w).covariance - data.covariance
+    added = with_bias_errors(data, data.w, joint=True).covariance - data.covariance
     assert added[2, 7] == pytest.approx(data.w[0, 2] * data.w[1, 2] * (0.1 / data.bias[2]) ** 2)
     assert added[2, 3] == 0
 

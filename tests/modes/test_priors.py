@@ -18,12 +18,12 @@ def test_the_prior_learns_skewed_amplitudes_and_their_correlation():
     normal = rng.standard_normal((5000, 2))
     drawn = prior.to_amplitudes(normal)
     assert_allclose(np.corrcoef(np.log(drawn[:, 0]), drawn[:, 1])[0, 1], 0.6, atol=0.03)
-    assert_allclose(prior.to_normal(prior.to_amplitudes(3 * normal)), 3 * normal, atol=1e-8)
 
 
-def test_a_prior_from_fewer_draws_than_modes_can_be_inverted():
+def test_a_prior_from_fewer_draws_than_modes_can_be_drawn_from():
     prior = AmplitudePrior.of(np.random.default_rng(0).standard_normal((10, 30)))
-    assert_allclose(prior.to_normal(prior.to_amplitudes(np.ones(30))), 1, atol=1e-4)
+    assert np.linalg.eigvalsh(prior.correlation).min() > 0
+    assert np.isfinite(prior.to_amplitudes(np.ones(30))).all()
 
 
 def test_the_table_for_cosmosis_is_by_mode_and_bin():

@@ -33,13 +33,13 @@ class Case:
     def config(self, **changes):
         return self.survey.write(self.folder, tomography={"count": 2}, report=False, **changes)
 
-    def run(self, *, noise=0.002, shift=0.0, realizations=300, report=False, **settings):
+    def run(self, *, noise=0.002, shift=0.0, bias=1.9, realizations=300, report=False, **settings):
         mass = np.array([np.histogram(z + shift, EDGES)[0] / len(z) for z in self.z])
         ones, size = np.ones(len(LOW)), 2 * len(LOW)
         data = CrossCorrelation(
             "toy", LOW, LOW + 0.1, np.zeros((2, len(LOW))), noise**2 * np.eye(size), ones, 0 * ones
         )
-        data.w[:] = 1.9 * mass @ kernels(EDGES, data).clustering
+        data.w[:] = bias * mass @ kernels(EDGES, data).clustering
         data.w[:] += noise * np.random.default_rng(5).standard_normal(data.w.shape)
         write_measurement(self.folder / "wz.npz", data)
         clustering = {"references": {"measurements": str(self.folder / "wz.npz")}}
@@ -106,6 +106,12 @@ def test_measurements_of_another_sample_are_flagged(case):
     assert "clustering_fit" in failed(case.run(noise=0.004, shift=0.1))
 
 
+def test_a_signal_of_the_wrong_sign_is_flagged(case):
+    results = case.run(noise=0.01, bias=-1.5)
+    assert "clustering_bias" in failed(results)
+    assert_allclose(results.summary["clustering"]["bias"], -1.5, atol=0.6)
+
+
 def test_a_mean_that_moves_further_than_expected_is_flagged(case):
     before, fit = case.prior, Fit([1, 2], 10, 12.0, 9.0, 0.5)
     for errors, agrees in ((2.0, True), (2.2, False)):  # The expected move is 0.6 errors.
@@ -113,7 +119,9 @@ def test_a_mean_that_moves_further_than_expected_is_flagged(case):
         after = replace(
             before, summary_mean=moved, summary_covariance=0.64 * before.summary_covariance
         )
-        checks = clustering_checks(before, Clustered(after, np.ones(2), 0, [fit], [], []))
+        checks = clustering_checks(
+            before, Clustered(after, np.ones(2), 0, [fit], np.ones((2, 2)), [], [])
+        )
         assert [check.passed for check in checks] == [True, agrees]
 
 

@@ -173,11 +173,11 @@ class Likelihood:
         return fitted
 
 
-def with_bias_errors(data: CrossCorrelation, signal: FloatArray) -> CrossCorrelation:
+def with_bias_errors(data: CrossCorrelation, signal: FloatArray, joint: bool) -> CrossCorrelation:
     """Add the reference bias's errors to the covariance. They scale `signal`, shaped as `w`."""
     shifts = (signal * data.bias_err / data.bias).ravel()
     same_slice = np.tile(np.eye(len(data.z)), (len(data.w),) * 2)
-    links = same_slice if _links_bins(data) else np.eye(len(shifts))
+    links = same_slice if joint or _links_bins(data) else np.eye(len(shifts))
     return replace(data, covariance=data.covariance + links * np.outer(shifts, shifts))
 
 

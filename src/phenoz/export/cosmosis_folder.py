@@ -34,7 +34,7 @@ def write_cosmosis_folder(
     fixed.write()
     if shift_stretch is not None:
         fragments = Fragments(folder, sample, "shift_stretch")
-        _load(fragments, _measured_from(shift_stretch, nz, ensemble))
+        _load(fragments, nz)
         _shift_and_stretch(fragments, shift_stretch)
         fragments.write()
     if modes is not None:
@@ -55,17 +55,6 @@ def _load(fragments: Fragments, nz: RedshiftDistribution) -> FloatArray:
     write_tables(fragments.folder / file, z_edges, points, [f"nz_{fragments.sample}"])
     fragments.load(file)
     return z_edges
-
-
-def _measured_from(
-    prior: ShiftStretch, nz: RedshiftDistribution, ensemble: Ensemble | None
-) -> RedshiftDistribution:
-    """Return `nz` or the ensemble's mean: the one that the mean shifts carry onto the draws."""
-    if ensemble is None:
-        return nz
-    start = ensemble.draws.mean(axis=0) @ midpoints(ensemble.z_edges) - prior.mean[0]
-    candidates = (nz, RedshiftDistribution(ensemble.z_edges, ensemble.mean))
-    return min(candidates, key=lambda candidate: np.abs(candidate.mean - start).max())
 
 
 def _shift_and_stretch(fragments: Fragments, prior: ShiftStretch) -> None:

@@ -59,7 +59,8 @@ def write_sacc(
     if shift_stretch is not None:
         prior = _in_sacc_terms(shift_stretch)
         add(kinds.NZShiftStretchUncertainty(f"{sample}_shift_stretch", names, *prior))
-        content.metadata.update(STRETCH_CONVENTION)
+        offsets = " ".join(f"{shift:.5f}" for shift in shift_stretch.mean[0])
+        content.metadata.update(STRETCH_CONVENTION, shift_stretch_mean_delta=offsets)
     if modes is not None:
         add(kinds.NZLinearUncertainty(f"{sample}_modes", names, _linear_model(modes, edges)))
     content.save_fits(str(path), overwrite=True)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.linalg import solve_triangular
 from scipy.special import ndtr, ndtri
 from scipy.stats import rankdata
 
@@ -57,13 +56,6 @@ class AmplitudePrior:
         scores = np.moveaxis(normal @ np.linalg.cholesky(self.correlation).T, -1, 0)
         pairs = zip(scores, self.quantiles, strict=True)
         return np.stack([_interpolate(values, SCORES, row) for values, row in pairs], axis=-1)
-
-    def to_normal(self, amplitudes: FloatArray) -> FloatArray:
-        """Undo `to_amplitudes`."""
-        pairs = zip(np.moveaxis(amplitudes, -1, 0), self.quantiles, strict=True)
-        scores = np.stack([_interpolate(values, row, SCORES) for values, row in pairs], axis=-1)
-        factor, rows = np.linalg.cholesky(self.correlation), scores.reshape(-1, scores.shape[-1])
-        return solve_triangular(factor, rows.T, lower=True).T.reshape(scores.shape)
 
     def pctile(self, modes: Modes) -> FloatArray:
         """Return CosmoSIS's table: of shape (modes, scores) if joint, or (modes, bins, scores).

@@ -1,7 +1,5 @@
 """Cross-correlations in an .npz file, under the key names of the DES Y6 working files."""
 
-import zipfile
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,12 +10,13 @@ from scipy.linalg import block_diag
 from phenoz.arrays import FloatArray
 from phenoz.clustering.data import CrossCorrelation
 from phenoz.errors import InputError, did_you_mean
+from phenoz.pipeline.array_files import read_arrays
 from phenoz.pipeline.storage.files import atomic
 
 FORMAT_VERSION = 1
 MAX_BYTES = 500_000_000
-#: The most bins times slices.
-MAX_POINTS = 4000
+#: The most bins times slices, of one reference and of all together.
+MAX_POINTS = 3000
 #: These may stand without the prefix, for all the references in a file.
 BIN_MAGNIFICATION = ("alpha_bin_prior", "alpha_lens_prior", "alpha_source_prior")
 KEYS = (
@@ -55,7 +54,7 @@ def read_measurement(
 ) -> CrossCorrelation:
     """Read the reference whose keys start with `prefix`, and which must have this many `bins`."""
     try:
-        data = _decode(_Arrays.of(_load(path), prefix), name)
+        data = _decode(_Arrays.of(read_arrays(path, max_bytes=MAX_BYTES), prefix), name)
         if bins not in (None, len(data.w)):
             raise InputError(
                 f"{prefix}w has {len(data.w)} tomographic bins, and the run has {bins}. "
@@ -64,22 +63,6 @@ def read_measurement(
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return data
-
-
-def _load(path: Path) -> dict[str, Any]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-        if size <= MAX_BYTES:
-            with np.load(path, allow_pickle=False) as arrays:
-                return dict(arrays)
-    except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror or error}.") from None
-    except (ValueError, EOFError, MemoryError, RuntimeError, zipfile.BadZipFile, zlib.error):
-        raise InputError(
-            "this is not an .npz file of plain arrays. Write it with numpy.savez."
-        ) from None
-    raise InputError(f"its arrays take over {MAX_BYTES:,} bytes. Keep only the measurements.")
 
 
 @dataclass(frozen=True)

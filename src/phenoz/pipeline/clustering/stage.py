@@ -8,10 +8,12 @@ from scipy import special
 
 from phenoz.arrays import FloatArray
 from phenoz.clustering import CrossCorrelation
+from phenoz.clustering.bias import fitted_bias
 from phenoz.clustering.likelihood import Likelihood, with_bias_errors
 from phenoz.clustering.tempering import temper
 from phenoz.errors import InputError
 from phenoz.nz import Ensemble, RedshiftDistribution
+from phenoz.pipeline.clustering.measurement_file import MAX_POINTS
 from phenoz.pipeline.clustering.weighing import weigh_draws
 from phenoz.pipeline.config.clustering import ClusteringConfig
 from phenoz.pipeline.ensemble.model import ErrorModel
@@ -22,8 +24,6 @@ from phenoz.pipeline.workers import Workers
 from phenoz.uncertainty.mixture import Mixture
 from phenoz.uncertainty.slices import Slices
 from phenoz.uncertainty.streaming import STORED_DRAWS, ensemble_of
-
-MAX_POINTS = 3000
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,7 @@ class Clustered:
     effective_samples: FloatArray
     calls: int
     fits: list[Fit]
+    bias: FloatArray
     before: list[FloatArray]
     after: list[FloatArray]
 
@@ -93,6 +94,7 @@ def combine(
         posterior.effective_samples,
         posterior.calls,
         _fits(likelihood, np.vstack([*means, posterior.draws[:STORED_DRAWS]])),
+        fitted_bias(references, slices.estimate),
         *(likelihood.model(mean, references) for mean in means),
     )
 
@@ -128,7 +130,8 @@ def _likelihood(
     plain = Likelihood.of(references, mixture.z_edges, mixture.spreads, joint=joint)
     if not settings.bias_errors:
         return plain
-    widened = list(map(with_bias_errors, references, plain.model(mixture.centre, references)))
+    signals = zip(references, plain.model(mixture.centre, references), strict=True)
+    widened = [with_bias_errors(data, signal, joint) for data, signal in signals]
     return Likelihood.of(widened, mixture.z_edges, mixture.spreads, joint=joint)
 
 

@@ -17,6 +17,13 @@ class JacobianConfig(Settings):
         min_length=1, description="An .npz file with `jacobian`, `covariance` and `z_edges`."
     )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _ask_for_a_mapping(cls, data: Any) -> Any:
+        if isinstance(data, str):
+            raise ValueError(f"write {{path: {data}}}")
+        return data
+
 
 class ModesDataConfig(Settings):
     """The two-point analysis that the modes are for. The run's n(z) replaces the file's."""

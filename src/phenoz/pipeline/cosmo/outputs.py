@@ -89,6 +89,12 @@ def _summary(outcome: Outcome) -> dict[str, Any]:
     config, data = analysis.config, analysis.data
     statistics = [STATISTICS[index] for index in np.unique(analysis.data.layout.statistic)]
     checks = list(outcome.checks)
+    for sample in analysis.samples:
+        checks += [
+            Check(f"{sample.kind}_{own['name']}", False, f"The {sample.kind} run: {own['message']}")
+            for own in (sample.run.summary["checks"] if sample.run else [])
+            if not own["passed"]
+        ]
     if config.data and (
         lacking := set(config.statistics or MODELS[config.model].statistics) - set(statistics)
     ):

@@ -3,11 +3,16 @@
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+
+from phenoz.arrays import FloatArray
 from phenoz.modes import Compression, Discarded, shift_stretch
 from phenoz.nz import Ensemble, RedshiftDistribution
 from phenoz.pipeline.config.modes import ModesConfig
 from phenoz.pipeline.modes.stage import ModesResult
 from phenoz.pipeline.outputs.checks import Check
+
+MIN_HELD = 0.5
 
 
 def add_modes(
@@ -47,7 +52,20 @@ def add_modes(
     if "true_chi2" in content:
         summary["discarded_chi2"] = content["true_chi2"]
     check = _check(found, settings, content, is_lens=summary["sample"] == "lens")
-    summary["checks"].append(asdict(check))
+    held = np.divide(content["mean_z_err"], ensemble.summary_err[0] + 1e-12)
+    summary["checks"].append(asdict(_with_share(check, held, settings)))
+
+
+def _with_share(check: Check, held: FloatArray, settings: ModesConfig) -> Check:
+    """Say if the modes drop much of a mean's error. With a user's Jacobian, that may be a slip."""
+    if held.min() >= MIN_HELD:
+        return check
+    message = f" They hold only {held.min():.0%} of the error on bin {held.argmin() + 1}'s mean z"
+    if settings.jacobian:
+        advice = ". Check that the Jacobian is per unit of probability in each interval."
+        return Check(check.name, False, check.message + message + advice)
+    advice = ", as that analysis cannot see the rest. A more precise one needs its own modes."
+    return Check(check.name, check.passed, check.message + message + advice)
 
 
 def _discarded(curve: Discarded, count: int) -> dict[str, Any]:

@@ -1,7 +1,5 @@
 """A Jacobian and covariance from another code, in an ``.npz`` file."""
 
-import zipfile
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -12,6 +10,7 @@ from phenoz.arrays import FloatArray
 from phenoz.cosmology.covariance import whitening
 from phenoz.errors import InputError
 from phenoz.nz import RedshiftDistribution
+from phenoz.pipeline.array_files import read_arrays
 from phenoz.pipeline.modes.fisher import Fisher
 
 NAMES = ("z_edges", "jacobian", "covariance")
@@ -68,25 +67,14 @@ class SuppliedJacobian:
 def _arrays(path: Path, where: str) -> list[FloatArray]:
     needs = "Save jacobian, covariance and z_edges with numpy.savez."
     try:
-        with zipfile.ZipFile(path) as archive:
-            sizes = {item.filename: item.file_size for item in archive.infolist()}
-        lacking = [name for name in NAMES if f"{name}.npy" not in sizes]
-        arrays = []
-        if not lacking and sum(sizes.values()) <= MAX_BYTES:
-            with np.load(path, allow_pickle=False) as stored:
-                arrays = [stored[name].astype(np.float64, casting="same_kind") for name in NAMES]
-    except OSError as error:
-        raise InputError(f"{where} cannot be read: {error.strerror or error}") from error
-    except (
-        *(ValueError, TypeError, AttributeError, EOFError, MemoryError),
-        *(zipfile.BadZipFile, zlib.error),
-    ) as error:
-        raise InputError(f"{where} is not an .npz file of real numbers. {needs}") from error
-    if lacking:
-        raise InputError(f"{where} has no {lacking[0]}. {needs}")
-    if not arrays:
-        raise InputError(f"{where} holds over {MAX_BYTES:,} bytes. Use a coarser z_edges.")
-    for name, values in zip(NAMES, arrays, strict=True):
-        if not np.isfinite(values).all():
+        stored = read_arrays(path, max_bytes=MAX_BYTES)
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
+    for name in NAMES:
+        if name not in stored:
+            raise InputError(f"{where} has no {name}. {needs}")
+        if np.asarray(stored[name]).dtype.kind not in "biuf":
+            raise InputError(f"{where} is not an .npz file of real numbers. {needs}")
+        if not np.isfinite(stored[name]).all():
             raise InputError(f"{where}: {name} is not finite")
-    return arrays
+    return [stored[name].astype(np.float64) for name in NAMES]

@@ -10,7 +10,7 @@ from phenoz.pipeline.clustering.stage import Clustered
 from phenoz.pipeline.outputs.checks import Check
 from phenoz.pipeline.products import Products
 
-MIN_P_VALUE, MAX_TENSION = 0.001, 3.5
+MIN_P_VALUE, MAX_TENSION, MIN_BIAS = 0.001, 3.5, 0.4
 #: Where clustering says little, a mean's expected move is taken as this share of its error.
 MIN_MOVE = 0.4
 
@@ -28,6 +28,8 @@ def clustering_summary(products: Products, before: Ensemble, found: Clustered) -
         "method": products.config.clustering.method,
         "likelihood_calls": found.calls,
         "fits": list(map(asdict, found.fits)),
+        "bias": found.bias[0].tolist(),
+        "bias_err": found.bias[1].tolist(),
         "tension": _tension(before, found.ensemble).tolist(),
         "photometric": {key: values.tolist() for key, values in columns.items()},
     }
@@ -58,7 +60,20 @@ def clustering_checks(before: Ensemble, found: Clustered) -> list[Check]:
     return [
         Check("clustering_fit", fits, fit_message),
         Check("clustering_tension", agree, tension_message),
+        *_bias_check(*found.bias),
     ]
+
+
+def _bias_check(bias: np.ndarray, error: np.ndarray) -> list[Check]:
+    worst = int(np.argmin(bias + 3 * error))
+    if bias[worst] + 3 * error[worst] >= MIN_BIAS:
+        return []
+    message = (
+        f"The cross-correlations give bin {worst + 1} a bias of {bias[worst]:.2f} ± "
+        f"{error[worst]:.2f}, which no galaxies have. Check the positions, the order of the bins "
+        "and the sign of w: the n(z) after clustering cannot be trusted."
+    )
+    return [Check("clustering_bias", False, message)]
 
 
 def _tension(before: Ensemble, after: Ensemble) -> np.ndarray:

@@ -37,7 +37,7 @@ def write_exports(
     nz, estimate
         The run's result, and the photometric point estimate. Clustering makes them differ.
     shift_stretch
-        Measured from `nz` or from the ensemble's mean.
+        Measured from `nz`.
     per_bin
         Header values of ``nz.fits`` by prefix, such as ``NGAL``.
     """
