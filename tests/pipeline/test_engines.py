@@ -7,6 +7,7 @@ import sys
 import sysconfig
 import time
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,7 @@ from phenoz.errors import InputError
 from phenoz.pipeline.clustering.measurement_file import write_measurement
 from phenoz.pipeline.config.compute import ComputeConfig
 from phenoz.pipeline.config.loading import load_config
+from phenoz.pipeline.engines import cluster
 from phenoz.pipeline.engines.on_dask import local_cluster
 from phenoz.pipeline.workers import no_progress, start_workers
 
@@ -105,7 +107,7 @@ def test_dask_listens_on_loopback_and_survives_a_killed_worker(folder):
 @pytest.fixture(scope="module")
 def client():
     """A cluster that is already running, as a user's would be."""
-    with local_cluster(1) as cluster, Client(cluster, set_as_default=False) as client:
+    with local_cluster(1) as running, Client(running, set_as_default=False) as client:
         yield client
 
 
@@ -153,6 +155,14 @@ def test_workers_of_another_version_are_refused(folder, client, monkeypatch):
     with pytest.raises(InputError, match=r"a worker on .* has phenoz .*, not phenoz 99"):
         phenoz.run(config(folder, "refused", **joining(client)))
     assert not (folder / "refused/store").exists()
+
+
+def test_workers_without_our_modules_are_refused(folder, client, monkeypatch, tmp_path):
+    (tmp_path / "only_here.py").write_text("def require(needs): pass")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(cluster, "require", import_module("only_here").require)
+    with pytest.raises(InputError, match="a worker lacks this version of phenoz"):
+        phenoz.run(config(folder, "refused", **joining(client)))
 
 
 def test_workers_that_cannot_see_the_files_are_refused(folder, client, monkeypatch):

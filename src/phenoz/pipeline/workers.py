@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -59,19 +59,22 @@ class Workers:
         `gradually` takes hardly more ahead than are done, for results that start large and shrink.
         """
         executor = self.executor
-        submit = executor.series() if isinstance(executor, Cluster) else executor.submit
+        series = (
+            executor.series() if isinstance(executor, Cluster) else nullcontext(executor.submit)
+        )
         pending: deque[Future[T]] = deque()
         remaining, most = iter(tasks), self.count + 1
         self.progress(description, 0, total)
         try:
-            for done in range(total):
-                if isinstance(executor, Cluster) and done % RECOUNT_TASKS == 0:
-                    most = 2 * executor.engine.size()
-                ahead = min(most, done + 4) if gradually else most
-                while len(pending) < ahead and (task := next(remaining, None)):
-                    pending.append(submit(task))
-                yield pending.popleft().result()
-                self.progress(description, done + 1, total)
+            with series as submit:
+                for done in range(total):
+                    if isinstance(executor, Cluster) and done % RECOUNT_TASKS == 0:
+                        most = 2 * executor.engine.size()
+                    ahead = min(most, done + 4) if gradually else most
+                    while len(pending) < ahead and (task := next(remaining, None)):
+                        pending.append(submit(task))
+                    yield pending.popleft().result()
+                    self.progress(description, done + 1, total)
         finally:
             for future in pending:
                 future.cancel()

@@ -85,10 +85,15 @@ class Cluster:
     engine: Engine
     needs: Needs
 
-    def series(self) -> Callable[[Task], Future[Any]]:
-        """Return the function that submits each of a series of tasks that share values."""
-        packer = Packer(self.needs.folder)
-        return lambda task: self.engine.submit(partial(_work, self.needs, packer.pack(task)))
+    @contextmanager
+    def series(self) -> Iterator[Callable[[Task], Future[Any]]]:
+        """Yield the function that submits each of a series of tasks that share values."""
+        folder = self.needs.folder / uuid.uuid4().hex
+        folder.mkdir()
+        packer = Packer(folder)
+        yield lambda task: self.engine.submit(partial(_work, self.needs, packer.pack(task)))
+        # After a failure, tasks may still be reading, so the files stay until the engine stops.
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager
@@ -119,7 +124,11 @@ def importing(who: str) -> Iterator[None]:
     """Explain the failure of another process to find this module's functions."""
     try:
         yield
-    except (ImportError, AttributeError) as error:
+    except Exception as error:
+        # Dask reports a failure to unpickle as a bare Exception that quotes the real one.
+        named = str(error) if type(error) is Exception else type(error).__name__
+        if not named.startswith(("ModuleNotFoundError", "ImportError", "AttributeError")):
+            raise
         raise InputError(
             f"compute: {who} lacks this version of phenoz ({error}). {SAME_ENVIRONMENT}"
         ) from None

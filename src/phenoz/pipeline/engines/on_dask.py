@@ -44,7 +44,18 @@ def dask_engine(compute: ComputeConfig) -> Iterator[Engine]:
                 f"Give each more, or lower compute.chunk_rows. {RESUME}"
             ) from None
         except (CancelledError, CommClosedError):
+            _close_quietly(client)
             raise InputError(f"compute: the Dask cluster was lost. {RESUME}") from None
+
+
+def _close_quietly(client: Client) -> None:
+    """Close a client that is trying to reconnect, which would log a traceback."""
+    log = logging.getLogger("distributed.client")
+    was, log.disabled = log.disabled, True
+    try:
+        client.close()
+    finally:
+        log.disabled = was
 
 
 def local_cluster(count: int) -> LocalCluster:

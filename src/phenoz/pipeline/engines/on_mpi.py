@@ -5,6 +5,7 @@ import os
 import sys
 from concurrent.futures import Executor
 from functools import cache
+from typing import cast
 
 from phenoz.errors import InputError, require_extra
 
@@ -63,4 +64,4 @@ def rank_pool() -> tuple[Executor, int] | None:
     executor = MPICommExecutor(use_pkl5=True, main=False).__enter__()
     if executor is None:
         raise SystemExit(0)
-    return executor, size - 1
+    return cast(Executor, executor), size - 1  # Its stubs give the context manager's type.
