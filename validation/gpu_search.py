@@ -1,4 +1,4 @@
-"""The GPU's search, compiled for the CPU, against the CPU kernel on full-sized maps.
+"""One GPU thread's code, compiled for the CPU, against the CPU's own on full-sized problems.
 
 The simulator is too slow for these, and works with Python's numbers rather than Numba's.
 """
@@ -7,16 +7,20 @@ from functools import cache
 
 import numpy as np
 from astropy.io import fits
+from gpu_problems import random_problem
 from harness import DATA, table
 from numba import njit
 from som.galaxies import assert_nearest, spoil
 
+from phenoz.clustering.cuda.draw import log_likelihood, make_draw, normalise
+from phenoz.clustering.cuda.problem import TILE
 from phenoz.som import SOM, SOMF, Chi2
 from phenoz.som.kernels.cuda.layout import Layout
 from phenoz.som.kernels.cuda.screening import WORD
 from phenoz.som.kernels.cuda.somf_cost import ERROR, FLUX, TERMS
 
 DES_FLUX_TO_MAP = 0.1  # The galaxies' zero point is 32.5, and the map's 30.
+DRAWS, MAX_LOG_DIFFERENCE, MAX_Z_DIFFERENCE = 20_000, 1e-3, 1e-6
 
 
 @cache
@@ -34,6 +38,34 @@ def looped(nearest):
         return cells
 
     return assign
+
+
+@njit(error_model="numpy", boundscheck=True)
+def weighed(problem, numbers):
+    _, n_slices, n_rows = problem.terms.shape
+    normal, mass = np.empty(n_slices + TILE, np.float32), np.empty(n_slices, np.float32)
+    design, gram = np.empty(n_rows), np.empty(n_rows * (n_rows + 1) // 2)
+    log_weight = np.empty((len(numbers), len(problem.data)))
+    mean_z = np.empty((len(numbers), problem.first_bin[-1]))
+    for draw, number in enumerate(numbers):
+        make_draw(problem, number, normal, np.empty(TILE, np.float32), mass)
+        for index in range(mean_z.shape[1]):
+            mean_z[draw, index] = normalise(problem, index, mass)
+        for group in range(len(problem.data)):
+            log_weight[draw, group] = log_likelihood(problem, group, mass, design, gram)
+    return log_weight, mean_z
+
+
+def compare_draws():
+    """Return whether six lens bins' draws agree with their NumPy twin, and a sentence."""
+    problem = random_problem(np.random.default_rng(0), [31] * 6, list(range(7)), 35, 7)
+    numbers = 2**32 - DRAWS + 3 * np.arange(DRAWS)
+    pairs = zip(weighed(problem, numbers), problem.evaluate(numbers), strict=True)
+    log_weight, mean_z = (np.abs(ours - theirs).max() for ours, theirs in pairs)
+    return log_weight < MAX_LOG_DIFFERENCE and mean_z < MAX_Z_DIFFERENCE, (
+        f"Over {DRAWS:,} synthetic draws of six lens bins, ln L is within {log_weight:.0e} of the "
+        f"NumPy twin's, and mean z within {mean_z:.0e}."
+    )
 
 
 def samples():
@@ -66,7 +98,7 @@ def compare(som, flux, flux_err):
 
 
 def main():
-    rows, passed = [], True
+    rows, (passed, draws) = [], compare_draws()
     for name, weights, shape, flux, flux_err in samples():
         softening = tuple(np.nanmedian(flux_err, axis=0).tolist())
         rows.append([name, f"{len(flux):,}"])
@@ -75,4 +107,4 @@ def main():
             rows[-1].append(f"{wrong}" + f" ({differing - wrong} ties)" * (differing > wrong))
             passed &= wrong == 0
     header = ["Wrong cells among", "Rows", "SOMF", "SOMF as in DES", "Chi2", "Chi2, magnitude"]
-    return passed, [table(header, rows)]
+    return passed, [table(header, rows), draws]

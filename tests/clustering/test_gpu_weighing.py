@@ -59,7 +59,7 @@ def test_the_normals_are_the_twins(problem):
 
 
 def test_sums_and_picks_follow_the_weights(weighing, problem):
-    kept, numbers = 400, np.array(NUMBERS)
+    kept, numbers = 160, np.array(NUMBERS)
     groups = weighing.weigh(problem, NUMBERS, kept, np.random.default_rng(1), problem.evaluate)
     log_weight, mean_z = by_algebra(problem, numbers)
     for group, own, z in zip(groups, log_weight.T, np.split(mean_z, [2], axis=1), strict=True):

@@ -13,6 +13,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from som.galaxies import observe, spoil, true_fluxes
 
+import phenoz
 from phenoz.errors import InputError
 from phenoz.som import NO_CELL, SOM, SOMF, Chi2
 from phenoz.som import map as som_map
@@ -20,6 +21,13 @@ from phenoz.som.kernels import devices
 from phenoz.som.kernels.cuda import somf, somf_cost
 
 NO_COMPILER = 77
+ON_A_BARE_NODE = """
+import sys
+sys.modules |= dict.fromkeys(["scipy", "hypothesis", "astropy", "pyarrow", "pydantic", "yaml"])
+import conftest, compile_for_h100, phenoz.som.kernels.cuda.assignment
+import phenoz.clustering.cuda.weighing
+compile_for_h100.main()
+"""
 
 
 @pytest.fixture
@@ -149,10 +157,11 @@ def test_the_bound_on_a_bands_curvature_holds():
             assert_allclose(somf_cost.residual(terms, 0, terms[somf_cost.ZERO, 0])[0], 0, atol=1e-9)
 
 
-def test_every_kernel_compiles_for_an_h100():
-    script = Path(__file__).parents[1] / "compile_for_h100.py"
-    environment = os.environ | {"NUMBA_ENABLE_CUDASIM": "0"}
-    done = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
+def test_every_kernel_compiles_for_an_h100_with_numpy_and_numba_alone():
+    folders = [str(Path(__file__).parents[1]), str(Path(phenoz.__file__).parents[1])]
+    given = os.environ | {"NUMBA_ENABLE_CUDASIM": "0", "PYTHONPATH": os.pathsep.join(folders)}
+    command = [sys.executable, "-c", ON_A_BARE_NODE]
+    done = subprocess.run(command, env=given, capture_output=True, text=True)
     if done.returncode == NO_COMPILER:
         pytest.skip(done.stdout)
     assert done.returncode == 0, done.stderr
