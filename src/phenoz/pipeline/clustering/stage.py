@@ -8,7 +8,7 @@ from scipy import special
 
 from phenoz.arrays import FloatArray
 from phenoz.clustering import CrossCorrelation
-from phenoz.clustering.bias import fitted_bias
+from phenoz.clustering.amplitude import fitted_bias
 from phenoz.clustering.likelihood import Likelihood, with_bias_errors
 from phenoz.clustering.tempering import temper
 from phenoz.errors import InputError
