@@ -46,6 +46,7 @@ def assign_rescaled(som: SOM, flux: ArrayLike, flux_err: ArrayLike, ratios: Arra
         own = values[start : start + step], errors[start : start + step]
         cells = cpu.assign_shifted(som.weights, som.shape, som.metric, *own, np.log(scales))
         galaxy, row = np.nonzero(cells < 0)
-        cells[galaxy, row] = som.assign(*(each[galaxy] * scales[row] for each in own), threads=1)
+        scaled = (each[galaxy] * scales[row] for each in own)
+        cells[galaxy, row] = som.assign(*scaled, threads=1, device="cpu")
         found[:, start : start + step] = cells.T
     return found

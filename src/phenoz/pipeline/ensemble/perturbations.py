@@ -17,6 +17,7 @@ from phenoz.pipeline.maps import DeepMap
 from phenoz.pipeline.seeds import Stream, stream_seed
 from phenoz.pipeline.workers import Workers
 from phenoz.som import SOMF
+from phenoz.som.kernels.devices import Device
 from phenoz.som.rescaling import assign_rescaled
 from phenoz.uncertainty.factored import one_hot, scale_rows
 from phenoz.uncertainty.hypercube import latin_hypercube
@@ -75,6 +76,7 @@ class Perturbations:
     offsets: FloatArray
     normals: FloatArray
     shifts: list[sparse.csr_array]
+    device: Device
     tables: dict[FixedBins, list[Moves]] = field(default_factory=dict)
 
     @classmethod
@@ -90,7 +92,7 @@ class Perturbations:
         cube = latin_hypercube(points, free + len(used), rng)
         offsets = np.zeros((points, *sigma.shape))
         offsets[:, sigma > 0] = cube[:, :free] * sigma[sigma > 0]
-        return cls(offsets, cube[:, free:], shifts)
+        return cls(offsets, cube[:, free:], shifts, config.compute.device)
 
     @property
     def points(self) -> int:
@@ -132,7 +134,7 @@ class Perturbations:
         scale, rows = flux_ratio(-offsets)[index[moved]], bins.galaxies[moved]
         cell, z = bins.sample.deep_cell.copy(), bins.sample.redshifts.point[moved]
         flux, flux_err = deep.flux[rows] * scale, deep.flux_err[rows] * scale
-        cell[moved] = deep_map.assign(flux, flux_err, z, threads=1)
+        cell[moved] = deep_map.assign(flux, flux_err, z, threads=1, device=self.device)
         return replace(bins, sample=bins.sample.on_deep_cells(cell))
 
     def redshift_shift(self, point: int, pair: int) -> FloatArray:
