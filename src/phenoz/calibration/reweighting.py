@@ -58,13 +58,14 @@ def resemblance(
     cells = _Cells(sample)
     knots = np.nanquantile(magnitude, KNOTS)
     features = np.column_stack([magnitude, colours, np.maximum(magnitude[:, None] - knots, 0)])
-    residual = cells.residuals(features)
+    residual, unknown = cells.residuals(features), ~np.isfinite(features)
+    del features  # At DES's size, each of these arrays takes over 100 MB.
     in_field = sparse.csr_array((sample.galaxy_weight, (field, np.arange(len(field)))))
     for _ in range(FIELD_PASSES if field.any() else 0):
         offsets = ratio(in_field @ residual, in_field.sum(axis=1)[:, None])
-        residual = cells.residuals(
-            np.where(np.isfinite(features), residual - offsets[field], np.nan)
-        )
+        residual -= offsets[field]
+        residual[unknown] = np.nan
+        residual = cells.residuals(residual)
     scatter = np.sqrt(cells.galaxy_share @ residual**2)
     scaled = cells.residuals(np.clip(ratio(residual, scatter), -CLIP, CLIP))
     calibrating = scaled[cells.known]
@@ -108,10 +109,14 @@ class _Cells:
 
     def residuals(self, features: FloatArray) -> FloatArray:
         """Return features less their cell's mean, or zero where unknown."""
-        seen, members = np.isfinite(features), self.sample.members
-        weight = self.sample.galaxy_weight[:, None] * seen
-        means = ratio(members @ (weight * np.where(seen, features, 0)), members @ weight)
-        return np.where(seen, features - means[self.sample.deep_cell], 0)
+        sample, found = self.sample, np.empty(features.shape, order="F")
+        for feature, residual in zip(features.T, found.T, strict=True):
+            seen = np.isfinite(feature)
+            weight = sample.galaxy_weight * seen
+            sums = (weight * np.where(seen, feature, 0), weight)
+            means = ratio(*(np.bincount(sample.deep_cell, each, sample.n_deep) for each in sums))
+            residual[:] = np.where(seen, feature - means[sample.deep_cell], 0)
+        return found
 
     def shares(self, tilt: FloatArray) -> FloatArray:
         """Share each cell out among its galaxies with redshifts."""

@@ -51,11 +51,21 @@ class _Pool:
             if len(self._idle) > MAX_IDLE_CURSORS:
                 self._idle.pop(0)[1].close()
 
+    def empty(self) -> None:
+        with self._lock:
+            while self._idle:
+                self._idle.pop()[1].close()
+
 
 _POOL = _Pool()
 if hasattr(os, "register_at_fork"):
     # A forked child shares its parent's file offsets, so it must open its own cursors.
     os.register_at_fork(after_in_child=_POOL.reset)
+
+
+def close_idle_cursors() -> None:
+    """Free the buffers, tens of megabytes each, that were kept for further chunks."""
+    _POOL.empty()
 
 
 @contextmanager

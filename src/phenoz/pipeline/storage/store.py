@@ -15,6 +15,7 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel
 
 import phenoz
+from phenoz.catalog.formats.cursors import close_idle_cursors
 from phenoz.pipeline.storage import records
 from phenoz.pipeline.storage.files import remove_partials
 
@@ -62,6 +63,7 @@ class Store:
                 shutil.rmtree(folder)
         folder.mkdir(parents=True, exist_ok=True)
         value = compute(folder)
+        close_idle_cursors()
         remove_partials(folder)
         records.save(path, value)
         log.info("%s: computed", name)
