@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 import time
+from itertools import pairwise
 from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
@@ -17,9 +18,10 @@ from som.galaxies import observe
 from phenoz.errors import InputError
 from phenoz.som import SOM, SOMF, Chi2
 from phenoz.som.kernels.devices import uses_gpu
+from phenoz.uncertainty.kernels.gram import squared_pivots
 
 ROUNDS = 3
-CPU_ROWS, CPU_DRAWS, CPU_BLOCK = 200_000, 20_000, 500
+CPU_ROWS, CPU_DRAWS = 200_000, 1 << 15
 POINTS, KEPT = 100, 5000
 #: A name, the map's shape, its bands, its metric, and the galaxies' median S/N.
 JOBS = [
@@ -69,8 +71,17 @@ def draw_times(size, n_bins):
     for point in range(points):
         weigh(problem, range(point, size, points), min(KEPT, size), rng, problem.evaluate)
     on_gpu = time.perf_counter() - start
-    blocks = np.arange(CPU_DRAWS).reshape(-1, CPU_BLOCK)
-    return on_gpu, seconds(lambda: list(map(problem.evaluate, blocks))) * size / CPU_DRAWS
+    return on_gpu, seconds(lambda: weigh_on_cpu(problem)) * size / CPU_DRAWS
+
+
+def weigh_on_cpu(problem):
+    """Return a batch's ln L by bin, from the CPU's kernels."""
+    mass, found = problem.draw(np.arange(CPU_DRAWS)), []
+    for data, (start, stop) in zip(problem.data, pairwise(problem.first_slice), strict=True):
+        terms = np.ascontiguousarray(problem.terms[:, start:stop].transpose(1, 2, 0))
+        squares = squared_pivots(terms, data, mass[:, start:stop])
+        found.append(-(squares[-1] - 1 + np.log(squares[:-1]).sum(axis=0)) / 2)
+    return found
 
 
 def main():
@@ -90,7 +101,7 @@ def main():
             f"| {name}, {shape[0]} x {shape[1]} x {n_bands} | {resident / 1e6:.1f} "
             f"| {resident / core:.1f} | {host / 1e6:.1f} | {host / core:.1f} | {core / 1e6:.2f} |"
         )
-    print(f"\n| Seconds for {options.draws:,} draws | GPU | NumPy twin, extrapolated | Ratio |")
+    print(f"\n| Seconds for {options.draws:,} draws | GPU | One core, extrapolated | Ratio |")
     print("|---|---:|---:|---:|")
     for name, n_bins in ("One lens bin", 1), ("Six lens bins", 6):
         on_gpu, core = draw_times(options.draws, n_bins)

@@ -84,13 +84,17 @@ class Problem(NamedTuple):
             terms=terms,
         )
 
-    def evaluate(self, numbers: IntArray) -> tuple[FloatArray, FloatArray]:
-        """Return ln L of shape (draws, groups) and mean z of shape (draws, bins), on the CPU."""
+    def draw(self, numbers: IntArray) -> FloatArray:
+        """Return the mass in each slice, of shape (draws, slices), on the CPU."""
         size, starts = len(self.factor), self.first_slice[:-1]
         exponent = normals(int(self.key), numbers, size) @ self.factor[:, :size] + self.log_centre
-        mass = np.exp(exponent).astype(np.float64)
+        mass = np.exp(exponent)
         mass /= np.repeat(np.add.reduceat(mass, starts, axis=1), np.diff(self.first_slice), axis=1)
-        log_likelihood = []
+        return mass.astype(np.float64)
+
+    def evaluate(self, numbers: IntArray) -> tuple[FloatArray, FloatArray]:
+        """Return ln L of shape (draws, groups) and mean z of shape (draws, bins), on the CPU."""
+        mass, starts, log_likelihood = self.draw(numbers), self.first_slice[:-1], []
         for data, ends in zip(self.data, pairwise(self.first_slice[self.first_bin]), strict=True):
             design = np.tensordot(mass[:, slice(*ends)], self.terms[:, slice(*ends)], (1, 1))
             design[:, :, -1] += data
