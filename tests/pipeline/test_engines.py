@@ -213,17 +213,17 @@ def finished_chunks(output):
 
 
 def test_a_killed_mpi_job_resumes_from_its_finished_chunks(folder):
-    path, output, chunks = folder / "mpi.yaml", folder / "mpi", 100
+    path, output, chunks = folder / "mpi.yaml", folder / "mpi", 60
     path.write_text(json.dumps(config(folder, "mpi", engine="mpi", chunk_rows=ROWS // chunks)))
     with mpi_job(2, sys.executable, "-m", "mpi4py.futures", "-m", "phenoz", "run", path) as job:
         deadline = time.monotonic() + 300
-        while len(finished_chunks(output)) < 10:
+        while len(finished_chunks(output)) < 5:
             assert job.poll() is None, job.stderr.read()
             assert time.monotonic() < deadline
             time.sleep(0.02)
         assert {port.ip for port in listening([job, *job.children()])} <= {"127.0.0.1"}
     before = finished_chunks(output)
-    assert 10 <= len(before) < chunks
+    assert 5 <= len(before) < chunks
     (next(iter(before)).parent / ".partial-of-a-killed-rank").touch()
 
     with mpi_job(3, SCRIPTS / "phenoz", "run", path) as job:

@@ -10,13 +10,13 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, wait
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import scipy.linalg  # noqa: F401  Its own BLAS must be loaded before threads are limited.
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 import phenoz
 from phenoz.errors import InputError
@@ -162,5 +162,10 @@ def _work(needs: Needs, packed: PackedTask) -> Any:
     require(needs)  # For a worker that joined late.
     task = packed.open()
     # The limit is left in place, since other threads of this process may be amid their tasks.
-    threadpool_limits(1, "blas")
+    _libraries().limit(limits=1, user_api="blas")
     return task()
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()  # Finding them takes longer than a small task.
