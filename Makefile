@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install demo test lint docs validate
+.PHONY: install demo test lint docs validate benchmark
 
 install: $(INSTALLED)
 
@@ -27,6 +27,9 @@ lint: $(INSTALLED)
 
 validate: $(INSTALLED)
 	$(BIN)/python validation/run.py $(ONLY)
+
+benchmark: $(INSTALLED)
+	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/run.py
 
 docs: $(INSTALLED)
 	$(BIN)/python tools/configuration_page.py > docs/configuration.md

@@ -1,6 +1,6 @@
-"""The cost of a draw of n(z), against a dense NumPy 3sDir draw in the same run, on one core.
+"""The draws' rows of the benchmark, against a dense NumPy 3sDir draw in the same run.
 
-With --full, also make the 10^8 draws of one lens bin that Giannini et al. (2025) made.
+As a script, it makes the 10^8 draws of one lens bin that Giannini et al. (2025) made.
 """
 
 import argparse
@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 from dense_dirichlet import dense_draw
-from threadpoolctl import threadpool_limits
+from timing import REPEATS, Row, seconds
 
 import phenoz
 from phenoz.mock import PRESETS
@@ -26,7 +26,6 @@ from phenoz.uncertainty.factored import scale_rows
 from phenoz.uncertainty.sample_variance import in_shells
 from phenoz.uncertainty.streaming import sum_draws
 
-ROUNDS = 7
 LENS = replace(PRESETS["des-y6-lens"], galaxies=200_000, deep_galaxies=29_000)
 LENS_BIN = {
     "tomography": {"column": "z_photo", "edges": [0.55, 0.7]},
@@ -38,6 +37,7 @@ SOURCE = replace(PRESETS["des-y3-source"], galaxies=200_000, deep_galaxies=300_0
 
 def configuration(preset, folder, changes):
     content = read_yaml(write_mock(preset, folder))
+    content.pop("clustering", None)
     for catalog in (
         content["wide"],
         content["deep"],
@@ -45,17 +45,11 @@ def configuration(preset, folder, changes):
         *content["deep"]["redshift"],
     ):
         catalog["path"] = folder / catalog["path"]
-    return content | changes | {"output": folder / "out", "report": False}
-
-
-def seconds(work):
-    start = time.process_time()
-    work()
-    return time.process_time() - start
+    return content | changes | {"output": folder / "out", "report": False, "modes": False}
 
 
 def compare(title, config, draws, dense_draws):
-    """Print the median cost of each way to draw, timed in turn."""
+    """Return the median cost of each way to draw, timed in turn."""
     jobs = {}
     for method in ("response", "3sdir"):
         settings = {"uncertainty": {"method": method, "retrained_maps": 0}}
@@ -65,8 +59,8 @@ def compare(title, config, draws, dense_draws):
         draw = (
             partial(sampler.published[0].dirichlet.draw, 1) if sampler.published else sampler.draw
         )
-        jobs[f"{method}"] = draws, partial(draw, np.arange(draws))
-        jobs[f"{method}, with all its sums"] = (
+        jobs[f"Draw {title}, `{method}`"] = draws, partial(draw, np.arange(draws))
+        jobs[f"Draw {title}, `{method}`, with the ensemble's sums"] = (
             8 * draws,
             partial(sum_draws, sampler, range(10**6, 10**6 + 8 * draws), model.estimate),
         )
@@ -80,33 +74,33 @@ def compare(title, config, draws, dense_draws):
     ]
     dense = dense_draw((sample.members @ shells).toarray().T, sample.members @ count, *variances)
     rng = np.random.default_rng(0)
-    jobs["dense NumPy 3sDir, one bin"] = (
+    jobs["dense"] = (
         dense_draws,
         lambda: [dense(rng) for _ in range(dense_draws)],
     )
 
-    with threadpool_limits(1):
-        costs = np.median(
-            [[seconds(job) / n for n, job in jobs.values()] for _ in range(ROUNDS)], axis=0
-        )
-    print(f"\n{title}: {sample.n_deep:,} cells, {sample.has_redshift.sum():,} redshifts")
-    for name, cost in zip(jobs, costs, strict=True):
-        print(f"  {name:32}{1e6 * cost:10.2f} µs{costs[-1] / cost:10.0f} ×")
+    rounds = [[seconds(job) / n for n, job in jobs.values()] for _ in range(REPEATS)]
+    *costs, baseline = np.median(rounds, axis=0)
+    return [
+        Row(name, cost, "Dense 3sDir", baseline) for name, cost in zip(jobs, costs, strict=False)
+    ]
+
+
+def rows():
+    with tempfile.TemporaryDirectory() as scratch:
+        lens = configuration(LENS, Path(scratch) / "lens", LENS_BIN)
+        yield from compare("a lens bin", lens, 4096, 100)
+        large = {"som": {"deep": {"shape": [64, 64]}}}
+        source = configuration(SOURCE, Path(scratch) / "source", large)
+        yield from compare("four source bins", source, 256, 5)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--full", choices=["response", "3sdir"], help="the method for 10^8 draws")
-    method = parser.parse_args().full
+    parser.add_argument("method", choices=["response", "3sdir"])
+    method = parser.parse_args().method
     with tempfile.TemporaryDirectory() as scratch:
         lens = configuration(LENS, Path(scratch) / "lens", LENS_BIN)
-        if method is None:
-            compare("One lens bin", lens, 4096, 100)
-            source = configuration(
-                SOURCE, Path(scratch) / "source", {"som": {"deep": {"shape": [64, 64]}}}
-            )
-            compare("Four source bins", source, 256, 5)
-            return
         start, used = time.monotonic(), time.process_time()
         results = phenoz.run(lens | {"uncertainty": {"realizations": 10**8, "method": method}})
         print(

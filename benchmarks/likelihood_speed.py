@@ -1,17 +1,13 @@
-"""The cost of an emulated likelihood against CCL with CAMB, on one core in the same run.
+"""The likelihoods' rows of the benchmark: clustering against NumPy, and shear against CCL."""
 
-Usage: likelihood_speed.py DES_Y3_SHEAR.fits
-"""
-
-import os
 import sys
-import time
-
-os.environ["OMP_NUM_THREADS"] = "1"
+from pathlib import Path
 
 import numpy as np
 import pyccl as ccl
+from numpy.testing import assert_allclose
 from pyccl import nl_pt
+from timing import Row, median_seconds, seconds
 
 from phenoz.cosmology.inference.space import Space, first_box
 from phenoz.cosmology.twopoint import XIP
@@ -21,7 +17,12 @@ from phenoz.pipeline.cosmo.config import load_cosmo_config
 from phenoz.pipeline.cosmo.emulators import emulator_for
 from phenoz.pipeline.workers import no_progress
 
-ROUNDS, BATCH = 3, 250
+sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
+import des_clustering
+
+BATCH, DRAWS = 250, 1 << 15
+#: The most chi-square that may lie between the two shear vectors.
+MAX_DIFFERENCE = 0.2
 ELL = np.unique(np.geomspace(2, 60_000, 300).astype(int))
 
 
@@ -77,9 +78,22 @@ def with_ccl(data, p):
     return values
 
 
-def main():
-    config = load_cosmo_config({"data": sys.argv[1], "model": "des-y3-shear", "task": "chain"})
-    analysis = Analysis.of(config, read_twopoint(sys.argv[1]))
+def clustering_row(data):
+    prior = des_clustering.gaussian_prior(des_clustering.answers(data), 0)
+    (group,), masses = des_clustering.likelihood(data, [0]).groups, [prior(np.arange(DRAWS))]
+    assert_allclose(group.evaluate(masses), group.evaluate_plainly(masses), rtol=1e-10)
+    return Row(
+        f"Clustering likelihood of a DES lens bin, {masses[0].shape[1]} shells",
+        median_seconds(lambda: group.evaluate(masses)) / DRAWS,
+        "The twin",
+        median_seconds(lambda: group.evaluate_plainly(masses)) / DRAWS,
+        checked=DRAWS,
+    )
+
+
+def shear_row(path):
+    config = load_cosmo_config({"data": path, "model": "des-y3-shear", "task": "chain"})
+    analysis = Analysis.of(config, read_twopoint(path))
     box, fiducial = first_box(analysis.priors, {"a_s": 2.19e-9, "s8": 0.83}), analysis.fiducial
     emulator = emulator_for(analysis.spectra, box, fiducial, no_progress)
     space = Space(fiducial, analysis.priors, box, emulator.amplitudes, emulator.covers)
@@ -88,21 +102,14 @@ def main():
         np.random.default_rng(0).uniform(0.2, 0.8, (BATCH, len(space.sampled)))
     )
 
-    costs, kept = [], analysis.data.take(analysis.kept)
-    for _ in range(ROUNDS):
-        start = time.process_time()
-        theirs = with_ccl(kept, fiducial)
-        middle = time.process_time()
-        for _ in range(8):
-            likelihood.log_value(batch)
-        costs.append([middle - start, (time.process_time() - middle) / (8 * BATCH)])
-    peer, ours = np.median(costs, axis=0)
+    kept, theirs = analysis.data.take(analysis.kept), []
+    peer = seconds(lambda: theirs.extend(with_ccl(kept, fiducial)))
     difference = likelihood.whitening @ (theirs - likelihood.predict(fiducial)[0])
-    print(f"CCL with CAMB: {peer:.2f} s. Emulated: {1e3 * ours:.3f} ms.")
-    print(
-        f"Ratio: {peer / ours:,.0f}. Chi-square of the difference: {difference @ difference:.2f}."
-    )
+    assert difference @ difference < MAX_DIFFERENCE, "The shear vector differs from CCL's."
+    ours = median_seconds(lambda: likelihood.log_value(batch)) / BATCH
+    return Row(f"Likelihood of DES Y3's {len(theirs)} shear points", ours, "CCL with CAMB", peer)
 
 
-if __name__ == "__main__":
-    main()
+def rows(data):
+    yield clustering_row(data)
+    yield shear_row(str(data / "cosmology/des_y3_shear_2pt.fits"))

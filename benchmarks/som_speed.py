@@ -1,71 +1,91 @@
-"""Time assignment and training per core, against pz-rail-sompz and MiniSom in the same run.
+"""The maps' rows of the benchmark, with pz-rail-sompz and MiniSom timed in the same run."""
 
-Usage: PHENOZ_TEST_DATA=FOLDER python benchmarks/som_speed.py
-
-The other codes run as black boxes in an environment of their own, which the first run makes in
-benchmarks/.peer.
-"""
-
-import argparse
 import os
-import platform
 import subprocess
 import sys
 import tempfile
-import time
 import venv
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numba
 import numpy as np
 from astropy.io import fits
-from llvmlite.binding import get_host_cpu_name
+from numpy.testing import assert_array_equal
+from timing import Row, median_seconds
 
+from phenoz.catalog.photometry import flux_ratio
+from phenoz.pipeline.ensemble.perturbations import DES_SIGMA, OTHER_SIGMA
 from phenoz.som import SOM, SOMF, Chi2
+from phenoz.som.kernels.cpu.elementary import clip
+from phenoz.som.kernels.cpu.lanes import BLOCK, full_block, least, load_block, minimum
 from phenoz.som.kernels.cpu.layout import pack
-from phenoz.som.kernels.cpu.screening import make_screen, measure
+from phenoz.som.rescaling import assign_rescaled
+from phenoz.uncertainty.hypercube import latin_hypercube
 
 HERE = Path(__file__).resolve().parent
+PEER = "pz-rail-sompz"
 PEER_INSTALLS = (
-    ["--no-deps", "pz-rail-sompz==0.0.4"],
+    ["--no-deps", f"{PEER}==0.0.4"],
     ["numpy", "numba", "pandas", "matplotlib", "tqdm", "minisom"],
 )
-REPEATS = 5
-ASSIGNED_ROWS = 200_000
-THREADED_ROWS = 1_000_000
+ASSIGNED_ROWS, PASSES, POINTS = 100_000, 20_000, 100
+TWIN_VALUES = 1 << 20
+"""The twin assigns as many galaxies as make this many cells times bands."""
+MISSING_SHARE = 0.2
 DES_FLUX_TO_MAP = 10 ** (-0.4 * (32.5 - 30))  # The zero points of the galaxies and of the map.
 
 
 @dataclass(frozen=True)
 class Job:
-    """Galaxies to assign to `som`, or to train its like on. The peer does the first rows only."""
+    """Galaxies to assign to `som`, or to train its like on. The peers do the first rows only."""
 
     name: str
     som: SOM
     flux: np.ndarray
     flux_err: np.ndarray
-    peer_rows: int
+    peer_rows: int = 0
     trains: bool = False
+
+    @property
+    def title(self):
+        return f"{self.name}, {' × '.join(map(str, [*self.som.shape, self.flux.shape[1]]))}"
+
+    @property
+    def twin_rows(self):
+        return TWIN_VALUES // self.som.weights.size
 
 
 def make_jobs(data):
-    des = fits.getdata(data / "des_wide" / "des_bfd_10k.fits")
-    des_flux = np.column_stack([des[f"Mf_{band}"] for band in "griz"]) * DES_FLUX_TO_MAP
-    des_err = np.column_stack([des[f"cov_Mf_{band}"] for band in "griz"]) ** 0.5 * DES_FLUX_TO_MAP
+    table = fits.getdata(data / "des_wide" / "des_bfd_10k.fits")
+    flux, variance = (
+        np.column_stack([table[f"{name}_{band}"] for band in "griz"]).astype(np.float64)
+        for name in ("Mf", "cov_Mf")
+    )
+    des = flux * DES_FLUX_TO_MAP, variance**0.5 * DES_FLUX_TO_MAP
     des_weights = np.load(data / "des_wide" / "som_wide_32_32_1e7_y6preliminary.npy")
-    wide, deep = (dict(np.load(data / "golden" / f"somf_{name}.npz")) for name in ("wide", "deep"))
-    des_map, wide_map = SOM(des_weights, shape=(32, 32)), SOM(wide["weights"], shape=(32, 32))
-    deep_map = SOM.train(deep["train_flux"], deep["train_err"], shape=(64, 64))
-
-    def job(name, som, flux, flux_err, *rest):
-        return Job(name, som, flux.astype(np.float64), flux_err.astype(np.float64), *rest)
-
+    golden = [dict(np.load(data / "golden" / f"somf_{name}.npz")) for name in ("wide", "deep")]
+    faint, faint_sample, deep, deep_sample = (
+        [arrays[prefix + name].astype(np.float64) for name in ("flux", "err")]
+        for arrays in golden
+        for prefix in ("", "train_")
+    )
+    des_map, faint_map = (SOM(w, shape=(32, 32)) for w in (des_weights, golden[0]["weights"]))
+    deep_map = SOM.train(*deep_sample, shape=(64, 64))
+    chi2_map = SOM.train(*faint_sample, shape=(32, 32), metric=Chi2(magnitude_band=2))
+    deep_chi2_map = SOM.train(*deep_sample, shape=(64, 64), metric=Chi2())
+    holed = np.where(np.random.default_rng(0).random(flux.shape) < MISSING_SHARE, np.nan, des[0])
+    many_deep = [np.resize(array, (72_000, 8)) for array in deep_sample]  # So one pass is made.
     return [
-        job("Assign DES galaxies, 32 x 32 x 4", des_map, des_flux, des_err, 1000),
-        job("Assign faint galaxies, 32 x 32 x 4", wide_map, wide["flux"], wide["err"], 1000),
-        job("Assign deep galaxies, 64 x 64 x 8", deep_map, deep["flux"], deep["err"], 150),
-        job("Train, 32 x 32 x 4", wide_map, wide["train_flux"], wide["train_err"], 2000, True),
+        Job("Assign a DES galaxy to DES's map", des_map, *des, 500),
+        Job("Assign a faint galaxy", faint_map, *faint, 500),
+        Job("Assign a deep galaxy", deep_map, *deep, 100),
+        Job("Assign a DES galaxy, a fifth of fluxes missing", des_map, holed, des[1]),
+        Job("Assign by Chi2", chi2_map, *faint),
+        Job("Assign by Chi2", deep_chi2_map, *deep),
+        Job("Train on a galaxy", faint_map, *faint_sample, 1500, trains=True),
+        Job("Train on a galaxy", deep_map, *many_deep, trains=True),
+        Job("Train by Chi2", chi2_map, *faint_sample, trains=True),
     ]
 
 
@@ -99,107 +119,84 @@ def time_peers(job, python):
         return dict(np.load(result))
 
 
-def median_seconds(work, clock=time.process_time):
-    """Return the median time of several calls, after one that compiles."""
-    work()
-    seconds = []
-    for _ in range(REPEATS):
-        start = clock()
-        work()
-        seconds.append(clock() - start)
-    return float(np.median(seconds))
-
-
-def repeated(job, rows):
-    return (np.resize(array, (rows, array.shape[1])) for array in (job.flux, job.flux_err))
-
-
-def time_phenoz(job, som):
-    """Return CPU seconds per galaxy through the public interface."""
-    if job.trains:
-        options = {"shape": som.shape, "metric": som.metric}
-        return median_seconds(lambda: SOM.train(job.flux, job.flux_err, **options)) / len(job.flux)
-    flux, flux_err = repeated(job, ASSIGNED_ROWS)
-    return median_seconds(lambda: som.assign(flux, flux_err, threads=1)) / len(flux)
-
-
-def same_cells(job, peer_cells):
-    """Return how many of the peer's cells we give, with its settings."""
-    if job.trains:
-        return ""
-    som = SOM(job.som.weights, shape=job.som.shape, metric=SOMF(max_snr=None, scale_steps=41))
-    cells = som.assign(job.flux[: job.peer_rows], job.flux_err[: job.peer_rows])
-    return f"{np.sum(cells == peer_cells)} of {len(cells)}"
-
-
-def table_row(job, python):
-    peers = time_peers(job, python)
-    ours = time_phenoz(job, job.som)
-    chi2 = SOM.train(job.flux, job.flux_err, shape=job.som.shape, metric=Chi2(magnitude_band=2))
-    return [
-        job.name,
-        f"{ours * 1e6:.2f}",
-        f"{peers['rail'] * 1e6:,.0f}",
-        f"{peers['rail'] / ours:,.0f}",
-        same_cells(job, peers["cells"]),
-        f"{time_phenoz(job, chi2) * 1e6:.2f}",
-        f"{peers['minisom'] * 1e6:.0f}",
-    ]
-
-
-def two_thread_gain(job):
-    flux, flux_err = repeated(job, THREADED_ROWS)
-    one, two = (
-        median_seconds(lambda n=n: job.som.assign(flux, flux_err, threads=n), time.perf_counter)
-        for n in (1, 2)
-    )
-    return one / two
-
-
 @numba.njit(_nrt=False)
-def bare_passes(cells, screen, count):
+def bare_passes(features, slope, count):
+    """Find the least of a quadratic with a free scale over every cell, and do nothing else."""
     total = 0.0
     for turn in range(count):
-        screen.intercept[0] = turn / count
-        total += measure(cells, screen, 6.25, 1.2)
+        nearest, intercept = full_block(np.inf), np.float32(turn / count)
+        for start in range(0, features.shape[1], BLOCK):
+            squares, tilt = full_block(0.0), full_block(0.0)
+            for band in range(len(features)):
+                residual = load_block(features, (band, start)) * slope[band] - intercept
+                squares += residual * residual
+                tilt += residual * slope[band]
+            scale = clip(tilt * -0.1, 1.2)
+            nearest = minimum(nearest, squares + scale * (scale * 10.0 + (tilt + tilt)))
+        total += least(nearest)
     return total
 
 
 def bare_pass_seconds(som):
-    cells = pack(np.log(som.weights), som.shape)
-    screen = make_screen(cells)
-    screen.slope[:] = 1
-    return median_seconds(lambda: bare_passes(cells, screen, ASSIGNED_ROWS)) / ASSIGNED_ROWS
+    features = pack(np.arcsinh(som.weights), som.shape).rounded
+    slope = np.ones(len(features), dtype=np.float32)
+    return median_seconds(lambda: bare_passes(features, slope, PASSES)) / PASSES
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--data", type=Path, default=os.environ.get("PHENOZ_TEST_DATA"))
-    parser.add_argument("--peer-python", help="a Python that has pz-rail-sompz and MiniSom")
-    arguments = parser.parse_args()
-    if arguments.data is None:
-        parser.error("give --data, or set PHENOZ_TEST_DATA, to the folder of test data")
-    python = arguments.peer_python or peer_environment()
-    jobs = make_jobs(arguments.data)
+def training_row(job):
+    options = {"shape": job.som.shape, "metric": job.som.metric}
+    cost = median_seconds(lambda: SOM.train(job.flux, job.flux_err, **options))
+    return Row(job.title, cost / len(job.flux))
 
-    print(
-        f"{get_host_cpu_name()}, {os.cpu_count()} cores; Python {platform.python_version()}, ",
-        end="",
+
+def assignment_row(job):
+    som, size = job.som, (ASSIGNED_ROWS, job.flux.shape[1])
+    first = job.flux[: job.twin_rows], job.flux_err[: job.twin_rows]
+    assert_array_equal(som.assign(*first), som.assign(*first, backend="reference"), job.title)
+    flux, flux_err = np.resize(job.flux, size), np.resize(job.flux_err, size)
+    cost = (
+        median_seconds(lambda: som.assign(flux, flux_err, threads=1, device="cpu")) / ASSIGNED_ROWS
     )
-    print(f"NumPy {np.__version__}, Numba {numba.__version__}. CPU microseconds per galaxy.\n")
-    header = ["Work", "phenoz", "pz-rail-sompz", "Ratio", "Same cells", "phenoz, Chi2", "MiniSom"]
-    line = "| {:<34} | {:>6} | {:>13} | {:>6} | {:>12} | {:>12} | {:>7} |".format
-    print(line(*header), line("---", *["---:"] * 6), sep="\n")
+    return Row(job.title, cost, bare_pass=bare_pass_seconds(som), checked=job.twin_rows)
+
+
+def with_peers(row, job, python):
+    peers = time_peers(job, python)
+    if not job.trains:
+        som = SOM(job.som.weights, shape=job.som.shape, metric=SOMF(max_snr=None, scale_steps=41))
+        cells = som.assign(job.flux[: job.peer_rows], job.flux_err[: job.peer_rows])
+        assert_array_equal(cells, peers["cells"], f"{job.title}, with the settings of {PEER}")
+    return replace(row, baseline=PEER, theirs=float(peers["rail"]), minisom=float(peers["minisom"]))
+
+
+def reassignment_row(job):
+    """Time the default hypercube of zero points, against assigning at each of its points."""
+    sigma = [DES_SIGMA.get(band, OTHER_SIGMA) for band in "ugrizjhk"]
+    ratios = flux_ratio(latin_hypercube(POINTS, len(sigma), np.random.default_rng(0)) * sigma)
+    som, flux, flux_err = job.som, job.flux[:2000], job.flux_err[:2000]
+
+    def one_by_one():
+        return [
+            som.assign(flux * ratio, flux_err * ratio, threads=1, device="cpu") for ratio in ratios
+        ]
+
+    cells, own = assign_rescaled(som, flux, flux_err, ratios), np.arange(job.twin_rows)
+    assert_array_equal(cells, one_by_one())
+    twin = som.assign(flux[own] * ratios[own], flux_err[own] * ratios[own], backend="reference")
+    assert_array_equal(cells[own, own], twin)
+    return Row(
+        replace(job, name="Reassign a deep galaxy at one of 100 zero points").title,
+        median_seconds(lambda: assign_rescaled(som, flux, flux_err, ratios)) / cells.size,
+        "`SOM.assign`",
+        median_seconds(one_by_one) / cells.size,
+        bare_pass=bare_pass_seconds(som),
+        checked=len(own),
+    )
+
+
+def rows(data, python):
+    jobs = make_jobs(data)
     for job in jobs:
-        print(line(*table_row(job, python)), flush=True)
-    print(f"\nTwo threads against one, by the wall clock: {two_thread_gain(jobs[0]):.2f} times.")
-    for job in jobs[0], jobs[2]:
-        cells, bands = job.som.weights.shape
-        microseconds = bare_pass_seconds(job.som) * 1e6
-        print(
-            f"One bare vector pass, {cells} cells x {bands} bands: {microseconds:.2f} microseconds."
-        )
-
-
-if __name__ == "__main__":
-    main()
+        row = training_row(job) if job.trains else assignment_row(job)
+        yield with_peers(row, job, python) if job.peer_rows else row
+    yield reassignment_row(jobs[2])
