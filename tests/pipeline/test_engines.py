@@ -14,7 +14,7 @@ import numpy as np
 import psutil
 import pyarrow.parquet as pq
 import pytest
-from distributed import Client
+from distributed import Client, LocalCluster
 from numpy.testing import assert_equal
 from surveys import Survey, assignments, configuration
 from threadpoolctl import threadpool_info
@@ -26,7 +26,6 @@ from phenoz.pipeline.clustering.measurement_file import write_measurement
 from phenoz.pipeline.config.compute import ComputeConfig
 from phenoz.pipeline.config.loading import load_config
 from phenoz.pipeline.engines import cluster
-from phenoz.pipeline.engines.on_dask import local_cluster
 from phenoz.pipeline.workers import no_progress, start_workers
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))
@@ -107,7 +106,11 @@ def test_dask_listens_on_loopback_and_survives_a_killed_worker(folder):
 @pytest.fixture(scope="module")
 def client():
     """A cluster that is already running, as a user's would be."""
-    with local_cluster(1) as running, Client(running, set_as_default=False) as client:
+    ports = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=1, memory_limit=0, **ports) as running,
+        Client(running, set_as_default=False) as client,
+    ):
         yield client
 
 

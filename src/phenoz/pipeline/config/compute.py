@@ -9,7 +9,7 @@ from phenoz.settings import Settings
 
 
 class ComputeConfig(Settings):
-    """Where the work runs. No result depends on this."""
+    """Where the work runs. No result depends on this, except how a GPU resamples draws."""
 
     engine: Literal["local", "dask", "mpi"] = Field(
         default="local",

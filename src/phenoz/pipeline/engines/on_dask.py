@@ -71,6 +71,8 @@ def local_cluster(count: int) -> LocalCluster:
                 n_workers=count,
                 threads_per_worker=1,
                 host=LOOPBACK,
+                # Other users of this machine can reach loopback, but lack these one-off keys.
+                security=True,
                 # The scheduler serves HTTP even without a dashboard, by default on port 8787.
                 dashboard_address=None,
                 scheduler_kwargs={"dashboard_address": f"{LOOPBACK}:0"},
