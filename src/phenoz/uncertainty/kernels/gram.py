@@ -38,7 +38,7 @@ def squared_pivots(terms: FloatArray, offset: FloatArray, draws: FloatArray) -> 
         for shape in ([n_elements], padded.shape[:2], [n_rows, n_rows])
     )
     out = np.empty((n_rows, round_up(len(draws), WIDTH)))
-    _fill(padded, spans, np.require(draws, np.float64, "CW"), in_lanes, design, factor, out)
+    _fill(padded, spans, np.require(draws, np.float64, ["C", "W"]), in_lanes, design, factor, out)
     return out[:, : len(draws)]
 
 

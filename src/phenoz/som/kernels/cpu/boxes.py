@@ -71,9 +71,9 @@ def fit_box(cells: Cells, boxes: Boxes, tile: int) -> None:
     room, size = np.float32(4 * ROUNDING), abs(middle) + length
     for band in range(n_bands):
         colour, width = _span(load(cells.rounded, (band, start)) - level, padding)
-        width += room * (size + abs(colour) + width)
+        widened = width + room * (size + abs(colour) + width)
         boxes.middle[band, tile] = middle + colour
-        boxes.width[band, tile] = width * width
+        boxes.width[band, tile] = widened * widened
 
 
 @called
