@@ -180,7 +180,7 @@ def test_estimate_and_ensemble_mean_are_both_stored_and_named(tmp_path, parts):
 
 
 def test_each_treatment_loads_the_n_of_z_that_it_starts_from(full):
-    for name, offset in {"fixed": 0, "modes": OFFSET, "shift_stretch": OFFSET}.items():
+    for name, offset in {"fixed": 0, "modes": OFFSET, "shift_stretch": 0}.items():
         path = ini(full / f"cosmosis/{name}_params.ini")["lens_load_nz_fits"]["nz_file"]
         table = points(path.replace("${PHENOZ_LENS}", str(full)), "nz_lens")
         assert_allclose(moments(*table)[1], CENTRES + offset, atol=1e-6)

@@ -94,7 +94,7 @@ def test_a_run_says_when_it_has_no_modes_or_too_few(folder, monkeypatch):
     [
         ({"covariance": None}, "has no covariance"),
         ({"covariance": np.ones((4, 4))}, "not positive definite"),
-        ({"covariance": np.array([{}])}, "real numbers"),
+        ({"covariance": np.array([{}])}, "plain arrays"),
         ({"z_edges": Z_EDGES[1:]}, "399 intervals"),
         ({"z_edges": Z_EDGES / 4}, "leaves out 50.0% of bin 4"),
         ({"jacobian": np.full((4, 4, 400), np.nan)}, "jacobian is not finite"),

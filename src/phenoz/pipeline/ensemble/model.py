@@ -81,7 +81,8 @@ class ErrorModel:
         )
         plain = model.sampler_for(model.pairs)
         plain = plain.with_errors(linear_variances(plain, {"total": total})["total"][0])
-        return replace(model, lognormal=plain.lognormal, published=published)
+        moved = model.perturbations.tabulated(model.pairs, model.deep_maps, model.deep, workers)
+        return replace(model, lognormal=plain.lognormal, published=published, perturbations=moved)
 
     def sampler(self, point: int) -> Sampler:
         """Return the sampler at a point of the hypercube."""
