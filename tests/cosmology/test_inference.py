@@ -77,6 +77,7 @@ def test_integration_is_corrected_where_the_model_is_not_linear(tmp_path):
     assert found.efficiency < 1
 
 
+@pytest.mark.slow
 def test_an_interrupted_chain_resumes_to_the_same_result(tmp_path):
     def interrupt(*_):
         raise KeyboardInterrupt

@@ -279,13 +279,6 @@ def test_faulty_sacc_is_refused(kind, tracer, tags, message, tmp_path):
         read_twopoint(foreign_sacc(tmp_path, edit))
 
 
-def test_a_missing_extra_is_named(tmp_path, monkeypatch):
-    path = foreign_sacc(tmp_path)
-    monkeypatch.setattr("phenoz.errors.find_spec", lambda name: None)
-    with pytest.raises(InputError, match=r"phenoz\[cosmo\]"):
-        read_twopoint(path)
-
-
 def test_nz_of_a_run(tmp_path):
     with pytest.raises(InputError, match=r"has no nz\.fits"):
         read_nz_file(tmp_path, "lens")

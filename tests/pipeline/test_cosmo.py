@@ -50,6 +50,7 @@ def test_a_prediction_is_cosmosis_s_and_has_its_chi_square(config, data_dir, tmp
     assert np.array_equal(read_twopoint(tmp_path / "out/synthetic.sacc").values, ours)
 
 
+@pytest.mark.slow
 def test_a_chain_on_noiseless_data_finds_them_as_the_forecast_says(config, tmp_path):
     from getdist import loadMCSamples
 

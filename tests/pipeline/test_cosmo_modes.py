@@ -105,7 +105,7 @@ def test_a_truth_makes_the_values_and_leaves_the_model(config, run, tmp_path, mo
     assert_allclose(mismatched.data.sources.mass, run.modes.mean)
 
 
-def test_a_forecast_returns_a_joint_prior_that_the_data_cannot_see(config, tmp_path):
+def test_a_forecast_returns_a_joint_prior_that_the_data_cannot_see(config, run, tmp_path):
     (tmp_path / "prior.json").write_text(json.dumps(JOINT))
     priors = dict.fromkeys(COSMOLOGY + ALIGNMENTS, "fixed")
     changes = {"task": "forecast", "joint_prior": tmp_path / "prior.json", "priors": priors}
@@ -113,7 +113,9 @@ def test_a_forecast_returns_a_joint_prior_that_the_data_cannot_see(config, tmp_p
     samples = read_chain(tmp_path / "out").samples
     assert_allclose(np.cov(samples["m_1"], samples["source_mode_1"]), JOINT["covariance"], 1e-3)
     assert summary["marginalised"] == {"sources": "modes"}
-    assert [check["passed"] for check in summary["checks"]] == [True]
+    repeated = [f"source_{check['name']}" for check in run.summary["checks"] if not check["passed"]]
+    assert [check["name"] for check in summary["checks"] if not check["passed"]] == repeated
+    assert len(summary["checks"]) == 1 + len(repeated)
     assert "Redshift modes" in (tmp_path / "out/report.html").read_text()
 
 

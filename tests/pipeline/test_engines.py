@@ -215,6 +215,7 @@ def finished_chunks(output):
     return {path: path.stat().st_mtime_ns for path in output.glob("store/wide_cells-*/part-*.npz")}
 
 
+@pytest.mark.slow
 def test_a_killed_mpi_job_resumes_from_its_finished_chunks(folder):
     path, output, chunks = folder / "mpi.yaml", folder / "mpi", 60
     path.write_text(json.dumps(config(folder, "mpi", engine="mpi", chunk_rows=ROWS // chunks)))

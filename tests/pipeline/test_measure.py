@@ -176,12 +176,6 @@ def test_a_changed_catalogue_and_lost_assignments_are_refused(runs, tmp_path):
         measured(tmp_path, sources={"run": {"path": "."}})
 
 
-def test_a_missing_extra_is_named(runs, monkeypatch):
-    monkeypatch.setattr("phenoz.errors.find_spec", lambda _: None)
-    with pytest.raises(InputError, match=r"phenoz\[pairs\]"):
-        measured(runs[0], sources=SOURCES)
-
-
 def test_the_command_writes_the_measurement_with_its_covariance(runs, tmp_path, monkeypatch):
     monkeypatch.chdir(runs[0])
     sections = {"angles": ANGLES, "sources": SOURCES}

@@ -39,7 +39,7 @@ def test_the_twins_distances_are_the_des_codes(golden, max_snr, prefix):
     assert_allclose(second, golden[f"{prefix}second_d2"][:TWIN_ROWS], rtol=FLOAT64_RTOL)
 
 
-@pytest.mark.parametrize("backend", ["cpu", "reference"])
+@pytest.mark.parametrize("backend", ["cpu", pytest.param("reference", marks=pytest.mark.slow)])
 def test_training_replays_the_des_codes(golden, backend):
     flux, flux_err, shape = (
         golden["train_flux"],

@@ -113,8 +113,8 @@ class _Cells:
         for feature, residual in zip(features.T, found.T, strict=True):
             seen = np.isfinite(feature)
             weight = sample.galaxy_weight * seen
-            sums = (weight * np.where(seen, feature, 0), weight)
-            means = ratio(*(np.bincount(sample.deep_cell, each, sample.n_deep) for each in sums))
+            total = sample.members @ (weight * np.where(seen, feature, 0))
+            means = ratio(total, sample.members @ weight)
             residual[:] = np.where(seen, feature - means[sample.deep_cell], 0)
         return found
 

@@ -84,8 +84,8 @@ def _regions(
     products: Products, index: int, regions: Regions, whole: Occupancy
 ) -> list[RegionEstimate | None]:
     pair, config = products.pairs[index], products.config
-    injections, rows = products.deep.injections, pair.members.injections
-    injected_in = regions.of(injections)[rows] if regions.key in injections.extra else None
+    injections, own = products.deep.injections, pair.members.injections
+    injected_in = regions.of(injections)[own] if regions.key in injections.extra else None
     variance = np.diag(shell_covariance(float(products.deep.z_edges[-1]), REGION_AREA_DEG2))
     patterns = shell_patterns(pair.sample, config.deep.galaxy_bias**2 * variance)
     sums = [

@@ -86,8 +86,8 @@ def _bands(*ensembles: Ensemble) -> Figure:
         for index, axes in enumerate(panels):
             label = (BEFORE, AFTER)[series] * (index == 0)
             axes.plot(shown.z_mid, shown.density[index], color=colour(series), lw=1, label=label)
-            for low, high in ((0, -1), (1, -2)):
-                ends = bands[low, index], bands[high, index]
+            for level in (0, 1):
+                ends = bands[level, index], bands[-1 - level, index]
                 axes.fill_between(shown.z_mid, *ends, color=colour(series), alpha=0.22, lw=0)
     low, high = (quantile(means[0].z_edges, means[0].mass, level) for level in (0.02, 0.98))
     for index, axes in enumerate(panels):

@@ -82,7 +82,8 @@ def _draw(
     """Return the sums, the summaries under this point's zero points or its shifts alone, and
     any draws to learn the prior from.
     """
-    sampler, lesson = model.sampler(point), []
+    sampler = model.sampler(point)
+    lesson: list[FloatArray] = []
     alone = [plain.summaries(sampler.centre[None]), sampler.summaries(plain.centre[None])]
     if learn_on is not None and numbers.start == point:
         drawn = sampler.draw(np.arange(point, LEARNING_DRAWS, numbers.step))

@@ -33,10 +33,10 @@ def _add_bins(part: Path, starts: IntArray, cell_bin: IntArray, folder: Path) ->
 
 def write_part(table: pa.Table, path: Path) -> None:
     """Write one chunk's rows."""
+    # Differences pack integers tighter than dictionaries and Snappy do, in half the time.
+    packed = {f.name: "DELTA_BINARY_PACKED" for f in table.schema if pa.types.is_integer(f.type)}
+    codecs = {name: "none" if name in packed else "snappy" for name in table.column_names}
     with atomic(path) as partial_path:
         pq.write_table(
-            table,
-            partial_path,
-            use_dictionary=["wide_cell", "map", "bin"],
-            column_encoding={"row": "DELTA_BINARY_PACKED"},
+            table, partial_path, use_dictionary=False, column_encoding=packed, compression=codecs
         )
