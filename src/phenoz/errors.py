@@ -21,5 +21,6 @@ def require_extra(extra: str, *modules: str) -> None:
     for module in modules:
         if find_spec(module) is None:
             raise InputError(
-                f'this needs {module}, which is not installed. Run: pip install "phenoz[{extra}]"'
+                f"this needs {module}, which is not installed. "
+                f'In phenoz\'s source folder, run: pip install ".[{extra}]"'
             )

@@ -145,7 +145,7 @@ def test_a_covariance_that_is_not_positive_definite_is_named(config, tmp_path):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setattr("phenoz.errors.find_spec", lambda _: None)
-    with pytest.raises(phenoz.InputError, match=r"needs camb.*phenoz\[cosmo\]"):
+    with pytest.raises(phenoz.InputError, match=r"needs camb.*pip install .\.\[cosmo\]"):
         phenoz.cosmo({"task": "predict", "model": "des-y3-shear", "data": "any.fits"})
 
 

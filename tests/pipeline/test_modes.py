@@ -86,7 +86,7 @@ def test_a_run_says_when_it_has_no_modes_or_too_few(folder, monkeypatch):
     monkeypatch.setattr("phenoz.pipeline.modes.survey.MAX_POINTS", 10)
     assert "Give modes.data" in run({"area_deg2": 100})[1][0]
     monkeypatch.setattr("phenoz.errors.find_spec", lambda name: name != "camb" or None)
-    assert "phenoz[cosmo]" in run({"data": {"path": "any.fits"}})[1][0]
+    assert 'pip install ".[cosmo]"' in run({"data": {"path": "any.fits"}})[1][0]
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ def _obstacle() -> str:
     except OSError:
         return "this machine has no NVIDIA driver"
     if find_spec("numba_cuda") is None:
-        return 'numba-cuda is not installed (pip install "phenoz[gpu]")'
+        return 'numba-cuda is not installed (in phenoz\'s source folder: pip install ".[gpu]")'
     try:
         runtime = import_module("phenoz.som.kernels.cuda.runtime")
         if not runtime.has_device():
