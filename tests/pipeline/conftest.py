@@ -4,4 +4,4 @@ import pytest
 @pytest.fixture(autouse=True)
 def _no_figures(monkeypatch):
     """Drawing takes longer than these small runs, and has its own tests."""
-    monkeypatch.setattr("phenoz.pipeline.run.run_report", lambda *_: "")
+    monkeypatch.setattr("phenoz.pipeline.outputs.writing.run_report", lambda *_: "")

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from surveys import Survey, assignments, configuration, means, rows_of
 
 import phenoz
-from phenoz.pipeline.storage.files import claim
+from phenoz.pipeline.storage.folder import claim
 from phenoz.pipeline.survey import streaming
 from phenoz.pipeline.survey.exact_sums import ExactSums
 from phenoz.pipeline.survey.subsample import lowest_ranks

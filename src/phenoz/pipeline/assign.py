@@ -17,7 +17,8 @@ from phenoz.pipeline.consistency import COMPARED_ROWS, refuse_other_units
 from phenoz.pipeline.devices import check_device
 from phenoz.pipeline.inputs import open_wide
 from phenoz.pipeline.outputs.results import FORMAT_VERSION, Results
-from phenoz.pipeline.storage.files import claim, replacing, write_json
+from phenoz.pipeline.storage.files import write_json
+from phenoz.pipeline.storage.folder import claim, replacing
 from phenoz.pipeline.survey.assignments import write_assignments
 from phenoz.pipeline.survey.reader import SurveyReader
 from phenoz.pipeline.survey.streaming import assign_survey

@@ -13,7 +13,7 @@ from phenoz.errors import InputError, did_you_mean
 from phenoz.mock import PRESETS
 from phenoz.pipeline.mock_files import write_mock
 from phenoz.pipeline.outputs.results import Results
-from phenoz.pipeline.storage.files import writing_example
+from phenoz.pipeline.storage.folder import writing_example
 from phenoz.pipeline.workers import Progress, no_progress
 
 FILES = ("config.yaml", "wide.parquet", "deep.parquet", "injections.parquet")

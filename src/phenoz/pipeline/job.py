@@ -13,7 +13,7 @@ from phenoz.pipeline.modes.stage import read_analysis
 from phenoz.pipeline.outputs.exports import EXPORTS
 from phenoz.pipeline.products import Products
 from phenoz.pipeline.stages import run_stages
-from phenoz.pipeline.storage.files import claim, refuse_other_results
+from phenoz.pipeline.storage.folder import claim, refuse_other_results
 from phenoz.pipeline.storage.store import Store
 from phenoz.pipeline.workers import Progress, Workers, start_workers, take_role
 

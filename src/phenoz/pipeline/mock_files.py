@@ -12,7 +12,7 @@ from phenoz.errors import InputError, did_you_mean
 from phenoz.mock import PRESETS, Columns, Effects, Preset, Universe
 from phenoz.mock.redshifts import MANY_BAND_SURVEYS, SPECTRA
 from phenoz.pipeline.mock_config import mock_config
-from phenoz.pipeline.storage.files import writing_example
+from phenoz.pipeline.storage.folder import writing_example
 from phenoz.pipeline.workers import Progress, no_progress
 
 #: Every name that a mock may write, the configuration first.

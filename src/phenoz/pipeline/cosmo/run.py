@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from phenoz.errors import require_extra
 from phenoz.pipeline.cosmo.config import CosmoConfig, load_cosmo_config
-from phenoz.pipeline.storage.files import claim, refuse_other_results, replacing
+from phenoz.pipeline.storage.folder import claim, refuse_other_results, replacing
 from phenoz.pipeline.storage.store import Store
 from phenoz.pipeline.workers import Progress, no_progress
 

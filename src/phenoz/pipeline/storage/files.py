@@ -1,21 +1,23 @@
-"""Writing that survives being killed, and never overwrites a user's files."""
+"""Writing files so that a kill, a power cut or a full disk leaves none half-written unnoticed."""
 
+import errno
+import hashlib
 import json
-import shlex
+import os
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-
-from filelock import FileLock, Timeout
 
 from phenoz.errors import InputError
 
 #: Holds the lock on a folder that phenoz writes to, and the list of the files that it wrote.
 MARKER = ".phenoz"
-WRITTEN = "written.json"
+FOOTER_BYTES = 1 << 14
+#: With less space than this, a disk is taken to be the cause of a library's failure to write.
+LEAST_FREE_BYTES = 1 << 16
 
 
 @contextmanager
@@ -46,97 +48,52 @@ def strict_json(content: Any) -> Any:
     return json.loads(json.dumps(content), parse_constant=str)
 
 
-def refuse_other_results(folder: Path, *, needs: str) -> None:
-    """Raise `InputError` if `folder` has another command's summary, which lacks `needs`."""
-    path = folder / "summary.json"
-    with suppress(OSError, json.JSONDecodeError):
-        if path.name in _written(folder) and needs not in json.loads(path.read_bytes()):
-            raise InputError(
-                f"output: {folder} holds another command's results. Choose another folder."
-            )
-
-
-@contextmanager
-def claim(folder: Path, names: tuple[str, ...], *, inputs: Iterable[str] = ()) -> Iterator[None]:
-    """Hold `folder` for one job that will write `names` in it.
-
-    The folder may hold other files, but none of those names unless phenoz wrote them, and
-    none that are among the job's own `inputs`.
-    """
-    targets = [(folder / name).resolve() for name in names]
-    for path in (Path(path).resolve() for path in inputs):
-        if any(map(path.is_relative_to, targets)):
-            raise InputError(
-                f"output: {path} is an input, and would be replaced. Choose another folder."
-            )
-    ours = {Path(name).parts[0] for name in _written(folder)}
-    for name in names:
-        if name not in ours and (folder / name).exists():
-            raise InputError(
-                f"output: {folder / name} was not written by phenoz, and would be overwritten. "
-                "Choose another output folder."
-            )
+def flush(path: Path) -> None:
+    """Wait until a file's content, or a folder's list of names, would survive a power cut."""
+    if os.name != "posix":
+        return
+    descriptor = os.open(path, os.O_RDONLY)
     try:
-        (folder / MARKER).mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder / MARKER / "lock").acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"output: another phenoz job is writing to {folder}") from None
+        os.fsync(descriptor)
     except OSError as error:
-        raise InputError(f"output: cannot write to {folder}: {error.strerror}") from error
-    with lock:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some file systems cannot.
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def content_digest(path: Path) -> str:
+    """Return a digest that a copy shares and an edited or truncated file does not.
+
+    Parquet files are as large as the survey, so their size and their footer stand for them.
+    """
+    with path.open("rb") as stream:
+        size = os.fstat(stream.fileno()).st_size
+        if path.suffix == ".parquet":
+            stream.seek(max(size - FOOTER_BYTES, 0))
+        return f"{size}-{hashlib.file_digest(stream, 'sha256').hexdigest()[:20]}"
+
+
+@contextmanager
+def naming_full_disk(folder: Path) -> Iterator[None]:
+    """Turn a failure that comes of a lack of space under `folder` into an `InputError`."""
+    try:
         yield
+    except (OSError, RuntimeError, InputError) as error:
+        if not _lacks_space(error, folder):
+            raise
+        raise InputError(
+            f"output: the disk that holds {folder} is full, or over its quota. Free some space "
+            "and repeat the command. Earlier results, and finished stages, are kept."
+        ) from None
 
 
-@contextmanager
-def replacing(folder: Path, names: tuple[str, ...]) -> Iterator[Path]:
-    """Yield a staging folder whose files replace the last job's if the block succeeds.
-
-    The first of `names` is removed first and put in place last, so where it stands, all the others
-    belong with it. Files that phenoz did not write stay where they are.
-    """
-    staging, record = folder / MARKER / "staging", folder / MARKER / WRITTEN
-    shutil.rmtree(staging, ignore_errors=True)
-    staging.mkdir()
-    yield staging
-
-    remove_partials(folder / MARKER)
-    new = [str(path.relative_to(staging)) for path in staging.rglob("*") if path.is_file()]
-    written = _written(folder)
-    old = {name for name in written if Path(name).parts[0] in names}
-    write_json(record, sorted({*written, *new}))
-    for name in [names[0], *old]:
-        (folder / name).unlink(missing_ok=True)
-    for parent in {Path(name).parent for name in old} - {Path()}:
-        with suppress(OSError):  # It holds someone else's files.
-            (folder / parent).rmdir()
-    for name in sorted(new, key=lambda name: name == names[0]):
-        (folder / name).parent.mkdir(exist_ok=True)
-        (staging / name).replace(folder / name)
-    write_json(record, sorted({*(written - old), *new}))
-    shutil.rmtree(staging)
-
-
-@contextmanager
-def writing_example(folder: Path, names: tuple[str, ...], config: str) -> Iterator[Path]:
-    """Yield a staging folder for the catalogues of an example, whose `config` is `names[0]`.
-
-    An earlier example is replaced, unless someone has edited its configuration.
-    """
-    path, original = folder / names[0], folder / MARKER / names[0]
-    with claim(folder, names):
-        unedited = {config.encode(), original.read_bytes() if original.exists() else b""}
-        if path.exists() and path.read_bytes() not in unedited:
-            raise InputError(
-                f"{path} differs from this example's. Run it as it is with "
-                f"`phenoz run {shlex.quote(str(path))}`, or choose another folder."
-            )
-        with replacing(folder, names) as staging:
-            yield staging
-            (staging / names[0]).write_bytes(config.encode())
-        original.write_bytes(config.encode())
-
-
-def _written(folder: Path) -> set[str]:
-    record = folder / MARKER / WRITTEN
-    names = json.loads(record.read_bytes()) if record.exists() else []
-    return {name for name in names if ".." not in Path(name).parts}
+def _lacks_space(error: BaseException | None, folder: Path) -> bool:
+    """NumPy, Astropy and HDF5 report a short write in their own words, with no error number."""
+    if isinstance(error, InputError):
+        return _lacks_space(error.__cause__, folder)
+    return error is not None and (
+        getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+        or any(os.strerror(number) in str(error) for number in (errno.ENOSPC, errno.EDQUOT))
+        or shutil.disk_usage(folder).free < LEAST_FREE_BYTES
+    )

@@ -1,0 +1,147 @@
+"""An output folder: held by one job, whose results replace the last job's and no one else's."""
+
+import json
+import shlex
+import shutil
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from phenoz.errors import InputError
+from phenoz.pipeline.storage.files import MARKER, content_digest, flush, naming_full_disk
+from phenoz.pipeline.storage.ledger import LEDGER, Ledger
+
+#: A file system serves many requests to flush in the time of one.
+FLUSHING_THREADS = 16
+
+
+def refuse_other_results(folder: Path, *, needs: str) -> None:
+    """Raise `InputError` if `folder` has another command's results, whose summary lacks `needs`."""
+    other = (folder / "assigned.json").exists()
+    with suppress(OSError, ValueError, TypeError):
+        other = other or needs not in json.loads((folder / "summary.json").read_bytes())
+    if other and Ledger.read(folder).under(("assigned.json", "summary.json")):
+        raise InputError(
+            f"output: {folder} holds another command's results. Choose another folder."
+        )
+
+
+@contextmanager
+def claim(
+    folder: Path, names: tuple[str, ...], *, inputs: Iterable[str | Path] = ()
+) -> Iterator[None]:
+    """Hold `folder` for one job that will write `names` in it.
+
+    The folder may hold other files, but none of those names unless they are as phenoz wrote
+    them, and none that are among the job's own `inputs`.
+    """
+    targets = [(folder / name).resolve() for name in (*names, MARKER)]
+    for path in (Path(path).resolve() for path in inputs):
+        if any(map(path.is_relative_to, targets)):
+            raise InputError(
+                f"output: {path} is an input, and would be replaced. Choose another folder."
+            )
+    if not (folder / MARKER).exists():  # So that a refusal leaves no trace.
+        _require_ours(Ledger(folder, {}), names)
+    try:
+        (folder / MARKER).mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder / MARKER / "lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"output: another phenoz job is writing to {folder}") from None
+    except OSError as error:
+        raise InputError(f"output: cannot write to {folder}: {error.strerror}") from error
+    with lock, naming_full_disk(folder):
+        _require_ours(Ledger.read(folder), names)
+        yield
+
+
+@contextmanager
+def replacing(folder: Path, names: tuple[str, ...]) -> Iterator[Path]:
+    """Yield a staging folder whose files replace the last job's if the block succeeds.
+
+    The first of `names` is removed first and put in place last, so where it stands, all the others
+    belong with it. Files that phenoz did not write stay where they are.
+    """
+    staging = folder / MARKER / "staging"
+    shutil.rmtree(staging, ignore_errors=True)
+    staging.mkdir()
+    try:
+        with naming_full_disk(folder):  # While the staged files still fill it.
+            yield staging
+            _swap(staging, Ledger.read(folder), names)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+
+
+@contextmanager
+def writing_example(folder: Path, names: tuple[str, ...], config: str) -> Iterator[Path]:
+    """Yield a staging folder for the catalogues of an example, whose `config` is `names[0]`.
+
+    An earlier example is replaced, unless someone has edited it.
+    """
+    path, ledger = folder / names[0], Ledger.read(folder)
+    known = ledger.digests.get(names[0])
+    if known is not None and path.is_file() and content_digest(path) not in known:
+        raise InputError(
+            f"{path} differs from this example's. Run it as it is with "
+            f"`phenoz run {shlex.quote(str(path))}`, or choose another folder."
+        )
+    with claim(folder, names), replacing(folder, names) as staging:
+        yield staging
+        (staging / names[0]).write_bytes(config.encode())
+
+
+def _require_ours(ledger: Ledger, names: tuple[str, ...]) -> None:
+    listed = ledger.under(names)
+    for name in sorted({*names} - {Path(name).parts[0] for name in listed}) + listed:
+        if not (name in ledger.digests and (ledger.folder / name).is_dir()):
+            ledger.require_ours(name)
+
+
+def _swap(staging: Path, ledger: Ledger, names: tuple[str, ...]) -> None:
+    """Move the staged files in. All that needs space is done before anything is deleted."""
+    folder, new = ledger.folder, _sealed(staging)
+    old = [name for name in ledger.under(names) if not (folder / name).is_dir()]
+    for name in sorted({*old, *new}):
+        ledger.require_ours(name)
+    # Folders stay listed, since they may outlive our files by holding someone else's.
+    parents = {Path(name).parent for name in (*old, *new)} - {Path()}
+    kept = {name: d for name, d in ledger.digests.items() if name not in old}
+    kept |= {str(parent): [] for parent in parents}
+    both = {name: [*ledger.digests.get(name, []), *digests] for name, digests in new.items()}
+    before, after = staging / ".before", staging / ".after"
+    Ledger(folder, ledger.digests | kept | both).write(before)
+    Ledger(folder, kept | new).write(after)
+    before.replace(folder / LEDGER)
+    flush(folder / MARKER)
+    for parent in parents:
+        (folder / parent).mkdir(parents=True, exist_ok=True)
+
+    (folder / names[0]).unlink(missing_ok=True)
+    flush(folder)
+    for name in set(old) - set(new):
+        (folder / name).unlink(missing_ok=True)
+    for name in sorted(set(new) - {names[0]}):
+        (staging / name).replace(folder / name)
+    for parent in parents:
+        flush(folder / parent)
+        with suppress(OSError):  # It is not empty.
+            (folder / parent).rmdir()
+    flush(folder)
+    (staging / names[0]).replace(folder / names[0])
+    after.replace(folder / LEDGER)
+
+
+def _sealed(staging: Path) -> dict[str, list[str]]:
+    """Put the staged files on the disk itself, and return their digests."""
+    files = sorted(path for path in staging.rglob("*") if path.is_file())
+
+    def seal(path: Path) -> tuple[str, list[str]]:
+        flush(path)
+        return str(path.relative_to(staging)), [content_digest(path)]
+
+    with ThreadPoolExecutor(FLUSHING_THREADS) as pool:
+        return dict(pool.map(seal, files))
