@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Self
 
-import numba
 import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
+from phenoz.som.kernels.cpu.compiling import cached
 
 #: The digits of 2^35 rows add up exactly in an int64.
 DIGIT_BITS = 28
@@ -24,6 +24,8 @@ class ExactSums:
     @classmethod
     def of(cls, cell: IntArray, values: FloatArray, n_cells: int) -> Self:
         """Sum finite `values` by cell."""
+        if len(cell) and not 0 <= cell.min() <= cell.max() < n_cells:
+            raise ValueError("a cell lies outside the map")
         bits = np.ascontiguousarray(values, dtype=np.float64).view(np.int64)
         first, digits = _digits(np.asarray(cell, dtype=np.int64), bits, n_cells)
         used = np.flatnonzero(digits.any(axis=0))
@@ -43,7 +45,7 @@ class ExactSums:
         return sum(terms, np.zeros(self.digits.shape[1]))
 
 
-@numba.njit(nogil=True, cache=True)
+@cached()
 def _digits(cell: IntArray, bits: IntArray, n_cells: int) -> tuple[int, IntArray]:
     """Return the lowest place, and digits of shape (cells, places). A value spans three places."""
     low, high = 2047, 0

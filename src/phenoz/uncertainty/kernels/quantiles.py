@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 
 from phenoz.arrays import FloatArray
+from phenoz.som.kernels.cpu.compiling import cached
 
 
 def mixture_quantiles(
@@ -26,7 +26,7 @@ def mixture_quantiles(
     return found
 
 
-@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+@cached(fastmath={"reassoc", "contract"}, error_model="numpy")
 def _search(
     weights: FloatArray, cumulative: FloatArray, z_edges: FloatArray, level: float, out: FloatArray
 ) -> None:

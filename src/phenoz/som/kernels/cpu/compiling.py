@@ -28,10 +28,19 @@ def kernel(function: Function) -> Function:
     # Numba notices a change only in the kernel's own file. Its cache files carry this name, so
     # a change to any part or constant that the kernel uses gives new ones.
     function.__qualname__ += f"_{_SOURCE_DIGEST}"
-    try:
-        return cast(Function, njit(nogil=True, cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # No folder for the cache is writable.
-        return cast(Function, njit(nogil=True, **_OPTIONS)(function))
+    return cached(**_OPTIONS)(function)
+
+
+def cached(**options: Any) -> Callable[[Function], Function]:
+    """The same with Numba's own options, for a function that calls none in another file."""
+
+    def compiled(function: Function) -> Function:
+        try:
+            return cast(Function, njit(nogil=True, cache=True, **options)(function))
+        except RuntimeError:  # No folder for the cache is writable.
+            return cast(Function, njit(nogil=True, **options)(function))
+
+    return compiled
 
 
 def inlined(function: Function) -> Function:
