@@ -1,10 +1,11 @@
 PYTHON ?= python3
+PYTHONS ?= python3.11 python3.13
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: install demo test test-slow lint docs validate benchmark
+.PHONY: install demo test test-slow lint docs validate benchmark test-install
 
 install: $(INSTALLED)
 
@@ -23,6 +24,9 @@ test: $(INSTALLED)
 test-slow: $(INSTALLED)
 	$(PYTEST) -m slow
 
+test-install:
+	tools/check_install.sh $(PYTHONS)
+
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -37,3 +41,5 @@ benchmark: $(INSTALLED)
 
 docs: $(INSTALLED)
 	$(BIN)/python tools/configuration_page.py > docs/configuration.md
+	$(BIN)/python tools/api_page.py > docs/api.md
+	$(BIN)/mkdocs build --strict

@@ -5,7 +5,7 @@ from typing import get_args
 
 from pydantic import BaseModel
 
-from phenoz.catalog import CatalogSettings
+from phenoz.catalog import CatalogSettings, TableSettings
 from phenoz.pipeline.config.schema import Config
 from phenoz.pipeline.cosmo.config import CosmoConfig
 
@@ -14,6 +14,11 @@ INTRODUCTION = """\
 
 A configuration is a YAML file. Paths start from its folder, and an unknown key is an error. This
 page is made from the schema by `make docs`."""
+TABLE_KEYS = [name for name in TableSettings.model_fields if name != "path"]
+ANY_TABLE = (
+    "Beside the `path` of any table of galaxies or points: a catalogue, redshifts, a reference "
+    "sample, random points or shapes."
+)
 
 
 def sections(annotation):
@@ -33,11 +38,16 @@ def rows(model, prefix="", skip=()):
             meaning = field.description.replace("|", r"\|")
             yield f"| `{prefix}{name}` | {default} | {meaning} |"
         for inner in dict.fromkeys(sections(field.annotation)):
-            yield from rows(inner, f"{prefix}{name}.")
+            yield from rows(inner, f"{prefix}{name}.", skip=table_keys(inner))
+
+
+def table_keys(model):
+    """Return the keys that a section shares with every table, which are listed once."""
+    return TABLE_KEYS if issubclass(model, TableSettings) else ()
 
 
 def default_text(value):
-    if value is None or value == [] or isinstance(value, BaseModel):
+    if value is None or value in ([], "") or isinstance(value, BaseModel):
         return ""
     return f"`{json.dumps(value)}`".replace('"', "")
 
@@ -54,7 +64,12 @@ def page(root=Config):
     parts = [
         INTRODUCTION,
         table("Top level", "Beside the sections below.", rows(root, skip=inner)),
-        table("Any catalogue", "Under `wide`, `deep` or `injections`.", rows(CatalogSettings)),
+        table("Any table", ANY_TABLE, rows(TableSettings, skip=["path"])),
+        table(
+            "Any catalogue",
+            "Under `wide`, `deep` or `injections`.",
+            rows(CatalogSettings, skip=TABLE_KEYS),
+        ),
     ]
     for name, model in inner.items():
         shared = CatalogSettings.model_fields if issubclass(model, CatalogSettings) else ()

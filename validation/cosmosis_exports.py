@@ -292,7 +292,7 @@ def column(name, sample):
 
 def main():
     if not {"COSMOSIS_PREFIX", "CSL_DIR"} <= set(os.environ):
-        return True, ["Not run: set `COSMOSIS_PREFIX` and `CSL_DIR`."]
+        return None, ["Not run: set `COSMOSIS_PREFIX` and `CSL_DIR`."]
     results = [column(SOURCE, "source"), column(LENS, "lens")]
     blocks = [
         table([heading, "Sources", "Lenses"], [[t, *(r[t][1] for r in results)] for t in titles])

@@ -1,7 +1,7 @@
 """Run the science checks, or those named, and write their results into the manual.
 
-Each check is a module whose `main` returns whether it passed, and blocks of Markdown. The pages
-mark where each one's results go, and in what order they run.
+Each check is a module whose `main` returns whether it passed, or None if it could not run, and
+blocks of Markdown. The pages mark where each one's results go, and in what order they run.
 """
 
 import os
@@ -14,14 +14,28 @@ from pathlib import Path
 from filelock import FileLock
 
 ROOT = Path(__file__).resolve().parents[1]
+OUTCOMES = ROOT / "docs/validation.md"
+
+
+def rewrite(page, pattern, text):
+    """Replace what follows the first group in the first match of `pattern`."""
+    with FileLock(ROOT / "docs/validation.lock"):
+        content = re.sub(pattern, lambda found: found[1] + text, page.read_text("utf-8"), count=1)
+        page.write_text(content, "utf-8")
 
 
 def record(page, name, blocks):
     """Put a check's results between its marks."""
-    marked = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    with FileLock(ROOT / "docs/validation.lock"):
-        text = "\n" + "\n\n".join(blocks) + "\n\n"
-        page.write_text(marked.sub(lambda _: text, page.read_text("utf-8"), count=1), "utf-8")
+    rewrite(
+        page, rf"(?s)(<!-- {name} -->\n).*?(?=<!-- end -->)", "\n" + "\n\n".join(blocks) + "\n\n"
+    )
+
+
+def record_outcome(name, passed, seconds):
+    """Fill the last two cells of a check's row in the list of checks."""
+    took = f"{seconds:.0f} s" if seconds < 100 else f"{seconds / 60:.0f} min"
+    row = rf"(?m)^(\| \[`{name}`\][^|]*\|[^|]*\|)[^|\n]*\|[^|\n]*\|$"
+    rewrite(OUTCOMES, row, f" {'Passed' if passed else '**Failed**'} | {took} |")
 
 
 def main(wanted):
@@ -37,16 +51,13 @@ def main(wanted):
     for name in wanted or known:
         start = time.monotonic()
         passed, blocks = import_module(name).main()
-        verdict = "passed" if passed else "FAILED"
-        print(
-            f"{name}: {verdict} in {time.monotonic() - start:.0f} s",
-            *blocks,
-            sep="\n\n",
-            end="\n\n",
-            flush=True,
-        )
-        record(known[name], name, blocks)
-        failed += [] if passed else [name]
+        seconds = time.monotonic() - start
+        verdict = "skipped" if passed is None else "passed" if passed else "FAILED"
+        print(f"{name}: {verdict} in {seconds:.0f} s", *blocks, sep="\n\n", end="\n\n", flush=True)
+        if passed is not None:
+            record(known[name], name, blocks)
+            record_outcome(name, passed, seconds)
+            failed += [] if passed else [name]
     sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
 
 
