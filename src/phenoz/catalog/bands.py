@@ -1,6 +1,5 @@
-"""Which columns hold each band, and in what units."""
+"""Which columns hold each band."""
 
-import logging
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -15,15 +14,7 @@ from phenoz.catalog.settings import CatalogSettings
 from phenoz.catalog.table import Table
 from phenoz.errors import InputError
 
-_LOG = logging.getLogger(__name__)
 _ELEMENT = re.compile(r"(.+)\[([0-9]{1,6})\]")
-_ZERO_POINTS = {
-    **dict.fromkeys(("nJy", "nanojansky"), 31.4),
-    **dict.fromkeys(("uJy", "\N{MICRO SIGN}Jy", "microJy", "microjansky"), 23.9),
-    **{"mJy": 16.4, "Jy": 8.9},
-    **dict.fromkeys(("nmgy", "nMgy", "nanomaggy", "nanomaggie", "nanomaggies"), 22.5),
-    **dict.fromkeys(("mgy", "maggy", "maggies"), 0.0),
-}
 
 
 @dataclass(frozen=True)
@@ -97,35 +88,3 @@ def refuse_lookalikes(table: Table, values: list[BandColumn], terms: Iterable[Ex
                 f'{term.key}: there is no column "{term.text}", and "{name}" is the photometry '
                 f"of {bands[name].key}."
             )
-
-
-def find_zero_points(
-    table: Table, settings: CatalogSettings, values: list[BandColumn], errors: list[BandColumn]
-) -> list[float] | None:
-    """Return each band's zero point, from the settings or the files' units; None if unknown."""
-    declared = [_declared_zero_points(table, column) for column in values]
-    known = set().union(*declared) - {None}
-    if settings.zero_point is not None:
-        if known - {settings.zero_point}:
-            _LOG.warning(
-                "%s.zero_point is %s and is used, although the file's units imply %s.",
-                *(table.key, settings.zero_point, " and ".join(sorted(map(str, known)))),
-            )
-        return [settings.zero_point] * len(values)
-    if not known:
-        return None
-    zero_points = []
-    for value, error, options in zip(values, errors, declared, strict=True):
-        options = options | (_declared_zero_points(table, error) - {None})
-        zero_point = options.pop()
-        if options or zero_point is None:
-            raise InputError(
-                f'{value.key}: the unit of "{value.name}" is absent, or differs between files or '
-                f"from its error's. If all fluxes share one unit, set {table.key}.zero_point."
-            )
-        zero_points.append(zero_point)
-    return zero_points
-
-
-def _declared_zero_points(table: Table, column: BandColumn) -> set[float | None]:
-    return {_ZERO_POINTS.get((unit or "").strip()) for unit in table.units(column.name)}

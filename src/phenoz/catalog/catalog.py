@@ -11,17 +11,10 @@ from phenoz.catalog import plausibility
 from phenoz.catalog.bands import (
     BandColumn,
     find_band_columns,
-    find_zero_points,
     refuse_lookalikes,
     refuse_shared_columns,
 )
-from phenoz.catalog.columns import (
-    Array,
-    Columns,
-    as_numbers,
-    join,
-    with_every_digit,
-)
+from phenoz.catalog.columns import Array, Columns, as_numbers, join, with_every_digit
 from phenoz.catalog.expression import Expression
 from phenoz.catalog.galaxies import Galaxies, RowCounts
 from phenoz.catalog.photometry import ZERO_POINT, flux_ratio, to_flux
@@ -29,6 +22,7 @@ from phenoz.catalog.problems import Problems
 from phenoz.catalog.response import ResponseTable
 from phenoz.catalog.settings import CatalogSettings, ResponseSettings
 from phenoz.catalog.table import WHOLE_TABLE_CHUNK_ROWS, Chunk, Table
+from phenoz.catalog.units import find_zero_points
 from phenoz.errors import InputError
 
 _SAMPLE_WINDOWS = 4
@@ -153,6 +147,7 @@ class Catalog:
                     error.extract(block),
                     error_key=self.settings.error_key,
                     missing=self.settings.missing,
+                    softening=(self.settings.softening or {}).get(self.settings.bands[band]),
                 )
                 np.multiply(converted[0], scales[band], out=flux[rows, band])
                 np.multiply(converted[1], scales[band], out=flux_err[rows, band])

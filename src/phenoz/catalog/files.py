@@ -12,6 +12,7 @@ MAX_FILES = 1_000_000
 _SAMPLED_BYTES = 1 << 16
 _COMPANION = re.compile(
     r"^([._]|~\$|(readme|license|licence|md5sums?|sha\d+sums?)(\.\w+)?$|thumbs\.db$)"
+    r"|^data_thumbnail\.parquet$"
     r"|\.(md|rst|ya?ml|json|log|columns|properties|crc|md5|sha\d+|png|pdf|html|py|sh|ipynb)$",
     re.IGNORECASE,
 )
@@ -23,7 +24,7 @@ def find_files(pattern: str) -> list[Path]:
     matches = [path] if path.exists() else map(Path, glob.glob(pattern, recursive=True))  # noqa: PTH207
     found: dict[Path, Path] = {}
     for match in matches:
-        if match != path and _COMPANION.search(match.name):
+        if match != path and _is_passed_over(match):
             continue
         for file in _tables_in(match) if match.is_dir() else [match]:
             found.setdefault(file.resolve(), file)
@@ -41,18 +42,42 @@ def _tables_in(folder: Path) -> list[Path]:
     """List a folder's tables. Of a HATS collection take the primary: its margins repeat rows."""
     collection = folder / "collection.properties"
     if collection.is_file():
-        text = collection.read_text(errors="replace")
-        primary = re.search(r"^hats_primary_table_url\s*=\s*(\S+)", text, re.MULTILINE)
+        primary = _property(collection, "hats_primary_table_url")
         if not primary:
             raise InputError(f"{collection} names no primary table. Set path to that table.")
-        folder = folder / primary[1]
-    if any((folder / name).is_file() for name in ("hats.properties", "properties")):
+        folder = folder / primary
+    if _hats_kind(folder):
         folder = folder / "dataset"
-    entries = [entry for entry in folder.iterdir() if not _COMPANION.search(entry.name)]
-    entries = [entry for entry in entries if not (entry / ".phenoz").is_dir()]  # Our own results.
+    # What lies beside HATS's partitions describes them, or repeats some of their rows.
+    entries = list(folder.glob("Norder=*")) or list(folder.iterdir())
     return [
-        file for entry in entries for file in (_tables_in(entry) if entry.is_dir() else [entry])
+        file
+        for entry in entries
+        if not _is_passed_over(entry)
+        for file in (_tables_in(entry) if entry.is_dir() else [entry])
     ]
+
+
+def _is_passed_over(entry: Path) -> bool:
+    """Say whether a folder or glob leaves this out: notes, our own results, or HATS's extras."""
+    if _COMPANION.search(entry.name):
+        return True
+    return entry.is_dir() and (
+        (entry / ".phenoz").is_dir() or _hats_kind(entry) not in (None, "object", "source")
+    )
+
+
+def _hats_kind(folder: Path) -> str | None:
+    """Return what a HATS folder holds, such as "object" or "margin"; None for any other."""
+    for file in (folder / "hats.properties", folder / "properties"):
+        if file.is_file():
+            return _property(file, "dataproduct_type") or "object"
+    return None
+
+
+def _property(file: Path, name: str) -> str | None:
+    match = re.search(rf"^{name}\s*=\s*(\S+)", file.read_text("utf-8", "replace"), re.MULTILINE)
+    return match[1] if match else None
 
 
 def _natural_order(path: Path) -> tuple[list[int | str], str]:

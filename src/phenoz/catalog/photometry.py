@@ -48,7 +48,12 @@ def main_band(bands: Sequence[str], named: str | None) -> int:
 
 
 def to_flux(
-    value: FloatArray, error: FloatArray, *, error_key: str, missing: Sequence[float]
+    value: FloatArray,
+    error: FloatArray,
+    *,
+    error_key: str,
+    missing: Sequence[float],
+    softening: float | None = None,
 ) -> tuple[FloatArray, FloatArray]:
     """Return one band's flux and one-sigma error, both NaN where it is unobserved.
 
@@ -61,10 +66,12 @@ def to_flux(
         holds magnitudes. Those become fluxes at `ZERO_POINT`.
     missing
         Further values that mark an unobserved band, in either column.
+    softening
+        The b of asinh magnitudes (Lupton, Gunn and Szalay 1999), in maggies.
     """
     with np.errstate(all="ignore"):
         if error_key == "mag_err":
-            flux, sigma, unobserved = _from_magnitudes(value, error)
+            flux, sigma, unobserved = _from_magnitudes(value, error, softening or 0.0)
         else:
             flux, sigma = value, _standard_deviation(error, error_key)
             unobserved = _flux_markers(value, error)
@@ -95,10 +102,14 @@ def _flux_markers(flux: FloatArray, error: FloatArray) -> BoolArray:
 
 
 def _from_magnitudes(
-    mag: FloatArray, mag_err: FloatArray
+    mag: FloatArray, mag_err: FloatArray, softening: float
 ) -> tuple[FloatArray, FloatArray, BoolArray]:
     flux = flux_ratio(ZERO_POINT - mag)
-    sigma = _LN_FLUX_PER_MAGNITUDE * flux * mag_err
+    slope = flux
+    if softening:  # 2b sinh(x) and 2b cosh(x), where b exp(x) is the flux of a plain magnitude
+        tail = (softening * 10 ** (0.4 * ZERO_POINT)) ** 2 / flux
+        flux, slope = flux - tail, flux + tail
+    sigma = _LN_FLUX_PER_MAGNITUDE * slope * mag_err
     unobserved = ~((mag > 0) & (mag < NON_DETECTION[0]))
     large = np.flatnonzero(mag_err >= 99)
     unobserved[large] |= is_marker(mag_err[large], POSITIVE_MARKERS)

@@ -10,7 +10,9 @@ from phenoz.errors import did_you_mean
 from phenoz.settings import Settings
 
 MAX_BANDS = 256
-ERROR_KEYS = {"flux": ("flux_err", "flux_var", "flux_ivar"), "mag": ("mag_err",)}
+ERROR_KEYS_OF = {"flux": ("flux_err", "flux_var", "flux_ivar"), "mag": ("mag_err",)}
+VALUE_KEYS = tuple(ERROR_KEYS_OF)
+ERROR_KEYS = tuple(key for keys in ERROR_KEYS_OF.values() for key in keys)
 
 FilePath = Annotated[
     str, BeforeValidator(lambda path: os.fspath(path) if isinstance(path, os.PathLike) else path)
@@ -30,8 +32,10 @@ class TableSettings(Settings):
         default=None,
         description='An HDF5 dataset that lists the rows to keep, such as DES\'s "index/select".',
     )
-    columns: list[str] | None = Field(
-        default=None, description="Names for a text table whose header is absent or wrong."
+    columns: list[str] | FilePath | None = Field(
+        default=None,
+        description="Names for a text table whose header is absent or wrong: a list, or the path "
+        "of a BPZ .columns file.",
     )
     select: str | None = Field(
         default=None, description='The rows to keep, such as "flags == 0 and mag_i < 24".'
@@ -81,6 +85,10 @@ class CatalogSettings(TableSettings):
     mag_err: BandColumns = Field(
         default=None, description="Errors of `mag`; at magnitude 99, the one-sigma limit."
     )
+    softening: dict[str, Annotated[float, Field(gt=0, lt=1e-5)]] | None = Field(
+        default=None,
+        description="If `mag` holds luptitudes, each band's b in maggies: 1.4e-10 for SDSS u.",
+    )
     vector_bands: list[str] | None = Field(
         default=None, description="The bands in a vector column, in order, if not just `bands`."
     )
@@ -113,7 +121,7 @@ class CatalogSettings(TableSettings):
     @property
     def error_key(self) -> str:
         """The one of ``flux_err``, ``flux_var``, ``flux_ivar`` and ``mag_err`` that is set."""
-        return next(key for key in ERROR_KEYS[self.value_key] if getattr(self, key) is not None)
+        return next(key for key in ERROR_KEYS_OF[self.value_key] if getattr(self, key) is not None)
 
     @field_validator("response", mode="before")
     @classmethod
@@ -132,8 +140,8 @@ class CatalogSettings(TableSettings):
     def _check_photometry_keys(self) -> Self:
         if (self.flux is None) == (self.mag is None):
             raise ValueError("set exactly one of flux and mag")
-        allowed = ERROR_KEYS[self.value_key]
-        given = [k for keys in ERROR_KEYS.values() for k in keys if getattr(self, k) is not None]
+        allowed = ERROR_KEYS_OF[self.value_key]
+        given = [key for key in ERROR_KEYS if getattr(self, key) is not None]
         if len(given) != 1 or given[0] not in allowed:
             raise ValueError(
                 f"{self.value_key} needs its errors in one key, {' or '.join(allowed)}; "
@@ -149,7 +157,10 @@ class CatalogSettings(TableSettings):
     def _check_band_tables(self) -> Self:
         if (self.ebv is None) != (self.extinction is None):
             raise ValueError("ebv and extinction go together: set both or neither")
-        for key, known in (("vector_bands", self.vector_bands), ("extinction", self.extinction)):
+        if self.softening is not None and self.mag is None:
+            raise ValueError("softening is for luptitudes, named under mag")
+        for key in ("vector_bands", "extinction", "softening"):
+            known = getattr(self, key)
             for band in self.bands:
                 if known is not None and band not in known:
                     raise ValueError(f'{key} lacks band "{band}".{did_you_mean(band, known)}')

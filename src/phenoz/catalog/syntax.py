@@ -12,7 +12,7 @@ MAX_DEPTH = 100
 _SPELLINGS = {
     **{"&&": " and ", "||": " or ", "!": " not ", "=": "==", "<>": "!="},
     **{word: word for word in ("and", "or", "not", "in", "==", "!=", "<=", ">=")},
-    **{"true": "True", "false": "False", "\n": " ", "\r": " ", "\N{MINUS SIGN}": "-"},
+    **{"true": "True", "false": "False", "\N{MINUS SIGN}": "-"},
 }
 _TOKEN = re.compile(r"""`[^`]+`|"[^"]*"|'[^']*'|\w+|&&|\|\||[=!<>]=|<>|.""", re.DOTALL)
 _ALLOWED = (
@@ -66,7 +66,7 @@ def _as_python(text: str) -> tuple[str, dict[str, str]]:
             placeholder = f"__column_{len(quoted_names)}__"
             quoted_names[placeholder] = token[1:-1]
             return f" {placeholder} "
-        return _SPELLINGS.get(token.lower(), token)
+        return " " if token.isspace() else _SPELLINGS.get(token.lower(), token)
 
     return _TOKEN.sub(respell, text).strip(), quoted_names
 

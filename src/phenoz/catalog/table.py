@@ -1,6 +1,7 @@
 """A table in one file or many, read a chunk of rows at a time."""
 
 import hashlib
+import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -228,10 +229,17 @@ def _spelling(source: Source, name: str) -> str:
     matches = matches or [known for known in source.columns if known.lower() == name.lower()]
     if not matches:
         listed = ", ".join(list(source.columns)[:40]) + (", ..." * (len(source.columns) > 40))
+        # "flux_g [uJy]" is meant, although "flux_r" is nearer in spelling.
+        labelled = [known for known in source.columns if _unlabelled(known) == name.lower()]
         hint = did_you_mean(name, source.columns) or f" Its columns are: {listed}."
+        hint = f' Did you mean "{labelled[0]}"?' if labelled else hint
         raise InputError(f'has no column "{name}".{hint}')
     if len(matches) > 1:
         raise InputError(f'has columns {" and ".join(matches)}. Spell "{name}" as one of them.')
     if problem := source.columns[matches[0]].problem:
         raise InputError(f'has a column "{matches[0]}" that {problem}.')
     return matches[0]
+
+
+def _unlabelled(name: str) -> str:
+    return re.split(r"[\[(]", name)[0].strip().lower()

@@ -22,6 +22,7 @@ _UNSUPPORTED = {
     b"BZh": "is compressed with bzip2. Unpack it, or compress it with gzip.",
     b"\xfd7zXZ": "is compressed with xz. Unpack it, or compress it with gzip.",
     b"\x93NUMPY": "is a NumPy array. Save it as Parquet, FITS, HDF5 or CSV.",
+    b"version https://git-lfs": "is a Git LFS pointer. Fetch the table with: git lfs pull",
     b"<": "is XML or HTML. Save the table as Parquet, FITS, HDF5 or CSV.",
 }
 

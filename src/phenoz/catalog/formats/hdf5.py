@@ -1,44 +1,49 @@
 """HDF5 tables: a dataset for each column, one dataset of records, or a pandas frame."""
 
-import pickletools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
 
 from phenoz.arrays import BoolArray
 from phenoz.catalog.columns import Array
+from phenoz.catalog.formats.hdf5_layout import Place, choose_table, describe, find_columns
 from phenoz.catalog.formats.source import Column, Source, Stamp, native
-from phenoz.errors import InputError, did_you_mean
+from phenoz.errors import InputError
 
 _INDEX_BLOCK = 1 << 18
 
 
-@dataclass(frozen=True)
-class _Place:
-    """Where a column is: a dataset, perhaps a field of it, and perhaps one column of that."""
-
-    dataset: str
-    field: str | None = None
-    element: int | None = None
-
-
 def open_hdf5(stamp: Stamp, group: str | int | None, index: str | None) -> Source:
     with h5py.File(stamp.path) as file:
-        table = _choose_table(file, group)
-        places = _find_columns(file[table], table)
+        table = choose_table(file, group)
+        places = find_columns(file[table], table)
         datasets = {place.dataset: file[place.dataset] for place in places.values()}
-        counted = Counter(len(datasets[place.dataset]) for place in places.values())
-        n_rows = max(counted, key=lambda length: (counted[length], length), default=0)
-        columns = {name: _describe(datasets[at.dataset], at, n_rows) for name, at in places.items()}
+        columns = {name: describe(file, place) for name, place in places.items()}
+        n_rows, columns = _of_one_length(
+            columns, {name: len(datasets[place.dataset]) for name, place in places.items()}
+        )
         row_index = None if index is None else _RowIndex.scan(file, index, n_rows)
         read = [*datasets.values(), *([] if index is None else [file[index]])]
         holders = {path for dataset in read for path in _holders(dataset)}
     return Hdf5Source(stamp, n_rows, columns, places, row_index, tuple(sorted(holders)))
+
+
+def _of_one_length(
+    columns: dict[str, Column], lengths: dict[str, int]
+) -> tuple[int, dict[str, Column]]:
+    """Return the usual length of the readable columns, and mark those of any other."""
+    readable = {name: n for name, n in lengths.items() if not columns[name].problem}
+    counted = Counter((readable or lengths).values())
+    n_rows = max(counted, key=lambda length: (counted[length], length), default=0)
+    return n_rows, columns | {
+        name: Column(problem=f"has {length:,} rows where the others have {n_rows:,}")
+        for name, length in readable.items()
+        if length != n_rows
+    }
 
 
 def _holders(dataset: h5py.Dataset) -> list[Path]:
@@ -85,105 +90,9 @@ class _RowIndex:
         return listed
 
 
-def _is_records(node: Any) -> bool:
-    return isinstance(node, h5py.Dataset) and bool(node.shape) and node.dtype.names is not None
-
-
-def _plain_datasets(group: h5py.Group) -> dict[str, h5py.Dataset]:
-    return {
-        name: node
-        for name, node in group.items()
-        if isinstance(node, h5py.Dataset)
-        and node.shape
-        and not _is_records(node)
-        and not name.endswith("__table_column_meta__")
-    }
-
-
-def _tables_under(node: Any, path: str, depth: int = 8) -> list[str]:
-    if not isinstance(node, h5py.Group) or not depth:
-        return [path] if _is_records(node) else []
-    if "pandas_type" in node.attrs:
-        return [path]
-    below = [
-        table
-        for name, child in node.items()
-        for table in _tables_under(child, f"{path.rstrip('/')}/{name}", depth - 1)
-    ]
-    return [path, *below] if _plain_datasets(node) else below
-
-
-def _choose_table(file: h5py.File, group: str | int | None) -> str:
-    path = "/" if group is None else "/" + str(group).strip("/")
-    tables = _tables_under(file.get(path), path)
-    if group is not None and path in tables:
-        return path
-    if len(tables) == 1:
-        return tables[0]
-    known = [table.lstrip("/") or "/" for table in tables or _tables_under(file, "/")]
-    if not known:
-        raise InputError("holds no table.")
-    problem = "holds several tables." if tables else f'has no table "{group}".'
-    hint = "" if tables else did_you_mean(str(group), known)
-    raise InputError(f"{problem}{hint} Set group to one of: {', '.join(known[:30])}.")
-
-
-def _find_columns(table: Any, path: str) -> dict[str, _Place]:
-    if _is_records(table):
-        return {name: _Place(path, name) for name in table.dtype.names}
-    if "pandas_type" not in table.attrs:
-        return {name: _Place(f"{path}/{name}") for name in _plain_datasets(table)}
-    if _is_records(table.get("table")):
-        return _pandas_table_columns(table["table"], f"{path}/table")
-    places = {"index": _Place(f"{path}/axis1")} if "axis1" in table else {}
-    for block in range(table.attrs.get("nblocks", 0)):
-        items, values = table.get(f"block{block}_items"), table[f"block{block}_values"]
-        if items is None:
-            raise InputError("has nested column names. Save it with DataFrame.to_parquet.")
-        if "shape" in values.attrs:  # pandas stores a stand-in for an array without rows
-            return {}
-        for element, name in enumerate(native(items[:])):
-            places[str(name)] = _Place(f"{path}/block{block}_values", element=element)
-    return places
-
-
-def _pandas_table_columns(records: h5py.Dataset, path: str) -> dict[str, _Place]:
-    """Name the columns of pandas' table format, whose names are kept in pickled lists.
-
-    The strings are picked out of the pickle's text; it is never loaded.
-    """
-    places = {}
-    for field in records.dtype.names:
-        if not field.startswith("values_block_"):
-            places[field] = _Place(path, field)
-            continue
-        steps = pickletools.genops(bytes(records.attrs[f"{field}_kind"]))
-        names = [str(text) for step, text, _ in steps if "UNICODE" in step.name]
-        if (len(names),) != records.dtype[field].shape:
-            raise InputError("has column names that are not text. Save it as Parquet.")
-        places |= {name: _Place(path, field, n) for n, name in enumerate(names)}
-    return places
-
-
-def _describe(dataset: h5py.Dataset, place: _Place, n_rows: int) -> Column:
-    dtype = (dataset.dtype[place.field] if place.field else dataset.dtype).base
-    if dtype.kind not in "biuf" and not h5py.check_string_dtype(dtype):
-        return Column(problem="holds pickled or nested values. Save the table as Parquet")
-    layout = dataset.id.get_create_plist()
-    for code, _, _, name in map(layout.get_filter, range(layout.get_nfilters())):
-        if not h5py.h5z.filter_avail(code):
-            method = name.decode(errors="replace")
-            return Column(problem=f"needs the {method} plug-in. Save it with gzip, or as Parquet")
-    if len(dataset) != n_rows:
-        return Column(problem=f"has {len(dataset):,} rows where the others have {n_rows:,}")
-    unit = dataset.attrs.get("unit", dataset.attrs.get("units"))
-    unit = unit.decode(errors="replace") if isinstance(unit, bytes) else unit
-    return Column(unit=unit if isinstance(unit, str) and not place.field else None)
-
-
 @dataclass(frozen=True)
 class Hdf5Source(Source):
-    places: dict[str, _Place]
+    places: dict[str, Place]
     row_index: _RowIndex | None
     holders: tuple[Path, ...]
 
@@ -197,7 +106,7 @@ class Hdf5Source(Source):
             return self.row_index.listed(file, start, stop)
 
     def read(self, start: int, stop: int, names: Sequence[str]) -> dict[str, list[Array]]:
-        by_dataset: dict[str, dict[str, _Place]] = {}
+        by_dataset: dict[str, dict[str, Place]] = {}
         for name in names:
             by_dataset.setdefault(self.places[name].dataset, {})[name] = self.places[name]
         pieces: dict[str, list[Array]] = {name: [] for name in names}

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from phenoz.catalog.columns import Array
 from phenoz.catalog.formats.arrow import is_readable, to_numpy
+from phenoz.catalog.formats.astropy_header import declared_columns
 from phenoz.catalog.formats.cursors import borrow
 from phenoz.catalog.formats.source import Column, Source, Stamp
 
@@ -22,16 +23,21 @@ def open_parquet(stamp: Stamp) -> Source:
     with pq.ParquetFile(stamp.path) as file:
         schema, metadata = file.schema_arrow, file.metadata
     sizes = (metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))
-    columns = {field.name: _describe(field, schema) for field in schema}
+    header = (schema.metadata or {}).get(b"table_meta_yaml", b"")
+    declared = declared_columns(header.decode(errors="replace"))
+    columns = {
+        field.name: _describe(field, schema, declared.get(field.name, {}).get("unit"))
+        for field in schema
+    }
     return ParquetSource(stamp, metadata.num_rows, columns, tuple(accumulate(sizes, initial=0)))
 
 
-def _describe(field: pa.Field, schema: pa.Schema) -> Column:
+def _describe(field: pa.Field, schema: pa.Schema, unit: str | None) -> Column:
     if len(schema.get_all_field_indices(field.name)) > 1:
         return Column(problem="appears more than once")
     if not is_readable(field.type):
         return Column(problem=f"has the type {field.type}, which is neither numbers nor text")
-    return Column(unit=(field.metadata or {}).get(b"unit", b"").decode(errors="replace") or None)
+    return Column(unit=(field.metadata or {}).get(b"unit", b"").decode(errors="replace") or unit)
 
 
 @dataclass(frozen=True)

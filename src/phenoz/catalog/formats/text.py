@@ -3,60 +3,85 @@
 Opening a file counts the rows in each block of it, so that a chunk parses only its own blocks.
 """
 
+import codecs
 import gzip
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, zip_longest
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from phenoz.catalog.columns import ABSENT_WORDS, Array
+from phenoz.catalog.columns import Array
 from phenoz.catalog.formats.arrow import to_numpy
 from phenoz.catalog.formats.cursors import read_bytes
 from phenoz.catalog.formats.source import Column, Source, Stamp
-from phenoz.catalog.formats.text_layout import COMMENT, Layout, ecsv_columns, find_layout
+from phenoz.catalog.formats.text_layout import NOT_A_ROW, Layout, ecsv_columns, find_layout
+from phenoz.catalog.formats.text_values import convert
 from phenoz.errors import InputError
 
 BLOCK_BYTES = 1 << 20
 """The unit of reading, and so the limit on the length of a line and of the header."""
 
-_NOT_A_ROW = re.compile(rf'\n[ \t,;|"]*+(?:{COMMENT}[^\n]*)?(?=\n)'.encode())
-_TYPES = (pa.int64(), pa.uint64(), pa.float64(), pa.bool_(), pa.string())
+_NOT_A_ROW = re.compile(rf"\n{NOT_A_ROW}(?=\n)".encode())
+_COMMENT_TEXT = re.compile(rb"#+([^\r\n]*)")
 _SUMMARY_LABELS = ("total", "totals", "grand total", "sum", "mean", "average", "median")
-_TRUTH_WORDS = ("true", "false")
 
 
-def open_text(stamp: Stamp, names: list[str] | None) -> Source:
+def open_text(stamp: Stamp, given: list[str] | str | None) -> Source:
+    """Scan a file. The `given` names, or those in a BPZ file at that path, replace its header."""
     blocks = _blocks(stamp)
     head = next(blocks)
     lines = [line.decode("utf-8-sig", "replace") for line in head.splitlines()]
-    layout = find_layout(lines, names)
+    layout = find_layout(lines, given)
     header_bytes = sum(map(len, head.splitlines(keepends=True)[: layout.first_line]))
-    header_bytes = header_bytes or len(head) - len(head.removeprefix(b"\xef\xbb\xbf"))
 
-    first = last = _rows_only(head[header_bytes:], layout)
-    offsets, starts = [header_bytes, len(head)], [0, first.count(b"\n")]
-    for block in blocks:
+    offsets, starts, first, last = [header_bytes], [0], b"", b""
+    for block in chain([head[header_bytes:]], blocks):
+        _check_comments(block, layout)
         last = _rows_only(block, layout)
+        first = first or last
         offsets.append(offsets[-1] + len(block))
         starts.append(starts[-1] + last.count(b"\n"))
     if last:
         _check_ending(last, layout, first_row=starts[-2])
 
-    declared = ecsv_columns(lines)
     sample = _parse(first, layout, range(len(layout.names)), first_row=0)
+    columns, types = _describe(sample, layout, ecsv_columns(lines))
+    others = (Path(given),) if isinstance(given, str) else ()
+    return TextSource(
+        stamp, starts[-1], columns, layout, types, tuple(offsets), tuple(starts), others
+    )
+
+
+def _describe(
+    sample: list[pa.Array], layout: Layout, declared: dict[str, dict[str, str]]
+) -> tuple[dict[str, Column], dict[str, pa.DataType]]:
+    """Return the columns, and the type that each has in the first block."""
     columns, types = {}, {}
-    for name, words in zip(layout.names, sample, strict=True):
+    for name, unit, words in zip_longest(layout.names, layout.units, sample):
+        facts = declared.get(name, {})
         problem = "appears more than once" if name in columns else None
-        columns[name] = Column(unit=declared.get(name, {}).get("unit"), problem=problem)
-        is_text = declared.get(name, {}).get("datatype") == "string"
-        types[name] = pa.string() if is_text else _convert(words, _TYPES[0], layout).type
+        columns[name] = Column(unit=facts.get("unit", unit), problem=problem)
+        is_text = facts.get("datatype") == "string"
+        types[name] = pa.string() if is_text else convert(words, pa.int64(), layout).type
     columns.pop("", None)
-    return TextSource(stamp, starts[-1], columns, layout, types, tuple(offsets), tuple(starts))
+    return columns, types
+
+
+def _check_comments(block: bytes, layout: Layout) -> None:
+    """Refuse tables of different columns that were joined into one file."""
+    for comment in _COMMENT_TEXT.findall(block) if b"#" in block else ():
+        if layout.is_other_header(comment.decode(errors="replace")):
+            raise InputError(
+                "has a second header among its rows, with other columns or another order. "
+                "Keep the tables in separate files, and set path to a glob or their folder."
+            )
 
 
 def _check_ending(rows: bytes, layout: Layout, *, first_row: int) -> None:
@@ -81,14 +106,15 @@ def _blocks(stamp: Stamp) -> Iterator[bytes]:
 
 def _rows_only(block: bytes, layout: Layout) -> bytes:
     """Return a block's rows, one a line, without comments, empty rows or repeated headers."""
-    text = b"\n" + block.replace(b"\r", b"\n") + b"\n"
+    text = b"\n" + block.replace(b"\r", b"\n").replace(codecs.BOM_UTF8, b"") + b"\n"
     if layout.header:
         text = text.replace(f"\n{layout.header}\n".encode(), b"\n")
     return _NOT_A_ROW.sub(b"", text)[1:]
 
 
 def _single_spaced(rows: bytes) -> bytes:
-    codes = np.frombuffer(b"\n" + rows.replace(b"\t", b" "), np.uint8)
+    rows = rows.replace(b"\t", b" ").replace("\N{NO-BREAK SPACE}".encode(), b" ")
+    codes = np.frombuffer(b"\n" + rows, np.uint8)
     repeated = (codes[1:] == ord(" ")) & (codes[:-1] <= ord(" "))
     return codes[1:][~repeated].tobytes().replace(b" \n", b"\n")
 
@@ -128,64 +154,16 @@ def _parse(rows: bytes, layout: Layout, places: Sequence[int], *, first_row: int
     return [pc.utf8_trim_whitespace(column.combine_chunks()) for column in table.columns]
 
 
-def _convert(words: pa.Array, narrowest: pa.DataType, layout: Layout) -> pa.Array:
-    """Give words the first type, from `narrowest` on, that holds them all exactly."""
-    if narrowest == pa.string():
-        return words
-    if narrowest == pa.float64() and not layout.decimal_comma:
-        numbers = _cast(words, narrowest)
-        if numbers is not None:
-            return numbers
-    lower = pc.utf8_lower(words)
-    present = pc.if_else(pc.is_in(lower, pa.array(ABSENT_WORDS)), None, lower)
-    if present.null_count == len(present):
-        return pa.nulls(len(present), narrowest)
-    if narrowest != pa.float64() and _all(pc.match_substring_regex(present, r"^[-+]?\d+$")):
-        return _integers(words, present, narrowest)
-    if _all(pc.or_(pc.is_in(present, pa.array(_TRUTH_WORDS)), present.is_null())):
-        return pc.equal(present, "true")
-    numbers = _cast(_respell(present, layout), pa.float64())
-    return words if numbers is None else numbers
-
-
-def _integers(words: pa.Array, present: pa.Array, narrowest: pa.DataType) -> pa.Array:
-    """Convert whole numbers. Those with leading zeros, or beyond 64 bits, stay as text."""
-    if not pc.any(pc.match_substring_regex(present, r"^0\d")).as_py():
-        for kind in (pa.uint64(),) if narrowest == pa.uint64() else (pa.int64(), pa.uint64()):
-            integers = _cast(pc.utf8_ltrim(present, "+"), kind)
-            if integers is not None:
-                return integers
-    return words
-
-
-def _respell(words: pa.Array, layout: Layout) -> pa.Array:
-    """Rewrite decimal commas, typeset minus signs and Fortran's exponents."""
-    changes = [("\N{MINUS SIGN}", "-"), ("d+", "e+"), ("d-", "e-")]
-    if layout.decimal_comma:
-        # Beside decimal commas a point may group thousands, so it must not pass as a number.
-        changes += [(".", "?"), (",", ".")]
-    for old, new in changes:
-        words = pc.replace_substring(words, old, new)
-    return words
-
-
-def _all(conditions: pa.Array) -> bool:
-    return bool(pc.all(conditions).as_py())
-
-
-def _cast(words: pa.Array, kind: pa.DataType) -> pa.Array | None:
-    try:
-        return words.cast(kind)
-    except pa.ArrowInvalid:
-        return None
-
-
 @dataclass(frozen=True)
 class TextSource(Source):
     layout: Layout
     types: dict[str, pa.DataType]
     block_offsets: tuple[int, ...]
     block_starts: tuple[int, ...]
+    other_paths: tuple[Path, ...]
+
+    def paths(self) -> tuple[Path, ...]:
+        return (self.stamp.path, *self.other_paths)
 
     def read(self, start: int, stop: int, names: Sequence[str]) -> dict[str, list[Array]]:
         pieces: dict[str, list[Array]] = {name: [] for name in names}
@@ -197,7 +175,7 @@ class TextSource(Source):
             parsed = _parse(rows, self.layout, places, first_row=first)
             for name, words in zip(names, parsed, strict=True):
                 # The whole block is converted, so that a type never depends on the chunking.
-                values = _convert(words, self.types[name], self.layout)
+                values = convert(words, self.types[name], self.layout)
                 pieces[name].append(to_numpy(values[start - first : stop - first], name))
             start = end
         return pieces

@@ -6,19 +6,17 @@ from collections import Counter
 from dataclasses import dataclass
 from statistics import median
 
-import yaml
-from astropy.table.meta import YamlParseError, get_header_from_yaml
-
 from phenoz.catalog.columns import ABSENT_WORDS, is_number
+from phenoz.catalog.formats.astropy_header import declared_columns
+from phenoz.catalog.formats.bpz_columns import read_bpz_columns
 from phenoz.errors import InputError
 
-COMMENT = r"#(?!N/A|NUM!|DIV/0!|VALUE!)"
-"""The start of a comment. A spreadsheet's error values begin with the same sign."""
+NOT_A_ROW = r'[ \t,;|"]*+(?:#(?!N/A|NUM!|DIV/0!|VALUE!)[^\n]*)?'
+"""An empty row, or a comment. A spreadsheet's error values begin with the same sign."""
 
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 _ECSV = "# %ECSV"
 _SAMPLED_LINES = 200
-_NOT_A_ROW = re.compile(rf'[ \t,;|"]*({COMMENT}.*)?')
 _RULE = re.compile(r"[-=+| \t]*(---|===)[-=+| \t]*")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _DECIMAL_POINT = re.compile(r"[-+]?\d*\.\d+([eE][-+]?\d+)?")
@@ -35,11 +33,18 @@ class Layout:
     names: tuple[str, ...]
     first_line: int
     header: str | None
+    units: tuple[str, ...]
+
+    def is_other_header(self, comment: str) -> bool:
+        """Say whether a comment names most of the columns, but not all in their order."""
+        names = tuple(_split(comment.strip(), self.separator))
+        shared = len(set(names) & set(self.names) - {""})
+        return len(names) == len(self.names) < 2 * shared and names != self.names
 
 
-def find_layout(lines: list[str], names: list[str] | None) -> Layout:
-    """Work out the layout from a file's first `lines`. Given `names` replace its header."""
-    places = [place for place, line in enumerate(lines) if not _NOT_A_ROW.fullmatch(line)]
+def find_layout(lines: list[str], given: list[str] | str | None) -> Layout:
+    """Work out the layout from a file's first `lines`. `given` replaces its header."""
+    places = [place for place, line in enumerate(lines) if not re.fullmatch(NOT_A_ROW, line)]
     places = [place for place in places[:_SAMPLED_LINES] if not _RULE.fullmatch(lines[place])]
     if not places:
         raise InputError("has no rows.")
@@ -53,14 +58,12 @@ def find_layout(lines: list[str], names: list[str] | None) -> Layout:
     in_body = header_line in rows
     if not (in_body and len(header) == width):
         header = _numbered_names(lines[: places[0]], width) or header
+    names = read_bpz_columns(given, width) if isinstance(given, str) else given
     if len(names or header) != width:
         raise InputError(_describe_mismatch(names, header, width))
 
-    first_line = min(
-        place
-        for place, fields in rows.items()
-        if (place > header_line if in_body else _could_be_data(fields, width))
-    )
+    below = {place: row for place, row in rows.items() if place > header_line or not in_body}
+    first_line, units = _find_start(below, rows[first_full_row], has_titles=not in_body)
     body = [field for place in places if place >= first_line for field in rows[place]]
     return Layout(
         separator=separator,
@@ -68,6 +71,7 @@ def find_layout(lines: list[str], names: list[str] | None) -> Layout:
         names=tuple(names or header),
         first_line=first_line,
         header=lines[header_line] if in_body else None,
+        units=units,
     )
 
 
@@ -75,15 +79,11 @@ def ecsv_columns(lines: list[str]) -> dict[str, dict[str, str]]:
     """Return what an ECSV header declares about each column; nothing for other text."""
     if not lines[0].startswith(_ECSV):
         return {}
-    try:
-        header = get_header_from_yaml([line[2:] for line in lines[1:] if line.startswith("# ")])
-        return {column["name"]: column for column in header["datatype"]}
-    except (YamlParseError, yaml.YAMLError, KeyError, TypeError) as error:
-        raise InputError("has a damaged ECSV header.") from error
+    return declared_columns("\n".join(line[2:] for line in lines[1:] if line.startswith("# ")))
 
 
 def _split(line: str, separator: str) -> list[str]:
-    line = line.replace("\t", " ").strip() if separator == " " else line
+    line = " ".join(line.split()) if separator == " " else line
     try:
         fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     except csv.Error:
@@ -120,9 +120,26 @@ def _find_body(rows: dict[int, list[str]]) -> tuple[int, int]:
     return width, next(place for place, count in full.items() if 2 * count > usual)
 
 
-def _could_be_data(fields: list[str], width: int) -> bool:
-    numbers = _count_numbers(fields)
-    return numbers > 0 and (len(fields) == width or 2 * numbers > len(fields))
+def _find_start(
+    rows: dict[int, list[str]], full_row: list[str], *, has_titles: bool
+) -> tuple[int, tuple[str, ...]]:
+    """Return the line of the first row of data, and the words of a row of units above it.
+
+    A row of units, or of types, has no numbers, and has words where a `full_row` has numbers.
+    """
+    units: tuple[str, ...] = ()
+    for place, fields in rows.items():  # noqa: B007
+        numbers = _count_numbers(fields)
+        if len(fields) != len(full_row):
+            if not has_titles or 2 * numbers > len(fields):
+                break
+            continue
+        pairs = zip(fields, full_row, strict=True)
+        under_words = [value for word, value in pairs if word.lower() not in ABSENT_WORDS]
+        if numbers or not _count_numbers(under_words):
+            break
+        units = units or tuple(word.strip("[]()") for word in fields)
+    return place, units
 
 
 def _find_header(lines: list[str], separator: str, width: int) -> tuple[int, list[str]]:

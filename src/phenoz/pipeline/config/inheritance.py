@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from phenoz.catalog.settings import ERROR_KEYS, VALUE_KEYS
 from phenoz.errors import InputError
 
-VALUE_KEYS = ("flux", "mag")
-ERROR_KEYS = ("flux_err", "flux_var", "flux_ivar", "mag_err")
 #: Keys that a catalogue may lack, and must then set to null.
 OPTIONAL_KEYS = ("select", "weight", "response", "ebv")
 LAYOUT_KEYS = ("group", "columns", "index")
@@ -39,11 +38,12 @@ def _with_photometry(own: Mapping[str, Any], wide: Mapping[str, Any]) -> dict[st
     if not any(key in own for key in VALUE_KEYS):
         shared += VALUE_KEYS
     if all(wide.get(key) for key in VALUE_KEYS if own.get(key)):  # Both in flux, or both in mag.
-        shared += ["zero_point", "vector_bands"]
+        shared += ["zero_point", "vector_bands", "softening"]
         shared += [] if any(key in own for key in ERROR_KEYS) else ERROR_KEYS
     taken = {key: wide[key] for key in shared if key in wide and key not in own}
     if own.get("bands", wide.get("bands")) != wide.get("bands"):
         for key in (*VALUE_KEYS, *ERROR_KEYS):
-            if taken.get(key) and "{band}" not in str(taken[key]) and "vector_bands" not in taken:
+            is_pattern = "{band}" in str(taken.get(key)).lower()
+            if taken.get(key) and not is_pattern and "vector_bands" not in taken:
                 raise InputError(f"a catalogue with bands of its own needs its own {key} too")
     return {**taken, **own}
