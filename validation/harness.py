@@ -15,8 +15,9 @@ import pyarrow.parquet as pq
 from phenoz.calibration import Redshifts, redshift_grid
 from phenoz.mock import PRESETS, Universe
 from phenoz.nz import RedshiftDistribution
-from phenoz.pipeline.config.loading import parse_yaml, validate
+from phenoz.pipeline.config.loading import validate
 from phenoz.pipeline.config.schema import Config
+from phenoz.pipeline.config.yaml_text import parse_yaml
 from phenoz.pipeline.ensemble.model import ErrorModel
 from phenoz.pipeline.ensemble.stage import draw_ensemble
 from phenoz.pipeline.findings import find

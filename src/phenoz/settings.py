@@ -1,7 +1,7 @@
 """The base of every section of the configuration."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
@@ -28,3 +28,13 @@ class Settings(BaseModel):
         if problems:
             raise ValueError(" ".join(problems))
         return data
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _refuse_switches_for_numbers(cls, data: Any, build: Callable[[Any], Self]) -> Self:
+        """pydantic would take ``smoothing: true`` for a window of 1."""
+        settings = build(data)
+        for key, value in data.items() if isinstance(data, Mapping) else ():
+            if isinstance(value, bool) and type(getattr(settings, key, None)) in (int, float):
+                raise ValueError(f"{key} takes a number, not {str(value).lower()}")
+        return settings

@@ -2,42 +2,30 @@
 
 import glob
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from os import PathLike
+from os.path import expanduser
 from pathlib import Path
 from typing import Any, TypeVar
 
-import yaml
 from pydantic import BaseModel, ValidationError
 
 from phenoz.errors import InputError
 from phenoz.pipeline.config.schema import Config
+from phenoz.pipeline.config.yaml_text import parse_yaml
 
 MAX_BYTES = 1_000_000
 MAX_ENTRIES = 100_000
-PATH_KEYS = ("path", "table", "output", "measurements", "scheduler_file")
+PATH_KEYS = ("path", "table", "output", "measurements", "scheduler_file", "columns")
+#: Our words for those of pydantic's complaints that speak of Python.
+_EXPECTED = {
+    **dict.fromkeys(("list_type", "tuple_type"), "Input should be a list, as in [a, b]"),
+    **dict.fromkeys(("model_type", "dict_type"), 'Input should be indented "key: value" lines'),
+    "union_tag_invalid": "Input should be written without dashes or square brackets",
+}
 
 Model = TypeVar("Model", bound=BaseModel)
 ConfigLike = Config | Mapping[str, Any] | str | PathLike[str]
-
-
-class _Loader(yaml.SafeLoader):
-    """Safe YAML in which ``1e8`` is a number and a repeated key is an error."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(
-                    None, None, f"{key.value} is given twice", key.start_mark
-                )
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
-
-
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
-)
 
 
 def load_config(source: ConfigLike) -> Config:
@@ -71,17 +59,6 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return content
 
 
-def parse_yaml(text: str | bytes, origin: str) -> Any:
-    """Parse YAML, naming `origin` in any error."""
-    try:
-        return yaml.load(text, _Loader)
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
-        hint = ""
-        if "{band}" in str(text):
-            hint = '\nQuote a column pattern that starts with, or stands in, braces: "{band}_flux"'
-        raise InputError(f"{origin} is not valid YAML: {error}{hint}") from error
-
-
 def validate(
     model: type[Model],
     content: Mapping[str, Any],
@@ -93,13 +70,14 @@ def validate(
         return model.model_validate(_anchored(content, folder, path_keys, iter(range(MAX_ENTRIES))))
     except ValidationError as error:
         problems = dict.fromkeys(_describe(problem) for problem in error.errors())
-        raise InputError("\n".join(problems)) from None
+        inherited = {re.sub(r"^wide\b", "injections", p) for p in problems if p.startswith("wide")}
+        raise InputError("\n".join(p for p in problems if p not in inherited)) from None
     except (StopIteration, RecursionError):
         raise InputError(f"the configuration has over {MAX_ENTRIES:,} entries") from None
 
 
 def _anchored(
-    node: Any, folder: Path, path_keys: tuple[str, ...], budget: Any, key: object = None
+    node: Any, folder: Path, path_keys: tuple[str, ...], budget: Iterator[int], key: object = None
 ) -> Any:
     next(budget)  # YAML aliases can make a small file expand without end.
     if isinstance(node, Mapping):
@@ -109,7 +87,7 @@ def _anchored(
     if isinstance(node, list | tuple):
         return [_anchored(value, folder, path_keys, budget) for value in node]
     if key in path_keys and isinstance(node, str | PathLike):
-        path = Path(node).expanduser()
+        path = Path(expanduser(node))  # noqa: PTH111, since Path raises for an unknown user
         is_pattern = key == "path" and glob.has_magic(str(path)) and not (folder / path).exists()
         return str(Path(glob.escape(str(folder)) if is_pattern else folder) / path)
     return node
@@ -125,7 +103,10 @@ def _describe(problem: Mapping[str, Any]) -> str:
     elif problem["type"] == "value_error":
         message = str(problem["ctx"]["error"])
     else:
-        message = f"{problem['msg']}, not {problem['input']!r:.60}"
+        expected = _EXPECTED.get(problem["type"], problem["msg"])
+        message = f"{expected}, not {problem['input']!r:.60}"
+        if problem["type"] == "string_type" and isinstance(problem["input"], int | float):
+            message += ". If it is a name, put it in quotes"
     return f"{place or 'configuration'}: {message}"
 
 
@@ -136,5 +117,6 @@ def parse_changes(changes: list[str], option: str = "--set") -> dict[str, Any]:
         key, equals, value = change.partition("=")
         if not equals:
             raise InputError(f'{option} takes KEY=VALUE, not "{change}"')
-        settings[key.strip()] = value if "{band}" in value else parse_yaml(value, f"{option} {key}")
+        is_pattern = "{band}" in value.lower()
+        settings[key.strip()] = value if is_pattern else parse_yaml(value, f"{option} {key}")
     return settings
