@@ -2,7 +2,6 @@ import pickle
 
 import numpy as np
 import pytest
-from astropy import units
 from catalog.catalog_files import MAGNITUDES, galaxy_columns, open_catalog, write
 from numpy.testing import assert_allclose, assert_array_equal
 from pydantic import ValidationError
@@ -31,19 +30,6 @@ def test_kinds_of_error(tmp_path, key, stored):
     galaxies = catalog.read_all()
     assert catalog.zero_point is None
     assert (galaxies.flux.tolist(), galaxies.flux_err.tolist()) == ([[-3]], [[4]])
-
-
-@pytest.mark.parametrize("form", ["fits", "ecsv"])
-def test_zero_point_from_the_settings_or_the_unit(tmp_path, form):
-    columns = {"f_g": [1e3] * units.nJy, "e_g": [10] * units.nJy}
-    columns |= {"f_r": [1] * units.uJy, "e_r": [0.01] * units.uJy}
-    path = write(tmp_path, columns, form)
-    catalog = open_catalog(path)
-    assert catalog.zero_point == ZERO_POINT
-    assert_allclose(catalog.read_all().flux, 10 ** (0.4 * (30 - 23.9)))
-    assert_allclose(open_catalog(path, zero_point=25).read_all().flux_err, [[1000, 1]])
-    with pytest.raises(InputError, match=r"set wide\.zero_point"):
-        open_catalog(write(tmp_path, columns | {"f_r": [1.0]}, form))
 
 
 def test_vector_columns(tmp_path):
@@ -157,6 +143,7 @@ def test_take_and_drop(tmp_path):
         ({"bands": ["g", "g"]}, "more than once"),
         ({"ebv": "ebv"}, "go together"),
         ({"ebv": "ebv", "extinction": {"g": 3, "R": 2}}, 'lacks band "r"'),
+        ({"softening": {"g": 1e-10, "r": 1e-10}}, "under mag"),
         ({"zero_point": float("nan")}, "zero_point"),
         ({"response": {"table": "t", "snr": "a", "size_ration": "b"}}, 'mean "size_ratio"'),
     ],

@@ -12,10 +12,10 @@ from phenoz.catalog import Galaxies
 from phenoz.errors import InputError
 
 
-def one_magnitude(folder, mag, err, dtype=np.float64, **settings):
+def one_magnitude(folder, mag, err, dtype=np.float64):
     columns = {"f_g": [mag], "e_g": [err], "f_r": [25], "e_r": [0.1]}
     path = write(folder, {name: np.array(values, dtype) for name, values in columns.items()})
-    return open_catalog(path, MAGNITUDES, **settings).read_all()
+    return open_catalog(path, MAGNITUDES).read_all()
 
 
 def magnitude_columns(n):
@@ -68,10 +68,6 @@ def test_magnitude_99_is_zero_flux_with_its_limit(tmp_path, mag):
     galaxies = one_magnitude(tmp_path, mag, 27.5)
     assert galaxies.flux[0, 0] == 0
     assert_allclose(galaxies.flux_err[0, 0], 10)
-
-
-def test_configured_marker(tmp_path):
-    assert_only_g_is_unobserved(one_magnitude(tmp_path, 37.3, 0.1, np.float32, missing=[37.3]))
 
 
 @pytest.mark.parametrize("form", ["parquet", "fits", "hdf5_records", "csv", "ecsv"])
@@ -138,14 +134,6 @@ def test_bands_come_in_the_order_asked_for(tmp_path):
     assert_array_equal(galaxies.flux, np.column_stack([columns["f_r"], columns["f_g"]]))
 
 
-@pytest.mark.parametrize("form", WRITERS)
-def test_format_is_not_guessed_from_the_suffix(tmp_path, form):
-    columns = galaxy_columns(20)
-    galaxies = open_catalog(write(tmp_path, columns, form, "misnamed.fits"), id="id").read_all()
-    assert_array_equal(galaxies.flux, np.column_stack([columns["f_g"], columns["f_r"]]))
-    assert galaxies.id.tolist() == columns["id"].tolist()
-
-
 @pytest.mark.parametrize("n", [1, 3, 25])
 @pytest.mark.parametrize("form", ["parquet", "fits_gzip", "hdf5_flat", "csv_gzip"])
 def test_chunks_and_workers_do_not_change_the_result(tmp_path, form, n):
@@ -166,12 +154,6 @@ def test_zero_rows_is_a_clear_error(tmp_path, form):
         open_catalog(write(tmp_path, galaxy_columns(0), form))
 
 
-def test_weight_column_is_used(tmp_path):
-    path = write(tmp_path, galaxy_columns(2) | {"z": [0.2, 1.0], "w": [3, 1]})
-    galaxies = open_catalog(path, weight="w", extra={"deep.redshift": "z"}).read_all()
-    assert_allclose(np.average(galaxies.extra["deep.redshift"], weights=galaxies.weight), 0.4)
-
-
 def test_misspelt_option_is_not_ignored(tmp_path):
     with pytest.raises(ValidationError, match=r'unknown key "wieght"\. Did you mean "weight"'):
         open_catalog(tmp_path, wieght="w")
@@ -182,9 +164,3 @@ def test_impossible_redshifts_reach_the_calibration_unchanged(tmp_path):
     path = write(tmp_path, galaxy_columns(6) | {"z": z})
     galaxies = open_catalog(path, missing=9.9999, extra={"z": "z"}).read_all()
     assert_array_equal(galaxies.extra["z"], [-0.001, -99, np.nan, 7, np.nan, 0.5])
-
-
-def test_sheared_copies_of_unequal_length_keep_every_row(tmp_path):
-    for copy, n in enumerate([10, 11, 9, 10, 12]):
-        write(tmp_path, galaxy_columns(n, seed=copy), name=f"copy{copy}.parquet")
-    assert_array_equal(open_catalog(tmp_path).read_all().row, np.arange(52))

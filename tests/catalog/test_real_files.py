@@ -8,9 +8,18 @@ import pyarrow.parquet as pq
 import pytest
 from astropy.io import ascii, fits
 from catalog.catalog_files import galaxy_columns, open_catalog, open_table, read_table, write
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 from phenoz.errors import InputError
+
+
+def assert_magnitudes(galaxies, mag, err):
+    """Compare every band of every row that has one; negative values are unobserved."""
+    mag = np.where((mag > 0) & (err > 0), mag, np.nan)
+    assert_array_equal(galaxies.row, np.flatnonzero(~np.isnan(mag).all(axis=1)))
+    assert_allclose(30 - 2.5 * np.log10(galaxies.flux), mag[galaxies.row])
+    found = 2.5 / np.log(10) * galaxies.flux_err / galaxies.flux
+    assert_allclose(found, (err + 0 * mag)[galaxies.row])
 
 
 @pytest.mark.parametrize(
@@ -29,14 +38,49 @@ def test_header_that_omits_a_column(data_dir):
     path = data_dir / "formats/SDSS_MGS.train"
     with pytest.raises(InputError, match="19 values in a row, but its header names 18"):
         open_table(path)
-    columns = read_table(path, columns=[f"c{n}" for n in range(19)])
-    assert_array_equal(np.column_stack(list(columns.values())), np.loadtxt(path))
+    names = path.read_text().partition("\n")[0][1:].split()
+    names.insert(10, "eu")
+    columns, stored = read_table(path, columns=names), np.loadtxt(path)
+    assert_array_equal(np.column_stack([columns[name] for name in names]), stored)
+    photometry = {"bands": list("ugriz"), "mag": "{band}", "mag_err": "e{band}"}
+    galaxies = open_catalog(path, photometry, columns=names).read_all()
+    assert_magnitudes(galaxies, stored[:, 1:6], stored[:, 10:15])
+
+
+def test_bpz_catalogue_with_its_columns_file(data_dir):
+    path = data_dir / "formats/bpz_catalog_i2.cat"
+    photometry = {"mag": "{band}_megacam", "mag_err": "{band}_megacam_err"}
+    settings = {"bands": ["u", "g", "r", "i2", "z"], "columns": path.with_suffix(".columns")}
+    galaxies = open_catalog(path, photometry, {"z": "Z_S"}, id="ID", **settings).read_all()
+    stored, places = np.loadtxt(path), np.array([4, 12, 18, 24, 32])
+    assert_magnitudes(galaxies, stored[:, places - 1], stored[:, places])
+    assert_array_equal([galaxies.id, galaxies.extra["z"]], stored[:, [0, 39]].T)
+
+
+def test_eazy_fluxes(data_dir):
+    path = data_dir / "formats/hdfn_fs99_eazy.cat"
+    bands = ["f300w", "f450w", "f606w", "f814w", "irimj", "irimh", "irimk"]
+    galaxies, stored = open_catalog(path, bands=bands).read_all(), np.loadtxt(path)
+    assert_array_equal(galaxies.flux, stored[:, 1:15:2])
+    assert_array_equal(galaxies.flux_err, stored[:, 2:15:2])
+
+
+def test_candels_luptitudes(data_dir):
+    path, bands = data_dir / "formats/candels_cosmos_test.txt", ["F606W", "F814W", "F125W", "F160W"]
+    photometry = {"bands": bands, "mag": "lupt_{band}", "mag_err": "lupterr_{band}"}
+    stored = np.loadtxt(path)
+    assert_magnitudes(open_catalog(path, photometry).read_all(), stored[:, 7::2], stored[:, 8::2])
+    b = 1e-11  # The file does not give its softening, so this tests the way back alone.
+    flux = open_catalog(path, photometry, softening=dict.fromkeys(bands, b)).read_all().flux / 1e12
+    assert_allclose(-2.5 / np.log(10) * (np.arcsinh(flux / (2 * b)) + np.log(b)), stored[:, 7::2])
 
 
 def test_pandas_frame(data_dir):
     path = data_dir / "formats/des_y3_luptitudes_pandas.h5"
     with h5py.File(path) as file:
-        assert_array_equal(read_table(path)["lup_err_r"], file["data/block0_values"][:, 1])
+        names, values = file["data/block0_items"].asstr()[:], file["data/block0_values"][:]
+        expected = {"index": file["data/axis1"][:], **dict(zip(names, values.T, strict=True))}
+    assert_equal(read_table(path), expected)
 
 
 def test_zcosmos(data_dir):
@@ -46,10 +90,8 @@ def test_zcosmos(data_dir):
     table = ascii.read(path, format="csv").filled(-99)
     mag = np.column_stack([table[f"{band}_photzi25"] for band in "ugrizjk"])
     err = np.column_stack([table[f"e{band}_photzi25"] for band in "ugrizjk"])
-    mag[(mag < 0) | (err <= 0)] = np.nan
-    usable = ~np.isnan(mag).all(axis=1)
-    assert_array_equal(galaxies.id, table["id_zcosmos"][usable])
-    assert_allclose(30 - 2.5 * np.log10(galaxies.flux), mag[usable])
+    assert_magnitudes(galaxies, mag, err)
+    assert_array_equal(galaxies.id, table["id_zcosmos"][galaxies.row])
 
 
 @pytest.mark.parametrize(
@@ -64,12 +106,14 @@ def test_rail_magnitudes(data_dir, name, group):
     value, error = "mag_{band}_lsst", "mag_err_{band}_lsst"
     galaxies = open_catalog(path, {"bands": bands, "mag": value, "mag_err": error}).read_all()
     with h5py.File(path) as file:
-        mag, err = (file[group][key][:][galaxies.row] for key in ("mag_u_lsst", "mag_err_u_lsst"))
-    assert_array_equal(galaxies.flux[:, 0] == 0, mag == 99)
-    assert_array_equal(np.isnan(galaxies.flux[:, 0]), ~np.isfinite(mag))
-    assert_allclose(
-        galaxies.flux_err[mag == 99, 0], 10 ** (12 - 0.4 * err[mag == 99].astype(float))
-    )
+        mag, err = (
+            np.column_stack([file[group][key.format(band=band)] for band in bands]).astype(float)
+            for key in (value, error)
+        )
+    flux = np.where(np.isfinite(mag), 10 ** (12 - 0.4 * mag), np.nan)
+    flux_err = np.where(mag == 99, 10 ** (12 - 0.4 * err), 0.4 * np.log(10) * flux * err)
+    assert_allclose(galaxies.flux, np.where(mag == 99, 0, flux))
+    assert_allclose(galaxies.flux_err, flux_err)
     with pytest.raises(InputError, match="looks like magnitudes"):
         open_catalog(path, {"bands": bands, "flux": value, "flux_err": error})
 
@@ -79,8 +123,13 @@ def test_cardinal_error_999_is_unobserved(data_dir, name):
     path, bands = data_dir / "cardinal" / name, ["U", "G", "R", "I", "Z", "Y", "Y2", "J", "H", "F"]
     photometry = {"bands": bands, "flux": "FLUX_{band}", "flux_err": "FLUX_ERR_{band}"}
     with h5py.File(path) as file:
-        err = np.column_stack([file[f"FLUX_ERR_{band}"] for band in bands])
-    galaxies = open_catalog(path, photometry).read_all()
+        flux, err = (
+            np.column_stack([file[f"{k}_{b}"] for b in bands]) for k in ("FLUX", "FLUX_ERR")
+        )
+        z = file["z"][:]
+    galaxies = open_catalog(path, photometry, {"z": "z"}).read_all()
+    assert_array_equal(galaxies.extra["z"], z)
+    assert_array_equal(galaxies.flux, np.where(err == 999, np.nan, flux))
     assert_array_equal(galaxies.flux_err, np.where(err == 999, np.nan, err))
 
 
@@ -92,15 +141,20 @@ def test_des_variances_and_weights(data_dir):
     kept = table[table["nz_R_weight"] >= 0]
     assert galaxies.counts.dropped == {"negative_weight": len(table) - len(kept)}
     assert_array_equal(galaxies.extra["bin"], kept["tomo_bin"][:, 0])
-    assert_allclose(galaxies.flux_err[:, 0] ** 2, kept["cov_Mf_g"])
+    assert_array_equal(galaxies.weight, kept["nz_R_weight"].ravel())
+    for index, band in enumerate("griz"):
+        assert_array_equal(galaxies.flux[:, index], kept[f"Mf_{band}"].ravel())
+        assert_allclose(galaxies.flux_err[:, index] ** 2, kept[f"cov_Mf_{band}"].ravel())
 
 
 def test_rubin_object_table(data_dir):
     path = data_dir / "dc2/rubin_dm_dc2_example.pq"
     photometry = {"flux": "{band}_gaap1p0Flux", "flux_err": "{band}_gaap1p0FluxErr"}
     galaxies = open_catalog(path, photometry, bands=list("ugrizy"), zero_point=31.4).read_all()
-    expected = pq.read_table(path)["i_gaap1p0Flux"].to_numpy()[galaxies.row] * 10**-0.56
-    assert_allclose(galaxies.flux[:, 3], expected)
+    table = pq.read_table(path)
+    for found, kind in ((galaxies.flux, "Flux"), (galaxies.flux_err, "FluxErr")):
+        stored = np.column_stack([table[f"{band}_gaap1p0{kind}"] for band in "ugrizy"])
+        assert_allclose(found, stored * 10**-0.56)
 
 
 def test_sdss_vector_columns():

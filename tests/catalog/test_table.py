@@ -137,19 +137,29 @@ def test_hdf5_groups_index_and_links(tmp_path):
     assert table.fingerprint() != before
 
 
-def test_pandas_layouts(tmp_path):
-    values = np.arange(6.0).reshape(3, 2)
-    with h5py.File(tmp_path / "t", "w") as file:
-        fixed = file.create_group("fixed")
-        fixed.attrs.update(pandas_type=b"frame", nblocks=1)
-        fixed["block0_items"], fixed["block0_values"] = np.array([b"a", b"b"]), values
-        records = np.zeros(3, [("index", "i8"), ("values_block_0", "f8", (2,))])
-        records["values_block_0"] = values
-        file["records/table"] = records
-        file["records"].attrs["pandas_type"] = b"frame_table"
-        file["records/table"].attrs["values_block_0_kind"] = np.bytes_(pickle.dumps(["a", "b"], 0))
-    for group in ("fixed", "records"):
-        assert_array_equal(read_table(tmp_path / "t", group=group)["b"], values[:, 1])
+@pytest.mark.parametrize("form", ["fixed", "table"])
+@pytest.mark.filterwarnings("ignore:serializing objects with pickle")
+def test_frames_as_pandas_writes_them(tmp_path, form):
+    pandas, _ = pytest.importorskip("pandas"), pytest.importorskip("tables")
+    numbers = {"id": [2**62 + 1, 5], "a": [0.5, np.nan], "b": [1.5, 2.5], "good": [True, False]}
+    words = {name: ["x", "yé"] for name in "stuvwx"}
+    pandas.DataFrame(numbers | words).to_hdf(tmp_path / "t", key="frame", format=form)
+    for name, values in read_table(tmp_path / "t", list(numbers)).items():
+        assert_array_equal(values, numbers[name])
+    if form == "table":
+        assert read_table(tmp_path / "t", ["s"])["s"].tolist() == words["s"]
+    else:
+        with pytest.raises(InputError, match=r'"s" that holds pickled'):
+            read_table(tmp_path / "t", ["s"])
+
+
+@pytest.mark.filterwarnings("ignore:serializing objects with pickle")
+def test_the_codes_of_pandas_categories_are_not_taken_for_values(tmp_path):
+    pandas, _ = pytest.importorskip("pandas"), pytest.importorskip("tables")
+    frame = pandas.DataFrame({"quality": pandas.Categorical([3, 4])})
+    frame.to_hdf(tmp_path / "t", key="frame", format="table")
+    with pytest.raises(InputError, match="categories"):
+        read_table(tmp_path / "t", ["quality"])
 
 
 def test_hdf5_bit_fields_as_pandas_stores_booleans(tmp_path):
@@ -187,11 +197,15 @@ def test_folder_and_glob_of_mixed_files_in_natural_order(tmp_path):
         open_table(tmp_path / "prt10")
 
 
-def test_hats_collection_leaves_out_its_margin(tmp_path):
-    for catalog in ("main", "margin"):
-        write(tmp_path, {"n": [1, 2]}, name=f"{catalog}/dataset/Norder=1/Dir=0/Npix=4.parquet")
-        (tmp_path / catalog / "hats.properties").touch()
-        (tmp_path / catalog / "partition_info.csv").write_text("Norder,Npix\n1,4\n")
+def test_hats_rows_are_read_once_without_margin_or_thumbnail(tmp_path):
+    for name, kind in {"main": "object", "main_5arcs": "margin"}.items():
+        write(tmp_path, {"n": [1, 2]}, name=f"{name}/dataset/Norder=1/Dir=0/Npix=4.parquet")
+        write(tmp_path, {"n": [1]}, name=f"{name}/dataset/data_thumbnail.parquet")
+        (tmp_path / name / "hats.properties").write_text(f"dataproduct_type={kind}\n")
+        (tmp_path / name / "partition_info.csv").write_text("Norder,Npix\n1,4\n")
+    for path in ("", "main*", "main", "main/dataset", "main/**/*.parquet"):
+        assert read_table(tmp_path / path)["n"].tolist() == [1, 2]
+    write(tmp_path, {"n": [9]}, name="other.parquet")
     (tmp_path / "collection.properties").write_text("hats_primary_table_url=main\n")
     assert open_table(tmp_path).n_rows == 2
 

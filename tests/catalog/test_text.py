@@ -1,6 +1,12 @@
+import tempfile
+from pathlib import Path
+from unittest import mock
+
 import numpy as np
 import pytest
 from catalog.catalog_files import open_catalog, open_table, read_table
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from phenoz.catalog import Chunk
@@ -40,6 +46,11 @@ VARIANTS = {
     "ruled": SPACES.replace("err\n", "err\n--- --- ---\n"),
     "sextractor": "# 1 ID Running number\n# 2 MAG [mag]\n# 3 ERR [mag]\n" + ROWS.replace(",", " "),
     "repeated_header": CLEAN.replace("\n3,", "\n" + HEADER + "3,"),
+    "joined_with_marks": "\ufeff" + CLEAN.replace("\n3,", "\n\ufeff" + HEADER + "3,"),
+    "repeated_commented_header": "# " + SPACES.replace("\n3 ", "\n# id mag err\n3 "),
+    "row_of_units": HEADER + ",mag,mag\n" + ROWS,
+    "rows_of_types_and_units": HEADER + "long,float,float\n-,[mag],[mag]\n" + ROWS,
+    "no_break_spaces": SPACES.replace(" ", "\N{NO-BREAK SPACE}"),
     "typeset_numbers": CLEAN.replace("-99", "\N{MINUS SIGN}99").replace("1.5e", "+1.5D"),
 }
 
@@ -71,6 +82,38 @@ def test_eazy_catalogue_takes_its_first_header(tmp_path):
     assert_clean(read_table(save(tmp_path, content)))
 
 
+def test_a_name_with_its_unit_is_suggested_before_another_band(tmp_path):
+    with pytest.raises(InputError, match=r'Did you mean "flux_g \[uJy\]"'):
+        open_table(save(tmp_path, "flux_g [uJy],flux_r\n1,2\n")).require("flux_g")
+
+
+def test_bpz_columns_file_names_a_table_without_a_header(tmp_path):
+    names, path = tmp_path / "t.columns", save(tmp_path, ROWS.replace(",", " "))
+    names.write_text("# Filter columns AB/Vega\nM_0 2\ni_subaru 2, 3 AB 0.01 0.0\n")
+    columns = read_table(path, columns=names)
+    assert list(columns) == ["col1", "i_subaru", "i_subaru_err"]
+    assert columns["i_subaru_err"].tolist() == [0.012, 0.015, 0.25]
+    table = open_table(path, columns=names)
+    before = table.fingerprint()
+    names.write_text("i_subaru 3,2\n")
+    assert table.fingerprint() != before
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("i 2,3 Vega 0 0", "not in plain AB"),
+        ("i 2,3 AB 0 0.05", "not in plain AB"),
+        ("i 3,4 AB 0 0", '3 values in a row, which "i 3,4'),
+        ("id mag err", "does not fit"),
+    ],
+)
+def test_bpz_columns_that_would_be_misread_are_refused(tmp_path, line, message):
+    (tmp_path / "t.columns").write_text(line)
+    with pytest.raises(InputError, match=message):
+        open_table(save(tmp_path, ROWS), columns=tmp_path / "t.columns")
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -84,6 +127,8 @@ def test_eazy_catalogue_takes_its_first_header(tmp_path):
         (CLEAN.replace("0.25", '"0.\n25"'), "quote"),
         (CLEAN + "Total,46.6,0.3", 'labelled "Total"'),
         ("id,mag,mag\n" + ROWS, "more than once"),
+        ("# " + SPACES + "# id err mag\n4 0.1 22\n", "a second header"),
+        ("version https://git-lfs.github.com/spec/v1\nsize 12\n", "git lfs pull"),
         (CLEAN.encode("utf-16"), "UTF-8"),
         pytest.param("1" * (3 << 20), "longer than the limit", id="long"),
     ],
@@ -105,6 +150,23 @@ def test_refusal_names_the_cause(tmp_path, content, message):
 def test_doubtful_number_is_never_guessed(tmp_path, rows, message):
     with pytest.raises(InputError, match=message):
         open_catalog(save(tmp_path, "id\tf_g\te_g\n" + rows), bands=["g"])
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 2**63 - 1), st.floats(0, 1), st.floats()), min_size=1),
+    st.sampled_from([(",", "."), (";", ","), ("\t", "."), (" | ", "."), ("  ", ".")]),
+    st.sampled_from(["\n", "\r\n", "\r", "\n\n"]),
+    st.sampled_from(["", "\ufeff", "# ", "Galaxies of 2024\n", "# made by me\n"]),
+    st.integers(1, 9),
+)
+def test_any_table_comes_back_from_any_spreadsheet(records, marks, newline, opening, chunk_rows):
+    lines = [marks[0].join(map(str, row)) for row in [("id", "z", "x"), *records]]
+    content = opening + newline.join(lines).replace(".", marks[1])
+    with tempfile.TemporaryDirectory() as folder, mock.patch.object(text, "BLOCK_BYTES", 256):
+        table = open_table(save(Path(folder), content))
+        parts = [table.read(chunk, ["id", "z", "x"]) for chunk in table.chunks(chunk_rows)]
+    for name, expected in zip(["id", "z", "x"], zip(*records, strict=True), strict=True):
+        assert_array_equal(np.concatenate([part[name] for part in parts]), expected)
 
 
 def test_absent_values_and_sparse_first_rows(tmp_path):
