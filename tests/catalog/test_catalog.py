@@ -61,9 +61,7 @@ def test_each_dropped_row_has_one_reason(tmp_path):
     galaxies = open_catalog(write(tmp_path, columns), **settings).read_all()
     assert galaxies.weight.tolist() == [2, 0]
     dropped = {"negative_weight": 2, "non_finite_weight": 3, "not_selected": 1}
-    assert (
-        galaxies.counts == RowCounts.from_dict(galaxies.counts.as_dict()) == RowCounts(8, dropped)
-    )
+    assert galaxies.counts == RowCounts(8, dropped)
 
 
 @pytest.mark.parametrize("name", ["response.npy", "response.txt"])

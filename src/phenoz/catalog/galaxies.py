@@ -1,7 +1,7 @@
 """The galaxies that a catalogue hands out, and the count of the rows that it dropped."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -33,10 +33,6 @@ class RowCounts:
 
     def as_dict(self) -> dict[str, Any]:
         return {"read": self.read, "used": self.used, "dropped": dict(self.dropped)}
-
-    @classmethod
-    def from_dict(cls, record: Mapping[str, Any]) -> "RowCounts":
-        return cls(record["read"], record["dropped"])
 
 
 @dataclass(frozen=True, eq=False)
