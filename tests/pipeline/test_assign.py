@@ -1,3 +1,5 @@
+from itertools import permutations
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -37,3 +39,25 @@ def test_other_units_and_the_runs_own_folder_are_refused(tmp_path):
     pq.write_table(pa.table(other), tmp_path / "other.parquet")
     with pytest.raises(phenoz.InputError, match="flux units differ"):
         phenoz.assign(results.folder, tmp_path / "other.parquet", output=tmp_path / "more")
+
+
+def test_swapped_bands_are_refused(tmp_path):
+    survey = Survey(n_wide=3000, n_deep=400)
+    results = phenoz.run(survey.write(tmp_path, uncertainty={"realizations": 0}, report=False))
+    other = Survey(n_wide=500, n_deep=1, seed=1).wide
+    pq.write_table(pa.table(other), tmp_path / "other.parquet")
+
+    def assign(order, **settings):
+        settings["flux"] = [f"flux_{band}" for band in order]
+        settings["flux_err"] = [f"flux_err_{band}" for band in order]
+        path, output = tmp_path / "other.parquet", tmp_path / "more"
+        return phenoz.assign(results.folder, path, output=output, settings=settings)
+
+    for order in list(permutations("griz"))[1:]:
+        with pytest.raises(phenoz.InputError, match=r"swapped|other parts of the wide map"):
+            assign(order)
+    with pytest.raises(phenoz.InputError, match="bands i and z seem to be swapped"):
+        assign("grzi")
+    assert not (tmp_path / "more/assignments").exists()
+    assert assign("griz")["rows"]["wide"]["used"] == 500
+    assert assign("grzi", check_photometry=False)["rows"]["wide"]["used"] == 500

@@ -135,3 +135,17 @@ def test_a_field_without_an_area(tmp_path):
     survey = Survey()
     survey.deep["field"] = np.tile(["A", "B"], 1500)
     refused(survey.write(tmp_path, deep={"field": "field", "area_deg2": {"A": 1}}), 'the field "B"')
+
+
+def test_repeated_deep_ids_that_nothing_refers_to(tmp_path):
+    survey = Survey(n_wide=500, n_deep=300)
+    survey.deep["id"][5] = 0
+    refused(survey.write(tmp_path, injections="synthesize"), "deep.id: the ID 0 is on more than")
+
+
+def test_one_of_several_redshift_columns_with_one_value(tmp_path):
+    survey = Survey(n_wide=500, n_deep=300)
+    survey.deep["flag"] = np.where(np.arange(300) < 100, 1.0, np.nan)
+    listed = [{"redshift": name, "kind": "spectroscopic"} for name in ("flag", "z")]
+    config = survey.write(tmp_path, deep={"redshift": listed})
+    refused(config, r"deep.redshift\[0\].redshift: every redshift is 1")

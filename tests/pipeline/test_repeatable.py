@@ -91,11 +91,11 @@ def test_an_interrupted_run_resumes_from_its_chunks(tmp_path, monkeypatch):
     def fail_once(galaxies):
         calls.append(galaxies.row[0])
         if len(calls) == 4:
-            raise OSError("No space left on device")
+            raise KeyboardInterrupt
         return terms(galaxies)
 
     monkeypatch.setattr(streaming, "_terms", fail_once)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(KeyboardInterrupt):
         run(tmp_path, "b", compute=compute)
     assert not (tmp_path / "b/summary.json").exists()
     assert_same(undisturbed, run(tmp_path, "b", compute=compute))

@@ -96,7 +96,7 @@ def calibrate(
     if estimator.folds > 1 and not isinstance(binning, OneBin):
         carried = _cross_fitted(sample, wide_weight, binning, estimator.folds, seed)
         sharing = share_out(sample, bin_weight, cell_bin, estimator, carried)
-        crossed = sharing.share * sharing.cell_weight[sample.deep_cell]
+        crossed = sharing.galaxy_weight(sample)
         # A bin that only exists through single redshifts has nothing left to cross-check it.
         weight = np.where(carried[sample.has_redshift].any(axis=0), crossed, weight)
     weight /= weight.sum(axis=0)
@@ -144,6 +144,10 @@ class Sharing:
     stand_ins: list[sparse.csr_array]
     cell_weight: FloatArray
     share: FloatArray
+
+    def galaxy_weight(self, sample: CalibrationSample) -> FloatArray:
+        """Return what reaches each of the sample's galaxies, of shape (galaxies, bins)."""
+        return self.share * self.cell_weight[sample.deep_cell]
 
 
 def share_out(
@@ -196,8 +200,7 @@ def galaxy_weights(
     sample: CalibrationSample, bin_weight: FloatArray, cell_bin: IntArray, estimator: Estimator
 ) -> FloatArray:
     """Return each deep galaxy's weight in fixed bins, of shape (galaxies, bins)."""
-    sharing = share_out(sample, bin_weight, cell_bin, estimator)
-    return sharing.share * sharing.cell_weight[sample.deep_cell]
+    return share_out(sample, bin_weight, cell_bin, estimator).galaxy_weight(sample)
 
 
 def _cross_fitted(

@@ -9,6 +9,7 @@ import numpy as np
 from phenoz.arrays import FloatArray
 from phenoz.modes.values import Modes
 from phenoz.nz import RedshiftDistribution
+from phenoz.nz.rebinning import rebinning
 
 #: It takes two zeros to leave no slope.
 EMPTY_POINTS, NEGLIGIBLE_MASS = 2, 1e-10
@@ -31,9 +32,7 @@ def density_on(z_edges: FloatArray, own_edges: FloatArray, mass: FloatArray) -> 
     Mass outside them joins the end intervals.
     """
     if not np.array_equal(z_edges[: len(own_edges)], own_edges):
-        below = np.clip((z_edges - own_edges[:-1, None]) / np.diff(own_edges)[:, None], 0, 1)
-        below[:, 0], below[:, -1] = 0, 1
-        mass = mass @ np.diff(below, axis=1)
+        mass = mass @ rebinning(own_edges, z_edges)
     density = np.zeros((*mass.shape[:-1], len(z_edges) - 1))
     density[..., : mass.shape[-1]] = mass
     density /= np.diff(z_edges)

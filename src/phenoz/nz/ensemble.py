@@ -6,6 +6,7 @@ import numpy as np
 
 from phenoz.arrays import FloatArray
 from phenoz.errors import InputError
+from phenoz.nz.rebinning import share_below
 from phenoz.nz.summaries import ONE_SIGMA_QUANTILES
 
 #: The median and the ends of the central 68.3% and 95% intervals.
@@ -57,6 +58,5 @@ class Ensemble:
         z_edges = self.z_edges if z_edges is None else np.asarray(z_edges)
         if z_edges.ndim != 1 or not np.all(np.diff(z_edges) > 0):
             raise InputError("z_edges must increase")
-        own = self.z_edges
-        below = np.clip((z_edges - own[:-1, None]) / np.diff(own)[:, None], 0, 1)
+        below = share_below(self.z_edges, z_edges)
         return np.quantile(self.draws @ np.diff(below, axis=1), LEVELS, axis=0) / np.diff(z_edges)

@@ -9,22 +9,30 @@ from typing import Any
 
 import numpy as np
 
+import phenoz
+from phenoz.diagnostics.occupancy import Occupancy
 from phenoz.errors import InputError
 from phenoz.pipeline.config.inheritance import for_further_catalog
 from phenoz.pipeline.config.loading import validate
 from phenoz.pipeline.config.schema import ComputeConfig, Config, WideConfig
-from phenoz.pipeline.consistency import COMPARED_ROWS, refuse_other_units
+from phenoz.pipeline.consistency import (
+    COMPARED_ROWS,
+    refuse_other_cells,
+    refuse_other_units,
+    refuse_swapped_bands,
+)
 from phenoz.pipeline.devices import check_device
 from phenoz.pipeline.inputs import open_wide
 from phenoz.pipeline.outputs.results import FORMAT_VERSION, Results
-from phenoz.pipeline.storage.files import write_json
+from phenoz.pipeline.provenance import Watch
+from phenoz.pipeline.storage.files import strict_json, write_json
 from phenoz.pipeline.storage.folder import claim, replacing
 from phenoz.pipeline.survey.assignments import write_assignments
 from phenoz.pipeline.survey.reader import SurveyReader
 from phenoz.pipeline.survey.streaming import assign_survey
 from phenoz.pipeline.survey.subsample import why_dropped
 from phenoz.pipeline.survey.wide_maps import WideMaps
-from phenoz.pipeline.workers import Progress, no_progress, start_workers, take_role
+from phenoz.pipeline.workers import Progress, Workers, no_progress, start_workers, take_role
 
 OUTPUTS = ("assigned.json", "assignments")
 
@@ -50,32 +58,50 @@ def assign(
     if (output / "summary.json").exists():
         raise InputError(f"output: {output} holds a run's own assignments. Choose another folder.")
     reader = _open(results, {**(settings or {}), "path": catalog})
-    maps = WideMaps([entry["label"] for entry in results.summary["maps"]], results.wide_maps)
-    cell_bin = results.wide_cells["bin"].to_numpy()
+    table = reader.catalog.table
+    watch = Watch.begin({table.key: table.settings.path}, output).with_links([table])
     with (
-        claim(output, OUTPUTS),
-        start_workers(where, executor, progress, output, [reader.catalog.table]) as workers,
+        claim(output, OUTPUTS, inputs=watch.files),
+        start_workers(where, executor, progress, output, [table]) as workers,
         replacing(output, OUTPUTS) as staging,
     ):
         check_device(where.device, workers)
-        scratch = staging / "cells"
-        scratch.mkdir()
-        sums = assign_survey(
-            reader, maps, workers, scratch, chunk_rows=where.chunk_rows, device=where.device
-        )
-        if not sums.counts.used:
-            raise InputError(f"{catalog}: no galaxy is left; {why_dropped(sums.counts)}")
-        parts = [scratch / name for name in sums.parts]
-        write_assignments(parts, maps, cell_bin, workers, staging / "assignments")
-        shutil.rmtree(scratch)
-        n_galaxies = np.bincount(cell_bin, sums.total("count"))[1:]
-        content = {
-            "format_version": FORMAT_VERSION,
-            "run": str(results.folder.absolute()),
-            "bins": [{"n_galaxies": int(count)} for count in n_galaxies],
-            "rows": {"wide": sums.counts.as_dict()},
-        }
-        write_json(staging / "assigned.json", content)
+        content = _write(results, reader, where, workers, staging)
+        watch.require_unchanged()
+    return content
+
+
+def _write(
+    results: Results, reader: SurveyReader, where: ComputeConfig, workers: Workers, folder: Path
+) -> dict[str, Any]:
+    maps = WideMaps([entry["label"] for entry in results.summary["maps"]], results.wide_maps)
+    cell_bin, own = (results.wide_cells[name].to_numpy() for name in ("bin", "n_galaxies"))
+    settings, scratch = reader.catalog.settings, folder / "cells"
+    scratch.mkdir()
+    sums = assign_survey(
+        reader, maps, workers, scratch, chunk_rows=where.chunk_rows, device=where.device
+    )
+    if not sums.counts.used:
+        raise InputError(f"{settings.path}: no galaxy is left; {why_dropped(sums.counts)}")
+    count = sums.total("count")
+    if settings.check_photometry:
+        for found, wide in zip(maps.split(count), maps.split(own * 1.0), strict=True):
+            if found.any():
+                filled = Occupancy.of(found, found), Occupancy.of(wide, wide)
+                refuse_other_cells(*filled, key=settings.path)
+    parts = [scratch / name for name in sums.parts]
+    write_assignments(parts, maps, cell_bin, workers, folder / "assignments")
+    shutil.rmtree(scratch)
+    content = {
+        "format_version": FORMAT_VERSION,
+        "phenoz_version": phenoz.__version__,
+        "run": str(results.folder.absolute()),
+        "bins": [{"n_galaxies": int(n)} for n in np.bincount(cell_bin, count)[1:]],
+        "rows": {"wide": sums.counts.as_dict()},
+        "inputs": {"wide": reader.catalog.fingerprint()},
+        "config": {"wide": strict_json(settings.model_dump(exclude_unset=True))},
+    }
+    write_json(folder / "assigned.json", content)
     return content
 
 
@@ -93,5 +119,6 @@ def _open(results: Results, own: dict[str, Any]) -> SurveyReader:
         )
     if settings.check_photometry:
         first = reader.read(reader.catalog.table.chunks(COMPARED_ROWS)[0])
+        refuse_swapped_bands(first, results.wide_photometry, config.wide.bands, key=settings.path)
         refuse_other_units(first, results.wide_photometry, config.wide.bands, key=settings.path)
     return reader

@@ -1,5 +1,7 @@
 """Refusing catalogues that cannot belong together, before the long work starts."""
 
+from itertools import combinations
+
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -13,6 +15,7 @@ from phenoz.errors import InputError
 from phenoz.pipeline.config.schema import Config, InjectionConfig
 from phenoz.pipeline.deep.injections import GALAXY, TIMES
 from phenoz.pipeline.deep.sample import DeepSample
+from phenoz.pipeline.imported_maps import refuse_other_maps
 from phenoz.pipeline.inputs import Inputs, shared_bands
 from phenoz.pipeline.maps import typical_errors
 from phenoz.pipeline.survey.subsample import Subsample, lowest_ranks, require_bands
@@ -26,6 +29,7 @@ SMALL_GAP, LARGE_GAP = 0.02, 0.15
 COMPARED_ROWS, PLACED_ROWS = 200_000, 60_000
 #: Cells differ by 200% where only one of two samples fills them.
 HOPELESS_EXCESS, HOPELESS_SIGNIFICANCE = 1.1, 20.0
+MIN_COLOURS = 20
 MIN_LINKS, LINKED_ROWS = 100, 5000
 MIN_CORRELATION = 0.4
 MIN_REPEATS, MARKER_SHARE = 10, 0.002
@@ -35,6 +39,7 @@ MIN_ALIKE = 0.3
 
 def refuse_mismatch(config: Config, inputs: Inputs, wide: Galaxies, sample: DeepSample) -> None:
     """Raise `InputError` unless the deep sample can stand for the `wide` subsample."""
+    refuse_other_maps(config, inputs, wide, sample)
     for index, z in enumerate(sample.candidates.z.T):
         _refuse_marker_redshifts(z, sample.deep, config.deep.catalog_key(index))
     found = sample.injections
@@ -146,17 +151,45 @@ def refuse_other_colours(
         wide = wide.take(lowest_ranks(wide.row, PLACED_ROWS // len(samples), config.seed))
         cell = som.assign(wide.flux, wide.flux_err, device="cpu")
         sums = [np.bincount(cell, wide.weight**power, som.n_cells) * 1.0 for power in (1, 2)]
-        if not sums[0].any():
-            continue
-        found = mismatch(
-            Occupancy.of_injections(sample), Occupancy.of(*sums), np.zeros((som.n_cells, 0))
+        if sums[0].any():
+            refuse_other_cells(
+                Occupancy.of_injections(sample), Occupancy.of(*sums), key="injections"
+            )
+
+
+def refuse_other_cells(found: Occupancy, wide: Occupancy, *, key: str) -> None:
+    """Raise `InputError` if a catalogue fills other parts of a map than the `wide` sample."""
+    unlike = mismatch(found, wide, np.zeros((len(wide.share), 0)))
+    if unlike.excess > HOPELESS_EXCESS and unlike.significance > HOPELESS_SIGNIFICANCE:
+        raise InputError(
+            f"{key}: these galaxies lie in other parts of the wide map than the wide sample does "
+            f"(cells differ by {unlike.excess:.0%} beyond chance). Check that each band has the "
+            "right column and zero point, and that both have the same selection. To go on as "
+            "it is, set its check_photometry to false."
         )
-        if found.excess > HOPELESS_EXCESS and found.significance > HOPELESS_SIGNIFICANCE:
+
+
+def refuse_swapped_bands(
+    found: Galaxies, wide: tuple[FloatArray, FloatArray], bands: list[str], *, key: str
+) -> None:
+    """Raise `InputError` if a colour is unlike the `wide` sample's, and its negative is like it."""
+    noise = np.full(len(bands), np.nanmedian(wide[1]))  # One for all, so that a swap only negates.
+    levels = [to_luptitude(flux, noise) for flux in (found.flux[:PLACED_ROWS], wide[0])]
+    for first, second in combinations(range(len(bands)), 2):
+        colours = (level[:, first] - level[:, second] for level in levels)
+        own, other = (colour[np.isfinite(colour)] for colour in colours)
+        if min(len(own), len(other)) < MIN_COLOURS:
+            continue
+        gap, negated = (
+            largest_gap(sign * own, np.ones(len(own)), other, np.ones(len(other)))
+            for sign in (1, -1)
+        )
+        chance = 2 / np.sqrt(min(len(own), len(other)))
+        if gap > LARGE_GAP + chance and negated < min(SMALL_GAP + chance, gap / 2):
             raise InputError(
-                "injections: they lie in other parts of the wide map than the wide sample does "
-                f"(cells differ by {found.excess:.0%} beyond chance). Check that each band has the "
-                "right column and zero point, and that both have the same selection. To go on as "
-                "it is, set injections.check_photometry to false."
+                f"{key}: bands {bands[first]} and {bands[second]} seem to be swapped: their "
+                "colour is the opposite of the wide sample's. Check that each band has the right "
+                "columns. To go on as it is, set its check_photometry to false."
             )
 
 

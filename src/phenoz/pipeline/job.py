@@ -7,11 +7,13 @@ from pathlib import Path
 
 from phenoz.pipeline.clustering.measurements import check_references
 from phenoz.pipeline.config.loading import ConfigLike, load_config
+from phenoz.pipeline.deep.limits import refuse_oversized
 from phenoz.pipeline.devices import check_device
 from phenoz.pipeline.inputs import Inputs
 from phenoz.pipeline.modes.stage import read_analysis
 from phenoz.pipeline.outputs.exports import EXPORTS
 from phenoz.pipeline.products import Products
+from phenoz.pipeline.provenance import Watch, named_paths
 from phenoz.pipeline.stages import run_stages
 from phenoz.pipeline.storage.folder import claim, refuse_other_results
 from phenoz.pipeline.storage.store import Store
@@ -21,7 +23,7 @@ from phenoz.pipeline.workers import Progress, Workers, start_workers, take_role
 OUTPUTS = (
     *("summary.json", *EXPORTS, "ensemble.npz", "modes.npz", "regions.parquet"),
     *("photometric_ensemble.npz", "clustering"),
-    *("report.html", "assignments", "maps"),
+    *("report.html", "figures", "assignments", "maps"),
 )
 
 
@@ -32,18 +34,20 @@ def estimated(
     """Hold the output folder, and yield the estimate, reusing the stages already stored there."""
     config = load_config(config)
     take_role(config.compute, executor)
-    inputs, output = Inputs.open(config), Path(config.output)
+    output = Path(config.output)
+    watch = Watch.begin(named_paths(config), output)
+    inputs = Inputs.open(config)
+    refuse_oversized(inputs)
     check_references(config)
     read_analysis(config)
     refuse_other_results(output, needs="bins")
-    references = config.clustering.references if config.clustering else []
-    given = [each.measurements for each in references if each.measurements]
     catalogs = [inputs.wide.catalog, inputs.deep, inputs.injections and inputs.injections.catalog]
     tables = [catalog.table for catalog in catalogs if catalog]
+    watch = watch.with_links([*tables, *(catalog.table for catalog in inputs.redshifts)])
     with (
-        claim(output, OUTPUTS, inputs=given),
+        claim(output, OUTPUTS, inputs=watch.files),
         start_workers(config.compute, executor, progress, output, tables) as workers,
     ):
         check_device(config.compute.device, workers)
-        store = Store(output / "store")
+        store = Store(output / "store", watch.require_unchanged)
         yield run_stages(config, inputs, store, workers), store, workers

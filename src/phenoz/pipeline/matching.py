@@ -20,20 +20,31 @@ def find_ids(wanted: NDArray[Any], known: NDArray[Any], *, keys: tuple[str, str]
     """
     as_text = any(ids.dtype.kind not in "iuf" for ids in (wanted, known))
     wanted, wanted_present = _comparable(wanted, keys[0], as_text=as_text)
-    known, known_present = _comparable(known, keys[1], as_text=as_text)
-    order = np.flatnonzero(known_present)
-    order = order[np.argsort(known[order], kind="stable")]
-    ranked = known[order]
-    repeated = ranked[1:][ranked[1:] == ranked[:-1]]
-    if repeated.size:
-        raise InputError(
-            f"{keys[1]}: the ID {repeated[0]} is on more than one row ({len(repeated):,} "
-            "repeats in all). Each galaxy needs its own ID."
-        )
+    ranked, order = _ranked(known, keys[1], as_text=as_text)
     if not ranked.size:
         return np.full(len(wanted), NO_MATCH)
     place = np.searchsorted(ranked, wanted).clip(max=len(ranked) - 1)
     return np.where(wanted_present & (ranked[place] == wanted), order[place], NO_MATCH)
+
+
+def refuse_repeated_ids(ids: NDArray[Any], key: str) -> None:
+    """Raise `InputError` if an ID is on more than one row."""
+    _ranked(ids, key, as_text=ids.dtype.kind not in "iuf")
+
+
+def _ranked(ids: NDArray[Any], key: str, *, as_text: bool) -> tuple[NDArray[Any], IntArray]:
+    """Return the IDs that are present, in order, and their indices. None may be repeated."""
+    ids, present = _comparable(ids, key, as_text=as_text)
+    order = np.flatnonzero(present)
+    order = order[np.argsort(ids[order], kind="stable")]
+    ranked = ids[order]
+    repeated = ranked[1:][ranked[1:] == ranked[:-1]]
+    if repeated.size:
+        raise InputError(
+            f"{key}: the ID {repeated[0]} is on more than one row ({len(repeated):,} repeats in "
+            "all). Each galaxy needs its own ID: keep one row of each, or name another column."
+        )
+    return ranked, order
 
 
 class SkyIndex:

@@ -33,5 +33,6 @@ def run(
         output = Path(products.config.output)
         with replacing(output, OUTPUTS) as staging:
             write_results(products, diagnoses, findings, workers, staging)
+            store.require_unchanged()
         store.prune()
         return Results.open(output)

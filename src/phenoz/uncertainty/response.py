@@ -59,7 +59,7 @@ class FixedBins:
     @cached_property
     def weight(self) -> FloatArray:
         """Each galaxy's weight, of shape (galaxies, bins). Any dropped weight is missing."""
-        return self.sharing.share * self.sharing.cell_weight[self.sample.deep_cell]
+        return self.sharing.galaxy_weight(self.sample)
 
     @cached_property
     def mass(self) -> FloatArray:
@@ -185,32 +185,28 @@ class Response:
         return residual.scaled(np.sqrt(self.share * missing / shown))
 
     @property
-    def _shells(self) -> sparse.csr_array:
-        return self.bins.shells
-
-    @property
     def shell_deviation(self) -> FloatArray:
         """For each galaxy with a redshift, the scatter of its shell's density, up to 1."""
         variance = np.diagonal(self.bins.log_covariances, axis1=1, axis2=2)
-        by_field = self._shells @ variance.T
+        by_field = self.bins.shells @ variance.T
         return np.sqrt(by_field[np.arange(len(by_field)), self.bins.fields.index].clip(max=1))
 
     def within_cells(self, cell_weight: FloatArray) -> FloatArray:
         """Return how the cells' means, so weighted, respond to each shell of their own field."""
         residual, shown = self.residual
         factor = self.share * cell_weight[self.sample.deep_cell] / np.minimum(shown, 1)
-        return residual.summed(scale_rows(factor, self._shells).T)
+        return residual.summed(scale_rows(factor, self.bins.shells).T)
 
     @cached_property
     def shell_response(self) -> FloatArray:
         """The response to each shell's overdensity, of shape (fields, shells, features)."""
         sample, fields = self.sample, self.bins.fields
-        own_shells = sample.members @ scale_rows(self.share, self._shells)
+        own_shells = sample.members @ scale_rows(self.share, self.bins.shells)
         cell_shells = self.bins.sharing.stand_ins[self.index] @ own_shells
         responses = []
         for field in range(len(fields.area_deg2)):
             inside = fields.index == field
-            known = scale_rows(1.0 * (inside & sample.has_redshift), self._shells).T
+            known = scale_rows(1.0 * (inside & sample.has_redshift), self.bins.shells).T
             unknown = scale_rows(1.0 * (inside & ~sample.has_redshift), sample.in_cell).T
             # As in `hidden_scatter`, a cell's own redshifts show only part of its response.
             excess = sample.members @ (inside * (self.weight - self.carried))

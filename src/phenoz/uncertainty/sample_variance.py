@@ -9,6 +9,7 @@ from scipy import sparse, special
 
 from phenoz import matter
 from phenoz.arrays import FloatArray, IntArray
+from phenoz.nz.rebinning import share_below
 from phenoz.nz.summaries import midpoints
 from phenoz.uncertainty.factored import one_hot
 
@@ -28,8 +29,7 @@ def shell_edges(z_top: float) -> FloatArray:
 
 def in_shells(z_edges: FloatArray) -> sparse.csr_array:
     """Return the share of each interval of a grid that lies in each shell."""
-    edges = shell_edges(z_edges[-1])
-    below = np.clip((edges[1:-1] - z_edges[:-1, None]) / np.diff(z_edges)[:, None], 0, 1)
+    below = share_below(z_edges, shell_edges(z_edges[-1])[1:-1])
     return sparse.csr_array(np.diff(below.round(9), axis=1, prepend=0, append=1))
 
 

@@ -23,6 +23,7 @@ from phenoz.pipeline.config.references import ReferenceConfig
 from phenoz.pipeline.config.schema import Config
 from phenoz.pipeline.cosmo.measure_columns import ColumnReader, Rows
 from phenoz.pipeline.products import Products
+from phenoz.pipeline.survey.subsample import why_dropped
 from phenoz.pipeline.workers import Workers
 
 #: If more of a sample than this lies away from its random points, they are not its own.
@@ -141,5 +142,4 @@ def _members(wide: Rows, count: int, key: str) -> list[Objects]:
 
 
 def _tally(rows: Rows) -> str:
-    reasons = ", ".join(f"{count:,} as {reason}" for reason, count in rows.counts.dropped.items())
-    return f"Of {rows.counts.read:,} rows, {reasons or 'none'} were dropped."
+    return f"Rows read: {rows.counts.read:,}; {why_dropped(rows.counts)}."

@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pyarrow.parquet as pq
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.catalog import Chunk, RowCounts, Table
@@ -14,6 +13,7 @@ from phenoz.clustering.sky import Footprint, Objects
 from phenoz.pipeline.config.references import RandomsConfig, ReferenceConfig
 from phenoz.pipeline.cosmo.measure_columns import ColumnReader, Rows
 from phenoz.pipeline.products import Products
+from phenoz.pipeline.survey.assignments import read_part
 from phenoz.pipeline.workers import Workers
 
 
@@ -80,8 +80,7 @@ def _read_part(
     path: Path, starts: IntArray, cell_bin: IntArray, reader: ColumnReader, inside: Footprint
 ) -> Rows:
     names = ["row", "map", "wide_cell", "weight"]
-    with pq.ParquetFile(path) as file:
-        table = file.read(names, use_threads=False)
+    table = read_part(path, names)
     row, map_index, cell, weight = (table[name].to_numpy() for name in names)
     columns = {"row": row, "bin": cell_bin[starts[map_index] + cell], "own_weight": weight}
     rows = Rows(columns, RowCounts(len(row)))

@@ -12,6 +12,7 @@ from phenoz.catalog.problems import Problems
 from phenoz.cosmology.pairs import Points, Sources, correlate
 from phenoz.cosmology.twopoint import GAMMAT, STATISTICS, Layout, Survey, TwoPoint
 from phenoz.errors import InputError
+from phenoz.pipeline.cosmo.measure_columns import ColumnReader
 from phenoz.pipeline.cosmo.measure_config import MeasureConfig
 from phenoz.pipeline.cosmo.measure_samples import (
     Sample,
@@ -20,9 +21,9 @@ from phenoz.pipeline.cosmo.measure_samples import (
     read_randoms,
     read_sources,
 )
+from phenoz.pipeline.outputs.survey_tables import ARCMIN2_PER_DEG2
 from phenoz.pipeline.workers import Progress, no_progress
 
-ARCMIN2_PER_DEG2 = 3600
 READING = "Reading catalogues"
 
 
@@ -45,10 +46,10 @@ class Measured:
     summary: dict[str, Any]
 
 
-def measure(
-    settings: MeasureConfig, *, threads: int = 1, progress: Progress = no_progress
-) -> Measured:
-    """Read the samples that `settings` names, and correlate them."""
+def open_samples(
+    settings: MeasureConfig,
+) -> tuple[Sample | None, Sample | None, ColumnReader | None]:
+    """Check the sources, the lenses and their random points, without reading any row."""
     problems = Problems()
     with problems.collecting():
         source = Sample.open(settings.sources) if settings.sources else None
@@ -57,6 +58,14 @@ def measure(
     with problems.collecting():
         random = open_randoms(settings.lenses.randoms) if settings.lenses else None
     problems.raise_any()
+    return source, lens, random
+
+
+def measure(
+    settings: MeasureConfig, *, threads: int = 1, progress: Progress = no_progress
+) -> Measured:
+    """Read the samples that `settings` names, and correlate them."""
+    source, lens, random = open_samples(settings)
     source_nz, lens_nz = (sample.run.nz if sample else None for sample in (source, lens))
 
     summary: dict[str, Any] = {}

@@ -27,6 +27,7 @@ from phenoz.pipeline.cosmo.measure_config import (
 )
 from phenoz.pipeline.matching import NO_MATCH
 from phenoz.pipeline.outputs.results import Results
+from phenoz.pipeline.survey.subsample import why_dropped
 
 SOURCES, LENSES, RANDOMS = "measure.sources", "measure.lenses", "measure.lenses.randoms"
 COPIES = ("plus_1", "minus_1", "plus_2", "minus_2")
@@ -114,7 +115,9 @@ class Sample:
         rows = self.reader.usable(rows)
         empty = np.flatnonzero(np.bincount(rows["bin"], minlength=self.n_bins + 1)[1:] == 0)
         if empty.size:
-            raise InputError(f"{key}: no galaxy is left in bin {empty[0] + 1}; {_why(rows.counts)}")
+            raise InputError(
+                f"{key}: no galaxy is left in bin {empty[0] + 1}; {why_dropped(rows.counts)}"
+            )
         return rows
 
 
@@ -171,7 +174,7 @@ def read_randoms(reader: ColumnReader) -> tuple[Points, dict[str, Any]]:
     selected, _, counts = reader.table.read_all({})
     rows = reader.usable(Rows({"row": selected}, counts))
     if not rows.counts.used:
-        raise InputError(f"{RANDOMS}: no point is left; {_why(rows.counts)}")
+        raise InputError(f"{RANDOMS}: no point is left; {why_dropped(rows.counts)}")
     return Points(rows["ra"], rows["dec"], rows["weight"]), {"rows": rows.counts.as_dict()}
 
 
@@ -241,8 +244,3 @@ def _dropped_before(counts: dict[str, Any]) -> RowCounts:
 
 def _numbers_of(points: Points) -> dict[str, Any]:
     return {"n_galaxies": len(points.ra), "effective_count": points.effective_count}
-
-
-def _why(counts: RowCounts) -> str:
-    reasons = ", ".join(f"{count:,} as {reason}" for reason, count in counts.dropped.items())
-    return f"of {counts.read:,} rows, {reasons or 'none'} were dropped."

@@ -21,6 +21,8 @@ AGREEMENT = 0.005
 DECOY_SHIFT, MAX_CHANCE_SHARE = 0.01, 0.5
 #: More distinct impossible values than this are not markers.
 MAX_MARKERS = 10
+#: This many redshifts of one catalogue cannot all be equal.
+MIN_VARYING = 5
 #: Among this many galaxies, true redshifts correlate at least this well with some flux or colour.
 MIN_TESTED, MIN_CORRELATION, MAX_TESTED = 500, 0.2, 50_000
 
@@ -69,6 +71,8 @@ class RedshiftCatalog:
             raise InputError(f"{key}: this column must hold one number per row")
         impossible = (z >= HIGHEST_REDSHIFT) & np.isfinite(z)
         valid = (z >= 0) & (z < HIGHEST_REDSHIFT)
+        if valid.sum() >= MIN_VARYING:
+            refuse_one_value(z[valid], key)
         if len(np.unique(z[impossible])) > max(valid.sum(), MAX_MARKERS):
             raise InputError(
                 f"{key}: most values are {HIGHEST_REDSHIFT:g} or more. If they are velocities, "
@@ -132,6 +136,12 @@ class RedshiftCatalog:
                     f"match (rank correlation {correlation:.2f}). Check its redshift column, and "
                     f"that its {way} means the same as deep.{way}."
                 )
+
+
+def refuse_one_value(z: FloatArray, key: str) -> None:
+    """Raise `InputError` if several redshifts are all the same."""
+    if z.size > 1 and z.min() == z.max():
+        raise InputError(f"{key}: every redshift is {z[0]:g}. Name the column of redshifts.")
 
 
 def colour_correlation(z: FloatArray, deep: Galaxies) -> float:

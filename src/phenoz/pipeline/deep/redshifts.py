@@ -12,7 +12,7 @@ from phenoz.catalog import Galaxies
 from phenoz.errors import InputError
 from phenoz.pipeline.config.deep import DeepConfig
 from phenoz.pipeline.config.schema import CalibrationConfig, Config
-from phenoz.pipeline.deep.redshift_catalogs import HIGHEST_REDSHIFT
+from phenoz.pipeline.deep.redshift_catalogs import HIGHEST_REDSHIFT, refuse_one_value
 from phenoz.pipeline.inputs import DENSITY
 from phenoz.uncertainty.redshift_bias import BiasMap, measure_bias
 
@@ -118,7 +118,4 @@ def refuse_missing_redshifts(z: FloatArray) -> None:
             "deep.redshift: no deep galaxy with a selected injection has a redshift between 0 and "
             f"{HIGHEST_REDSHIFT:g}, within any limits by field, magnitude and bin"
         )
-    if z.size > 1 and z.min() == z.max():
-        raise InputError(
-            f"deep.redshift: every redshift is {z[0]:g}. Name the column of redshifts."
-        )
+    refuse_one_value(z, "deep.redshift")

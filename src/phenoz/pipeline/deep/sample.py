@@ -15,7 +15,7 @@ from phenoz.pipeline.deep.injections import GALAXY, TIMES, read_injections, synt
 from phenoz.pipeline.deep.redshift_catalogs import DEC, RA, Matched
 from phenoz.pipeline.deep.redshifts import Candidates, choose_redshifts, refuse_missing_redshifts
 from phenoz.pipeline.inputs import FIELD, Inputs
-from phenoz.pipeline.matching import NO_MATCH, find_ids
+from phenoz.pipeline.matching import NO_MATCH, find_ids, refuse_repeated_ids
 from phenoz.pipeline.survey.labels import LABEL, describe
 from phenoz.pipeline.survey.regions import region_key
 from phenoz.pipeline.survey.subsample import Subsample, require_bands, why_dropped
@@ -134,6 +134,8 @@ def _read_deep(config: Config, inputs: Inputs, workers: Workers) -> Galaxies:
     chunks = inputs.deep.table.chunks(config.compute.chunk_rows)
     tasks = [partial(inputs.deep.read, chunk) for chunk in chunks]
     deep = Galaxies.concatenate(workers.run("Reading the deep catalogue", tasks))
+    if deep.id is not None:
+        refuse_repeated_ids(deep.id, "deep.id")
     needed = 2 if config.som.metric == "chi2" else 1  # The deep chi2 map has only colours.
     deep = deep.drop(np.isfinite(deep.flux).sum(axis=1) < needed, "no_colour")
     if not len(deep):

@@ -26,5 +26,5 @@ def read_modes(path: Path) -> Modes:
             if (version := int(arrays["format_version"])) == FORMAT_VERSION:
                 return Modes(**{field.name: arrays[field.name] for field in fields(Modes)})
     except (KeyError, ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{path} is damaged. `phenoz run` writes it again.") from error
+        raise InputError(f"{path} is damaged. Delete it and repeat `phenoz run`.") from error
     raise InputError(f"{path} has format version {version}. Upgrade phenoz.")

@@ -10,6 +10,7 @@ from phenoz.arrays import FloatArray
 from phenoz.cosmology.covariance import whitening
 from phenoz.errors import InputError
 from phenoz.nz import RedshiftDistribution
+from phenoz.nz.rebinning import rebinning, share_below
 from phenoz.pipeline.array_files import read_arrays
 from phenoz.pipeline.modes.fisher import Fisher
 
@@ -44,24 +45,27 @@ class SuppliedJacobian:
             raise InputError(f"{where}: jacobian is zero everywhere")
         return cls(path, z_edges, np.tensordot(white, jacobian, 1))
 
+    def require_bins(self, bins: int) -> None:
+        """Raise `InputError` unless the file is for a run of this many bins."""
+        if self.whitened.shape[1] != bins:
+            raise InputError(
+                f"modes.jacobian: {self.path} has {self.whitened.shape[1]} bins, and this run has "
+                f"{bins}. Give the derivatives by this sample's bins alone."
+            )
+
     def fisher(self, nz: RedshiftDistribution) -> Fisher:
         """Return the response on the grid of `nz`."""
         where, edges = f"modes.jacobian: {self.path}", nz.z_edges
-        if self.whitened.shape[1] != nz.n_bins:
-            raise InputError(
-                f"{where} has {self.whitened.shape[1]} bins, and this run has {nz.n_bins}. Give "
-                "the derivatives by this sample's bins alone."
-            )
-        below = np.clip((self.z_edges - edges[:-1, None]) / np.diff(edges)[:, None], 0, 1)
+        self.require_bins(nz.n_bins)
+        below = share_below(edges, self.z_edges[[0, -1]])
         outside = nz.mass @ (1 - below[:, -1] + below[:, 0])
         if outside.max() > MAX_OUTSIDE:
             raise InputError(
                 f"{where}: z_edges run from {self.z_edges[0]:g} to {self.z_edges[-1]:g}, which "
                 f"leaves out {outside.max():.1%} of bin {outside.argmax() + 1}. Extend them."
             )
-        below[:, 0], below[:, -1] = 0, 1
         description = f"the Jacobian and covariance in {self.path.name}"
-        return Fisher(description, self.whitened @ np.diff(below).T, None)
+        return Fisher(description, self.whitened @ rebinning(edges, self.z_edges).T, None)
 
 
 def _arrays(path: Path, where: str) -> list[FloatArray]:

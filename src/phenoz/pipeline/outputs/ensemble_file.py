@@ -30,4 +30,4 @@ def read_ensemble(path: Path) -> Ensemble:
         content["size"] = int(content["size"])
         return Ensemble(**{field.name: content[field.name] for field in fields(Ensemble)})
     except (KeyError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} is damaged. `phenoz run` writes it again.") from error
+        raise InputError(f"{path} is damaged. Delete it and repeat `phenoz run`.") from error

@@ -7,7 +7,7 @@ import numpy as np
 
 import phenoz
 from phenoz.arrays import FloatArray
-from phenoz.catalog import Catalog, CatalogSettings, Table
+from phenoz.catalog import CatalogSettings
 from phenoz.pipeline.config.schema import InjectionConfig
 from phenoz.pipeline.diagnosis import Diagnosis
 from phenoz.pipeline.findings import Findings
@@ -22,6 +22,7 @@ from phenoz.pipeline.outputs.region_tables import Region
 from phenoz.pipeline.outputs.results import FORMAT_VERSION
 from phenoz.pipeline.outputs.survey_tables import survey_columns
 from phenoz.pipeline.products import MapPair, Products
+from phenoz.pipeline.provenance import fingerprints
 from phenoz.pipeline.storage.files import strict_json
 from phenoz.pipeline.survey.labels import describe
 from phenoz.pipeline.survey.lens_selection import STEPS
@@ -35,9 +36,6 @@ def summarise(
 ) -> dict[str, Any]:
     """Return a run's results, row counts and provenance as JSON values."""
     config, inputs, nz = products.config, products.inputs, findings.nz
-    catalogs: dict[str, Catalog | Table] = {"wide": inputs.wide.catalog, "deep": inputs.deep}
-    catalogs |= {"injections": inputs.injections.catalog} if inputs.injections else {}
-    catalogs |= {f"redshifts[{n}]": catalog.table for n, catalog in enumerate(inputs.redshifts)}
     checks = [
         *run_checks(products),
         *catalog_checks(products),
@@ -75,7 +73,7 @@ def summarise(
         "weights": _weights(products),
         "maps": _maps(products),
         "flux_zero_point": inputs.wide.catalog.zero_point,
-        "inputs": {name: catalog.fingerprint() for name, catalog in catalogs.items()},
+        "inputs": fingerprints(config, inputs),
         "config": strict_json(config.model_dump(exclude_unset=True, exclude={"compute", "output"})),
     }
     if findings.compressed and findings.ensemble:

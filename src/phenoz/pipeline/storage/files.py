@@ -84,7 +84,7 @@ def naming_full_disk(folder: Path) -> Iterator[None]:
             raise
         raise InputError(
             f"output: the disk that holds {folder} is full, or over its quota. Free some space "
-            "and repeat the command. Earlier results, and finished stages, are kept."
+            "and repeat the command. A run resumes where it stopped."
         ) from None
 
 

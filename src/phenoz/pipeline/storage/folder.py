@@ -11,7 +11,13 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from phenoz.errors import InputError
-from phenoz.pipeline.storage.files import MARKER, content_digest, flush, naming_full_disk
+from phenoz.pipeline.storage.files import (
+    MARKER,
+    content_digest,
+    flush,
+    naming_full_disk,
+    remove_partials,
+)
 from phenoz.pipeline.storage.ledger import LEDGER, Ledger
 
 #: A file system serves many requests to flush in the time of one.
@@ -97,7 +103,8 @@ def writing_example(folder: Path, names: tuple[str, ...], config: str) -> Iterat
 def _require_ours(ledger: Ledger, names: tuple[str, ...]) -> None:
     listed = ledger.under(names)
     for name in sorted({*names} - {Path(name).parts[0] for name in listed}) + listed:
-        if not (name in ledger.digests and (ledger.folder / name).is_dir()):
+        path = ledger.folder / name
+        if name not in ledger.digests or path.is_symlink() or not path.is_dir():
             ledger.require_ours(name)
 
 
@@ -137,6 +144,7 @@ def _swap(staging: Path, ledger: Ledger, names: tuple[str, ...]) -> None:
 
 def _sealed(staging: Path) -> dict[str, list[str]]:
     """Put the staged files on the disk itself, and return their digests."""
+    remove_partials(staging)
     files = sorted(path for path in staging.rglob("*") if path.is_file())
 
     def seal(path: Path) -> tuple[str, list[str]]:

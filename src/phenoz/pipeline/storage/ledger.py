@@ -11,7 +11,7 @@ from phenoz.pipeline.storage.files import MARKER, content_digest, flush, write_j
 FORMAT_VERSION = 2
 LEDGER = Path(MARKER, "written.json")
 #: Version 1 lists only names. A file younger than the list by more than this has been edited.
-LATE_SECONDS = 60
+LATE_SECONDS = 2
 
 
 @dataclass(frozen=True)

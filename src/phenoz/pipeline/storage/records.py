@@ -6,6 +6,7 @@ A record's field types say how to rebuild it, so nothing in the files names code
 import dataclasses
 import json
 import types
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
@@ -17,6 +18,7 @@ from phenoz.pipeline.storage.files import atomic
 from phenoz.som import SOM
 
 T = TypeVar("T")
+_DAMAGE = (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile)
 
 
 def save(path: Path, record: object) -> None:
@@ -29,10 +31,13 @@ def save(path: Path, record: object) -> None:
         np.savez(file, layout=layout, **leaves)
 
 
-def load(path: Path, kind: type[T]) -> T:
-    """Read a record of type `kind` that `save` wrote."""
-    with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
-        record: T = _decode(json.loads(str(arrays["layout"])), kind, arrays, path)
+def load(path: Path, kind: type[T]) -> T | None:
+    """Read a record of type `kind` that `save` wrote. Return None if it is absent or damaged."""
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+            record: T = _decode(json.loads(str(arrays["layout"])), kind, arrays, path)
+    except _DAMAGE:
+        return None
     return record
 
 

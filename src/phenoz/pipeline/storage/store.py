@@ -5,7 +5,6 @@ import json
 import logging
 import re
 import shutil
-import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -16,11 +15,14 @@ from pydantic import BaseModel
 
 import phenoz
 from phenoz.catalog.formats.cursors import close_idle_cursors
+from phenoz.errors import InputError
 from phenoz.pipeline.storage import records
-from phenoz.pipeline.storage.files import remove_partials
+from phenoz.pipeline.storage.files import content_digest, remove_partials, write_json
 
 FORMAT_VERSION = 1
-_ENTRY = re.compile(r"[a-z_]+-[0-9a-f]{20}")
+#: A stage's record, and the digests of the files that it keeps beside that.
+RESULT, DIGESTS = "result.npz", "result.json"
+_ENTRY = re.compile(r"([a-z_]+)-[0-9a-f]{20}")
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -35,9 +37,15 @@ class Stage(Generic[T]):
 
 
 class Store:
-    """The stage results of one output folder."""
+    """The stage results of one output folder.
 
-    def __init__(self, folder: Path) -> None:
+    `require_unchanged` raises `InputError` if an input is no longer as it was when the job began.
+    """
+
+    def __init__(self, folder: Path, require_unchanged: Callable[[], None] = lambda: None) -> None:
+        if folder.is_file():
+            raise InputError(f"output: phenoz needs the name {folder} for a folder. Move the file.")
+        self.require_unchanged = require_unchanged
         self._folder = folder
         self._used: set[str] = set()
 
@@ -52,28 +60,53 @@ class Store:
         text = json.dumps([FORMAT_VERSION, code_digest(), depends_on], default=_describe)
         folder = self._folder / f"{name}-{hashlib.sha256(text.encode()).hexdigest()[:20]}"
         self._used.add(folder.name)
-        path = folder / "result.npz"
-        if path.exists():
-            try:
-                stage = Stage(records.load(path, kind), folder)
+        if (folder / RESULT).exists():
+            stored = records.load(folder / RESULT, kind) if _keep_sound_files(folder) else None
+            if stored is not None:
                 log.info("%s: reused", name)
-                return stage
-            except (OSError, ValueError, EOFError, zipfile.BadZipFile):
-                log.warning("%s: the stored result is damaged, so it is made again", name)
-                shutil.rmtree(folder)
+                return Stage(stored, folder)
+            log.warning("%s: the stored result is damaged, so it is made again", name)
+            (folder / RESULT).unlink(missing_ok=True)
         folder.mkdir(parents=True, exist_ok=True)
-        value = compute(folder)
-        close_idle_cursors()
-        remove_partials(folder)
-        records.save(path, value)
+        self._save(compute(folder), folder)
         log.info("%s: computed", name)
-        return Stage(value, folder)
+        # Reading a value back can change its last digits, so a first run does as a resumed one.
+        if (stored := records.load(folder / RESULT, kind)) is None:
+            raise InputError(f"output: {folder / RESULT} cannot be read back. Check that disk.")
+        return Stage(stored, folder)
+
+    def _save(self, value: object, folder: Path) -> None:
+        close_idle_cursors()
+        try:
+            self.require_unchanged()
+        except InputError:
+            shutil.rmtree(folder)
+            raise
+        remove_partials(folder)
+        kept = [path for path in folder.iterdir() if not path.match("result.*")]
+        write_json(folder / DIGESTS, {path.name: content_digest(path) for path in kept})
+        records.save(folder / RESULT, value)
 
     def prune(self) -> None:
-        """Delete the results that this run did not use."""
+        """Delete the results that this run did not use. Anything else in the folder stays."""
+        stages = {name.partition("-")[0] for name in self._used}
         for entry in self._folder.iterdir():
-            if _ENTRY.fullmatch(entry.name) and entry.name not in self._used:
+            named = _ENTRY.fullmatch(entry.name)
+            stale = named and (named[1] in stages or (entry / RESULT).exists())
+            if stale and entry.name not in self._used and entry.is_dir() and not entry.is_symlink():
                 shutil.rmtree(entry)
+
+
+def _keep_sound_files(folder: Path) -> bool:
+    """Delete those of a finished stage's files that are damaged, and return whether none was."""
+    try:
+        digests = dict(json.loads((folder / DIGESTS).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return False
+    found = {path.name: content_digest(path) for path in folder.iterdir() if path.name in digests}
+    for name, _ in found.items() - digests.items():
+        (folder / name).unlink()
+    return found == digests
 
 
 def _describe(dependency: object) -> Any:

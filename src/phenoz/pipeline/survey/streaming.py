@@ -14,7 +14,7 @@ from phenoz.arrays import FloatArray, IntArray
 from phenoz.catalog import Chunk, Galaxies, RowCounts
 from phenoz.pipeline.inputs import E1, E2, SHEAR_WEIGHT
 from phenoz.pipeline.storage import records
-from phenoz.pipeline.survey.assignments import write_part
+from phenoz.pipeline.survey.assignments import is_whole, write_part
 from phenoz.pipeline.survey.exact_sums import ExactSums
 from phenoz.pipeline.survey.reader import SurveyReader
 from phenoz.pipeline.survey.regions import Regions
@@ -80,8 +80,9 @@ def _assign_chunk(
 ) -> CellSums:
     name = f"part-{chunk.start:012d}-{chunk.stop:012d}.parquet"
     finished = (folder / name).with_suffix(".npz")
-    if finished.exists():
-        return records.load(finished, CellSums)
+    stored = records.load(finished, CellSums)
+    if stored is not None and all(is_whole(folder / part) for part in stored.parts):
+        return stored
 
     galaxies, removed = reader.read_and_tally(chunk)
     galaxies = maps.within(galaxies)

@@ -96,7 +96,8 @@ def _labels(galaxies: Galaxies, rule: TomographyConfig) -> list[int]:
 
 def why_dropped(counts: RowCounts) -> str:
     """List the reasons that rows were dropped, for a message."""
-    return "dropped: " + ", ".join(f"{n:,} {reason}" for reason, n in counts.dropped.items())
+    reasons = ", ".join(f"{n:,} {reason}" for reason, n in counts.dropped.items())
+    return f"dropped: {reasons or 'none'}"
 
 
 def _candidates(

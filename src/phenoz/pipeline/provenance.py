@@ -1,0 +1,118 @@
+"""Every file that a configuration names: their fingerprints, and whether they have changed."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from phenoz.catalog import Table
+from phenoz.catalog.files import file_fingerprint, find_files
+from phenoz.errors import InputError
+from phenoz.pipeline.config.loading import PATH_KEYS
+from phenoz.pipeline.config.schema import Config
+from phenoz.pipeline.inputs import Inputs
+
+#: A file's size, times of modification and of status change, and inode.
+Status = tuple[int, int, int, int]
+
+
+def named_paths(config: Config) -> dict[str, str]:
+    """Return each input's file, glob or folder, by its key in the configuration."""
+    return dict(_paths(config.model_dump(exclude={"output", "compute"}), ""))
+
+
+def fingerprints(config: Config, inputs: Inputs) -> dict[str, str]:
+    """Return a fingerprint of each of the run's catalogues by name, and of other inputs by key."""
+    found = {"wide": inputs.wide.catalog.fingerprint(), "deep": inputs.deep.fingerprint()}
+    found |= {"injections": inputs.injections.catalog.fingerprint()} if inputs.injections else {}
+    for index, catalog in enumerate(inputs.redshifts):
+        found[f"redshifts[{index}]"] = catalog.table.fingerprint()
+    for key, pattern in named_paths(config).items():
+        if not key.startswith(("wide.", "deep.", "injections.")) and (files := _files(pattern)):
+            found[key] = hashlib.sha256("".join(map(file_fingerprint, files)).encode()).hexdigest()
+    return found
+
+
+@dataclass(frozen=True)
+class Watch:
+    """The inputs of a job, by key, as they were when it began."""
+
+    patterns: dict[str, str]
+    statuses: dict[str, dict[Path, Status | None]]
+    output: Path
+
+    @classmethod
+    def begin(cls, patterns: Mapping[str, str], output: Path) -> Self:
+        """Look at the files. Call this before opening them."""
+        statuses = {key: _statuses(_files(pattern)) for key, pattern in patterns.items()}
+        for key, pattern in patterns.items():
+            _refuse_shared_folder(key, Path(pattern), statuses[key], output.resolve())
+        return cls(dict(patterns), statuses, output)
+
+    def with_links(self, tables: Iterable[Table]) -> Self:
+        """Also watch the files to which those of `tables` link."""
+        linked = {
+            table.key: _statuses(path for source in table.sources for path in source.paths()[1:])
+            for table in tables
+        }
+        return replace(self, statuses=linked | self.statuses)
+
+    @property
+    def files(self) -> list[Path]:
+        """All the files."""
+        return [path for statuses in self.statuses.values() for path in statuses]
+
+    def require_unchanged(self) -> None:
+        """Raise `InputError` if a file has been edited, replaced, removed or added."""
+        for key, before in self.statuses.items():
+            listed = _files(self.patterns[key]) if key in self.patterns else []
+            added = [path for path in listed if not path.is_relative_to(self.output)]
+            for path, status in _statuses([*before, *added]).items():
+                if status != before.get(path):
+                    raise InputError(
+                        f"{key}: {path} {'changed' if path in before else 'appeared'} during the "
+                        "run, whose results would mix old and new. Run again once it is complete."
+                    )
+
+
+def _paths(node: Any, key: str) -> Iterator[tuple[str, str]]:
+    if isinstance(node, Mapping):
+        for name, value in node.items():
+            own = f"{key}.{name}".lstrip(".")
+            if name in PATH_KEYS and isinstance(value, str):
+                yield own, value
+            else:
+                yield from _paths(value, own)
+    elif isinstance(node, list | tuple):
+        for index, value in enumerate(node):
+            yield from _paths(value, f"{key}[{index}]")
+
+
+def _files(pattern: str) -> list[Path]:
+    with suppress(InputError, OSError):  # Whatever opens them says what is wrong.
+        return find_files(pattern)
+    return []
+
+
+def _statuses(paths: Iterable[Path]) -> dict[Path, Status | None]:
+    return {path: _status(path) for path in paths}
+
+
+def _status(path: Path) -> Status | None:
+    with suppress(OSError):
+        status = path.stat()
+        return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+    return None
+
+
+def _refuse_shared_folder(key: str, folder: Path, files: Iterable[Path], output: Path) -> None:
+    """A folder's tables are all its files, except those in an output folder within it."""
+    if folder.is_dir() and output.is_relative_to(folder.resolve()):
+        for path in files:
+            if path.parent.resolve().is_relative_to(output):
+                raise InputError(
+                    f"output: {output} holds {path.name}, a file of the folder {key}, and the "
+                    "next run could not tell inputs from results. Choose another output folder."
+                )

@@ -1,0 +1,132 @@
+"""Changed inputs are never served from the store, and results say which inputs made them."""
+
+import os
+from contextlib import contextmanager, nullcontext
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from numpy.testing import assert_allclose
+from small_runs import SMALL, later_stages, results_in, small_survey
+from surveys import assignments, means, rows_of
+
+import phenoz
+from phenoz import InputError
+
+
+def write(path, columns):
+    """Write a file whose size does not depend on its values."""
+    pq.write_table(pa.table(columns), path, compression="none", use_dictionary=False)
+
+
+@contextmanager
+def in_disguise(path):
+    """Let a file be rewritten, and give it back its time of modification, as ``cp -p`` does."""
+    before = path.stat()
+    yield
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert path.stat().st_size == before.st_size
+
+
+def changed(first, second):
+    old, new = first.summary["inputs"], second.summary["inputs"]
+    return {key for key in old if old[key] != new[key]}
+
+
+def test_catalogues_and_response_tables_rewritten_in_disguise(tmp_path):
+    survey, grid = small_survey(), tmp_path / "response.npy"
+    spectra, z = tmp_path / "spectra.parquet", {"id": survey.deep["id"], "z": survey.deep["z"]}
+    response = {"table": str(grid), "snr": "flux_i / flux_err_i", "size_ratio": "zp + 1"}
+    redshift = [{"path": str(spectra), "id": "id", "redshift": "z", "kind": "spectroscopic"}]
+    config = survey.write(
+        tmp_path, **SMALL, deep={"redshift": redshift}, wide={"response": response}
+    )
+    write(spectra, z)
+    np.save(grid, np.ones((2, 2)))
+    first = phenoz.run(config)
+    before = means(first)
+
+    with in_disguise(spectra):
+        write(spectra, z | {"z": z["z"] + 0.5})
+    second = phenoz.run(config)
+    assert_allclose(means(second), before + 0.5, atol=1e-6)
+    assert changed(first, second) == {"redshifts[0]"}
+
+    with in_disguise(grid):
+        np.save(grid, np.full((2, 2), 0.5))
+    assert changed(second, phenoz.run(config)) == {"wide", "injections"}
+    assert_allclose(assignments(first.folder)["weight"], 0.5)
+
+
+@pytest.mark.slow
+def test_measurements_and_jacobians_rewritten_in_disguise(tmp_path):
+    survey = small_survey()
+    z = np.split(np.sort(survey.wide["z_true"]), 2)
+    config = survey.write(tmp_path, **SMALL) | later_stages(tmp_path, z)
+    first = phenoz.run(config)
+    assert first.summary["modes"]["count"] == 2
+
+    with in_disguise(tmp_path / "wz.npz"), in_disguise(tmp_path / "means.npz"):
+        later_stages(tmp_path, [part + 0.02 for part in z])
+    second = phenoz.run(config)
+    used, given = (np.load(tmp_path / name) for name in ("out/clustering/reference.npz", "wz.npz"))
+    with used, given:
+        assert_allclose(used["w"], given["w"])
+    assert changed(first, second) == {
+        "clustering.references[0].measurements",
+        "modes.jacobian.path",
+    }
+
+    arrays = dict(np.load(tmp_path / "means.npz"))
+    arrays["jacobian"][1] = 0
+    with in_disguise(tmp_path / "means.npz"):
+        np.savez(tmp_path / "means.npz", **arrays)
+    assert phenoz.run(config).summary["modes"]["count"] == 1
+
+
+@pytest.fixture
+def in_parts(tmp_path):
+    """A configuration whose wide sample is a folder, with half of its rows still to come."""
+    survey = small_survey()
+    (tmp_path / "parts").mkdir()
+    write(tmp_path / "parts/1.parquet", rows_of(survey.wide, slice(500)))
+    config = survey.write(tmp_path, **SMALL, wide={"path": str(tmp_path / "parts")})
+    return config, rows_of(survey.wide, slice(500, None))
+
+
+@pytest.mark.parametrize("pattern", ["parts", pytest.param("parts/*", marks=pytest.mark.slow)])
+def test_a_file_added_between_runs_is_read(tmp_path, in_parts, pattern):
+    config, rest = in_parts
+    config["wide"]["path"] = str(tmp_path / pattern)
+    assert phenoz.run(config).summary["rows"]["wide"]["used"] == 500
+    write(tmp_path / "parts/2.parquet", rest)
+    assert phenoz.run(config).summary["rows"]["wide"]["used"] == 1000
+
+
+@pytest.mark.parametrize(
+    ("step", "name", "verb"),
+    [("Assigning galaxies", "1", "changed"), ("Writing assignments", "0", "appeared")],
+)
+def test_a_change_during_a_run_gives_no_result(tmp_path, in_parts, step, name, verb):
+    (config, rest), path = in_parts, tmp_path / f"parts/{name}.parquet"
+
+    def meddle(description, done, _):
+        if (description, done) == (step, 1):
+            with in_disguise(tmp_path / "parts/1.parquet") if name == "1" else nullcontext():
+                write(path, rest)
+
+    with pytest.raises(InputError, match=rf"wide.path: .*{name}.parquet {verb} during the run"):
+        phenoz.run(config, progress=meddle)
+    assert not results_in(tmp_path / "out")
+    assert bool(list(tmp_path.glob("out/store/wide_cells-*"))) == (step == "Writing assignments")
+
+
+def test_results_record_what_made_them(tmp_path):
+    config = small_survey().write(tmp_path, **SMALL, seed=5)
+    summary = phenoz.run(config).summary
+    assert (summary["phenoz_version"], summary["seed"]) == (phenoz.__version__, 5)
+    assert summary["inputs"].keys() == {"wide", "deep", "injections", "redshifts[0]"}
+    assert phenoz.run(summary["config"] | {"output": tmp_path / "again"}).summary == summary
+    more = phenoz.assign(tmp_path / "out", tmp_path / "wide.parquet", output=tmp_path / "more")
+    assert more["inputs"]["wide"] == summary["inputs"]["wide"]
