@@ -80,7 +80,8 @@ def _subsample(config: Config, inputs: Inputs, store: Store, workers: Workers) -
         drawn = draw_subsample(inputs.wide, workers, size=size, seed=config.seed, chunk_rows=rows)
         return clean(drawn, config) if config.selection.cleaning else drawn
 
-    depends_on = [inputs.wide.fingerprint(), config.seed, size]
+    # Every stage rests on this or on the deep sample, so `device: cpu` redoes what a GPU did.
+    depends_on = [inputs.wide.fingerprint(), config.seed, size, config.compute.device]
     return store.stage("subsample", Subsample, depends_on, lambda _: compute())
 
 
@@ -93,7 +94,7 @@ def _deep_sample(
         [list(config.deep.areas), *(catalog.table.fingerprint() for catalog in inputs.redshifts)],
         inputs.injections and [inputs.injections.fingerprint(), config.wide.regions],
         subsample if inputs.injections is None or config.selection.cleaning else None,
-        [subsample.value.labels, config.som.metric],
+        [subsample.value.labels, config.som.metric, config.compute.device],
         [config.calibration.estimator, config.calibration.z_step, config.calibration.subtract_bias],
     ]
     compute = partial(read_deep_sample, config, inputs, subsample.value, workers)
