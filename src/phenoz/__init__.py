@@ -17,6 +17,8 @@ _HOME = {
     "InputError": "phenoz.errors",
     "Results": "phenoz.pipeline.outputs.results",
     "assign": "phenoz.pipeline.assign",
+    "check": "phenoz.pipeline.checking.check",
+    "init": "phenoz.pipeline.drafting.init",
     "compare": "phenoz.pipeline.compare",
     "realizations": "phenoz.pipeline.ensemble.realizations",
     "targets": "phenoz.pipeline.targets",

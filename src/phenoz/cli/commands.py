@@ -41,10 +41,48 @@ def _options(
 
 
 @app.command()
+def init(
+    files: Annotated[
+        list[str],
+        typer.Argument(
+            help="Up to three catalogues and any lists of redshifts, in any order: files, folders "
+            "or quoted globs. State a role with wide=, deep=, injections= or redshifts=."
+        ),
+    ],
+    output: Annotated[Path, typer.Option(help="The new file to write.")] = Path("config.yaml"),
+    group: Annotated[
+        list[str] | None,
+        typer.Option(help="The HDF5 group or FITS extension, where a file has several tables."),
+    ] = None,
+    columns: Annotated[
+        str | None,
+        typer.Option(metavar='"NAME ..."', help="For a text table with a wrong header, or none."),
+    ] = None,
+) -> None:
+    """Draft a commented configuration from the columns of your catalogues."""
+    from phenoz.cli import advice
+
+    names = columns.replace(",", " ").split() if columns else None
+    advice.show_draft(phenoz.init(*files, output=output, groups=group or (), columns=names))
+
+
+@app.command()
+def check(config: Annotated[Path, typer.Argument(help="A YAML configuration.")]) -> None:
+    """List every problem of a configuration, or estimate its time, memory and disk."""
+    from phenoz.cli import advice
+
+    advice.show_checked(phenoz.check(config), config)
+
+
+@app.command()
 def run(config: Annotated[Path, typer.Argument(help="A YAML configuration.")]) -> None:
     """Run every stage that a configuration asks for, resuming where it stopped."""
     from phenoz.cli import display
+    from phenoz.pipeline.checking.check import refuse_problems
+    from phenoz.pipeline.engines.on_mpi import launched_ranks
 
+    if launched_ranks() == 1:  # Of an MPI job's ranks, only the leader may open the catalogues.
+        refuse_problems(config)
     with display.progress_bars() as progress:
         results = phenoz.run(config, progress=progress)
     display.show_results(results)
@@ -172,9 +210,10 @@ def cosmo(config: Annotated[Path, typer.Argument(help="A YAML configuration.")])
     from phenoz.cli import display
     from phenoz.pipeline.cosmo.config import load_cosmo_config
 
+    settings = load_cosmo_config(config)
     with display.progress_bars() as progress:
-        summary = phenoz.cosmo(config, progress=progress)
-    display.show_cosmology(summary, Path(load_cosmo_config(config).output))
+        summary = phenoz.cosmo(settings, progress=progress)
+    display.show_cosmology(summary, Path(settings.output))
 
 
 def _keep_to_ascii_under_gforker() -> None:
@@ -191,5 +230,5 @@ def main() -> None:
     try:
         app(prog_name="phenoz")
     except (InputError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print("error:", str(error).replace("\n", "\n       "), file=sys.stderr)
         sys.exit(BAD_INPUT)

@@ -15,7 +15,7 @@ from phenoz.pipeline.targets import Targets
 from phenoz.pipeline.workers import Progress
 from phenoz.report import tables
 from phenoz.report.comparison import Compared, comparison_tables
-from phenoz.report.cosmo_page import chain_tables, parameter_table, statements
+from phenoz.report.cosmo_tables import chain_tables, parameter_table, statements
 
 PIPED_WIDTH = 160
 

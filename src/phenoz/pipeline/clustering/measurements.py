@@ -34,7 +34,7 @@ def check_references(config: Config) -> None:
             if settings.measurements is None:
                 Catalogs.open(config, settings, key).galaxies()
             else:
-                _read(settings, key, _bins_expected(config))
+                _read(settings, key, bins_expected(config))
     problems.raise_any()
 
 
@@ -81,7 +81,7 @@ def _references(config: Config) -> dict[str, ReferenceConfig]:
     return {f"clustering.references[{index}]": each for index, each in enumerate(listed)}
 
 
-def _bins_expected(config: Config) -> int | None:
+def bins_expected(config: Config) -> int | None:
     """Return the number of bins, if the configuration alone says it."""
     rule = config.tomography
     if rule.edges:

@@ -111,11 +111,7 @@ def _with_priors(data: CrossCorrelation, settings: ClusteringConfig) -> CrossCor
         data = replace(data, systematics=np.tile(settings.systematics, (bins, 1)))
     if settings.magnification is None:
         return data
-    if len(settings.magnification) != bins:
-        raise InputError(
-            f"clustering.magnification has {len(settings.magnification)} entries. Give a mean and "
-            f"a sigma for each of the {bins} bins."
-        )
+    settings.require_bins(bins)
     return replace(data, magnification=np.array(settings.magnification))
 
 

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, FiniteFloat, field_validator, model_validator
 
+from phenoz.errors import InputError
 from phenoz.pipeline.config.references import RandomsConfig, ReferenceConfig, Sigma
 from phenoz.settings import Settings
 
@@ -45,6 +46,14 @@ class ClusteringConfig(Settings):
     bias_errors: bool = Field(
         default=True, description="Whether the errors on the reference samples' bias count."
     )
+
+    def require_bins(self, bins: int) -> None:
+        """Raise `InputError` unless the settings suit a run of this many bins."""
+        if self.magnification is not None and len(self.magnification) != bins:
+            raise InputError(
+                f"clustering.magnification has {len(self.magnification)} entries. Give a mean and "
+                f"a sigma for each of the {bins} bins."
+            )
 
     @field_validator("references", mode="before")
     @classmethod

@@ -28,6 +28,7 @@ PROBES = {
     "3x2pt": ["xip", "xim", "gammat", "wtheta"],
 }
 MAX_JOINT = 200
+COSMO_PATH_KEYS = (*PATH_KEYS, "data", "sources", "lenses", "truth", "covariance", "joint_prior")
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 LowerKeys = BeforeValidator(
     lambda given: (
@@ -253,7 +254,6 @@ class CosmoConfig(Settings):
         return self
 
 
-def load_cosmo_config(source: Mapping[str, Any] | str | PathLike[str]) -> CosmoConfig:
+def load_cosmo_config(source: CosmoConfig | Mapping[str, Any] | str | PathLike[str]) -> CosmoConfig:
     """Return the configuration of an analysis."""
-    files = ("data", "sources", "lenses", "truth", "covariance", "joint_prior")
-    return load(CosmoConfig, source, (*PATH_KEYS, *files))
+    return source if isinstance(source, CosmoConfig) else load(CosmoConfig, source, COSMO_PATH_KEYS)

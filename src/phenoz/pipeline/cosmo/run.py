@@ -17,7 +17,9 @@ EXTRA = ("camb", "fastpt", "nautilus", "platformdirs")
 
 
 def cosmo(
-    config: Mapping[str, Any] | str | PathLike[str], *, progress: Progress = no_progress
+    config: CosmoConfig | Mapping[str, Any] | str | PathLike[str],
+    *,
+    progress: Progress = no_progress,
 ) -> dict[str, Any]:
     """Do the configured task, and return the content of its ``summary.json``.
 

@@ -41,11 +41,23 @@ class Outcome:
     checks: list[Check] = field(default_factory=list)
 
 
+def plan(config: CosmoConfig) -> Analysis:
+    """Read the data, or lay out those to be measured, and check the settings against them."""
+    if (settings := config.measure) is None:
+        return Analysis.of(config, read_twopoint(str(config.data)))
+    sources = read_nz_file(settings.sources.run.path, "source") if settings.sources else None
+    lenses = read_nz_file(settings.lenses.run.path, "lens") if settings.lenses else None
+    counts = [nz.n_bins if nz else 0 for nz in (sources, lenses)]
+    layout = Layout.of(settings.angles.edges, sources=counts[0], lenses=counts[1])
+    planned = TwoPoint(layout, np.zeros(len(layout)), None, sources, lenses)
+    return Analysis.of(config, planned, Survey(1.0, *map(np.ones, (counts[0], *counts))))
+
+
 def perform(config: CosmoConfig, store: Store, progress: Progress) -> Outcome:
     """Do the configured task."""
     if config.measure is not None:
         return measure_vector(config, config.measure, store, progress)
-    analysis = Analysis.of(config, read_twopoint(str(config.data)))
+    analysis = plan(config)
     if config.synthetic or config.task == "forecast":
         analysis = analysis.synthetic()
     analysis = analysis.with_covariance_at(analysis.fiducial, store, progress)
@@ -60,13 +72,7 @@ def measure_vector(
     config: CosmoConfig, settings: MeasureConfig, store: Store, progress: Progress
 ) -> Outcome:
     """Count the pairs. No fault of the other settings may lose the counts."""
-    sources = read_nz_file(settings.sources.run.path, "source") if settings.sources else None
-    lenses = read_nz_file(settings.lenses.run.path, "lens") if settings.lenses else None
-    counts = [nz.n_bins if nz else 0 for nz in (sources, lenses)]
-    layout = Layout.of(settings.angles.edges, sources=counts[0], lenses=counts[1])
-    planned = TwoPoint(layout, np.zeros(len(layout)), None, sources, lenses)
-    plain = Analysis.of(config, planned, Survey(1.0, *map(np.ones, (counts[0], *counts))))
-
+    plain = plan(config)
     measured = measure(settings, threads=ComputeConfig().worker_count, progress=progress)
     summary = {"measurement": measured.summary}
     try:

@@ -44,20 +44,24 @@ class NamedAnalysis:
             raise InputError(f"modes.data: {error}") from error
         return cls(settings, is_lens, data, analysis.fiducial)
 
-    def fisher(self, nz: RedshiftDistribution) -> Fisher:
-        """Return the response of the file's points, with `nz` in place of its own."""
+    def require_bins(self, bins: int) -> None:
+        """Raise `InputError` unless the file is for a run of this many bins."""
         own, path = self.data.lenses if self.is_lens else self.data.sources, self.settings.path
         assert own is not None
-        if own.n_bins != nz.n_bins:
+        if own.n_bins != bins:
             raise InputError(
                 f"modes.data: {path} has {own.n_bins} {'lens' if self.is_lens else 'source'} "
-                f"bins, and this run has {nz.n_bins}. Name a file of the same bins."
+                f"bins, and this run has {bins}. Name a file of the same bins."
             )
+
+    def fisher(self, nz: RedshiftDistribution) -> Fisher:
+        """Return the response of the file's points, with `nz` in place of its own."""
+        self.require_bins(nz.n_bins)
         data = replace(self.data, lenses=nz) if self.is_lens else replace(self.data, sources=nz)
         assert data.covariance is not None
         spectra = CambSpectra("halofit", z_max_for(data.sources, data.lenses))
         theory = Theory(data.layout, data.sources, data.lenses, spectra, reference=self.fiducial)
-        description = f"{Path(path).name}, under the model {self.settings.model}"
+        description = f"{Path(self.settings.path).name}, under the model {self.settings.model}"
         return theory_fisher(
             description, theory, self.fiducial, data.covariance, is_lens=self.is_lens
         )

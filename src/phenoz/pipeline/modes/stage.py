@@ -42,12 +42,12 @@ def read_analysis(config: Config) -> SuppliedJacobian | NamedAnalysis | None:
     settings = config.modes
     if settings and settings.jacobian:
         return SuppliedJacobian.read(Path(settings.jacobian.path))
-    if settings and settings.data and not _lacking_extra(settings):
+    if settings and settings.data and not lacking_extra(settings):
         return NamedAnalysis.read(settings.data, is_lens=config.is_lens)
     return None
 
 
-def _lacking_extra(settings: ModesConfig) -> str | None:
+def lacking_extra(settings: ModesConfig) -> str | None:
     """Say what to install, if the named data need it. The default survey needs no extra."""
     try:
         if settings.data:
@@ -64,7 +64,7 @@ def modes_stage(
     config, settings = products.config, products.config.modes
     if settings is None:
         return ModesResult(None, "the configuration has modes: false")
-    if reason := _lacking_extra(settings):
+    if reason := lacking_extra(settings):
         return ModesResult(None, reason)
     files = [Path(given.path) for given in (settings.jacobian, settings.data) if given]
     analysis, columns = read_analysis(config), survey_columns(products)

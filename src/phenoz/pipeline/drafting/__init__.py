@@ -1,0 +1,1 @@
+"""``phenoz init``: a configuration drafted from the catalogues' columns."""
