@@ -1,8 +1,10 @@
 import pytest
+from matplotlib.figure import Figure
 from surveys import Survey
 
 import phenoz
 from phenoz.report.comparison import comparison_tables
+from phenoz.report.picture import Picture
 
 
 @pytest.fixture(scope="module")
@@ -39,6 +41,22 @@ def test_another_file_is_not_overwritten(runs, tmp_path):
     with pytest.raises(phenoz.InputError, match="not an earlier comparison"):
         phenoz.compare([run.folder for run in runs], output=tmp_path / "mine.html")
     assert (tmp_path / "mine.html").read_text() == "mine"
+
+
+def test_pdfs_replace_an_earlier_pages_and_never_a_users(runs, tmp_path):
+    folder, folders = tmp_path / "a #1_figures", [run.folder for run in runs]
+    folder.mkdir()
+    (folder / "nz.pdf").write_text("mine")
+    with pytest.raises(phenoz.InputError, match=r"nz\.pdf was not written by phenoz"):
+        phenoz.compare(folders, output=tmp_path / "a #1.html")
+    (folder / "nz.pdf").rename(folder / "mine.pdf")
+    stale = Picture.of(Figure(figsize=(1, 1)), "cosmology_contours", "")
+    for name in (stale.file_name, "kept.pdf"):
+        (folder / name).write_bytes(stale.pdf)
+    phenoz.compare(folders, output=tmp_path / "a #1.html")
+    left = {path.stem for path in folder.iterdir()}
+    assert left == {"mine", "kept", "nz", "overlap", "cell_scatter"}
+    assert 'href="a%20%231_figures/nz.pdf"' in (tmp_path / "a #1.html").read_text()
 
 
 def test_runs_must_be_finished_and_differ(runs, tmp_path):

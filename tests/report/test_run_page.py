@@ -1,26 +1,38 @@
 import re
 from dataclasses import replace
 
-from surveys import Survey
+import pytest
+from markupsafe import escape
 
 import phenoz
 from phenoz.mock import PRESETS
 from phenoz.pipeline.mock_files import write_mock
 
 
-def test_report_is_self_contained_and_users_names_stay_text(tmp_path):
-    name = r"<script>$\x$"
-    survey = Survey()
-    deep = {"bands": [name, *"grizJ"]}
-    deep |= {key: [f"{key}_{band}" for band in "ugrizJ"] for key in ("flux", "flux_err")}
-    results = phenoz.run(survey.write(tmp_path, deep=deep))
-    page = (results.folder / "report.html").read_text()
-    assert "<script>" not in page
-    assert "&lt;script&gt;" in page
-    assert set(re.findall(r'(?:src|href)="(#|[a-z]+:)', page)) == {"#", "data:"}
-    assert all(f"{entry['mean_z']:.4f}" in page for entry in results.summary["bins"])
+def test_report_is_self_contained_and_users_names_stay_text(marked_run, names):
+    page = (marked_run.folder / "report.html").read_text(encoding="utf-8")
+    assert "<script" not in page
+    assert "<img src=x" not in page
+    assert all(escape(names[thing]) in page for thing in ("column", "catalogue", "region"))
+    assert set(re.findall(r'src="(.{5})', page)) == {"data:"}
+    assert set(re.findall(r'href="(#|\w+[:/])', page)) == {"#", "data:", "figures/"}
+    assert all(f"{entry['mean_z']:.4f}" in page for entry in marked_run.summary["bins"])
+    assert all(digest in page for digest in marked_run.summary["inputs"].values())
 
 
+def test_every_figure_has_a_small_pdf_whose_name_is_ours(marked_run):
+    page = (marked_run.folder / "report.html").read_text(encoding="utf-8")
+    files = {path.name: path.read_bytes() for path in (marked_run.folder / "figures").iterdir()}
+    kinds = ["nz", "error_budget", "redshift_make_up", "deep_fields", "nz_by_region_1"]
+    kinds += ["deep_map", "wide_map", "cell_scatter"]
+    assert re.findall(r'href="figures/([^"]*)\.pdf"', page) == kinds
+    assert set(files) == {f"{kind}.pdf" for kind in kinds}
+    assert page.count("<img") == len(kinds)
+    assert all(pdf.startswith(b"%PDF") and len(pdf) < 200_000 for pdf in files.values())
+    assert b"/Subtype /Image" in files["deep_fields.pdf"]
+
+
+@pytest.mark.slow
 def test_report_shows_the_selection_regions_and_redshift_catalogues(tmp_path):
     lens = PRESETS["des-y6-lens"]
     wide = replace(

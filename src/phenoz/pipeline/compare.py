@@ -12,8 +12,10 @@ from phenoz.pipeline.cosmo.chain_files import read_chain
 from phenoz.pipeline.outputs.results import Results, read_summary
 from phenoz.pipeline.storage.files import atomic
 from phenoz.report.comparison import Compared, comparison_page
-from phenoz.report.cosmo_page import ComparedChain, chains_page
-from phenoz.report.page import is_our_page
+from phenoz.report.cosmo_page import chains_page
+from phenoz.report.cosmo_tables import ComparedChain
+from phenoz.report.page import FIGURES, Page, is_comparison
+from phenoz.report.picture import is_our_pdf
 
 MAX_RUNS = 32
 
@@ -44,8 +46,8 @@ def compare(
 def _open(folder: Path, name: str) -> Compared:
     results = Results.open(folder)
     mean, sigma = (results.wide_cells[key].to_numpy() for key in ("mean_z", "sigma_z"))
-    failed = sorted({check["name"] for check in results.summary["checks"] if not check["passed"]})
-    return Compared(name, results.nz, mean[np.isfinite(sigma)], sigma[np.isfinite(sigma)], failed)
+    known = np.isfinite(sigma)
+    return Compared(name, results.nz, mean[known], sigma[known], results.summary)
 
 
 def _open_chain(folder: Path, name: str) -> ComparedChain:
@@ -64,9 +66,19 @@ def _names(folders: list[Path]) -> list[str]:
     return ["/".join(path) for path in paths]
 
 
-def _write_page(path: Path, page: str) -> None:
-    if path.exists() and not (path.is_file() and is_our_page(path, title="Runs compared")):
+def _write_page(path: Path, page: Page) -> None:
+    """Write the page, and its PDFs in a folder named after it, in place of an earlier page's."""
+    if path.exists() and not (path.is_file() and is_comparison(path)):
         raise InputError(f"--output: {path} is not an earlier comparison. Name another file.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic(path) as partial:
-        partial.write_text(page, encoding="utf-8")
+    folder = path.with_name(f"{path.stem}_{FIGURES}")
+    pdfs = {folder / name: pdf for name, pdf in page.pdfs().items()}
+    earlier = set(filter(is_our_pdf, folder.glob("*.pdf")))
+    for target in pdfs if folder.is_dir() else [folder]:
+        if target.exists() and target not in earlier:
+            raise InputError(f"--output: {target} was not written by phenoz. Name another file.")
+    folder.mkdir(parents=True, exist_ok=True)
+    for stale in earlier - set(pdfs):
+        stale.unlink()
+    for target, content in (pdfs | {path: page.html(figures=folder.name)}).items():
+        with atomic(target) as partial:
+            partial.write_bytes(content)

@@ -10,8 +10,9 @@ from scipy.ndimage import gaussian_filter1d
 from phenoz.arrays import FloatArray
 from phenoz.cosmology.inference.posterior import Posterior
 from phenoz.nz import RedshiftDistribution
-from phenoz.report.page import Block, Picture
-from phenoz.report.style import colour, panel_grid
+from phenoz.report.page import Block
+from phenoz.report.picture import Picture
+from phenoz.report.style import colour, line, panel_grid, top_legend
 
 #: A panel draws this many of its bin's modes, and the page this many of the amplitudes.
 MAX_CURVES, MAX_AMPLITUDES = 4, 24
@@ -34,13 +35,16 @@ def mode_blocks(view: ModesView, posterior: Posterior) -> list[Block]:
     return [
         Picture.of(
             _basis_figure(view),
+            f"{view.sample}_modes",
             f"The {view.sample} modes: the change in n(z) for an amplitude of 1, for up to "
             f"{MAX_CURVES} modes a bin. The mean n(z) is shaded, to a smaller scale.",
         ),
         Picture.of(
             _amplitude_figure(view, [name for name in view.modes if name in shown], posterior),
-            f"The prior (grey) and posterior (blue) of the amplitudes of the leading {len(shown)} "
-            f"of {len(view.modes)} {view.sample} modes. Where they match, the data add nothing.",
+            f"{view.sample}_amplitudes",
+            f"The prior (shaded) and posterior (line) of the amplitudes of the leading "
+            f"{len(shown)} of {len(view.modes)} {view.sample} modes. Where they match, the data "
+            "add nothing.",
         ),
     ]
 
@@ -64,13 +68,13 @@ def _basis_figure(view: ModesView) -> Figure:
         shade = mean.density[index] * top / mean.density[index].max()
         axes.fill_between(mean.z_mid, shade, color="0.9", lw=0)
         for rank, curve in curves.items():
-            (legend[rank],) = axes.plot(mean.z_mid, curve, color=colour(rank - 1), lw=1)
+            (legend[rank],) = axes.plot(mean.z_mid, curve, lw=1.2, **line(rank - 1))
         ends = np.interp([0.002, 0.99], np.cumsum(mean.mass[index]), mean.z_edges[1:])
         limits = ends + 0.1 * np.ptp(ends) * np.array([-1, 1])
-        axes.set(title=f"Bin {index + 1}", xlabel="z", xlim=np.maximum(limits, 0))
+        axes.set(title=f"bin {index + 1}", xlabel="redshift z", xlim=np.maximum(limits, 0))
     panels[0].set_ylabel("U(z)")
-    labels = [f"mode {rank}" for rank in legend]
-    figure.legend(legend.values(), labels, loc="outside upper center", ncols=MAX_CURVES)
+    if legend:
+        top_legend(figure, list(legend.values()), [f"mode {rank}" for rank in legend])
     return figure
 
 

@@ -6,17 +6,20 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from phenoz.arrays import FloatArray
 from phenoz.clustering import CrossCorrelation
 from phenoz.nz import Ensemble, RedshiftDistribution
 from phenoz.nz.summaries import quantile
-from phenoz.report.nz_figure import display_edges
-from phenoz.report.page import Block, Picture, Section, Table
-from phenoz.report.style import colour, panel_grid
+from phenoz.report.curves import display_edges, shade_bands
+from phenoz.report.page import Block, Section, Table
+from phenoz.report.picture import Picture
+from phenoz.report.style import line, panel_grid, top_legend
 
 METHODS = {"tempered": "The tempered sampler", "importance": "Importance sampling"}
-BEFORE, AFTER = "photometry alone", "with clustering"
+#: The place in the palette of the n(z) before and after, which is drawn solid.
+SERIES = {"photometry alone": 1, "with clustering": 0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,15 +40,20 @@ def clustering_section(summary: Mapping[str, Any], view: ClusteringView | None) 
     blocks: list[Block] = [
         f"{METHODS[content['method']]} took {content['likelihood_calls']:,} likelihood calls.",
         _changes(summary),
-        Picture.of(_bands(*view.ensembles), "Each bin's mean n(z), with 68% and 95% of the draws."),
+        Picture.of(
+            _bands(*view.ensembles),
+            "clustering_nz",
+            "Each bin's mean n(z), with 68% and 95% of the draws.",
+        ),
         _fits(content["fits"]),
     ]
-    for data, *models in zip(view.measurements, view.before, view.after, strict=True):
+    references = zip(view.measurements, view.before, view.after, strict=True)
+    for number, (data, *models) in enumerate(references, start=1):
         caption = (
             f"Cross-correlations with {data.name}, from {data.scales[0]:g} to {data.scales[1]:g} "
             "Mpc, and the mean n(z)'s model with the bias and magnification at their best fit."
         )
-        blocks.append(Picture.of(_data(data, models), caption))
+        blocks.append(Picture.of(_data(data, models), "cross_correlations", caption, number=number))
     return Section("Clustering", blocks)
 
 
@@ -81,22 +89,18 @@ def _bands(*ensembles: Ensemble) -> Figure:
     means = [RedshiftDistribution(each.z_edges, each.mean) for each in ensembles]
     figure, panels = panel_grid(means[0].n_bins, height=2.4)
     edges = display_edges(means[0])
-    for series, (ensemble, mean) in enumerate(zip(ensembles, means, strict=True)):
+    for series, ensemble, mean in zip(SERIES.values(), ensembles, means, strict=True):
         bands, shown = ensemble.bands(edges), mean.rebin(edges)
         for index, axes in enumerate(panels):
-            label = (BEFORE, AFTER)[series] * (index == 0)
-            axes.plot(shown.z_mid, shown.density[index], color=colour(series), lw=1, label=label)
-            for level in (0, 1):
-                ends = bands[level, index], bands[-1 - level, index]
-                axes.fill_between(shown.z_mid, *ends, color=colour(series), alpha=0.22, lw=0)
+            axes.plot(shown.z_mid, shown.density[index], lw=1.2, **line(series))
+            shade_bands(axes, shown.z_mid, bands[:, index], series)
     low, high = (quantile(means[0].z_edges, means[0].mass, level) for level in (0.02, 0.98))
     for index, axes in enumerate(panels):
         margin = 0.2 * (high[index] - low[index])
         limits = max(low[index] - margin, 0), high[index] + margin
         axes.set(title=f"bin {index + 1}", xlabel="redshift z", ylabel="n(z)", xlim=limits)
         axes.set_ylim(bottom=0)
-    figure.legend(loc="outside upper center", ncols=2)
-    return figure
+    return _with_legend(figure)
 
 
 def _data(data: CrossCorrelation, models: Sequence[FloatArray]) -> Figure:
@@ -105,9 +109,12 @@ def _data(data: CrossCorrelation, models: Sequence[FloatArray]) -> Figure:
     for index, axes in enumerate(panels):
         axes.axhline(0, color="0.8", lw=0.6)
         axes.errorbar(data.z, data.w[index], errors[index], fmt="k.", ms=3, lw=0.7)
-        for series, (model, label) in enumerate(zip(models, (BEFORE, AFTER), strict=True)):
-            style = ("--", "-")[series]
-            axes.plot(data.z, model[index], style, color=colour(series), label=label * (index == 0))
+        for series, model in zip(SERIES.values(), models, strict=True):
+            axes.plot(data.z, model[index], **line(series))
         axes.set(title=f"bin {index + 1}", xlabel="reference redshift", ylabel="w")
-    figure.legend(loc="outside upper center", ncols=2)
+    return _with_legend(figure)
+
+
+def _with_legend(figure: Figure) -> Figure:
+    top_legend(figure, [Line2D([], [], **line(series)) for series in SERIES.values()], list(SERIES))
     return figure

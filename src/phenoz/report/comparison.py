@@ -1,18 +1,23 @@
 """Finished runs side by side (Campos et al. 2024, Tables 2-3, Fig 3 and 5-7)."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from itertools import combinations
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations, zip_longest
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from phenoz.arrays import FloatArray
 from phenoz.nz import RedshiftDistribution
 from phenoz.report.map_figures import QUARTILES
 from phenoz.report.nz_figure import overlay_figure
-from phenoz.report.page import Picture, Section, Table, render
-from phenoz.report.style import colour, figure_style
+from phenoz.report.page import COMPARISON_TITLE, Page, Section, Table
+from phenoz.report.picture import Picture
+from phenoz.report.provenance import provenance_section
+from phenoz.report.style import figure_style, fill, line, page_figure, points, top_legend
+from phenoz.report.verdict import comparison_verdict, failed_checks, run_verdict, verdicts_section
 
 #: Bins that overlap by less than this in every run are left out, unless they are neighbours.
 SMALL_OVERLAP = 0.01
@@ -20,22 +25,21 @@ SMALL_OVERLAP = 0.01
 
 @dataclass(frozen=True, eq=False)
 class Compared:
-    """One run: its n(z), its wide cells' mean and scatter of redshift, and its failed checks."""
+    """One run: its n(z), its wide cells' mean and scatter of redshift, and its summary."""
 
     name: str
     nz: RedshiftDistribution
     cell_mean: FloatArray
     cell_sigma: FloatArray
-    failed: Sequence[str] = ()
+    summary: Mapping[str, Any] = field(default_factory=lambda: {"checks": []})
 
 
 def comparison_tables(runs: Sequence[Compared]) -> list[Table]:
     """Return the failed checks, then tables with a column for each run. Some may have no rows."""
-    names, n_bins = [run.name for run in runs], max(run.nz.n_bins for run in runs)
+    names = [run.name for run in runs]
 
     def by_bin(values: list[FloatArray]) -> list[list[str]]:
-        padded = np.array([np.append(v, [np.nan] * (n_bins - len(v))) for v in values])
-        return [[str(n + 1), *_with_differences(row)] for n, row in enumerate(padded.T)]
+        return [[str(n + 1), *_with_differences(row)] for n, row in enumerate(_padded(values))]
 
     pairs, overlap = _overlaps(runs)
     overlaps = [[pair, *_with_reductions(row)] for pair, row in zip(pairs, overlap, strict=True)]
@@ -49,57 +53,76 @@ def comparison_tables(runs: Sequence[Compared]) -> list[Table]:
         Table("Overlap between bins.", ["bins", *names], overlaps),
         Table("σ(z | wide cell).", ["quartile", *names], quartiles),
     ]
-    failed = [[run.name, ", ".join(run.failed)] for run in runs if run.failed]
+    failed = [[run.name, ", ".join(f)] for run in runs if (f := failed_checks(run.summary))]
     tables.insert(0, Table("Failed checks.", ["run", "checks"], failed, first_number=2))
     return tables
 
 
-def comparison_page(runs: Sequence[Compared]) -> str:
-    """Return the page's HTML."""
-    failed, means, widths, overlaps, scatter = comparison_tables(runs)
+def comparison_page(runs: Sequence[Compared]) -> Page:
+    """Return the page that sets runs side by side."""
+    _, means, widths, overlaps, scatter = comparison_tables(runs)
     curves = {
         run.name: [RedshiftDistribution(run.nz.z_edges, row) for row in run.nz.mass] for run in runs
     }
     with figure_style():
-        nz = Picture.of(overlay_figure(curves), "The n(z) of each bin.")
-        cells = Picture.of(scatter_figure(runs), "Each wide cell, and each run's median.")
-        sections = [Section("Checks", [failed])] if failed.rows else []
-        sections.append(Section("n(z)", [nz, means, widths]))
+        nz = Picture.of(overlay_figure(curves), "nz", "The n(z) of each bin.")
+        results = [Section("n(z)", [nz, means, widths])]
         if overlaps.rows:
-            bars = Picture.of(overlap_figure(runs), "1 for equal n(z), 0 for disjoint ones.")
-            sections.append(Section("Overlap", [bars, overlaps]))
-    sections.append(Section("Wide cells", [cells, scatter]))
-    return render("Runs compared", f"In brackets: the change from {runs[0].name}.", sections)
+            caption = "1 for equal n(z), 0 for disjoint ones."
+            bars = Picture.of(overlap_figure(runs), "overlap", caption)
+            results.append(Section("Overlap", [bars, overlaps]))
+        caption = "Each wide cell, and each run's median."
+        cells = Picture.of(scatter_figure(runs), "cell_scatter", caption)
+    verdicts = {run.name: run_verdict(run.summary) for run in runs}
+    sections = [
+        verdicts_section(verdicts),
+        Section("Results", [f"In brackets: the change from {runs[0].name}."], results),
+        Section("Diagnostics", sections=[Section("Wide cells", [cells, scatter])]),
+        provenance_section({run.name: run.summary for run in runs}),
+    ]
+    verdict = comparison_verdict(verdicts, _agreement(runs))
+    return Page(COMPARISON_TITLE, "Redshift distributions.", verdict, sections)
+
+
+def _agreement(runs: Sequence[Compared]) -> str:
+    if len({run.nz.n_bins for run in runs}) > 1:
+        return "They have different numbers of bins, so their means do not correspond."
+    span = np.ptp([run.nz.mean for run in runs], axis=0)
+    return f"Their means differ most in bin {span.argmax() + 1}, where they span {span.max():.4f}."
 
 
 def overlap_figure(runs: Sequence[Compared]) -> Figure:
     """Draw the overlap of each pair of bins, with a bar for each run."""
     pairs, overlap = _overlaps(runs)
-    figure = Figure(figsize=(10, 3), layout="constrained")
+    figure = page_figure(2.8)
     axes, width, place = figure.subplots(), 0.8 / len(runs), np.arange(len(pairs))
-    bars = [axes.bar(place + n * width, v, width, color=colour(n)) for n, v in enumerate(overlap.T)]
+    bars = [axes.bar(place + n * width, v, width, **fill(n)) for n, v in enumerate(overlap.T)]
     axes.set_xticks(place + 0.4 - width / 2, pairs)
     axes.set(xlabel="bins", ylabel="overlap")
-    figure.legend(
-        [b[0] for b in bars], [run.name for run in runs], loc="outside upper center", ncols=5
-    )
+    top_legend(figure, [own[0] for own in bars], [run.name for run in runs])
     return figure
 
 
 def scatter_figure(runs: Sequence[Compared]) -> Figure:
     """Draw the redshift scatter of each run's wide cells against their mean, and its spread."""
-    figure = Figure(figsize=(10, 3.4), layout="constrained")
+    figure = page_figure(3.2)
     cells, spread = figure.subplots(1, 2, sharey=True, width_ratios=[3, 1])
-    lines = []
     for index, run in enumerate(runs):
-        cells.scatter(run.cell_mean, run.cell_sigma, s=5, color=colour(index), alpha=0.5, lw=0)
-        lines.append(cells.axhline(np.median(run.cell_sigma), color=colour(index), ls="--", lw=1.2))
-        spread.ecdf(run.cell_sigma, orientation="horizontal", color=colour(index))
+        style = points(index) | {"ls": "", "ms": 3, "mew": 0.5, "alpha": 0.5}
+        cells.plot(run.cell_mean, run.cell_sigma, rasterized=True, **style)
+        cells.axhline(np.median(run.cell_sigma), lw=1.2, **line(index))
+        spread.ecdf(run.cell_sigma, orientation="horizontal", **line(index))
     cells.set(xlabel="mean z of the wide cell", ylabel="σ(z | wide cell)")
     cells.set_ylim(bottom=0)
     spread.set(xlabel="share of cells below")
-    figure.legend(lines, [run.name for run in runs], loc="outside upper center", ncols=5)
+    handles = [Line2D([], [], ms=4, **line(n) | points(n)) for n in range(len(runs))]
+    top_legend(figure, handles, [run.name for run in runs])
     return figure
+
+
+def _padded(values: Sequence[FloatArray]) -> FloatArray:
+    """Return shape (bins, runs), with NaN where a run lacks a bin."""
+    return np.array(list(zip_longest(*values, fillvalue=np.nan)))
 
 
 def _overlaps(runs: Sequence[Compared]) -> tuple[list[str], FloatArray]:

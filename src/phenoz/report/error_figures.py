@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.artist import Artist
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
-from phenoz.report.style import COLOURS
+from phenoz.report.style import NO_VALUE, PALETTES, fill, page_figure, short_name, top_legend
 from phenoz.uncertainty.redshift_bias import MIN_MATCHES, BiasMap
 
-SHADES = (*COLOURS, "0.45", "0.7")
 CROSS_TERM = "cross_term"
 #: Sources below this share of every variance are left out of the figure.
 SMALL_SHARE = 0.002
@@ -23,8 +23,8 @@ def source_name(source: str) -> str:
 
 def budget_figure(budget: Mapping[str, Mapping[str, Sequence[float]]]) -> Figure:
     """Draw each bin's variance, stacked by source. `budget` holds signed roots of variances."""
-    figure = Figure(figsize=(10, 3.6), layout="constrained")
-    legend = {}
+    figure = page_figure(3.3)
+    legend: dict[str, Artist] = {}
     labels = {"mean_z": "variance of mean z", "sigma68": "variance of σ68"}
     for axes, (key, label) in zip(figure.subplots(1, 2), labels.items(), strict=True):
         variance = {name: np.multiply(e, np.abs(e)) * 1e6 for name, e in budget[key].items()}
@@ -32,33 +32,45 @@ def budget_figure(budget: Mapping[str, Mapping[str, Sequence[float]]]) -> Figure
         bins, below = np.arange(len(total)) + 1, np.zeros(len(total))
         for index, (name, values) in enumerate(variance.items()):
             if name != CROSS_TERM and np.any(values > SMALL_SHARE * total):
-                shade = SHADES[index % len(SHADES)]
-                legend[source_name(name)] = axes.bar(bins, values, 0.7, below, color=shade)[0]
+                legend[source_name(name)] = axes.bar(bins, values, 0.7, below, **fill(index))[0]
                 below = below + values
         (legend["total, with the cross-term"],) = axes.plot(
             bins, total, "D", ms=5, mfc="w", mec="k"
         )
         axes.set(xlabel="bin", ylabel=f"{label} × 10⁶", xticks=bins)
-    figure.legend(legend.values(), legend.keys(), loc="outside upper center", ncols=5)
+    top_legend(figure, list(legend.values()), list(legend))
     return figure
 
 
 def bias_figure(maps: Sequence[tuple[str, BiasMap]], magnitude_name: str) -> Figure:
     """Draw each catalogue's spectra, bias and scatter in cells of magnitude and photo-z."""
-    figure = Figure(figsize=(10, 2.6 * len(maps)), layout="constrained")
+    figure = page_figure(2.6 * len(maps))
     for row, (name, found) in zip(figure.subplots(len(maps), 3, squeeze=False), maps, strict=True):
         reach = max(np.percentile(np.abs(found.bias), 95), 1e-3)
         matches = np.where(found.matches >= MIN_MATCHES, found.matches, np.nan)
         panels = {
-            "spectra": (matches, "viridis", LogNorm(MIN_MATCHES, max(found.matches.max(), 100))),
-            "median Δz": (found.bias, "RdBu_r", Normalize(-reach, reach)),
-            "scatter of Δz": (found.scatter, "magma", Normalize(0, max(found.scatter.max(), 1e-3))),
+            "spectra": (matches, "count", LogNorm(MIN_MATCHES, max(found.matches.max(), 100))),
+            "median Δz": (found.bias, "signed", Normalize(-reach, reach)),
+            "scatter of Δz": (
+                found.scatter,
+                "scatter",
+                Normalize(0, max(found.scatter.max(), 1e-3)),
+            ),
         }
         for axes, (title, (values, palette, norm)) in zip(row, panels.items(), strict=True):
-            shades = colormaps[palette].with_extremes(bad="0.9")
+            shades = colormaps[PALETTES[palette]].with_extremes(bad=NO_VALUE)
             mesh = axes.pcolormesh(
-                found.z_edges, found.magnitude_edges, values, cmap=shades, norm=norm
+                found.z_edges,
+                found.magnitude_edges,
+                values,
+                cmap=shades,
+                norm=norm,
+                rasterized=True,
             )
-            axes.set(title=f"{name}: {title}", xlabel="photo-z", ylabel=magnitude_name)
+            axes.set(
+                title=f"{short_name(name, 18)}: {title}",
+                xlabel="photo-z",
+                ylabel=short_name(magnitude_name),
+            )
             figure.colorbar(mesh, ax=axes, format="%g").minorticks_off()
     return figure

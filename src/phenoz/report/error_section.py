@@ -1,19 +1,18 @@
 """The report's section on the errors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from phenoz.report.error_figures import bias_figure, budget_figure, source_name
-from phenoz.report.page import Block, Picture, Section, Table
-from phenoz.uncertainty.redshift_bias import BiasMap
+from phenoz.report.error_figures import budget_figure, source_name
+from phenoz.report.page import Block, Section, Table
+from phenoz.report.picture import Picture
+from phenoz.report.tables import bin_headings, error_rows
 
 METHODS = {"response": "the estimate's response to each galaxy", "3sdir": "3sDir as published"}
 
 
-def error_section(
-    summary: Mapping[str, Any], bias_maps: Sequence[tuple[str, BiasMap]], magnitude_name: str
-) -> Section | None:
-    """Show the budget beside the surveys' requirements, and the photo-z catalogues' bias maps."""
+def error_section(summary: Mapping[str, Any]) -> Section | None:
+    """Show the error budget beside the surveys' requirements."""
     if "uncertainty" not in summary:
         return None
     content, bins = summary["uncertainty"], summary["bins"]
@@ -21,9 +20,15 @@ def error_section(
     blocks: list[Block] = [
         f"From {content['realizations']:,} draws{points}. Shot noise and sample variance come from "
         f"{METHODS[content['method']]}.",
-        Picture.of(budget_figure(content["budget"]), "What each source adds to the variance."),
+        Picture.of(
+            budget_figure(content["budget"]),
+            "error_budget",
+            "What each source adds to the variance"
+            + " before clustering" * ("clustering" in summary)
+            + ".",
+        ),
     ]
-    header = ["source", *(f"bin {number + 1}" for number in range(len(bins)))]
+    header = ["source", *bin_headings(summary)]
     for key, name in {"mean_z": "mean z", "sigma68": "σ68"}.items():
         rows = {source_name(source): e for source, e in content["budget"][key].items() if any(e)}
         final = rows["total"] = [entry[f"{key}_err"] for entry in bins]
@@ -31,17 +36,12 @@ def error_section(
             rows["total"] = summary["clustering"]["photometric"][f"{key}_err"]
             rows["after clustering"] = final
         caption = f"The error on {name}. Sources add in squares; a negative cross-term subtracts."
-        blocks.append(Table(caption, header, _lines(rows)))
+        blocks.append(Table(caption, header, error_rows(rows)))
         if key == "mean_z":
             needed = {"this run": final} | content["requirements"]
             blocks.append(
-                Table("The error on mean z that surveys allow.", ["", *header[1:]], _lines(needed))
+                Table(
+                    "The error on mean z that surveys allow.", ["", *header[1:]], error_rows(needed)
+                )
             )
-    if bias_maps:
-        caption = "Photo-z less spectroscopic z. Cells with under 10 spectra copy the nearest."
-        blocks.append(Picture.of(bias_figure(bias_maps, magnitude_name), caption))
     return Section("Errors", blocks)
-
-
-def _lines(rows: Mapping[str, Sequence[float]]) -> list[list[str]]:
-    return [[label, *(f"{value:.4f}" for value in values)] for label, values in rows.items()]

@@ -6,14 +6,25 @@ from itertools import pairwise
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.calibration.cell_statistics import CellRedshifts
-from phenoz.report.style import colour
+from phenoz.report.curves import steps
+from phenoz.report.style import (
+    NO_VALUE,
+    PAGE_WIDTH,
+    PALETTES,
+    colour,
+    line,
+    short_name,
+)
 
 PANELS_PER_ROW = 5
+#: In inches: a panel's height with its title, and the longer side of the map in it.
+PANEL_HEIGHT, MAP_SIDE = 1.8, 1.42
 MAX_COLOURS = 15
 QUARTILES = {25: "-", 50: "--", 75: ":"}
 
@@ -47,67 +58,85 @@ class MapView:
 def map_figure(view: MapView) -> Figure:
     """Draw a panel for each property of the cells. Grey cells have no value."""
     panels = _panels(view)
-    n_rows = -(-len(panels) // PANELS_PER_ROW)
-    figure = Figure(figsize=(10.4, 1.9 * n_rows))
+    height = PANEL_HEIGHT * -(-len(panels) // PANELS_PER_ROW)
+    figure = Figure(figsize=(PAGE_WIDTH, height))
+    # All panels share one axes, in inches from the top left: axes and colour bars are slow to make.
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(0, PAGE_WIDTH), ylim=(height, 0))
+    axes.set_axis_off()
     for index, (title, values, palette) in enumerate(panels):
         row, column = divmod(index, PANELS_PER_ROW)
-        left, bottom = column / PANELS_PER_ROW, 1 - (row + 0.97) / n_rows
-        axes = figure.add_axes((left, bottom, 0.146, 0.8 / n_rows), xticks=[], yticks=[])
-        known = values[np.isfinite(values)]
-        whole = bool(np.all(known == np.rint(known)))
-        low, high = np.percentile(known, [0, 100] if whole else [1, 99]) if known.size else (0, 1)
-        shades = colormaps[palette].with_extremes(bad="0.85")
-        image = axes.imshow(
-            values.reshape(view.shape), shades, vmin=low, vmax=high, interpolation="nearest"
-        )
-        axes.set(title=title, frame_on=False)
-        bar = figure.add_axes((left + 0.15, bottom, 0.007, 0.8 / n_rows))
-        figure.colorbar(image, cax=bar, ticks=MaxNLocator(4, integer=whole))
-        bar.tick_params(labelsize=7, length=2)
+        left, top = 0.03 + column * PAGE_WIDTH / PANELS_PER_ROW, row * PANEL_HEIGHT + 0.3
+        axes.text(left + MAP_SIDE / 2, top - 0.07, title, ha="center", size=10)
+        _draw_cells(axes, values.reshape(view.shape), PALETTES[palette], left, top)
     return figure
+
+
+def _draw_cells(axes: Axes, values: FloatArray, palette: str, left: float, top: float) -> None:
+    """Draw a grid of values with its top left corner here, and a colour bar on its right."""
+    known = values[np.isfinite(values)]
+    whole = bool(np.all(known == np.rint(known)))
+    low, high = np.percentile(known, [0, 100] if whole else [1, 99]) if known.size else (0, 1)
+    if high - low < 1e-6:
+        low, high = low - 0.5, high + 0.5
+    shades = colormaps[palette].with_extremes(bad=NO_VALUE)
+    height, width = MAP_SIDE * np.array(values.shape) / max(values.shape)
+    bar, bottom = left + MAP_SIDE + 0.04, top + MAP_SIDE
+    images = {
+        (left, left + width, top + height, top): (values - low) / (high - low),
+        (bar, bar + 0.07, bottom, top): np.linspace(1, 0, shades.N)[:, None],
+    }
+    for extent, levels in images.items():
+        axes.imshow(shades(levels, bytes=True), extent=extent, aspect="auto", interpolation="none")
+    ticks = np.asarray(MaxNLocator(4, integer=whole).tick_values(low, high))
+    for tick in ticks[(ticks >= low) & (ticks <= high)]:
+        label = f"{tick:.0f}" if whole else f"{round(tick, 9):zg}".replace("-", "−")
+        y = bottom - MAP_SIDE * (tick - low) / (high - low)
+        axes.text(bar + 0.1, y, label, va="center", size=7)
 
 
 def _panels(view: MapView) -> list[tuple[str, FloatArray, str]]:
     def nonzero(values: IntArray) -> FloatArray:
         return np.where(values > 0, values, np.nan)
 
-    bands = list(view.bands)
+    bands = [short_name(band, 10) for band in view.bands]
     middle = view.main_band
     magnitude = f"{bands[middle]} magnitude" + ("" if view.absolute else " (relative)")
     panels = [
-        ("galaxies", nonzero(view.count), "viridis"),
-        ("redshifts", nonzero(view.redshifts.count), "viridis"),
-        ("mean z", view.redshifts.mean, "plasma"),
-        ("σ(z)", view.redshifts.sigma, "magma"),
-        (magnitude, view.magnitudes[:, middle], "cividis"),
+        ("galaxies", nonzero(view.count), "count"),
+        ("redshifts", nonzero(view.redshifts.count), "count"),
+        ("mean z", view.redshifts.mean, "redshift"),
+        ("σ(z)", view.redshifts.sigma, "scatter"),
+        (magnitude, view.magnitudes[:, middle], "magnitude"),
     ]
     for index, (blue, red) in enumerate(pairwise(bands[: MAX_COLOURS + 1])):
-        panels.append((f"{blue} − {red}", -np.diff(view.magnitudes)[:, index], "cividis"))
+        panels.append((f"{blue} − {red}", -np.diff(view.magnitudes)[:, index], "magnitude"))
     if view.cell_bin is not None:
-        panels.append(("tomographic bin", nonzero(view.cell_bin), "viridis"))
+        panels.append(("tomographic bin", nonzero(view.cell_bin), "count"))
     return panels
 
 
-def scatter_figure(deep: MapView, wide: MapView) -> Figure:
+def cell_scatter_figure(deep: MapView, wide: MapView) -> Figure:
     """Draw the redshift scatter of the cells against their mean, and the galaxies that have it."""
-    figure = Figure(figsize=(10, 3.2), layout="constrained")
-    cells, galaxies = figure.subplots(1, 2)
+    figure = Figure(figsize=(PAGE_WIDTH, 3.2))
+    place = {"left": 0.07, "right": 0.99, "bottom": 0.15, "top": 0.97}
+    cells, galaxies = figure.subplots(1, 2, gridspec_kw=place)
     known = np.isfinite(wide.redshifts.sigma)
     sigma = wide.redshifts.sigma[known]
-    cells.scatter(wide.redshifts.mean[known], sigma, s=7, color=colour(0), alpha=0.6, lw=0)
+    mean = wide.redshifts.mean[known]
+    cells.plot(mean, sigma, "o", ms=2.6, mew=0, color=colour(0), alpha=0.6, rasterized=True)
     for level, style in QUARTILES.items():
         value = np.percentile(sigma, level)
         cells.axhline(value, color="0.2", lw=0.9, ls=style, label=f"{level}%: {value:.3f}")
     cells.set(xlabel="mean z of the wide cell", ylabel="σ(z | wide cell)")
     cells.set_ylim(bottom=0)
-    cells.legend()
+    cells.legend(loc="upper right", frameon=True, edgecolor="none")
 
     top = max(float(np.nanmax(view.redshifts.sigma)) for view in (deep, wide))
     for index, (name, view) in enumerate({"wide": wide, "deep": deep}.items()):
         known = np.isfinite(view.redshifts.sigma)
         weights = view.count[known] / view.count.sum()
         share, edges = np.histogram(view.redshifts.sigma[known], 30, (0, top), weights=weights)
-        galaxies.stairs(share, edges, color=colour(index), lw=1.4, label=f"{name} map")
-    galaxies.set(xlabel="σ(z | cell)", ylabel="share of galaxies")
-    galaxies.legend()
+        galaxies.plot(*steps(edges, share), lw=1.4, label=f"{name} map", **line(index))
+    galaxies.set(xlabel="σ(z | cell)", ylabel="share of galaxies", ylim=(0, None))
+    galaxies.legend(loc="upper right")
     return figure

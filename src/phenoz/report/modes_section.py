@@ -6,7 +6,9 @@ from typing import Any
 from phenoz.modes import Modes
 from phenoz.nz import Ensemble
 from phenoz.report.modes_figures import discarded_figure, rebuilt_figure, shapes_figure
-from phenoz.report.page import Block, Picture, Section, Table
+from phenoz.report.page import Block, Section, Table
+from phenoz.report.picture import Picture
+from phenoz.report.tables import bin_headings, error_rows
 
 
 def modes_section(
@@ -24,14 +26,20 @@ def modes_section(
         "the modes were not learnt from.",
         _counts(content),
         _errors_kept(summary),
-        Picture.of(discarded_figure(content), "What each number of modes leaves out."),
+        Picture.of(
+            discarded_figure(content),
+            "modes_discarded_chi2",
+            "What each number of modes leaves out.",
+        ),
         Picture.of(
             rebuilt_figure(modes, ensemble.draws),
+            "modes_rebuilt_nz",
             "Above: bands hold 68% and 95% of the rebuilt draws, and lines 95% of the original "
-            "ones. Below: rebuilt less original. Bins have the colours of the first figure.",
+            "ones. Below: rebuilt less original, with lines at the edges of the 95% bands.",
         ),
         Picture.of(
             shapes_figure(modes),
+            "modes_shapes",
             "Left: what an amplitude of 1 adds to each bin's n(z), for the leading modes. Right: "
             "the amplitudes of the draws, which are the prior, over a standard normal.",
         ),
@@ -65,8 +73,8 @@ def _errors_kept(summary: Mapping[str, Any]) -> Table:
     return Table(
         "The error on mean z. The modes drop what this analysis cannot see, so a more precise one "
         "needs its own.",
-        ["", *(f"bin {number + 1}" for number in range(len(summary["bins"])))],
-        [[name, *(f"{error:.4f}" for error in errors)] for name, errors in rows.items()],
+        ["", *bin_headings(summary)],
+        error_rows(rows),
     )
 
 

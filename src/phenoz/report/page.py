@@ -1,15 +1,18 @@
 """A self-contained HTML page of sections, tables and figures. All text is escaped."""
 
-import base64
-import io
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib.figure import Figure
 
-DPI = 110
+from phenoz.report.picture import Picture
+
+#: The page and the folder of its PDFs, in an output folder.
+REPORT, FIGURES = "report.html", "figures"
+COMPARISON_TITLE = "Runs compared"
 
 
 @dataclass(frozen=True)
@@ -23,25 +26,11 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Picture:
-    """A figure, held as a base64 PNG."""
-
-    caption: str
-    png: str
-
-    @classmethod
-    def of(cls, figure: Figure, caption: str) -> "Picture":
-        """Render a figure."""
-        buffer = io.BytesIO()
-        figure.savefig(buffer, format="png", dpi=DPI, metadata={"Software": None})
-        return cls(caption, base64.b64encode(buffer.getvalue()).decode())
-
-
-@dataclass(frozen=True)
 class Notice:
-    """A line that stands out. `level` is "ok" or "warning"."""
+    """A statement that stands out, in bold as far as its `lead`."""
 
-    level: str
+    passed: bool
+    lead: str
     message: str
 
 
@@ -58,27 +47,56 @@ Block = str | Table | Picture | Notice | Listing
 
 @dataclass(frozen=True)
 class Section:
-    """A heading and what stands under it. A string is a paragraph."""
+    """A heading, its blocks, of which a string is a paragraph, and then its own sections."""
 
     title: str
-    blocks: Sequence[Block] = field(default_factory=list)
+    blocks: Sequence[Block] = ()
+    sections: Sequence["Section"] = ()
+    folded: bool = False
+
+    def pictures(self) -> Iterator[Picture]:
+        """Yield the figures of this section and of those within it."""
+        yield from (block for block in self.blocks if isinstance(block, Picture))
+        for section in self.sections:
+            yield from section.pictures()
 
 
-def is_our_page(path: Path, *, title: str) -> bool:
-    """Return whether a file starts as the pages that `render` gives this title do."""
-    start = render(title, "", []).partition("<style>")[0].encode()
+@dataclass(frozen=True)
+class Page:
+    """A verdict, then the table of contents, then the sections."""
+
+    title: str
+    subtitle: str
+    verdict: Notice
+    sections: Sequence[Section]
+
+    def pdfs(self) -> dict[str, bytes]:
+        """Return each figure's PDF, by its file name."""
+        return {p.file_name: p.pdf for section in self.sections for p in section.pictures()}
+
+    def html(self, *, figures: str = FIGURES) -> bytes:
+        """Return the page, which links to its PDFs in the folder `figures` beside it."""
+        environment = Environment(
+            loader=PackageLoader("phenoz.report", "."),
+            autoescape=True,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        template = environment.get_template("page.html")
+        text = template.render(page=self, figures=quote(os.fsencode(figures), safe=""))
+        return text.encode(errors="backslashreplace")  # A path need not be valid Unicode.
+
+    def write(self, folder: Path) -> None:
+        """Write the page and its PDFs into a staging folder."""
+        (folder / REPORT).write_bytes(self.html())
+        (folder / FIGURES).mkdir()
+        for name, pdf in self.pdfs().items():
+            (folder / FIGURES / name).write_bytes(pdf)
+
+
+def is_comparison(path: Path) -> bool:
+    """Return whether a file starts as a page of compared runs does."""
+    start = Page(COMPARISON_TITLE, "", Notice(True, "", ""), []).html().partition(b"<style>")[0]
     with path.open("rb") as file:
         return file.read(len(start)) == start
-
-
-def render(title: str, subtitle: str, sections: Sequence[Section]) -> str:
-    """Return the page's HTML."""
-    environment = Environment(
-        loader=PackageLoader("phenoz.report", "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    template = environment.get_template("page.html")
-    return template.render(title=title, subtitle=subtitle, sections=sections)

@@ -19,14 +19,14 @@ from phenoz.pipeline.outputs.checks import Check
 from phenoz.pipeline.outputs.results import FORMAT_VERSION
 from phenoz.pipeline.storage.files import strict_json, write_json
 from phenoz.report.chain_modes import ModesView
-from phenoz.report.cosmo_page import cosmo_report
+from phenoz.report.cosmo_page import cosmo_page
 from phenoz.report.fit_figures import FitView
 
 PRIOR_DRAWS = 20_000
 BLINDED_TASKS = ("predict", "chain")
 VECTORS = {"predict": "synthetic", "measure": "measured"}
 OUTPUTS = (
-    *("summary.json", "report.html", "prediction.txt", *chain_files.FILES),
+    *("summary.json", "report.html", "figures", "prediction.txt", *chain_files.FILES),
     *(f"{stem}.{suffix}" for stem in VECTORS.values() for suffix in ("fits", "sacc")),
 )
 
@@ -60,8 +60,7 @@ def write_outputs(outcome: Outcome, folder: Path) -> dict[str, Any]:
             )
     if config.report:
         fit = FitView(data, analysis.kept, theory, terms)
-        page = cosmo_report(summary, fit, outcome.posterior, _mode_views(analysis))
-        (folder / "report.html").write_text(page, encoding="utf-8")
+        cosmo_page(summary, fit, outcome.posterior, _mode_views(analysis)).write(folder)
     return summary
 
 

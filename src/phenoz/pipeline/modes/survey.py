@@ -58,7 +58,8 @@ def survey_fisher(
     covariance = gaussian_covariance(layout, partial(theory.angular_spectra, parameters), survey)
     probe = "3×2pt with sources like those of DES Y6" if is_lens else "cosmic shear"
     sample = f"{density.sum():.3g} {'lenses' if is_lens else 'sources'} per arcmin²"
-    description = f"{probe}, on {round(area, 2):,g} deg² with {sample}"
+    size = f"{area:,.0f}" if area >= 100 else f"{area:.3g}"
+    description = f"{probe}, on {size} deg² with {sample}"
     return theory_fisher(description, theory, parameters, covariance, is_lens=is_lens)
 
 

@@ -62,7 +62,7 @@ def write_results(
             _clustering_view(findings),
             findings.modes,
         )
-        (folder / "report.html").write_text(run_report(view), encoding="utf-8")
+        run_report(view, folder)
         workers.progress("Drawing the report", 1, 1)
 
 

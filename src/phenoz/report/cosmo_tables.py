@@ -1,0 +1,106 @@
+"""Cosmological results as sentences and tables, for the report and the terminal alike."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from phenoz.cosmology.inference.posterior import Posterior
+from phenoz.report.page import Table
+from phenoz.report.verdict import failed_checks
+
+BLINDED = "Blinded: the data were moved toward a hidden cosmology."
+TREATMENTS = {
+    "modes": "varies by modes",
+    "shift_stretch": "varies by any shifts and stretches that have priors",
+    "fixed": "is fixed",
+}
+HEADLINES = ("s8", "omega_m", "sigma8", "w", "ia_a1", "ia_a2")
+
+
+@dataclass(frozen=True, eq=False)
+class ComparedChain:
+    """One chain or forecast: its name, the content of its ``summary.json``, and its samples."""
+
+    name: str
+    summary: Mapping[str, Any]
+    posterior: Posterior
+
+
+def headline(summary: Mapping[str, Any]) -> str:
+    """Return S8 and Ωm as a sentence, which is empty where neither varies."""
+    found = summary.get("parameters", {})
+    values = [
+        f"{label} = {_with_error(found[name])}"
+        for name, label in (("s8", "S8"), ("omega_m", "Ωm"))
+        if name in found and found[name]["std"]
+    ]
+    return f"{' and '.join(values)}{', blinded' * summary['blinded']}." if values else ""
+
+
+def statements(summary: Mapping[str, Any]) -> list[str]:
+    """Return a result's headline facts, as sentences."""
+    points = summary["points"]
+    lines = [f"{points['kept']:,} of {points['all']:,} points are within the scale cuts."]
+    if "chi2" in summary:
+        where = "best fit" if summary["task"] == "chain" else "given parameters"
+        lines.append(f"χ² is {summary['chi2']:.2f} at the {where}.")
+    if "log_evidence" in summary:
+        lines.append(
+            f"The log evidence is {summary['log_evidence']:.2f}. There are "
+            f"{summary['effective_samples']:,.0f} effective samples, "
+            f"from {summary['calls']:,} calls."
+        )
+    for sample, method in summary.get("marginalised", {}).items():
+        lines.append(f"The n(z) of the {sample} {TREATMENTS[method]}.")
+    return lines + [BLINDED] * summary["blinded"]
+
+
+def parameter_table(summary: Mapping[str, Any], *, modes: bool = False) -> Table:
+    """Return the mean, error and interval of the modes' amplitudes, or of the other parameters."""
+    rows = [
+        [
+            name,
+            summary["priors"].get(name, "derived" if entry["std"] else "fixed"),
+            _number(entry["mean"], entry["std"]),
+            _number(entry["std"], entry["std"]),
+        ]
+        + [" to ".join(_number(entry["quantiles"][n], entry["std"]) for n in (1, 3))]
+        for name, entry in summary["parameters"].items()
+        if ("_mode_" in name) == modes
+    ]
+    header = ["parameter", "prior", "mean", "error", "central 68%"]
+    return Table("The posterior.", header, rows, first_number=2)
+
+
+def chain_tables(chains: Sequence[ComparedChain]) -> list[Table]:
+    """Return a table with a column for each chain."""
+    rows = []
+    for name in HEADLINES:
+        entries = [chain.summary["parameters"].get(name) for chain in chains]
+        if any(entries):
+            rows.append([name, *(_with_error(entry) if entry else "" for entry in entries)])
+    for label, key in (("best χ²", "chi2"), ("log evidence", "log_evidence")):
+        rows.append([label, *(f"{c.summary[key]:.2f}" if key in c.summary else "" for c in chains)])
+    rows.append(["points", *(f"{chain.summary['points']['kept']:,}" for chain in chains)])
+    rows.append(["blinded", *("yes" * chain.summary["blinded"] for chain in chains)])
+    rows.append(["failed checks", *(", ".join(failed_checks(c.summary)) for c in chains)])
+    header = ["", *(chain.name for chain in chains)]
+    caption = "Means and errors."
+    if len({(c.summary["inputs"]["data"], c.summary["points"]["kept"]) for c in chains}) > 1:
+        caption += " The data, n(z) or points differ, which χ² and the evidence depend on."
+    if any(chain.summary["blinded"] for chain in chains):
+        caption += " Blinded means compare only with others of the same secret."
+    return [Table(caption, header, [row for row in rows if any(row[1:])])]
+
+
+def _with_error(entry: Mapping[str, Any]) -> str:
+    return " ± ".join(_number(entry[key], entry["std"]) for key in ("mean", "std"))
+
+
+def _number(value: float, error: float) -> str:
+    """Write a value to the second digit of its error."""
+    if not error > 1e-6:
+        return f"{value:.3g}"
+    return f"{value:z.{max(1 - int(np.floor(np.log10(error))), 0)}f}"

@@ -1,0 +1,65 @@
+import pytest
+
+from phenoz.report.verdict import checks_section, comparison_verdict, cosmo_verdict, run_verdict
+
+
+def checks(**outcomes):
+    return [{"name": name, "passed": ok, "message": name} for name, ok in outcomes.items()]
+
+
+def summary(**outcomes):
+    """Bin 2 has the larger error, but bin 1 the larger over 1 + z: 0.0015 against 0.001."""
+    bins = [{"mean_z": 0.2, "mean_z_err": 0.0018}, {"mean_z": 1.0, "mean_z_err": 0.002}]
+    requirements = {"Loose": [0.0024, 0.004], "Tight": [0.0012, 0.002]}
+    return {
+        "bins": bins,
+        "uncertainty": {"requirements": requirements},
+        "checks": checks(**outcomes),
+    }
+
+
+def test_the_worst_bin_is_set_against_each_requirement():
+    verdict = run_verdict(summary(halves=True, occupancy=True))
+    assert verdict.passed
+    assert verdict.lead == "This n(z) can be used, with its errors."
+    assert verdict.message == (
+        "0 of 2 checks failed. The worst bin is bin 1, whose mean z has an error of 0.0018, or "
+        "0.0015 (1 + z). That is within the limit of Loose, but over the limit of Tight "
+        "(1.50 times)."
+    )
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "lead", "count"),
+    [
+        ({"halves": False, "modes": True}, "Do not use", "1 of 2 checks failed: halves."),
+        ({"halves": False, "modes": False}, "Do not use", "2 of 2 checks failed: halves and modes"),
+        ({"halves": True, "modes": False}, "not through its modes", "1 of 2 checks failed: modes"),
+    ],
+)
+def test_a_failed_check_is_never_called_sound(outcomes, lead, count):
+    verdict = run_verdict(summary(**outcomes))
+    assert not verdict.passed
+    assert lead in verdict.lead
+    assert verdict.message.startswith(count)
+
+
+def test_a_run_without_errors_says_so():
+    verdict = run_verdict({"bins": [{"mean_z": 0.2}], "checks": checks(halves=True)})
+    assert not verdict.passed
+    assert "only as an estimate" in verdict.lead
+
+
+def test_failed_checks_stand_first():
+    blocks = checks_section(summary(halves=True, regions=False)).blocks
+    assert [block.lead for block in blocks] == ["Failed: regions.", "Passed: halves."]
+
+
+def test_a_chains_verdict_puts_failure_before_blinding():
+    chain = {"task": "chain", "blinded": True, "checks": checks(fit=True)}
+    blinded = cosmo_verdict(chain, headline="")
+    failed = cosmo_verdict(chain | {"checks": checks(fit=False)}, headline="")
+    assert "blinded" in blinded.lead
+    assert failed.lead.startswith("Do not use this chain")
+    both = comparison_verdict({"one": blinded, "two": failed}, "")
+    assert (both.passed, both.lead) == (False, "Take care with 1 of the 2 runs: two.")
