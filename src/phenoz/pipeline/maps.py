@@ -1,4 +1,4 @@
-"""Sizing and training the maps of a run."""
+"""Sizing and training the maps of a run, unless they are imported."""
 
 import math
 from dataclasses import dataclass, replace
@@ -12,6 +12,7 @@ from phenoz.catalog.photometry import main_band
 from phenoz.pipeline.config.schema import Config
 from phenoz.pipeline.deep.injections import GALAXY
 from phenoz.pipeline.deep.sample import DeepSample, Members
+from phenoz.pipeline.imported_maps import imported_map
 from phenoz.pipeline.seeds import Stream, stream_seed
 from phenoz.pipeline.survey.subsample import lowest_ranks
 from phenoz.som import SOM, SOMF, Chi2, physical_colours
@@ -58,16 +59,21 @@ class DeepMap:
 
 def wide_shape(config: Config, n_wide: int, n_injections: int) -> tuple[int, int]:
     """Return the configured shape, or one whose cells the injections fill."""
-    side = math.isqrt(min(n_wide, n_injections // INJECTIONS_PER_WIDE_CELL))
-    finest_bins = math.ceil(math.sqrt(10 * (config.tomography.count or 0)))
-    side = min(max(side, finest_bins, MIN_SIDE), WIDE_SIDE)
+    side = wide_side(n_wide, n_injections, config.tomography.count or 0)
     return config.som.wide.shape or (side, side)
 
 
+def wide_side(n_wide: int, n_injections: int, n_bins: int = 0) -> int:
+    """Return the side of a wide map whose cells the injections fill."""
+    side = math.isqrt(min(n_wide, n_injections // INJECTIONS_PER_WIDE_CELL))
+    finest_bins = math.ceil(math.sqrt(10 * n_bins))
+    return min(max(side, finest_bins, MIN_SIDE), WIDE_SIDE)
+
+
 def train_wide_map(config: Config, galaxies: Galaxies, shape: tuple[int, int], label: int) -> SOM:
-    """Train one wide map on its subsample."""
+    """Train one wide map on its subsample, unless one is imported."""
     bands = list(config.wide.bands)
-    return SOM.train(
+    return imported_map(config, "wide", label) or SOM.train(
         galaxies.flux,
         galaxies.flux_err,
         shape=shape,
@@ -80,13 +86,16 @@ def train_wide_map(config: Config, galaxies: Galaxies, shape: tuple[int, int], l
 def train_deep_map(
     config: Config, sample: DeepSample, members: Members, *, threads: int
 ) -> DeepMap:
-    """Train one deep map on its members, and assign them.
+    """Train one deep map on its members, unless one is imported, and assign them.
 
     Unless its shape is configured, it shrinks until cells without redshifts hold under 1% of the
     weight. If even half the side does not get there, a part of colour space lacks redshifts, and
     the full size is kept so that this shows.
     """
     deep, known = members.of(sample.deep), members.redshifts.known
+    if som := imported_map(config, "deep", members.label):
+        cell = som.assign(deep.flux, deep.flux_err, threads=threads, device=config.compute.device)
+        return DeepMap(som, cell, unphysical=0)
     found, rows = sample.injections, members.injections
     weight = np.bincount(found.extra[GALAXY][rows], found.weight[rows], len(sample.deep))
     weight = weight[members.galaxies]

@@ -1,5 +1,6 @@
 """A self-organizing map: its cells, and the metric that places galaxies in them."""
 
+import math
 import os
 from collections.abc import Sequence
 from numbers import Integral
@@ -86,7 +87,7 @@ class SOM:
             "cpu", or "reference" for the plain NumPy code that defines the answer.
         """
         kernels = get_backend(backend)
-        generator = training.seeded_generator(seed)
+        rng = training.seeded_rng(seed)
         shape = grid.checked_shape(shape)
         values, errors = checked_photometry(flux, flux_err)
         bands = checked_bands(bands, values.shape[1])
@@ -94,8 +95,8 @@ class SOM:
 
         values, errors = training.training_sample(values, errors, metric, min_colour)
         metric = training.with_softening(metric, values, errors)
-        start = training.initial_weights(values, errors, shape[0] * shape[1], generator)
-        order = training.presentation_order(len(values), len(start), generator)
+        start = training.initial_weights(values, errors, shape[0] * shape[1], rng)
+        order = training.presentation_order(len(values), len(start), rng)
         schedule = make_schedule(order, shape, metric)
         weights = kernels.train(start, shape, metric, values, errors, schedule)
         return cls(weights, shape=shape, metric=metric, bands=bands)
@@ -163,6 +164,39 @@ class SOM:
         arguments = storage.read_map(path)
         try:
             return cls(**arguments)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
+
+    @classmethod
+    def from_des(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        bands: Sequence[str],
+        shape: Sequence[int] | None = None,
+        metric: SOMF = _DEFAULT_METRIC,
+    ) -> Self:
+        """Read the ``.npy`` weights of a map that the DES code trained, in their own units.
+
+        The file names neither bands nor units, so test the map with `check_fit`.
+
+        Parameters
+        ----------
+        bands
+            The band of each column of the file.
+        shape
+            Rows and columns. By default the file's, or else a square.
+        metric
+            `DES_ASSIGNMENT` gives the DES code's cells.
+        """
+        weights = storage.read_weights(path)
+        side = math.isqrt(len(weights))
+        if shape is None and weights.ndim == 2 and side**2 != len(weights):
+            raise InputError(f"{path}: its {len(weights):,} cells make no square. Give its shape.")
+        if shape is None:
+            shape = weights.shape[:2] if weights.ndim == 3 else (side, side)
+        try:
+            return cls(weights, shape=shape, metric=metric, bands=bands)
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
 

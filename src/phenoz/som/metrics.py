@@ -84,6 +84,10 @@ class SOMF:
         return SCALE_RANGE * float(self.scale_sigma)
 
 
+DES_ASSIGNMENT = SOMF(max_snr=None, scale_steps=41)
+"""The metric with which the DES code assigns galaxies."""
+
+
 @dataclass(frozen=True)
 class Chi2:
     """The DES Y3 metric (Eq 2): chi-square of lupti-colours, on a periodic map.

@@ -1,11 +1,13 @@
-"""The file that holds a map: a NumPy archive of its weights and a JSON header, with no pickle."""
+"""The files that hold a map, with no pickle: our archive, and the DES code's bare weights."""
 
+import hashlib
 import json
 import os
 import uuid
 import zipfile
 from dataclasses import asdict
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from phenoz.som.grid import Shape
 from phenoz.som.metrics import SOMF, Chi2, Metric
 
 FORMAT_VERSION = 1
+MAX_WEIGHTS_BYTES = 1 << 27
 _METRICS: dict[str, type[Metric]] = {"somf": SOMF, "chi2": Chi2}
 
 
@@ -59,8 +62,44 @@ def read_map(path: str | os.PathLike[str]) -> dict[str, Any]:
     except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{path} is damaged, or is not a map written by SOM.save. "
-            "For a bare array of weights, use SOM(weights, shape=...)."
+            "For a .npy file of weights, use SOM.from_des."
         ) from error
+
+
+def read_weights(path: str | os.PathLike[str]) -> FloatArray:
+    """Return the cells' fluxes in a ``.npy`` file: (cells, bands) or (rows, columns, bands)."""
+    try:
+        weights = np.lib.format.open_memmap(_weights_file(path), mode="r")
+    except InputError:
+        raise
+    except (OSError, ValueError, EOFError, SyntaxError, TokenError) as error:
+        raise InputError(
+            f"{path} is damaged, or is not a .npy file of numbers. A pickle is never opened: "
+            'where it was made, write its weights with numpy.save("som.npy", som.weights).'
+        ) from error
+    if weights.dtype.kind not in "fiu" or weights.ndim not in (2, 3):
+        raise InputError(
+            f"{path} holds {weights.dtype} of shape {weights.shape}, and a map's weights are "
+            "numbers of shape (cells, bands)."
+        )
+    return np.array(weights, dtype=np.float64)
+
+
+def weights_digest(path: str | os.PathLike[str]) -> str:
+    """Return the SHA-256 of a file of weights."""
+    try:
+        return hashlib.sha256(_weights_file(path).read_bytes()).hexdigest()
+    except OSError as error:
+        raise InputError(f"Cannot read the map {path}: {error.strerror}.") from error
+
+
+def _weights_file(path: str | os.PathLike[str]) -> Path:
+    file = Path(path)
+    if not file.is_file():
+        raise InputError(f"Cannot read the map {path}: there is no such file.")
+    if file.stat().st_size > MAX_WEIGHTS_BYTES:
+        raise InputError(f"{path} is over {MAX_WEIGHTS_BYTES:,} bytes, too large for a map.")
+    return file
 
 
 def _arguments(header: dict[str, Any], weights: FloatArray) -> dict[str, Any]:

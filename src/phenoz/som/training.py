@@ -18,7 +18,7 @@ MIN_STEPS = 10_000
 MIN_STEPS_PER_CELL = 16
 
 
-def seeded_generator(seed: int) -> np.random.Generator:
+def seeded_rng(seed: int) -> np.random.Generator:
     """Return the random numbers of a training."""
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError(f"seed must be an integer of at least 0, not {seed!r}.")
@@ -58,22 +58,22 @@ def with_softening(metric: Metric, flux: FloatArray, flux_err: FloatArray) -> Me
 
 
 def initial_weights(
-    flux: FloatArray, flux_err: FloatArray, n_cells: int, generator: np.random.Generator
+    flux: FloatArray, flux_err: FloatArray, n_cells: int, rng: np.random.Generator
 ) -> FloatArray:
     """Return cells that are random galaxies, with each flux raised to at least its error.
 
     A band that the galaxy lacks comes from a random galaxy that has it.
     """
-    rows = generator.choice(len(flux), n_cells, replace=len(flux) < n_cells)
+    rows = rng.choice(len(flux), n_cells, replace=len(flux) < n_cells)
     weights = np.maximum(flux[rows], flux_err[rows])
     for band in np.flatnonzero(np.isnan(weights).any(axis=0)):
         lacking = np.isnan(weights[:, band])
-        donors = generator.choice(np.flatnonzero(~np.isnan(flux[:, band])), lacking.sum())
+        donors = rng.choice(np.flatnonzero(~np.isnan(flux[:, band])), lacking.sum())
         weights[lacking, band] = np.maximum(flux[donors, band], flux_err[donors, band])
     return weights
 
 
-def presentation_order(n_galaxies: int, n_cells: int, generator: np.random.Generator) -> IntArray:
+def presentation_order(n_galaxies: int, n_cells: int, rng: np.random.Generator) -> IntArray:
     """Return one shuffled pass over the rows, or as many as a small sample needs to converge."""
     passes = math.ceil(max(MIN_STEPS, MIN_STEPS_PER_CELL * n_cells) / n_galaxies)
-    return generator.permuted(np.tile(np.arange(n_galaxies), (passes, 1)), axis=1).ravel()
+    return rng.permuted(np.tile(np.arange(n_galaxies), (passes, 1)), axis=1).ravel()

@@ -14,6 +14,7 @@ from phenoz.pipeline.config.modes import ModesConfig
 from phenoz.pipeline.config.selection import SelectionConfig
 from phenoz.pipeline.config.types import MAX_BINS, Area, Edges, Side, by_kind
 from phenoz.pipeline.config.uncertainty import UncertaintyConfig
+from phenoz.pipeline.config.weights import WeightsConfig
 from phenoz.settings import Settings
 
 MAX_REGION_COLUMNS = 8
@@ -128,6 +129,7 @@ class SomConfig(Settings):
     metric: Literal["somf", "chi2"] = Field(default="somf", description="SOMF, or the DES Y3 map.")
     deep: DeepMapConfig = DeepMapConfig()
     wide: MapConfig = MapConfig()
+    weights: WeightsConfig = WeightsConfig()
     max_snr: float | None = Field(
         default=50.0,
         gt=0,
@@ -146,6 +148,17 @@ class SomConfig(Settings):
     training_rows: int = Field(
         default=300_000, ge=1, le=20_000_000, description="The most galaxies that train one map."
     )
+
+    @model_validator(mode="after")
+    def _check_weights(self) -> Self:
+        for kind in ("wide", "deep"):
+            if getattr(self.weights, kind) and getattr(self, kind).shape:
+                raise ValueError(f"{kind}.shape is for training; give weights.{kind} the shape")
+        if self.metric != "somf" and self.weights != WeightsConfig():
+            raise ValueError("weights are those of SOMF maps, so they need metric: somf")
+        if self.weights.deep and self.deep.redshift_weight:
+            raise ValueError("deep.redshift_weight is for training, so not for weights.deep")
+        return self
 
 
 class CalibrationConfig(Settings):
@@ -259,6 +272,19 @@ class Config(Settings):
                 "injections: synthesize cannot make the column of tomography.column. Give "
                 "injections that hold it, or use tomography.count or tomography.edges."
             )
+        return self
+
+    @model_validator(mode="after")
+    def _check_weights(self) -> Self:
+        for kind, bands in (("wide", self.wide.bands), ("deep", self.deep.bands)):
+            for file in getattr(self.som.weights, kind):
+                if sorted(file.bands) != sorted(bands):
+                    raise ValueError(
+                        f"som.weights.{kind}.bands are {file.bands}, and {kind}.bands are {bands}. "
+                        "A map needs the catalogue's bands, in any order."
+                    )
+                if file.bin is not None and not self.is_lens:
+                    raise ValueError(f"som.weights.{kind}.bin is for bins by tomography.column")
         return self
 
     @model_validator(mode="after")
