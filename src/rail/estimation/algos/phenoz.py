@@ -1,0 +1,263 @@
+"""RAIL stages that measure n(z) with phenoz."""
+
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, ClassVar
+
+import numpy as np
+import qp
+from ceci.config import StageParameter as Param
+from rail.core.common_params import TOMOGRAPHY_ALL, TOMOGRAPHY_NONE, SharedParams
+from rail.core.data import ModelHandle, QPHandle, TableHandle
+from rail.estimation.algos.phenoz_options import (
+    merged,
+    photometry,
+    refuse_late_options,
+    refuse_unknown_options,
+    source_of,
+)
+from rail.estimation.algos.phenoz_tables import BIN_COLUMN, locate, with_bins
+from rail.estimation.informer import CatInformer
+from rail.estimation.summarizer import SZPZSummarizer
+
+from phenoz.arrays import FloatArray, IntArray
+from phenoz.catalog.photometry import ZERO_POINT
+from phenoz.errors import InputError
+from phenoz.pipeline.config.loading import load_config
+from phenoz.pipeline.outputs.results import Results
+from phenoz.pipeline.run import run
+from phenoz.pipeline.survey.lone_map import train_lone_map
+from phenoz.som import SOM
+from phenoz.uncertainty.streaming import STORED_DRAWS
+
+_SHARED = ("hdf5_groupname", "bands", "err_bands", "nondetect_val", "nonobserved_val")
+
+
+def _options(base: Any, *shared: str, **own: Param) -> dict[str, Param]:
+    copied = {name: SharedParams.copy_param(name) for name in (*_SHARED, *shared)}
+    return {**base.config_options, **copied, "seed": Param(int, 1, msg="Fixes the result"), **own}
+
+
+class PhenozMapHandle(ModelHandle):
+    """A map in phenoz's own file, which is not a pickle."""
+
+    suffix = "npz"
+    interactive_type = "phenoz.SOM"
+
+    @classmethod
+    def _read(cls, path: str, **kwargs: Any) -> SOM:
+        return SOM.load(path)
+
+    _open = _read
+
+    @classmethod
+    def _write(cls, data: SOM, path: str, **kwargs: Any) -> None:
+        data.save(path)
+
+
+class PhenozInformer(CatInformer):
+    """Train the wide self-organizing map of the SOMPZ method."""
+
+    name = "PhenozInformer"
+    entrypoint_function = "inform"
+    interactive_function = "phenoz_informer"
+    parallel = False
+    config_options = _options(
+        CatInformer,
+        som_shape=Param(list, [], msg="Rows and columns; by default, 20 galaxies a cell"),
+        catalog=Param(dict, {}, msg="Further keys of a phenoz catalogue, such as select"),
+    )
+    outputs: ClassVar = [("model", PhenozMapHandle)]
+
+    def inform(self, training_data: Any, **kwargs: Any) -> PhenozMapHandle:
+        """Train the map.
+
+        Parameters
+        ----------
+        training_data : TableLike
+            Galaxies with the wide survey's photometry: a table, a handle or a path.
+
+        Returns
+        -------
+        PhenozMapHandle
+            The map.
+        """
+        refuse_late_options(self, kwargs)
+        self.run(training_data)
+        self.finalize()
+        return self.get_handle("model")
+
+    def run(self, given: Any = None) -> None:
+        refuse_unknown_options(self)
+        options, source = self.config, source_of(self, "input", given)
+        with TemporaryDirectory() as scratch:
+            catalog = locate(source, options.hdf5_groupname, Path(scratch, "input.parquet"))
+            catalog |= photometry(options, options.bands, options.err_bands, options.catalog)
+            self.model = train_lone_map(
+                catalog | options.catalog, shape=options.som_shape or None, seed=options.seed
+            )
+        self.add_data("model", self.model)
+
+
+class PhenozSummarizer(SZPZSummarizer):
+    """Measure n(z) and its errors by the SOMPZ method, in bins made of the map's cells."""
+
+    name = "PhenozSummarizer"
+    entrypoint_function = "summarize"
+    interactive_function = "phenoz_summarizer"
+    parallel = False
+    config_options = _options(
+        SZPZSummarizer,
+        *("redshift_col", "ref_band", "dz"),
+        area_deg2=Param(float, None, required=False, msg="The area of spec_input; must be set"),
+        spec_groupname=Param(str, "photometry", msg="The HDF5 group of spec_input"),
+        deep_bands=Param(list, [], msg="The deep magnitudes in spec_input; by default, bands"),
+        deep_err_bands=Param(list, [], msg="Their errors"),
+        n_tomo_bins=Param(int, 1, msg="The number of tomographic bins"),
+        n_samples=Param(int, STORED_DRAWS, msg="The realizations of each bin"),
+        settings=Param(dict, {}, msg="Keys of a phenoz configuration, which take precedence"),
+    )
+    inputs: ClassVar = [
+        ("input", TableHandle),
+        ("spec_input", TableHandle),
+        ("model", PhenozMapHandle),
+    ]
+    outputs: ClassVar = [("output", QPHandle), ("single_NZ", QPHandle)]
+
+    def summarize(self, input_data: Any, spec_data: Any, **inputs: Any) -> Any:
+        """Measure n(z). Further inputs may be given here, by their tags.
+
+        Parameters
+        ----------
+        input_data : TableLike
+            The galaxies whose n(z) is wanted: a table, a handle or a path.
+        spec_data : TableLike
+            The deep galaxies, with redshifts for some.
+
+        Returns
+        -------
+        QPHandle
+            The realizations or, if output_mode is "return", each output by its tag.
+        """
+        refuse_late_options(self, inputs)
+        self.run(**inputs | {"input": input_data, "spec_input": spec_data})
+        self.finalize()
+        handles = {tag: self.get_handle(tag) for tag in self.output_tags()}
+        return handles if self.config.output_mode == "return" else handles["output"]
+
+    def run(self, **given: Any) -> None:
+        refuse_unknown_options(self)
+        sources = {tag: source_of(self, tag, given.get(tag)) for tag in self.input_tags()}
+        count = self.config.n_samples
+        with TemporaryDirectory() as scratch:
+            config = load_config(self._configuration(sources, Path(scratch)))
+            if not 1 <= count <= (most := min(config.uncertainty.realizations, STORED_DRAWS)):
+                raise InputError(f"n_samples: the run keeps {most:,} realizations, not {count:,}")
+            self._add_outputs(run(config))
+
+    def _configuration(self, sources: dict[str, Any], scratch: Path) -> dict[str, Any]:
+        options, own = self.config, self.config.settings
+        if options.area_deg2 is None and "area_deg2" not in own.get("deep", {}):
+            raise InputError(
+                "area_deg2: sample variance needs the area that spec_input covers. Give it in "
+                "square degrees, or as infinity for galaxies drawn from the whole sky."
+            )
+        wide = locate(sources["input"], options.hdf5_groupname, scratch / "input.parquet")
+        wide |= photometry(options, options.bands, options.err_bands, own.get("wide", {}))
+        deep = locate(sources["spec_input"], options.spec_groupname, scratch / "spec_input.parquet")
+        columns = options.deep_bands, options.deep_err_bands
+        columns = columns if any(columns) else (options.bands, options.err_bands)
+        deep |= photometry(options, *columns, own.get("deep", {}))
+        deep |= {"redshift": options.redshift_col, "area_deg2": options.area_deg2}
+        if options.ref_band in deep.get("bands", ()):
+            deep["magnitude_band"] = options.ref_band
+        content = {
+            "output": scratch / "out",
+            "report": "output" in own,
+            "modes": False,
+            "seed": options.seed,
+            "wide": wide,
+            "deep": deep,
+            "injections": {"path": deep["path"]},
+            "tomography": {} if "tomography" in own else {"count": options.n_tomo_bins},
+            "som": {"weights": {"wide": _weights_file(sources["model"], scratch / "model.npy")}},
+            "calibration": {"z_step": options.dz},
+        }
+        return merged(content, own)
+
+    def _bin_numbers(self, count: int) -> IntArray:
+        return np.arange(count)
+
+    def _add_outputs(self, results: Results) -> None:
+        for check in results.summary["checks"]:
+            if not check["passed"]:
+                self.log.warning(check["message"])
+        nz, ensemble, count = results.nz, results.ensemble, self.config.n_samples
+        assert ensemble is not None
+        numbers, bins = self._bin_numbers(nz.n_bins), results.summary["bins"]
+        draws = np.concatenate(ensemble.draws[:count].swapaxes(0, 1))
+        ancil = {"bin_idx": numbers.repeat(count), "i_realization": np.arange(len(draws)) % count}
+        self.add_data("output", _histograms(ensemble.z_edges, draws, ancil))
+        keys = {"n_objects": "n_galaxies", "uncalibrated_fraction": "uncalibrated_fraction"}
+        ancil = {name: np.array([entry[key] for entry in bins]) for name, key in keys.items()}
+        self.add_data("single_NZ", _histograms(nz.z_edges, nz.mass, ancil | {"bin_idx": numbers}))
+
+
+class PhenozMaskedSummarizer(PhenozSummarizer):
+    """Measure n(z) and its errors by the SOMPZ method, in the bins of a RAIL classifier."""
+
+    name = "PhenozMaskedSummarizer"
+    interactive_function = "phenoz_masked_summarizer"
+    config_options = _options(
+        PhenozSummarizer,
+        selected_bin=Param(
+            int, TOMOGRAPHY_NONE, msg="The first bin; -2 joins all bins, and -1 ignores them"
+        ),
+    )
+    inputs: ClassVar = [
+        *PhenozSummarizer.inputs,
+        ("tomography_bins", TableHandle),
+        ("spec_tomography_bins", TableHandle),
+    ]
+
+    def _configuration(self, sources: dict[str, Any], scratch: Path) -> dict[str, Any]:
+        content = super()._configuration(sources, scratch)
+        injections = content["injections"]
+        if "tomography" in self.config.settings or not isinstance(injections, dict):
+            raise InputError("settings: a classifier's bins rule out tomography and synthesize")
+        holder = "deep" if injections["path"] == content["deep"]["path"] else "injections"
+        for key, tag in (("wide", "tomography_bins"), (holder, "spec_tomography_bins")):
+            bins = locate(sources[tag], None, scratch / f"given {tag}.parquet")
+            content[key] = with_bins(content[key], bins, self._label, scratch / f"{tag}.parquet")
+        content["injections"] = {**content["injections"], "path": content[holder]["path"]}
+        content["tomography"] = {"column": BIN_COLUMN, "labels": self._labels().tolist()}
+        # The model's bands and units are known, and a few bins are meant to be unlike its galaxies.
+        return merged(content, {"som": {"weights": {"wide": {"check_fit": False}}}})
+
+    def _labels(self) -> IntArray:
+        return max(self.config.selected_bin, 0) + np.arange(self.config.n_tomo_bins)
+
+    def _joins_bins(self) -> bool:
+        return self.config.n_tomo_bins == 1 and self.config.selected_bin < 0
+
+    def _label(self, index: FloatArray) -> IntArray:
+        label = np.where(index >= 0, index, -1).astype(np.int64)
+        if not self._joins_bins():
+            return label
+        return np.minimum(label, 0) * (self.config.selected_bin == TOMOGRAPHY_ALL)
+
+    def _bin_numbers(self, count: int) -> IntArray:
+        return np.array([self.config.selected_bin]) if self._joins_bins() else self._labels()
+
+
+def _weights_file(model: Any, path: Path) -> dict[str, Any]:
+    som = SOM.load(os.path.expandvars(model)) if isinstance(model, str | os.PathLike) else model
+    if not isinstance(som, SOM) or som.bands is None or som.periodic:
+        raise InputError("model: give the map that PhenozInformer made, or its file")
+    np.save(path, som.weights)
+    return {"path": path, "bands": som.bands, "shape": som.shape, "zero_point": ZERO_POINT}
+
+
+def _histograms(z_edges: FloatArray, mass: FloatArray, ancil: dict[str, Any]) -> qp.Ensemble:
+    return qp.Ensemble(qp.hist, {"bins": z_edges, "pdfs": mass / np.diff(z_edges)}, ancil=ancil)

@@ -1,0 +1,203 @@
+"""The RAIL stages, run by RAIL."""
+
+import os
+import pickle
+import re
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from surveys import DEEP_BANDS, WIDE_BANDS, Survey
+
+from phenoz import InputError
+
+pytest.importorskip("rail.core")
+
+import qp
+import rail.stages
+import tables_io
+from rail.core.data import ModelHandle, TableHandle
+from rail.phenoz import PhenozInformer, PhenozMaskedSummarizer, PhenozSummarizer
+
+MANUAL = (Path(__file__).parents[1] / "docs/rail.md").read_text()
+MEAN_Z_ATOL = 0.03  # About three times the error of a bin's mean in these small surveys.
+FEW_DRAWS = {"uncertainty": {"realizations": 100}}
+
+
+def names(bands, kind):
+    return [f"mag_{band}_{kind}" for band in bands], [f"mag_err_{band}_{kind}" for band in bands]
+
+
+WIDE = dict(zip(("bands", "err_bands"), names(WIDE_BANDS, "lsst"), strict=True))
+DEEP = dict(zip(("deep_bands", "deep_err_bands"), names(DEEP_BANDS, "deep"), strict=True))
+
+
+def magnitudes(columns, bands, kind):
+    """In RAIL's convention: 99, and the limit in place of the error, where undetected."""
+    found = {}
+    for band, mag, mag_err in zip(bands, *names(bands, kind), strict=True):
+        flux, flux_err = columns[f"flux_{band}"], columns[f"flux_err_{band}"]
+        seen = flux > flux_err
+        found[mag] = np.where(seen, 30 - 2.5 * np.log10(np.abs(flux)), 99)
+        found[mag_err] = np.where(seen, 1.0857 * flux_err / flux, 30 - 2.5 * np.log10(flux_err))
+    return found
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def tables():
+    survey = Survey(n_wide=3000, n_deep=2000, repeats=1)
+    wide = magnitudes(survey.wide, WIDE_BANDS, "lsst") | {"zp": survey.wide["zp"]}
+    wide["mag_g_lsst"][::50] = -99
+    spec = magnitudes(survey.injections, WIDE_BANDS, "lsst") | {"zp": survey.injections["zp"]}
+    spec |= magnitudes(survey.deep, DEEP_BANDS, "deep") | {"redshift": survey.deep["z"]}
+    return wide | {"z_true": survey.wide["z_true"]}, spec
+
+
+@pytest.fixture(scope="module")
+def som(tables):
+    return PhenozInformer.make_stage(output_mode="return", **WIDE).inform(tables[1]).data
+
+
+def summarizer(model, kind=PhenozSummarizer, **options):
+    defaults = {"area_deg2": np.inf, "n_samples": 100, "settings": FEW_DRAWS, **WIDE, **DEEP}
+    return kind.make_stage(name="nz", model=model, **defaults | options)
+
+
+def means(ensemble):
+    edges, density = ensemble.metadata["bins"].ravel(), np.atleast_2d(ensemble.objdata["pdfs"])
+    assert_allclose(density @ np.diff(edges), 1, rtol=1e-5)
+    return density @ (np.diff(edges**2) / 2)
+
+
+def test_rail_discovers_the_stages():
+    assert "rail.phenoz" in rail.stages.RailEnv.list_rail_packages()
+    rail.stages.import_and_attach_all(silent=True)
+    assert rail.stages.PhenozInformer is PhenozInformer
+
+
+def test_files_in_rails_layout_give_the_true_mean(tables):
+    handles = []
+    for name, table in zip(("wide", "spec"), tables, strict=True):
+        tables_io.write({"photometry": table}, f"{name}.hdf5")
+        handles.append(TableHandle("data", path=f"{name}.hdf5"))  # One tag must not merge them.
+    model = PhenozInformer.make_stage(name="inform", **WIDE).inform(handles[1])
+    assert zipfile.is_zipfile(model.path)
+    stage = summarizer(model.path, n_tomo_bins=3)
+    draws, estimate = qp.read(stage.summarize(*handles).path), qp.read("single_NZ_nz.hdf5")
+
+    counts = estimate.ancil["n_objects"]
+    assert counts.sum() == 3000
+    mean = np.average(means(estimate), weights=counts)
+    assert mean == pytest.approx(tables[0]["z_true"].mean(), abs=MEAN_Z_ATOL / 2)
+    assert_array_equal(draws.ancil["bin_idx"], np.repeat([0, 1, 2], 100))
+    assert_array_equal(draws.ancil["i_realization"], np.tile(np.arange(100), 3))
+    drawn = means(draws).reshape(3, 100)
+    assert np.all(np.abs(drawn.mean(axis=1) - means(estimate)) < drawn.std(axis=1))
+
+
+@pytest.mark.parametrize(
+    ("options", "wanted"),
+    [
+        ({"selected_bin": 1, "n_tomo_bins": 2}, {1: [1], 2: [2]}),
+        ({"selected_bin": -2}, {-2: [0, 1, 2]}),
+        pytest.param({}, {-1: [-1, 0, 1, 2]}, marks=pytest.mark.slow),
+    ],
+)
+def test_a_classifiers_bins_get_their_true_means(tables, som, options, wanted):
+    wide, spec = (np.digitize(table["zp"], [0.35, 0.6, 0.9]) - 1 for table in tables)
+    stage = summarizer(som, PhenozMaskedSummarizer, output_mode="return", **options)
+    bins = {
+        "tomography_bins": {"tomo_bin_index": np.where(wide < 0, -99, wide)},
+        "spec_tomography_bins": {"class_id": spec + 1},
+    }
+    estimate = stage.summarize(*tables, **bins)["single_NZ"].data
+    truth = [tables[0]["z_true"][np.isin(wide, members)] for members in wanted.values()]
+    assert_array_equal(estimate.ancil["bin_idx"], list(wanted))
+    assert_array_equal(estimate.ancil["n_objects"], [len(z) for z in truth])
+    assert_allclose(means(estimate), [z.mean() for z in truth], atol=MEAN_Z_ATOL)
+
+
+@pytest.mark.parametrize("form", ["astropyTable", "pandasDataFrame", "pyarrowTable"])
+def test_any_table_in_memory_gives_the_same_map(tables, som, form):
+    stage = PhenozInformer.make_stage(output_mode="return", **WIDE)
+    assert_array_equal(stage.inform(tables_io.convert(tables[1], form)).data.weights, som.weights)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"area_deg2": None}, "sample variance needs the area"),
+        ({"n_sample": 5}, 'Did you mean "n_samples"'),
+        ({"n_samples": 101}, "keeps 100 realizations"),
+        ({"settings": {"tomografy": {}}}, 'Did you mean "tomography"'),
+        ({key: value[:3] for key, value in WIDE.items()}, "needs the catalogue's bands"),
+        ({"kind": PhenozMaskedSummarizer}, "needs its input tomography_bins"),
+    ],
+)
+def test_bad_options_are_refused(tables, som, options, message):
+    with pytest.raises(InputError, match=message):
+        summarizer(som, **options).summarize(*tables)
+
+
+def test_an_option_given_too_late_is_refused(tables, som):
+    with pytest.raises(InputError, match="Options go to make_stage"):
+        summarizer(som).summarize(*tables, n_tomo_bins=3)
+
+
+def test_bins_of_another_catalogue_are_refused(tables, som):
+    bins = {"tomo_bin_index": np.zeros(3000, dtype=int)}
+    stage = summarizer(som, PhenozMaskedSummarizer)
+    with pytest.raises(InputError, match=r"spec_tomography_bins: .*3,000 rows"):
+        stage.summarize(*tables, tomography_bins=bins, spec_tomography_bins=bins)
+
+
+def test_a_pickled_model_is_never_opened(tables):
+    class Marker:
+        def __reduce__(self):
+            return os.mkdir, ("unpickled",)
+
+    Path("model.pkl").write_bytes(pickle.dumps(Marker()))
+    for model in ("model.pkl", ModelHandle("model", path="model.pkl")):
+        with pytest.raises(InputError, match="not a map"):
+            summarizer(model).summarize(*tables)
+    assert not Path("unpickled").exists()
+
+
+@pytest.mark.slow
+def test_the_interactive_functions_run(tables):
+    from rail.interactive.estimation.algos import phenoz as functions
+
+    model = functions.phenoz_informer(training_data=tables[1], **WIDE)["model"]
+    found = functions.phenoz_summarizer(
+        input_data=tables[0], spec_data=tables[1], model=model, area_deg2=np.inf, **WIDE
+    )
+    assert found["output"].npdf == 1000
+    assert_allclose(means(found["single_NZ"]), tables[0]["z_true"].mean(), atol=MEAN_Z_ATOL)
+
+
+@pytest.mark.slow
+def test_the_manuals_examples_run_on_dc2(data_dir):
+    table = tables_io.read(str(data_dir / "dc2/test_dc2_training_9816.hdf5"))["photometry"]
+    halves = np.array_split(np.random.default_rng(0).permutation(len(table["redshift"])), 2)
+    for name, rows in zip(("survey", "training"), halves, strict=True):
+        tables_io.write({"photometry": {k: v[rows] for k, v in table.items()}}, f"{name}.hdf5")
+    for text, name in re.findall(r"```yaml\n(# (\w+\.yml).*?)```", MANUAL, re.DOTALL):
+        Path(name).write_text(text)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    subprocess.run(["ceci", "pipeline.yml"], check=True, env=os.environ | {"PATH": path})
+    estimate = qp.read("single_NZ.hdf5")
+    mean = np.average(means(estimate), weights=estimate.ancil["n_objects"])
+    assert mean == pytest.approx(table["redshift"][halves[0]].mean(), abs=MEAN_Z_ATOL)
+
+    namespace = {}
+    exec(re.search(r"```python\n(.*?)```", MANUAL, re.DOTALL)[1], namespace)
+    assert_allclose(means(namespace["estimate"]), means(estimate))
