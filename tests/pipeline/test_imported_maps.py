@@ -86,6 +86,7 @@ def test_a_changed_file_is_not_served_from_the_store(tmp_path, survey, trained):
         assert_array_equal(results.deep_maps[0].weights, deep[:49][::step])
 
 
+@pytest.mark.slow
 def test_lens_bins_share_a_map_or_have_their_own(tmp_path, survey, trained):
     bins = {"column": "zp", "edges": [-1, 0.65, 3]}
     shared = {"wide": saved(tmp_path / "all.npy", trained[0].weights)}
