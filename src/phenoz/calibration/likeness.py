@@ -9,20 +9,22 @@ SNR_GROUPS = 8
 MIN_GROUP = 5
 
 
-def noise_ratio(flux: FloatArray, err: FloatArray, wide: tuple[FloatArray, FloatArray]) -> float:
+def noise_ratio(
+    flux: FloatArray, flux_err: FloatArray, wide: tuple[FloatArray, FloatArray]
+) -> float:
     """Return one band's errors over the wide sample's at equal signal-to-noise, or NaN.
 
     One survey has one relation between error and signal-to-noise, whatever galaxies are selected.
     """
-    seen, wide_seen = np.isfinite(err), np.isfinite(wide[1])
+    seen, wide_seen = np.isfinite(flux_err), np.isfinite(wide[1])
     if not (seen.any() and wide_seen.any()):
         return np.nan
-    err, wide_err = err[seen], wide[1][wide_seen]
-    snr, wide_snr = flux[seen] / err, wide[0][wide_seen] / wide_err
+    flux_err, wide_err = flux_err[seen], wide[1][wide_seen]
+    snr, wide_snr = flux[seen] / flux_err, wide[0][wide_seen] / wide_err
     edges = np.quantile(wide_snr, np.linspace(0.02, 0.98, SNR_GROUPS + 1))
     group, wide_group = np.searchsorted(edges, snr), np.searchsorted(edges, wide_snr)
-    pairs = [(err[group == k], wide_err[wide_group == k]) for k in range(1, SNR_GROUPS + 1)]
-    pairs = [pair for pair in pairs if min(map(len, pair)) >= MIN_GROUP] or [(err, wide_err)]
+    pairs = [(flux_err[group == k], wide_err[wide_group == k]) for k in range(1, SNR_GROUPS + 1)]
+    pairs = [pair for pair in pairs if min(map(len, pair)) >= MIN_GROUP] or [(flux_err, wide_err)]
     return float(np.median([np.median(own) / np.median(other) for own, other in pairs]))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from phenoz.arrays import FloatArray
 from phenoz.som.map import SOM
-from phenoz.som.metrics import Chi2, Metric
+from phenoz.som.metrics import SNR_CEILING, Chi2, Metric
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class RedshiftBand:
             mean_z=float(np.nanmean(z)),
             slope=float(np.nanmedian(np.nanstd(colours, axis=0)) / max(np.nanstd(z), 0.01)),
             weight=weight,
-            max_snr=1e9 if isinstance(metric, Chi2) else metric.snr_cap,
+            max_snr=SNR_CEILING if isinstance(metric, Chi2) else metric.snr_cap,
         )
 
     def append(

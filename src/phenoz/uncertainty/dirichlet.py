@@ -30,15 +30,17 @@ class Lambdas(NamedTuple):
     """lambda_D."""
 
 
-def superphenotypes(shell: IntArray, cell: IntArray, count: FloatArray, cells: int) -> IntArray:
+def superphenotypes(shell: IntArray, cell: IntArray, count: FloatArray, n_cells: int) -> IntArray:
     """Return each cell's group of like mean redshift, from 0 up, or -1 if it has no redshifts.
 
     Cells are taken in order of their rounded mean shell. A shell whose cells would take a group
     past a fifth of the sample opens the next group, until there are six.
     """
-    in_cell = np.bincount(cell, count, cells)
+    in_cell = np.bincount(cell, count, n_cells)
     used = in_cell > 0
-    mean_shell = np.rint(np.bincount(cell, count * shell, cells)[used] / in_cell[used]).astype(int)
+    mean_shell = np.rint(np.bincount(cell, count * shell, n_cells)[used] / in_cell[used]).astype(
+        int
+    )
     at_mean = np.bincount(mean_shell, in_cell[used])
     limit = SUPERPHENOTYPE_SHARE * at_mean.sum()
     group_at_mean = np.zeros(len(at_mean), dtype=int)
@@ -48,7 +50,7 @@ def superphenotypes(shell: IntArray, cell: IntArray, count: FloatArray, cells: i
             group, held = group + 1, 0.0
         held += at_mean[index]
         group_at_mean[index] = group
-    groups = np.full(cells, NO_SUPERPHENOTYPE)
+    groups = np.full(n_cells, NO_SUPERPHENOTYPE)
     groups[used] = group_at_mean[mean_shell]
     return groups
 
@@ -228,8 +230,8 @@ def _joined(parts: list) -> Indices:
     return np.concatenate(parts, dtype=np.uint32, casting="unsafe")
 
 
-def _entry_order(shell: IntArray, cell: IntArray, shells: int) -> IntArray:
-    place = cell * shells + shell
+def _entry_order(shell: IntArray, cell: IntArray, n_shells: int) -> IntArray:
+    place = cell * n_shells + shell
     order = np.argsort(place)
     if (np.diff(place[order]) == 0).any():
         raise InputError("shell, cell: a pair is listed twice. Sum its counts into one entry.")

@@ -93,14 +93,14 @@ def ensemble_of(mixture: Mixture, draws: FloatArray) -> Ensemble:
 
 
 def _sum(
-    sampler: Mixture,
+    mixture: Mixture,
     draw: Callable[[IntArray], FloatArray],
     numbers: range,
     estimate: RedshiftDistribution,
 ) -> Totals:
     size, centre, origin = (
-        len(sampler.centre),
-        sampler.centre.astype(np.float32),
+        len(mixture.centre),
+        mixture.centre.astype(np.float32),
         _summaries(estimate),
     )
     total, square = np.zeros(size), np.zeros((size, size))
@@ -111,7 +111,7 @@ def _sum(
     for block in (numbers[start : start + step] for start in range(0, len(numbers), step)):
         drawn = np.arange(block.start, block.stop, block.step)
         mass = draw(drawn)
-        found = sampler.summaries(mass)
+        found = mixture.summaries(mass)
         if block.start < RANKED_DRAWS:
             ranked.append(found[drawn < RANKED_DRAWS])
             stored.append(mass[drawn < STORED_DRAWS])
@@ -123,19 +123,19 @@ def _sum(
         summary_square += change.T @ change
 
     # A draw less the estimate is its slices' change, spread on the grid, plus the point's offset.
-    offset, starts = sampler.on_grid(centre) - estimate.mass, _coarse_starts(estimate)
-    spread = block_diag(*(np.add.reduceat(each, starts, axis=1) for each in sampler.spreads))
+    offset, starts = mixture.on_grid(centre) - estimate.mass, _coarse_starts(estimate)
+    spread = block_diag(*(np.add.reduceat(each, starts, axis=1) for each in mixture.spreads))
     basis = np.vstack([spread, np.add.reduceat(offset, starts, axis=1).ravel()])
     moments = np.block([[square, total[:, None]], [total, len(numbers)]])
     return Totals(
         count=len(numbers),
-        mass=sampler.on_grid(total) + len(numbers) * offset,
+        mass=mixture.on_grid(total) + len(numbers) * offset,
         square=basis.T @ moments @ basis,
         summary=summary,
         summary_square=summary_square,
         numbers=np.arange(numbers.start, min(numbers.stop, RANKED_DRAWS), numbers.step),
         summaries=np.concatenate(ranked),
-        draws=sampler.on_grid(np.concatenate(stored)).astype(np.float32),
+        draws=mixture.on_grid(np.concatenate(stored)).astype(np.float32),
     )
 
 
