@@ -1,6 +1,8 @@
 """Input that cannot give a valid answer is refused with its cause."""
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from surveys import Survey, configuration, rows_of
 
@@ -149,3 +151,12 @@ def test_one_of_several_redshift_columns_with_one_value(tmp_path):
     listed = [{"redshift": name, "kind": "spectroscopic"} for name in ("flag", "z")]
     config = survey.write(tmp_path, deep={"redshift": listed})
     refused(config, r"deep.redshift\[0\].redshift: every redshift is 1")
+
+
+def test_an_inherited_zero_point_does_not_hide_the_injections_own_unit(tmp_path):
+    config = Survey(n_wide=500, n_deep=200).write(tmp_path, wide={"zero_point": 31.3})
+    table = pq.read_table(tmp_path / "injections.parquet")
+    fields = [f.with_metadata({"unit": "nJy"}) if "flux" in f.name else f for f in table.schema]
+    pq.write_table(table.cast(pa.schema(fields)), tmp_path / "injections.parquet")
+    with pytest.raises(InputError, match=r"31\.3, but the file's unit implies 31\.4"):
+        phenoz.run(config)

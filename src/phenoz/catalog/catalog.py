@@ -22,7 +22,7 @@ from phenoz.catalog.problems import Problems
 from phenoz.catalog.response import ResponseTable
 from phenoz.catalog.settings import CatalogSettings, ResponseSettings
 from phenoz.catalog.table import WHOLE_TABLE_CHUNK_ROWS, Chunk, Table
-from phenoz.catalog.units import find_zero_points
+from phenoz.catalog.units import declared_zero_points, find_zero_points
 from phenoz.errors import InputError
 
 _SAMPLE_WINDOWS = 4
@@ -96,6 +96,12 @@ class Catalog:
     def zero_point(self) -> float | None:
         """The zero point of the fluxes handed out; None if they are in undeclared units."""
         return ZERO_POINT if self.settings.mag or self._zero_points else None
+
+    @property
+    def overruled_zero_points(self) -> set[float]:
+        """The zero points that the files declare, and that the settings replace."""
+        given = self.settings.zero_point if self.settings.flux else None
+        return set() if given is None else declared_zero_points(self.table, self._values) - {given}
 
     def fingerprint(self) -> str:
         """Return a digest of everything read from disk: the table and the response table."""

@@ -31,7 +31,7 @@ def find_zero_points(
 ) -> list[float] | None:
     """Return the zero point of each band's fluxes; None if they are unknown."""
     declared = [{_zero_point(unit, 1) for unit in table.units(column.name)} for column in values]
-    known = set().union(*declared) - {None}
+    known = declared_zero_points(table, values)
     if settings.zero_point is not None:
         if known - {settings.zero_point}:
             _LOG.warning(
@@ -52,6 +52,12 @@ def find_zero_points(
             )
         zero_points.append(zero_point)
     return zero_points
+
+
+def declared_zero_points(table: Table, values: list[BandColumn]) -> set[float]:
+    """Return the zero points that the units in the files imply."""
+    found = (_zero_point(unit, 1) for column in values for unit in table.units(column.name))
+    return {zero_point for zero_point in found if zero_point is not None}
 
 
 @lru_cache(maxsize=64)

@@ -53,6 +53,8 @@ class Inputs:
         problems.raise_any()
         wide, deep, *redshifts, injections = opened
         _require_one_scale(wide.catalog, injections.catalog if injections else deep)
+        if injections:
+            _refuse_overruled_unit(wide.catalog, injections.catalog)
         return cls(wide, deep, injections, redshifts)
 
     def cleaned_by(self, cleaning: Cleaning | None) -> Self:
@@ -69,6 +71,18 @@ def open_wide(settings: WideConfig, config: Config, columns: Mapping[str, str]) 
     if settings.weight is not None:
         extra[SHEAR_WEIGHT] = settings.weight
     return SurveyReader.open(settings, config, key="wide", extra=extra)
+
+
+def _refuse_overruled_unit(wide: Catalog, injections: Catalog) -> None:
+    """The injections inherit the wide sample's zero point, which must not hide their own unit."""
+    inherited = injections.settings.zero_point == wide.settings.zero_point
+    hidden = injections.overruled_zero_points - wide.overruled_zero_points
+    if inherited and hidden and injections.settings.check_photometry:
+        raise InputError(
+            f"injections.zero_point: it is the wide sample's, {wide.settings.zero_point:g}, but "
+            f"the file's unit implies {min(hidden):g}. Set it to null to use that unit or, if the "
+            "unit is wrong, set injections.check_photometry to false."
+        )
 
 
 def _training_columns(config: Config) -> dict[str, str]:
