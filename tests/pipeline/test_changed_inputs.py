@@ -9,10 +9,12 @@ import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose
 from small_runs import SMALL, later_stages, results_in, small_survey
-from surveys import assignments, means, rows_of
+from surveys import assignments, configuration, means, rows_of
 
 import phenoz
 from phenoz import InputError
+from phenoz.pipeline.config.loading import load_config
+from phenoz.pipeline.provenance import named_paths
 
 
 def write(path, columns):
@@ -130,3 +132,15 @@ def test_results_record_what_made_them(tmp_path):
     assert phenoz.run(summary["config"] | {"output": tmp_path / "again"}).summary == summary
     more = phenoz.assign(tmp_path / "out", tmp_path / "wide.parquet", output=tmp_path / "more")
     assert more["inputs"]["wide"] == summary["inputs"]["wide"]
+
+
+def test_every_file_of_a_configuration_is_an_input(tmp_path):
+    reference = {"path": "spectra", "redshift": "z", "randoms": {"path": "randoms"}}
+    reference["slices"] = {"z_min": 0.1, "z_max": 0.3}
+    clustering = {"references": [reference], "randoms": {"path": "mask"}}
+    config = configuration(tmp_path, clustering=clustering, modes={"data": {"path": "2pt.fits"}})
+    assert named_paths(load_config(config)).keys() == {
+        *("wide.path", "deep.path", "injections.path", "modes.data.path"),
+        *("clustering.references[0].path", "clustering.references[0].randoms.path"),
+        "clustering.randoms.path",
+    }

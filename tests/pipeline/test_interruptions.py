@@ -14,7 +14,6 @@ import time
 from collections import Counter
 from pathlib import Path
 
-import h5py
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -118,7 +117,6 @@ class FullDisk:
         for module, name, target in [
             (builtins, "open", opened),
             (io, "open", opened),
-            (h5py, "File", opened),
             (pq, "write_table", lambda _, path, **__: path),
             (os, "mkdir", lambda path, *_: None if Path(path).exists() else path),
             (os, "replace", lambda old, new: new if ".partial-" in str(old) else None),

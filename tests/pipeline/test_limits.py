@@ -8,8 +8,8 @@ from surveys import rows_of
 
 import phenoz
 from phenoz import InputError
+from phenoz.pipeline import limits
 from phenoz.pipeline.config.loading import load_config
-from phenoz.pipeline.deep import limits
 from phenoz.pipeline.inputs import Inputs
 
 
@@ -64,13 +64,19 @@ def test_a_sample_too_large_for_memory(config, tmp_path, monkeypatch, memory, me
 
 def test_only_selected_rows_count_towards_the_limit(config, monkeypatch):
     def check(select):
-        chosen = config | {"injections": config["injections"] | {"select": select}}
-        limits.refuse_oversized(Inputs.open(load_config(chosen)))
+        chosen = load_config(config | {"injections": config["injections"] | {"select": select}})
+        limits.refuse_oversized(chosen, Inputs.open(chosen))
 
     monkeypatch.setattr(limits, "MAX_ROWS", 500)
     check("deep_id % 2 == 0")
     with pytest.raises(InputError, match=r"about 600 rows.* is 500 rows"):
         check("deep_id % 4 != 0")
+
+
+@pytest.mark.parametrize("kind", ["wide", "deep"])
+def test_a_huge_map_for_a_small_catalogue(config, kind):
+    with pytest.raises(InputError, match=rf"som\.{kind}\.shape: 16,512 cells are more than"):
+        phenoz.run(config | {"som": {kind: {"shape": [128, 129]}}})
 
 
 def test_the_machine_s_memory_is_found():

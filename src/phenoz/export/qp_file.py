@@ -1,6 +1,7 @@
 """Histogram ensembles in the HDF5 layout of ``qp.write_dict``."""
 
 from collections.abc import Mapping
+from io import BytesIO
 from pathlib import Path
 
 import h5py
@@ -27,7 +28,8 @@ def write_qp(
         parts.append(density_on(nz.z_edges, ensemble.z_edges, ensemble.draws))
     count = sum(len(part) for part in parts)
     kind = np.array([*named, *["draw"] * (count - len(named))], dtype="S")
-    with h5py.File(path, "w", track_order=True) as file:
+    content = BytesIO()  # HDF5 crashes the process if the disk fills up under it.
+    with h5py.File(content, "w", track_order=True) as file:
         for index in range(nz.n_bins):
             group = file.create_group(f"{sample}_{index}")
             group["meta/pdf_name"] = np.array([b"hist"])
@@ -36,3 +38,4 @@ def write_qp(
             group["data/pdfs"] = np.concatenate([part[:, index] for part in parts])
             group["ancil/kind"] = kind
             group["ancil/is_draw"] = kind == b"draw"
+    path.write_bytes(content.getbuffer())

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from phenoz.pipeline.clustering.measurements import check_references
 from phenoz.pipeline.config.loading import ConfigLike, load_config
-from phenoz.pipeline.deep.limits import refuse_oversized
 from phenoz.pipeline.devices import check_device
 from phenoz.pipeline.inputs import Inputs
+from phenoz.pipeline.limits import refuse_oversized
 from phenoz.pipeline.modes.stage import read_analysis
 from phenoz.pipeline.outputs.exports import EXPORTS
 from phenoz.pipeline.products import Products
@@ -37,7 +37,7 @@ def estimated(
     output = Path(config.output)
     watch = Watch.begin(named_paths(config), output)
     inputs = Inputs.open(config)
-    refuse_oversized(inputs)
+    refuse_oversized(config, inputs)
     check_references(config)
     read_analysis(config)
     refuse_other_results(output, needs="bins")

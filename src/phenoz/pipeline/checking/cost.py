@@ -9,9 +9,9 @@ from phenoz.catalog import Catalog
 from phenoz.pipeline.checking.destination import nearest_existing
 from phenoz.pipeline.config.schema import Config
 from phenoz.pipeline.deep.injections import MAX_REPEATS, SYNTHESIZED_ROWS
-from phenoz.pipeline.deep.limits import machine_memory
 from phenoz.pipeline.drafting.sample import windows
 from phenoz.pipeline.inputs import Inputs
+from phenoz.pipeline.limits import machine_memory
 
 #: CPU seconds for a wide row: in each band, to read and assign it; and to write and sum it.
 WIDE_BAND, WIDE_ROW = 0.28e-6, 0.50e-6

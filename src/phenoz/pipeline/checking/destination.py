@@ -6,8 +6,7 @@ from pathlib import Path
 
 from phenoz.catalog.problems import Problems
 from phenoz.errors import InputError
-from phenoz.pipeline.storage.folder import _require_ours, refuse_other_results
-from phenoz.pipeline.storage.ledger import Ledger
+from phenoz.pipeline.storage.folder import refuse_other_results, refuse_own_inputs, require_ours
 
 
 def nearest_existing(folder: Path) -> Path:
@@ -23,14 +22,10 @@ def check_output(
     if not base.is_dir() or not os.access(base, os.W_OK | os.X_OK):
         why = "may not be written to" if base.is_dir() else "is not a folder"
         raise InputError(f"output: {base} {why}. Choose another folder.")
-    problems, targets = Problems(), [(folder / name).resolve() for name in names]
-    for path in (Path(path).resolve() for path in inputs):
-        with problems.collecting():
-            if any(map(path.is_relative_to, targets)):
-                raise InputError(
-                    f"output: {path} is an input, and would be replaced. Choose another folder."
-                )
+    problems = Problems()
+    with problems.collecting():
+        refuse_own_inputs(folder, names, inputs)
     with problems.collecting():
         refuse_other_results(folder, needs=needs)
-        _require_ours(Ledger.read(folder), names)
+        require_ours(folder, names)
     problems.raise_any()

@@ -16,10 +16,10 @@ from phenoz.pipeline.config.compute import ComputeConfig
 from phenoz.pipeline.config.inheritance import for_injections
 from phenoz.pipeline.config.salvage import Salvage
 from phenoz.pipeline.config.schema import Config
-from phenoz.pipeline.deep.limits import refuse_oversized
 from phenoz.pipeline.imported_maps import imported_map
 from phenoz.pipeline.inputs import Inputs
 from phenoz.pipeline.job import OUTPUTS
+from phenoz.pipeline.limits import refuse_oversized
 from phenoz.pipeline.modes.stage import read_analysis
 from phenoz.pipeline.provenance import named_paths
 from phenoz.som.kernels.devices import uses_gpu
@@ -36,7 +36,7 @@ def inspect_run(found: Salvage[Config], problems: Problems) -> Inputs | None:
         return None
     with problems.collecting():
         inputs = Inputs.open(config)
-        refuse_oversized(inputs)
+        refuse_oversized(config, inputs)
     if found.trusts("tomography"):
         with problems.collecting():
             check_references(config)

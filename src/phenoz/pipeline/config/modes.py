@@ -5,24 +5,18 @@ from typing import Any, Literal, Self
 from pydantic import Field, FiniteFloat, model_validator
 
 from phenoz.catalog.settings import FilePath
+from phenoz.pipeline.config.types import PathSettings
 from phenoz.settings import Settings
 
 MAX_MODES = 200
 
 
-class JacobianConfig(Settings):
+class JacobianConfig(PathSettings):
     """A Jacobian and covariance from another code."""
 
     path: FilePath = Field(
         min_length=1, description="An .npz file with `jacobian`, `covariance` and `z_edges`."
     )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _ask_for_a_mapping(cls, data: Any) -> Any:
-        if isinstance(data, str):
-            raise ValueError(f"write {{path: {data}}}")
-        return data
 
 
 class ModesDataConfig(Settings):

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from phenoz.settings import Settings
 
@@ -12,6 +12,17 @@ MAX_BINS = 64
 MAX_SIDE = 512
 
 Numbers = TypeVar("Numbers", bound=Sequence[float])
+
+
+class PathSettings(Settings):
+    """A section whose one required key is `path`, and which is easily mistaken for that path."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _ask_for_a_mapping(cls, data: Any) -> Any:
+        if isinstance(data, str):
+            raise ValueError(f"write {{path: {data}}}")
+        return data
 
 
 def increasing(values: Numbers) -> Numbers:

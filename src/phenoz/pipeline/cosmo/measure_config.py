@@ -9,6 +9,7 @@ from pydantic import Field, field_validator, model_validator
 from phenoz.arrays import FloatArray
 from phenoz.catalog.settings import FilePath, ResponseSettings, TableSettings
 from phenoz.pipeline.config.references import RandomsConfig
+from phenoz.pipeline.config.types import PathSettings
 from phenoz.settings import Settings
 
 MAX_ANGULAR_BINS = 1000
@@ -17,17 +18,10 @@ MAX_ARCMIN = 10_800
 _POSITION = "The columns or expressions of right ascension and declination, in degrees."
 
 
-class FolderConfig(Settings):
+class FolderConfig(PathSettings):
     """A folder that phenoz wrote."""
 
     path: FilePath = Field(min_length=1, description="The folder.")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _ask_for_a_mapping(cls, data: Any) -> Any:
-        if isinstance(data, str):
-            raise ValueError(f"write {{path: {data}}}")
-        return data
 
 
 class AnglesConfig(Settings):

@@ -35,6 +35,26 @@ def refuse_other_results(folder: Path, *, needs: str) -> None:
         )
 
 
+def refuse_own_inputs(folder: Path, names: tuple[str, ...], inputs: Iterable[str | Path]) -> None:
+    """Raise `InputError` if one of a job's `inputs` is, or lies in, one of its `names`."""
+    targets = [(folder / name).resolve() for name in (*names, MARKER)]
+    for path in (Path(path).resolve() for path in inputs):
+        if any(map(path.is_relative_to, targets)):
+            raise InputError(
+                f"output: {path} is an input, and would be replaced. Choose another folder."
+            )
+
+
+def require_ours(folder: Path, names: tuple[str, ...]) -> None:
+    """Raise `InputError` unless each of `names` is absent, or as phenoz wrote it."""
+    ledger = Ledger.read(folder)
+    listed = ledger.under(names)
+    for name in sorted({*names} - {Path(name).parts[0] for name in listed}) + listed:
+        path = folder / name
+        if name not in ledger.digests or path.is_symlink() or not path.is_dir():
+            ledger.require_unedited(name)
+
+
 @contextmanager
 def claim(
     folder: Path, names: tuple[str, ...], *, inputs: Iterable[str | Path] = ()
@@ -44,14 +64,9 @@ def claim(
     The folder may hold other files, but none of those names unless they are as phenoz wrote
     them, and none that are among the job's own `inputs`.
     """
-    targets = [(folder / name).resolve() for name in (*names, MARKER)]
-    for path in (Path(path).resolve() for path in inputs):
-        if any(map(path.is_relative_to, targets)):
-            raise InputError(
-                f"output: {path} is an input, and would be replaced. Choose another folder."
-            )
+    refuse_own_inputs(folder, names, inputs)
     if not (folder / MARKER).exists():  # So that a refusal leaves no trace.
-        _require_ours(Ledger(folder, {}), names)
+        require_ours(folder, names)
     try:
         (folder / MARKER).mkdir(parents=True, exist_ok=True)
         lock = FileLock(folder / MARKER / "lock").acquire(blocking=False)
@@ -60,7 +75,7 @@ def claim(
     except OSError as error:
         raise InputError(f"output: cannot write to {folder}: {error.strerror}") from error
     with lock, naming_full_disk(folder):
-        _require_ours(Ledger.read(folder), names)
+        require_ours(folder, names)
         yield
 
 
@@ -100,20 +115,12 @@ def writing_example(folder: Path, names: tuple[str, ...], config: str) -> Iterat
         (staging / names[0]).write_bytes(config.encode())
 
 
-def _require_ours(ledger: Ledger, names: tuple[str, ...]) -> None:
-    listed = ledger.under(names)
-    for name in sorted({*names} - {Path(name).parts[0] for name in listed}) + listed:
-        path = ledger.folder / name
-        if name not in ledger.digests or path.is_symlink() or not path.is_dir():
-            ledger.require_ours(name)
-
-
 def _swap(staging: Path, ledger: Ledger, names: tuple[str, ...]) -> None:
     """Move the staged files in. All that needs space is done before anything is deleted."""
     folder, new = ledger.folder, _sealed(staging)
     old = [name for name in ledger.under(names) if not (folder / name).is_dir()]
     for name in sorted({*old, *new}):
-        ledger.require_ours(name)
+        ledger.require_unedited(name)
     # Folders stay listed, since they may outlive our files by holding someone else's.
     parents = {Path(name).parent for name in (*old, *new)} - {Path()}
     kept = {name: d for name, d in ledger.digests.items() if name not in old}

@@ -53,7 +53,7 @@ class Ledger:
         """Return the listed paths that are, or lie in, one of `names`."""
         return [name for name in self.digests if Path(name).parts[0] in names]
 
-    def require_ours(self, name: str) -> None:
+    def require_unedited(self, name: str) -> None:
         """Raise `InputError` if replacing the file `name` would lose someone's work."""
         path = self.folder / name
         if not (path.exists() or path.is_symlink()):

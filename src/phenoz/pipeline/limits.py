@@ -1,4 +1,4 @@
-"""Refusing a deep sample that cannot fit in memory, before any of it is read."""
+"""Refusing samples that cannot fit in memory, and maps that they cannot fill, before any work."""
 
 import math
 import os
@@ -9,6 +9,7 @@ import numpy as np
 
 from phenoz.catalog import Chunk, Table
 from phenoz.errors import InputError
+from phenoz.pipeline.config.schema import Config
 from phenoz.pipeline.inputs import Inputs
 
 #: The transfer function's indices are 32-bit integers.
@@ -16,11 +17,15 @@ MAX_ROWS = 2_000_000_000
 #: The least that is held as chunks are joined: twice over, a row's number, weight and ID, and a
 #: band's flux and error.
 BYTES_PER_ROW, BYTES_PER_BAND = 48, 32
+#: Training takes time as the square of the cells, so a larger map must have a row for each.
+MAX_UNFILLED_CELLS = 128 * 128
 SAMPLES, SAMPLED_ROWS = 16, 5000
 
 
-def refuse_oversized(inputs: Inputs) -> None:
-    """Raise `InputError` if a catalogue that is held whole is past the limits."""
+def refuse_oversized(config: Config, inputs: Inputs) -> None:
+    """Raise `InputError` if a map, or a catalogue that is held whole, is past the limits."""
+    _refuse_unfilled(config.som.wide.shape, inputs.wide.catalog.table)
+    _refuse_unfilled(config.som.deep.shape, inputs.deep.table)
     catalogs = [inputs.deep, *([inputs.injections.catalog] if inputs.injections else [])]
     held = [(catalog.table, len(catalog.bands)) for catalog in catalogs]
     memory = machine_memory()
@@ -47,6 +52,15 @@ def machine_memory() -> float:
             with suppress(OSError, ValueError):  # With no limit, the file is absent or says "max".
                 limits.append(int(Path("/sys/fs/cgroup", level, "memory.max").read_text()))
     return min(limits)
+
+
+def _refuse_unfilled(shape: tuple[int, int] | None, table: Table) -> None:
+    if shape is not None and (cells := math.prod(shape)) > max(MAX_UNFILLED_CELLS, table.n_rows):
+        raise InputError(
+            f"som.{table.key}.shape: {cells:,} cells are more than the {table.n_rows:,} rows of "
+            f"{table.key}, and over the limit of {MAX_UNFILLED_CELLS:,} for such a map. Choose a "
+            "smaller shape, or leave it out."
+        )
 
 
 def _selected_rows(table: Table) -> int:
