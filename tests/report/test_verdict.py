@@ -23,7 +23,7 @@ def test_the_worst_bin_is_set_against_each_requirement():
     assert verdict.passed
     assert verdict.lead == "This n(z) can be used, with its errors."
     assert verdict.message == (
-        "0 of 2 checks failed. The worst bin is bin 1, whose mean z has an error of 0.0018, or "
+        "Checks failed: 0 of 2. The worst bin is bin 1, whose mean z has an error of 0.0018, or "
         "0.0015 (1 + z). That is within the limit of Loose, but over the limit of Tight "
         "(1.50 times)."
     )
@@ -32,16 +32,16 @@ def test_the_worst_bin_is_set_against_each_requirement():
 @pytest.mark.parametrize(
     ("outcomes", "lead", "count"),
     [
-        ({"halves": False, "modes": True}, "Do not use", "1 of 2 checks failed: halves."),
-        ({"halves": False, "modes": False}, "Do not use", "2 of 2 checks failed: halves and modes"),
-        ({"halves": True, "modes": False}, "not through its modes", "1 of 2 checks failed: modes"),
+        ({"halves": False, "modes": True}, "Do not use", "1 of 2 (halves)."),
+        ({"halves": False, "modes": False}, "Do not use", "2 of 2 (halves and modes)."),
+        ({"halves": True, "modes": False}, "not through its modes", "1 of 2 (modes)."),
     ],
 )
 def test_a_failed_check_is_never_called_sound(outcomes, lead, count):
     verdict = run_verdict(summary(**outcomes))
     assert not verdict.passed
     assert lead in verdict.lead
-    assert verdict.message.startswith(count)
+    assert verdict.message.startswith(f"Checks failed: {count}")
 
 
 def test_a_run_without_errors_says_so():

@@ -108,7 +108,7 @@ def scatter_figure(runs: Sequence[Compared]) -> Figure:
     figure = page_figure(3.2)
     cells, spread = figure.subplots(1, 2, sharey=True, width_ratios=[3, 1])
     for index, run in enumerate(runs):
-        style = points(index) | {"ls": "", "ms": 3, "mew": 0.5, "alpha": 0.5}
+        style = points(index, ls="", ms=3, mew=0.5, alpha=0.5)
         cells.plot(run.cell_mean, run.cell_sigma, rasterized=True, **style)
         cells.axhline(np.median(run.cell_sigma), lw=1.2, **line(index))
         spread.ecdf(run.cell_sigma, orientation="horizontal", **line(index))

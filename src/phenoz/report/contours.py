@@ -38,6 +38,7 @@ def triangle_figure(posteriors: Mapping[str, Posterior], names: Sequence[str]) -
         if column > row:
             axes.remove()
             continue
+        axes.locator_params(nbins=4)
         pair = list(dict.fromkeys([names[column], names[row]]))
         for index, posterior in enumerate(posteriors.values()):
             if all(_varies(posterior, name) for name in pair):

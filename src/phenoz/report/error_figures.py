@@ -25,14 +25,16 @@ def budget_figure(budget: Mapping[str, Mapping[str, Sequence[float]]]) -> Figure
     """Draw each bin's variance, stacked by source. `budget` holds signed roots of variances."""
     figure = page_figure(3.3)
     legend: dict[str, Artist] = {}
+    series: dict[str, int] = {}
     labels = {"mean_z": "variance of mean z", "sigma68": "variance of σ68"}
     for axes, (key, label) in zip(figure.subplots(1, 2), labels.items(), strict=True):
         variance = {name: np.multiply(e, np.abs(e)) * 1e6 for name, e in budget[key].items()}
         total = np.sum(list(variance.values()), axis=0)
         bins, below = np.arange(len(total)) + 1, np.zeros(len(total))
-        for index, (name, values) in enumerate(variance.items()):
+        for name, values in variance.items():
             if name != CROSS_TERM and np.any(values > SMALL_SHARE * total):
-                legend[source_name(name)] = axes.bar(bins, values, 0.7, below, **fill(index))[0]
+                style = fill(series.setdefault(name, len(series)))
+                legend[source_name(name)] = axes.bar(bins, values, 0.7, below, **style)[0]
                 below = below + values
         (legend["total, with the cross-term"],) = axes.plot(
             bins, total, "D", ms=5, mfc="w", mec="k"

@@ -49,7 +49,7 @@ def fit_figure(view: FitView, statistic: int) -> Figure:
         rows = rows[np.argsort(layout.angle[rows])]
         _draw_points(axes, view, rows, scale)
         for series, (name, values) in enumerate(curves.items()):
-            style = line(series) | {"lw": 1 if series else 1.3}
+            style = line(series, lw=1 if series else 1.3)
             (legend[name],) = axes.plot(layout.angle[rows], (scale * values)[rows], **style)
         axes.xaxis.set_major_formatter("{x:g}")
         axes.minorticks_off()

@@ -29,7 +29,7 @@ def discarded_figure(content: Mapping[str, Any]) -> Figure:
     for index, (name, curve) in enumerate(curves.items()):
         for kind, dashes, face in (("true", "-", colour(index)), ("linear", "--", "white")):
             if values := curve.get(f"{kind}_chi2"):
-                style = points(index) | {"ls": dashes, "mfc": face, "ms": 5, "label": kind + name}
+                style = points(index, ls=dashes, mfc=face, ms=5, label=kind + name)
                 axes.plot(curve["count"], np.maximum(values, 1e-12), **style)
     axes.axhline(content["max_chi2"], color="0.4", lw=0.8, label="allowed")
     axes.axvline(content["count"], color="0.4", lw=0.8, ls=":", label="kept")
@@ -74,7 +74,7 @@ def shapes_figure(modes: Modes) -> Figure:
             left.plot(z, shape, lw=1.2, **line(index))
         for mode in own:
             counts = np.histogram(modes.amplitudes[:, mode], edges)[0]
-            style = {"color": "k"} if modes.joint else line(modes.bin[mode])
+            style = line(0, color="k") if modes.joint else line(modes.bin[mode])
             right.plot(
                 *steps(edges, counts / len(modes.amplitudes) / np.diff(edges)), lw=1, **style
             )

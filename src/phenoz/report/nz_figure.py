@@ -13,7 +13,7 @@ from phenoz.report.style import colour, line, numbered_line, page_figure, panel_
 def overlay_figure(curves: Mapping[str, Sequence[RedshiftDistribution | None]]) -> Figure:
     """Draw a panel for each bin, with the n(z) of each named series that has one there."""
     figure, panels = panel_grid(max(map(len, curves.values())), height=2.4)
-    styles = [line(series) | {"lw": 1.2} for series in range(len(curves))]
+    styles = [line(series, lw=1.2) for series in range(len(curves))]
     for index, axes in enumerate(panels):
         series = zip(curves.values(), styles, strict=True)
         drawn = [(nz, style) for bins, style in series if index < len(bins) and (nz := bins[index])]

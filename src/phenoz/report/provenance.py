@@ -1,10 +1,14 @@
 """The last section of every page: what made the result."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
+import yaml
+
 from phenoz.report.page import Block, Listing, Section, Table
+
+#: The page wraps long lines itself. YAML would do so inside names.
+NO_WRAP = 10**6
 
 
 def provenance_section(summaries: Mapping[str, Mapping[str, Any]]) -> Section:
@@ -15,6 +19,12 @@ def provenance_section(summaries: Mapping[str, Mapping[str, Any]]) -> Section:
         rows = [["seed", str(summary["seed"])], *rows]
         header = ["phenoz version", summary["phenoz_version"]]
         blocks.append(Table(f"What made {name}.", header, rows, first_number=2))
-        settings = json.dumps(summary["config"], indent=2, ensure_ascii=False)
-        blocks.append(Listing(f"The configuration of {name}, less its defaults", settings))
+        settings = yaml.safe_dump(
+            summary["config"],
+            default_flow_style=None,
+            sort_keys=False,
+            allow_unicode=True,
+            width=NO_WRAP,
+        )
+        blocks.append(Listing(f"The configuration of {name}, without the defaults", settings))
     return Section("Provenance", blocks)

@@ -53,7 +53,7 @@ def sky_figure(view: RedshiftSampleView) -> Figure | None:
     for part in reversed(view.bins):
         known = part.source != NO_CATALOG
         source[part.galaxies[known]] = part.source[known]
-    styles = {index: points(index) | {"ls": ""} for index in range(len(view.names))}
+    styles = {index: points(index, ls="") for index in range(len(view.names))}
     styles[NO_CATALOG] = {"color": NO_VALUE, "marker": ".", "ls": ""}
     placed = np.isfinite(view.position[0] + view.position[1])
     shown = np.unique(view.field[placed])[:MAX_FIELDS]
@@ -101,7 +101,7 @@ def quality_figure(view: RedshiftSampleView) -> Figure | None:
     """Draw each photometric catalogue's bias, scatter and outlier rate against magnitude."""
     step = np.floor(view.magnitude / MAGNITUDE_STEP)
     figure, panels = panel_grid(3, height=2.9)
-    styles = {index: line(index) | points(index) | {"ms": 4} for index in view.photo_z}
+    styles = {index: line(index) | points(index, ms=4) for index in view.photo_z}
     for index, photo_z in view.photo_z.items():
         rows = []
         for value in np.unique(step[np.isfinite(step)]):

@@ -84,15 +84,13 @@ def _nz_section(
     )
     blocks: list[Block] = [
         Picture.of(nz_figure(nz, ensemble), "nz", caption),
+        Table("σ68 is half the width of the central 68% of n(z).", *tables.bin_rows(summary)),
         Table(
-            "σ68 is half the width of the central 68% of n(z). Uncalibrated weight lies in deep "
-            "cells without redshifts or wide cells without injections.",
-            *tables.bin_rows(summary),
+            "Uncalibrated weight lies in deep cells without redshifts or wide cells without "
+            "injections.",
+            *tables.bin_rows(summary, columns=tables.BIN_DETAILS),
         ),
     ]
-    header, rows = tables.bin_rows(summary, columns=tables.BIN_DETAILS)
-    if len(header) > 1:
-        blocks.append(Table("More on each bin.", header, rows))
     caption = "Overlap between bins: 1 for equal n(z), 0 for disjoint ones."
     return Section("n(z)", [*blocks, Table(caption, *tables.overlap_rows(summary))])
 

@@ -39,19 +39,19 @@ def _pattern(index: int) -> int:
     return sum(divmod(index, len(COLOURS))) % len(LINE_STYLES)
 
 
-def line(index: int) -> dict[str, Any]:
-    """Return the colour and dashes of a series' line."""
-    return {"color": colour(index), "linestyle": LINE_STYLES[_pattern(index)]}
+def line(index: int, **more: Any) -> dict[str, Any]:
+    """Return the colour and dashes of a series' line, with any `more` of its properties."""
+    return {"color": colour(index), "linestyle": LINE_STYLES[_pattern(index)], **more}
 
 
 def numbered_line(index: int) -> dict[str, Any]:
     """Return the style of a line that bears its number, which is solid until the colours repeat."""
-    return line(index) | {"linestyle": LINE_STYLES[index // len(COLOURS) % len(LINE_STYLES)]}
+    return line(index, linestyle=LINE_STYLES[index // len(COLOURS) % len(LINE_STYLES)])
 
 
-def points(index: int) -> dict[str, Any]:
-    """Return the colour and marker of a series' points."""
-    return {"color": colour(index), "marker": MARKERS[_pattern(index)]}
+def points(index: int, **more: Any) -> dict[str, Any]:
+    """Return the colour and marker of a series' points, with any `more` of their properties."""
+    return {"color": colour(index), "marker": MARKERS[_pattern(index)], **more}
 
 
 def fill(index: int) -> dict[str, Any]:

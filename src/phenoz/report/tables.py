@@ -7,16 +7,16 @@ from typing import Any
 BIN_COLUMNS = {
     "n_galaxies": ("galaxies", "{:,}"),
     "mean_z": ("mean z", "{:.4f}"),
-    "mean_z_err": ("error", "± {:.4f}"),
+    "mean_z_err": ("error", "{:.4f}"),
     "sigma68": ("σ68", "{:.4f}"),
-    "sigma68_err": ("error", "± {:.4f}"),
-    "uncalibrated_fraction": ("uncalibrated", "{:.2%}"),
+    "sigma68_err": ("error", "{:.4f}"),
 }
 #: The entries that would make that table too wide for a terminal.
 BIN_DETAILS = {
     "selection": ("selection", "{}"),
     "n_eff_arcmin2": ("n_eff / arcmin²", "{:.4g}"),
     "shape_noise": ("shape noise", "{:.4f}"),
+    "uncalibrated_fraction": ("uncalibrated", "{:.2%}"),
     "effective_samples": ("eff. samples", "{:,.0f}"),
     "n_modes": ("modes", "{}"),
 }

@@ -50,7 +50,7 @@ def comparison_verdict(verdicts: Mapping[str, Notice], message: str) -> Notice:
     """Say how many of the named runs have something against them."""
     doubtful = [name for name, verdict in verdicts.items() if not verdict.passed]
     if not doubtful:
-        return Notice(True, f"None of the {len(verdicts)} runs failed a check.", message)
+        return Notice(True, "No run failed a check.", message)
     lead = f"Take care with {len(doubtful)} of the {len(verdicts)} runs: {_listed(doubtful)}."
     return Notice(False, lead, message)
 
@@ -74,8 +74,8 @@ def _count(summary: Mapping[str, Any]) -> str:
     passed = [check["passed"] for check in summary["checks"]]
     if not passed:
         return "No check applies."
-    count = f"{passed.count(False)} of {len(passed)} check{'s' * (len(passed) > 1)} failed"
-    return f"{count}." if all(passed) else f"{count}: {_listed(failed_checks(summary))}."
+    names = "" if all(passed) else f" ({_listed(failed_checks(summary))})"
+    return f"Checks failed: {passed.count(False)} of {len(passed)}{names}."
 
 
 def _precision(summary: Mapping[str, Any]) -> str:
