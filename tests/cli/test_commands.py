@@ -9,6 +9,7 @@ import yaml
 from surveys import Survey
 
 from phenoz import InputError
+from phenoz.cli.commands import app
 from phenoz.pipeline.demos import write_demo
 
 
@@ -39,18 +40,40 @@ def test_demo_prints_estimates_near_the_truth_and_assign_follows(tmp_path):
 
 
 def test_bad_input_exits_with_2_and_no_traceback(tmp_path):
-    config = Survey().write(tmp_path, deep={"redshift": "zed"})
+    config = Survey().write(tmp_path, deep={"redshift": "zed"}, seed=-1)
     (tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
     done = phenoz("run", tmp_path / "config.yaml")
     assert done.returncode == 2
     assert "deep.redshift" in done.stderr
+    assert "seed" in done.stderr
     assert "Traceback" not in done.stderr
 
 
-@pytest.mark.parametrize(("module", "heavy"), [("cli", "numpy"), ("som", "pyarrow")])
-def test_imports_stay_light(module, heavy):
-    code = f"import sys, phenoz.{module}; sys.exit({heavy!r} in sys.modules)"
+def test_the_maps_load_without_the_readers():
+    code = "import sys, phenoz.som; sys.exit('pyarrow' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "phenoz", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    loaded = {line.split("|")[-1].strip().split(".")[0] for line in done.stderr.splitlines()}
+    assert "typer" in loaded
+    heavy = {"astropy", "h5py", "matplotlib", "numba", "numpy", "pyarrow", "pydantic", "scipy"}
+    assert not loaded & heavy
+
+
+def test_init_and_check_lead_to_the_next_step(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Survey(n_wide=900, n_deep=400).write(tmp_path)
+    app(["init", "deep.parquet", "wide.parquet", "--output", "my run.yaml"], standalone_mode=False)
+    assert capsys.readouterr().out.endswith("edit it, then run: phenoz check 'my run.yaml'\n")
+    config = tmp_path / "my run.yaml"
+    config.write_text(config.read_text().replace("EDIT_ME", "1.5"))
+    app(["check", config.name], standalone_mode=False)
+    printed = capsys.readouterr().out
+    assert re.search(r"Estimates.* seconds.* MB of memory and .* MB of disk", printed)
+    assert printed.endswith("Next: phenoz run 'my run.yaml'\n")
 
 
 def test_a_demo_keeps_an_edited_configuration(tmp_path):

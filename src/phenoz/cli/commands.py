@@ -59,7 +59,7 @@ def init(
         typer.Option(metavar='"NAME ..."', help="For a text table with a wrong header, or none."),
     ] = None,
 ) -> None:
-    """Draft a commented configuration from the columns of your catalogues."""
+    """Draft a commented configuration from your catalogues."""
     from phenoz.cli import advice
 
     names = columns.replace(",", " ").split() if columns else None
@@ -68,7 +68,7 @@ def init(
 
 @app.command()
 def check(config: Annotated[Path, typer.Argument(help="A YAML configuration.")]) -> None:
-    """List every problem of a configuration, or estimate its time, memory and disk."""
+    """List a configuration's problems, and estimate its cost."""
     from phenoz.cli import advice
 
     advice.show_checked(phenoz.check(config), config)

@@ -1,5 +1,9 @@
-"""The time, memory and disk that a run will take, from the rates in docs/scale.md."""
+"""The time, memory and disk that a run will take, from rates fitted to measured runs.
 
+docs/scale.md has the two large runs, and docs/quick-start.md compares the estimates with them all.
+"""
+
+import math
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,18 +17,18 @@ from phenoz.pipeline.drafting.sample import windows
 from phenoz.pipeline.inputs import Inputs
 from phenoz.pipeline.limits import machine_memory
 
-#: CPU seconds for a wide row: in each band, to read and assign it; and to write and sum it.
+#: Each triple is CPU seconds, bytes of memory and bytes of disk. First, what any run takes.
+FIXED = (10.0, 0.45e9, 10e6)
+#: What follows the deep map's size, which grows about as the root of the rows, up to `FULL_MAP`.
+MAPS, FULL_MAP = (20.0, 0.2e9, 80e6), 300_000
+#: One band of a deep galaxy or an injection, and the share of its time that one core must do.
+HELD_BAND, SERIAL_SHARE = (6.8e-6, 49, 25), 130 / 230
+#: CPU seconds to read and assign one band of a wide row, and to write and sum the row.
 WIDE_BAND, WIDE_ROW = 0.28e-6, 0.50e-6
-#: CPU seconds for one band of a deep galaxy or an injection, and the part that is not shared out.
-DEEP_BAND, SERIAL_SHARE = 7.2e-6, 130 / 230
-#: CPU seconds for a draw of all the bins: on the largest default map, so at most.
+#: Bytes of memory for one band of a chunk's row; of disk for a row's assignment, and its copy.
+CHUNK_BAND, WIDE_DISK = 60, 25
+#: CPU seconds for a draw of all the bins, on the largest default map.
 DRAW = {"response": 17e-6, "3sdir": 204e-6}
-#: Seconds to load the libraries, find the modes and draw the report.
-FIXED_SECONDS = 10.0
-#: Bytes in memory: at the start, for one band of a held galaxy, and for one band of a chunk's row.
-FIXED_MEMORY, HELD_BAND, CHUNK_BAND = 0.45e9, 55, 60
-#: Bytes on disk: for any run, for a wide row's assignment and its stored copy, and for a held band.
-FIXED_DISK, WIDE_DISK, HELD_DISK = 20e6, 25, 25
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,7 @@ class Sizes:
 
     wide_rows: int
     wide_bands: int
+    deep_rows: float
     held: float
     workers: int
     chunk_rows: int
@@ -57,6 +62,7 @@ class Sizes:
         return cls(
             wide_rows=inputs.wide.catalog.table.n_rows,
             wide_bands=bands,
+            deep_rows=deep,
             held=deep * len(config.deep.bands) + injections * bands,
             workers=config.compute.worker_count,
             chunk_rows=config.compute.chunk_rows,
@@ -71,15 +77,17 @@ def _selected(catalog: Catalog) -> float:
 
 def estimate(sizes: Sizes) -> Cost:
     """Return the cost of a run, apart from any clustering redshifts."""
+    maps = math.sqrt(min(sizes.deep_rows / FULL_MAP, 1))
+    seconds, memory, disk = (fixed + maps * more for fixed, more in zip(FIXED, MAPS, strict=True))
+    held_seconds, held_memory, held_disk = (sizes.held * rate for rate in HELD_BAND)
     wide = sizes.wide_rows * (WIDE_ROW + WIDE_BAND * sizes.wide_bands)
-    deep = sizes.held * DEEP_BAND
-    shared = wide + sizes.draw_seconds + deep * (1 - SERIAL_SHARE)
+    shared = wide + sizes.draw_seconds + held_seconds * (1 - SERIAL_SHARE)
     in_hand = min(sizes.wide_rows, sizes.workers * sizes.chunk_rows) * sizes.wide_bands
     return Cost(
-        seconds=FIXED_SECONDS + deep * SERIAL_SHARE + shared / sizes.workers,
+        seconds=seconds + held_seconds * SERIAL_SHARE + shared / sizes.workers,
         workers=sizes.workers,
-        memory=FIXED_MEMORY + HELD_BAND * sizes.held + CHUNK_BAND * in_hand,
-        disk=FIXED_DISK + WIDE_DISK * sizes.wide_rows + HELD_DISK * sizes.held,
+        memory=memory + held_memory + CHUNK_BAND * in_hand,
+        disk=disk + held_disk + WIDE_DISK * sizes.wide_rows,
     )
 
 

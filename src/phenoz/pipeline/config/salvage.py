@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import product
 from os import PathLike
 from pathlib import Path
 from typing import Any, Generic
@@ -25,6 +26,7 @@ STAND_INS = {"area_deg2": math.inf, "kind": "photometric", "model": "des-y6-3x2p
 #: Sections that may be in conflict with others, in the order in which they are given up.
 DISPENSABLE = ("selection", "som", "uncertainty", "tomography")
 MAX_ROUNDS = 12
+_OF_WHOLE_INJECTIONS = re.compile(r"injections(\.bands)?: (?!unknown key|Input should)")
 
 Place = tuple[str | int, ...]
 
@@ -76,8 +78,11 @@ class Salvage(Generic[Model]):
                 self.config = validate(model, self.content, folder, path_keys)
                 return
             except InputError as error:
-                fresh = [line for line in str(error).splitlines() if not self._follows(line)]
-                self.problems += [line for line in fresh if line not in self.problems]
+                lines = str(error).splitlines()
+                if any(line.startswith("wide: ") for line in lines):  # They would inherit from it.
+                    lines = [line for line in lines if not _OF_WHOLE_INJECTIONS.match(line)]
+                fresh = [line for line in lines if not self._follows(line)]
+                self.problems += fresh if fresh or self.problems else [str(error)]
             if not self._mend_once(model):
                 return
 
@@ -86,12 +91,25 @@ class Salvage(Generic[Model]):
         named, _, message = line.partition(": ")
         if message.startswith("unknown key"):
             return False
+        if self._is_inherited(named):
+            return True
         for place in self._changed:
-            twins = [place, ("injections", *place[1:])] if place[0] == "wide" else [place]
-            above = {_spell(twin[:n]) for twin in twins for n in range(len(twin) + 1)}
-            if named in above or named.startswith((f"{_spell(place)}.", f"{_spell(place)}[")):
+            if f"{named}.".startswith((f"{_spell(place)}.", f"{_spell(place)}[")):
                 return True
+            twins = [place, ("injections", *place[1:])] if place[0] == "wide" else [place]
+            for twin, depth in product(twins, range(len(place))):
+                names = [step for step in twin[depth:] if isinstance(step, str)]
+                if named == _spell(twin[:depth]) and any(name in message for name in names):
+                    return True
         return False
+
+    def _is_inherited(self, named: str) -> bool:
+        """Say whether a key of the injections is really the wide sample's, and its fault too."""
+        match = re.match(r"injections\.(\w+)", named)
+        own, wide = self.content.get("injections"), self.content.get("wide")
+        if not (match and isinstance(own, dict) and isinstance(wide, dict)):
+            return False
+        return match[1] not in own and match[1] != "path"
 
     def _mend_once(self, model: type[Model]) -> bool:
         try:
@@ -106,9 +124,10 @@ class Salvage(Generic[Model]):
         message = str(fault.get("ctx", {}).get("error", ""))
         if message.startswith("unknown key"):
             return isinstance(node, dict) and _respell(node, message)
-        if fault["type"] == "missing":
-            place = (*place, fault["loc"][-1])
-            return place[-1] in STAND_INS and self._cut(place, model)
+        if fault["type"] == "missing" and (key := fault["loc"][-1]) in STAND_INS:
+            return self._cut((*place, key), model)
+        if not place and fault["type"] == "missing":
+            return False
         if not place:
             section = next((key for key in DISPENSABLE if key in self.content), None)
             return section is not None and self._cut((section,), model)
@@ -116,13 +135,13 @@ class Salvage(Generic[Model]):
 
     def _cut(self, place: Place, model: type[Model]) -> bool:
         """Remove the key that holds a fault, unless it is a required section."""
-        while isinstance(place[-1], int) or "area_deg2" in place[:-1]:
+        while len(place) > 1 and (isinstance(place[-1], int) or "area_deg2" in place[:-1]):
             place = place[:-1]
         _, parent = _follow(self.content, place[:-1])
         key, known = str(place[-1]), model.model_fields.get(str(place[0]))
         if not isinstance(parent, dict):
             return False
-        if key in STAND_INS and (place[0] != "wide" and place[0] != "modes"):
+        if key in STAND_INS and place[0] not in ("wide", "modes"):
             parent[key] = {"": STAND_INS[key]} if parent.get("field") else STAND_INS[key]
         elif key in parent and not (len(place) == 1 and known and known.is_required()):
             del parent[key]

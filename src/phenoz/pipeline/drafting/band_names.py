@@ -34,23 +34,23 @@ def find_pairs(columns: Sequence[str]) -> list[Pair]:
     """Return the columns that have errors, in the file's order."""
     exact = {squashed(name): name for name in columns}
     any_case = {text.lower(): name for text, name in exact.items()}
-    pairs: dict[str, Pair] = {}
-    for error in columns:
-        for text, key in _possible_values(squashed(error)):
+    ranked: dict[str, list[tuple[int, bool, Pair]]] = defaultdict(list)
+    for error in (name for name in columns if not _COLOUR.search(name)):
+        for rank, text, key in _possible_values(squashed(error)):
             value = exact.get(text) or any_case.get(text.lower())
-            if value not in (None, error) and not _COLOUR.search(error):
-                if value not in pairs or key == "flux_err":
-                    pairs[value] = Pair(value, error, key)
-                break
-    return [pairs[name] for name in columns if name in pairs]
+            if value is not None and value != error:
+                ranked[value].append((rank, key != "flux_err", Pair(value, error, key)))
+                if value.lower() != "z":  # Which may be the redshift, and e_z belong to f_z.
+                    break
+    return [min(ranked[name], key=lambda each: each[:2])[2] for name in columns if name in ranked]
 
 
-def _possible_values(error: str) -> Iterator[tuple[str, str]]:
+def _possible_values(error: str) -> Iterator[tuple[int, str, str]]:
     """Yield the name without its mark, and then with the mark standing for flux or magnitude."""
-    for stand_in in ("", "flux", "mag", "f", "m"):
+    for rank, stand_in in enumerate(("", "flux", "mag", "f", "m")):
         for key, mark in _MARKS.items():
             for match in mark.finditer(error):
-                yield error[: match.start()] + stand_in + error[match.end() :], key
+                yield rank, error[: match.start()] + stand_in + error[match.end() :], key
 
 
 def find_series(pairs: Sequence[Pair]) -> list[dict[str, Pair]]:

@@ -111,4 +111,4 @@ def write_cuts(page: Page, file: File, made: str | None = None, why: str = "") -
     if cuts := file.cuts():
         instead = ", in place of the line above" if made else ""
         cut = " and ".join([made, *cuts] if made else cuts)
-        page.suggest("select", cut, f"Stars and flagged rows are kept. To cut them{instead}:")
+        page.suggest("select", cut, f"To cut what the file flags as stars or bad rows{instead}:")

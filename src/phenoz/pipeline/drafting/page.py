@@ -35,9 +35,9 @@ class Page:
         self.lines.append(f"{name}:" if value is None else f"{name}: {spell(value)}")
         self._section = name
 
-    def comment(self, text: str) -> None:
+    def comment(self, text: str, depth: int = 1) -> None:
         """Add lines that YAML passes over."""
-        start = "  # " if self._section else "# "
+        start = "  " * depth + "# " if self._section else "# "
         wrapped = textwrap.wrap(
             printable(text), WIDTH - len(start), break_long_words=False, break_on_hyphens=False
         )
@@ -51,7 +51,8 @@ class Page:
 
     def item(self, value: dict[str, Any], why: str) -> None:
         """Add an entry to the list under the last key."""
-        self._add(f"  - {spell(value)}", why)
+        self.comment(why, depth=2)
+        self._add(f"  - {spell(value)}", "")
         if EDIT_ME in spell(value):
             self.edits.append(printable(f"{self._section}.redshift: {why}"))
 

@@ -32,8 +32,8 @@ def weight_columns(file: File) -> dict[str, str]:
 def write_weights(page: Page, file: File) -> None:
     """Write the weights and what else describes a survey."""
     used = weight_columns(file)
-    for key, name in used.items():
-        page.guess(key, name, "By its name. Remove this for an n(z) without it.")
+    for key, column in used.items():
+        page.guess(key, column, "By its name. Remove this for an n(z) without it.")
     if "weight" not in used and (name := file.first(r".*(weight|wgt).*")):
         page.suggest("weight", name, "Galaxies count equally. To weight them:")
         page.tell(f"wide.weight: none is used, although the file has {name}.")
