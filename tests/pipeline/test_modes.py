@@ -11,10 +11,10 @@ from phenoz.cosmology.covariance import whitening
 from phenoz.errors import InputError
 from phenoz.nz import RedshiftDistribution
 from phenoz.pipeline.config.modes import ModesDataConfig
-from phenoz.pipeline.modes.file import read_modes
 from phenoz.pipeline.modes.named import NamedAnalysis
 from phenoz.pipeline.modes.supplied import SuppliedJacobian
 from phenoz.pipeline.modes.survey import survey_fisher
+from phenoz.pipeline.outputs.npz_files import read_modes
 from phenoz.pipeline.outputs.results import Results
 from phenoz.report.modes_section import modes_section
 

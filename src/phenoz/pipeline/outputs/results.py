@@ -16,8 +16,7 @@ from phenoz.errors import InputError
 from phenoz.export.cosmosis import read_nz
 from phenoz.modes import Modes, ShiftStretch, shift_stretch
 from phenoz.nz import Ensemble, RedshiftDistribution
-from phenoz.pipeline.modes.file import read_modes
-from phenoz.pipeline.outputs.ensemble_file import read_ensemble
+from phenoz.pipeline.outputs.npz_files import read_ensemble, read_modes
 from phenoz.selection import Cleaning
 from phenoz.som import SOM
 

@@ -9,10 +9,9 @@ from phenoz.modes import shift_stretch
 from phenoz.pipeline.clustering.measurement_file import write_measurement
 from phenoz.pipeline.diagnosis import Diagnosis
 from phenoz.pipeline.findings import Findings
-from phenoz.pipeline.modes.file import write_modes
 from phenoz.pipeline.outputs.cell_tables import map_views, write_cell_tables
-from phenoz.pipeline.outputs.ensemble_file import write_ensemble
 from phenoz.pipeline.outputs.exports import write_exports
+from phenoz.pipeline.outputs.npz_files import write_ensemble, write_modes
 from phenoz.pipeline.outputs.redshift_tables import redshift_view
 from phenoz.pipeline.outputs.region_tables import regions_by_column, write_regions
 from phenoz.pipeline.outputs.summary import summarise
@@ -76,7 +75,6 @@ def _write_findings(
         write_modes(folder / "modes.npz", findings.modes)
     if findings.clustered and findings.uncertainty:
         write_ensemble(folder / "photometric_ensemble.npz", findings.uncertainty.ensemble)
-        (folder / "clustering").mkdir()
         for data in findings.measurements:
             write_measurement(folder / "clustering" / f"{data.name}.npz", data)
     write_exports(
