@@ -78,6 +78,7 @@ def show_results(results: Results, true_mean: FloatArray | None = None) -> None:
         for row, entry, truth in zip(rows, summary["bins"], true_mean, strict=True):
             row[place:place] = [f"{truth:.4f}", f"{entry['mean_z'] - truth:+.4f}"]
     show_table(header, rows)
+    show_table(*tables.bin_rows(summary, columns=tables.BIN_DETAILS))
     _show_warnings(summary)
     report = results.folder / "report.html"
     print(f"Report: {report}" if report.exists() else f"Results: {results.folder}")
