@@ -1,4 +1,4 @@
-"""Names for the array types in signatures."""
+"""Names for the array types in signatures, and arithmetic that many packages need."""
 
 from typing import Any
 
@@ -8,3 +8,14 @@ from numpy.typing import NDArray
 FloatArray = NDArray[np.floating[Any]]
 IntArray = NDArray[np.integer[Any]]
 BoolArray = NDArray[np.bool_]
+
+
+def ratio(numerator: FloatArray, denominator: FloatArray) -> FloatArray:
+    """Return the quotient, or zero where the denominator is zero."""
+    shape = np.broadcast_shapes(np.shape(numerator), np.shape(denominator))
+    return np.divide(numerator, denominator, out=np.zeros(shape), where=denominator != 0)
+
+
+def effective_count(weight: FloatArray) -> float:
+    """Return the number of equal weights that would give the same noise."""
+    return float(weight.sum() ** 2 / np.sum(weight**2))

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from phenoz.arrays import FloatArray, IntArray
+from phenoz.arrays import FloatArray, IntArray, ratio
 from phenoz.calibration.neighbours import stand_ins
-from phenoz.calibration.sample import CalibrationSample, ratio
+from phenoz.calibration.sample import CalibrationSample
 from phenoz.calibration.tomography import Binning, OneBin
 from phenoz.errors import InputError
 from phenoz.nz import RedshiftDistribution

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize, sparse, stats
 
-from phenoz.arrays import FloatArray, IntArray
-from phenoz.calibration.sample import CalibrationSample, ratio
+from phenoz.arrays import FloatArray, IntArray, ratio
+from phenoz.calibration.sample import CalibrationSample
 
 #: The chance that a fair sample is taken for an unfair one, and reweighted.
 FALSE_ALARM = 1e-3

@@ -7,15 +7,9 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from phenoz.arrays import BoolArray, FloatArray, IntArray
+from phenoz.arrays import BoolArray, FloatArray, IntArray, ratio
 from phenoz.calibration.neighbours import stand_ins
 from phenoz.calibration.redshifts import Redshifts
-
-
-def ratio(numerator: FloatArray, denominator: FloatArray) -> FloatArray:
-    """Return the quotient, or zero where the denominator is zero."""
-    shape = np.broadcast_shapes(np.shape(numerator), np.shape(denominator))
-    return np.divide(numerator, denominator, out=np.zeros(shape), where=denominator != 0)
 
 
 @dataclass(frozen=True, eq=False)

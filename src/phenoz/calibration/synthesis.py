@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phenoz.arrays import BoolArray, FloatArray, IntArray
-from phenoz.calibration.sample import ratio
+from phenoz.arrays import BoolArray, FloatArray, IntArray, ratio
 
 #: A galaxy takes its depth from a wide galaxy within this share of the sample in brightness.
 DONOR_WINDOW = 0.02

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from phenoz import matter
-from phenoz.arrays import FloatArray
+from phenoz.arrays import FloatArray, effective_count
 from phenoz.clustering.bias import reference_bias
 from phenoz.clustering.counting import Annuli, tree_of
 from phenoz.clustering.data import CrossCorrelation
@@ -181,7 +181,7 @@ def _measure(
     with np.errstate(divide="ignore", invalid="ignore"):
         auto = excess[:, 0] / excess[:, 1] * distinct[1] / distinct[0] - 1
         cross = (excess[:, 2:-1] / excess[:, -1:] if masks else excess[:, 2:]) - 1
-    effective = float(weight.sum() ** 2 / np.sum(weight**2))
+    effective = effective_count(weight)
     if not (np.isfinite(cross).all() and np.isfinite(auto).all()) or effective < MIN_PATCHES / 2:
         raise InputError(
             f"at {part}, too few patches hold pairs with every bin. Use wider slices, a narrower "

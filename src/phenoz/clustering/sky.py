@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.cluster.vq import kmeans2
 from scipy.spatial import KDTree
 
-from phenoz.arrays import BoolArray, FloatArray, IntArray
+from phenoz.arrays import BoolArray, FloatArray, IntArray, effective_count
 from phenoz.errors import InputError
 
 #: The most points that outline a footprint, and that are used to find its spacing or its patches.
@@ -43,7 +43,7 @@ class Objects:
     @property
     def effective_count(self) -> float:
         """The number of equal weights that would give the same noise."""
-        return float(self.weight.sum() ** 2 / np.sum(self.weight**2))
+        return effective_count(self.weight)
 
     def thinned(self, most: int, rng: np.random.Generator) -> Self:
         """Return at most this many, chosen at random."""

@@ -23,6 +23,10 @@ WHILE_TEMPERING, BURNT_IN, BETWEEN_DRAWS = 0.5, 0.1, 0.5
 MAX_MOVES, MAX_TEMPERATURES = 60, 100
 #: The least rounds of draws at β = 1, and the most for each round that independent draws need.
 MIN_ROUNDS, PATIENCE = 3, 30
+_FAR_APART = (
+    "the clustering measurements lie far outside what the photometry allows. Check that they are "
+    "of these bins, in this order, and check their scales and covariance."
+)
 
 
 def temper(
@@ -61,12 +65,6 @@ def temper(
     raise InputError(
         f"the sampler reached only {reached.min():.0f} effective samples: {_FAR_APART}"
     )
-
-
-_FAR_APART = (
-    "the clustering measurements lie far outside what the photometry allows. Check that they are "
-    "of these bins, in this order, and check their scales and covariance."
-)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from phenoz.arrays import FloatArray
+from phenoz.arrays import FloatArray, effective_count
 from phenoz.cosmology.twopoint import GAMMAT, XIM, XIP, Layout
 from phenoz.errors import InputError
 
@@ -28,7 +28,7 @@ class Points:
     @property
     def effective_count(self) -> float:
         """The number of equal weights that would give the same noise."""
-        return float(self.weight.sum() ** 2 / np.sum(self.weight**2))
+        return effective_count(self.weight)
 
 
 @dataclass(frozen=True, eq=False)

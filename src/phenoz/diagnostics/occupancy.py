@@ -6,9 +6,8 @@ from typing import Self
 import numpy as np
 from scipy import optimize
 
-from phenoz.arrays import FloatArray
+from phenoz.arrays import FloatArray, ratio
 from phenoz.calibration import CalibrationSample
-from phenoz.calibration.sample import ratio
 from phenoz.uncertainty.sample_variance import in_shells
 
 LARGEST_EXCESS = 3.0

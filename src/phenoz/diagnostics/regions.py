@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phenoz.arrays import FloatArray
+from phenoz.arrays import FloatArray, ratio
 from phenoz.calibration import Calibration, CalibrationSample, Estimator
 from phenoz.calibration.estimator import galaxy_weights, weight_by_bin
-from phenoz.calibration.sample import ratio
 from phenoz.diagnostics.occupancy import Mismatch, Occupancy, mismatch
 
 #: With fewer redshifts than this, a region's own injections add more noise than they take away.

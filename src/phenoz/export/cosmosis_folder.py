@@ -7,7 +7,7 @@ import numpy as np
 from phenoz.arrays import FloatArray
 from phenoz.export.cosmosis import write_tables
 from phenoz.export.cosmosis_ini import Fragments
-from phenoz.export.cosmosis_modes import write_modes
+from phenoz.export.cosmosis_modes import write_basis
 from phenoz.export.grids import points_on, with_headroom
 from phenoz.modes.values import Modes, ShiftStretch
 from phenoz.nz import Ensemble, RedshiftDistribution
@@ -40,7 +40,7 @@ def write_cosmosis_folder(
     if modes is not None:
         fragments = Fragments(folder, sample, "modes")
         z_edges = _load(fragments, RedshiftDistribution(modes.z_edges, modes.mean))
-        write_modes(fragments, modes, z_edges)
+        write_basis(fragments, modes, z_edges)
         fragments.write()
     if ensemble is not None:
         fragments = Fragments(folder, sample, "hyperrank")

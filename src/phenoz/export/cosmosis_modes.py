@@ -10,7 +10,7 @@ from phenoz.modes.values import Modes
 from phenoz.nz.summaries import midpoints
 
 
-def write_modes(fragments: Fragments, modes: Modes, z_edges: FloatArray) -> None:
+def write_basis(fragments: Fragments, modes: Modes, z_edges: FloatArray) -> None:
     """Write ``modes.npz`` for a mean that is loaded on `z_edges`, and add its modules.
 
     The module wants as many modes in every bin, so those that a bin lacks are empty and fixed.

@@ -18,6 +18,7 @@ from phenoz.pipeline.survey.subsample import lowest_ranks
 from phenoz.som import SOM, SOMF, Chi2, physical_colours
 from phenoz.som.kernels.devices import Device
 from phenoz.som.redshift_band import RedshiftBand, without_redshift
+from phenoz.som.rescaling import assign_rescaled
 
 INJECTIONS_PER_WIDE_CELL = 20
 REDSHIFTS_PER_DEEP_CELL = 10
@@ -51,10 +52,24 @@ class DeepMap:
         self, flux: FloatArray, flux_err: FloatArray, z: FloatArray, *, threads: int, device: Device
     ) -> IntArray:
         """Return the cells of galaxies whose redshift `z` is NaN where unknown."""
+        som, flux, flux_err = self._features(flux, flux_err, z)
+        return som.assign(flux, flux_err, threads=threads, device=device)
+
+    def assign_rescaled(
+        self, flux: FloatArray, flux_err: FloatArray, z: FloatArray, ratios: FloatArray
+    ) -> IntArray:
+        """Return the cells, of shape (sets, galaxies), with the bands times each set of ratios."""
+        if self.band is not None:
+            ratios = np.column_stack([ratios, ratios[:, self.band.reference]])
+        return assign_rescaled(*self._features(flux, flux_err, z), ratios)
+
+    def _features(
+        self, flux: FloatArray, flux_err: FloatArray, z: FloatArray
+    ) -> tuple[SOM, FloatArray, FloatArray]:
+        """Return the map that assigns, and the fluxes and errors that it takes."""
         if self.band is None or self.with_redshift is None:
-            return self.som.assign(flux, flux_err, threads=threads, device=device)
-        flux, flux_err = self.band.append(flux, flux_err, z)
-        return self.with_redshift.assign(flux, flux_err, threads=threads, device=device)
+            return self.som, flux, flux_err
+        return self.with_redshift, *self.band.append(flux, flux_err, z)
 
 
 def wide_shape(config: Config, n_wide: int, n_injections: int) -> tuple[int, int]:

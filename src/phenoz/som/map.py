@@ -13,7 +13,7 @@ from phenoz.arrays import FloatArray, IntArray
 from phenoz.errors import InputError
 from phenoz.som import grid, storage, training
 from phenoz.som.kernels import get_backend
-from phenoz.som.kernels.devices import USE_THE_CPU, Device, uses_gpu
+from phenoz.som.kernels.devices import USE_THE_CPU, Device, core_count, uses_gpu
 from phenoz.som.metrics import SOMF, Chi2, Metric, check_metric
 from phenoz.som.photometry import checked_bands, checked_photometry
 from phenoz.som.schedule import make_schedule
@@ -309,9 +309,7 @@ def _is_on_gpu(values: object) -> bool:
 
 def _thread_count(threads: int | None) -> int:
     if threads is None:
-        if hasattr(os, "sched_getaffinity"):
-            return len(os.sched_getaffinity(0))
-        return os.cpu_count() or 1
+        return core_count()
     if not isinstance(threads, Integral) or threads < 1:
         raise InputError(f"threads must be None or an integer of at least 1, not {threads!r}.")
     return int(threads)

@@ -83,6 +83,17 @@ class SOMF:
         """The largest absolute value of s."""
         return SCALE_RANGE * float(self.scale_sigma)
 
+    @property
+    def scale_prior(self) -> float:
+        """What s costs, over its square."""
+        return float(self.scale_sigma) ** -2
+
+    @property
+    def scale_spacing(self) -> float:
+        """The distance between the values of s, or zero if it is continuous."""
+        steps = self.scale_steps
+        return 0.0 if steps is None else float(2 * self.scale_bound / (steps - 1))
+
 
 DES_ASSIGNMENT = SOMF(max_snr=None, scale_steps=41)
 """The metric with which the DES code assigns galaxies."""

@@ -10,8 +10,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse, special
 
-from phenoz.arrays import FloatArray
-from phenoz.calibration.sample import ratio
+from phenoz.arrays import FloatArray, ratio
 from phenoz.nz.summaries import midpoints
 from phenoz.uncertainty.factored import Factored, gram, one_hot
 from phenoz.uncertainty.response import FixedBins, Response

@@ -5,8 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from phenoz.arrays import FloatArray, IntArray
-from phenoz.calibration.sample import ratio
+from phenoz.arrays import FloatArray, IntArray, ratio
 from phenoz.uncertainty.dirichlet import ThreeStepDirichlet
 from phenoz.uncertainty.factored import scale_rows
 from phenoz.uncertainty.response import FixedBins

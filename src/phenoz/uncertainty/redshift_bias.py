@@ -6,9 +6,8 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from phenoz.arrays import FloatArray, IntArray
+from phenoz.arrays import FloatArray, IntArray, ratio
 from phenoz.calibration.redshift_sample import OUTLIER
-from phenoz.calibration.sample import ratio
 from phenoz.nz.summaries import midpoints
 from phenoz.uncertainty.factored import scale_rows
 

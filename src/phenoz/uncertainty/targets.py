@@ -7,8 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from phenoz.arrays import BoolArray, FloatArray, IntArray
-from phenoz.calibration.sample import ratio
+from phenoz.arrays import BoolArray, FloatArray, IntArray, ratio
 from phenoz.uncertainty.factored import one_hot, scale_rows
 from phenoz.uncertainty.response import Response, sample_variance, shot_noise
 

@@ -9,13 +9,14 @@ from scipy.interpolate import CubicSpline
 from phenoz.arrays import FloatArray
 from phenoz.cosmology.covariance.halo_model import HaloModel
 from phenoz.cosmology.covariance.projection import Projection, steradians
+from phenoz.cosmology.theory.tables import HUBBLE_DISTANCE
 from phenoz.cosmology.twopoint import Layout, Survey
 from phenoz.errors import InputError, did_you_mean
 from phenoz.nz import RedshiftDistribution
+from phenoz.nz.summaries import midpoints
 
 Term = Literal["super_sample", "connected"]
 COSMOLOGY = ("omega_m", "omega_b", "h", "n_s", "a_s", "m_nu", "w")
-HUBBLE_DISTANCE = 2997.92458  # Mpc / h.
 NODES_PER_DECADE = 25
 SLICE = 0.01
 
@@ -49,7 +50,7 @@ def non_gaussian_covariance(
     projection = Projection.of(layout, sources=counts[0], lenses=counts[1], described_by="the n(z)")
     bias = _bias(parameters, projection, *counts)
     z_edges = _slices(max(nz.z_edges[-1] for nz in (sources, lenses) if nz is not None))
-    model, z = HaloModel(parameters, z_edges[-1]), (z_edges[1:] + z_edges[:-1]) / 2
+    model, z = HaloModel(parameters, z_edges[-1]), midpoints(z_edges)
     distance, thickness = model.distance(z), np.diff(model.distance(z_edges))
 
     windows = np.zeros((len(bias), len(z)))

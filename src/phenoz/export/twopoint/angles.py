@@ -8,7 +8,7 @@ from phenoz.arrays import FloatArray, IntArray
 from phenoz.cosmology.twopoint import STATISTICS
 from phenoz.errors import InputError
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 # How far a centre may lie from a regular grid, in bins. Measured mean angles scatter a little.
 REGULAR = 0.05
@@ -47,7 +47,7 @@ def _regular_edges(pair: IntArray, angle: FloatArray) -> FloatArray | None:
         spacing, edges = "linear", np.maximum(edges, 0)
     else:
         return None
-    logger.warning(
+    log.warning(
         "The file gives no bin edges. Taking %s bins from %.4g to %.4g arcmin.",
         *(spacing, edges.min(), edges.max()),
     )

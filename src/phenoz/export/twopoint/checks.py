@@ -11,7 +11,7 @@ from phenoz.cosmology.twopoint import GAMMAT, STATISTICS, Layout, TwoPoint
 from phenoz.errors import InputError, did_you_mean
 from phenoz.export.twopoint.angles import recover_edges
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 MAX_POINTS = 20_000
 # Of a correlation coefficient: passes a matrix that was printed with five digits.
@@ -51,7 +51,7 @@ def choose_sample(sample: str, used: Collection[str], asked: str | None) -> str 
         raise InputError(
             f'the data use no {sample} sample "{asked}", only {names}.{did_you_mean(asked, used)}'
         )
-    logger.warning("Of the %s samples %s, only the points of %s are used.", sample, names, asked)
+    log.warning("Of the %s samples %s, only the points of %s are used.", sample, names, asked)
     return matching[0]
 
 

@@ -19,9 +19,9 @@ from phenoz.pipeline.clustering.positions import (
     read_points,
     within,
 )
+from phenoz.pipeline.column_reader import ColumnReader, Rows
 from phenoz.pipeline.config.references import ReferenceConfig
 from phenoz.pipeline.config.schema import Config
-from phenoz.pipeline.cosmo.measure_columns import ColumnReader, Rows
 from phenoz.pipeline.products import Products
 from phenoz.pipeline.survey.subsample import why_dropped
 from phenoz.pipeline.workers import Workers

@@ -10,8 +10,8 @@ from phenoz.arrays import FloatArray, IntArray
 from phenoz.catalog import Chunk, RowCounts, Table
 from phenoz.catalog.table import WHOLE_TABLE_CHUNK_ROWS
 from phenoz.clustering.sky import Footprint, Objects
+from phenoz.pipeline.column_reader import ColumnReader, Rows, position_columns
 from phenoz.pipeline.config.references import RandomsConfig, ReferenceConfig
-from phenoz.pipeline.cosmo.measure_columns import ColumnReader, Rows
 from phenoz.pipeline.products import Products
 from phenoz.pipeline.survey.assignments import read_part
 from phenoz.pipeline.workers import Workers
@@ -19,7 +19,7 @@ from phenoz.pipeline.workers import Workers
 
 def open_positions(table: Table, position: tuple[str, str], key: str, **more: str) -> ColumnReader:
     """Check the columns of a position, and `more`, which are named as their keys are."""
-    wanted = {"ra": (f"{key}.position[0]", position[0]), "dec": (f"{key}.position[1]", position[1])}
+    wanted = position_columns(position, key)
     return ColumnReader.open(table, wanted | {n: (f"{key}.{n}", text) for n, text in more.items()})
 
 

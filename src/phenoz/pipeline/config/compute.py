@@ -1,11 +1,11 @@
 """The configuration of where the work runs."""
 
-import os
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
 from phenoz.settings import Settings
+from phenoz.som.kernels.devices import Device, core_count
 
 
 class ComputeConfig(Settings):
@@ -23,7 +23,7 @@ class ComputeConfig(Settings):
     scheduler_file: str | None = Field(
         default=None, description="The file in which a Dask scheduler wrote its address."
     )
-    device: Literal["auto", "cpu", "gpu"] = Field(
+    device: Device = Field(
         default="auto", description="Where kernels run. `auto` takes a GPU if a worker has one."
     )
     workers: int | None = Field(
@@ -48,6 +48,4 @@ class ComputeConfig(Settings):
     @property
     def worker_count(self) -> int:
         """The number of tasks to run at once on this machine."""
-        if self.workers is None and hasattr(os, "sched_getaffinity"):
-            return len(os.sched_getaffinity(0))
-        return self.workers or os.cpu_count() or 1
+        return self.workers or core_count()

@@ -12,7 +12,7 @@ from phenoz.catalog.problems import Problems
 from phenoz.cosmology.pairs import Points, Sources, correlate
 from phenoz.cosmology.twopoint import GAMMAT, STATISTICS, Layout, Survey, TwoPoint
 from phenoz.errors import InputError
-from phenoz.pipeline.cosmo.measure_columns import ColumnReader
+from phenoz.pipeline.column_reader import ColumnReader
 from phenoz.pipeline.cosmo.measure_config import MeasureConfig
 from phenoz.pipeline.cosmo.measure_samples import (
     Sample,

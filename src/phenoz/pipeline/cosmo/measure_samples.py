@@ -11,20 +11,12 @@ from phenoz.arrays import FloatArray
 from phenoz.catalog import ResponseSettings, RowCounts, Table
 from phenoz.cosmology.pairs import Points, Sources
 from phenoz.errors import InputError
+from phenoz.pipeline.column_reader import ColumnReader, Rows, drop_bad_weights, position_columns
 from phenoz.pipeline.config.loading import validate
+from phenoz.pipeline.config.references import RandomsConfig
 from phenoz.pipeline.config.schema import WideConfig
-from phenoz.pipeline.cosmo.measure_columns import (
-    ColumnReader,
-    Rows,
-    drop_bad_weights,
-    read_assignments,
-)
-from phenoz.pipeline.cosmo.measure_config import (
-    LensesConfig,
-    RandomsConfig,
-    ShearedConfig,
-    SourcesConfig,
-)
+from phenoz.pipeline.cosmo.measure_assignments import read_assignments
+from phenoz.pipeline.cosmo.measure_config import LensesConfig, ShearedConfig, SourcesConfig
 from phenoz.pipeline.matching import NO_MATCH
 from phenoz.pipeline.outputs.results import Results
 from phenoz.pipeline.survey.subsample import why_dropped
@@ -51,7 +43,7 @@ class Sample:
         except InputError as error:
             raise InputError(f"{key}.run.path: {error}") from None
         wide = validate(WideConfig, run.summary["config"]["wide"], Path.cwd())
-        wanted = _position(settings.position, key)
+        wanted = position_columns(settings.position, key)
         weight = (settings if "weight" in settings.model_fields_set else wide).weight
         wanted |= {} if weight is None else {"weight": (f"{key}.weight", weight)}
         if isinstance(settings, SourcesConfig):
@@ -164,7 +156,7 @@ def read_lenses(sample: Sample) -> tuple[list[Points], dict[str, Any]]:
 
 def open_randoms(settings: RandomsConfig) -> ColumnReader:
     """Check the columns of the random points."""
-    wanted = _position(settings.position, RANDOMS)
+    wanted = position_columns(settings.position, RANDOMS)
     wanted |= {} if settings.weight is None else {"weight": (f"{RANDOMS}.weight", settings.weight)}
     return ColumnReader.open(Table.open(settings, key=RANDOMS), wanted)
 
@@ -232,10 +224,6 @@ def _wide_table(run: Results, wide: WideConfig, key: str) -> Table:
             f"{run.folder}, so its rows may no longer be the run's. Repeat `phenoz run`."
         )
     return table
-
-
-def _position(texts: tuple[str, str], key: str) -> dict[str, tuple[str, str]]:
-    return {"ra": (f"{key}.position[0]", texts[0]), "dec": (f"{key}.position[1]", texts[1])}
 
 
 def _dropped_before(counts: dict[str, Any]) -> RowCounts:

@@ -14,7 +14,6 @@ from phenoz.cosmology.theory.parameters import Parameters, batch_size
 from phenoz.cosmology.twopoint import Layout, Survey, TwoPoint
 from phenoz.errors import InputError
 from phenoz.export.twopoint import read_nz_file, read_twopoint
-from phenoz.pipeline.config.schema import ComputeConfig
 from phenoz.pipeline.cosmo.analysis import Analysis, digest
 from phenoz.pipeline.cosmo.chain import ChainResult, run_chain
 from phenoz.pipeline.cosmo.config import CosmoConfig
@@ -24,6 +23,7 @@ from phenoz.pipeline.cosmo.mode_checks import mode_checks
 from phenoz.pipeline.outputs.checks import Check
 from phenoz.pipeline.storage.store import Store
 from phenoz.pipeline.workers import Progress
+from phenoz.som.kernels.devices import core_count
 
 FORECAST_SAMPLES = 10_000
 MIN_EFFICIENCY = 0.3
@@ -73,7 +73,7 @@ def measure_vector(
 ) -> Outcome:
     """Count the pairs. No fault of the other settings may lose the counts."""
     plain = plan(config)
-    measured = measure(settings, threads=ComputeConfig().worker_count, progress=progress)
+    measured = measure(settings, threads=core_count(), progress=progress)
     summary = {"measurement": measured.summary}
     try:
         analysis = Analysis.of(config, measured.data, measured.survey)

@@ -18,7 +18,6 @@ from phenoz.pipeline.seeds import Stream, stream_seed
 from phenoz.pipeline.workers import Workers
 from phenoz.som import SOMF
 from phenoz.som.kernels.devices import Device
-from phenoz.som.rescaling import assign_rescaled
 from phenoz.uncertainty.factored import one_hot, scale_rows
 from phenoz.uncertainty.hypercube import latin_hypercube
 from phenoz.uncertainty.response import FixedBins
@@ -145,18 +144,14 @@ class Perturbations:
 def _moves(
     bins: FixedBins, deep_map: DeepMap, deep: Galaxies, offsets: FloatArray, rows: IntArray
 ) -> Moves:
-    som, band, ratios = deep_map.som, deep_map.band, flux_ratio(-offsets)
-    photometry = deep.flux[bins.galaxies[rows]], deep.flux_err[bins.galaxies[rows]]
-    if band is not None and deep_map.with_redshift is not None:
-        som = deep_map.with_redshift
-        photometry = band.append(*photometry, bins.sample.redshifts.point[rows])
-        ratios = np.column_stack([ratios, ratios[:, band.reference]])
-    cells = assign_rescaled(som, *photometry, ratios)
+    galaxies, z = bins.galaxies[rows], bins.sample.redshifts.point[rows]
+    flux, flux_err = deep.flux[galaxies], deep.flux_err[galaxies]
+    cells = deep_map.assign_rescaled(flux, flux_err, z, flux_ratio(-offsets))
     moved = cells != bins.sample.deep_cell[rows]
     return Moves(
         rows,
         np.packbits(moved, axis=1),
-        cells[moved].astype(np.min_scalar_type(-som.n_cells)),
+        cells[moved].astype(np.min_scalar_type(-deep_map.som.n_cells)),
         np.append(0, np.cumsum(moved.sum(axis=1))),
     )
 

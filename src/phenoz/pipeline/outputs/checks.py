@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phenoz.calibration.sample import ratio
+from phenoz.arrays import ratio
 from phenoz.pipeline.maps import MAX_UNCOVERED
 from phenoz.pipeline.products import Products
 

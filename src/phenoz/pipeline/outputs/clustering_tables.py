@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from phenoz.arrays import FloatArray
 from phenoz.nz import Ensemble
 from phenoz.pipeline.clustering.stage import Clustered
 from phenoz.pipeline.outputs.checks import Check
@@ -64,7 +65,7 @@ def clustering_checks(before: Ensemble, found: Clustered) -> list[Check]:
     ]
 
 
-def _bias_check(bias: np.ndarray, error: np.ndarray) -> list[Check]:
+def _bias_check(bias: FloatArray, error: FloatArray) -> list[Check]:
     worst = int(np.argmin(bias + 3 * error))
     if bias[worst] + 3 * error[worst] >= MIN_BIAS:
         return []
@@ -76,7 +77,7 @@ def _bias_check(bias: np.ndarray, error: np.ndarray) -> list[Check]:
     return [Check("clustering_bias", False, message)]
 
 
-def _tension(before: Ensemble, after: Ensemble) -> np.ndarray:
+def _tension(before: Ensemble, after: Ensemble) -> FloatArray:
     """A posterior mean differs from the prior's with the variance that the data took away."""
     prior, posterior = before.summary_err[0] ** 2, after.summary_err[0] ** 2
     expected = np.sqrt(np.maximum(prior - posterior, MIN_MOVE**2 * prior)) + 1e-9

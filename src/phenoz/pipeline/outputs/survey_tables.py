@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from phenoz.arrays import FloatArray
-from phenoz.calibration.sample import ratio
+from phenoz.arrays import FloatArray, ratio
 from phenoz.pipeline.products import Products
 
 ARCMIN2_PER_DEG2 = 3600

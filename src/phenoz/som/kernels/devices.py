@@ -2,6 +2,7 @@
 
 import ctypes
 import logging
+import os
 import sys
 from functools import cache
 from importlib import import_module
@@ -17,7 +18,14 @@ Device = Literal["auto", "cpu", "gpu"]
 DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 USE_THE_CPU = 'Set compute.device: cpu (in Python, device="cpu").'
 
-_logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
+
+
+def core_count() -> int:
+    """Return the number of cores that this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def uses_gpu(device: Device) -> bool:
@@ -60,6 +68,6 @@ def _obstacle() -> str:
         runtime.try_a_kernel()
     except Exception as error:  # The driver, the compiler and the linker each have their own kinds.
         obstacle = f"a trial kernel failed on the GPU ({type(error).__name__}: {error})"
-        _logger.warning("Not using the GPU, because %s.", obstacle)
+        log.warning("Not using the GPU, because %s.", obstacle)
         return obstacle
     return ""

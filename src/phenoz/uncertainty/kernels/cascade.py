@@ -25,8 +25,9 @@ from phenoz.som.kernels.cpu.lanes import (
     store,
     where,
 )
+from phenoz.som.kernels.cpu.layout import aligned_zeros
 from phenoz.uncertainty.kernels.compiling import kernel
-from phenoz.uncertainty.kernels.gamma import Sampler, aligned, make_sampler, sample
+from phenoz.uncertainty.kernels.gamma import Sampler, make_sampler, sample
 from phenoz.uncertainty.kernels.philox import checked_key, padded_numbers
 from phenoz.uncertainty.kernels.precision import narrow, widen
 
@@ -72,7 +73,7 @@ class _Work(NamedTuple):
     weights: NDArray[np.float32]
     sums: NDArray[np.float32]
     exact_sums: NDArray[np.float32]
-    masses: NDArray[np.float64]
+    masses: FloatArray  # float64
 
 
 def histograms(
@@ -93,10 +94,10 @@ def histograms(
         factor=np.exp(
             np.concatenate([part - part.max() for part in log_factors], dtype=np.float32)
         ),
-        weights=aligned(len(concentration), np.float32),
-        sums=aligned(shells, np.float32),
-        exact_sums=aligned(shells, np.float32),
-        masses=aligned(shells, np.float64),
+        weights=aligned_zeros(len(concentration), WIDTH, dtype=np.float32),
+        sums=aligned_zeros(shells, WIDTH, dtype=np.float32),
+        exact_sums=aligned_zeros(shells, WIDTH, dtype=np.float32),
+        masses=aligned_zeros(shells, WIDTH, dtype=np.float64),
     )
     out = np.empty((len(numbers), len(log_factors), shells))
     _fill(checked_key(key), padded, make_sampler(concentration), splits, terms, work, out)

@@ -26,6 +26,7 @@ from phenoz.som.kernels.cpu.lanes import (
     store,
     where,
 )
+from phenoz.som.kernels.cpu.layout import aligned_zeros
 from phenoz.uncertainty.kernels.compiling import kernel
 from phenoz.uncertainty.kernels.normal import normal_pair
 from phenoz.uncertainty.kernels.philox import (
@@ -59,7 +60,7 @@ class Sampler(NamedTuple):
     failed: NDArray[np.int32]
     pending_row: NDArray[np.int32]
     pending_lane: NDArray[np.int32]
-    logs: NDArray[np.float64]  # the result, of shape (variates, WIDTH)
+    logs: FloatArray  # float64: the result, of shape (variates, WIDTH)
 
 
 def make_sampler(concentration: FloatArray) -> Sampler:
@@ -75,19 +76,12 @@ def make_sampler(concentration: FloatArray) -> Sampler:
         slope=1 / (3 * np.sqrt(scale)),
         log_scale=np.log(scale),
         power=np.where(small, 1 / alpha, np.float32(0)),
-        random=aligned(2 * CHUNK, np.float32),
+        random=aligned_zeros(2 * CHUNK, WIDTH, dtype=np.float32),
         failed=np.empty(len(alpha), dtype=np.int32),
         pending_row=np.empty((len(alpha) + 1) * WIDTH, dtype=np.int32),
         pending_lane=np.empty((len(alpha) + 1) * WIDTH, dtype=np.int32),
-        logs=aligned(len(alpha), np.float64),
+        logs=aligned_zeros(len(alpha), WIDTH, dtype=np.float64),
     )
-
-
-def aligned(rows: int, dtype: type) -> NDArray:
-    """Return an array of shape (rows, WIDTH) in which no vector straddles two cache lines."""
-    spare: NDArray = np.empty((rows + 1) * WIDTH, dtype=dtype)
-    skip = -spare.ctypes.data % (WIDTH * spare.itemsize) // spare.itemsize
-    return spare[skip : skip + rows * WIDTH].reshape(rows, WIDTH)
 
 
 def log_gammas(key: int, numbers: IntArray, concentration: FloatArray) -> FloatArray:

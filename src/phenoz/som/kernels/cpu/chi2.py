@@ -11,6 +11,7 @@ import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.som.grid import NO_CELL
+from phenoz.som.kernels.constants import FREE_OFFSET
 from phenoz.som.kernels.cpu.boxes import fit_boxes
 from phenoz.som.kernels.cpu.compiling import called, inlined, kernel
 from phenoz.som.kernels.cpu.elementary import ROUNDING
@@ -26,9 +27,6 @@ from phenoz.som.kernels.cpu.screening import (
 )
 from phenoz.som.metrics import SNR_CEILING, Chi2
 from phenoz.som.schedule import Schedule
-
-UNBOUNDED = 1e6
-"""Larger than any difference of luptitudes."""
 
 
 class Search(NamedTuple):
@@ -100,7 +98,7 @@ def _nearest(cells: Cells, search: Search, flux: FloatArray, flux_err: FloatArra
         screen.slope[band] = slope
         screen.intercept[band] = slope * search.luptitude[band]
         noise += (ROUNDING * slope * search.luptitude[band]) ** 2
-    form = bound_tiles(screen, 0.0, UNBOUNDED if search.colours_only else 0.0)
+    form = bound_tiles(screen, 0.0, FREE_OFFSET if search.colours_only else 0.0)
 
     best = _distance(cells, search, find(cells, screen, form))
     limit = (math.sqrt(best) + math.sqrt(noise)) ** 2 * (1 + 4 * ROUNDING)

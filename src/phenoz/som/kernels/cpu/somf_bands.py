@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from phenoz.arrays import FloatArray
+from phenoz.som.kernels.constants import ASYMPTOTE, ROOT_STEPS, ROOTED_SNR
 from phenoz.som.kernels.cpu.compiling import called, inlined
 from phenoz.som.kernels.cpu.elementary import LN2, clip, exp, log
 from phenoz.som.kernels.cpu.lanes import (
@@ -32,15 +33,6 @@ from phenoz.som.metrics import BLEND_CAP, BLEND_PIVOT
 
 BATCH = 64
 """Galaxies prepared together, so that their bands fill the lanes."""
-
-ROOTED_SNR = 0.3
-"""Below this S/N the zero of f is too far left to be useful, and its tangent at y = 0 is used."""
-
-ROOT_STEPS = 3
-"""Newton steps that take ln(nu) to the zero of f, within rounding."""
-
-ASYMPTOTE = 20.0
-"""Beyond this size of y, asinh(exp(y)) is y + ln 2, or zero, within rounding."""
 
 # Bounds on weight * (f'**2 + f f''), a band's share of half the curvature in s, over all y.
 # From FIRM_SNR up it exceeds FIRMNESS * weight. Below, it exceeds -min(MAX_SAG, SAG_PER_SNR * nu).

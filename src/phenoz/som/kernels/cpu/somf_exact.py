@@ -4,16 +4,14 @@ import math
 from typing import NamedTuple
 
 from phenoz.arrays import FloatArray
+from phenoz.som.kernels.constants import ASYMPTOTE, MAX_STEPS, SCALE_TOLERANCE
 from phenoz.som.kernels.cpu.compiling import called
 from phenoz.som.kernels.cpu.elementary import LN2
 from phenoz.som.kernels.cpu.layout import Cells
 from phenoz.som.kernels.cpu.screening import Screen, first_of_nearest
-from phenoz.som.kernels.cpu.somf_bands import ASYMPTOTE, Bands
+from phenoz.som.kernels.cpu.somf_bands import Bands
 from phenoz.som.kernels.reference import SCALE_SCAN_STEP
 from phenoz.som.metrics import BLEND_CAP, BLEND_PIVOT
-
-SCALE_TOLERANCE = 1e-13
-MAX_STEPS = 100
 
 # The rows of the array of terms, whose columns are bands.
 WEIGHT, SOFTNESS, TARGET, LOG_SNR = range(4)

@@ -16,6 +16,7 @@ import numpy as np
 
 from phenoz.arrays import FloatArray
 from phenoz.som.grid import NO_CELL
+from phenoz.som.kernels.constants import ROOTED_SNR, SHORTEST_SECANT
 from phenoz.som.kernels.cpu.compiling import called, inlined
 from phenoz.som.kernels.cpu.elementary import ROUNDING, clip
 from phenoz.som.kernels.cpu.lanes import (
@@ -34,7 +35,7 @@ from phenoz.som.kernels.cpu.lanes import (
 )
 from phenoz.som.kernels.cpu.layout import Cells, aligned_zeros
 from phenoz.som.kernels.cpu.screening import Screen, bound_tiles, find, make_screen, pick
-from phenoz.som.kernels.cpu.somf_bands import FIRM_SNR, ROOTED_SNR, Bands, make_bands, residual
+from phenoz.som.kernels.cpu.somf_bands import FIRM_SNR, Bands, make_bands, residual
 from phenoz.som.kernels.cpu.somf_exact import Scale, settle
 from phenoz.som.metrics import SOMF
 
@@ -44,8 +45,6 @@ CONVERGED = 1e-5
 
 USUAL_LIMIT = 1.5
 """Secants are drawn for a nearest cell within this distance per band, and redrawn if none is."""
-
-SHORTEST_SECANT = 0.01
 
 _SECANT_LENGTHS = np.append(1 + np.geomspace(0.03, 4, WIDTH - 1), 1e9).astype(np.float32)
 """Secants to try, as multiples of the distance at which the tangent reaches the limit."""
@@ -99,9 +98,8 @@ class Galaxy(NamedTuple):
 def make_search(cells: Cells, metric: SOMF) -> Search:
     """Allocate the working space for this map."""
     n_bands, n_slots = cells.exact.shape
-    step = 0.0 if metric.scale_steps is None else 2 * metric.scale_bound / (metric.scale_steps - 1)
     return Search(
-        scale=Scale(float(metric.scale_sigma) ** -2, metric.scale_bound, float(step)),
+        scale=Scale(metric.scale_prior, metric.scale_bound, metric.scale_spacing),
         snr_cap=metric.snr_cap,
         bands=make_bands(n_bands),
         screen=make_screen(cells),

@@ -10,6 +10,7 @@ import numpy as np
 
 from phenoz.arrays import FloatArray
 from phenoz.som.grid import NO_CELL
+from phenoz.som.kernels.constants import FREE_OFFSET
 from phenoz.som.kernels.cuda import screening
 from phenoz.som.kernels.cuda.scalars import clip, lesser, on_device
 from phenoz.som.kernels.cuda.screening import (
@@ -24,9 +25,6 @@ from phenoz.som.metrics import SNR_CEILING, TIE, Chi2
 
 # The rows of a galaxy's terms. The first two arrive holding its fluxes and their errors.
 FLUX, ERROR, LUPTITUDE, PRECISION = range(4)
-
-FREE_OFFSET = 1e6
-"""More than any two luptitudes differ."""
 
 UNDERFLOW = 1e-15
 """Float32 loses the square of a residual that is much smaller than this."""

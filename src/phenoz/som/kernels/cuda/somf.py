@@ -13,6 +13,7 @@ import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.som.grid import NO_CELL
+from phenoz.som.kernels.constants import ROOT_STEPS, ROOTED_SNR, SHORTEST_SECANT
 from phenoz.som.kernels.cuda import screening
 from phenoz.som.kernels.cuda.scalars import clip, greater, lesser, on_device
 from phenoz.som.kernels.cuda.screening import (
@@ -43,11 +44,7 @@ from phenoz.som.kernels.cuda.somf_cost import (
 )
 from phenoz.som.metrics import BLEND_CAP, BLEND_PIVOT, SOMF, TIE
 
-ROOTED_SNR = 0.3
-"""From this S/N up, the tangent is taken at the zero of f. Below it, at a cell's S/N of one."""
-
-ROOT_STEPS = 3
-SHORTEST_SECANT, SECANT_GROWTH = 0.01, 1.25
+SECANT_GROWTH = 1.25
 
 PEAK_BEND = 0.385
 """The second derivative of asinh(exp(y)) is less than this, and less than exp(y)."""
@@ -57,8 +54,7 @@ _LOG_BLEND_CAP, _LN2 = math.log(BLEND_CAP), math.log(2)
 
 def settings(metric: SOMF) -> tuple[float, ...]:
     """Return the prior, bound and step of the scale, and the cap on S/N."""
-    step = 0 if metric.scale_steps is None else 2 * metric.scale_bound / (metric.scale_steps - 1)
-    return float(metric.scale_sigma) ** -2, metric.scale_bound, float(step), metric.snr_cap
+    return metric.scale_prior, metric.scale_bound, metric.scale_spacing, metric.snr_cap
 
 
 @on_device

@@ -11,6 +11,7 @@ import math
 from typing import Any, NamedTuple
 
 from phenoz.arrays import FloatArray
+from phenoz.som.kernels.constants import ASYMPTOTE, MAX_STEPS, SCALE_TOLERANCE
 from phenoz.som.kernels.cuda.scalars import clip, greater, lesser, on_device
 from phenoz.som.kernels.reference import SCALE_SCAN_STEP
 
@@ -18,12 +19,6 @@ from phenoz.som.kernels.reference import SCALE_SCAN_STEP
 # and their errors. OFFSET turns a feature into y, and ``RISE * (y - ZERO)`` is a tangent of f.
 FLUX, ERROR, WEIGHT, SOFTNESS, CONSTANT, OFFSET, ZERO, RISE = range(8)
 TERMS = 8
-
-ASYMPTOTE = 20.0
-"""Beyond this y, asinh(exp(y)) rises as y does, within rounding."""
-
-SCALE_TOLERANCE = 1e-13
-MAX_STEPS = 100
 
 
 class Scale(NamedTuple):

@@ -1,14 +1,11 @@
-"""Reading positions, weights and shapes for the galaxies in a run's bins."""
+"""Reading positions, weights and shapes for chosen rows of a table."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Self
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray
 from phenoz.catalog import Expression, ResponseSettings, RowCounts, Table, as_numbers
@@ -132,36 +129,16 @@ class ColumnReader:
         return values
 
 
+def position_columns(position: tuple[str, str], key: str) -> dict[str, tuple[str, str]]:
+    """Return what is `Wanted` of a section's ``position``."""
+    return {"ra": (f"{key}.position[0]", position[0]), "dec": (f"{key}.position[1]", position[1])}
+
+
 def drop_bad_weights(rows: Rows, name: str) -> Rows:
     """Return the rows in which the column `name` is a positive weight."""
     rows = rows.drop(~np.isfinite(rows[name]), "non_finite_weight")
     rows = rows.drop(rows[name] < 0, "negative_weight")
     return rows.drop(rows[name] == 0, "zero_weight")
-
-
-def read_assignments(folder: Path, names: list[str], *, expected: int, key: str) -> Rows:
-    """Return ``row``, ``bin`` and those of `names` that there are, for the galaxies in a bin."""
-    parts = sorted((folder / "assignments").glob("*.parquet"))
-    try:
-        stored = pq.read_schema(parts[0]).names if parts else []
-        names = ["row", "bin", *(name for name in names if name in stored)]
-        tables = [pq.read_table(part, columns=names) for part in parts]
-    except (OSError, pa.ArrowException) as error:
-        raise InputError(f"{key}: {folder / 'assignments'} cannot be read: {error}") from None
-    found = sum(map(len, tables))
-    if found != expected:
-        raise InputError(
-            f"{key}: {folder / 'assignments'} holds {found:,} rows, and {expected:,} were written. "
-            "Write the folder again."
-        )
-    columns = {name: join([_array(each[name]) for each in tables], what=key) for name in names}
-    rows = Rows(columns, RowCounts(found))
-    return rows.drop(rows["bin"] == 0, "in_no_bin")
-
-
-def _array(column: pa.ChunkedArray) -> Array:
-    values = column.to_numpy()
-    return values.astype(str) if values.dtype == object else values
 
 
 def _numbers(term: Expression, values: Array) -> FloatArray:
