@@ -127,6 +127,13 @@ def test_zero_redshifts_are_stars_or_unknown(tmp_path, survey, zeros, key, value
     assert draft(tmp_path, one=survey.deep)[0]["deep"][key] == value
 
 
+def test_a_few_faint_zeros_are_unknown_and_not_stars(tmp_path, survey):
+    survey.deep["z"][np.argsort(survey.deep["flux_i"])[:120:3]] = 0
+    deep = draft(tmp_path, one=survey.deep)[0]["deep"]
+    assert deep["missing"] == [0]
+    assert "select" not in deep
+
+
 def test_an_unusual_marker_is_named_and_a_star_cut_only_suggested(tmp_path, survey):
     survey.deep["flux_u"][:30] = -77
     survey.deep["CLASS STAR"] = np.linspace(0, 1, 400)

@@ -63,3 +63,10 @@ def test_a_chains_verdict_puts_failure_before_blinding():
     assert failed.lead.startswith("Do not use this chain")
     both = comparison_verdict({"one": blinded, "two": failed}, "")
     assert (both.passed, both.lead) == (False, "Take care with 1 of the 2 runs: two.")
+
+
+def test_a_sample_that_calibrates_itself_is_named():
+    summary = {"bins": [{"mean_z": 0.2}], "checks": checks(halves=True)}
+    for deep, named in (("a.fits", True), ("b.fits", False)):
+        config = {"wide": {"path": "a.fits"}, "deep": {"path": deep}}
+        assert ("one table" in run_verdict(summary | {"config": config}).message) is named

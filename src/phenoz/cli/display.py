@@ -16,6 +16,7 @@ from phenoz.pipeline.workers import Progress
 from phenoz.report import tables
 from phenoz.report.comparison import Compared, comparison_tables
 from phenoz.report.cosmo_tables import chain_tables, parameter_table, statements
+from phenoz.report.verdict import run_verdict
 
 PIPED_WIDTH = 160
 
@@ -80,6 +81,8 @@ def show_results(results: Results, true_mean: FloatArray | None = None) -> None:
     show_table(header, rows)
     show_table(*tables.bin_rows(summary, columns=tables.BIN_DETAILS))
     _show_warnings(summary)
+    verdict = run_verdict(summary)
+    _console().print(verdict.lead, verdict.message, soft_wrap=True)
     report = results.folder / "report.html"
     print(f"Report: {report}" if report.exists() else f"Results: {results.folder}")
 

@@ -29,7 +29,11 @@ def run_verdict(summary: Mapping[str, Any]) -> Notice:
     else:
         lead = "This n(z) can be used, with its errors."
     precision = _precision(summary) if has_errors else "Its errors were not computed."
-    return Notice(has_errors and not failed, lead, f"{_count(summary)} {precision}")
+    message = f"{_count(summary)} {precision}"
+    wide, deep = (summary.get("config", {}).get(key) for key in ("wide", "deep"))
+    if wide and all(wide.get(key) == deep.get(key) for key in ("path", "group")):
+        message += " The wide and deep samples are one table, so checks between them say little."
+    return Notice(has_errors and not failed, lead, message)
 
 
 def cosmo_verdict(summary: Mapping[str, Any], *, headline: str) -> Notice:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from phenoz.catalog import as_numbers
 from phenoz.pipeline.config.salvage import EDIT_ME
@@ -17,6 +18,7 @@ from phenoz.pipeline.drafting.page import Page
 
 #: Stars are a small share of a galaxy survey's spectra. More zeros than this mean "unknown".
 MAX_STARS = 0.2
+FAINTER_CHANCE = 1e-3
 MAX_FIELDS = 20
 AREA = (
     "The deep field's area in square degrees, which sets the sample variance; or .inf if its "
@@ -35,10 +37,23 @@ def zero_share(file: File, name: str | None) -> float:
     return float(np.mean(file.known_redshifts(name) == 0)) if name else 0.0
 
 
+def zeros_are_unknown(file: File, name: str | None) -> bool:
+    """Say whether redshifts of exactly 0 are too many to be stars, or faint, as failures are."""
+    share = zero_share(file, name)
+    if name is None or not 0 < share <= MAX_STARS:
+        return share > 0
+    z, fluxes = file.sample.numbers(name), file.photometry.fluxes()
+    flux = fluxes[len(fluxes) // 2]
+    zeros, others = (flux[rows & np.isfinite(flux)] for rows in (z == 0, z > 0))
+    if not (len(zeros) and len(others)):
+        return False
+    return bool(stats.mannwhitneyu(zeros, others, alternative="less").pvalue < FAINTER_CHANCE)
+
+
 def star_cut(deep: File, name: str | None) -> tuple[str | None, str]:
     """Return the cut that removes objects at a redshift of exactly 0, and the reason for it."""
     share = zero_share(deep, name)
-    if name is None or not 0 < share <= MAX_STARS:
+    if name is None or not share or zeros_are_unknown(deep, name):
         return None, ""
     why = f"{share:.1%} of the redshifts are exactly 0, and are taken to be stars."
     return f"{in_expression(name)} != 0", why
@@ -84,6 +99,9 @@ def _suggest_quality(page: Page, file: File, name: str | None) -> None:
         entry = {"redshift": name, "kind": "spectroscopic", "select": _quality_cut(flag)}
         why = f"Every redshift is trusted. If {flag} grades them, keep the secure ones instead:"
         page.suggest("redshift", [entry], why)
+        page.tell(
+            f"deep.redshift: every one is trusted. If {flag} grades them, see the draft's cut."
+        )
 
 
 def _quality_cut(flag: str) -> str:

@@ -113,7 +113,7 @@ class Drafter:
         self._begin("deep", file, "Galaxies with more bands, and some with redshifts.")
         catalogs.write_bands(page, file.photometry, by_name=self._needs_names)
         self._photometry(file, file.photometry)
-        unknown = deep.zero_share(file, self._redshift) > deep.MAX_STARS
+        unknown = deep.zeros_are_unknown(file, self._redshift)
         catalogs.write_missing(page, file.photometry, zero_redshifts=unknown)
         if self._link[1] or "injections" in self.roles.files:
             page.set("id", self._link[1] or EDIT_ME, "The column that identifies each galaxy.")

@@ -86,13 +86,17 @@ class Photometry:
         """Return some of the bands."""
         return replace(self, bands={name: self.bands[name] for name in names}, left_out={})
 
-    def observed(self) -> FloatArray:
-        """Return 1 where a band is measured and 0 where not, with shape (bands, rows)."""
+    def fluxes(self) -> FloatArray:
+        """Return the fluxes, NaN where not measured, with shape (bands, rows)."""
         fluxes = [
             to_flux(band.value, band.error, error_key=self.error_key, missing=())[0]
             for band in self.bands.values()
         ]
-        return np.isfinite(fluxes) * 1.0
+        return np.array(fluxes)
+
+    def observed(self) -> FloatArray:
+        """Return 1 where a band is measured and 0 where not."""
+        return np.isfinite(self.fluxes()) * 1.0
 
     def markers(self) -> list[float]:
         """Return round values, at either end of a band's range, that would pass as measured."""

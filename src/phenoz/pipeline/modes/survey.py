@@ -59,7 +59,7 @@ def survey_fisher(
     probe = "3×2pt with sources like those of DES Y6" if is_lens else "cosmic shear"
     sample = f"{density.sum():.3g} {'lenses' if is_lens else 'sources'} per arcmin²"
     size = f"{area:,.0f}" if area >= 100 else f"{area:.3g}"
-    description = f"{probe}, on {size} deg² with {sample}"
+    description = f"{probe}, on {size} deg² with {sample}" + " (DES Y6's area)" * (not area_deg2)
     return theory_fisher(description, theory, parameters, covariance, is_lens=is_lens)
 
 

@@ -62,11 +62,19 @@ def with_bins(
         index = np.ma.filled(classes.read_rows(chunk, [name], None)[1][name], -1).ravel()
         columns = table.read_rows(chunk, list(table.columns), None)[1]
         part = _as_arrow({**columns, BIN_COLUMN: renumber(index - 1.0 * FIRST_BIN[name])}, "", tag)
-        writer = writer or pq.ParquetWriter(scratch, part.schema)
+        writer = writer or pq.ParquetWriter(scratch, _with_units(part.schema, table))
         writer.write_table(part)
     if writer is not None:
         writer.close()
     return {k: v for k, v in section.items() if k not in LAYOUT_KEYS} | {"path": str(scratch)}
+
+
+def _with_units(schema: pa.Schema, table: Table) -> pa.Schema:
+    for index, name in enumerate(table.columns):
+        unit, *others = table.units(name)
+        if unit and not others:
+            schema = schema.set(index, schema.field(name).with_metadata({"unit": unit}))
+    return schema
 
 
 def _as_arrow(table: Any, group: str | None, tag: str) -> pa.Table:
