@@ -39,7 +39,7 @@ def clustering_summary(products: Products, before: Ensemble, found: Clustered) -
 def clustering_checks(before: Ensemble, found: Clustered) -> list[Check]:
     """Return whether the model fits the cross-correlations, and whether photometry agrees."""
     fit = min(found.fits, key=lambda fit: fit.p_value)
-    whose = f"bin {fit.bins[0]}, the worst," if len(found.fits) > 1 else "all bins"
+    whose = f"bin {fit.bins[0]}, the worst" if len(found.fits) > 1 else "all bins"
     figures = f"χ² = {fit.chi2:.1f} for the {fit.points} points of {whose} (p = {fit.p_value:.2g})"
     fits = fit.p_value >= MIN_P_VALUE
     fit_message = (
