@@ -1,10 +1,11 @@
 """The stages after the estimate: its errors, clustering and the modes."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from phenoz.clustering import CrossCorrelation
-from phenoz.modes import Modes
+from phenoz.modes import Modes, ShiftStretch, shift_stretch
 from phenoz.nz import Ensemble, RedshiftDistribution
 from phenoz.pipeline.clustering.measurements import measure_stage, row_counts
 from phenoz.pipeline.clustering.stage import Clustered, combine
@@ -31,6 +32,13 @@ class Findings:
     def modes(self) -> Modes | None:
         """The modes, if any were made."""
         return self.compressed.modes if self.compressed else None
+
+    @cached_property
+    def shift_stretch(self) -> ShiftStretch | None:
+        """The prior on shifts and stretches of `nz`, if there are errors."""
+        if self.ensemble is None:
+            return None
+        return shift_stretch(self.nz.z_edges, self.ensemble.draws, self.nz.mass)
 
 
 def find(products: Products, store: Store, workers: Workers) -> Findings:

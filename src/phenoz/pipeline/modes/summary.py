@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from phenoz.arrays import FloatArray
-from phenoz.modes import Compression, Discarded, shift_stretch
-from phenoz.nz import Ensemble, RedshiftDistribution
+from phenoz.modes import Compression, Discarded, ShiftStretch
+from phenoz.nz import Ensemble
+from phenoz.nz.summaries import midpoints
 from phenoz.pipeline.config.modes import ModesConfig
 from phenoz.pipeline.modes.stage import ModesResult
 from phenoz.pipeline.outputs.checks import Check
@@ -20,10 +21,9 @@ def add_modes(
     result: ModesResult,
     settings: ModesConfig | None,
     ensemble: Ensemble,
-    nz: RedshiftDistribution,
+    prior: ShiftStretch,
 ) -> None:
-    """Add to a run's summary. `nz` is the one that the run writes, and that shifts apply to."""
-    prior = shift_stretch(ensemble.z_edges, ensemble.draws, nz.mass)
+    """Add to a run's summary. `prior` moves the n(z) that the run writes."""
     columns = {"shift": prior.mean[0], "stretch": prior.mean[1], "covariance": prior.covariance}
     columns |= {"shift_err": prior.std[0], "stretch_err": prior.std[1]}
     summary["shift_stretch"] = {key: values.tolist() for key, values in columns.items()}
@@ -37,6 +37,7 @@ def add_modes(
         return
     for entry, count in zip(summary["bins"], found.modes.per_bin.tolist(), strict=True):
         entry["n_modes"] = count
+    means = found.modes.decode(found.modes.amplitudes) @ midpoints(ensemble.z_edges)
     content = summary["modes"] = {
         "analysis": result.description,
         "joint": found.modes.joint,
@@ -45,7 +46,7 @@ def add_modes(
         "reached": found.reached,
         "shape_weight": found.shape_weight,
         "held_out_draws": found.held_out,
-        "mean_z_err": (found.modes.decode(found.modes.amplitudes) @ nz.z_mid).std(axis=0).tolist(),
+        "mean_z_err": means.std(axis=0).tolist(),
         **_discarded(found.discarded, found.count),
         "published_recipe": _discarded(found.published, found.published_count),
     }

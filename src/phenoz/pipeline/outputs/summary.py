@@ -76,8 +76,8 @@ def summarise(
         "inputs": fingerprints(config, inputs),
         "config": strict_json(config.model_dump(exclude_unset=True, exclude={"compute", "output"})),
     }
-    if findings.compressed and findings.ensemble:
-        add_modes(summary, findings.compressed, config.modes, findings.ensemble, nz)
+    if findings.compressed and findings.ensemble and (prior := findings.shift_stretch):
+        add_modes(summary, findings.compressed, config.modes, findings.ensemble, prior)
     return summary
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from phenoz.modes import shift_stretch
 from phenoz.pipeline.clustering.measurement_file import write_measurement
 from phenoz.pipeline.diagnosis import Diagnosis
 from phenoz.pipeline.findings import Findings
@@ -84,7 +83,7 @@ def _write_findings(
         estimate=products.nz,
         ensemble=ensemble,
         modes=findings.modes,
-        shift_stretch=shift_stretch(nz.z_edges, ensemble.draws, nz.mass) if ensemble else None,
+        shift_stretch=findings.shift_stretch,
         per_bin=_header(summary),
     )
 
