@@ -16,12 +16,12 @@ from dense_dirichlet import dense_draw
 from timing import REPEATS, Row, seconds
 
 import phenoz
+from phenoz.commands.examples import write_mock
+from phenoz.config.loading import read_yaml
 from phenoz.mock import PRESETS
-from phenoz.pipeline.config.loading import read_yaml
+from phenoz.parallel import no_progress
 from phenoz.pipeline.ensemble.model import ErrorModel
 from phenoz.pipeline.job import estimated
-from phenoz.pipeline.mock_files import write_mock
-from phenoz.pipeline.workers import no_progress
 from phenoz.uncertainty.factored import scale_rows
 from phenoz.uncertainty.sample_variance import in_shells
 from phenoz.uncertainty.streaming import sum_draws

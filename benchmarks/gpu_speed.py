@@ -16,8 +16,8 @@ from gpu_problems import random_problem
 from som.galaxies import observe
 
 from phenoz.errors import InputError
+from phenoz.simd.devices import uses_gpu
 from phenoz.som import SOM, SOMF, Chi2
-from phenoz.som.kernels.devices import uses_gpu
 from phenoz.uncertainty.kernels.gram import squared_pivots
 
 ROUNDS = 3
@@ -90,7 +90,7 @@ def main():
     parser.add_argument("--draws", type=int, default=10**8)
     options = parser.parse_args()
     uses_gpu("gpu")
-    from phenoz.som.kernels.cuda.runtime import SIMULATED, cuda
+    from phenoz.simd.cuda import SIMULATED, cuda
 
     print("The simulator, whose times mean nothing" if SIMULATED else cuda.get_current_device())
     print("\n| Million galaxies a second | On the GPU | Ratio | From the host | Ratio | One core |")

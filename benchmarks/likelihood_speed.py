@@ -9,13 +9,13 @@ from numpy.testing import assert_allclose
 from pyccl import nl_pt
 from timing import Row, median_seconds, seconds
 
+from phenoz.commands.cosmo.analysis import Analysis
+from phenoz.commands.cosmo.chain import emulator_for
+from phenoz.config.cosmo import load_cosmo_config
 from phenoz.cosmology.inference.space import Space, first_box
 from phenoz.cosmology.twopoint import XIP
 from phenoz.export.twopoint import read_twopoint
-from phenoz.pipeline.cosmo.analysis import Analysis
-from phenoz.pipeline.cosmo.config import load_cosmo_config
-from phenoz.pipeline.cosmo.emulators import emulator_for
-from phenoz.pipeline.workers import no_progress
+from phenoz.parallel import no_progress
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 import des_clustering

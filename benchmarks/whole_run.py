@@ -22,9 +22,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 import phenoz
+from phenoz.commands.examples import ROW_GROUP, write_mock
+from phenoz.config.loading import read_yaml
 from phenoz.mock import PRESETS, Effects
-from phenoz.pipeline.config.loading import read_yaml
-from phenoz.pipeline.mock_files import ROW_GROUP, write_mock
 
 DEEP, INJECTIONS, DISTINCT = 2_800_000, 2_400_000, 2_000_000
 MAPS = {"deep": {"shape": [64, 64]}, "wide": {"shape": [32, 32]}}
@@ -80,7 +80,7 @@ def timed_run(folder, copies):
         (chosen / path.name).hardlink_to(path)
     config["wide"]["path"] = str(chosen)
     shutil.rmtree(output := f"out-{copies}", ignore_errors=True)
-    clock, log = Clock(), logging.getLogger("phenoz.pipeline.storage.store")
+    clock, log = Clock(), logging.getLogger("phenoz.runtime.store")
     log.setLevel(logging.INFO)
     log.addHandler(clock)
     phenoz.run(config | {"output": output, "som": MAPS})

@@ -17,9 +17,10 @@ from gpu_problems import random_problem
 from numba import typeof
 
 from phenoz.clustering.cuda import kernel as draws
+from phenoz.simd import cuda as runtime
 from phenoz.som import SOMF, Chi2
-from phenoz.som.kernels.cuda import kernel, runtime
-from phenoz.som.kernels.cuda.layout import Layout
+from phenoz.som.kernels.cuda import kernel
+from phenoz.som.kernels.cuda.assignment import DeviceMap
 
 H100 = (9, 0)
 NO_COMPILER = 77
@@ -29,7 +30,7 @@ def kernels():
     """Yield each kernel's name, the kernel, and arguments like those that it is launched with."""
     table, cells, integers = np.ones((2, 4)), np.ones(2, np.int32), np.ones(2, np.int64)
     for metric in SOMF(), Chi2(softening=(1, 1, 1, 1)):
-        layout = Layout.of(np.ones((1024, 4)), metric)
+        layout = DeviceMap.of(np.ones((1024, 4)), metric)
         search = kernel.assignment_kernel(layout.nearest, *layout.table.shape)
         yield type(metric).__name__, search, (*layout[1:], table, table, (0, 1, 2, 3), cells)
     problem = random_problem(np.random.default_rng(0), [32] * 6, list(range(7)), 35, 7)

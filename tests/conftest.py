@@ -6,7 +6,7 @@ from pathlib import Path
 import numba
 import pytest
 
-from phenoz.som.kernels.devices import uses_gpu
+from phenoz.simd.devices import uses_gpu
 
 if find_spec("hypothesis"):  # The kernels' tests run without it, on a bare GPU node.
     from hypothesis import settings
@@ -32,4 +32,4 @@ def gpu(monkeypatch):
     if not uses_gpu("auto"):  # Numba chooses the simulator as its CUDA target is first imported.
         monkeypatch.setenv("NUMBA_ENABLE_CUDASIM", "1")
         monkeypatch.setattr(numba.config, "ENABLE_CUDASIM", 1)
-    return import_module("phenoz.som.kernels.cuda.runtime")
+    return import_module("phenoz.simd.cuda")

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from phenoz.clustering import CrossCorrelation
-from phenoz.clustering.likelihood import Likelihood
-from phenoz.nz.sawtooth import triangles
+from phenoz.clustering.likelihood import ClusteringLikelihood
+from phenoz.nz import triangles
 from phenoz.uncertainty.dirichlet import ThreeStepDirichlet
 
 FINE = np.arange(0, 4.051, 0.002)
@@ -35,7 +35,9 @@ def measurement(data_dir, bins):
 
 def likelihood(data_dir, bins, shells=slice(None)):
     basis = triangles(answers(data_dir)["z"], FINE)[shells]
-    return Likelihood.of([measurement(data_dir, bins)], FINE, [basis] * len(bins), joint=False)
+    return ClusteringLikelihood.of(
+        [measurement(data_dir, bins)], FINE, [basis] * len(bins), joint=False
+    )
 
 
 def gaussian_prior(check, index):

@@ -5,7 +5,7 @@ from surveys import Survey
 
 from phenoz.clustering import CrossCorrelation
 from phenoz.clustering.model import kernels
-from phenoz.pipeline.clustering.measurement_file import write_measurement
+from phenoz.results.cross_correlations import write_measurement
 
 EDGES, LOW = np.linspace(0, 4, 81), np.arange(0.1, 1.9, 0.2)
 SMALL = {

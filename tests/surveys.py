@@ -54,6 +54,7 @@ def configuration(folder, **changes):
     fluxes = {"flux": "flux_{band}", "flux_err": "flux_err_{band}"}
     config = {
         "output": str(folder / "out"),
+        "report": False,
         "wide": {"path": str(folder / "wide.parquet"), "bands": list(WIDE_BANDS), **fluxes},
         "deep": {"path": str(folder / "deep.parquet"), "bands": list(DEEP_BANDS), **fluxes}
         | {"id": "id", "redshift": "z", "area_deg2": np.inf},

@@ -21,12 +21,11 @@ from surveys import Survey, configuration
 
 import phenoz
 from phenoz.cli.commands import app
+from phenoz.config.cosmo import CosmoConfig, load_cosmo_config
+from phenoz.config.loading import load_config, parse_yaml
+from phenoz.config.schema import Config
 from phenoz.cosmology.twopoint import Layout, TwoPoint
 from phenoz.export.twopoint import write_twopoint
-from phenoz.pipeline.config.loading import load_config
-from phenoz.pipeline.config.schema import Config
-from phenoz.pipeline.config.yaml_text import parse_yaml
-from phenoz.pipeline.cosmo.config import CosmoConfig, load_cosmo_config
 
 ROOT = Path(__file__).parents[1]
 CLI = typer.main.get_command(app)

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from surveys import Survey, assignments, means, rows_of
 
 import phenoz
-from phenoz.pipeline.demos import true_means
+from phenoz.commands.examples import true_means
 from phenoz.som import SOM, SOMF
 from phenoz.som.kernels.reference import distances
 

@@ -6,8 +6,8 @@ from typing import get_args
 from pydantic import BaseModel
 
 from phenoz.catalog import CatalogSettings, TableSettings
-from phenoz.pipeline.config.schema import Config
-from phenoz.pipeline.cosmo.config import CosmoConfig
+from phenoz.config.cosmo import CosmoConfig
+from phenoz.config.schema import Config
 
 INTRODUCTION = """\
 # Configuration

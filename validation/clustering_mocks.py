@@ -4,7 +4,7 @@ import numpy as np
 from coverage_of_errors import CLEAN, cells, outcome
 from harness import LENS, in_parallel, table, universe, written
 
-from phenoz.pipeline.clustering.measurement_file import write_measurement
+from phenoz.results.cross_correlations import write_measurement
 
 UNIVERSES, BIAS = 16, 0.01
 SIZES = {"galaxies": 400_000, "deep_galaxies": 10_000, "injections": 3, "wide_clustering": True}

@@ -14,14 +14,10 @@ from harness import LENS, SOURCE, table, universe, written
 from phenoz.cosmology.twopoint import Layout, TwoPoint
 from phenoz.export.twopoint import write_twopoint
 from phenoz.mock import Effects
-from phenoz.modes.basis import learn_modes
-from phenoz.modes.prior import AmplitudePrior
-from phenoz.modes.shifts import shift_stretch
-from phenoz.modes.values import Modes, ShiftStretch
-from phenoz.nz import Ensemble, RedshiftDistribution
-from phenoz.nz.moving import moved_mass
-from phenoz.nz.summaries import midpoints, sigma68
-from phenoz.pipeline.outputs.exports import write_exports
+from phenoz.modes.compression import learn_modes
+from phenoz.modes.prior import AmplitudePrior, Modes, ShiftStretch, shift_stretch
+from phenoz.nz import Ensemble, RedshiftDistribution, midpoints, moved_mass, sigma68
+from phenoz.results.exports import write_exports
 
 MEAN_Z, SAMPLES = 0.0005, 300
 #: Linear interpolation adds up to half the step squared to a variance: 0.7% of a width of 0.06.

@@ -5,8 +5,7 @@ import numpy as np
 from harness import DATA, bin_names, table
 
 from phenoz.clustering.importance import Weighted
-from phenoz.clustering.prior import LEARNING_DRAWS, LearntPrior
-from phenoz.clustering.tempering import temper
+from phenoz.clustering.tempering import LEARNING_DRAWS, LearntPrior, temper
 
 PRIORS = {"gauss": ("Normal", des.gaussian_prior), "dir": ("3sDir", des.dirichlet_prior)}
 WANTED, BATCH, BATCHES = 1000, 50_000, 40

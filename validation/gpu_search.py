@@ -15,7 +15,7 @@ from som.galaxies import assert_nearest, spoil
 from phenoz.clustering.cuda.draw import log_likelihood, make_draw, normalise
 from phenoz.clustering.cuda.problem import TILE
 from phenoz.som import SOM, SOMF, Chi2
-from phenoz.som.kernels.cuda.layout import Layout
+from phenoz.som.kernels.cuda.assignment import DeviceMap
 from phenoz.som.kernels.cuda.screening import WORD
 from phenoz.som.kernels.cuda.somf_cost import ERROR, FLUX, TERMS
 
@@ -86,7 +86,7 @@ def samples():
 def compare(som, flux, flux_err):
     """Return how many cells differ from the CPU kernel's, and how many of those are no tie."""
     flux, flux_err = (np.ascontiguousarray(each, dtype=np.float64) for each in (flux, flux_err))
-    nearest, *arguments = Layout.of(som.weights, som.metric)
+    nearest, *arguments = DeviceMap.of(som.weights, som.metric)
     cells = looped(nearest)(*arguments, flux, flux_err)
     differing, wrong = np.flatnonzero(cells != som.assign(flux, flux_err, device="cpu")), 0
     for row in differing:

@@ -13,20 +13,19 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from phenoz.calibration import Redshifts, redshift_grid
+from phenoz.commands.examples import mock_config, write_catalogs
+from phenoz.config.loading import parse_yaml, validate
+from phenoz.config.schema import Config
 from phenoz.mock import PRESETS, Universe
 from phenoz.nz import RedshiftDistribution
-from phenoz.pipeline.config.loading import validate
-from phenoz.pipeline.config.schema import Config
-from phenoz.pipeline.config.yaml_text import parse_yaml
+from phenoz.parallel import no_progress
 from phenoz.pipeline.ensemble.model import ErrorModel
 from phenoz.pipeline.ensemble.stage import draw_ensemble
 from phenoz.pipeline.findings import find
 from phenoz.pipeline.inputs import Inputs
-from phenoz.pipeline.mock_config import mock_config
-from phenoz.pipeline.mock_files import write_catalogs
 from phenoz.pipeline.stages import run_stages
-from phenoz.pipeline.storage.store import Store
-from phenoz.pipeline.workers import no_progress, start_workers
+from phenoz.runtime.store import Store
+from phenoz.runtime.workers import start_workers
 
 ROOT = Path(__file__).resolve().parents[1]
 FIGURES = ROOT / "docs/figures"

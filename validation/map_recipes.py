@@ -5,10 +5,10 @@ from itertools import combinations
 import numpy as np
 from harness import FIGURES, SOURCE, bin_names, in_parallel, table, universe, written
 
-from phenoz.calibration.cell_statistics import wide_cell_redshifts
+from phenoz.calibration.sample import wide_cell_redshifts
 from phenoz.mock import Effects
+from phenoz.plotting import figure_style
 from phenoz.report.comparison import Compared, scatter_figure
-from phenoz.report.style import figure_style
 
 MOCKS = 4
 SIZES = {"galaxies": 300_000, "deep_galaxies": 200_000}

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from phenoz.mock import galaxies
 from phenoz.mock.columns import to_magnitude
-from phenoz.report.style import colour, figure_style
+from phenoz.plotting import colour, figure_style
 
 FIGURE = FIGURES / "mock_colours.png"
 TOLERANCE = 0.25

@@ -3,13 +3,13 @@
 import numpy as np
 from harness import LENS, SOURCE, table, universe, written
 
+from phenoz.cosmology.sensitivity import survey_sensitivity
 from phenoz.mock import Effects
 from phenoz.modes import compress
-from phenoz.nz import RedshiftDistribution
-from phenoz.nz.sawtooth import sawtooth
+from phenoz.nz import RedshiftDistribution, sawtooth
+from phenoz.parallel import no_progress
 from phenoz.pipeline.ensemble.model import ErrorModel
-from phenoz.pipeline.modes.survey import survey_fisher
-from phenoz.pipeline.workers import no_progress, start_workers
+from phenoz.runtime.workers import start_workers
 
 STORED, FRESH, LIMIT = 1000, 4000, 0.15
 SETTINGS = {"calibration": {"z_max": 3}, "som": {"training_rows": 50_000}}
@@ -27,7 +27,7 @@ def draws_of(name):
 def row(label, name, z_edges, draws):
     stored, fresh = draws[:STORED], draws[STORED:]
     nz = RedshiftDistribution(z_edges, stored.mean(axis=0))
-    fisher = survey_fisher(nz, is_lens=name == LENS)
+    fisher = survey_sensitivity(nz, is_lens=name == LENS)
     found = compress(z_edges, stored, fisher.jacobian, joint=name == SOURCE, predict=fisher.predict)
     rebuilt = found.modes.decode(found.modes.encode(fresh))
     left = np.sum((fisher.predict(fresh) - fisher.predict(rebuilt)) ** 2, axis=1)

@@ -13,16 +13,15 @@ from harness import bin_names, table
 from modes_inputs import MODEL, prepare
 
 import phenoz
-from phenoz.cosmology.inference.coupling import Coupling
-from phenoz.cosmology.inference.fitting import fisher_covariance
-from phenoz.cosmology.inference.likelihood import derivatives
+from phenoz.commands.cosmo.analysis import Analysis
+from phenoz.commands.cosmo.chain import emulator_for
+from phenoz.config.cosmo import load_cosmo_config
+from phenoz.cosmology.inference.likelihood import derivatives, fisher_covariance
+from phenoz.cosmology.inference.priors import GaussianCopula
 from phenoz.cosmology.inference.space import first_box
 from phenoz.export.twopoint import read_twopoint
-from phenoz.pipeline.cosmo.analysis import Analysis
-from phenoz.pipeline.cosmo.chain_files import read_chain
-from phenoz.pipeline.cosmo.config import load_cosmo_config
-from phenoz.pipeline.cosmo.emulators import emulator_for
-from phenoz.pipeline.workers import no_progress
+from phenoz.parallel import no_progress
+from phenoz.results.chains import read_chain
 
 HEADLINES = {"sigma8": "σ8", "s8": "S8", "omega_m": "Ωm"}
 PROBES = ("3x2pt", "2x2pt")
@@ -178,7 +177,9 @@ def clipping(analyses, posterior):
         )
         theory = found.theory(at).with_spectra(emulator_for(found.spectra, box, at, no_progress))
         points = at | {name: posterior.samples[name] for name in found.priors}
-        log_values.append(replace(found, coupling=Coupling()).likelihood(theory).log_value(points))
+        log_values.append(
+            replace(found, coupling=GaussianCopula()).likelihood(theory).log_value(points)
+        )
     ratio = np.exp(log_values[1] - log_values[0])
     (mean, std), clipped = moments(posterior), replace(posterior, weight=posterior.weight * ratio)
     shift, widening = (moments(clipped)[0] - mean) / std, moments(clipped)[1] / std

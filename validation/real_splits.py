@@ -9,7 +9,7 @@ from harness import DATA, bin_names, in_parallel, table
 from real_surveys import ZCOSMOS_SETTINGS, zcosmos
 
 import phenoz
-from phenoz.pipeline.demos import true_means
+from phenoz.commands.examples import true_means
 
 SPLITS = 50
 LIMITS = (0.8, 1.25)

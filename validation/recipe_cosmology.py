@@ -6,9 +6,9 @@ from map_recipes import RECIPES, recipe
 import phenoz
 from phenoz.export.cosmosis import write_nz
 from phenoz.mock import Effects
-from phenoz.pipeline.cosmo.chain_files import read_chain
-from phenoz.report.contours import ALIGNMENTS, triangle_figure
-from phenoz.report.style import figure_style
+from phenoz.plotting import figure_style
+from phenoz.report.cosmo_figures import ALIGNMENTS, triangle_figure
+from phenoz.results.chains import read_chain
 
 SETTINGS = {
     "task": "chain",

@@ -7,7 +7,7 @@ from harness import SOURCE, bin_names, in_parallel, table, universe, written
 
 from phenoz.calibration import Redshifts
 from phenoz.mock import Effects
-from phenoz.nz.summaries import midpoints
+from phenoz.nz import midpoints
 from phenoz.uncertainty.targets import plan_targets
 
 MOCKS, DRAWS = 16, 25

@@ -6,7 +6,7 @@ Names are imported on first use, so that ``phenoz.som`` loads with NumPy and Num
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOME = {
     "SOM": "phenoz.som",
@@ -15,14 +15,14 @@ _HOME = {
     "RedshiftDistribution": "phenoz.nz",
     "Ensemble": "phenoz.nz",
     "InputError": "phenoz.errors",
-    "Results": "phenoz.pipeline.outputs.results",
-    "assign": "phenoz.pipeline.assign",
-    "check": "phenoz.pipeline.checking.check",
-    "init": "phenoz.pipeline.drafting.init",
-    "compare": "phenoz.pipeline.compare",
+    "Results": "phenoz.results.reading",
+    "assign": "phenoz.commands.assign",
+    "check": "phenoz.commands.check",
+    "init": "phenoz.commands.init.draft",
+    "compare": "phenoz.commands.compare",
     "realizations": "phenoz.pipeline.ensemble.realizations",
     "targets": "phenoz.pipeline.targets",
-    "cosmo": "phenoz.pipeline.cosmo.run",
+    "cosmo": "phenoz.commands.cosmo.main",
     "run": "phenoz.pipeline.run",
 }
 

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from samples import overlap_sample
 
 from phenoz.calibration import DES, NO_BIN, EqualCounts, Estimator, OneBin, Vote, calibrate
-from phenoz.calibration.cell_statistics import deep_cell_redshifts, wide_cell_redshifts
+from phenoz.calibration.sample import deep_cell_redshifts, wide_cell_redshifts
 from phenoz.calibration.tomography import bins_by_edges
 
 

@@ -5,7 +5,7 @@ import pytest
 from samples import overlap_sample
 
 from phenoz.calibration import OneBin, calibrate
-from phenoz.calibration.redshift_sample import NO_CATALOG, merge, quality
+from phenoz.calibration.redshifts import NO_CATALOG, merge, quality
 from phenoz.calibration.reweighting import resemblance
 
 

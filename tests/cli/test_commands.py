@@ -10,7 +10,7 @@ from surveys import Survey
 
 from phenoz import InputError
 from phenoz.cli.commands import app
-from phenoz.pipeline.demos import write_demo
+from phenoz.commands.examples import write_demo
 
 
 def phenoz(*arguments):

@@ -99,10 +99,9 @@ def test_wrong_sums_or_picks_stop_the_run(weighing, problem, monkeypatch, skippe
 @pytest.mark.parametrize("joint", [False, True])
 def test_a_runs_task_gives_the_cpus_sums_and_true_draws(weighing, joint):
     pytest.importorskip("scipy")
-    from phenoz.clustering.likelihood import Likelihood
+    from phenoz.clustering.likelihood import ClusteringLikelihood
     from phenoz.pipeline.clustering.weighing import _weigh
-    from phenoz.uncertainty.sampler import Lognormal, Sampler
-    from phenoz.uncertainty.slices import Slices
+    from phenoz.uncertainty.sampler import Lognormal, Sampler, Slices
 
     rng, edges, low = np.random.default_rng(4), np.linspace(0.2, 0.8, 7), np.array([0.2, 0.4, 0.6])
     estimate = RedshiftDistribution(edges, rng.dirichlet(np.full(6, 9.0), 2))
@@ -115,7 +114,7 @@ def test_a_runs_task_gives_the_cpus_sums_and_true_draws(weighing, joint):
         systematics=np.array([[1, 0.3], [0.5, 0]]),
     )
     spreads = [fitted.spread(0), fitted.spread(1)]
-    likelihood = Likelihood.of([data], edges, spreads, joint=joint)
+    likelihood = ClusteringLikelihood.of([data], edges, spreads, joint=joint)
     mean_z = np.zeros((7, 2))
     mean_z[:3, 0], mean_z[3:, 1] = (spread @ estimate.z_mid for spread in spreads)
 

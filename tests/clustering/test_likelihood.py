@@ -7,9 +7,14 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from phenoz.clustering import CrossCorrelation, model
-from phenoz.clustering.likelihood import GALAXY_BIAS, MIN_VECTOR_DRAWS, Likelihood, with_bias_errors
-from phenoz.nz.sawtooth import triangles
-from phenoz.pipeline.clustering.measurement_file import read_measurement
+from phenoz.clustering.likelihood import (
+    GALAXY_BIAS,
+    MIN_VECTOR_DRAWS,
+    ClusteringLikelihood,
+    with_bias_errors,
+)
+from phenoz.nz import triangles
+from phenoz.results.cross_correlations import read_measurement
 
 BINS = list(range(6))
 EDGES = np.linspace(0, 2, 41)
@@ -46,7 +51,7 @@ def test_real_source_bins_fit_three_references_only_in_their_own_order(data_dir)
     low, *bins = np.loadtxt(data_dir / "des_y3_nz/des_y3_source.nz").T
     mass = bins / np.sum(bins, axis=1, keepdims=True)
     edges = np.append(low, 2 * low[-1] - low[-2])
-    likelihood = Likelihood.of(references, edges, [np.eye(len(low))] * 4, joint=True)
+    likelihood = ClusteringLikelihood.of(references, edges, [np.eye(len(low))] * 4, joint=True)
     assert [len(group.data) for group in likelihood.groups] == [4 * (26 + 14 + 37)]
     own, swapped = likelihood.evaluate(np.array([mass.ravel(), mass[[1, 0, 3, 2]].ravel()]))[0]
     assert own < swapped / 2
@@ -88,7 +93,7 @@ def test_joint_fit_is_the_normal_density_with_nuisances_in_the_covariance():
     misfit = np.concatenate([data.w.ravel() for data in references]) - np.concatenate(means)
     total = covariance + slopes.T @ slopes
 
-    likelihood = Likelihood.of(references, EDGES, [np.eye(40)] * 2, joint=False)
+    likelihood = ClusteringLikelihood.of(references, EDGES, [np.eye(40)] * 2, joint=False)
     (chi2,), (log_likelihood,) = likelihood.evaluate(mass.ravel())
     assert chi2 == pytest.approx([misfit @ np.linalg.solve(total, misfit)])
     constant = stats.multivariate_normal(cov=covariance).logpdf(0 * misfit)
@@ -119,7 +124,7 @@ def test_the_vector_kernel_gives_the_twins_likelihood():
     rng = np.random.default_rng(3)
     references = [toy(rng, 0.2, 5), toy(rng, 0.6, 7)]
     apart = [replace(data, covariance=np.diag(np.diag(data.covariance))) for data in references]
-    likelihood = Likelihood.of(apart, EDGES, [np.eye(40)] * 2, joint=False)
+    likelihood = ClusteringLikelihood.of(apart, EDGES, [np.eye(40)] * 2, joint=False)
     masses = likelihood.split(rng.dirichlet(np.ones(40), (MIN_VECTOR_DRAWS + 7, 2)).reshape(-1, 80))
     assert [group.bins for group in likelihood.groups] == [[0], [1]]
     for group in likelihood.groups:

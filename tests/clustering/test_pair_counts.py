@@ -5,13 +5,24 @@ from scipy import stats
 from two_df_lens_split import recover
 
 from phenoz import matter
-from phenoz.clustering.bias import reference_bias
-from phenoz.clustering.counting import Annuli, tree_of
-from phenoz.clustering.jackknife import invertible_covariance, jackknife_covariance, with_neighbours
+from phenoz.clustering.counting import (
+    Annuli,
+    PairSettings,
+    cross_correlate,
+    integral_constraint,
+    reference_bias,
+    tree_of,
+)
 from phenoz.clustering.model import matter_correlation
-from phenoz.clustering.pairs import PairSettings, cross_correlate, integral_constraint
-from phenoz.clustering.sky import Footprint, Objects, Patches
-from phenoz.clustering.slices import Slice
+from phenoz.clustering.sky import (
+    Footprint,
+    Objects,
+    Patches,
+    Slice,
+    invertible_covariance,
+    jackknife_covariance,
+    with_neighbours,
+)
 from phenoz.errors import InputError
 
 SCALES = (1.5, 5.0)

@@ -5,8 +5,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 from phenoz.clustering.importance import Weighted
-from phenoz.clustering.prior import LEARNING_DRAWS, LearntPrior
-from phenoz.clustering.tempering import temper
+from phenoz.clustering.tempering import LEARNING_DRAWS, LearntPrior, temper
 
 PRIORS = {"gauss": des.gaussian_prior, "dir": des.dirichlet_prior}
 

@@ -12,7 +12,7 @@ from phenoz.cosmology.covariance import (
     non_gaussian_covariance,
     whitening,
 )
-from phenoz.cosmology.covariance.halo_model import HaloModel
+from phenoz.cosmology.covariance.non_gaussian import HaloModel
 from phenoz.cosmology.twopoint import GAMMAT, WTHETA, XIM, XIP, Layout, Survey
 from phenoz.errors import InputError
 from phenoz.export.twopoint import read_twopoint

@@ -3,13 +3,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from phenoz.cosmology.inference.coupling import Coupling
-from phenoz.cosmology.inference.fitting import best_fit, fisher_covariance
-from phenoz.cosmology.inference.likelihood import Likelihood
-from phenoz.cosmology.inference.posterior import Posterior
-from phenoz.cosmology.inference.priors import Prior
+from phenoz.cosmology.inference.likelihood import Likelihood, best_fit, fisher_covariance
+from phenoz.cosmology.inference.priors import GaussianCopula, Prior
 from phenoz.cosmology.inference.sampling import sample
-from phenoz.cosmology.inference.space import Space, box_around, pressed_edges
+from phenoz.cosmology.inference.space import Posterior, Space, box_around, pressed_edges
 
 X = np.linspace(0, 1, 12)
 SIGMA = 0.05
@@ -133,8 +130,8 @@ def test_only_an_emulators_own_edge_is_widened():
 
 def test_a_coupling_keeps_the_marginal_of_what_a_later_part_leaves():
     covariance = np.array([[1.0, 0.3, 1.2], [0.3, 1.0, 0.0], [1.2, 0.0, 4.0]])
-    later = Coupling.normal("bd", np.array([5.0, 6.0]), np.ones((2, 2)))  # It is singular.
-    both = Coupling.joined([Coupling.normal("abc", np.zeros(3), covariance), later])
+    later = GaussianCopula.normal("bd", np.array([5.0, 6.0]), np.ones((2, 2)))  # It is singular.
+    both = GaussianCopula.joined([GaussianCopula.normal("abc", np.zeros(3), covariance), later])
     steps = {
         n: p.mean + p.sigma * row
         for (n, p), row in zip(both.priors.items(), np.eye(4), strict=True)

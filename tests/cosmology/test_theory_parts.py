@@ -6,11 +6,10 @@ from numpy.testing import assert_allclose
 from scipy.special import ndtr, spherical_jn
 
 from phenoz.cosmology.theory import z_max_for
+from phenoz.cosmology.theory.emulator import Polynomial
 from phenoz.cosmology.theory.nonlimber import bessel_transforms
-from phenoz.cosmology.theory.polynomial import Polynomial
-from phenoz.cosmology.theory.samples import Sample
-from phenoz.nz import RedshiftDistribution
-from phenoz.nz.moving import moved_mass
+from phenoz.cosmology.theory.tracers import TracerSample
+from phenoz.nz import RedshiftDistribution, moved_mass
 
 
 @pytest.mark.parametrize("ell", [1, 2, 20, 150])
@@ -47,7 +46,7 @@ def test_mass_is_dropped_below_zero_and_kept_above_the_grid():
 @pytest.mark.parametrize(("last", "top"), [(0.02, 1.1), (0.001, 1.0), (5.0, 1.0)])
 def test_only_a_pile_up_is_spread(last, top):
     distribution = RedshiftDistribution(np.linspace(0, 1, 5), [1, 1, 0.001, last])
-    assert_allclose(Sample("source", distribution, np.arange(1)).z_edges[-1], top)
+    assert_allclose(TracerSample("source", distribution, np.arange(1)).z_edges[-1], top)
 
 
 @pytest.mark.parametrize(("top", "z_max"), [(1.2, 2.1), (3.0, 3.1), (3.01, 3.1), (5.5, 6.1)])

@@ -3,8 +3,7 @@ import pytest
 from samples import overlap_sample
 
 from phenoz.calibration import Estimator
-from phenoz.diagnostics.halves import cross_calibrate
-from phenoz.diagnostics.occupancy import Occupancy, mismatch
+from phenoz.diagnostics import Occupancy, cross_calibrate, mismatch
 from phenoz.uncertainty.sample_variance import Fields
 
 NO_PATTERN = np.zeros((400, 0))

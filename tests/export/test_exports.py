@@ -10,9 +10,9 @@ from numpy.testing import assert_allclose
 from scipy.stats import norm
 
 from phenoz.export.twopoint.files import read_nz_file
-from phenoz.modes.values import JOINT, Modes, ShiftStretch
+from phenoz.modes.prior import JOINT, Modes, ShiftStretch
 from phenoz.nz import Ensemble, RedshiftDistribution
-from phenoz.pipeline.outputs.exports import EXPORTS, write_exports
+from phenoz.results.exports import EXPORTS, write_exports
 
 MEAN_Z = 0.0005  # A quarter of what LSST's first year allows.
 EDGES = np.linspace(0, 2, 201)

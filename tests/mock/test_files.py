@@ -5,10 +5,10 @@ import pytest
 import yaml
 from numpy.testing import assert_array_equal
 
+from phenoz.commands import examples as mock_files
+from phenoz.commands.examples import FILES, write_mock
 from phenoz.errors import InputError
 from phenoz.mock import PRESETS, Effects, Universe
-from phenoz.pipeline import mock_files
-from phenoz.pipeline.mock_files import FILES, write_mock
 
 
 def small(name, **sizes):

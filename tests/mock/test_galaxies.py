@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from phenoz.mock import galaxies, spectra
+from phenoz.mock import galaxies
+from phenoz.mock import galaxies as spectra
 from phenoz.mock.columns import to_magnitude
 from phenoz.mock.contaminants import draw_quasars
 

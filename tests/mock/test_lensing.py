@@ -9,7 +9,7 @@ from phenoz import matter
 from phenoz.cosmology.pairs import Points, Sources, correlate
 from phenoz.mock import PRESETS, STAR, Effects, Patch, Universe
 from phenoz.mock.columns import concatenate
-from phenoz.mock.lensing import ShearField
+from phenoz.mock.density import ShearField
 
 
 def small(name="des-y3-source", effects=None, **sizes):

@@ -5,10 +5,10 @@ import pytest
 import yaml
 from numpy.testing import assert_array_equal
 
+from phenoz.commands.examples import mock_config
 from phenoz.errors import InputError
 from phenoz.mock import PRESETS, Universe
 from phenoz.mock.presets import ReferenceSurvey
-from phenoz.pipeline.mock_config import mock_config
 
 PRESET = replace(PRESETS["des-y6-lens"], galaxies=500, tiles=1, tile_pixels=64)
 

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 from phenoz.errors import InputError
 from phenoz.modes import compress
-from phenoz.modes.basis import learn_modes
+from phenoz.modes.compression import learn_modes
 
 Z_EDGES = np.linspace(0, 1.5, 31)
 Z = (Z_EDGES[1:] + Z_EDGES[:-1]) / 2

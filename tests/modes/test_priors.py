@@ -4,7 +4,7 @@ from scipy.special import ndtr
 
 from phenoz.modes import Modes, shift_stretch
 from phenoz.modes.prior import G_CONVENTION, SCORES, AmplitudePrior
-from phenoz.nz.moving import moved_mass
+from phenoz.nz import moved_mass
 
 
 def test_the_prior_learns_skewed_amplitudes_and_their_correlation():

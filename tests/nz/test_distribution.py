@@ -7,7 +7,7 @@ from scipy import stats
 
 from phenoz import InputError, RedshiftDistribution
 from phenoz.export.cosmosis import read_nz
-from phenoz.nz.smoothing import smooth
+from phenoz.nz import smooth
 
 EDGES = np.linspace(0, 5, 501)
 

@@ -3,8 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from phenoz.nz import RedshiftDistribution
-from phenoz.nz.sawtooth import SPACING, sawtooth, triangles
+from phenoz.nz import SPACING, RedshiftDistribution, sawtooth, triangles
 
 EDGES = np.linspace(0, 2, 1001)
 

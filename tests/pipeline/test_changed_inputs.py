@@ -13,7 +13,7 @@ from surveys import assignments, configuration, means, rows_of
 
 import phenoz
 from phenoz import InputError
-from phenoz.pipeline.config.loading import load_config
+from phenoz.config.loading import load_config
 from phenoz.pipeline.provenance import named_paths
 
 

@@ -11,9 +11,9 @@ import phenoz
 from phenoz.clustering import CrossCorrelation
 from phenoz.clustering.model import kernels
 from phenoz.errors import InputError
-from phenoz.pipeline.clustering.measurement_file import write_measurement
 from phenoz.pipeline.clustering.stage import Clustered, Fit
 from phenoz.pipeline.outputs.clustering_tables import clustering_checks
+from phenoz.results.cross_correlations import write_measurement
 
 EDGES, LOW = np.linspace(0, 4, 401), np.arange(0.1, 2.2, 0.1)
 SYSTEMATICS = [1.0, 0.05]

@@ -7,8 +7,8 @@ import yaml
 from surveys import Survey, assignments
 
 import phenoz
+from phenoz.commands.examples import write_mock
 from phenoz.mock import GALAXY, PRESETS, photometry
-from phenoz.pipeline.mock_files import write_mock
 
 PRESET = replace(
     PRESETS["des-y6-lens"], galaxies=50_000, deep_galaxies=8000, injections=3, wide_clustering=False

@@ -8,8 +8,8 @@ from surveys import rows_of
 
 import phenoz
 from phenoz import InputError
+from phenoz.config.loading import load_config
 from phenoz.pipeline import limits
-from phenoz.pipeline.config.loading import load_config
 from phenoz.pipeline.inputs import Inputs
 
 

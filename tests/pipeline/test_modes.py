@@ -7,16 +7,15 @@ from scipy.special import ndtr
 from surveys import Survey, configuration
 
 import phenoz
+from phenoz.config.stages import ModesDataConfig
 from phenoz.cosmology.covariance import whitening
+from phenoz.cosmology.sensitivity import survey_sensitivity
 from phenoz.errors import InputError
 from phenoz.nz import RedshiftDistribution
-from phenoz.pipeline.config.modes import ModesDataConfig
-from phenoz.pipeline.modes.named import NamedAnalysis
-from phenoz.pipeline.modes.supplied import SuppliedJacobian
-from phenoz.pipeline.modes.survey import survey_fisher
-from phenoz.pipeline.outputs.npz_files import read_modes
-from phenoz.pipeline.outputs.results import Results
+from phenoz.pipeline.sensitivities import NamedAnalysis, SuppliedJacobian
 from phenoz.report.modes_section import modes_section
+from phenoz.results.ensembles import read_modes
+from phenoz.results.reading import Results
 
 Z_EDGES = np.linspace(0, 4, 401)
 
@@ -83,7 +82,7 @@ def test_a_run_says_when_it_has_no_modes_or_too_few(folder, monkeypatch):
     assert results.shift_stretch is not None
     assert not (results.folder / "modes.npz").exists()
 
-    monkeypatch.setattr("phenoz.pipeline.modes.survey.MAX_POINTS", 10)
+    monkeypatch.setattr("phenoz.cosmology.sensitivity.MAX_POINTS", 10)
     assert "Give modes.data" in run({"area_deg2": 100})[1][0]
     monkeypatch.setattr("phenoz.errors.find_spec", lambda name: name != "camb" or None)
     assert 'pip install ".[cosmo]"' in run({"data": {"path": "any.fits"}})[1][0]
@@ -116,7 +115,7 @@ def test_a_supplied_jacobian_moves_to_the_run_s_grid(tmp_path):
 @pytest.mark.parametrize("is_lens", [False, True])
 @pytest.mark.parametrize("nz", [normal_bins([0.1], 0.03, 0.2), normal_bins([4.5], 0.5, 6)])
 def test_the_default_survey_takes_any_redshifts_and_its_chi2_grows_with_area(nz, is_lens):
-    small, large = (survey_fisher(nz, is_lens=is_lens, area_deg2=area) for area in (100, 400))
+    small, large = (survey_sensitivity(nz, is_lens=is_lens, area_deg2=area) for area in (100, 400))
     assert np.sum(small.jacobian**2) > 0
     assert np.sum(large.jacobian**2) == pytest.approx(4 * np.sum(small.jacobian**2), rel=1e-6)
 

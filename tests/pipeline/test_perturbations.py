@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_array_equal
 from surveys import Survey
 
+from phenoz.parallel import no_progress
 from phenoz.pipeline.ensemble import perturbations
 from phenoz.pipeline.job import estimated
-from phenoz.pipeline.workers import no_progress
 
 
 @pytest.mark.parametrize("feature", [{}, {"redshift_weight": 1, "redshift_in": "assignment"}])

@@ -10,7 +10,7 @@ from real_surveys import ZCOSMOS_SETTINGS, zcosmos
 from surveys import means
 
 import phenoz
-from phenoz.pipeline.demos import true_means
+from phenoz.commands.examples import true_means
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

@@ -6,7 +6,7 @@ from surveys import Survey, means
 
 import phenoz
 from phenoz import InputError
-from phenoz.pipeline.config.loading import load_config
+from phenoz.config.loading import load_config
 from phenoz.pipeline.inputs import Inputs
 
 SKY = {"position": ["ra", "dec"]}

@@ -8,12 +8,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from surveys import Survey
 
 from phenoz.clustering import CrossCorrelation
+from phenoz.config.loading import load_config
 from phenoz.errors import InputError
-from phenoz.pipeline.clustering.measurement_file import read_measurement, write_measurement
+from phenoz.parallel import no_progress
 from phenoz.pipeline.clustering.measurements import check_references, measure_stage, row_counts
-from phenoz.pipeline.config.loading import load_config
 from phenoz.pipeline.job import estimated
-from phenoz.pipeline.workers import no_progress
+from phenoz.results.cross_correlations import read_measurement, write_measurement
 
 ARRAYS = {
     "z_ref": [0.25, 0.35, 0.45],

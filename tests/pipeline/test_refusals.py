@@ -8,7 +8,7 @@ from surveys import Survey, configuration, rows_of
 
 import phenoz
 from phenoz import InputError
-from phenoz.pipeline.config.loading import load_config
+from phenoz.config.loading import load_config
 
 
 def refused(config, message):

@@ -13,10 +13,10 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from surveys import Survey, assignments, configuration, means, rows_of
 
 import phenoz
-from phenoz.pipeline.storage.folder import claim
 from phenoz.pipeline.survey import streaming
-from phenoz.pipeline.survey.exact_sums import ExactSums
-from phenoz.pipeline.survey.subsample import lowest_ranks
+from phenoz.runtime.exact_sums import ExactSums
+from phenoz.runtime.folder import claim
+from phenoz.seeds import lowest_ranks
 
 SMALL = {"som": {"training_rows": 500}, "wide": {"weight": "flux_i ** 2"}}
 
@@ -61,7 +61,7 @@ def test_fewer_rows_than_workers(tmp_path, n_rows):
 def test_a_rerun_redoes_only_what_changed(tmp_path, caplog):
     def computed(**changes):
         caplog.clear()
-        with caplog.at_level(logging.INFO, "phenoz.pipeline.storage.store"):
+        with caplog.at_level(logging.INFO, "phenoz.runtime.store"):
             phenoz.run(configuration(tmp_path, **changes))
         return {text.split(":")[0] for text in caplog.messages if text.endswith("computed")}
 

@@ -8,7 +8,7 @@ from scipy import stats
 from surveys import Survey, assignments, means, rows_of
 
 import phenoz
-from phenoz.pipeline.demos import true_means
+from phenoz.commands.examples import true_means
 
 SHOT_NOISE = 0.02  # About three sigma on the mean of the widest bin, from 750 redshifts.
 

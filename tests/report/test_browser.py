@@ -8,11 +8,11 @@ import pytest
 from surveys import configuration
 
 import phenoz
-from phenoz.cosmology.inference.posterior import Posterior
+from phenoz.cosmology.inference.space import Posterior
 from phenoz.cosmology.twopoint import Layout, TwoPoint
+from phenoz.report.cosmo_figures import FitView
 from phenoz.report.cosmo_page import chains_page, cosmo_page
 from phenoz.report.cosmo_tables import ComparedChain
-from phenoz.report.fit_figures import FitView
 
 pytestmark = pytest.mark.slow
 

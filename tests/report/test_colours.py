@@ -7,7 +7,7 @@ import pytest
 from matplotlib import colormaps
 from matplotlib.colors import to_rgba_array
 
-from phenoz.report import style
+from phenoz import plotting as style
 
 colorspacious = pytest.importorskip("colorspacious")
 

@@ -7,12 +7,11 @@ import matplotlib
 import numpy as np
 import pytest
 
-from phenoz.cosmology.inference.posterior import Posterior
+from phenoz.cosmology.inference.space import Posterior
 from phenoz.nz import RedshiftDistribution
-from phenoz.report.contours import triangle_figure
-from phenoz.report.nz_figure import nz_figure, overlay_figure
-from phenoz.report.picture import KINDS, Picture
-from phenoz.report.style import figure_style
+from phenoz.plotting import figure_style, nz_figure, overlay_figure
+from phenoz.report.cosmo_figures import triangle_figure
+from phenoz.report.page import KINDS, Picture
 
 EDGES = np.linspace(0, 2, 41)
 DIGEST = """

@@ -5,8 +5,8 @@ import pytest
 from markupsafe import escape
 
 import phenoz
+from phenoz.commands.examples import write_mock
 from phenoz.mock import PRESETS
-from phenoz.pipeline.mock_files import write_mock
 
 
 def test_report_is_self_contained_and_users_names_stay_text(marked_run, names):

@@ -15,9 +15,9 @@ from som.galaxies import observe, spoil, true_fluxes
 
 import phenoz
 from phenoz.errors import InputError
+from phenoz.simd import devices
 from phenoz.som import NO_CELL, SOM, SOMF, Chi2
 from phenoz.som import map as som_map
-from phenoz.som.kernels import devices
 from phenoz.som.kernels.cuda import somf, somf_cost
 
 NO_COMPILER = 77

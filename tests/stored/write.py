@@ -16,9 +16,9 @@ import pyarrow.parquet as pq
 from surveys import Survey, configuration
 
 import phenoz
-from phenoz.cosmology.inference.posterior import Posterior
-from phenoz.pipeline.config.schema import Config
-from phenoz.pipeline.cosmo.chain_files import write_chain
+from phenoz.config.schema import Config
+from phenoz.cosmology.inference.space import Posterior
+from phenoz.results.chains import write_chain
 
 #: Large files, which phenoz writes for other codes and never reads.
 LEFT_OUT = ("nz.qp.hdf5", "cosmosis/hyperrank.fits", ".phenoz/lock")

@@ -9,11 +9,9 @@ from numpy.testing import assert_allclose
 from scipy import sparse, stats
 
 from phenoz.nz import RedshiftDistribution
-from phenoz.uncertainty.budget import linear_variances
 from phenoz.uncertainty.hypercube import latin_hypercube
 from phenoz.uncertainty.redshift_bias import measure_bias, transport
-from phenoz.uncertainty.sampler import Lognormal, Sampler
-from phenoz.uncertainty.slices import Slices
+from phenoz.uncertainty.sampler import Lognormal, Sampler, Slices, linear_variances
 from phenoz.uncertainty.streaming import split_draws, sum_draws
 
 EDGES = np.linspace(0, 2, 201)

@@ -6,17 +6,17 @@ from numpy.testing import assert_allclose
 from samples import line, overlap_sample
 
 from phenoz.calibration import CalibrationSample, Estimator, Injections, Redshifts, redshift_grid
-from phenoz.nz.summaries import midpoints
-from phenoz.uncertainty.further_terms import (
-    OnOneMap,
+from phenoz.nz import midpoints
+from phenoz.uncertainty.response import FixedBins, Response, sample_variance, shot_noise
+from phenoz.uncertainty.sample_variance import Fields, shell_covariance, shell_edges
+from phenoz.uncertainty.targets import plan_targets
+from phenoz.uncertainty.terms import (
+    MapEstimate,
     injection_noise,
     uncalibrated_noise,
     unexplained_share,
     wide_sample_noise,
 )
-from phenoz.uncertainty.response import FixedBins, Response, sample_variance, shot_noise
-from phenoz.uncertainty.sample_variance import Fields, shell_covariance, shell_edges
-from phenoz.uncertainty.targets import plan_targets
 
 
 def fixed(sample, wide_weight=None, area=np.inf):
@@ -126,7 +126,7 @@ def test_only_maps_that_differ_beyond_chance_add_an_error():
         )
         cells = [np.clip(10 * (z + rng.normal(0, s, 6000)), 0, 9).astype(int) for s in noise]
         return unexplained_share(
-            [OnOneMap.of(fixed(sample.on_deep_cells(c))) for c in cells]
+            [MapEstimate.of(fixed(sample.on_deep_cells(c))) for c in cells]
         ).item()
 
     assert share(rng.random(6000) < 0.1, [0.2] * 30) < 0.5

@@ -10,8 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from phenoz.arrays import FloatArray, IntArray, ratio
-from phenoz.calibration.neighbours import stand_ins
-from phenoz.calibration.sample import CalibrationSample
+from phenoz.calibration.sample import CalibrationSample, stand_ins
 from phenoz.calibration.tomography import Binning, OneBin
 from phenoz.errors import InputError
 from phenoz.nz import RedshiftDistribution
@@ -233,6 +232,7 @@ def _refuse_empty_bins(bin_weight: FloatArray, galaxy_weight: FloatArray) -> Non
         empty = np.flatnonzero(~weight.any(axis=0))
         if empty.size:
             raise InputError(
-                f"tomography: bin {empty[0] + 1} of {weight.shape[1]} is empty: it {lack}. "
-                "Ask for fewer bins or other edges, or give the wide map more cells."
+                f"bin {empty[0] + 1} of {weight.shape[1]} is empty: it {lack}. "
+                "Ask for fewer bins or other edges, or give the wide map more cells.",
+                key="tomography",
             )

@@ -6,10 +6,46 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial import KDTree
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray, ratio
-from phenoz.calibration.neighbours import stand_ins
 from phenoz.calibration.redshifts import Redshifts
+
+NEIGHBOURS = 3
+#: A cell this many times as far as the nearest one is no longer a neighbour.
+REACH = 1.5
+
+
+def stand_ins(
+    positions: FloatArray, filled: BoolArray, borrowed: FloatArray | None = None
+) -> sparse.csr_array:
+    """Return the matrix whose row for a cell averages the cells that stand for it.
+
+    Parameters
+    ----------
+    positions
+        Shape (cells, dimensions): where each cell lies in colour and magnitude.
+    filled
+        Shape (cells,): which can stand for others; at least one.
+    borrowed
+        The share that each cell takes from the nearest other filled cells. By default, all for an
+        empty cell and none for a filled one.
+    """
+    borrowed = 1.0 * ~filled if borrowed is None else borrowed
+    donors = np.flatnonzero(filled)
+    borrowed = np.where(filled & (len(donors) == 1), 0, borrowed)
+    cells = np.flatnonzero(borrowed)
+    ranks = np.arange(min(NEIGHBOURS + 1, len(donors))) + 1
+    distance, nearest = KDTree(positions[donors]).query(positions[cells], k=ranks)
+    other = donors[nearest] != cells[:, None]
+    close = other & (np.cumsum(other, axis=1) <= NEIGHBOURS)
+    close &= distance <= REACH * np.min(
+        distance, axis=1, where=other, initial=np.inf, keepdims=True
+    )
+    share = borrowed[cells, None] * close / close.sum(axis=1, keepdims=True)
+    entries = (share.ravel(), (np.repeat(cells, len(ranks)), donors[nearest].ravel()))
+    from_others = sparse.csr_array(entries, shape=(len(filled), len(filled)))
+    return sparse.csr_array(from_others + sparse.diags_array(1 - borrowed))
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,3 +184,36 @@ class CalibrationSample:
     def wide_cell_means(self, values: FloatArray | sparse.csr_array, used: BoolArray) -> FloatArray:
         """Carry `deep_cell_means` to the wide cells through the transfer function (Eq 8)."""
         return self.wide_stand_ins @ (self.transfer.T @ self.deep_cell_means(values, used))
+
+
+@dataclass(frozen=True, eq=False)
+class CellRedshifts:
+    """Per cell: the galaxies with redshifts, and the mean and scatter of p(z), NaN if unknown."""
+
+    count: IntArray
+    mean: FloatArray
+    sigma: FloatArray
+
+
+def deep_cell_redshifts(sample: CalibrationSample) -> CellRedshifts:
+    """Summarise p(z | deep cell)."""
+    count = np.bincount(sample.deep_cell[sample.has_redshift], minlength=sample.n_deep)
+    moments = sample.deep_cell_means(_moments(sample), sample.has_redshift)
+    return _summarise(count, moments, shown=count > 0)
+
+
+def wide_cell_redshifts(sample: CalibrationSample) -> CellRedshifts:
+    """Summarise p(z | wide cell) (Campos et al. 2024, Eq 8, with p(z | deep cell))."""
+    linked = sample.links[np.flatnonzero(sample.has_redshift)]
+    count = np.bincount(linked.indices, minlength=sample.n_wide)
+    moments = sample.wide_cell_means(_moments(sample), sample.has_redshift)
+    return _summarise(count, moments, shown=sample.injected_weight > 0)
+
+
+def _moments(sample: CalibrationSample) -> FloatArray:
+    return np.column_stack([sample.redshifts.moment(1), sample.redshifts.moment(2)])
+
+
+def _summarise(count: IntArray, moments: FloatArray, *, shown: BoolArray) -> CellRedshifts:
+    mean, square = np.where(shown, moments.T, np.nan)
+    return CellRedshifts(count, mean, np.sqrt(np.maximum(square - mean**2, 0)))

@@ -4,9 +4,9 @@ from phenoz.catalog.catalog import Catalog
 from phenoz.catalog.columns import MISSING_INTEGER, as_numbers
 from phenoz.catalog.expression import Expression
 from phenoz.catalog.galaxies import Galaxies, RowCounts
-from phenoz.catalog.photometry import ZERO_POINT
 from phenoz.catalog.settings import CatalogSettings, ResponseSettings, TableSettings
 from phenoz.catalog.table import Chunk, Table
+from phenoz.photometry import ZERO_POINT
 
 __all__ = [
     "MISSING_INTEGER",

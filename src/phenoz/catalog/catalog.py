@@ -7,23 +7,23 @@ from types import MappingProxyType
 import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
-from phenoz.catalog import plausibility
 from phenoz.catalog.bands import (
     BandColumn,
+    declared_zero_points,
     find_band_columns,
+    find_zero_points,
     refuse_lookalikes,
     refuse_shared_columns,
 )
 from phenoz.catalog.columns import Array, Columns, as_numbers, join, with_every_digit
 from phenoz.catalog.expression import Expression
+from phenoz.catalog.fluxes import BandSample, find_fluxes, find_magnitudes, to_flux
 from phenoz.catalog.galaxies import Galaxies, RowCounts
-from phenoz.catalog.photometry import ZERO_POINT, flux_ratio, to_flux
-from phenoz.catalog.problems import Problems
 from phenoz.catalog.response import ResponseTable
 from phenoz.catalog.settings import CatalogSettings, ResponseSettings
 from phenoz.catalog.table import WHOLE_TABLE_CHUNK_ROWS, Chunk, Table
-from phenoz.catalog.units import declared_zero_points, find_zero_points
-from phenoz.errors import InputError
+from phenoz.errors import InputError, Problems
+from phenoz.photometry import ZERO_POINT, flux_ratio
 
 _SAMPLE_WINDOWS = 4
 _SAMPLE_WINDOW_ROWS = 5_000
@@ -193,8 +193,9 @@ class Catalog:
         ids = columns[term.columns[0]] if term.is_column else term.evaluate(columns)
         if ids.dtype.kind == "f" and np.any(np.abs(ids) > 2.0 ** (np.finfo(ids.dtype).nmant + 1)):
             raise InputError(
-                f'{term.key}: "{term.text}" holds identifiers as floating-point numbers, which '
-                "have lost their last digits. Save them again from the source, as integers or text."
+                f'"{term.text}" holds identifiers as floating-point numbers, which have lost '
+                "their last digits. Save them again from the source, as integers or text.",
+                key=term.key,
             )
         return _one_a_row(term, with_every_digit(ids))
 
@@ -226,18 +227,19 @@ class Catalog:
     def _check_kind_of_photometry(self, columns: Columns) -> None:
         missing, key = self.settings.missing, self.table.key
         bands = [
-            plausibility.BandSample.of(v.name, v.extract(columns), e.extract(columns), missing)
+            BandSample.of(v.name, v.extract(columns), e.extract(columns), missing)
             for v, e in zip(self._values, self._errors, strict=True)
         ]
         if self.settings.flux:
-            suspect, kind, keys = plausibility.find_magnitudes(bands), "magnitudes", "mag"
+            suspect, kind, keys = find_magnitudes(bands), "magnitudes", "mag"
         else:
-            suspect, kind, keys = plausibility.find_fluxes(bands), "fluxes", "flux"
+            suspect, kind, keys = find_fluxes(bands), "fluxes", "flux"
         if suspect is not None:
             raise InputError(
-                f"{key}.{self.settings.value_key}: column {suspect.describe()} in "
+                f"column {suspect.describe()} in "
                 f"{self.settings.path}, and looks like {kind}. Name {kind} under {keys} and "
-                f"{keys}_err or, if the settings are right, set {key}.check_photometry to false."
+                f"{keys}_err or, if the settings are right, set {key}.check_photometry to false.",
+                key=f"{key}.{self.settings.value_key}",
             )
 
 
@@ -255,6 +257,7 @@ def _term_texts(settings: CatalogSettings) -> dict[str, str]:
 def _one_a_row(term: Expression, values: Array) -> Array:
     if values.ndim > 1:
         raise InputError(
-            f'{term.key}: "{term.text}" is a vector column. Pick an element, as in {term.text}[0].'
+            f'"{term.text}" is a vector column. Pick an element, as in {term.text}[0].',
+            key=term.key,
         )
     return values

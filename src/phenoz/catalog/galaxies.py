@@ -104,3 +104,9 @@ class Galaxies:
             extra={key: join([p.extra[key] for p in parts], what=key) for key in parts[0].extra},
             counts=sum((part.counts for part in parts), RowCounts()),
         )
+
+
+def why_dropped(counts: RowCounts) -> str:
+    """List the reasons that rows were dropped, for a message."""
+    reasons = ", ".join(f"{n:,} {reason}" for reason, n in counts.dropped.items())
+    return f"dropped: {reasons or 'none'}"

@@ -28,9 +28,11 @@ class ResponseTable:
         try:
             grid = _read_grid(path)
         except (OSError, EOFError, TypeError, ValueError) as error:
-            raise InputError(f"{key}.table: {path} cannot be read as numbers: {error}") from None
+            raise InputError(
+                f"{path} cannot be read as numbers: {error}", key=f"{key}.table"
+            ) from None
         if grid.ndim != 2 or not grid.size or not np.isfinite(grid).all():
-            raise InputError(f"{key}.table: {path} must be a 2-D table of finite numbers.")
+            raise InputError(f"{path} must be a 2-D table of finite numbers.", key=f"{key}.table")
         return cls(grid, settings.snr_range, settings.size_ratio_range)
 
     def fingerprint(self) -> str:

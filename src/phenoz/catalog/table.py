@@ -16,9 +16,8 @@ from phenoz.catalog.expression import Expression
 from phenoz.catalog.files import file_fingerprint, find_files
 from phenoz.catalog.formats import Source, naming_file, open_source
 from phenoz.catalog.galaxies import RowCounts
-from phenoz.catalog.problems import Problems
 from phenoz.catalog.settings import TableSettings
-from phenoz.errors import InputError, did_you_mean
+from phenoz.errors import InputError, Problems, did_you_mean
 
 WHOLE_TABLE_CHUNK_ROWS = 1 << 20
 
@@ -49,7 +48,7 @@ class Table:
         try:
             paths = find_files(settings.path)
         except (InputError, OSError) as error:
-            raise InputError(f"{key}.path: {error}") from None
+            raise InputError(f"{error}", key=f"{key}.path") from None
         problems = Problems()
         sources: list[Source] = []
         for path in paths:
@@ -62,7 +61,7 @@ class Table:
         problems.raise_any()
         sources = [source for source in sources if source.n_rows]
         if not sources:
-            raise InputError(f"{key}: {settings.path} has no rows.")
+            raise InputError(f"{settings.path} has no rows.", key=key)
         starts = accumulate((source.n_rows for source in sources), initial=0)
         return cls(settings, key, tuple(sources), tuple(starts))
 
@@ -104,7 +103,7 @@ class Table:
         else:
             expression = Expression.parse(text, key=key)
         if not expression.columns:
-            raise InputError(f'{key}: "{text}" names no column.')
+            raise InputError(f'"{text}" names no column.', key=key)
         problems = Problems()
         for column in expression.columns:
             with problems.collecting():
@@ -128,7 +127,7 @@ class Table:
     def chunks(self, rows: int) -> list[Chunk]:
         """Split the table into chunks of `rows` rows, whatever files they lie in."""
         if rows < 1:
-            raise InputError(f"{self.key}: a chunk needs at least one row, not {rows}.")
+            raise InputError(f"a chunk needs at least one row, not {rows}.", key=self.key)
         return [Chunk(n, min(n + rows, self.n_rows)) for n in range(0, self.n_rows, rows)]
 
     def read(self, chunk: Chunk, columns: Iterable[str]) -> dict[str, Array]:

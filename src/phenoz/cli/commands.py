@@ -60,26 +60,26 @@ def init(
     ] = None,
 ) -> None:
     """Draft a commented configuration from your catalogues."""
-    from phenoz.cli import advice
+    from phenoz.cli import display
 
     names = columns.replace(",", " ").split() if columns else None
-    advice.show_draft(phenoz.init(*files, output=output, groups=group or (), columns=names))
+    display.show_draft(phenoz.init(*files, output=output, groups=group or (), columns=names))
 
 
 @app.command()
 def check(config: Annotated[Path, typer.Argument(help="A YAML configuration.")]) -> None:
     """List a configuration's problems, and estimate its cost."""
-    from phenoz.cli import advice
+    from phenoz.cli import display
 
-    advice.show_checked(phenoz.check(config), config)
+    display.show_checked(phenoz.check(config), config)
 
 
 @app.command()
 def run(config: Annotated[Path, typer.Argument(help="A YAML configuration.")]) -> None:
     """Run every stage that a configuration asks for, resuming where it stopped."""
     from phenoz.cli import display
-    from phenoz.pipeline.checking.check import refuse_problems
-    from phenoz.pipeline.engines.on_mpi import launched_ranks
+    from phenoz.commands.check import refuse_problems
+    from phenoz.runtime.on_mpi import launched_ranks
 
     if launched_ranks() == 1:  # Of an MPI job's ranks, only the leader may open the catalogues.
         refuse_problems(config)
@@ -97,7 +97,7 @@ def demo(
     import pyarrow.parquet as pq
 
     from phenoz.cli import display
-    from phenoz.pipeline.demos import true_means, write_demo
+    from phenoz.commands.examples import true_means, write_demo
 
     with display.progress_bars() as progress:
         results = phenoz.run(write_demo(name, output, progress), progress=progress)
@@ -130,8 +130,8 @@ def mock(
 ) -> None:
     """Write a survey with known truth, and a config.yaml that runs on it."""
     from phenoz.cli import display
+    from phenoz.commands.examples import write_mock
     from phenoz.mock import Effects
-    from phenoz.pipeline.mock_files import write_mock
 
     if galaxies is not None and not galaxies.is_integer():
         raise InputError(f"--galaxies must be a whole number, not {galaxies}")
@@ -164,7 +164,7 @@ def assign(
 ) -> None:
     """Put a further catalogue on a finished run's wide map and bins."""
     from phenoz.cli import display
-    from phenoz.pipeline.config.loading import parse_changes
+    from phenoz.config.loading import parse_changes
 
     settings, where = parse_changes(changes or []), parse_changes(compute or [], "--compute")
     with display.progress_bars() as progress:
@@ -208,7 +208,7 @@ def targets(
 def cosmo(config: Annotated[Path, typer.Argument(help="A YAML configuration.")]) -> None:
     """Measure or predict a two-point data vector, forecast its errors, or run a chain."""
     from phenoz.cli import display
-    from phenoz.pipeline.cosmo.config import load_cosmo_config
+    from phenoz.config.cosmo import load_cosmo_config
 
     settings = load_cosmo_config(config)
     with display.progress_bars() as progress:

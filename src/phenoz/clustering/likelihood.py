@@ -125,7 +125,7 @@ class Group:
 
 
 @dataclass(frozen=True, eq=False)
-class Likelihood:
+class ClusteringLikelihood:
     """The product of independent groups of bins. Draws are rows of every bin's elements."""
 
     groups: list[Group]

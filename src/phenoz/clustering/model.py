@@ -4,6 +4,7 @@ The terms are those of Giannini et al. (2025), Eq 8: clustering where the two sa
 the magnification of whichever lies behind.
 """
 
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from scipy.interpolate import CubicSpline
 from phenoz import matter
 from phenoz.arrays import FloatArray
 from phenoz.clustering.data import CrossCorrelation
-from phenoz.nz.summaries import midpoints
+from phenoz.nz import RedshiftDistribution, midpoints
 
 Z_STEP = 0.001
 #: The Legendre polynomials' argument spans ± this over the reference sample.
@@ -94,3 +95,20 @@ def _log_projected(low: float, high: float) -> CubicSpline:
     power = matter.power(k, np.expm1(log_1pz)[:, None])
     projected = np.trapezoid(k**2 * power * window, np.log(k)) / (2 * np.pi)
     return CubicSpline(log_1pz, np.log(projected))
+
+
+#: The error of a bias that no reference slice constrains.
+UNKNOWN = 1e3
+
+
+def fitted_bias(references: Sequence[CrossCorrelation], nz: RedshiftDistribution) -> FloatArray:
+    """Return each bin's constant bias and its error, of shape (2, bins), with no magnification."""
+    pull, information = np.zeros(nz.n_bins), np.full(nz.n_bins, UNKNOWN**-2)
+    for data in references:
+        slices, unit = len(data.z), data.bias * (nz.mass @ kernels(nz.z_edges, data).clustering)
+        for index in range(nz.n_bins):
+            own = slice(index * slices, (index + 1) * slices)
+            weight = np.linalg.solve(data.covariance[own, own], unit[index])
+            pull[index] += weight @ data.w[index]
+            information[index] += weight @ unit[index]
+    return np.array([pull / information, information**-0.5])

@@ -94,7 +94,7 @@ def correlate(
         Called with the pairs of bins done, and their number.
     """
     if lenses and randoms is None:
-        raise InputError("randoms: lenses need random points over their footprint")
+        raise InputError("lenses need random points over their footprint", key="randoms")
     counter = _Counter(_binning(edges, bin_slop), threads, sources, lenses, randoms)
     blocks = Layout.of(edges[:2], sources=len(sources), lenses=len(lenses))
     keys = np.column_stack([blocks.statistic, blocks.first, blocks.second]).tolist()
@@ -121,7 +121,7 @@ def _binning(edges: FloatArray, bin_slop: float | None) -> dict[str, Any]:
         and 0 < edges[0] < edges[-1]
         and np.allclose(edges, np.geomspace(edges[0], edges[-1], len(edges)), rtol=1e-6, atol=0)
     ):
-        raise InputError("edges: angular bins must rise in equal steps of their logarithm")
+        raise InputError("angular bins must rise in equal steps of their logarithm", key="edges")
     width = float(np.log(edges[1] / edges[0]))
     if bin_slop is None:
         bin_slop = min(TOLERANCE / width, 0.5)

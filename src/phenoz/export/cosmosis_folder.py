@@ -1,17 +1,127 @@
 """A folder of CosmoSIS inputs: n(z) fixed, or sampled by shift and stretch, modes or Hyperrank."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from phenoz.arrays import FloatArray
-from phenoz.export.cosmosis import write_tables
-from phenoz.export.cosmosis_ini import Fragments
-from phenoz.export.cosmosis_modes import write_basis
-from phenoz.export.grids import points_on, with_headroom
-from phenoz.modes.values import Modes, ShiftStretch
-from phenoz.nz import Ensemble, RedshiftDistribution
-from phenoz.nz.summaries import midpoints
+from phenoz.export.cosmosis import factorable, mode_points, points_on, with_headroom, write_tables
+from phenoz.modes.prior import G_CONVENTION, AmplitudePrior, Modes, ShiftStretch
+from phenoz.nz import Ensemble, RedshiftDistribution, midpoints
+
+#: Allowed range and prior of a standard normal parameter.
+NORMAL_RANGE, NORMAL_PRIOR = "-5.0 0.0 5.0", "gaussian 0.0 1.0"
+
+Sections = dict[str, dict[str, str]]
+
+
+@dataclass
+class Fragments:
+    """Modules and parameters of the treatment `name`, whose files go in `folder`.
+
+    Paths start at environment variables, which CosmoSIS expands, so the folder can be moved.
+    """
+
+    folder: Path
+    sample: str
+    name: str
+    params: Sections = field(default_factory=dict)
+    values: Sections = field(default_factory=dict)
+    priors: Sections = field(default_factory=dict)
+
+    def path(self, file: str) -> str:
+        """Return how an ini file refers to a file in the folder."""
+        return f"${{PHENOZ_{self.sample.upper()}}}/{self.folder.name}/{file}"
+
+    def add_module(self, module: str, **options: str) -> None:
+        """Append one of the standard library's modules for number densities."""
+        file = f"${{CSL_DIR}}/number_density/{module}/{module}.py"
+        self.params[f"{self.sample}_{module}"] = {"file": file, **options}
+
+    def load(self, file: str) -> None:
+        """Append the module that loads a table of n(z)."""
+        self.add_module("load_nz_fits", nz_file=self.path(file), data_sets=self.sample)
+
+    def add_normals(self, section: str, names: Sequence[str]) -> None:
+        """Sample independent standard normal parameters."""
+        self.values.setdefault(section, {}).update(dict.fromkeys(names, NORMAL_RANGE))
+        self.priors.setdefault(section, {}).update(dict.fromkeys(names, NORMAL_PRIOR))
+
+    def add_correlated(
+        self, section: str, names: Sequence[str], mean: FloatArray, covariance: FloatArray
+    ) -> None:
+        """Derive two or more jointly normal parameters from independent ones."""
+        sampled = [f"{name}_uncorr" for name in names]
+        self.add_normals(section, sampled)
+        np.savetxt(self.folder / f"{self.name}_mean.txt", mean)
+        np.savetxt(self.folder / f"{self.name}_covariance.txt", factorable(covariance))
+        self.add_module(
+            "correlated_priors",
+            uncorrelated_parameters=" ".join(f"{section}/{name}" for name in sampled),
+            output_parameters=" ".join(f"{section}/{name}" for name in names),
+            mean=self.path(f"{self.name}_mean.txt"),
+            covariance=self.path(f"{self.name}_covariance.txt"),
+        )
+
+    def write(self) -> None:
+        """Write ``NAME_params.ini``, ``NAME_values.ini`` and ``NAME_priors.ini``."""
+        usage = (
+            f"; Set PHENOZ_{self.sample.upper()} to the run's output folder, and CSL_DIR to the "
+            "standard library.\n"
+            f"; Put {self.sample}_nz_modules, from below, in the pipeline in place of its own n(z)."
+            "\n\n"
+        )
+        modules = {"DEFAULT": {f"{self.sample}_nz_modules": " ".join(self.params)}}
+        texts = {
+            "params": usage + _ini(modules | self.params),
+            "values": _ini(self.values),
+            "priors": _ini(self.priors),
+        }
+        for kind, text in texts.items():
+            (self.folder / f"{self.name}_{kind}.ini").write_text(text, encoding="utf-8")
+
+
+def _ini(sections: Mapping[str, Mapping[str, str]]) -> str:
+    return "\n".join(
+        f"[{name}]\n" + "".join(f"{key} = {value}\n" for key, value in options.items())
+        for name, options in sections.items()
+    )
+
+
+def write_basis(fragments: Fragments, modes: Modes, z_edges: FloatArray) -> None:
+    """Write ``modes.npz`` for a mean that is loaded on `z_edges`, and add its modules.
+
+    The module wants as many modes in every bin, so those that a bin lacks are empty and fixed.
+    """
+    prior, section = AmplitudePrior.of(modes.amplitudes), f"{fragments.sample}_photoz_u"
+    basis = mode_points(z_edges, modes)
+    # The module skips the first point, which is one that the loader adds unless z starts at zero.
+    if midpoints(z_edges)[0] <= 1e-8:
+        basis = basis[..., 1:]
+    if modes.joint:
+        names = [f"u_{rank}" for rank in modes.rank]
+    else:
+        names = [f"u_{own}_{rank}" for own, rank in zip(modes.bin, modes.rank, strict=True)]
+        basis = np.array([basis[modes.rank == rank].sum(0) for rank in range(modes.rank.max() + 1)])
+        slots = [f"u_{own}_{rank}" for own, rank in np.ndindex(basis.shape[1], len(basis))]
+        fragments.values[section] = {name: "0.0" for name in slots if name not in names}
+    np.savez(
+        fragments.folder / "modes.npz",
+        U=basis,
+        perbin=not modes.joint,
+        g_convention=G_CONVENTION,
+        pctile=prior.pctile(modes),
+    )
+    if len(names) > 1:
+        fragments.add_correlated(section, names, np.zeros(len(names)), prior.correlation)
+    else:
+        fragments.add_normals(section, names)
+    fragments.add_module(
+        "photoz_uz", sample=fragments.sample, basis_file=fragments.path("modes.npz")
+    )
+
 
 #: Where the standard library's examples keep each sample's shifts and stretches.
 ERROR_SECTIONS = {"source": "wl_photoz_errors", "lens": "lens_photoz_errors"}

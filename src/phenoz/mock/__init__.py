@@ -2,8 +2,7 @@
 
 from phenoz.mock.columns import GALAXY, QUASAR, STAR, ZERO_POINT, Columns, photometry
 from phenoz.mock.density import SHELL_EDGES, Patch
-from phenoz.mock.effects import Effects
-from phenoz.mock.presets import PRESETS, DeepField, Preset, ReferenceSurvey
+from phenoz.mock.presets import PRESETS, DeepField, Effects, Preset, ReferenceSurvey
 from phenoz.mock.universe import Universe
 
 __all__ = [

@@ -1,5 +1,6 @@
 """Catalogues as columns of arrays, and the units that they share."""
 
+import zlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -45,3 +46,19 @@ def take(catalog: Columns, rows: NDArray[Any] | slice) -> Columns:
 def concatenate(catalogs: Sequence[Columns]) -> Columns:
     """Return the catalogues end to end."""
     return {name: np.concatenate([part[name] for part in catalogs]) for name in catalogs[0]}
+
+
+def stream(seed: int, *key: str | int) -> np.random.Generator:
+    """Return the generator for the work that `key` names."""
+    numbers = tuple(zlib.crc32(part.encode()) if isinstance(part, str) else part for part in key)
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=numbers))
+
+
+def normal(rng: np.random.Generator, *shape: int) -> FloatArray:
+    """Return standard normal numbers in single precision."""
+    return rng.standard_normal(shape, dtype=np.float32)
+
+
+def uniform(rng: np.random.Generator, *shape: int) -> FloatArray:
+    """Return numbers in [0, 1) in single precision."""
+    return rng.random(shape, dtype=np.float32)

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from phenoz.arrays import FloatArray
-from phenoz.mock import spectra
-from phenoz.mock.columns import LN_PER_MAG, Columns, to_flux
-from phenoz.mock.streams import normal, uniform
+from phenoz.mock.columns import LN_PER_MAG, Columns, normal, to_flux, uniform
+from phenoz.mock.galaxies import mean_wavelength, quasar_fluxes, redshift_index
 
 BRIGHTEST = 17.0
 
@@ -49,7 +48,7 @@ def draw_stars(
     companion = uniform(rng, count) ** 2
     f_nu = {}
     for band, name in filters.items():
-        ln_wavelength = np.log(spectra.mean_wavelength(name))
+        ln_wavelength = np.log(mean_wavelength(name))
         locus = [np.interp(ln_wavelength, np.log(STELLAR_WAVELENGTHS), m) for m in STELLAR_LOCUS]
         first, second = np.exp(-LN_PER_MAG * np.interp(place, rows, locus))
         scatter = np.exp(LN_PER_MAG * STAR_SCATTER * normal(rng, count))
@@ -63,10 +62,10 @@ def draw_quasars(
     """Return `z_true` and the true flux under each band's name."""
     lowest, highest = QUASAR_REDSHIFTS
     z = lowest + (highest - lowest) * rng.beta(2, 2.5, count)
-    index, tilt = spectra.redshift_index(z), QUASAR_TILT * normal(rng, count)
+    index, tilt = redshift_index(z), QUASAR_TILT * normal(rng, count)
     f_nu = {
-        band: spectra.quasar_fluxes(name)[index]
-        * (spectra.mean_wavelength(name) / 7800) ** tilt
+        band: quasar_fluxes(name)[index]
+        * (mean_wavelength(name) / 7800) ** tilt
         * np.exp(LN_PER_MAG * QUASAR_SCATTER * normal(rng, count))
         for band, name in filters.items()
     }

@@ -3,23 +3,130 @@
 A galaxy's type runs from 0 (old and red) to 1 (a starburst) and sets its mean mixture of templates.
 The luminosity functions give counts in cells of redshift, type and apparent i magnitude, from which
 galaxies are drawn directly. Each then gets its own mixture, dust and colour scatter.
+
+Galaxy templates come from kcorrect (Blanton and Roweis 2007) and filter curves from astro-sedpy.
+Spectra are f_nu on a grid even in ln(wavelength), where a redshift is a shift of the index.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib.metadata import distribution
 
 import numpy as np
+from scipy.integrate import cumulative_trapezoid
 from scipy.special import ndtr
 
 from phenoz import matter
-from phenoz.arrays import FloatArray
-from phenoz.mock import spectra
-from phenoz.mock.columns import LN_PER_MAG, Columns, to_flux
-from phenoz.mock.streams import normal, uniform
+from phenoz.arrays import FloatArray, IntArray
+from phenoz.mock.columns import LN_PER_MAG, Columns, normal, to_flux, uniform
+
+Z_MAX = 3.0
+#: The step in ln(wavelength) and in ln(1 + z).
+STEP = 0.001
+#: In Angstrom.
+WAVELENGTH = 700 * np.exp(STEP * np.arange(4100))
+REDSHIFT = np.expm1(STEP * np.arange(round(np.log1p(Z_MAX) / STEP) + 1))
+
+#: Templates have f_nu = 1 through this filter at rest, so luminosities are in the B band.
+REST_FILTER = "bessell_B"
+TEMPLATE_FILE = "kcorrect/data/templates/kcorrect-default-v4.fits"
+
+#: Wavelength and effective optical depth at z = 0 of the Lyman series (Madau 1995).
+LYMAN_SERIES = ((1216, 3.6e-3), (1026, 1.7e-3), (973, 1.2e-3), (950, 9.3e-4))
+LYMAN_LIMIT = 912
+
+#: Wavelength, equivalent width and Gaussian width, in Angstrom, of a typical quasar's lines.
+QUASAR_LINES = (
+    (1033, 10, 8),
+    (1216, 90, 19),
+    (1398, 9, 12),
+    (1549, 35, 15),
+    (1906, 22, 23),
+    (2500, 60, 250),
+    (2800, 40, 35),
+    (3300, 90, 300),
+    (4346, 13, 20),
+    (4862, 55, 40),
+    (5008, 18, 7),
+    (6565, 230, 48),
+)
+
+
+def redshift_index(z: FloatArray) -> IntArray:
+    """Return the nearest entry of `REDSHIFT`."""
+    return (np.log1p(z) / STEP + 0.5).astype(np.intp)
+
+
+@cache
+def galaxy_fluxes(filter_name: str) -> FloatArray:
+    """Return the five templates' f_nu through a filter, of shape (5, len(REDSHIFT))."""
+    return _through_filter(_galaxy_templates(), filter_name)
+
+
+@cache
+def quasar_fluxes(filter_name: str) -> FloatArray:
+    """Return a typical quasar's f_nu through a filter at each of `REDSHIFT`."""
+    continuum = (WAVELENGTH / 4400) ** 0.4
+    hot_dust = 0.6 * (WAVELENGTH / 1e4) ** 1.7 * np.exp(-((8000 / WAVELENGTH) ** 2))
+    lines = sum(
+        strength * np.exp(-0.5 * ((WAVELENGTH - centre) / width) ** 2) / np.sqrt(2 * np.pi) / width
+        for centre, strength, width in QUASAR_LINES
+    )
+    return _through_filter((continuum * (1 + lines) + hot_dust)[None], filter_name)[0]
+
+
+@cache
+def mean_wavelength(filter_name: str) -> float:
+    """Return a filter's mean wavelength in Angstrom, taken in the logarithm."""
+    return float(np.exp(_response(filter_name) @ np.log(WAVELENGTH)))
+
+
+def igm_transmission(observed: FloatArray, z: FloatArray) -> FloatArray:
+    """Return the share of light from redshift z that arrives at the `observed` wavelength.
+
+    The forest is Madau's mean. Nothing escapes shortward of the Lyman limit.
+    """
+    rest = observed / (1 + z)
+    depth = sum((rest < line) * tau * (observed / line) ** 3.46 for line, tau in LYMAN_SERIES)
+    return np.exp(-depth) * (rest > LYMAN_LIMIT)
+
+
+def _through_filter(spectra: FloatArray, filter_name: str) -> FloatArray:
+    response = _response(filter_name)
+    observed = np.flatnonzero(response)
+    rest = np.maximum(observed - np.arange(len(REDSHIFT))[:, None], 0)
+    weight = response[observed] * igm_transmission(WAVELENGTH[observed], REDSHIFT[:, None])
+    return np.array([(spectrum[rest] * weight).sum(axis=1) for spectrum in spectra], np.float32)
+
+
+@cache
+def _response(filter_name: str) -> FloatArray:
+    """Return photon-counting weights on `WAVELENGTH` that sum to one."""
+    path = distribution("astro-sedpy").locate_file(f"sedpy/data/filters/{filter_name}.par")
+    wavelength, throughput = np.loadtxt(str(path), usecols=(0, 1), unpack=True)
+    order = np.argsort(wavelength)
+    response = np.interp(WAVELENGTH, wavelength[order], throughput[order], left=0, right=0)
+    response[response < 1e-3 * response.max()] = 0
+    return response / response.sum()
+
+
+@cache
+def _galaxy_templates() -> FloatArray:
+    from astropy.io import fits
+
+    table = fits.getdata(str(distribution("kcorrect").locate_file(TEMPLATE_FILE)), "FLUX")
+    wavelength = table["wave"][0].astype(np.float64)
+    ln_wavelength = np.log(wavelength)
+    # Differences of the integral keep the flux of lines narrower than a step.
+    integrals = cumulative_trapezoid(table["flux"][0] * wavelength**2, ln_wavelength, initial=0)
+    edges = np.log(WAVELENGTH[0]) + STEP * (np.arange(len(WAVELENGTH) + 1) - 0.5)
+    spectra = np.diff([np.interp(edges, ln_wavelength, integral) for integral in integrals])
+    return spectra / (spectra @ _response(REST_FILTER))[:, None]
+
 
 Z_STEP, MAGNITUDE_STEP, TYPES = 0.01, 0.1, 20
-Z_CELLS = round(spectra.Z_MAX / Z_STEP)
+Z_CELLS = round(Z_MAX / Z_STEP)
 BRIGHTEST = 16.0
 
 #: Each kcorrect template's share of the B-band light, at evenly spaced types.
@@ -88,7 +195,7 @@ def counts(i_filter: str, faintest: float) -> FloatArray:
     distance = matter.comoving_distance(z)
     volume = distance**2 * matter.hubble_distance(z) * Z_STEP * np.radians(1) ** 2
     volume[0] = 0
-    f_nu = spectra.galaxy_fluxes(i_filter)[:, spectra.redshift_index(z)].T @ _mixture(types)
+    f_nu = galaxy_fluxes(i_filter)[:, redshift_index(z)].T @ _mixture(types)
     # The distance modulus and K-correction together: f = L (1 + z) / (4 pi D_L^2).
     dimming = 2.5 * np.log10(((1 + z) * (distance / 1e-5) ** 2)[:, None] / f_nu)
     absolute = magnitude - dimming[..., None]
@@ -144,11 +251,11 @@ def _spectral_shapes(
     shares = _mixture(types) * np.exp(MIXTURE_SCATTER * normal(rng, MIXTURES.shape[1], len(z)))
     reddest, bluest = DUST_SCATTER
     dust = (reddest + (bluest - reddest) * types) * (1 + z) * normal(rng, len(z))
-    index = spectra.redshift_index(z)
+    index = redshift_index(z)
     f_nu = {}
     for band, name in filters.items():
-        light = np.einsum("tn,tn->n", shares, spectra.galaxy_fluxes(name).take(index, axis=1))
-        dimming = dust * (5500 / spectra.mean_wavelength(name)) + BAND_SCATTER * normal(rng, len(z))
+        light = np.einsum("tn,tn->n", shares, galaxy_fluxes(name).take(index, axis=1))
+        dimming = dust * (5500 / mean_wavelength(name)) + BAND_SCATTER * normal(rng, len(z))
         f_nu[band] = light * np.exp(-LN_PER_MAG * dimming)
     return f_nu
 

@@ -8,13 +8,21 @@ import numpy as np
 from phenoz.arrays import FloatArray
 from phenoz.errors import InputError
 from phenoz.mock import photo_z
-from phenoz.mock.columns import GALAXY, QUASAR, STAR, Columns, concatenate, take, to_magnitude
+from phenoz.mock.columns import (
+    GALAXY,
+    QUASAR,
+    STAR,
+    Columns,
+    concatenate,
+    normal,
+    stream,
+    take,
+    to_magnitude,
+)
 from phenoz.mock.contaminants import draw_quasars, draw_stars
-from phenoz.mock.effects import Effects
 from phenoz.mock.galaxies import GalaxyPopulation
 from phenoz.mock.observation import near_lens_cuts, trained_photo_z
-from phenoz.mock.presets import Band, Preset, WideSurvey
-from phenoz.mock.streams import normal, stream
+from phenoz.mock.presets import Band, Effects, Preset, WideSurvey
 
 #: A lens mock holds no galaxy fainter than MagLim's limit at its true redshift by more than this.
 LENS_REACH = 1.4
@@ -85,7 +93,7 @@ def _selectable(
         batches.append(batch)
         found, drawn = found + len(batch["i"]), drawn + size
         if not found and drawn > 10 * BATCH:
-            raise InputError("wide.lens: no object comes near these cuts. Loosen them.")
+            raise InputError("no object comes near these cuts. Loosen them.", key="wide.lens")
     return take(concatenate(batches), rng.permutation(found)[:count])
 
 

@@ -8,12 +8,20 @@ from scipy.special import ndtri
 
 from phenoz.arrays import BoolArray, FloatArray
 from phenoz.mock import photo_z
-from phenoz.mock.columns import LN_PER_MAG, Columns, concatenate, take, to_flux, to_magnitude
+from phenoz.mock.columns import (
+    LN_PER_MAG,
+    Columns,
+    concatenate,
+    normal,
+    stream,
+    take,
+    to_flux,
+    to_magnitude,
+    uniform,
+)
 from phenoz.mock.contaminants import draw_quasars
-from phenoz.mock.effects import Effects
 from phenoz.mock.galaxies import GalaxyPopulation
-from phenoz.mock.presets import Band, LensCuts, WideSurvey
-from phenoz.mock.streams import normal, stream, uniform
+from phenoz.mock.presets import Band, Effects, LensCuts, WideSurvey
 
 #: A tile has this many pointings along a side, each of one depth.
 POINTINGS = 32

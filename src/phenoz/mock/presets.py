@@ -1,9 +1,10 @@
 """The surveys that can be mocked. Resize or change one with `dataclasses.replace`."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
 from typing import Literal
 
-from phenoz.errors import InputError
+from phenoz.errors import InputError, did_you_mean
 
 
 @dataclass(frozen=True)
@@ -127,20 +128,21 @@ class Preset:
     def __post_init__(self) -> None:
         for key in ("galaxies", "tiles", "tile_pixels", "deep_galaxies", "injections", "randoms"):
             if getattr(self, key) < 1:
-                raise InputError(f"{key}: must be at least 1, not {getattr(self, key)}")
+                raise InputError(f"must be at least 1, not {getattr(self, key)}", key=key)
         if not self.shape_noise >= 0:
-            raise InputError(f"shape_noise: must be 0 or more, not {self.shape_noise}")
+            raise InputError(f"must be 0 or more, not {self.shape_noise}", key="shape_noise")
         if self.redshifts not in ("surveys", "complete") and (
             isinstance(self.redshifts, str) or self.redshifts < 1
         ):
             raise InputError(
-                f'redshifts: must be "surveys", "complete" or at least 1, not {self.redshifts!r}'
+                f'must be "surveys", "complete" or at least 1, not {self.redshifts!r}',
+                key="redshifts",
             )
         names = [field.name for field in self.fields]
         if unknown := set(self.redshift_fields) - set(names):
             raise InputError(
-                f'redshift_fields: there is no field "{min(unknown)}". '
-                f"The fields: {', '.join(names)}."
+                f'there is no field "{min(unknown)}". The fields: {", ".join(names)}.',
+                key="redshift_fields",
             )
 
 
@@ -217,3 +219,48 @@ _LSST_Y10_SOURCE = replace(
 )
 
 PRESETS = {preset.name: preset for preset in (_DES_Y3_SOURCE, _DES_Y6_LENS, _LSST_Y10_SOURCE)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Effects:
+    """What makes a mock hard. Turning one effect off leaves the others' random numbers alone."""
+
+    #: Stars and quasars among the galaxies.
+    contaminants: bool = True
+    #: The deep fields' galaxies follow a density field.
+    sample_variance: bool = True
+    #: Each deep field but the first has an offset in each band.
+    zero_points: bool = True
+    #: The wide survey's depth varies over the sky.
+    depth_variation: bool = True
+    #: Weights and shear responses differ from 1.
+    weights: bool = True
+    #: Spectra fail more often for faint and blue galaxies.
+    incomplete_spectra: bool = True
+    #: Many-band photo-z have bias, scatter and outliers.
+    photo_z_faults: bool = True
+    #: Sources' shapes are sheared. None means if the preset has `wide_clustering`.
+    lensing: bool | None = None
+
+    @classmethod
+    def ideal(cls) -> "Effects":
+        """Return the effects under which deep and redshift samples are fair and exact."""
+        return cls(
+            contaminants=False,
+            sample_variance=False,
+            zero_points=False,
+            incomplete_spectra=False,
+            photo_z_faults=False,
+        )
+
+    def without(self, names: Iterable[str]) -> "Effects":
+        """Return these effects with the named ones off. Hyphens may stand for underscores."""
+        known = [field.name for field in fields(self)]
+        off = [name.replace("-", "_") for name in names]
+        for name in off:
+            if name not in known:
+                raise InputError(
+                    f'there is no effect "{name}".{did_you_mean(name, known)} '
+                    f"The effects: {', '.join(known)}."
+                )
+        return replace(self, **dict.fromkeys(off, False))

@@ -9,16 +9,12 @@ import numpy as np
 
 from phenoz.arrays import FloatArray
 from phenoz.errors import InputError
-from phenoz.mock.columns import GALAXY, Columns, concatenate, take
-from phenoz.mock.density import Patch, Placer
-from phenoz.mock.effects import Effects
-from phenoz.mock.lensing import ShearField
+from phenoz.mock.columns import GALAXY, Columns, concatenate, normal, stream, take
+from phenoz.mock.density import Patch, Placer, ShearField
 from phenoz.mock.objects import draw_objects
 from phenoz.mock.observation import DEPTH_LEVELS, POINTINGS, measure, observe
-from phenoz.mock.presets import Preset, ReferenceSurvey
-from phenoz.mock.redshifts import redshift_catalogs
-from phenoz.mock.reference import reference_galaxies, reference_randoms
-from phenoz.mock.streams import normal, stream
+from phenoz.mock.presets import Effects, Preset, ReferenceSurvey
+from phenoz.mock.redshift_catalogs import redshift_catalogs, reference_galaxies, reference_randoms
 
 #: The objects observed at a time. Changing it changes every mock.
 BLOCK = 1 << 15
@@ -42,7 +38,7 @@ class Universe:
 
     def __post_init__(self) -> None:
         if self.seed < 0:
-            raise InputError(f"seed: must be 0 or more, not {self.seed}")
+            raise InputError(f"must be 0 or more, not {self.seed}", key="seed")
 
     @property
     def lensed(self) -> bool:
@@ -166,7 +162,7 @@ class Universe:
 
     def _required_reference(self) -> ReferenceSurvey:
         if self.reference_survey is None:
-            raise InputError("reference: the preset needs a reference, and wide_clustering")
+            raise InputError("the preset needs a reference, and wide_clustering", key="reference")
         return self.reference_survey
 
     def _tile_blocks(self, index: int) -> Iterator[Columns]:
@@ -183,7 +179,9 @@ class Universe:
             seen = observe(rng, objects, depth_map[y * POINTINGS + x], preset.wide, self.effects)
             rows = np.flatnonzero(seen.pop("detected"))
             if not len(rows):
-                raise InputError("wide: the survey detects nothing. Deepen it or loosen its cuts.")
+                raise InputError(
+                    "the survey detects nothing. Deepen it or loosen its cuts.", key="wide"
+                )
             ra, dec = tile.to_sky(*position[:, rows])
             seen |= {name: objects[name] for name in ("z_true", "kind")}
             ids = index * IDS_PER_TILE + block * BLOCK + rows
@@ -235,5 +233,6 @@ def _tile_centres(tiles: int, side_deg: float) -> list[tuple[float, float]]:
         if len(centres) >= tiles:
             return centres[:tiles]
     raise InputError(
-        f"tiles: only {len(centres)} tiles {side_deg:.1f} degrees wide fit on the sky, not {tiles}"
+        f"only {len(centres)} tiles {side_deg:.1f} degrees wide fit on the sky, not {tiles}",
+        key="tiles",
     )

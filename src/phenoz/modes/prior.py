@@ -7,8 +7,82 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 from scipy.stats import rankdata
 
-from phenoz.arrays import FloatArray
-from phenoz.modes.values import Modes
+from phenoz.arrays import FloatArray, IntArray
+from phenoz.errors import InputError
+from phenoz.nz import midpoints, moved_mass, sigma68
+
+JOINT = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Modes:
+    """n = mean + sum of amplitudes times decoder (Giannini et al. 2025, Eq 11-12).
+
+    Attributes
+    ----------
+    mean
+        Shape (bins, n_z): the ensemble's mean, as probability in each interval.
+    decoder, encoder
+        Shape (modes, bins, n_z). Each of the decoder's rows sums to zero.
+    bin
+        Shape (modes,): the one bin, from 0, that a mode moves, or `JOINT`. A bin's modes are
+        consecutive, the most important first.
+    amplitudes
+        Shape (draws, modes): the draws' own, of mean zero and unit variance. They are the prior.
+    """
+
+    z_edges: FloatArray
+    mean: FloatArray
+    decoder: FloatArray
+    encoder: FloatArray
+    bin: IntArray
+    amplitudes: FloatArray
+
+    @property
+    def joint(self) -> bool:
+        """Whether each mode moves all the bins."""
+        return bool(np.all(self.bin == JOINT))
+
+    @property
+    def per_bin(self) -> IntArray:
+        """How many modes move each bin."""
+        moves = (self.bin[:, None] == np.arange(len(self.mean))) | (self.bin[:, None] == JOINT)
+        return moves.sum(axis=0)
+
+    @property
+    def rank(self) -> IntArray:
+        """Each mode's place, from 0, among its bin's modes or among the joint ones."""
+        return np.arange(len(self.bin)) - np.searchsorted(self.bin, self.bin)
+
+    def encode(self, mass: FloatArray) -> FloatArray:
+        """Return the amplitudes, of shape (..., modes), of n(z) of shape (..., bins, n_z)."""
+        return np.tensordot(mass - self.mean, self.encoder, ((-2, -1), (1, 2)))
+
+    def decode(self, amplitudes: FloatArray) -> FloatArray:
+        """Return the n(z) that amplitudes stand for. Negative tails stay unclipped."""
+        return self.mean + np.tensordot(amplitudes, self.decoder, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class ShiftStretch:
+    """A normal prior for n'(z) = n(z̄ + (z - z̄ - shift) / stretch) / stretch (Eq 13-15).
+
+    Attributes
+    ----------
+    mean
+        Shape (2, bins): the shifts, then the stretches. A stretch above 1 broadens.
+    covariance
+        Of ``mean.ravel()``.
+    """
+
+    mean: FloatArray
+    covariance: FloatArray
+
+    @property
+    def std(self) -> FloatArray:
+        """The standard deviations, with the shape of `mean`."""
+        return np.sqrt(np.diag(self.covariance)).reshape(self.mean.shape)
+
 
 #: CosmoSIS's ``g_convention``: the last of the standard normal values, and their step.
 G_CONVENTION = (6.0, 0.25)
@@ -73,3 +147,26 @@ def _interpolate(x: FloatArray, nodes: FloatArray, values: FloatArray) -> FloatA
     """Join the nodes by straight lines, and continue the first and the last."""
     index = np.clip(np.searchsorted(nodes, x) - 1, 0, len(nodes) - 2)
     return values[index] + (x - nodes[index]) * (np.diff(values) / np.diff(nodes))[index]
+
+
+def shift_stretch(z_edges: FloatArray, draws: FloatArray, fiducial: FloatArray) -> ShiftStretch:
+    """Return the distribution of the shifts and stretches that give each draw's mean and σ68.
+
+    Those are the offset from `fiducial`'s mean and the ratio to its σ68, corrected for what they
+    would carry below z = 0, which is lost.
+
+    `draws` has shape (draws, bins, n_z) and `fiducial` (bins, n_z), as probability in each
+    interval.
+    """
+    if draws.ndim != 3 or draws.shape[1:] != fiducial.shape or len(draws) < 2:
+        raise InputError(
+            f"the draws have shape {draws.shape}: give several of the fiducial's, {fiducial.shape}"
+        )
+    draws, fiducial = (m / m.sum(-1, keepdims=True, dtype=np.float64) for m in (draws, fiducial))
+    z = midpoints(z_edges)
+    mean, width = draws @ z, sigma68(z_edges, draws)
+    shift, stretch = mean - fiducial @ z, width / sigma68(z_edges, fiducial)
+    longer = np.append(z_edges, z_edges[-1] + z_edges[1 : len(z) // 4 + 2] - z_edges[0])
+    shift += mean - moved_mass(z_edges, fiducial[None], shift, stretch, longer) @ midpoints(longer)
+    values = np.hstack([shift, stretch])
+    return ShiftStretch(values.mean(axis=0).reshape(2, -1), np.cov(values, rowvar=False))

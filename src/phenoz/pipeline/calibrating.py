@@ -17,16 +17,16 @@ from phenoz.calibration import (
     calibrate,
 )
 from phenoz.calibration.reweighting import resemblance
-from phenoz.catalog.photometry import main_band, to_luptitude
+from phenoz.config.schema import Config
+from phenoz.photometry import main_band, to_luptitude
 from phenoz.pipeline import maps
-from phenoz.pipeline.config.schema import Config
 from phenoz.pipeline.deep.injections import GALAXY
-from phenoz.pipeline.deep.sample import DeepSample, Members
+from phenoz.pipeline.deep.sample import BinSubset, DeepSample
 from phenoz.pipeline.products import PlacedSample, estimator_for
 from phenoz.pipeline.survey.streaming import CellSums
 from phenoz.pipeline.survey.subsample import Subsample
 from phenoz.pipeline.survey.wide_maps import WideMaps
-from phenoz.pipeline.workers import Workers
+from phenoz.runtime.workers import Workers
 from phenoz.som import SOM
 from phenoz.uncertainty.sample_variance import Fields
 
@@ -36,7 +36,7 @@ DEFAULT_BINS = 4
 def prepare(
     config: Config,
     deep: DeepSample,
-    members: Members,
+    members: BinSubset,
     deep_map: maps.DeepMap,
     wide_map: SOM,
     injection_cells: IntArray,

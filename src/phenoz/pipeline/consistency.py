@@ -9,17 +9,18 @@ from phenoz.arrays import FloatArray
 from phenoz.calibration import CalibrationSample
 from phenoz.calibration.likeness import best_rank_correlation, brightness, largest_gap, noise_ratio
 from phenoz.catalog import Galaxies
-from phenoz.catalog.photometry import to_luptitude
-from phenoz.diagnostics.occupancy import Occupancy, mismatch
+from phenoz.config.schema import Config, InjectionConfig
+from phenoz.diagnostics import Occupancy, mismatch
 from phenoz.errors import InputError
-from phenoz.pipeline.config.schema import Config, InjectionConfig
+from phenoz.photometry import to_luptitude
 from phenoz.pipeline.deep.injections import GALAXY, TIMES
 from phenoz.pipeline.deep.sample import DeepSample
 from phenoz.pipeline.imported_maps import refuse_other_maps
 from phenoz.pipeline.inputs import Inputs, shared_bands
 from phenoz.pipeline.maps import typical_errors
-from phenoz.pipeline.survey.subsample import Subsample, lowest_ranks, require_bands
+from phenoz.pipeline.survey.subsample import Subsample, require_bands
 from phenoz.pipeline.survey.wide_maps import WideMaps
+from phenoz.seeds import lowest_ranks
 
 #: Errors off by the first factor are refused if the fluxes are off too, by the second always.
 NOISE_FACTORS = (1.35, 2.5)
@@ -67,8 +68,9 @@ def refuse_other_units(
         seen, wide_seen = np.isfinite(flux).mean(), np.isfinite(wide_flux).mean()
         if abs(seen - wide_seen) > LARGE_GAP + 1 / np.sqrt(min(len(flux), len(wide_flux))):
             raise InputError(
-                f"{key}: band {band} is observed for {seen:.0%} of these galaxies, and for "
-                f"{wide_seen:.0%} of the wide sample. Check its columns, or leave the band out."
+                f"band {band} is observed for {seen:.0%} of these galaxies, and for "
+                f"{wide_seen:.0%} of the wide sample. Check its columns, or leave the band out.",
+                key=key,
             )
         noise = noise_ratio(flux, found.flux_err[:, index], (wide_flux, wide[1][:, index]))
         if np.isnan(noise):
@@ -77,10 +79,11 @@ def refuse_other_units(
         factor, along = (noise, scale) if noise > 1 else (1 / noise, 1 / max(scale, 1e-300))
         if factor > NOISE_FACTORS[1] or (factor > NOISE_FACTORS[0] and along > FLUX_FACTOR):
             raise InputError(
-                f"{key}: in band {band}, errors are {noise:.3g} times the wide sample's and fluxes "
+                f"in band {band}, errors are {noise:.3g} times the wide sample's and fluxes "
                 f"{scale:.3g} times. Either the flux units differ: give each catalogue its "
                 "zero_point. Or this is not the wide survey's photometry: name the columns that "
-                "are. To go on as it is, set its check_photometry to false."
+                "are. To go on as it is, set its check_photometry to false.",
+                key=key,
             )
 
 
@@ -91,9 +94,10 @@ def _refuse_detections_only(found: Galaxies, wide: Galaxies) -> None:
     equal = largest_gap(own, found.weight * found.extra[TIMES], other, wide.weight)
     if by_rows > max(2 * equal, equal + SMALL_GAP):
         raise InputError(
-            "injections: the file seems to hold only detections, so its rows do not count how "
+            "the file seems to hold only detections, so its rows do not count how "
             "often each galaxy was injected. Set injections.times_injected to a column of that "
-            "count, or to one number if it is the same for all."
+            "count, or to one number if it is the same for all.",
+            key="injections",
         )
 
 
@@ -110,8 +114,9 @@ def _refuse_unlike_deep(
     chance = 2 / np.sqrt(min(len(wide), len(deep)))
     if not declared and gap > LARGE_GAP + chance:
         raise InputError(
-            "injections: synthesize needs deep and wide fluxes in one unit, and their "
-            "distributions are far apart. Give each catalogue its zero_point."
+            "synthesize needs deep and wide fluxes in one unit, and their "
+            "distributions are far apart. Give each catalogue its zero_point.",
+            key="injections",
         )
     bands = shared_bands(config)
     for band, own, index in zip(config.wide.bands, range(len(bands)), bands, strict=True):
@@ -119,9 +124,10 @@ def _refuse_unlike_deep(
         ratio = noise_ratio(*deep_band, (wide.flux[:, own], wide.flux_err[:, own]))
         if ratio > NOISE_FACTORS[1]:
             raise InputError(
-                f"injections: synthesize needs a deep catalogue that is deeper than the wide one, "
+                f"synthesize needs a deep catalogue that is deeper than the wide one, "
                 f"and in band {band} its errors are {ratio:.3g} times as large. Check each "
-                "catalogue's zero_point, or leave that band out of wide.bands."
+                "catalogue's zero_point, or leave that band out of wide.bands.",
+                key="injections",
             )
 
 
@@ -134,9 +140,10 @@ def _refuse_wrong_links(found: Galaxies, deep: Galaxies) -> None:
     correlation = best_rank_correlation(found.flux, deep.flux[found.extra[GALAXY]])
     if correlation < MIN_CORRELATION:
         raise InputError(
-            "injections.deep_id: the injections' fluxes are unrelated to their deep galaxies' "
+            "the injections' fluxes are unrelated to their deep galaxies' "
             f"(rank correlation {correlation:.2f}). Check that deep_id and deep.id number the "
-            "galaxies in the same way."
+            "galaxies in the same way.",
+            key="injections.deep_id",
         )
 
 
@@ -162,10 +169,11 @@ def refuse_other_cells(found: Occupancy, wide: Occupancy, *, key: str) -> None:
     unlike = mismatch(found, wide, np.zeros((len(wide.share), 0)))
     if unlike.excess > HOPELESS_EXCESS and unlike.significance > HOPELESS_SIGNIFICANCE:
         raise InputError(
-            f"{key}: these galaxies lie in other parts of the wide map than the wide sample does "
+            f"these galaxies lie in other parts of the wide map than the wide sample does "
             f"(cells differ by {unlike.excess:.0%} beyond chance). Check that each band has the "
             "right column and zero point, and that both have the same selection. To go on as "
-            "it is, set its check_photometry to false."
+            "it is, set its check_photometry to false.",
+            key=key,
         )
 
 
@@ -187,9 +195,10 @@ def refuse_swapped_bands(
         chance = 2 / np.sqrt(min(len(own), len(other)))
         if gap > LARGE_GAP + chance and negated < min(SMALL_GAP + chance, gap / 2):
             raise InputError(
-                f"{key}: bands {bands[first]} and {bands[second]} seem to be swapped: their "
+                f"bands {bands[first]} and {bands[second]} seem to be swapped: their "
                 "colour is the opposite of the wide sample's. Check that each band has the right "
-                "columns. To go on as it is, set its check_photometry to false."
+                "columns. To go on as it is, set its check_photometry to false.",
+                key=key,
             )
 
 
@@ -211,7 +220,8 @@ def _refuse_marker_redshifts(z: FloatArray, deep: Galaxies, key: str) -> None:
         _, nearest = KDTree(colours).query(colours[z == value][:LINKED_ROWS], k=[2])
         if np.mean(z[nearest] == value) < MIN_ALIKE or count > len(z) / 5:
             raise InputError(
-                f"{key}: {count:,} of {len(z):,} redshifts are exactly {value:g}. If that "
+                f"{count:,} of {len(z):,} redshifts are exactly {value:g}. If that "
                 f"means unknown, set deep.missing to [{value:g}]. If they are stars, leave them "
-                "out of the deep catalogue with select."
+                "out of the deep catalogue with select.",
+                key=key,
             )

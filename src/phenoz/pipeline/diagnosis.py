@@ -6,15 +6,22 @@ from functools import partial
 import numpy as np
 
 from phenoz.arrays import FloatArray
-from phenoz.diagnostics.halves import HalfTest, cross_calibrate
-from phenoz.diagnostics.occupancy import Mismatch, Occupancy, mismatch, shell_patterns
-from phenoz.diagnostics.regions import RegionEstimate, estimate_region
-from phenoz.nz.summaries import midpoints
+from phenoz.diagnostics import (
+    HalfTest,
+    Mismatch,
+    Occupancy,
+    RegionEstimate,
+    cross_calibrate,
+    estimate_region,
+    mismatch,
+    shell_patterns,
+)
+from phenoz.nz import midpoints
 from phenoz.pipeline.deep.redshift_catalogs import RA
 from phenoz.pipeline.products import Products, estimator_for
-from phenoz.pipeline.storage.store import Store
 from phenoz.pipeline.survey.regions import Regions
-from phenoz.pipeline.workers import Workers
+from phenoz.runtime.store import Store
+from phenoz.runtime.workers import Workers
 from phenoz.uncertainty.response import FixedBins
 from phenoz.uncertainty.sample_variance import shell_covariance
 

@@ -12,8 +12,8 @@ from phenoz.pipeline.clustering.stage import Clustered, combine
 from phenoz.pipeline.ensemble.stage import Uncertainty, uncertainty_stage
 from phenoz.pipeline.modes.stage import ModesResult, modes_stage
 from phenoz.pipeline.products import Products
-from phenoz.pipeline.storage.store import Store
-from phenoz.pipeline.workers import Workers
+from phenoz.runtime.store import Store
+from phenoz.runtime.workers import Workers
 
 
 @dataclass(frozen=True, eq=False)

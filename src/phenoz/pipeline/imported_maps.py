@@ -5,10 +5,10 @@ from typing import Literal
 import numpy as np
 
 from phenoz.catalog import Galaxies
-from phenoz.catalog.photometry import ZERO_POINT, flux_ratio
+from phenoz.config.maps import WeightsFile
+from phenoz.config.schema import Config
 from phenoz.errors import InputError
-from phenoz.pipeline.config.schema import Config
-from phenoz.pipeline.config.weights import WeightsFile
+from phenoz.photometry import ZERO_POINT, flux_ratio
 from phenoz.pipeline.deep.sample import DeepSample
 from phenoz.pipeline.inputs import Inputs
 from phenoz.pipeline.survey.labels import LABEL
@@ -26,8 +26,9 @@ def imported_map(config: Config, kind: Kind, label: int | None) -> SOM | None:
         return None
     if weights_digest(file.path) != file.sha256:
         raise InputError(
-            f"som.weights.{kind}: {file.path} has changed since its sha256 was taken. "
-            "Restore the file, or leave that key out."
+            f"{file.path} has changed since its sha256 was taken. "
+            "Restore the file, or leave that key out.",
+            key=f"som.weights.{kind}",
         )
     som, bands = SOM.from_des(file.path, bands=file.bands, shape=file.shape), _bands(config, kind)
     weights = som.weights[:, [file.bands.index(band) for band in bands]]
@@ -60,15 +61,17 @@ def _require_match(
     bins = sorted(file.bin for file in files if file.bin is not None)
     if bins and bins != labels:
         raise InputError(
-            f"som.weights.{kind}: these maps are for bins {bins}, and the run has {labels}. "
-            "Give one map for each, or a single one with no bin."
+            f"these maps are for bins {bins}, and the run has {labels}. "
+            "Give one map for each, or a single one with no bin.",
+            key=f"som.weights.{kind}",
         )
     for file in files:
         if (file.zero_point is None) != (zero_point is None):
             absent = kind if zero_point is None else f"som.weights.{kind}"
             raise InputError(
-                f"{absent}.zero_point: this is needed to put {file.path} and the {kind} "
-                "catalogue in one unit, since the other's zero point is known"
+                f"this is needed to put {file.path} and the {kind} "
+                "catalogue in one unit, since the other's zero point is known",
+                key=f"{absent}.zero_point",
             )
 
 
@@ -81,6 +84,7 @@ def _require_fit(config: Config, kind: Kind, file: WeightsFile, galaxies: Galaxi
         check_fit(som, galaxies.flux, galaxies.flux_err)
     except InputError as error:
         raise InputError(
-            f"som.weights.{kind}: {file.path}: {error} If these are right, it was trained on other "
-            "galaxies: leave it out to train a new one, or set its check_fit to false."
+            f"{file.path}: {error} If these are right, it was trained on other "
+            "galaxies: leave it out to train a new one, or set its check_fit to false.",
+            key=f"som.weights.{kind}",
         ) from error

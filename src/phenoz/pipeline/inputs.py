@@ -8,11 +8,9 @@ from functools import partial
 from typing import Any, Self
 
 from phenoz.catalog import Catalog, Table
-from phenoz.catalog.problems import Problems
-from phenoz.errors import InputError
-from phenoz.pipeline.config.deep import DeepConfig
-from phenoz.pipeline.config.inheritance import OPTIONAL_KEYS
-from phenoz.pipeline.config.schema import Config, InjectionConfig, WideConfig
+from phenoz.config.samples import OPTIONAL_KEYS, DeepConfig
+from phenoz.config.schema import Config, InjectionConfig, WideConfig
+from phenoz.errors import InputError, Problems
 from phenoz.pipeline.deep.redshift_catalogs import DEC, RA, RedshiftCatalog
 from phenoz.pipeline.survey.lens_selection import PHOTO_Z_ERR, SECOND_PHOTO_Z
 from phenoz.pipeline.survey.reader import SurveyReader
@@ -79,9 +77,10 @@ def _refuse_overruled_unit(wide: Catalog, injections: Catalog) -> None:
     hidden = injections.overruled_zero_points - wide.overruled_zero_points
     if inherited and hidden and injections.settings.check_photometry:
         raise InputError(
-            f"injections.zero_point: it is the wide sample's, {wide.settings.zero_point:g}, but "
+            f"it is the wide sample's, {wide.settings.zero_point:g}, but "
             f"the file's unit implies {min(hidden):g}. Set it to null to use that unit or, if the "
-            "unit is wrong, set injections.check_photometry to false."
+            "unit is wrong, set injections.check_photometry to false.",
+            key="injections.zero_point",
         )
 
 
@@ -104,7 +103,9 @@ def _open_deep(deep: DeepConfig) -> Catalog:
     }
     catalog = Catalog.open(deep, key="deep", extra={k: v for k, v in named.items() if v})
     if catalog.zero_point is None and any(source.magnitude for source in deep.catalogs):
-        raise InputError("deep.zero_point: limits by magnitude need it, to convert the fluxes")
+        raise InputError(
+            "limits by magnitude need it, to convert the fluxes", key="deep.zero_point"
+        )
     return catalog
 
 
@@ -144,9 +145,11 @@ def _open_injections(config: Config) -> SurveyReader | None:
 def _require_link(settings: InjectionConfig, deep: DeepConfig) -> None:
     same_rows = (settings.path, settings.group) == (deep.path, deep.group)
     if settings.deep_id is None and not same_rows:
-        raise InputError("injections.deep_id: name the column that holds each row's deep ID")
+        raise InputError("name the column that holds each row's deep ID", key="injections.deep_id")
     if settings.deep_id is not None and deep.id is None:
-        raise InputError("deep.id: name the column of the IDs that injections.deep_id refers to")
+        raise InputError(
+            "name the column of the IDs that injections.deep_id refers to", key="deep.id"
+        )
     if settings.times_injected is not None and deep.times_injected is not None:
         raise InputError("times_injected is given under both deep and injections; keep one")
 
@@ -155,8 +158,9 @@ def _require_one_scale(wide: Catalog, other: Catalog) -> None:
     if (wide.zero_point is None) != (other.zero_point is None):
         known, unknown = (wide, other) if other.zero_point is None else (other, wide)
         raise InputError(
-            f"{unknown.table.key}.zero_point: this is needed to compare its fluxes with those of "
-            f"{known.table.key}, whose zero point is known"
+            f"this is needed to compare its fluxes with those of "
+            f"{known.table.key}, whose zero point is known",
+            key=f"{unknown.table.key}.zero_point",
         )
 
 
@@ -167,7 +171,8 @@ def shared_bands(config: Config) -> list[int]:
     absent = [band for band in config.wide.bands if band.lower() not in lower]
     if absent:
         raise InputError(
-            f"injections: synthesize needs every wide band in the deep catalogue, and deep.bands "
-            f"lacks {', '.join(absent)}"
+            f"synthesize needs every wide band in the deep catalogue, and deep.bands "
+            f"lacks {', '.join(absent)}",
+            key="injections",
         )
     return [deep.index(b) if b in deep else lower.index(b.lower()) for b in config.wide.bands]

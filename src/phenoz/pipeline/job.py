@@ -5,26 +5,19 @@ from concurrent.futures import Executor
 from contextlib import contextmanager
 from pathlib import Path
 
+from phenoz.config.loading import ConfigLike, load_config
+from phenoz.parallel import Progress
 from phenoz.pipeline.clustering.measurements import check_references
-from phenoz.pipeline.config.loading import ConfigLike, load_config
-from phenoz.pipeline.devices import check_device
 from phenoz.pipeline.inputs import Inputs
 from phenoz.pipeline.limits import refuse_oversized
-from phenoz.pipeline.modes.stage import read_analysis
-from phenoz.pipeline.outputs.exports import EXPORTS
 from phenoz.pipeline.products import Products
 from phenoz.pipeline.provenance import Watch, named_paths
+from phenoz.pipeline.sensitivities import read_analysis
 from phenoz.pipeline.stages import run_stages
-from phenoz.pipeline.storage.folder import claim, refuse_other_results
-from phenoz.pipeline.storage.store import Store
-from phenoz.pipeline.workers import Progress, Workers, start_workers, take_role
-
-#: The names that a run may write in its output folder, the summary first.
-OUTPUTS = (
-    *("summary.json", *EXPORTS, "ensemble.npz", "modes.npz", "regions.parquet"),
-    *("photometric_ensemble.npz", "clustering"),
-    *("report.html", "figures", "assignments", "maps"),
-)
+from phenoz.results.reading import OUTPUTS
+from phenoz.runtime.folder import claim, refuse_other_results
+from phenoz.runtime.store import Store
+from phenoz.runtime.workers import Workers, check_device, start_workers, take_role
 
 
 @contextmanager

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from phenoz.catalog import Chunk, Table
+from phenoz.config.schema import Config
 from phenoz.errors import InputError
-from phenoz.pipeline.config.schema import Config
 from phenoz.pipeline.inputs import Inputs
 
 #: The transfer function's indices are 32-bit integers.
@@ -34,10 +34,11 @@ def refuse_oversized(config: Config, inputs: Inputs) -> None:
         most = min(MAX_ROWS, memory / row_bytes)
         if table.n_rows > most and (rows := _selected_rows(table)) > most:
             raise InputError(
-                f"{table.key}: about {rows:,} rows of {table.settings.path} are selected. They "
+                f"about {rows:,} rows of {table.settings.path} are selected. They "
                 f"are held in memory, in at least {rows * row_bytes / 1e9:,.1f} GB, and the limit "
                 f"on this machine is {int(most):,} rows. Keep a random part of the galaxies with "
-                "select, or use a machine with more memory."
+                "select, or use a machine with more memory.",
+                key=table.key,
             )
 
 
@@ -57,9 +58,10 @@ def machine_memory() -> float:
 def _refuse_unfilled(shape: tuple[int, int] | None, table: Table) -> None:
     if shape is not None and (cells := math.prod(shape)) > max(MAX_UNFILLED_CELLS, table.n_rows):
         raise InputError(
-            f"som.{table.key}.shape: {cells:,} cells are more than the {table.n_rows:,} rows of "
+            f"{cells:,} cells are more than the {table.n_rows:,} rows of "
             f"{table.key}, and over the limit of {MAX_UNFILLED_CELLS:,} for such a map. Choose a "
-            "smaller shape, or leave it out."
+            "smaller shape, or leave it out.",
+            key=f"som.{table.key}.shape",
         )
 
 

@@ -8,15 +8,14 @@ import numpy as np
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray
 from phenoz.catalog import Galaxies
-from phenoz.catalog.photometry import main_band
-from phenoz.pipeline.config.schema import Config
+from phenoz.config.schema import Config
+from phenoz.photometry import main_band
 from phenoz.pipeline.deep.injections import GALAXY
-from phenoz.pipeline.deep.sample import DeepSample, Members
+from phenoz.pipeline.deep.sample import BinSubset, DeepSample
 from phenoz.pipeline.imported_maps import imported_map
-from phenoz.pipeline.seeds import Stream, stream_seed
-from phenoz.pipeline.survey.subsample import lowest_ranks
+from phenoz.seeds import Stream, lowest_ranks, stream_seed
+from phenoz.simd.devices import Device
 from phenoz.som import SOM, SOMF, Chi2, physical_colours
-from phenoz.som.kernels.devices import Device
 from phenoz.som.redshift_band import RedshiftBand, without_redshift
 from phenoz.som.rescaling import assign_rescaled
 
@@ -99,7 +98,7 @@ def train_wide_map(config: Config, galaxies: Galaxies, shape: tuple[int, int], l
 
 
 def train_deep_map(
-    config: Config, sample: DeepSample, members: Members, *, threads: int
+    config: Config, sample: DeepSample, members: BinSubset, *, threads: int
 ) -> DeepMap:
     """Train one deep map on its members, unless one is imported, and assign them.
 

@@ -8,18 +8,16 @@ from phenoz.arrays import FloatArray, IntArray
 from phenoz.calibration import DES, Calibration, CalibrationSample, Estimator
 from phenoz.calibration.estimator import weight_by_bin
 from phenoz.calibration.reweighting import Resemblance
-from phenoz.nz import RedshiftDistribution
-from phenoz.nz.sawtooth import sawtooth
-from phenoz.nz.smoothing import smooth
-from phenoz.pipeline.config.schema import CalibrationConfig, Config
-from phenoz.pipeline.deep.sample import DeepSample, Members
+from phenoz.config.schema import CalibrationConfig, Config
+from phenoz.nz import RedshiftDistribution, sawtooth, smooth
+from phenoz.pipeline.deep.sample import BinSubset, DeepSample
 from phenoz.pipeline.inputs import Inputs
 from phenoz.pipeline.maps import DeepMap
-from phenoz.pipeline.storage.store import Stage
 from phenoz.pipeline.survey.regions import Regions
 from phenoz.pipeline.survey.streaming import CellSums
 from phenoz.pipeline.survey.subsample import Subsample
 from phenoz.pipeline.survey.wide_maps import WideMaps
+from phenoz.runtime.store import Stage
 from phenoz.uncertainty.redshift_bias import BiasMap
 from phenoz.uncertainty.response import FixedBins
 from phenoz.uncertainty.sample_variance import Fields
@@ -35,7 +33,7 @@ def estimator_for(settings: CalibrationConfig) -> Estimator:
 class PlacedSample:
     """The deep galaxies of a deep and a wide map: all the source bins', or one lens bin's."""
 
-    members: Members
+    members: BinSubset
     deep_map: DeepMap
     fields: Fields
     resemblance: Resemblance

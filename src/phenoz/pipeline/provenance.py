@@ -9,9 +9,9 @@ from typing import Any, Self
 
 from phenoz.catalog import Table
 from phenoz.catalog.files import file_fingerprint, find_files
+from phenoz.config.loading import PATH_KEYS
+from phenoz.config.schema import Config
 from phenoz.errors import InputError
-from phenoz.pipeline.config.loading import PATH_KEYS
-from phenoz.pipeline.config.schema import Config
 from phenoz.pipeline.inputs import Inputs
 
 #: A file's size, times of modification and of status change, and inode.
@@ -72,8 +72,9 @@ class Watch:
             for path, status in _statuses([*before, *added]).items():
                 if status != before.get(path):
                     raise InputError(
-                        f"{key}: {path} {'changed' if path in before else 'appeared'} during the "
-                        "run, whose results would mix old and new. Run again once it is complete."
+                        f"{path} {'changed' if path in before else 'appeared'} during the "
+                        "run, whose results would mix old and new. Run again once it is complete.",
+                        key=key,
                     )
 
 
@@ -113,6 +114,7 @@ def _refuse_shared_folder(key: str, folder: Path, files: Iterable[Path], output:
         for path in files:
             if path.parent.resolve().is_relative_to(output):
                 raise InputError(
-                    f"output: {output} holds {path.name}, a file of the folder {key}, and the "
-                    "next run could not tell inputs from results. Choose another output folder."
+                    f"{output} holds {path.name}, a file of the folder {key}, and the "
+                    "next run could not tell inputs from results. Choose another output folder.",
+                    key="output",
                 )

@@ -3,14 +3,14 @@
 from concurrent.futures import Executor
 from pathlib import Path
 
-from phenoz.pipeline.config.loading import ConfigLike
+from phenoz.config.loading import ConfigLike
+from phenoz.parallel import Progress, no_progress
 from phenoz.pipeline.diagnosis import diagnose
 from phenoz.pipeline.findings import find
-from phenoz.pipeline.job import OUTPUTS, estimated
-from phenoz.pipeline.outputs.results import Results
+from phenoz.pipeline.job import estimated
 from phenoz.pipeline.outputs.writing import write_results
-from phenoz.pipeline.storage.folder import replacing
-from phenoz.pipeline.workers import Progress, no_progress
+from phenoz.results.reading import OUTPUTS, Results
+from phenoz.runtime.folder import replacing
 
 
 def run(

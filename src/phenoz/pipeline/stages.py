@@ -6,8 +6,8 @@ import numpy as np
 
 from phenoz.arrays import IntArray
 from phenoz.calibration import Calibration
+from phenoz.config.schema import Config
 from phenoz.pipeline import calibrating, maps
-from phenoz.pipeline.config.schema import Config
 from phenoz.pipeline.consistency import (
     refuse_mismatch,
     refuse_other_colours,
@@ -15,12 +15,12 @@ from phenoz.pipeline.consistency import (
 from phenoz.pipeline.deep.sample import DeepSample, read_deep_sample
 from phenoz.pipeline.inputs import Inputs
 from phenoz.pipeline.products import MapPair, Products
-from phenoz.pipeline.storage.store import Stage, Store
 from phenoz.pipeline.survey.regions import Regions, region_key
 from phenoz.pipeline.survey.streaming import CellSums, assign_survey
 from phenoz.pipeline.survey.subsample import Subsample, clean, draw_subsample
 from phenoz.pipeline.survey.wide_maps import WideMaps
-from phenoz.pipeline.workers import Workers
+from phenoz.runtime.store import Stage, Store
+from phenoz.runtime.workers import Workers
 
 
 def run_stages(config: Config, inputs: Inputs, store: Store, workers: Workers) -> Products:

@@ -10,14 +10,14 @@ import pyarrow.csv
 from numpy.typing import ArrayLike
 
 from phenoz.arrays import FloatArray
+from phenoz.config.loading import ConfigLike
 from phenoz.errors import InputError
-from phenoz.pipeline.config.loading import ConfigLike
+from phenoz.parallel import Progress, no_progress
 from phenoz.pipeline.deep.redshift_catalogs import DEC, RA
 from phenoz.pipeline.job import estimated
 from phenoz.pipeline.products import Products
-from phenoz.pipeline.seeds import Stream, stream_seed
-from phenoz.pipeline.storage.files import atomic
-from phenoz.pipeline.workers import Progress, no_progress
+from phenoz.runtime.disk import atomic
+from phenoz.seeds import Stream, stream_seed
 from phenoz.uncertainty.targets import Plan, plan_targets
 
 
@@ -43,16 +43,16 @@ def targets(
     `faintest` limits them in ``deep.magnitude_band``.
     """
     if count < 1:
-        raise InputError(f"count: must be at least 1, not {count}")
+        raise InputError(f"must be at least 1, not {count}", key="count")
     if output is not None and Path(output).suffix.lower() != ".csv":
-        raise InputError(f"output: the list is written as CSV, so {output} must end in .csv")
+        raise InputError(f"the list is written as CSV, so {output} must end in .csv", key="output")
     if output is not None and Path(output).exists():
-        raise InputError(f"output: {output} exists, and may be in use. Name another file.")
+        raise InputError(f"{output} exists, and may be in use. Name another file.", key="output")
     with estimated(config, None, progress) as (products, _, _):
         eligible = np.isnan(products.deep.point)
         if faintest is not None:
             if products.inputs.deep.zero_point is None:
-                raise InputError("deep.zero_point: a limit in magnitude needs it")
+                raise InputError("a limit in magnitude needs it", key="deep.zero_point")
             eligible &= products.deep.candidates.magnitude < faintest
         if not eligible.any():
             limit = "" if faintest is None else f" and is brighter than {faintest:g}"

@@ -10,12 +10,9 @@ from matplotlib.lines import Line2D
 
 from phenoz.arrays import FloatArray
 from phenoz.clustering import CrossCorrelation
-from phenoz.nz import Ensemble, RedshiftDistribution
-from phenoz.nz.summaries import quantile
-from phenoz.report.curves import display_edges, shade_bands
-from phenoz.report.page import Block, Section, Table
-from phenoz.report.picture import Picture
-from phenoz.report.style import line, panel_grid, top_legend
+from phenoz.nz import Ensemble, RedshiftDistribution, quantile
+from phenoz.plotting import display_edges, line, panel_grid, shade_bands, top_legend
+from phenoz.report.page import Block, PageTable, Picture, Section
 
 METHODS = {"tempered": "The tempered sampler", "importance": "Importance sampling"}
 #: The place in the palette of the n(z) before and after, which is drawn solid.
@@ -57,7 +54,7 @@ def clustering_section(summary: Mapping[str, Any], view: ClusteringView | None) 
     return Section("Clustering", blocks)
 
 
-def _changes(summary: Mapping[str, Any]) -> Table:
+def _changes(summary: Mapping[str, Any]) -> PageTable:
     before, rows = summary["clustering"]["photometric"], []
     for index, after in enumerate(summary["bins"]):
         row = [str(index + 1)]
@@ -65,14 +62,14 @@ def _changes(summary: Mapping[str, Any]) -> Table:
             row.append(f"{before[key][index]:.4f} ± {before[f'{key}_err'][index]:.4f}")
             row.append(f"{after[key]:.4f} ± {after[f'{key}_err']:.4f}")
         rows.append([*row, f"{summary['clustering']['tension'][index]:+.1f}"])
-    return Table(
+    return PageTable(
         "Before and after clustering. The tension is a mean's move over the move that is expected.",
         ["bin", "mean z before", "after", "σ68 before", "after", "tension"],
         rows,
     )
 
 
-def _fits(fits: Sequence[Mapping[str, Any]]) -> Table:
+def _fits(fits: Sequence[Mapping[str, Any]]) -> PageTable:
     rows = [
         [
             ", ".join(map(str, fit["bins"])),
@@ -82,7 +79,7 @@ def _fits(fits: Sequence[Mapping[str, Any]]) -> Table:
         ]
         for fit in fits
     ]
-    return Table("The goodness of fit.", ["bins", "points", "χ² before", "χ² after", "p"], rows)
+    return PageTable("The goodness of fit.", ["bins", "points", "χ² before", "χ² after", "p"], rows)
 
 
 def _bands(*ensembles: Ensemble) -> Figure:

@@ -11,12 +11,24 @@ from matplotlib.lines import Line2D
 
 from phenoz.arrays import FloatArray
 from phenoz.nz import RedshiftDistribution
+from phenoz.plotting import (
+    figure_style,
+    fill,
+    line,
+    overlay_figure,
+    page_figure,
+    points,
+    top_legend,
+)
 from phenoz.report.map_figures import QUARTILES
-from phenoz.report.nz_figure import overlay_figure
-from phenoz.report.page import COMPARISON_TITLE, Page, Section, Table
-from phenoz.report.picture import Picture
-from phenoz.report.provenance import provenance_section
-from phenoz.report.style import figure_style, fill, line, page_figure, points, top_legend
+from phenoz.report.page import (
+    COMPARISON_TITLE,
+    Page,
+    PageTable,
+    Picture,
+    Section,
+    provenance_section,
+)
 from phenoz.report.verdict import comparison_verdict, failed_checks, run_verdict, verdicts_section
 
 #: Bins that overlap by less than this in every run are left out, unless they are neighbours.
@@ -34,7 +46,7 @@ class Compared:
     summary: Mapping[str, Any] = field(default_factory=lambda: {"checks": []})
 
 
-def comparison_tables(runs: Sequence[Compared]) -> list[Table]:
+def comparison_tables(runs: Sequence[Compared]) -> list[PageTable]:
     """Return the failed checks, then tables with a column for each run. Some may have no rows."""
     names = [run.name for run in runs]
 
@@ -48,13 +60,13 @@ def comparison_tables(runs: Sequence[Compared]) -> list[Table]:
         [f"{q}%", *_with_reductions(row)] for q, row in zip(QUARTILES, levels, strict=True)
     ]
     tables = [
-        Table("Mean redshift.", ["bin", *names], by_bin([run.nz.mean for run in runs])),
-        Table("Width, σ68.", ["bin", *names], by_bin([run.nz.sigma68 for run in runs])),
-        Table("Overlap between bins.", ["bins", *names], overlaps),
-        Table("σ(z | wide cell).", ["quartile", *names], quartiles),
+        PageTable("Mean redshift.", ["bin", *names], by_bin([run.nz.mean for run in runs])),
+        PageTable("Width, σ68.", ["bin", *names], by_bin([run.nz.sigma68 for run in runs])),
+        PageTable("Overlap between bins.", ["bins", *names], overlaps),
+        PageTable("σ(z | wide cell).", ["quartile", *names], quartiles),
     ]
     failed = [[run.name, ", ".join(f)] for run in runs if (f := failed_checks(run.summary))]
-    tables.insert(0, Table("Failed checks.", ["run", "checks"], failed, first_number=2))
+    tables.insert(0, PageTable("Failed checks.", ["run", "checks"], failed, first_number=2))
     return tables
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from phenoz.cosmology.inference.posterior import Posterior
-from phenoz.report.page import Table
+from phenoz.cosmology.inference.space import Posterior
+from phenoz.report.page import PageTable
 from phenoz.report.verdict import failed_checks
 
 BLINDED = "Blinded: the data were moved toward a hidden cosmology."
@@ -57,7 +57,7 @@ def statements(summary: Mapping[str, Any]) -> list[str]:
     return lines + [BLINDED] * summary["blinded"]
 
 
-def parameter_table(summary: Mapping[str, Any], *, modes: bool = False) -> Table:
+def parameter_table(summary: Mapping[str, Any], *, modes: bool = False) -> PageTable:
     """Return the mean, error and interval of the modes' amplitudes, or of the other parameters."""
     rows = [
         [
@@ -71,10 +71,10 @@ def parameter_table(summary: Mapping[str, Any], *, modes: bool = False) -> Table
         if ("_mode_" in name) == modes
     ]
     header = ["parameter", "prior", "mean", "error", "central 68%"]
-    return Table("The posterior.", header, rows, first_number=2)
+    return PageTable("The posterior.", header, rows, first_number=2)
 
 
-def chain_tables(chains: Sequence[ComparedChain]) -> list[Table]:
+def chain_tables(chains: Sequence[ComparedChain]) -> list[PageTable]:
     """Return a table with a column for each chain."""
     rows = []
     for name in HEADLINES:
@@ -92,7 +92,7 @@ def chain_tables(chains: Sequence[ComparedChain]) -> list[Table]:
         caption += " The data, n(z) or points differ, which χ² and the evidence depend on."
     if any(chain.summary["blinded"] for chain in chains):
         caption += " Blinded means compare only with others of the same secret."
-    return [Table(caption, header, [row for row in rows if any(row[1:])])]
+    return [PageTable(caption, header, [row for row in rows if any(row[1:])])]
 
 
 def _with_error(entry: Mapping[str, Any]) -> str:

@@ -11,16 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from phenoz.arrays import FloatArray, IntArray
-from phenoz.calibration.cell_statistics import CellRedshifts
-from phenoz.report.curves import steps
-from phenoz.report.style import (
-    NO_VALUE,
-    PAGE_WIDTH,
-    PALETTES,
-    colour,
-    line,
-    short_name,
-)
+from phenoz.calibration.sample import CellRedshifts
+from phenoz.plotting import NO_VALUE, PAGE_WIDTH, PALETTES, colour, line, short_name, steps
 
 PANELS_PER_ROW = 5
 #: In inches: a panel's height with its title, and the longer side of the map in it.

@@ -1,14 +1,86 @@
 """A self-contained HTML page of sections, tables and figures. All text is escaped."""
 
+import base64
+import io
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
+import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
 
-from phenoz.report.picture import Picture
+PNG_DPI = 110
+#: The resolution of a PDF's dense layers, which are rasterised.
+PDF_DPI = 200
+CREATOR = "phenoz"
+
+#: Every kind of figure, with its alternative text. A PDF is named by its kind and a number alone.
+KINDS = {
+    "nz": "Curves of n(z) against redshift, one for each bin",
+    "error_budget": "Stacked bars of each bin's variance, by source of error",
+    "photo_z_bias": "Maps of photo-z bias and scatter over magnitude and photo-z",
+    "clustering_nz": "Bands of each bin's n(z) before and after clustering",
+    "cross_correlations": "Measured and modelled cross-correlations against reference redshift",
+    "modes_discarded_chi2": "Curves of the discarded χ² against the number of modes",
+    "modes_rebuilt_nz": "Bands of n(z) as the modes rebuild it, above bands of the change",
+    "modes_shapes": "Curves of the leading modes, beside histograms of their amplitudes",
+    "nz_by_region": "Curves of n(z) for each region, in a panel for each bin",
+    "photo_z_quality": "Curves of photo-z bias, scatter and outlier rate against magnitude",
+    "redshift_make_up": "Histograms of each bin's deep magnitudes, stacked by redshift catalogue",
+    "deep_fields": "Sky positions of the deep galaxies, marked by redshift catalogue",
+    "deep_map": "Grids of the deep map's cells: counts, redshifts, magnitudes and colours",
+    "wide_map": "Grids of the wide map's cells: counts, redshifts, magnitudes and colours",
+    "cell_scatter": "The redshift scatter of wide cells against their mean, and its distribution",
+    "overlap": "Bars of the overlap between pairs of bins, one for each run",
+    "cosmology_contours": "Contours and densities of the cosmological parameters",
+    "alignment_contours": "Contours and densities of the intrinsic alignment parameters",
+    "source_modes": "Curves of the source modes against redshift, in a panel for each bin",
+    "lens_modes": "Curves of the lens modes against redshift, in a panel for each bin",
+    "source_amplitudes": "The prior and posterior density of each source mode's amplitude",
+    "lens_amplitudes": "The prior and posterior density of each lens mode's amplitude",
+    "xi_plus": "The shear correlation ξ+ against angle, in a panel for each pair of bins",
+    "xi_minus": "The shear correlation ξ− against angle, in a panel for each pair of bins",
+    "gamma_t": "The tangential shear against angle, in a panel for each pair of bins",
+    "w_theta": "The clustering of the lenses against angle, in a panel for each bin",
+}
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A figure, held as a base64 PNG and as the bytes of the PDF called `file_name`."""
+
+    file_name: str
+    alt: str
+    caption: str
+    png: str
+    pdf: bytes
+
+    @classmethod
+    def of(cls, figure: Figure, kind: str, caption: str, *, number: int | None = None) -> "Picture":
+        """Render a figure of one of the `KINDS`. `number` tells apart those of a kind."""
+        alt, name = KINDS[kind], kind if number is None else f"{kind}_{number:d}"
+        figure.set_dpi(PNG_DPI)
+        if engine := figure.get_layout_engine():  # With one, every save lays out and draws anew.
+            engine.execute(figure)
+            figure.set_layout_engine(None)
+        png, pdf = io.BytesIO(), io.BytesIO()
+        figure.savefig(png, format="png", dpi=PNG_DPI, metadata={"Software": None})
+        metadata = {"Title": name, "Creator": CREATOR, "Producer": None, "CreationDate": None}
+        figure.savefig(pdf, format="pdf", dpi=PDF_DPI, metadata=metadata)
+        encoded = base64.b64encode(png.getvalue()).decode()
+        return cls(f"{name}.pdf", alt, caption, encoded, pdf.getvalue())
+
+
+def is_our_pdf(path: Path) -> bool:
+    """Return whether a file is a `Picture`'s PDF, still under the name that it was given."""
+    content = path.read_bytes() if path.is_file() else b""
+    entries = (f"/Creator ({CREATOR})", f"/Title ({path.stem})")
+    return all(os.fsencode(entry) in content for entry in entries)
+
 
 #: The page and the folder of its PDFs, in an output folder.
 REPORT, FIGURES = "report.html", "figures"
@@ -16,7 +88,7 @@ COMPARISON_TITLE = "Runs compared"
 
 
 @dataclass(frozen=True)
-class Table:
+class PageTable:
     """Rows of text. Columns from `first_number` on are set flush right."""
 
     caption: str
@@ -42,7 +114,7 @@ class Listing:
     listing: str
 
 
-Block = str | Table | Picture | Notice | Listing
+Block = str | PageTable | Picture | Notice | Listing
 
 
 @dataclass(frozen=True)
@@ -100,3 +172,26 @@ def is_comparison(path: Path) -> bool:
     start = Page(COMPARISON_TITLE, "", Notice(True, "", ""), []).html().partition(b"<style>")[0]
     with path.open("rb") as file:
         return file.read(len(start)) == start
+
+
+#: The page wraps long lines itself. YAML would do so inside names.
+NO_WRAP = 10**6
+
+
+def provenance_section(summaries: Mapping[str, Mapping[str, Any]]) -> Section:
+    """Show each named run's version, seed, input fingerprints and configuration."""
+    blocks: list[Block] = []
+    for name, summary in summaries.items():
+        rows = [[f"{key} fingerprint", str(digest)] for key, digest in summary["inputs"].items()]
+        rows = [["seed", str(summary["seed"])], *rows]
+        header = ["phenoz version", summary["phenoz_version"]]
+        blocks.append(PageTable(f"What made {name}.", header, rows, first_number=2))
+        settings = yaml.safe_dump(
+            summary["config"],
+            default_flow_style=None,
+            sort_keys=False,
+            allow_unicode=True,
+            width=NO_WRAP,
+        )
+        blocks.append(Listing(f"The configuration of {name}, without the defaults", settings))
+    return Section("Provenance", blocks)

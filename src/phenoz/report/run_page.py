@@ -7,25 +7,21 @@ from typing import Any
 
 from phenoz.modes import Modes
 from phenoz.nz import Ensemble, RedshiftDistribution
+from phenoz.plotting import display_edges, figure_style, nz_figure
 from phenoz.report import tables
 from phenoz.report.clustering_section import ClusteringView, clustering_section
-from phenoz.report.curves import display_edges
 from phenoz.report.error_section import error_section
 from phenoz.report.map_figures import MapView, cell_scatter_figure, map_figure
 from phenoz.report.modes_section import modes_section
-from phenoz.report.nz_figure import nz_figure
-from phenoz.report.page import Block, Page, Section, Table
-from phenoz.report.picture import Picture
-from phenoz.report.provenance import provenance_section
-from phenoz.report.redshift_figures import RedshiftSampleView
+from phenoz.report.page import Block, Page, PageTable, Picture, Section, provenance_section
 from phenoz.report.sample_sections import (
+    RedshiftSampleView,
     RegionCurves,
     redshift_section,
     region_section,
     rows_section,
     selection_section,
 )
-from phenoz.report.style import figure_style
 from phenoz.report.verdict import checks_section, run_verdict
 from phenoz.uncertainty.redshift_bias import BiasMap
 
@@ -84,15 +80,15 @@ def _nz_section(
     )
     blocks: list[Block] = [
         Picture.of(nz_figure(nz, ensemble), "nz", caption),
-        Table("σ68 is half the width of the central 68% of n(z).", *tables.bin_rows(summary)),
-        Table(
+        PageTable("σ68 is half the width of the central 68% of n(z).", *tables.bin_rows(summary)),
+        PageTable(
             "Uncalibrated weight lies in deep cells without redshifts or wide cells without "
             "injections.",
             *tables.bin_rows(summary, columns=tables.BIN_DETAILS),
         ),
     ]
     caption = "Overlap between bins: 1 for equal n(z), 0 for disjoint ones."
-    return Section("n(z)", [*blocks, Table(caption, *tables.overlap_rows(summary))])
+    return Section("n(z)", [*blocks, PageTable(caption, *tables.overlap_rows(summary))])
 
 
 def _maps(deep: MapView, wide: MapView, number: int | None) -> Section:

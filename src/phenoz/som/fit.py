@@ -5,10 +5,10 @@ from numpy.typing import ArrayLike
 
 from phenoz.arrays import FloatArray
 from phenoz.errors import InputError
+from phenoz.photometry import checked_photometry, observed_bands
 from phenoz.som.kernels import reference
 from phenoz.som.map import SOM
 from phenoz.som.metrics import SOMF
-from phenoz.som.photometry import checked_photometry, observed_bands
 
 #: Maps of the right galaxies give about 1. Two bands exchanged, or nJy taken for a zero point
 #: of 30, give 1.3 or more.

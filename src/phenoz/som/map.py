@@ -11,11 +11,20 @@ from numpy.typing import ArrayLike
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.errors import InputError
-from phenoz.som import grid, storage, training
+from phenoz.photometry import checked_bands, checked_photometry
+from phenoz.simd.devices import USE_THE_CPU, Device, core_count, uses_gpu
+from phenoz.som import storage, training
 from phenoz.som.kernels import get_backend
-from phenoz.som.kernels.devices import USE_THE_CPU, Device, core_count, uses_gpu
-from phenoz.som.metrics import SOMF, Chi2, Metric, check_metric
-from phenoz.som.photometry import checked_bands, checked_photometry
+from phenoz.som.metrics import (
+    SOMF,
+    Chi2,
+    Metric,
+    Shape,
+    check_metric,
+    checked_cells,
+    checked_shape,
+    squared_distance,
+)
 from phenoz.som.schedule import make_schedule
 
 _DEFAULT_METRIC = SOMF()
@@ -51,7 +60,7 @@ class SOM:
         metric: Metric = _DEFAULT_METRIC,
         bands: Sequence[str] | None = None,
     ) -> None:
-        self._shape = grid.checked_shape(shape)
+        self._shape = checked_shape(shape)
         self._weights = _checked_weights(weights, self._shape, metric)
         self._metric = metric
         self._bands = checked_bands(bands, self._weights.shape[1])
@@ -88,7 +97,7 @@ class SOM:
         """
         kernels = get_backend(backend)
         rng = training.seeded_rng(seed)
-        shape = grid.checked_shape(shape)
+        shape = checked_shape(shape)
         values, errors = checked_photometry(flux, flux_err)
         bands = checked_bands(bands, values.shape[1])
         check_metric(metric, values.shape[1])
@@ -151,8 +160,8 @@ class SOM:
 
     def grid_distance(self, cells_a: ArrayLike, cells_b: ArrayLike) -> FloatArray:
         """Return the distance in cells, the short way round if periodic. Arguments broadcast."""
-        first, second = (grid.checked_cells(cells, self._shape) for cells in (cells_a, cells_b))
-        return np.sqrt(grid.squared_distance(first, second, self._shape, periodic=self.periodic))
+        first, second = (checked_cells(cells, self._shape) for cells in (cells_a, cells_b))
+        return np.sqrt(squared_distance(first, second, self._shape, periodic=self.periodic))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the map, with its bands and metric, as a NumPy ``.npz`` archive."""
@@ -206,7 +215,7 @@ class SOM:
         return self._weights
 
     @property
-    def shape(self) -> grid.Shape:
+    def shape(self) -> Shape:
         """Rows and columns of the grid."""
         return self._shape
 
@@ -281,7 +290,7 @@ class SOM:
         return [names.index(band) for band in self._bands]
 
 
-def _checked_weights(weights: ArrayLike, shape: grid.Shape, metric: Metric) -> FloatArray:
+def _checked_weights(weights: ArrayLike, shape: Shape, metric: Metric) -> FloatArray:
     """Return a read-only copy of `weights`, of shape (cells, bands)."""
     cells = np.array(weights, dtype=np.float64, order="C")
     n_cells = shape[0] * shape[1]

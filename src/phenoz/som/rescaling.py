@@ -5,9 +5,9 @@ from numpy.typing import ArrayLike
 
 from phenoz.arrays import IntArray
 from phenoz.errors import InputError
+from phenoz.photometry import checked_photometry
 from phenoz.som.kernels import cpu
 from phenoz.som.map import SOM
-from phenoz.som.photometry import checked_photometry
 
 #: The cells found at a time, which bounds the memory of those that need a search of their own.
 BLOCK_CELLS = 1 << 19

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
-from phenoz.som.grid import Shape
-from phenoz.som.metrics import SOMF, Metric
+from phenoz.som.metrics import SOMF, Metric, Shape
 
 MIN_LEARNING = 1e-3
 """A cell that would learn a smaller fraction than this does not move."""

@@ -14,8 +14,7 @@ import numpy as np
 
 from phenoz.arrays import FloatArray
 from phenoz.errors import InputError
-from phenoz.som.grid import Shape
-from phenoz.som.metrics import SOMF, Chi2, Metric
+from phenoz.som.metrics import SOMF, Chi2, Metric, Shape
 
 FORMAT_VERSION = 1
 MAX_WEIGHTS_BYTES = 1 << 27

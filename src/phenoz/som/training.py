@@ -8,8 +8,8 @@ import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.errors import InputError
+from phenoz.photometry import observed_bands, physical_colours
 from phenoz.som.metrics import Chi2, Metric
-from phenoz.som.photometry import observed_bands, physical_colours
 
 IMPOSSIBLE_SNR = -5.0
 """Noise does not take a flux this far below zero, so the map does not learn from one that is."""

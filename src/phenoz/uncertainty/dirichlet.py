@@ -10,9 +10,12 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from phenoz.arrays import FloatArray, IntArray
+from phenoz.arrays import FloatArray, IntArray, ratio
 from phenoz.errors import InputError
+from phenoz.uncertainty.factored import scale_rows
 from phenoz.uncertainty.kernels.cascade import Indices, Splits, Terms, histograms
+from phenoz.uncertainty.response import FixedBins
+from phenoz.uncertainty.sample_variance import nearest_shell
 
 MAX_SUPERPHENOTYPES = 6
 SUPERPHENOTYPE_SHARE = 1 / 5
@@ -214,8 +217,9 @@ def _terms(shell: IntArray, mass: FloatArray, unperturbed: FloatArray) -> Terms:
     entries = [np.flatnonzero(row > 0) for row in mass]
     if any((unperturbed[entry] == 0).any() for entry in entries):
         raise InputError(
-            "deep_count: it is 0 in a cell where target has mass. "
-            "Count the galaxies with redshifts in the deep sample too."
+            "it is 0 in a cell where target has mass. "
+            "Count the galaxies with redshifts in the deep sample too.",
+            key="deep_count",
         )
     factors = [row[entry] / unperturbed[entry] for row, entry in zip(mass, entries, strict=True)]
     return Terms(
@@ -250,7 +254,7 @@ def _check(
     if count.ndim != 1 or not count.size or not shell.shape == cell.shape == count.shape:
         raise InputError("shell, cell, count: give three lists of one length, and not empty.")
     if target.ndim != 2 or len(target) != len(count) or not target.size:
-        raise InputError(f"target: its shape is {target.shape}. Give ({len(count)}, bins).")
+        raise InputError(f"its shape is {target.shape}. Give ({len(count)}, bins).", key="target")
     if redshift_variance.ndim != 1 or deep_variance.shape != redshift_variance.shape:
         raise InputError("redshift_variance, deep_variance: give one value of each per shell.")
     for name, index, size in ("shell", shell, deep_variance.size), ("cell", cell, len(deep_count)):
@@ -267,7 +271,53 @@ def _check(
         if not 0 <= values.min() <= values.max() < np.inf:
             raise InputError(f"{name}: some are negative or not finite. Give numbers from 0 up.")
     if count.min() == 0:
-        raise InputError("count: some are 0. Leave those entries out.")
+        raise InputError("some are 0. Leave those entries out.", key="count")
     for number, column in enumerate(target.T):
         if column.max() == 0:
-            raise InputError(f"target: column {number} has no mass. Leave that bin out.")
+            raise InputError(f"column {number} has no mass. Leave that bin out.", key="target")
+
+
+@dataclass(frozen=True, eq=False)
+class PublishedSampler:
+    """The sampler, and the place of each slice among its bins and shells."""
+
+    dirichlet: ThreeStepDirichlet
+    place: IntArray
+
+    @classmethod
+    def of(cls, bins: FixedBins, times: FloatArray, mass: FloatArray) -> Self:
+        """Count each galaxy by its weighted chance of being selected.
+
+        There is a slice for each shell in which `mass`, of shape (bins, n_z), has some.
+        `times` says how often each injection's galaxy was injected.
+        """
+        sample, z_edges = bins.sample, bins.sample.redshifts.z_edges
+        # The weights' unit is arbitrary: a selected injection counts as one galaxy on average.
+        count = sample.galaxy_weight / np.mean(sample.injections.weight * times)
+        known = count * sample.has_redshift
+        shells = sample.redshifts.mass @ nearest_shell(z_edges)
+        entries = (sample.members @ scale_rows(known, shells)).tocoo()
+        entries.eliminate_zeros()
+        target = [
+            (sample.members @ scale_rows(weight, shells)).toarray()[entries.row, entries.col]
+            for weight in bins.weight.T
+        ]
+        of_redshifts, of_deep = (
+            bins.fields.combined_variance(z_edges[-1], w) for w in (known, count)
+        )
+        dirichlet = ThreeStepDirichlet.of(
+            entries.col,
+            entries.row,
+            entries.data,
+            sample.members @ count,
+            of_redshifts,
+            of_deep,
+            np.transpose(target),
+        )
+        return cls(dirichlet, np.flatnonzero(mass @ nearest_shell(z_edges) > 0))
+
+    def ratios(self, key: int, numbers: IntArray) -> FloatArray:
+        """Return draws over the unperturbed estimate, of shape (draws, slices)."""
+        drawn = self.dirichlet.draw(key, numbers).reshape(len(numbers), -1)[:, self.place]
+        estimate = self.dirichlet.point_estimate.ravel()[self.place]
+        return np.where(estimate > 0, ratio(drawn, estimate), 1)

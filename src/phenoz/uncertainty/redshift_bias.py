@@ -7,8 +7,8 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from phenoz.arrays import FloatArray, IntArray, ratio
-from phenoz.calibration.redshift_sample import OUTLIER
-from phenoz.nz.summaries import midpoints
+from phenoz.calibration.redshifts import OUTLIER
+from phenoz.nz import midpoints
 from phenoz.uncertainty.factored import scale_rows
 
 MAGNITUDE_STEP, REDSHIFT_STEP = 0.5, 0.2

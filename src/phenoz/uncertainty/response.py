@@ -16,7 +16,7 @@ from scipy import sparse
 from phenoz.arrays import FloatArray, IntArray, ratio
 from phenoz.calibration import CalibrationSample, Estimator
 from phenoz.calibration.estimator import Sharing, share_out
-from phenoz.calibration.neighbours import stand_ins
+from phenoz.calibration.sample import stand_ins
 from phenoz.uncertainty.factored import Factored, gram, scale_rows
 from phenoz.uncertainty.sample_variance import Fields, in_shells
 

@@ -9,8 +9,7 @@ from scipy import sparse, special
 
 from phenoz import matter
 from phenoz.arrays import FloatArray, IntArray
-from phenoz.nz.rebinning import share_below
-from phenoz.nz.summaries import midpoints
+from phenoz.nz import midpoints, share_below
 from phenoz.uncertainty.factored import one_hot
 
 #: Shells this thick are nearly independent. The edges are those of the DES code.

@@ -2,14 +2,69 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
+from scipy import sparse
+from scipy.linalg import block_diag
 
 from phenoz.arrays import FloatArray, IntArray
+from phenoz.nz import ONE_SIGMA_QUANTILES, RedshiftDistribution, midpoints, quantile
+from phenoz.uncertainty.dirichlet import PublishedSampler
+from phenoz.uncertainty.factored import one_hot
 from phenoz.uncertainty.kernels import normals
-from phenoz.uncertainty.mixture import Mixture
-from phenoz.uncertainty.published import PublishedSampler
+from phenoz.uncertainty.kernels.quantiles import mixture_quantiles
+from phenoz.uncertainty.sample_variance import nearest_shell
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """The slices of every bin.
+
+    Attributes
+    ----------
+    centre
+        The mass that the draws scatter about.
+    spreads
+        For each bin, how each of its slices lies on the grid: rows that sum to one.
+    """
+
+    z_edges: FloatArray
+    centre: FloatArray
+    spreads: Sequence[FloatArray]
+
+    @cached_property
+    def parts(self) -> list[slice]:
+        """Each bin's range of slices."""
+        stops = np.cumsum([len(spread) for spread in self.spreads]).tolist()
+        return [slice(stop - len(s), stop) for stop, s in zip(stops, self.spreads, strict=True)]
+
+    def on_grid(self, mass: FloatArray) -> FloatArray:
+        """Return slices' mass of shape (..., slices) as (..., bins, n_z)."""
+        rows = [mass[..., part] @ s for part, s in zip(self.parts, self.spreads, strict=True)]
+        return np.stack(rows, axis=-2)
+
+    def summaries(self, mass: FloatArray) -> FloatArray:
+        """Return each draw's means and widths, of shape (draws, 2, bins)."""
+        found = np.empty((len(mass), 2, len(self.parts)))
+        for index, (part, (z, cumulative)) in enumerate(zip(self.parts, self._tables, strict=True)):
+            own = np.ascontiguousarray(mass[:, part], dtype=np.float32)
+            low, high = mixture_quantiles(own, cumulative, self.z_edges, ONE_SIGMA_QUANTILES)
+            found[:, 0, index], found[:, 1, index] = own @ z, (high - low) / 2
+        return found
+
+    @cached_property
+    def _tables(self) -> list[tuple[FloatArray, FloatArray]]:
+        """For each bin, its slices' mean redshifts and their mass below each edge."""
+        z = midpoints(self.z_edges)
+        below = [np.pad(np.cumsum(spread, axis=1), ((0, 0), (1, 0))).T for spread in self.spreads]
+        return [
+            ((spread @ z).astype(np.float32), np.ascontiguousarray(table, dtype=np.float32))
+            for spread, table in zip(self.spreads, below, strict=True)
+        ]
+
 
 #: A slice's variance over its squared mass is held to this, where the estimate nearly vanishes.
 MAX_RELATIVE_VARIANCE = 9.0
@@ -85,3 +140,104 @@ class Sampler(Mixture):
                 sampler, lognormal=Lognormal(self.lognormal.factor * by_slice.astype(np.float32))
             )
         return replace(self, lognormal=sampler.lognormal)
+
+
+#: Shells are cut further at this many quantiles. Scatter within such slices adds next to nothing
+#: to the error on a mean or a width, and each still holds enough galaxies to be near normal.
+QUANTILES = 24
+
+
+@dataclass(frozen=True, eq=False)
+class Slices:
+    """Runs of grid intervals, numbered through all the bins. Each holds some of the estimate.
+
+    Attributes
+    ----------
+    label
+        Shape (bins, n_z): the slice of each interval.
+    """
+
+    estimate: RedshiftDistribution
+    label: IntArray
+
+    @classmethod
+    def of(cls, estimate: RedshiftDistribution, *, quantiles: int = QUANTILES) -> Self:
+        """Cut each bin at the shells' edges and at its own quantiles."""
+        shell, labels, start = nearest_shell(estimate.z_edges).indices, [], 0
+        for mass in estimate.mass:
+            filled = np.flatnonzero(mass > 0)
+            part = np.minimum(quantiles * (np.cumsum(mass) - mass / 2), quantiles - 1).astype(int)
+            opens = np.zeros(len(mass), dtype=np.int64)
+            opens[filled[1:]] = np.diff((shell + part)[filled]) > 0
+            labels.append(start + np.cumsum(opens))
+            start = labels[-1][-1] + 1
+        return cls(estimate, np.array(labels))
+
+    @cached_property
+    def starts(self) -> IntArray:
+        """Each bin's first slice, and lastly the number of slices."""
+        return np.append(self.label[:, 0], self.label[-1, -1] + 1)
+
+    @cached_property
+    def parts(self) -> list[slice]:
+        """Each bin's range of slices."""
+        return [slice(int(start), int(stop)) for start, stop in pairwise(self.starts)]
+
+    @cached_property
+    def mass(self) -> FloatArray:
+        """The estimate in each slice."""
+        return self.total(self.estimate.mass)
+
+    def total(self, values: FloatArray) -> FloatArray:
+        """Sum values of shape (bins, n_z) into the slices."""
+        return np.bincount(self.label.ravel(), values.ravel()).astype(np.float64)
+
+    def rescaled(self, before: FloatArray, after: FloatArray) -> FloatArray:
+        """Return `mass`, changed in proportion as an n(z) changes from `before` to `after`."""
+        old, new = self.total(before), self.total(after)
+        mass = self.mass * np.divide(new, old, out=np.ones(len(old)), where=old > 0)
+        return mass / np.repeat(np.add.reduceat(mass, self.starts[:-1]), np.diff(self.starts))
+
+    def matrix(self, index: int) -> sparse.csr_array:
+        """Return the matrix that sums one bin's intervals into its own slices."""
+        own = self.label[index] - self.starts[index]
+        return one_hot(own, int(own[-1]) + 1)
+
+    def conversion(self, spreads: Sequence[FloatArray]) -> FloatArray:
+        """Return the matrix that turns amounts of other shapes, given by bin, into these slices."""
+        blocks = [spread @ self.matrix(index) for index, spread in enumerate(spreads)]
+        return block_diag(*blocks).astype(np.float32)
+
+    def spread(self, index: int) -> FloatArray:
+        """Return the estimate's shape within each of a bin's slices, as rows that sum to one."""
+        rows = self.matrix(index).T.toarray() * self.estimate.mass[index]
+        return rows / rows.sum(axis=1, keepdims=True)
+
+
+#: The density at a quantile is taken over this much probability on either side.
+SECANT = 0.04
+
+
+def gradients(sampler: Sampler) -> FloatArray:
+    """Return the derivatives of the means and widths, of shape (2, bins, slices)."""
+    nz = RedshiftDistribution(sampler.z_edges, sampler.on_grid(sampler.centre))
+    by_interval = np.zeros((2, *nz.mass.shape))
+    by_interval[0] = nz.z_mid
+    for level, sign in zip(ONE_SIGMA_QUANTILES, (-1, 1), strict=True):
+        low, at, high = (quantile(nz.z_edges, nz.mass, level + n * SECANT) for n in (-1, 0, 1))
+        below = np.clip((at[:, None] - nz.z_edges[:-1]) / np.diff(nz.z_edges), 0, 1)
+        by_interval[1] -= sign / 2 * below * (high - low)[:, None] / (2 * SECANT)
+    by_interval -= np.sum(by_interval * nz.mass, axis=2, keepdims=True)  # Draws are normalised.
+
+    found = np.zeros((2, nz.n_bins, len(sampler.centre)))
+    for index, (part, spread) in enumerate(zip(sampler.parts, sampler.spreads, strict=True)):
+        found[:, index, part] = by_interval[:, index] @ spread.T
+    return found
+
+
+def linear_variances(sampler: Sampler, terms: dict[str, FloatArray]) -> dict[str, FloatArray]:
+    """Return the variances, of shape (2, bins), that covariances of the slices give."""
+    slopes = gradients(sampler)
+    return {
+        name: np.sum(slopes @ term * slopes, axis=2).clip(min=0) for name, term in terms.items()
+    }

@@ -8,10 +8,8 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from phenoz.arrays import FloatArray, IntArray
-from phenoz.nz import Ensemble, RedshiftDistribution
-from phenoz.nz.ensemble import LEVELS
-from phenoz.uncertainty.mixture import Mixture
-from phenoz.uncertainty.sampler import Sampler
+from phenoz.nz import LEVELS, Ensemble, RedshiftDistribution
+from phenoz.uncertainty.sampler import Mixture, Sampler
 
 #: The draws in one task. Tasks do not depend on the workers, so neither does any sum.
 TASK_DRAWS = 1 << 20

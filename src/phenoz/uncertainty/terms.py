@@ -1,19 +1,134 @@
-"""The covariance of every bin's slices, from each source of error that needs no hypercube."""
+"""The covariance of every bin's slices, from each source of error that needs no hypercube.
+
+A covariance is of one bin's features.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
+from scipy import sparse, special
 from scipy.linalg import block_diag
 
-from phenoz.arrays import FloatArray
-from phenoz.uncertainty import further_terms
+from phenoz.arrays import FloatArray, ratio
+from phenoz.nz import midpoints
+from phenoz.uncertainty.factored import Factored, gram, one_hot
 from phenoz.uncertainty.response import FixedBins, Response, sample_variance, shot_noise
-from phenoz.uncertainty.slices import Slices
+from phenoz.uncertainty.sampler import Slices
+
+#: The share of a difference between two fair guesses that is taken as the error of either.
+ERROR_FRACTION = 0.5
+
+
+def injection_noise(response: Response, times: FloatArray) -> FloatArray:
+    """Return the part of the shot noise that endless injections of the same galaxies would remove.
+
+    `times` says how often each injection's galaxy was injected. Once shows no scatter.
+    """
+    sample, found = response.sample, response.sample.injections
+    per_weight = ratio(response.bins.sharing.wide_weight[:, response.index], sample.injected_weight)
+    rows = np.flatnonzero((per_weight[found.wide_cell] > 0) & (times > 1))
+    galaxy, cell, times = found.galaxy[rows], found.wide_cell[rows], times[rows]
+    outcome = response.outcome
+    left = sparse.hstack([outcome.left[galaxy], -one_hot(cell, sample.n_wide)], "csr")
+    each = Factored(left, np.vstack([outcome.right, response.wide_means]))
+    each = each.scaled(found.weight[rows] * per_weight[cell] * np.sqrt(times / (times - 1)))
+    return gram([each]) - gram([each.scaled(times**-0.5).merged(galaxy, len(sample.deep_cell))])
+
+
+def wide_sample_noise(response: Response, squared: FloatArray) -> FloatArray:
+    """Return the scatter of a finite wide sample's own n(z) about that of its cells.
+
+    The features must be a histogram. `squared` is each wide cell's sum of squared weights.
+    """
+    sample, weight = response.sample, response.bins.bin_weight[:, response.index]
+    by_cell = sample.wide_stand_ins @ (sample.transfer.T @ response.cell_means)
+    by_cell = ratio(by_cell, by_cell.sum(axis=1, keepdims=True))
+    variance = np.where(weight > 0, squared, 0) / weight.sum() ** 2
+    return np.diag(variance @ by_cell) - (by_cell.T * variance) @ by_cell
+
+
+def uncalibrated_noise(response: Response) -> FloatArray:
+    """Return the error from weight that has no redshifts of its own. The features are a histogram.
+
+    A cell that lacks redshifts in the bin by chance is in doubt by itself, between its neighbours'
+    redshifts in the bin and its own in any. Weight that lacks them beyond chance is a kind of
+    galaxy that no redshift shows: all of it may be off by the bin's width, in mean and in width.
+    """
+    sample = response.sample
+    held = sample.members @ response.carried
+    alternative = sample.deep_cell_means(response.features, sample.has_redshift)
+    lacking = (held > 0) & (response.concentration == 0)
+    rows = ERROR_FRACTION * held[lacking, None] * (alternative - response.cell_means)[lacking]
+
+    mass = response.weight @ response.features
+    score = special.ndtri(np.clip((np.cumsum(mass) - mass / 2) / mass.sum(), 1e-3, 1 - 1e-3))
+    tilts = np.array([score, score**2 / np.sqrt(2)])
+    tilts = mass * (tilts - np.average(tilts, axis=1, weights=mass, keepdims=True))
+    return rows.T @ rows + _beyond_chance(response, held) ** 2 * (tilts.T @ tilts)
+
+
+def _beyond_chance(response: Response, held: FloatArray) -> float:
+    """Return how much more of a bin lacks redshifts or injections than random ones would leave."""
+    sample, wide = response.sample, response.bins.bin_weight[:, response.index]
+    members = sample.members @ (sample.galaxy_weight > 0)
+    unknown = 1 - sample.has_redshift.sum() / members.sum()
+    wide = wide / wide.sum()
+    links = sample.links[:, np.flatnonzero(wide)].nnz
+    excess = 0.0
+    for weight, empty, chance in (
+        (held, sample.members @ sample.has_redshift == 0, unknown**members),
+        (wide, sample.injected_weight == 0, np.exp(-links * wide)),
+    ):
+        deviation = np.sqrt(weight**2 @ (chance * (1 - chance)))
+        excess += max(weight @ (empty - chance) - deviation, 0)
+    return excess
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class MapEstimate:
+    """The estimate on one deep map, and the shot noise of its means.
+
+    Attributes
+    ----------
+    influence
+        Shape (bins, galaxies).
+    hidden
+        Shape (bins,): the variance that the influences do not show.
+    """
+
+    mass: FloatArray
+    mean_z: FloatArray
+    influence: FloatArray
+    hidden: FloatArray
+
+    @classmethod
+    def of(cls, bins: FixedBins) -> Self:
+        """Keep only this much of an estimate."""
+        noise = [
+            (r.influence.dense()[:, 0].astype(np.float32), np.sum(r.hidden_scatter.dense() ** 2))
+            for r in map(bins.mean_response, range(bins.n_bins))
+        ]
+        mean_z = bins.mass @ midpoints(bins.sample.redshifts.z_edges)
+        return cls(bins.mass, mean_z, *map(np.array, zip(*noise, strict=True)))
+
+
+def unexplained_share(maps: Sequence[MapEstimate]) -> FloatArray:
+    """Return the share of each mean's variance between deep maps that shot noise does not explain.
+
+    Two maps weight the same galaxies differently, so their estimates differ by chance, and the
+    shot noise of either already holds that.
+    """
+    observed = np.var([each.mean_z for each in maps], axis=0, ddof=1)
+    by_bin = zip(*(each.influence for each in maps), strict=True)
+    seen = [np.var(rows, axis=0, ddof=1, dtype=np.float64).sum() for rows in by_bin]
+    expected = seen + np.mean([each.hidden for each in maps], axis=0)
+    return ratio(np.maximum(observed - expected, 0), observed)
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorInputs:
     """What the errors of one pair of maps come from.
 
     Attributes
@@ -29,11 +144,11 @@ class Evidence:
     bins: FixedBins
     times: FloatArray
     wide_squared: FloatArray
-    retrained: Sequence[further_terms.OnOneMap] = ()
+    retrained: Sequence[MapEstimate] = ()
 
 
 def covariance_terms(
-    evidence: Sequence[Evidence], slices: Slices, *, deep_sample: bool = True
+    evidence: Sequence[ErrorInputs], slices: Slices, *, deep_sample: bool = True
 ) -> dict[str, FloatArray]:
     """Return each source's covariance. Without `deep_sample`, leave out what 3sDir draws."""
     # These two first: their memory is free again before the responses take theirs.
@@ -44,23 +159,21 @@ def covariance_terms(
         for number, (each, index) in enumerate(pairs)
     ]
     by_bin = list(zip(responses, (each for each, _ in pairs), strict=True))
-    injections = block_diag(*(further_terms.injection_noise(r, each.times) for r, each in by_bin))
+    injections = block_diag(*(injection_noise(r, each.times) for r, each in by_bin))
     terms = {}
     if deep_sample:
         terms["shot_noise"] = shot_noise(responses) - injections
         terms["sample_variance"] = sample_variance(responses)
     return terms | {
         "injections": injections,
-        "uncalibrated": block_diag(*map(further_terms.uncalibrated_noise, responses)),
+        "uncalibrated": block_diag(*map(uncalibrated_noise, responses)),
         "reweighting": reweighting,
         "deep_map": deep_map,
-        "wide_sample": block_diag(
-            *(further_terms.wide_sample_noise(r, each.wide_squared) for r, each in by_bin)
-        ),
+        "wide_sample": block_diag(*(wide_sample_noise(r, each.wide_squared) for r, each in by_bin)),
     }
 
 
-def _reweighting(evidence: Sequence[Evidence], slices: Slices) -> FloatArray:
+def _reweighting(evidence: Sequence[ErrorInputs], slices: Slices) -> FloatArray:
     """The weights undo only what the photometry shows, so part of their effect stays in doubt."""
     changes = []
     for bins in (each.bins for each in evidence):
@@ -68,11 +181,11 @@ def _reweighting(evidence: Sequence[Evidence], slices: Slices) -> FloatArray:
         if bins.sample.redshift_weight is not None:
             plain = replace(bins, sample=replace(bins.sample, redshift_weight=None))
         changes.append(bins.mass - plain.mass)
-    change = further_terms.DOUBT * slices.total(np.vstack(changes))
+    change = ERROR_FRACTION * slices.total(np.vstack(changes))
     return np.outer(change, change)
 
 
-def _deep_map(evidence: Sequence[Evidence], slices: Slices) -> FloatArray:
+def _deep_map(evidence: Sequence[ErrorInputs], slices: Slices) -> FloatArray:
     count = 1 + max(len(each.retrained) for each in evidence)
     if count == 1:
         return np.zeros((len(slices.mass),) * 2)
@@ -80,9 +193,9 @@ def _deep_map(evidence: Sequence[Evidence], slices: Slices) -> FloatArray:
     for each in evidence:
         change = np.zeros((count, *each.bins.mass.shape))
         if each.retrained:
-            versions = [further_terms.OnOneMap.of(each.bins), *each.retrained]
+            versions = [MapEstimate.of(each.bins), *each.retrained]
             mass = np.array([version.mass for version in versions])
-            scale = np.sqrt(further_terms.unexplained_share(versions) / (count - 1))
+            scale = np.sqrt(unexplained_share(versions) / (count - 1))
             change = scale[:, None] * (mass - mass.mean(axis=0))
         changes.append(change)
     rows = np.array([slices.total(change) for change in np.concatenate(changes, axis=1)])

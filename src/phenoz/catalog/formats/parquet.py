@@ -11,9 +11,8 @@ import pyarrow.parquet as pq
 
 from phenoz.catalog.columns import Array
 from phenoz.catalog.formats.arrow import is_readable, to_numpy
-from phenoz.catalog.formats.astropy_header import declared_columns
 from phenoz.catalog.formats.cursors import borrow
-from phenoz.catalog.formats.source import Column, Source, Stamp
+from phenoz.catalog.formats.source import Column, Source, Stamp, declared_columns
 
 _BATCH_ROWS = 1 << 16
 _BUFFER_BYTES = 1 << 18

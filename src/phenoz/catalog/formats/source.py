@@ -5,10 +5,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import yaml
 
 from phenoz.arrays import BoolArray
 from phenoz.catalog.columns import Array
@@ -85,12 +87,28 @@ def naming_file(path: Path, key: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{key}: {path} {error}") from None
+        raise InputError(f"{path} {error}", key=key) from None
     except (FileNotFoundError, PermissionError) as error:
-        raise InputError(f"{key}: {path} cannot be opened: {error.strerror}.") from None
+        raise InputError(f"{path} cannot be opened: {error.strerror}.", key=key) from None
     except MemoryError:
         raise
     except (OSError, EOFError, zlib.error, pa.ArrowException, UnicodeError) as error:
         raise InputError(
-            f"{key}: {path} cannot be read, and may be truncated or damaged: {error}"
+            f"{path} cannot be read, and may be truncated or damaged: {error}", key=key
         ) from error
+
+
+@lru_cache(maxsize=4)
+def declared_columns(header: str) -> dict[str, dict[str, str]]:
+    """Return each column's ``unit``, ``datatype`` and the like, by its name."""
+    if not header:
+        return {}
+    try:
+        # This loader builds nothing but text, lists and mappings, whatever the tags ask for.
+        columns = yaml.load(header, yaml.BaseLoader)["datatype"]
+        return {
+            column["name"]: {key: text for key, text in column.items() if isinstance(text, str)}
+            for column in columns
+        }
+    except (yaml.YAMLError, RecursionError, KeyError, TypeError) as error:
+        raise InputError("has a damaged YAML header. Save the table again.") from error

@@ -17,13 +17,67 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from phenoz.catalog.columns import Array
+from phenoz.catalog.columns import ABSENT_WORDS, Array
 from phenoz.catalog.formats.arrow import to_numpy
 from phenoz.catalog.formats.cursors import read_bytes
 from phenoz.catalog.formats.source import Column, Source, Stamp
-from phenoz.catalog.formats.text_layout import NOT_A_ROW, Layout, ecsv_columns, find_layout
-from phenoz.catalog.formats.text_values import convert
+from phenoz.catalog.formats.text_layout import NOT_A_ROW, TextLayout, ecsv_columns, find_layout
 from phenoz.errors import InputError
+
+_TRUTH_WORDS = ("true", "false")
+
+
+def convert(words: pa.Array, narrowest: pa.DataType, layout: TextLayout) -> pa.Array:
+    """Give words the first type, from `narrowest` on, that holds them all exactly."""
+    if narrowest == pa.string():
+        return words
+    if narrowest == pa.float64() and not layout.decimal_comma:
+        numbers = _cast(words, narrowest)
+        if numbers is not None:
+            return numbers
+    lower = pc.utf8_lower(words)
+    present = pc.if_else(pc.is_in(lower, pa.array(ABSENT_WORDS)), None, lower)
+    if present.null_count == len(present):
+        return pa.nulls(len(present), narrowest)
+    if narrowest != pa.float64() and _all(pc.match_substring_regex(present, r"^[-+]?\d+$")):
+        return _integers(words, present, narrowest)
+    if _all(pc.or_(pc.is_in(present, pa.array(_TRUTH_WORDS)), present.is_null())):
+        return pc.equal(present, "true")
+    numbers = _cast(_respell(present, layout), pa.float64())
+    return words if numbers is None else numbers
+
+
+def _integers(words: pa.Array, present: pa.Array, narrowest: pa.DataType) -> pa.Array:
+    """Convert whole numbers. Those with leading zeros, or beyond 64 bits, stay as text."""
+    if not pc.any(pc.match_substring_regex(present, r"^0\d")).as_py():
+        for kind in (pa.uint64(),) if narrowest == pa.uint64() else (pa.int64(), pa.uint64()):
+            integers = _cast(pc.utf8_ltrim(present, "+"), kind)
+            if integers is not None:
+                return integers
+    return words
+
+
+def _respell(words: pa.Array, layout: TextLayout) -> pa.Array:
+    """Rewrite decimal commas, typeset minus signs and Fortran's exponents."""
+    changes = [("\N{MINUS SIGN}", "-"), ("d+", "e+"), ("d-", "e-")]
+    if layout.decimal_comma:
+        # Beside decimal commas a point may group thousands, so it must not pass as a number.
+        changes += [(".", "?"), (",", ".")]
+    for old, new in changes:
+        words = pc.replace_substring(words, old, new)
+    return words
+
+
+def _all(conditions: pa.Array) -> bool:
+    return bool(pc.all(conditions).as_py())
+
+
+def _cast(words: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    try:
+        return words.cast(kind)
+    except pa.ArrowInvalid:
+        return None
+
 
 BLOCK_BYTES = 1 << 20
 """The unit of reading, and so the limit on the length of a line and of the header."""
@@ -60,7 +114,7 @@ def open_text(stamp: Stamp, given: list[str] | str | None) -> Source:
 
 
 def _describe(
-    sample: list[pa.Array], layout: Layout, declared: dict[str, dict[str, str]]
+    sample: list[pa.Array], layout: TextLayout, declared: dict[str, dict[str, str]]
 ) -> tuple[dict[str, Column], dict[str, pa.DataType]]:
     """Return the columns, and the type that each has in the first block."""
     columns, types = {}, {}
@@ -74,7 +128,7 @@ def _describe(
     return columns, types
 
 
-def _check_comments(block: bytes, layout: Layout) -> None:
+def _check_comments(block: bytes, layout: TextLayout) -> None:
     """Refuse tables of different columns that were joined into one file."""
     for comment in _COMMENT_TEXT.findall(block) if b"#" in block else ():
         if layout.is_other_header(comment.decode(errors="replace")):
@@ -84,7 +138,7 @@ def _check_comments(block: bytes, layout: Layout) -> None:
             )
 
 
-def _check_ending(rows: bytes, layout: Layout, *, first_row: int) -> None:
+def _check_ending(rows: bytes, layout: TextLayout, *, first_row: int) -> None:
     """Refuse a file that was cut short, or that ends in a spreadsheet's totals."""
     label = _parse(rows, layout, [0], first_row=first_row)[0][-1].as_py()
     if label.lower().rstrip(":") in _SUMMARY_LABELS:
@@ -104,7 +158,7 @@ def _blocks(stamp: Stamp) -> Iterator[bytes]:
         yield block
 
 
-def _rows_only(block: bytes, layout: Layout) -> bytes:
+def _rows_only(block: bytes, layout: TextLayout) -> bytes:
     """Return a block's rows, one a line, without comments, empty rows or repeated headers."""
     text = b"\n" + block.replace(b"\r", b"\n").replace(codecs.BOM_UTF8, b"") + b"\n"
     if layout.header:
@@ -119,7 +173,9 @@ def _single_spaced(rows: bytes) -> bytes:
     return codes[1:][~repeated].tobytes().replace(b" \n", b"\n")
 
 
-def _parse(rows: bytes, layout: Layout, places: Sequence[int], *, first_row: int) -> list[pa.Array]:
+def _parse(
+    rows: bytes, layout: TextLayout, places: Sequence[int], *, first_row: int
+) -> list[pa.Array]:
     """Split rows into the words of the columns at `places`."""
     rows = _single_spaced(rows) if layout.separator == " " else rows
     rows = rows if rows.isascii() else rows.decode("utf-8", "replace").encode()
@@ -156,7 +212,7 @@ def _parse(rows: bytes, layout: Layout, places: Sequence[int], *, first_row: int
 
 @dataclass(frozen=True)
 class TextSource(Source):
-    layout: Layout
+    layout: TextLayout
     types: dict[str, pa.DataType]
     block_offsets: tuple[int, ...]
     block_starts: tuple[int, ...]

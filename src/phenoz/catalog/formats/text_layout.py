@@ -4,12 +4,63 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import median
 
 from phenoz.catalog.columns import ABSENT_WORDS, is_number
-from phenoz.catalog.formats.astropy_header import declared_columns
-from phenoz.catalog.formats.bpz_columns import read_bpz_columns
+from phenoz.catalog.formats.source import declared_columns
 from phenoz.errors import InputError
+
+MAX_BYTES = 1 << 20
+
+_ENTRY = re.compile(r"(\S+)\s+([0-9]{1,5}(?:\s*,\s*[0-9]{1,5})*)(\s.*)?")
+_REMEDY = "Correct it, or list the names under columns, as in [id, g, g_err]."
+
+
+def read_bpz_columns(path: str, width: int) -> list[str]:
+    """Return `width` names: NAME and NAME_err for a filter, and colN where the file has none."""
+    names: dict[int, str] = {}
+    aliases: dict[int, str] = {}
+    for line in _read_lines(path):
+        entry = _ENTRY.fullmatch(line)
+        numbers = [int(number) for number in entry[2].split(",")] if entry else []
+        if not entry or not all(1 <= number <= width for number in numbers):
+            raise InputError(
+                f'has {width} values in a row, which "{line[:80]}" in {path} does not fit. '
+                f"{_REMEDY}"
+            )
+        if len(numbers) == 2 and entry[1] != "OTHER":
+            _refuse_corrections((entry[3] or "").split(), entry[1], path)
+            names |= {numbers[0]: entry[1], numbers[1]: f"{entry[1]}_err"}
+        elif len(numbers) == 1:  # M_0 repeats a filter's column, which keeps the filter's name.
+            aliases[numbers[0]] = entry[1]
+    return [(aliases | names).get(number, f"col{number}") for number in range(1, width + 1)]
+
+
+def _read_lines(path: str) -> list[str]:
+    try:
+        with Path(path).open(encoding="utf-8-sig", errors="replace") as stream:
+            text = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(
+            f"takes its column names from {path}, which cannot be opened: {error.strerror}. "
+            f"{_REMEDY}"
+        ) from None
+    if len(text) > MAX_BYTES:
+        raise InputError(f"takes its column names from {path}, over {MAX_BYTES:,} bytes. {_REMEDY}")
+    return [entry for line in text.splitlines() if (entry := line.partition("#")[0].strip())]
+
+
+def _refuse_corrections(words: list[str], band: str, path: str) -> None:
+    """The `words` are the system, the zero point's error and its offset."""
+    has_offset = any(not is_number(word) or float(word) for word in words[2:3])
+    if has_offset or any(word.upper() != "AB" for word in words[:1]):
+        raise InputError(
+            f"is not in plain AB magnitudes: {path} gives {band} as {' '.join(words)}. phenoz "
+            "applies neither Vega's zero points nor offsets. Add them to the catalogue, and set "
+            "that line to AB with an offset of 0."
+        )
+
 
 NOT_A_ROW = r'[ \t,;|"]*+(?:#(?!N/A|NUM!|DIV/0!|VALUE!)[^\n]*)?'
 """An empty row, or a comment. A spreadsheet's error values begin with the same sign."""
@@ -25,7 +76,7 @@ _NUMBERED_NAME = re.compile(r"\s*#\s*([0-9]{1,5})\s+([^\s\d]\S*).*")
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     """How to split the rows of a text table, which begin at line `first_line` (from 0)."""
 
     separator: str
@@ -42,7 +93,7 @@ class Layout:
         return len(names) == len(self.names) < 2 * shared and names != self.names
 
 
-def find_layout(lines: list[str], given: list[str] | str | None) -> Layout:
+def find_layout(lines: list[str], given: list[str] | str | None) -> TextLayout:
     """Work out the layout from a file's first `lines`. `given` replaces its header."""
     places = [place for place, line in enumerate(lines) if not re.fullmatch(NOT_A_ROW, line)]
     places = [place for place in places[:_SAMPLED_LINES] if not _RULE.fullmatch(lines[place])]
@@ -65,7 +116,7 @@ def find_layout(lines: list[str], given: list[str] | str | None) -> Layout:
     below = {place: row for place, row in rows.items() if place > header_line or not in_body}
     first_line, units = _find_start(below, rows[first_full_row], has_titles=not in_body)
     body = [field for place in places if place >= first_line for field in rows[place]]
-    return Layout(
+    return TextLayout(
         separator=separator,
         decimal_comma=_has_decimal_commas(body, separator),
         names=tuple(names or header),

@@ -6,21 +6,28 @@ from typing import Any
 import numpy as np
 
 from phenoz.arrays import FloatArray
-from phenoz.som.kernels.cuda.scalars import on_device
-from phenoz.uncertainty.kernels import philox
+from phenoz.simd.random import (
+    KEY_STEPS,
+    MULTIPLIERS,
+    NORMAL_ROUNDS,
+    NORMAL_STREAM,
+    WORD_BITS,
+    WORD_MASK,
+)
+from phenoz.simd.scalars import on_device
 
 # Numba makes a signed integer of any mixture with one.
-_BITS, _MASK = np.uint64(philox.WORD_BITS), np.uint64(philox.WORD_MASK)
-_FIRST_MULTIPLIER, _SECOND_MULTIPLIER = map(np.uint64, philox.MULTIPLIERS)
-_LOW_STEP, _HIGH_STEP = map(np.uint64, philox.KEY_STEPS)
+_BITS, _MASK = np.uint64(WORD_BITS), np.uint64(WORD_MASK)
+_FIRST_MULTIPLIER, _SECOND_MULTIPLIER = map(np.uint64, MULTIPLIERS)
+_LOW_STEP, _HIGH_STEP = map(np.uint64, KEY_STEPS)
 
 
 @on_device
 def _words(key: Any, number: Any, position: int) -> tuple[Any, Any, Any, Any]:
     first, second = number & _MASK, number >> _BITS
-    third, fourth = np.uint64(position), np.uint64(philox.NORMAL_STREAM)
+    third, fourth = np.uint64(position), np.uint64(NORMAL_STREAM)
     low, high = key & _MASK, key >> _BITS
-    for _ in range(philox.NORMAL_ROUNDS):
+    for _ in range(NORMAL_ROUNDS):
         left, right = (first & _MASK) * _FIRST_MULTIPLIER, (third & _MASK) * _SECOND_MULTIPLIER
         first, second = (right >> _BITS) ^ second ^ low, right & _MASK
         third, fourth = (left >> _BITS) ^ fourth ^ high, left & _MASK
@@ -30,7 +37,7 @@ def _words(key: Any, number: Any, position: int) -> tuple[Any, Any, Any, Any]:
 
 @on_device
 def _uniform(word: Any) -> Any:
-    return (np.float32(np.uint32(word)) + np.float32(0.5)) * np.float32(2.0**-philox.WORD_BITS)
+    return (np.float32(np.uint32(word)) + np.float32(0.5)) * np.float32(2.0**-WORD_BITS)
 
 
 @on_device

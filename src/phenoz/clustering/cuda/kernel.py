@@ -8,8 +8,8 @@ import numpy as np
 
 from phenoz.clustering.cuda.draw import log_likelihood, make_draw, normalise
 from phenoz.clustering.cuda.problem import TILE
-from phenoz.som.kernels.cuda.runtime import DeviceArray, Kernel, cuda
-from phenoz.som.kernels.cuda.scalars import greater, lesser
+from phenoz.simd.cuda import DeviceArray, Kernel, cuda
+from phenoz.simd.scalars import greater, lesser
 
 
 @cache

@@ -9,7 +9,7 @@ from phenoz.arrays import FloatArray, IntArray
 from phenoz.uncertainty.kernels import normals
 
 if TYPE_CHECKING:  # These need SciPy.
-    from phenoz.clustering.likelihood import Likelihood
+    from phenoz.clustering.likelihood import ClusteringLikelihood
     from phenoz.uncertainty.sampler import Sampler
 
 TILE = 16
@@ -48,7 +48,7 @@ class Problem(NamedTuple):
     terms: FloatArray
 
     @staticmethod
-    def suits(sampler: "Sampler", likelihood: "Likelihood") -> bool:
+    def suits(sampler: "Sampler", likelihood: "ClusteringLikelihood") -> bool:
         """Return whether the kernel can make and weigh these draws."""
         rows = max(group.nuisances for group in likelihood.groups) + 1
         return not sampler.published and len(sampler.centre) <= MAX_SLICES and rows <= MAX_ROWS
@@ -58,7 +58,7 @@ class Problem(NamedTuple):
         cls,
         sampler: "Sampler",
         conversion: FloatArray,
-        likelihood: "Likelihood",
+        likelihood: "ClusteringLikelihood",
         mean_z: FloatArray,
     ) -> Self:
         """Lay out draws that `conversion` turns into the elements of `likelihood` and `mean_z`."""

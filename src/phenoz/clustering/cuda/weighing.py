@@ -10,8 +10,8 @@ from phenoz.arrays import FloatArray, IntArray
 from phenoz.clustering.cuda.kernel import pick_draws, sum_runs, weighing_kernel
 from phenoz.clustering.cuda.problem import Problem
 from phenoz.clustering.importance import Weighted
-from phenoz.som.kernels.cuda.runtime import DeviceArray, cuda, download, launch
-from phenoz.som.kernels.devices import refuse_difference
+from phenoz.simd.cuda import DeviceArray, cuda, download, launch
+from phenoz.simd.devices import refuse_difference
 
 RUN = 256
 """The draws that one thread sums. The host sees only these sums."""

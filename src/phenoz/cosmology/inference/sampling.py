@@ -9,8 +9,7 @@ import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.cosmology.inference.likelihood import Likelihood
-from phenoz.cosmology.inference.posterior import DERIVED, Posterior
-from phenoz.cosmology.inference.space import Space
+from phenoz.cosmology.inference.space import DERIVED, Posterior, Space
 from phenoz.cosmology.theory import Parameters
 from phenoz.errors import InputError
 
@@ -69,7 +68,7 @@ def sample(
     trial = np.random.default_rng(0).random((TRIAL_POINTS, len(space.sampled)))
     if not np.isfinite(space.log_weight(space.from_unit(trial))).any():
         raise InputError(
-            "priors: they leave next to no cosmology that is possible. Widen that on a_s."
+            "they leave next to no cosmology that is possible. Widen that on a_s.", key="priors"
         )
     sampler = Sampler(
         lambda unit: unit,

@@ -11,8 +11,7 @@ from phenoz.arrays import FloatArray
 from phenoz.cosmology.twopoint import TwoPoint
 from phenoz.errors import InputError
 from phenoz.export.twopoint import fits_format, sacc_format
-from phenoz.export.twopoint.checks import checked, checked_covariance
-from phenoz.export.twopoint.opening import Format, opened
+from phenoz.export.twopoint.requirements import Format, checked, checked_covariance, opened
 from phenoz.nz import RedshiftDistribution
 
 

@@ -12,13 +12,18 @@ from phenoz.arrays import FloatArray
 from phenoz.cosmology.twopoint import GAMMAT, STATISTICS, Layout, TwoPoint
 from phenoz.errors import InputError
 from phenoz.export.cosmosis import nz_table
-from phenoz.export.twopoint.checks import SAMPLES, check_count, choose_sample, refuse_statistics
 from phenoz.export.twopoint.nz_tables import (
     column_names,
     named_table,
     nz_tables,
     read_table,
     sample_table,
+)
+from phenoz.export.twopoint.requirements import (
+    SAMPLES,
+    check_count,
+    choose_sample,
+    refuse_statistics,
 )
 from phenoz.nz import RedshiftDistribution
 

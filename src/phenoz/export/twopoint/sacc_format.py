@@ -9,15 +9,14 @@ import numpy as np
 
 from phenoz.cosmology.twopoint import GAMMAT, Layout, TwoPoint
 from phenoz.errors import InputError, did_you_mean
-from phenoz.export.twopoint.checks import (
+from phenoz.export.twopoint.nz_tables import even_edges, from_points, is_even, sample_called
+from phenoz.export.twopoint.requirements import (
     SAMPLES,
     bins_used,
     check_count,
     choose_sample,
     refuse_statistics,
 )
-from phenoz.export.twopoint.nz_tables import sample_called
-from phenoz.export.twopoint.redshifts import even_edges, from_points, is_even
 from phenoz.nz import RedshiftDistribution
 
 TYPES = (

@@ -9,19 +9,18 @@ from typing import Any
 import numpy as np
 
 from phenoz.catalog.files import file_fingerprint
-from phenoz.catalog.problems import Problems
+from phenoz.clustering.counting import PairSettings, cross_correlate
 from phenoz.clustering.data import CrossCorrelation
-from phenoz.clustering.pairs import PairSettings, cross_correlate
-from phenoz.errors import InputError
+from phenoz.config.references import ReferenceConfig
+from phenoz.config.schema import Config
+from phenoz.errors import InputError, Problems
 from phenoz.pipeline.calibrating import DEFAULT_BINS
-from phenoz.pipeline.clustering.measurement_file import read_measurement
 from phenoz.pipeline.clustering.overlap import Catalogs
-from phenoz.pipeline.config.references import ReferenceConfig
-from phenoz.pipeline.config.schema import Config
 from phenoz.pipeline.products import Products
-from phenoz.pipeline.storage.files import write_json
-from phenoz.pipeline.storage.store import Stage, Store
-from phenoz.pipeline.workers import Workers
+from phenoz.results.cross_correlations import read_measurement
+from phenoz.runtime.disk import write_json
+from phenoz.runtime.store import Stage, Store
+from phenoz.runtime.workers import Workers
 
 ROW_COUNTS = "rows.json"
 
@@ -97,7 +96,7 @@ def _read(settings: ReferenceConfig, key: str, bins: int | None) -> CrossCorrela
     try:
         return read_measurement(path, name=settings.name, prefix=settings.prefix, bins=bins)
     except InputError as error:
-        raise InputError(f"{key}.measurements: {error}") from None
+        raise InputError(f"{error}", key=f"{key}.measurements") from None
 
 
 def _measure(
@@ -124,7 +123,7 @@ def _measure(
             progress=partial(workers.progress, f"Counting pairs with {settings.name}"),
         )
     except InputError as error:
-        raise InputError(f"{catalogs.key}: {error}") from None
+        raise InputError(f"{error}", key=catalogs.key) from None
     return data, shared.counts
 
 

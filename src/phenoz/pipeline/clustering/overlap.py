@@ -7,10 +7,12 @@ import numpy as np
 
 from phenoz.arrays import FloatArray
 from phenoz.catalog import Table
-from phenoz.catalog.problems import Problems
-from phenoz.clustering.sky import Footprint, Objects
-from phenoz.clustering.slices import RANDOMS_PER_GALAXY, refuse_sparse
-from phenoz.errors import InputError
+from phenoz.catalog.galaxies import why_dropped
+from phenoz.catalog.points import ColumnReader, Rows
+from phenoz.clustering.sky import RANDOMS_PER_GALAXY, Footprint, Objects, refuse_sparse
+from phenoz.config.references import ReferenceConfig
+from phenoz.config.schema import Config
+from phenoz.errors import InputError, Problems
 from phenoz.pipeline.clustering.positions import (
     objects_of,
     open_points,
@@ -19,12 +21,8 @@ from phenoz.pipeline.clustering.positions import (
     read_points,
     within,
 )
-from phenoz.pipeline.column_reader import ColumnReader, Rows
-from phenoz.pipeline.config.references import ReferenceConfig
-from phenoz.pipeline.config.schema import Config
 from phenoz.pipeline.products import Products
-from phenoz.pipeline.survey.subsample import why_dropped
-from phenoz.pipeline.workers import Workers
+from phenoz.runtime.workers import Workers
 
 #: If more of a sample than this lies away from its random points, they are not its own.
 MAX_UNCOVERED = 0.02
@@ -82,7 +80,7 @@ class Catalogs:
         try:
             refuse_sparse(rows["redshift"], self.z_edges)
         except InputError as error:
-            raise InputError(f"{self.key}.slices: {error} {_tally(rows)}") from None
+            raise InputError(f"{error} {_tally(rows)}", key=f"{self.key}.slices") from None
         return rows
 
     def overlap(self, products: Products, workers: Workers, rng: np.random.Generator) -> Overlap:
@@ -116,15 +114,16 @@ def _footprint(rows: Rows, key: str, rng: np.random.Generator) -> Footprint:
     try:
         return Footprint(objects_of(rows), rng)
     except InputError as error:
-        raise InputError(f"{key}: {error} {_tally(rows)}") from None
+        raise InputError(f"{error} {_tally(rows)}", key=key) from None
 
 
 def _covered(rows: Rows, footprint: Footprint, key: str) -> Rows:
     kept = within(rows, footprint, "away_from_randoms")
     if (share := 1 - kept.counts.used / rows.counts.used) > MAX_UNCOVERED:
         raise InputError(
-            f"{key}: {share:.0%} of the galaxies lie away from these random points. Give points "
-            "that cover the sample's whole footprint, with RA and Dec in degrees."
+            f"{share:.0%} of the galaxies lie away from these random points. Give points "
+            "that cover the sample's whole footprint, with RA and Dec in degrees.",
+            key=key,
         )
     return kept
 
@@ -135,8 +134,9 @@ def _members(wide: Rows, count: int, key: str) -> list[Objects]:
     for number, each in enumerate(members, 1):
         if not len(each):
             raise InputError(
-                f"{key}: no galaxy of bin {number} lies in this reference's footprint. Check "
-                f"clustering.position, which is RA and Dec in degrees. {_tally(wide)}"
+                f"no galaxy of bin {number} lies in this reference's footprint. Check "
+                f"clustering.position, which is RA and Dec in degrees. {_tally(wide)}",
+                key=key,
             )
     return members
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.catalog import Chunk, RowCounts, Table
+from phenoz.catalog.points import ColumnReader, Rows, position_columns
 from phenoz.catalog.table import WHOLE_TABLE_CHUNK_ROWS
 from phenoz.clustering.sky import Footprint, Objects
-from phenoz.pipeline.column_reader import ColumnReader, Rows, position_columns
-from phenoz.pipeline.config.references import RandomsConfig, ReferenceConfig
+from phenoz.config.references import RandomsConfig, ReferenceConfig
 from phenoz.pipeline.products import Products
-from phenoz.pipeline.survey.assignments import read_part
-from phenoz.pipeline.workers import Workers
+from phenoz.results.assignments import read_part
+from phenoz.runtime.workers import Workers
 
 
 def open_positions(table: Table, position: tuple[str, str], key: str, **more: str) -> ColumnReader:

@@ -8,21 +8,20 @@ from scipy import special
 
 from phenoz.arrays import FloatArray
 from phenoz.clustering import CrossCorrelation
-from phenoz.clustering.amplitude import fitted_bias
-from phenoz.clustering.likelihood import Likelihood, with_bias_errors
+from phenoz.clustering.likelihood import ClusteringLikelihood, with_bias_errors
+from phenoz.clustering.model import fitted_bias
 from phenoz.clustering.tempering import temper
+from phenoz.config.references import ClusteringConfig
 from phenoz.errors import InputError
 from phenoz.nz import Ensemble, RedshiftDistribution
-from phenoz.pipeline.clustering.measurement_file import MAX_POINTS
 from phenoz.pipeline.clustering.weighing import weigh_draws
-from phenoz.pipeline.config.clustering import ClusteringConfig
 from phenoz.pipeline.ensemble.model import ErrorModel
 from phenoz.pipeline.ensemble.stage import Uncertainty
 from phenoz.pipeline.products import Products
-from phenoz.pipeline.seeds import Stream, stream_seed
-from phenoz.pipeline.workers import Workers
-from phenoz.uncertainty.mixture import Mixture
-from phenoz.uncertainty.slices import Slices
+from phenoz.results.cross_correlations import MAX_POINTS
+from phenoz.runtime.workers import Workers
+from phenoz.seeds import Stream, stream_seed
+from phenoz.uncertainty.sampler import Mixture, Slices
 from phenoz.uncertainty.streaming import STORED_DRAWS, ensemble_of
 
 
@@ -117,21 +116,21 @@ def _with_priors(data: CrossCorrelation, settings: ClusteringConfig) -> CrossCor
 
 def _likelihood(
     references: list[CrossCorrelation], mixture: Mixture, settings: ClusteringConfig, *, joint: bool
-) -> Likelihood:
+) -> ClusteringLikelihood:
     if (points := sum(data.w.size for data in references)) > MAX_POINTS:
         raise InputError(
             f"clustering.references make {points:,} measurements, and the limit is "
             f"{MAX_POINTS:,}. Use wider slices or fewer references."
         )
-    plain = Likelihood.of(references, mixture.z_edges, mixture.spreads, joint=joint)
+    plain = ClusteringLikelihood.of(references, mixture.z_edges, mixture.spreads, joint=joint)
     if not settings.bias_errors:
         return plain
     signals = zip(references, plain.model(mixture.centre, references), strict=True)
     widened = [with_bias_errors(data, signal, joint) for data, signal in signals]
-    return Likelihood.of(widened, mixture.z_edges, mixture.spreads, joint=joint)
+    return ClusteringLikelihood.of(widened, mixture.z_edges, mixture.spreads, joint=joint)
 
 
-def _fits(likelihood: Likelihood, rows: FloatArray) -> list[Fit]:
+def _fits(likelihood: ClusteringLikelihood, rows: FloatArray) -> list[Fit]:
     """`rows` are the prior mean, the posterior mean, and then posterior draws."""
     return [
         Fit(

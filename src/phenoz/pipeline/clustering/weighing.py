@@ -9,14 +9,13 @@ from scipy import special
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.clustering.cuda.problem import Problem
 from phenoz.clustering.importance import Weighted
-from phenoz.clustering.likelihood import Likelihood
-from phenoz.clustering.posterior import Posterior
+from phenoz.clustering.likelihood import ClusteringLikelihood
+from phenoz.clustering.tempering import PosteriorDraws
 from phenoz.errors import InputError
 from phenoz.pipeline.ensemble.model import ErrorModel
-from phenoz.pipeline.workers import Workers
-from phenoz.som.kernels.devices import Device, uses_gpu
-from phenoz.uncertainty.sampler import Sampler
-from phenoz.uncertainty.slices import Slices
+from phenoz.runtime.workers import Workers
+from phenoz.simd.devices import Device, uses_gpu
+from phenoz.uncertainty.sampler import Sampler, Slices
 from phenoz.uncertainty.streaming import split_draws
 
 BATCH = 1 << 15
@@ -32,13 +31,13 @@ def weigh_draws(
     model: ErrorModel,
     size: int,
     slices: Slices,
-    likelihood: Likelihood,
+    likelihood: ClusteringLikelihood,
     mean_z: FloatArray,
     wanted: int,
     seed: int,
     workers: Workers,
     device: Device,
-) -> Posterior:
+) -> PosteriorDraws:
     """Weigh `size` draws and resample them, or refuse if under `wanted` effective ones remain."""
     points, rng = model.perturbations.points, np.random.default_rng(seed)
     split = split_draws(size, points)
@@ -59,13 +58,13 @@ def weigh_draws(
             f"clustering.effective_samples asks for {wanted:,}, and as few as {counting:.0f} "
             "points count. Raise uncertainty.realizations, or use clustering.method: tempered."
         )
-    return Posterior(np.hstack([group.sample for group in totals]), reached, size)
+    return PosteriorDraws(np.hstack([group.sample for group in totals]), reached, size)
 
 
 def _weigh(
     model: ErrorModel,
     slices: Slices,
-    likelihood: Likelihood,
+    likelihood: ClusteringLikelihood,
     mean_z: FloatArray,
     kept: int,
     seed: int,
@@ -96,7 +95,7 @@ def _weigh(
 def _weigh_on_gpu(
     sampler: Sampler,
     conversion: FloatArray,
-    likelihood: Likelihood,
+    likelihood: ClusteringLikelihood,
     mean_z: FloatArray,
     numbers: range,
     kept: int,

@@ -8,18 +8,18 @@ import numpy as np
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.calibration.synthesis import synthesize
 from phenoz.catalog import Galaxies, RowCounts, Table
+from phenoz.catalog.matching import NO_MATCH, find_ids
+from phenoz.config.schema import Config, InjectionConfig
 from phenoz.errors import InputError
-from phenoz.pipeline.config.schema import Config, InjectionConfig
 from phenoz.pipeline.inputs import (
     DEEP_COUNT,
     DEEP_ID,
     INJECTION_COUNT,
     shared_bands,
 )
-from phenoz.pipeline.matching import NO_MATCH, find_ids
 from phenoz.pipeline.survey.labels import LABEL
 from phenoz.pipeline.survey.reader import SurveyReader
-from phenoz.pipeline.workers import Workers
+from phenoz.runtime.workers import Workers
 
 #: Entries of the injections' `extra`: the deep galaxy's index, and how often it was injected.
 GALAXY, TIMES = "galaxy", "times_injected"
@@ -39,7 +39,7 @@ def read_injections(
     owner = _owner_of_each_row(reader, deep)
     if np.all(owner == NO_MATCH):
         raise InputError(
-            f'{DEEP_ID}: no value of "{settings.deep_id}" is the deep.id of a usable deep galaxy'
+            f'no value of "{settings.deep_id}" is the deep.id of a usable deep galaxy', key=DEEP_ID
         )
     found = replace(found, extra={**found.extra, GALAXY: owner[found.row]})
     found = found.drop(found.extra[GALAXY] == NO_MATCH, "no_deep_galaxy")
@@ -76,12 +76,13 @@ def _times_injected(
     else:
         times = np.bincount(owner[owner != NO_MATCH], minlength=len(deep))[galaxy] * 1.0
     if times.ndim != 1:
-        raise InputError(f"{key}: this column must hold one number per row")
+        raise InputError("this column must hold one number per row", key=key)
     impossible = ~(np.isfinite(times) & (times >= 1))
     if impossible.any():
         raise InputError(
-            f"{key}: {impossible.sum():,} detected injections have a count under 1 or not finite, "
-            f"first on row {found.row[impossible][0]} of the injections"
+            f"{impossible.sum():,} detected injections have a count under 1 or not finite, "
+            f"first on row {found.row[impossible][0]} of the injections",
+            key=key,
         )
     return times.astype(np.float64)
 

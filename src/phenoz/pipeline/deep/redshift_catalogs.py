@@ -8,9 +8,9 @@ import numpy as np
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.calibration.likeness import best_rank_correlation
 from phenoz.catalog import Galaxies, RowCounts, Table, TableSettings, as_numbers
+from phenoz.catalog.matching import NO_MATCH, SkyIndex, find_ids
+from phenoz.config.samples import DeepConfig, RedshiftCatalogConfig
 from phenoz.errors import InputError
-from phenoz.pipeline.config.deep import DeepConfig, RedshiftCatalogConfig
-from phenoz.pipeline.matching import NO_MATCH, SkyIndex, find_ids
 
 RA, DEC = "deep.position[0]", "deep.position[1]"
 #: Catalogues mark a failed redshift with 9, 9.99 or 99, and no survey galaxy is so far.
@@ -68,15 +68,16 @@ class RedshiftCatalog:
         key, section = self.z_key, self.table.key
         z = as_numbers(values[key], what=key)
         if z.ndim != 1:
-            raise InputError(f"{key}: this column must hold one number per row")
+            raise InputError("this column must hold one number per row", key=key)
         impossible = (z >= HIGHEST_REDSHIFT) & np.isfinite(z)
         valid = (z >= 0) & (z < HIGHEST_REDSHIFT)
         if valid.sum() >= MIN_VARYING:
             refuse_one_value(z[valid], key)
         if len(np.unique(z[impossible])) > max(valid.sum(), MAX_MARKERS):
             raise InputError(
-                f"{key}: most values are {HIGHEST_REDSHIFT:g} or more. If they are velocities, "
-                f'write "{self.settings.redshift} / 299792.458".'
+                f"most values are {HIGHEST_REDSHIFT:g} or more. If they are velocities, "
+                f'write "{self.settings.redshift} / 299792.458".',
+                key=key,
             )
 
         if self.settings.position is not None:
@@ -110,13 +111,15 @@ class RedshiftCatalog:
         advice = "Check that both positions are RA and Dec in degrees, on the same astrometry."
         if chance > MAX_CHANCE_SHARE * matches:
             raise InputError(
-                f"{key}: {matches:,} rows lie within {radius:g} arcseconds of a deep galaxy, and "
-                f"{chance:,} would by chance. {advice}"
+                f"{matches:,} rows lie within {radius:g} arcseconds of a deep galaxy, and "
+                f"{chance:,} would by chance. {advice}",
+                key=key,
             )
         if (wider := count(dec, 2 * radius)) - count(moved, 2 * radius) > 2 * (matches + 5):
             raise InputError(
-                f"{key}: {matches:,} rows lie within {radius:g} arcseconds of a deep galaxy, but "
-                f"{wider:,} within twice that. {advice} Or widen its radius."
+                f"{matches:,} rows lie within {radius:g} arcseconds of a deep galaxy, but "
+                f"{wider:,} within twice that. {advice} Or widen its radius.",
+                key=key,
             )
         return galaxy
 
@@ -125,23 +128,25 @@ class RedshiftCatalog:
         known = np.isfinite(z)
         if not known.any():
             raise InputError(
-                f"{key}: no selected row of {self.settings.path} has both a redshift and a deep "
-                f"galaxy. Check its {way} and redshift columns, or take it off the list."
+                f"no selected row of {self.settings.path} has both a redshift and a deep "
+                f"galaxy. Check its {way} and redshift columns, or take it off the list.",
+                key=key,
             )
         if known.sum() >= MIN_TESTED:
             correlation = colour_correlation(z, deep)
             if correlation < MIN_CORRELATION:
                 raise InputError(
-                    f"{key}: its redshifts are unrelated to the colours of the galaxies that they "
+                    f"its redshifts are unrelated to the colours of the galaxies that they "
                     f"match (rank correlation {correlation:.2f}). Check its redshift column, and "
-                    f"that its {way} means the same as deep.{way}."
+                    f"that its {way} means the same as deep.{way}.",
+                    key=key,
                 )
 
 
 def refuse_one_value(z: FloatArray, key: str) -> None:
     """Raise `InputError` if several redshifts are all the same."""
     if z.size > 1 and z.min() == z.max():
-        raise InputError(f"{key}: every redshift is {z[0]:g}. Name the column of redshifts.")
+        raise InputError(f"every redshift is {z[0]:g}. Name the column of redshifts.", key=key)
 
 
 def colour_correlation(z: FloatArray, deep: Galaxies) -> float:

@@ -7,18 +7,18 @@ import numpy as np
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray
 from phenoz.calibration import Redshifts, redshift_grid
-from phenoz.calibration.redshift_sample import NO_CATALOG, merge
+from phenoz.calibration.redshifts import NO_CATALOG, merge
 from phenoz.catalog import Galaxies
+from phenoz.config.samples import DeepConfig
+from phenoz.config.schema import CalibrationConfig, Config
 from phenoz.errors import InputError
-from phenoz.pipeline.config.deep import DeepConfig
-from phenoz.pipeline.config.schema import CalibrationConfig, Config
 from phenoz.pipeline.deep.redshift_catalogs import HIGHEST_REDSHIFT, refuse_one_value
 from phenoz.pipeline.inputs import DENSITY
 from phenoz.uncertainty.redshift_bias import BiasMap, measure_bias
 
 
 @dataclass(frozen=True, eq=False)
-class Candidates:
+class RedshiftSources:
     """What the catalogues offer for each deep galaxy, and what their limits are set by.
 
     Attributes
@@ -87,7 +87,7 @@ def _grid(config: Config, z: FloatArray) -> FloatArray:
 
 
 def choose_redshifts(
-    config: Config, deep: Galaxies, candidates: Candidates, members: IntArray, number: int
+    config: Config, deep: Galaxies, candidates: RedshiftSources, members: IntArray, number: int
 ) -> tuple[Redshifts, IntArray]:
     """Return the redshifts of one pair of maps' `members`, and the catalogue that gave each.
 
@@ -102,7 +102,7 @@ def choose_redshifts(
 
     density = deep.numbers(DENSITY)[members]
     if density.ndim != 2:
-        raise InputError(f"{DENSITY}: this column must hold a vector of numbers per row")
+        raise InputError("this column must hold a vector of numbers per row", key=DENSITY)
     given = np.all(density >= 0, axis=1) & np.isfinite(density).all(axis=1) & density.any(axis=1)
     if isinstance(config.deep.redshift, list):
         given &= (source == NO_CATALOG) | ~is_spectroscopic(config.deep)[source]
@@ -115,7 +115,8 @@ def refuse_missing_redshifts(z: FloatArray) -> None:
     """Raise `InputError` unless the known redshifts `z` can calibrate something."""
     if not z.size:
         raise InputError(
-            "deep.redshift: no deep galaxy with a selected injection has a redshift between 0 and "
-            f"{HIGHEST_REDSHIFT:g}, within any limits by field, magnitude and bin"
+            "no deep galaxy with a selected injection has a redshift between 0 and "
+            f"{HIGHEST_REDSHIFT:g}, within any limits by field, magnitude and bin",
+            key="deep.redshift",
         )
     refuse_one_value(z, "deep.redshift")

@@ -8,22 +8,27 @@ import numpy as np
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.calibration import Redshifts
 from phenoz.catalog import Galaxies, RowCounts
-from phenoz.catalog.photometry import main_band, to_magnitude
+from phenoz.catalog.galaxies import why_dropped
+from phenoz.catalog.matching import NO_MATCH, find_ids, refuse_repeated_ids
+from phenoz.config.schema import Config
 from phenoz.errors import InputError
-from phenoz.pipeline.config.schema import Config
+from phenoz.photometry import main_band, to_magnitude
 from phenoz.pipeline.deep.injections import GALAXY, TIMES, read_injections, synthesize_injections
 from phenoz.pipeline.deep.redshift_catalogs import DEC, RA, Matched
-from phenoz.pipeline.deep.redshifts import Candidates, choose_redshifts, refuse_missing_redshifts
+from phenoz.pipeline.deep.redshifts import (
+    RedshiftSources,
+    choose_redshifts,
+    refuse_missing_redshifts,
+)
 from phenoz.pipeline.inputs import FIELD, Inputs
-from phenoz.pipeline.matching import NO_MATCH, find_ids, refuse_repeated_ids
 from phenoz.pipeline.survey.labels import LABEL, describe
 from phenoz.pipeline.survey.regions import region_key
-from phenoz.pipeline.survey.subsample import Subsample, require_bands, why_dropped
-from phenoz.pipeline.workers import Workers
+from phenoz.pipeline.survey.subsample import Subsample, require_bands
+from phenoz.runtime.workers import Workers
 
 
 @dataclass(frozen=True, eq=False)
-class Members:
+class BinSubset:
     """The part of the deep sample that belongs to one pair of maps.
 
     Attributes
@@ -54,9 +59,9 @@ class DeepSample:
 
     deep: Galaxies
     injections: Galaxies
-    candidates: Candidates
+    candidates: RedshiftSources
     catalog_counts: list[RowCounts]
-    members: list[Members]
+    members: list[BinSubset]
 
     @property
     def z_edges(self) -> FloatArray:
@@ -85,7 +90,7 @@ def read_deep_sample(
     unused = ~np.isin(np.arange(len(deep)), used)
     deep = deep.drop(unused, "no_selected_injection")
     band = main_band(config.deep.bands, config.deep.magnitude_band)
-    candidates = Candidates.of(
+    candidates = RedshiftSources.of(
         config.deep,
         z=np.reshape([m.z[used] for m in matched], (len(matched), len(used))).T,
         magnitude=to_magnitude(deep.flux[:, band]),
@@ -97,7 +102,7 @@ def read_deep_sample(
         rows = np.flatnonzero(injections.extra[LABEL] == label)
         own = np.unique(galaxy[rows])
         members.append(
-            Members(label, own, rows, *choose_redshifts(config, deep, candidates, own, number))
+            BinSubset(label, own, rows, *choose_redshifts(config, deep, candidates, own, number))
         )
     kept = (LABEL, TIMES, *map(region_key, range(len(config.wide.regions))))
     extra = {key: values for key, values in injections.extra.items() if key in kept}
@@ -113,7 +118,7 @@ def read_deep_sample(
 
 
 def _catalog_counts(
-    config: Config, matched: list[Matched], candidates: Candidates, n_pairs: int
+    config: Config, matched: list[Matched], candidates: RedshiftSources, n_pairs: int
 ) -> list[RowCounts]:
     """Count each catalogue's rows, with those that matched but can serve no bin."""
     known = np.isfinite(candidates.z)
@@ -139,7 +144,7 @@ def _read_deep(config: Config, inputs: Inputs, workers: Workers) -> Galaxies:
     needed = 2 if config.som.metric == "chi2" else 1  # The deep chi2 map has only colours.
     deep = deep.drop(np.isfinite(deep.flux).sum(axis=1) < needed, "no_colour")
     if not len(deep):
-        raise InputError(f"deep: no galaxy is left; {why_dropped(deep.counts)}")
+        raise InputError(f"no galaxy is left; {why_dropped(deep.counts)}", key="deep")
     require_bands(deep, config.deep.bands, key="deep")
     return deep
 
@@ -156,7 +161,7 @@ def _injections(
     weight = injections.weight * deep.weight[injections.extra[GALAXY]]
     injections = replace(injections, weight=weight).drop(weight == 0, "zero_weight")
     if not len(injections):
-        raise InputError(f"injections: none is left; {why_dropped(injections.counts)}")
+        raise InputError(f"none is left; {why_dropped(injections.counts)}", key="injections")
     return injections
 
 
@@ -178,8 +183,9 @@ def _require_redshifts(config: Config, sample: DeepSample) -> None:
     for number, part in enumerate(sample.members, start=1):
         if not part.redshifts.known.any():
             raise InputError(
-                f"tomography: bin {number} ({describe(part.label, config.tomography)}) has no "
-                "injection of a deep galaxy with a redshift"
+                f"bin {number} ({describe(part.label, config.tomography)}) has no "
+                "injection of a deep galaxy with a redshift",
+                key="tomography",
             )
     for index, catalog in enumerate(config.deep.catalogs):
         if max(catalog.bins or [0]) > len(sample.members):

@@ -9,23 +9,18 @@ from scipy import sparse
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.catalog import Galaxies
-from phenoz.nz import RedshiftDistribution
-from phenoz.nz.sawtooth import SPACING
-from phenoz.nz.smoothing import smoothing_matrix
+from phenoz.nz import SPACING, RedshiftDistribution, smoothing_matrix
 from phenoz.pipeline import maps
 from phenoz.pipeline.deep.injections import TIMES
 from phenoz.pipeline.ensemble.perturbations import Perturbations
 from phenoz.pipeline.products import MapPair, Products
-from phenoz.pipeline.seeds import Stream, stream_seed
-from phenoz.pipeline.workers import Workers
-from phenoz.uncertainty.budget import linear_variances
-from phenoz.uncertainty.further_terms import OnOneMap
-from phenoz.uncertainty.published import PublishedSampler
+from phenoz.runtime.workers import Workers
+from phenoz.seeds import Stream, stream_seed
+from phenoz.uncertainty.dirichlet import PublishedSampler
 from phenoz.uncertainty.redshift_bias import transport
 from phenoz.uncertainty.response import FixedBins
-from phenoz.uncertainty.sampler import Lognormal, Sampler
-from phenoz.uncertainty.slices import QUANTILES, Slices
-from phenoz.uncertainty.terms import Evidence, covariance_terms
+from phenoz.uncertainty.sampler import QUANTILES, Lognormal, Sampler, Slices, linear_variances
+from phenoz.uncertainty.terms import ErrorInputs, MapEstimate, covariance_terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,7 +128,7 @@ def _smoothings(products: Products, raw: RedshiftDistribution) -> list[FloatArra
     return [smoothing_matrix(raw.z_mid, *row, window) for row in rows] if window else []
 
 
-def _evidence(products: Products, workers: Workers) -> list[Evidence]:
+def _evidence(products: Products, workers: Workers) -> list[ErrorInputs]:
     fixed, count = products.fixed_bins(), products.config.uncertainty.retrained_maps
     # With a redshift for every galaxy, the estimate does not depend on the deep map.
     wanted = [
@@ -144,7 +139,7 @@ def _evidence(products: Products, workers: Workers) -> list[Evidence]:
     tasks = [partial(_retrained, products, products.pairs[i], fixed[i], n) for i, n in wanted]
     retrained = workers.run("Retraining the deep map", tasks) if tasks else []
     return [
-        Evidence(
+        ErrorInputs(
             fixed[index],
             products.deep.injections.extra[TIMES][pair.members.injections],
             products.by_map("weight_squared")[index],
@@ -154,10 +149,10 @@ def _evidence(products: Products, workers: Workers) -> list[Evidence]:
     ]
 
 
-def _retrained(products: Products, pair: MapPair, bins: FixedBins, number: int) -> OnOneMap:
+def _retrained(products: Products, pair: MapPair, bins: FixedBins, number: int) -> MapEstimate:
     config, deep = products.config, products.deep.deep
     seed = stream_seed(config.seed, Stream.RETRAINED_MAP, pair.members.label, number)
     own, z = pair.members.of(deep), pair.members.redshifts.point
     trained = maps.fit_deep_map(config, own, z, pair.deep_map.som.shape, seed, threads=1)
     positions = maps.cell_positions(trained.som, deep)
-    return OnOneMap.of(replace(bins, sample=bins.sample.on_deep_cells(trained.cell, positions)))
+    return MapEstimate.of(replace(bins, sample=bins.sample.on_deep_cells(trained.cell, positions)))

@@ -9,15 +9,15 @@ from scipy import sparse
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.catalog import Galaxies
-from phenoz.catalog.photometry import flux_ratio
+from phenoz.config.schema import Config
 from phenoz.errors import InputError
-from phenoz.pipeline.config.schema import Config
-from phenoz.pipeline.deep.sample import DeepSample, Members
+from phenoz.photometry import flux_ratio
+from phenoz.pipeline.deep.sample import BinSubset, DeepSample
 from phenoz.pipeline.maps import DeepMap
-from phenoz.pipeline.seeds import Stream, stream_seed
-from phenoz.pipeline.workers import Workers
+from phenoz.runtime.workers import Workers
+from phenoz.seeds import Stream, stream_seed
+from phenoz.simd.devices import Device
 from phenoz.som import SOMF
-from phenoz.som.kernels.devices import Device
 from phenoz.uncertainty.factored import one_hot, scale_rows
 from phenoz.uncertainty.hypercube import latin_hypercube
 from phenoz.uncertainty.response import FixedBins
@@ -172,12 +172,13 @@ def _zero_point_sigma(config: Config, deep: DeepSample) -> FloatArray:
         sigma[names.index(str(settings.reference))] = 0
     else:
         raise InputError(
-            f'uncertainty.zero_points.reference: no galaxy in use is in "{settings.reference}"'
+            f'no galaxy in use is in "{settings.reference}"',
+            key="uncertainty.zero_points.reference",
         )
     return sigma
 
 
-def _shifts(config: Config, deep: DeepSample, members: Members) -> sparse.csr_array:
+def _shifts(config: Config, deep: DeepSample, members: BinSubset) -> sparse.csr_array:
     """Return a column for each cell of each bias map, and one for any bias that is left in."""
     coherence, candidates, count = (
         config.uncertainty.redshift_bias,

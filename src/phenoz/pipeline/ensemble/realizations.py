@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from phenoz.arrays import FloatArray
+from phenoz.config.loading import ConfigLike
 from phenoz.errors import InputError
-from phenoz.pipeline.config.loading import ConfigLike
+from phenoz.parallel import no_progress
 from phenoz.pipeline.ensemble.model import ErrorModel
 from phenoz.pipeline.job import estimated
-from phenoz.pipeline.workers import no_progress
 
 
 def realizations(config: ConfigLike, numbers: Sequence[int]) -> FloatArray:
@@ -19,7 +19,7 @@ def realizations(config: ConfigLike, numbers: Sequence[int]) -> FloatArray:
     """
     wanted = np.asarray(numbers)
     if wanted.ndim != 1 or wanted.dtype.kind not in "iu" or np.any(wanted < 0):
-        raise InputError("numbers: give a list of whole numbers from 0")
+        raise InputError("give a list of whole numbers from 0", key="numbers")
     with estimated(config, None, no_progress) as (products, _, workers):
         if not products.config.uncertainty.realizations:
             raise InputError("uncertainty.realizations is 0, so this run has no draws")

@@ -6,15 +6,13 @@ from functools import partial
 import numpy as np
 
 from phenoz.arrays import FloatArray
-from phenoz.clustering.prior import LEARNING_DRAWS, LearntPrior
+from phenoz.clustering.tempering import LEARNING_DRAWS, LearntPrior
 from phenoz.nz import Ensemble
 from phenoz.pipeline.ensemble.model import ErrorModel
 from phenoz.pipeline.products import Products
-from phenoz.pipeline.storage.store import Stage, Store
-from phenoz.pipeline.workers import Workers
-from phenoz.uncertainty.budget import linear_variances
-from phenoz.uncertainty.sampler import Lognormal, Sampler
-from phenoz.uncertainty.slices import Slices
+from phenoz.runtime.store import Stage, Store
+from phenoz.runtime.workers import Workers
+from phenoz.uncertainty.sampler import Lognormal, Sampler, Slices, linear_variances
 from phenoz.uncertainty.streaming import Totals, split_draws, sum_draws
 
 #: The sources of error, in the order in which they are shown.

@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 
 from phenoz.catalog.files import file_fingerprint
-from phenoz.errors import InputError, require_extra
+from phenoz.config.stages import ModesConfig
+from phenoz.cosmology.sensitivity import Sensitivity, survey_sensitivity
+from phenoz.errors import InputError
 from phenoz.modes import Compression, Modes, compress
 from phenoz.nz import Ensemble, RedshiftDistribution
-from phenoz.pipeline.config.modes import ModesConfig
-from phenoz.pipeline.config.schema import Config
-from phenoz.pipeline.modes.fisher import Fisher
-from phenoz.pipeline.modes.named import NamedAnalysis
-from phenoz.pipeline.modes.supplied import SuppliedJacobian
-from phenoz.pipeline.modes.survey import survey_fisher
 from phenoz.pipeline.outputs.survey_tables import survey_columns
 from phenoz.pipeline.products import Products
-from phenoz.pipeline.storage.store import Stage, Store
-from phenoz.pipeline.workers import Workers
+from phenoz.pipeline.sensitivities import (
+    lacking_extra,
+    read_analysis,
+)
+from phenoz.runtime.store import Stage, Store
+from phenoz.runtime.workers import Workers
 
 PROGRESS = "Finding the modes"
 
@@ -35,26 +35,6 @@ class ModesResult:
     def modes(self) -> Modes | None:
         """The modes, if any were made."""
         return self.compression.modes if self.compression else None
-
-
-def read_analysis(config: Config) -> SuppliedJacobian | NamedAnalysis | None:
-    """Return the analysis that the configuration names, if any. A bad file raises `InputError`."""
-    settings = config.modes
-    if settings and settings.jacobian:
-        return SuppliedJacobian.read(Path(settings.jacobian.path))
-    if settings and settings.data and not lacking_extra(settings):
-        return NamedAnalysis.read(settings.data, is_lens=config.is_lens)
-    return None
-
-
-def lacking_extra(settings: ModesConfig) -> str | None:
-    """Say what to install, if the named data need it. The default survey needs no extra."""
-    try:
-        if settings.data:
-            require_extra("cosmo", "camb", "fastpt")
-    except InputError as error:
-        return f"modes.data: {error}"
-    return None
 
 
 def modes_stage(
@@ -75,7 +55,7 @@ def modes_stage(
         nz = RedshiftDistribution(ensemble.z_edges, ensemble.mean)
         named = analysis.fisher(nz) if analysis else None
         try:
-            fisher = named or survey_fisher(
+            fisher = named or survey_sensitivity(
                 nz,
                 is_lens=config.is_lens,
                 area_deg2=area,
@@ -95,7 +75,7 @@ def modes_stage(
 
 
 def compress_ensemble(
-    ensemble: Ensemble, fisher: Fisher, settings: ModesConfig, *, is_lens: bool
+    ensemble: Ensemble, fisher: Sensitivity, settings: ModesConfig, *, is_lens: bool
 ) -> Compression:
     """Compress the stored draws, centred on the mean of all that were made."""
     draws, mean = (

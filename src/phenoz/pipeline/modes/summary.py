@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from phenoz.arrays import FloatArray
+from phenoz.config.stages import ModesConfig
 from phenoz.modes import Compression, Discarded, ShiftStretch
-from phenoz.nz import Ensemble
-from phenoz.nz.summaries import midpoints
-from phenoz.pipeline.config.modes import ModesConfig
+from phenoz.nz import Ensemble, midpoints
 from phenoz.pipeline.modes.stage import ModesResult
-from phenoz.pipeline.outputs.checks import Check
+from phenoz.results.summary import Check
 
 MIN_HELD = 0.5
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from phenoz.calibration.redshift_sample import merge, quality
+from phenoz.calibration.redshifts import merge, quality
 from phenoz.pipeline.deep.redshift_catalogs import colour_correlation
 from phenoz.pipeline.deep.redshifts import is_spectroscopic
-from phenoz.pipeline.outputs.checks import Check
 from phenoz.pipeline.products import Products
 from phenoz.pipeline.survey.lens_selection import STEPS
+from phenoz.results.summary import Check
 from phenoz.uncertainty.redshift_bias import ASSUMED_SCATTER
 
 MIN_COMPARED = 30

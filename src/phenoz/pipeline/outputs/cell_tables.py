@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from phenoz.arrays import FloatArray
-from phenoz.calibration.cell_statistics import deep_cell_redshifts, wide_cell_redshifts
+from phenoz.calibration.sample import deep_cell_redshifts, wide_cell_redshifts
 from phenoz.catalog import Catalog, Galaxies
-from phenoz.catalog.photometry import main_band, to_luptitude
+from phenoz.photometry import main_band, to_luptitude
 from phenoz.pipeline.maps import typical_errors
 from phenoz.pipeline.products import Products
 from phenoz.report.map_figures import MapView

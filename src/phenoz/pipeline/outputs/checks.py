@@ -1,24 +1,14 @@
 """Checks on what went into a run, each with a message that stands by itself."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from phenoz.arrays import ratio
 from phenoz.pipeline.maps import MAX_UNCOVERED
 from phenoz.pipeline.products import Products
+from phenoz.results.summary import Check
 
 MAX_UNMATCHED = 0.05
 MAX_WEIGHT_SCATTER = 0.1
-
-
-@dataclass(frozen=True)
-class Check:
-    """One check's outcome."""
-
-    name: str
-    passed: bool
-    message: str
 
 
 def run_checks(products: Products) -> list[Check]:

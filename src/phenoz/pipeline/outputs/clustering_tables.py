@@ -8,8 +8,8 @@ import numpy as np
 from phenoz.arrays import FloatArray
 from phenoz.nz import Ensemble
 from phenoz.pipeline.clustering.stage import Clustered
-from phenoz.pipeline.outputs.checks import Check
 from phenoz.pipeline.products import Products
+from phenoz.results.summary import Check
 
 MIN_P_VALUE, MAX_TENSION, MIN_BIAS = 0.001, 3.5, 0.4
 #: Where clustering says little, a mean's expected move is taken as this share of its error.

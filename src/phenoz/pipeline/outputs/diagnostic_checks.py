@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from phenoz.diagnostics.occupancy import Mismatch
+from phenoz.diagnostics import Mismatch
 from phenoz.pipeline.diagnosis import Diagnosis
-from phenoz.pipeline.outputs.checks import Check
 from phenoz.pipeline.products import Products
+from phenoz.results.summary import Check
 
 #: A difference between cells matters if it is this large beyond chance, and this significant.
 MAX_EXCESS, MIN_SIGNIFICANCE = 0.1, 8.0

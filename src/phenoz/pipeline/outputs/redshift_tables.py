@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from phenoz.calibration.redshift_sample import quality
-from phenoz.catalog.photometry import main_band
+from phenoz.calibration.redshifts import quality
+from phenoz.photometry import main_band
 from phenoz.pipeline.deep.redshift_catalogs import DEC, RA
 from phenoz.pipeline.deep.redshifts import is_spectroscopic
 from phenoz.pipeline.products import Products
-from phenoz.report.redshift_figures import BinMakeUp, RedshiftSampleView
+from phenoz.report.sample_sections import BinMakeUp, RedshiftSampleView
 
 
 def redshift_counts(products: Products) -> dict[str, int]:

@@ -8,7 +8,7 @@ import numpy as np
 import phenoz
 from phenoz.arrays import FloatArray
 from phenoz.catalog import CatalogSettings
-from phenoz.pipeline.config.schema import InjectionConfig
+from phenoz.config.schema import InjectionConfig
 from phenoz.pipeline.diagnosis import Diagnosis
 from phenoz.pipeline.findings import Findings
 from phenoz.pipeline.modes.summary import add_modes
@@ -19,13 +19,13 @@ from phenoz.pipeline.outputs.diagnostic_checks import diagnostic_checks
 from phenoz.pipeline.outputs.error_tables import error_columns, error_summary
 from phenoz.pipeline.outputs.redshift_tables import redshift_catalogs, redshift_counts
 from phenoz.pipeline.outputs.region_tables import Region
-from phenoz.pipeline.outputs.results import FORMAT_VERSION
 from phenoz.pipeline.outputs.survey_tables import survey_columns
 from phenoz.pipeline.products import MapPair, Products
 from phenoz.pipeline.provenance import fingerprints
-from phenoz.pipeline.storage.files import strict_json
 from phenoz.pipeline.survey.labels import describe
 from phenoz.pipeline.survey.lens_selection import STEPS
+from phenoz.results.summary import FORMAT_VERSION
+from phenoz.runtime.disk import strict_json
 
 
 def summarise(

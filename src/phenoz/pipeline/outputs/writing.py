@@ -5,23 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from phenoz.pipeline.clustering.measurement_file import write_measurement
 from phenoz.pipeline.diagnosis import Diagnosis
 from phenoz.pipeline.findings import Findings
 from phenoz.pipeline.outputs.cell_tables import map_views, write_cell_tables
-from phenoz.pipeline.outputs.exports import write_exports
-from phenoz.pipeline.outputs.npz_files import write_ensemble, write_modes
 from phenoz.pipeline.outputs.redshift_tables import redshift_view
 from phenoz.pipeline.outputs.region_tables import regions_by_column, write_regions
 from phenoz.pipeline.outputs.summary import summarise
 from phenoz.pipeline.products import Products
-from phenoz.pipeline.storage.files import write_json
 from phenoz.pipeline.survey.assignments import write_assignments
-from phenoz.pipeline.survey.subsample import lowest_ranks
-from phenoz.pipeline.workers import Workers
 from phenoz.report.clustering_section import ClusteringView
 from phenoz.report.map_figures import MapView
 from phenoz.report.run_page import RunView, run_report
+from phenoz.results.cross_correlations import write_measurement
+from phenoz.results.ensembles import write_ensemble, write_modes
+from phenoz.results.exports import write_exports
+from phenoz.runtime.disk import write_json
+from phenoz.runtime.workers import Workers
+from phenoz.seeds import lowest_ranks
 
 #: Wide galaxies kept with the maps, against which `assign` checks a further catalogue's units.
 REFERENCE_ROWS = 2000

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from phenoz.arrays import IntArray
 from phenoz.calibration.tomography import bins_by_edges
+from phenoz.catalog.matching import find_ids
+from phenoz.config.schema import TomographyConfig
+from phenoz.config.types import MAX_BINS
 from phenoz.errors import InputError
-from phenoz.pipeline.config.schema import TomographyConfig
-from phenoz.pipeline.config.types import MAX_BINS
-from phenoz.pipeline.matching import find_ids
 
 BIN_COLUMN = "tomography.column"
 #: The entry of `Galaxies.extra` that holds the label.
@@ -27,8 +27,9 @@ def labels_of(values: NDArray[Any], rule: TomographyConfig) -> IntArray:
         index = find_ids(values, np.array(rule.labels), keys=(BIN_COLUMN, "tomography.labels"))
     elif values.ndim != 1 or values.dtype.kind not in "iuf":
         raise InputError(
-            f'{BIN_COLUMN}: "{rule.column}" does not hold one number per row. If it names the '
-            "bins, list them in order under tomography.labels."
+            f'"{rule.column}" does not hold one number per row. If it names the '
+            "bins, list them in order under tomography.labels.",
+            key=BIN_COLUMN,
         )
     elif rule.edges is not None:
         index = bins_by_edges(values, np.array(rule.edges))
@@ -36,8 +37,9 @@ def labels_of(values: NDArray[Any], rule: TomographyConfig) -> IntArray:
         numbers = np.where(values >= 0, values, -1.0)
         if np.any((numbers != np.rint(numbers)) | (numbers > MAX_BINS)):
             raise InputError(
-                f'{BIN_COLUMN}: "{rule.column}" does not hold bin numbers up to {MAX_BINS}. '
-                "If it is a photo-z, add tomography.edges."
+                f'"{rule.column}" does not hold bin numbers up to {MAX_BINS}. '
+                "If it is a photo-z, add tomography.edges.",
+                key=BIN_COLUMN,
             )
         return numbers.astype(np.int64)
     return np.where(index >= 0, index + 1, -1)
@@ -52,8 +54,9 @@ def all_labels(seen: list[int], rule: TomographyConfig) -> list[int]:
     for number, label in enumerate(labels, start=1):
         if label not in seen:
             raise InputError(
-                f"tomography: bin {number} of {len(labels)} is empty: no wide galaxy with "
-                f"{describe(label, rule)} has any weight. Change the edges or the labels."
+                f"bin {number} of {len(labels)} is empty: no wide galaxy with "
+                f"{describe(label, rule)} has any weight. Change the edges or the labels.",
+                key="tomography",
             )
     return labels
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from phenoz.arrays import BoolArray, IntArray
 from phenoz.catalog import Galaxies
-from phenoz.catalog.photometry import to_magnitude
-from phenoz.pipeline.config.selection import CleaningConfig, SelectionConfig
-from phenoz.pipeline.config.types import MAX_BINS
+from phenoz.config.samples import CleaningConfig, SelectionConfig
+from phenoz.config.types import MAX_BINS
+from phenoz.photometry import to_magnitude
 from phenoz.pipeline.survey.labels import BIN_COLUMN, LABEL
 from phenoz.selection import (
     Cleaning,

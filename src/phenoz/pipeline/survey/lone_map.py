@@ -5,16 +5,17 @@ from pathlib import Path
 from typing import Any
 
 from phenoz.catalog import Catalog, CatalogSettings
+from phenoz.config.loading import validate
+from phenoz.config.samples import SelectionConfig
+from phenoz.config.schema import MapConfig, SomConfig, TomographyConfig
+from phenoz.config.stages import ComputeConfig
 from phenoz.errors import InputError
-from phenoz.pipeline.config.compute import ComputeConfig
-from phenoz.pipeline.config.loading import validate
-from phenoz.pipeline.config.schema import MapConfig, SomConfig, TomographyConfig
-from phenoz.pipeline.config.selection import SelectionConfig
+from phenoz.parallel import no_progress
 from phenoz.pipeline.maps import wide_side
 from phenoz.pipeline.survey.lens_selection import LensSelection
 from phenoz.pipeline.survey.reader import SurveyReader
 from phenoz.pipeline.survey.subsample import draw_subsample
-from phenoz.pipeline.workers import no_progress, start_workers
+from phenoz.runtime.workers import start_workers
 from phenoz.som import SOM
 
 
@@ -26,7 +27,9 @@ def train_lone_map(keys: Mapping[str, Any], *, shape: Sequence[int] | None, seed
     shape = validate(MapConfig, {"shape": shape}, Path.cwd()).shape
     catalog = Catalog.open(validate(CatalogSettings, keys, Path.cwd()), key="catalog")
     if catalog.zero_point is None:
-        raise InputError("catalog.zero_point: this is needed to use the map on other catalogues")
+        raise InputError(
+            "this is needed to use the map on other catalogues", key="catalog.zero_point"
+        )
     uncut = LensSelection(SelectionConfig(), tuple(catalog.bands))
     reader, compute = SurveyReader(catalog, TomographyConfig(), uncut), ComputeConfig()
     with start_workers(compute, None, no_progress) as workers:

@@ -8,8 +8,8 @@ import numpy as np
 
 from phenoz.arrays import IntArray
 from phenoz.catalog import Catalog, CatalogSettings, Chunk, Galaxies
+from phenoz.config.schema import Config, TomographyConfig
 from phenoz.errors import InputError
-from phenoz.pipeline.config.schema import Config, TomographyConfig
 from phenoz.pipeline.survey.labels import BIN_COLUMN, LABEL, labels_of
 from phenoz.pipeline.survey.lens_selection import W1, LensSelection
 from phenoz.selection import Cleaning
@@ -35,7 +35,7 @@ class SurveyReader:
         catalog = Catalog.open(settings, key=key, extra=extra)
         if config.selection.bands and catalog.zero_point is None:
             raise InputError(
-                f"{key}.zero_point: the selection needs it, to turn fluxes into magnitudes"
+                "the selection needs it, to turn fluxes into magnitudes", key=f"{key}.zero_point"
             )
         return cls(
             catalog, config.tomography, LensSelection(config.selection, tuple(config.wide.bands))

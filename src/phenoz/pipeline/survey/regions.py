@@ -36,7 +36,7 @@ class Regions:
         """Choose the regions from a fair sample: its distinct values, or else its quartiles."""
         column = galaxies.extra[key]
         if column.ndim != 1:
-            raise InputError(f"{key}: this column must hold one value per row")
+            raise InputError("this column must hold one value per row", key=key)
         column = _comparable(column)
         is_text = column.dtype.kind == "U"
         column = column if is_text else column[np.isfinite(column)]
@@ -45,7 +45,7 @@ class Regions:
             return cls(key, values, None)
         if is_text:
             raise InputError(
-                f"{key}: this names {len(values):,} regions; the limit is {MAX_REGIONS}"
+                f"this names {len(values):,} regions; the limit is {MAX_REGIONS}", key=key
             )
         return cls(key, None, np.unique(np.quantile(column, QUANTILES)))
 

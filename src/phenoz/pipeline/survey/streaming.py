@@ -12,18 +12,17 @@ import pyarrow as pa
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.catalog import Chunk, Galaxies, RowCounts
+from phenoz.catalog.points import MAX_ELLIPTICITY
 from phenoz.pipeline.inputs import E1, E2, SHEAR_WEIGHT
-from phenoz.pipeline.storage import records
-from phenoz.pipeline.survey.assignments import is_whole, write_part
-from phenoz.pipeline.survey.exact_sums import ExactSums
 from phenoz.pipeline.survey.reader import SurveyReader
 from phenoz.pipeline.survey.regions import Regions
 from phenoz.pipeline.survey.wide_maps import WideMaps
-from phenoz.pipeline.workers import Workers
-from phenoz.som.kernels.devices import Device
+from phenoz.results.assignments import is_whole, write_part
+from phenoz.runtime import records
+from phenoz.runtime.exact_sums import ExactSums
+from phenoz.runtime.workers import Workers
+from phenoz.simd.devices import Device
 
-#: Noise takes measured ellipticities past 1, but one beyond this marks a failed measurement.
-MAX_ELLIPTICITY = 5.0
 REGION_SUMS = ("count", "weight", "weight_squared")
 
 

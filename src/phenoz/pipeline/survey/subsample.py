@@ -7,15 +7,16 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from phenoz.arrays import IntArray
 from phenoz.catalog import Chunk, Galaxies, RowCounts
+from phenoz.catalog.galaxies import why_dropped
+from phenoz.config.schema import Config, TomographyConfig
+from phenoz.config.types import MAX_BINS
 from phenoz.errors import InputError
-from phenoz.pipeline.config.schema import Config, TomographyConfig
-from phenoz.pipeline.config.types import MAX_BINS
 from phenoz.pipeline.survey.labels import LABEL, all_labels
 from phenoz.pipeline.survey.lens_selection import learn_cleaning
 from phenoz.pipeline.survey.reader import SurveyReader
-from phenoz.pipeline.workers import Workers
+from phenoz.runtime.workers import Workers
+from phenoz.seeds import lowest_ranks, row_hash
 from phenoz.selection import Cleaning
 
 
@@ -30,25 +31,6 @@ class Subsample:
     def of(self, label: int) -> Galaxies:
         """Return the galaxies of one pair of maps."""
         return self.galaxies.take(self.galaxies.extra[LABEL] == label)
-
-
-def row_hash(row: IntArray, seed: int) -> NDArray[np.uint64]:
-    """Return a random rank for each row that depends only on its number and the seed.
-
-    This is the SplitMix64 generator's output at step `row`, so no two rows share a rank.
-    """
-    start = np.random.SeedSequence(seed).generate_state(1, np.uint64)
-    bits = start + row.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
-    return bits ^ (bits >> np.uint64(31))
-
-
-def lowest_ranks(row: IntArray, size: int, seed: int) -> IntArray:
-    """Return the increasing indices of a fair choice of at most `size` rows."""
-    if len(row) <= size:
-        return np.arange(len(row))
-    return np.sort(np.argpartition(row_hash(row, seed), size)[:size])
 
 
 def draw_subsample(
@@ -72,10 +54,12 @@ def draw_subsample(
             parts, waiting = [_thin(parts, size, seed, ceiling)], 0
     galaxies = replace(_thin(parts, size, seed, ceiling), counts=counts)
     if not len(galaxies):
-        raise InputError(f"wide: no galaxy is left of {counts.read:,} rows; {why_dropped(counts)}")
+        raise InputError(
+            f"no galaxy is left of {counts.read:,} rows; {why_dropped(counts)}", key="wide"
+        )
     require_bands(galaxies, reader.bands, key="wide")
     if not galaxies.weight.any():
-        raise InputError("wide.weight: every selected galaxy has a weight of zero")
+        raise InputError("every selected galaxy has a weight of zero", key="wide.weight")
     return Subsample(galaxies, _labels(galaxies, reader.tomography))
 
 
@@ -92,12 +76,6 @@ def clean(subsample: Subsample, config: Config) -> Subsample:
 
 def _labels(galaxies: Galaxies, rule: TomographyConfig) -> list[int]:
     return all_labels(np.unique(galaxies.extra[LABEL][galaxies.weight > 0]).tolist(), rule)
-
-
-def why_dropped(counts: RowCounts) -> str:
-    """List the reasons that rows were dropped, for a message."""
-    reasons = ", ".join(f"{n:,} {reason}" for reason, n in counts.dropped.items())
-    return f"dropped: {reasons or 'none'}"
 
 
 def _candidates(
@@ -126,6 +104,7 @@ def require_bands(galaxies: Galaxies, bands: Sequence[str], *, key: str) -> None
     for band, flux in zip(bands, galaxies.flux.T, strict=True):
         if not np.isfinite(flux).any():
             raise InputError(
-                f"{key}: no selected galaxy has a usable flux and error in band {band}. Check "
-                f"its columns, or take it out of {key}.bands."
+                f"no selected galaxy has a usable flux and error in band {band}. Check "
+                f"its columns, or take it out of {key}.bands.",
+                key=key,
             )

@@ -7,8 +7,8 @@ import numpy as np
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.catalog import Galaxies
 from phenoz.pipeline.survey.labels import LABEL
+from phenoz.simd.devices import Device
 from phenoz.som import SOM
-from phenoz.som.kernels.devices import Device
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,11 +5,10 @@ from typing import Protocol, cast
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.errors import InputError, did_you_mean
-from phenoz.som.grid import Shape
-from phenoz.som.metrics import Metric
+from phenoz.som.metrics import Metric, Shape
 from phenoz.som.schedule import Schedule
 
-BACKENDS = ("cpu", "reference")
+BACKENDS = {"cpu": "phenoz.som.kernels.cpu", "reference": "phenoz.som.kernels.reference"}
 
 
 class Backend(Protocol):
@@ -44,7 +43,7 @@ class Backend(Protocol):
 
 def get_backend(name: str) -> Backend:
     """Import and return the back end called `name`."""
-    if name not in BACKENDS:
+    if name not in tuple(BACKENDS):
         hint = did_you_mean(str(name), BACKENDS)
-        raise InputError(f"backend must be one of {BACKENDS}, not {name!r}.{hint}")
-    return cast(Backend, import_module(f"{__name__}.{name}"))
+        raise InputError(f"backend must be one of {tuple(BACKENDS)}, not {name!r}.{hint}")
+    return cast(Backend, import_module(BACKENDS[name]))

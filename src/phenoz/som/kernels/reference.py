@@ -6,9 +6,19 @@ Equation numbers are those of Campos et al. (2024).
 import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
-from phenoz.som.grid import NO_CELL, Shape, squared_distance
-from phenoz.som.metrics import BLEND_CAP, BLEND_PIVOT, SNR_CEILING, SOMF, TIE, Chi2, Metric
-from phenoz.som.photometry import observed_bands
+from phenoz.photometry import observed_bands
+from phenoz.som.metrics import (
+    BLEND_CAP,
+    BLEND_PIVOT,
+    NO_CELL,
+    SNR_CEILING,
+    SOMF,
+    TIE,
+    Chi2,
+    Metric,
+    Shape,
+    squared_distance,
+)
 from phenoz.som.schedule import LOW_SNR, MIN_LEARNING, Schedule
 
 SCALE_SCAN_STEP = 0.05

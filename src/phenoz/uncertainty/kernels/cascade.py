@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phenoz.arrays import FloatArray, IntArray
-from phenoz.som.kernels.cpu.compiling import called, inlined
-from phenoz.som.kernels.cpu.elementary import exp, log
-from phenoz.som.kernels.cpu.lanes import (
+from phenoz.simd.compiling import called, inlined, kernel
+from phenoz.simd.elementary import exp, log
+from phenoz.simd.lanes import (
     WIDTH,
     Lanes,
     bits,
@@ -22,14 +22,14 @@ from phenoz.som.kernels.cpu.lanes import (
     full_float64,
     load,
     maximum,
+    narrow,
     store,
     where,
+    widen,
 )
-from phenoz.som.kernels.cpu.layout import aligned_zeros
-from phenoz.uncertainty.kernels.compiling import kernel
-from phenoz.uncertainty.kernels.gamma import Sampler, make_sampler, sample
-from phenoz.uncertainty.kernels.philox import checked_key, padded_numbers
-from phenoz.uncertainty.kernels.precision import narrow, widen
+from phenoz.simd.random import checked_key, padded_numbers
+from phenoz.som.kernels.cpu.boxes import aligned_zeros
+from phenoz.uncertainty.kernels.gamma import GammaSampler, make_sampler, sample
 
 NEGLIGIBLE = -40.0
 """The logarithm of the least ratio to the largest term of a sum. Smaller terms are raised to it."""
@@ -198,7 +198,7 @@ def _write(
 def _fill(
     key: np.uint64,
     numbers: NDArray[np.uint64],
-    sampler: Sampler,
+    sampler: GammaSampler,
     splits: Splits,
     terms: Terms,
     work: _Work,

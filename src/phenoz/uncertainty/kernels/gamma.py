@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.errors import InputError
-from phenoz.som.kernels.cpu.compiling import called, inlined
-from phenoz.som.kernels.cpu.elementary import log
-from phenoz.som.kernels.cpu.lanes import (
+from phenoz.simd.compiling import called, inlined, kernel
+from phenoz.simd.elementary import log
+from phenoz.simd.lanes import (
     WIDTH,
     Lanes,
     absolute,
@@ -25,17 +25,16 @@ from phenoz.som.kernels.cpu.lanes import (
     maximum,
     store,
     where,
+    widen,
 )
-from phenoz.som.kernels.cpu.layout import aligned_zeros
-from phenoz.uncertainty.kernels.compiling import kernel
-from phenoz.uncertainty.kernels.normal import normal_pair
-from phenoz.uncertainty.kernels.philox import (
+from phenoz.simd.random import (
     GAMMA_STREAM,
     checked_key,
     gamma_uniforms,
+    normal_pair,
     padded_numbers,
 )
-from phenoz.uncertainty.kernels.precision import widen
+from phenoz.som.kernels.cpu.boxes import aligned_zeros
 
 CONCENTRATION_RANGE = (1e-30, 1e30)
 """Concentrations are clipped to this, which float32 can hold."""
@@ -49,7 +48,7 @@ SERIES_LIMIT = 0.1
 SMALLEST_ROOT = 1e-30
 
 
-class Sampler(NamedTuple):
+class GammaSampler(NamedTuple):
     """The constants of each variate, padded to fill a word of bits, and one thread's work space."""
 
     scale: NDArray[np.float32]  # d of Marsaglia & Tsang
@@ -63,15 +62,15 @@ class Sampler(NamedTuple):
     logs: FloatArray  # float64: the result, of shape (variates, WIDTH)
 
 
-def make_sampler(concentration: FloatArray) -> Sampler:
+def make_sampler(concentration: FloatArray) -> GammaSampler:
     """Return a sampler of gamma variates with these shape parameters and unit scale."""
     if not np.all(concentration >= 0):  # A NaN would be rejected for ever.
-        raise InputError("concentration: some are negative or NaN. Give numbers from 0 up.")
+        raise InputError("some are negative or NaN. Give numbers from 0 up.", key="concentration")
     alpha = np.ones(len(concentration) + -len(concentration) % ROWS_PER_WORD, dtype=np.float32)
     alpha[: len(concentration)] = np.clip(concentration, *CONCENTRATION_RANGE)
     small = alpha < 1
     scale = alpha + small - np.float32(1 / 3)
-    return Sampler(
+    return GammaSampler(
         scale=scale,
         slope=1 / (3 * np.sqrt(scale)),
         log_scale=np.log(scale),
@@ -115,7 +114,7 @@ def _attempt(
 
 
 @inlined
-def _first_attempts(key: np.uint64, draws: Lanes, sampler: Sampler, first: int) -> None:
+def _first_attempts(key: np.uint64, draws: Lanes, sampler: GammaSampler, first: int) -> None:
     random, size = sampler.random, min(CHUNK, len(sampler.scale) - first)
     # Three short loops let the processor overlap more of their turns than one long loop would.
     for at in range(0, size, 2):
@@ -143,7 +142,7 @@ def _first_attempts(key: np.uint64, draws: Lanes, sampler: Sampler, first: int) 
 
 
 @inlined
-def _list_failures(sampler: Sampler) -> int:
+def _list_failures(sampler: GammaSampler) -> int:
     pending = 0
     for first in range(0, len(sampler.failed), ROWS_PER_WORD):
         failed = 0
@@ -160,7 +159,7 @@ def _list_failures(sampler: Sampler) -> int:
 
 @inlined
 def _retry(
-    key: np.uint64, numbers: NDArray[np.uint64], sampler: Sampler, pending: int, stream: int
+    key: np.uint64, numbers: NDArray[np.uint64], sampler: GammaSampler, pending: int, stream: int
 ) -> int:
     """Attempt the pending variates again, and return how many are left."""
     rows, lanes, left = sampler.pending_row, sampler.pending_lane, 0
@@ -186,7 +185,7 @@ def _retry(
 
 
 @called
-def sample(key: np.uint64, numbers: NDArray[np.uint64], sampler: Sampler) -> None:
+def sample(key: np.uint64, numbers: NDArray[np.uint64], sampler: GammaSampler) -> None:
     """Fill ``sampler.logs`` for the first `WIDTH` of `numbers`."""
     draws = load(numbers, 0)
     for first in range(0, len(sampler.scale), CHUNK):
@@ -198,7 +197,9 @@ def sample(key: np.uint64, numbers: NDArray[np.uint64], sampler: Sampler) -> Non
 
 
 @kernel
-def _fill(key: np.uint64, numbers: NDArray[np.uint64], sampler: Sampler, out: FloatArray) -> None:
+def _fill(
+    key: np.uint64, numbers: NDArray[np.uint64], sampler: GammaSampler, out: FloatArray
+) -> None:
     for start in range(0, len(out), WIDTH):
         sample(key, numbers[start:], sampler)
         for lane in range(min(WIDTH, len(out) - start)):

@@ -3,10 +3,9 @@
 import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
-from phenoz.som.kernels.cpu.compiling import inlined
-from phenoz.som.kernels.cpu.lanes import WIDTH, full_float64, load, store
-from phenoz.som.kernels.cpu.layout import aligned_zeros, round_up
-from phenoz.uncertainty.kernels.compiling import kernel
+from phenoz.simd.compiling import inlined, kernel
+from phenoz.simd.lanes import WIDTH, full_float64, load, store
+from phenoz.som.kernels.cpu.boxes import aligned_zeros, round_up
 
 
 def squared_pivots(terms: FloatArray, offset: FloatArray, draws: FloatArray) -> FloatArray:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from phenoz.arrays import FloatArray
-from phenoz.som.kernels.cpu.compiling import cached
+from phenoz.simd.compiling import cached
 
 
 def mixture_quantiles(

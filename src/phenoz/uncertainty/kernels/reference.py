@@ -10,9 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from phenoz.arrays import FloatArray, IntArray
-from phenoz.uncertainty.kernels.cascade import Splits, Terms
-from phenoz.uncertainty.kernels.gamma import CONCENTRATION_RANGE
-from phenoz.uncertainty.kernels.philox import (
+from phenoz.simd.random import (
     GAMMA_ROUNDS,
     GAMMA_STREAM,
     KEY_STEPS,
@@ -23,6 +21,8 @@ from phenoz.uncertainty.kernels.philox import (
     WORD_MASK,
     WORDS,
 )
+from phenoz.uncertainty.kernels.cascade import Splits, Terms
+from phenoz.uncertainty.kernels.gamma import CONCENTRATION_RANGE
 
 
 def philox(key: int, numbers: ArrayLike, position: ArrayLike, stream: int, rounds: int) -> IntArray:

@@ -22,12 +22,12 @@ from rail.estimation.informer import CatInformer
 from rail.estimation.summarizer import SZPZSummarizer
 
 from phenoz.arrays import FloatArray, IntArray
-from phenoz.catalog.photometry import ZERO_POINT
+from phenoz.config.loading import load_config
 from phenoz.errors import InputError
-from phenoz.pipeline.config.loading import load_config
-from phenoz.pipeline.outputs.results import Results
+from phenoz.photometry import ZERO_POINT
 from phenoz.pipeline.run import run
 from phenoz.pipeline.survey.lone_map import train_lone_map
+from phenoz.results.reading import Results
 from phenoz.som import SOM
 from phenoz.uncertainty.streaming import STORED_DRAWS
 
@@ -153,15 +153,18 @@ class PhenozSummarizer(SZPZSummarizer):
         with TemporaryDirectory() as scratch:
             config = load_config(self._configuration(sources, Path(scratch)))
             if not 1 <= count <= (most := min(config.uncertainty.realizations, STORED_DRAWS)):
-                raise InputError(f"n_samples: the run keeps {most:,} realizations, not {count:,}")
+                raise InputError(
+                    f"the run keeps {most:,} realizations, not {count:,}", key="n_samples"
+                )
             self._add_outputs(run(config))
 
     def _configuration(self, sources: dict[str, Any], scratch: Path) -> dict[str, Any]:
         options, own = self.config, self.config.settings
         if options.area_deg2 is None and "area_deg2" not in own.get("deep", {}):
             raise InputError(
-                "area_deg2: sample variance needs the area that spec_input covers. Give it in "
-                "square degrees, or as infinity for galaxies drawn from the whole sky."
+                "sample variance needs the area that spec_input covers. Give it in "
+                "square degrees, or as infinity for galaxies drawn from the whole sky.",
+                key="area_deg2",
             )
         wide = locate(sources["input"], options.hdf5_groupname, scratch / "input.parquet")
         wide |= photometry(options, options.bands, options.err_bands, own.get("wide", {}))
@@ -225,7 +228,9 @@ class PhenozMaskedSummarizer(PhenozSummarizer):
         content = super()._configuration(sources, scratch)
         injections = content["injections"]
         if "tomography" in self.config.settings or not isinstance(injections, dict):
-            raise InputError("settings: a classifier's bins rule out tomography and synthesize")
+            raise InputError(
+                "a classifier's bins rule out tomography and synthesize", key="settings"
+            )
         holder = "deep" if injections["path"] == content["deep"]["path"] else "injections"
         for key, tag in (("wide", "tomography_bins"), (holder, "spec_tomography_bins")):
             bins = locate(sources[tag], None, scratch / f"given {tag}.parquet")
@@ -254,7 +259,7 @@ class PhenozMaskedSummarizer(PhenozSummarizer):
 def _weights_file(model: Any, path: Path) -> dict[str, Any]:
     som = SOM.load(os.path.expandvars(model)) if isinstance(model, str | os.PathLike) else model
     if not isinstance(som, SOM) or som.bands is None or som.periodic:
-        raise InputError("model: give the map that PhenozInformer made, or its file")
+        raise InputError("give the map that PhenozInformer made, or its file", key="model")
     np.save(path, som.weights)
     return {"path": path, "bands": som.bands, "shape": som.shape, "zero_point": ZERO_POINT}
 

@@ -10,7 +10,7 @@ from rail.core.common_params import SHARED_PARAMS
 from rail.core.data import DataHandle
 from rail.core.stage import RailStage
 
-from phenoz.catalog.photometry import NON_DETECTION
+from phenoz.catalog.fluxes import NON_DETECTION
 from phenoz.errors import InputError, did_you_mean
 
 #: What RAIL's pipelines and interactive functions add to a stage's options.
@@ -66,7 +66,9 @@ def photometry(
     if "flux" in own or "mag" in own:
         return keys
     if "bands" in own:
-        raise InputError("bands: among phenoz's keys, these need their columns in flux or mag")
+        raise InputError(
+            "among phenoz's keys, these need their columns in flux or mag", key="bands"
+        )
     return keys | {"bands": list(bands), "mag": list(bands), "mag_err": list(err_bands)}
 
 

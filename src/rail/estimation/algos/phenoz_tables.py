@@ -51,11 +51,12 @@ def with_bins(
     )
     name = next((name for name in FIRST_BIN if name in classes.columns), None)
     if name is None:
-        raise InputError(f"{tag}: this table needs a column {BIN_COLUMN} or class_id")
+        raise InputError(f"this table needs a column {BIN_COLUMN} or class_id", key=tag)
     if classes.n_rows != table.n_rows:
         raise InputError(
-            f"{tag}: this table has {classes.n_rows:,} rows, and its catalogue has "
-            f"{table.n_rows:,}. It needs one row for each galaxy, in the same order."
+            f"this table has {classes.n_rows:,} rows, and its catalogue has "
+            f"{table.n_rows:,}. It needs one row for each galaxy, in the same order.",
+            key=tag,
         )
     writer = None
     for chunk in table.chunks(WHOLE_TABLE_CHUNK_ROWS):
@@ -87,8 +88,9 @@ def _as_arrow(table: Any, group: str | None, tag: str) -> pa.Table:
         return pa.table({name: _column(table[name]) for name in names})
     except (AttributeError, TypeError, ValueError, pa.ArrowException) as error:
         raise InputError(
-            f'{tag}: give a file, a table of columns, or a mapping that holds one under "{group}", '
-            f"not this {type(table).__name__} ({error})"
+            f'give a file, a table of columns, or a mapping that holds one under "{group}", '
+            f"not this {type(table).__name__} ({error})",
+            key=tag,
         ) from error
 
 

@@ -6,11 +6,10 @@ from types import ModuleType
 import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
-from phenoz.som.grid import Shape
 from phenoz.som.kernels.cpu import chi2, somf, somf_search, somf_shifts
-from phenoz.som.kernels.cpu.layout import Cells, pack, unpack
+from phenoz.som.kernels.cpu.boxes import Cells, pack, unpack
 from phenoz.som.kernels.cpu.learning import make_lesson
-from phenoz.som.metrics import SOMF, Metric
+from phenoz.som.metrics import SOMF, Metric, Shape
 from phenoz.som.schedule import Schedule
 
 MIN_ROWS_PER_TASK = 1024
@@ -88,7 +87,9 @@ def _features(weights: FloatArray, metric: Metric) -> FloatArray:
     return np.log(weights) if isinstance(metric, SOMF) else metric.luptitude(weights)
 
 
-def _kernels(cells: Cells, metric: Metric) -> tuple[ModuleType, somf_search.Search | chi2.Search]:
+def _kernels(
+    cells: Cells, metric: Metric
+) -> tuple[ModuleType, somf_search.SomfSearch | chi2.Chi2Search]:
     """Return the metric's kernels, and new working space for one thread."""
     if isinstance(metric, SOMF):
         return somf, somf_search.make_search(cells, metric)

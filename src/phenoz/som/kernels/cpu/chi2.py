@@ -10,12 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
-from phenoz.som.grid import NO_CELL
+from phenoz.simd.compiling import called, inlined, kernel
+from phenoz.simd.elementary import ROUNDING
 from phenoz.som.kernels.constants import FREE_OFFSET
-from phenoz.som.kernels.cpu.boxes import fit_boxes
-from phenoz.som.kernels.cpu.compiling import called, inlined, kernel
-from phenoz.som.kernels.cpu.elementary import ROUNDING
-from phenoz.som.kernels.cpu.layout import Cells
+from phenoz.som.kernels.cpu.boxes import Cells, fit_boxes
 from phenoz.som.kernels.cpu.learning import Lesson, learn
 from phenoz.som.kernels.cpu.screening import (
     Screen,
@@ -25,11 +23,11 @@ from phenoz.som.kernels.cpu.screening import (
     make_screen,
     pick,
 )
-from phenoz.som.metrics import SNR_CEILING, Chi2
+from phenoz.som.metrics import NO_CELL, SNR_CEILING, Chi2
 from phenoz.som.schedule import Schedule
 
 
-class Search(NamedTuple):
+class Chi2Search(NamedTuple):
     """The metric's settings, and one thread's working space.
 
     Attributes
@@ -47,17 +45,17 @@ class Search(NamedTuple):
     screen: Screen
 
 
-def make_search(cells: Cells, metric: Chi2) -> Search:
+def make_search(cells: Cells, metric: Chi2) -> Chi2Search:
     """Allocate the working space for this map."""
     softening = np.array(metric.softening)
     luptitude, precision = np.zeros((2, len(softening)))
     colours_only = metric.magnitude_band is None
     screen = make_screen(cells)
-    return Search(softening, np.log(softening), colours_only, luptitude, precision, screen)
+    return Chi2Search(softening, np.log(softening), colours_only, luptitude, precision, screen)
 
 
 @inlined
-def _read_galaxy(cells: Cells, search: Search, flux: FloatArray, flux_err: FloatArray) -> int:
+def _read_galaxy(cells: Cells, search: Chi2Search, flux: FloatArray, flux_err: FloatArray) -> int:
     """Set the galaxy's luptitudes and precisions, and return its number of observed bands."""
     n_observed, total = 0, 0.0
     for band in range(len(flux)):
@@ -76,7 +74,7 @@ def _read_galaxy(cells: Cells, search: Search, flux: FloatArray, flux_err: Float
 
 
 @inlined
-def _distance(cells: Cells, search: Search, slot: int) -> float:
+def _distance(cells: Cells, search: Chi2Search, slot: int) -> float:
     """Eq 2 in float64, divided by the galaxy's total precision."""
     offset = distance = 0.0
     if search.colours_only:
@@ -89,7 +87,7 @@ def _distance(cells: Cells, search: Search, slot: int) -> float:
 
 
 @called
-def _nearest(cells: Cells, search: Search, flux: FloatArray, flux_err: FloatArray) -> int:
+def _nearest(cells: Cells, search: Chi2Search, flux: FloatArray, flux_err: FloatArray) -> int:
     if _read_galaxy(cells, search, flux, flux_err) < (2 if search.colours_only else 1):
         return NO_CELL
     screen, noise = search.screen, 0.0
@@ -110,7 +108,7 @@ def _nearest(cells: Cells, search: Search, flux: FloatArray, flux_err: FloatArra
 
 @kernel
 def assign(
-    cells: Cells, search: Search, flux: FloatArray, flux_err: FloatArray, out: IntArray
+    cells: Cells, search: Chi2Search, flux: FloatArray, flux_err: FloatArray, out: IntArray
 ) -> None:
     """Write each galaxy's nearest cell to `out`."""
     fit_boxes(cells, search.screen.boxes)
@@ -121,7 +119,7 @@ def assign(
 @kernel
 def train(
     cells: Cells,
-    search: Search,
+    search: Chi2Search,
     flux: FloatArray,
     flux_err: FloatArray,
     schedule: Schedule,

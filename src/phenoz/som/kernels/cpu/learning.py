@@ -6,20 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from phenoz.arrays import FloatArray
-from phenoz.som.kernels.cpu.boxes import OPEN, Boxes, fit_box
-from phenoz.som.kernels.cpu.compiling import called, inlined
-from phenoz.som.kernels.cpu.lanes import (
-    TILE_SIDE,
-    WIDTH,
-    Lanes,
-    bits,
-    full_float64,
-    load,
-    outer,
-    store,
-    where,
-)
-from phenoz.som.kernels.cpu.layout import Cells, round_up
+from phenoz.simd.compiling import called, inlined
+from phenoz.simd.lanes import TILE_SIDE, WIDTH, Lanes, bits, full_float64, load, outer, store, where
+from phenoz.som.kernels.cpu.boxes import OPEN, Boxes, Cells, fit_box, round_up
 from phenoz.som.schedule import MIN_LEARNING
 
 WIDE_SHARE = 0.4

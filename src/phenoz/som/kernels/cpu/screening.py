@@ -13,10 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
-from phenoz.som.kernels.cpu.boxes import Boxes, make_boxes
-from phenoz.som.kernels.cpu.compiling import inlined
-from phenoz.som.kernels.cpu.elementary import ROUNDING, clip
-from phenoz.som.kernels.cpu.lanes import (
+from phenoz.simd.compiling import inlined
+from phenoz.simd.elementary import ROUNDING, clip
+from phenoz.simd.lanes import (
     BLOCK,
     WIDTH,
     Lanes,
@@ -32,7 +31,7 @@ from phenoz.som.kernels.cpu.lanes import (
     sqrt,
     store,
 )
-from phenoz.som.kernels.cpu.layout import Cells, aligned_zeros
+from phenoz.som.kernels.cpu.boxes import Boxes, Cells, aligned_zeros, make_boxes
 from phenoz.som.metrics import TIE
 
 _TINY, _HUGE = 1e-30, 1e38

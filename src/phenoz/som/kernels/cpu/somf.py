@@ -5,14 +5,13 @@ import math
 import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
-from phenoz.som.grid import NO_CELL
-from phenoz.som.kernels.cpu.boxes import fit_boxes
-from phenoz.som.kernels.cpu.compiling import inlined, kernel
-from phenoz.som.kernels.cpu.lanes import WIDTH, full, least, load, minimum
-from phenoz.som.kernels.cpu.layout import Cells
+from phenoz.simd.compiling import inlined, kernel
+from phenoz.simd.lanes import WIDTH, full, least, load, minimum
+from phenoz.som.kernels.cpu.boxes import Cells, fit_boxes
 from phenoz.som.kernels.cpu.learning import Lesson, learn
 from phenoz.som.kernels.cpu.somf_bands import BATCH, Bands, prepare, read_galaxy
-from phenoz.som.kernels.cpu.somf_search import Search, nearest
+from phenoz.som.kernels.cpu.somf_search import SomfSearch, nearest
+from phenoz.som.metrics import NO_CELL
 from phenoz.som.schedule import LOW_SNR, Schedule
 
 _LOG_LOW_SNR = math.log(LOW_SNR)
@@ -20,7 +19,7 @@ _LOG_LOW_SNR = math.log(LOW_SNR)
 
 @kernel
 def assign(
-    cells: Cells, search: Search, flux: FloatArray, flux_err: FloatArray, out: IntArray
+    cells: Cells, search: SomfSearch, flux: FloatArray, flux_err: FloatArray, out: IntArray
 ) -> None:
     """Write each galaxy's nearest cell to `out`."""
     n_bands, boxes = flux.shape[1], search.screen.boxes
@@ -60,7 +59,7 @@ def _set_lesson(cells: Cells, lesson: Lesson, bands: Bands, first: int) -> None:
 @kernel
 def train(
     cells: Cells,
-    search: Search,
+    search: SomfSearch,
     flux: FloatArray,
     flux_err: FloatArray,
     schedule: Schedule,

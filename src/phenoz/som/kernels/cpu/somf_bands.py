@@ -14,21 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from phenoz.arrays import FloatArray
+from phenoz.simd.compiling import called, inlined
+from phenoz.simd.elementary import LN2, clip, exp, log
+from phenoz.simd.lanes import WIDTH, Lanes, absolute, load, maximum, minimum, sqrt, store, where
 from phenoz.som.kernels.constants import ASYMPTOTE, ROOT_STEPS, ROOTED_SNR
-from phenoz.som.kernels.cpu.compiling import called, inlined
-from phenoz.som.kernels.cpu.elementary import LN2, clip, exp, log
-from phenoz.som.kernels.cpu.lanes import (
-    WIDTH,
-    Lanes,
-    absolute,
-    load,
-    maximum,
-    minimum,
-    sqrt,
-    store,
-    where,
-)
-from phenoz.som.kernels.cpu.layout import Cells, aligned_zeros
+from phenoz.som.kernels.cpu.boxes import Cells, aligned_zeros
 from phenoz.som.metrics import BLEND_CAP, BLEND_PIVOT
 
 BATCH = 64

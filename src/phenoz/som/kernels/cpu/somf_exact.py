@@ -4,10 +4,10 @@ import math
 from typing import NamedTuple
 
 from phenoz.arrays import FloatArray
+from phenoz.simd.compiling import called
+from phenoz.simd.elementary import LN2
 from phenoz.som.kernels.constants import ASYMPTOTE, MAX_STEPS, SCALE_TOLERANCE
-from phenoz.som.kernels.cpu.compiling import called
-from phenoz.som.kernels.cpu.elementary import LN2
-from phenoz.som.kernels.cpu.layout import Cells
+from phenoz.som.kernels.cpu.boxes import Cells
 from phenoz.som.kernels.cpu.screening import Screen, first_of_nearest
 from phenoz.som.kernels.cpu.somf_bands import Bands
 from phenoz.som.kernels.reference import SCALE_SCAN_STEP

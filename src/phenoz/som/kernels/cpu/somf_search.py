@@ -15,11 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from phenoz.arrays import FloatArray
-from phenoz.som.grid import NO_CELL
-from phenoz.som.kernels.constants import ROOTED_SNR, SHORTEST_SECANT
-from phenoz.som.kernels.cpu.compiling import called, inlined
-from phenoz.som.kernels.cpu.elementary import ROUNDING, clip
-from phenoz.som.kernels.cpu.lanes import (
+from phenoz.simd.compiling import called, inlined
+from phenoz.simd.elementary import ROUNDING, clip
+from phenoz.simd.lanes import (
     WIDTH,
     Lanes,
     bits,
@@ -33,11 +31,12 @@ from phenoz.som.kernels.cpu.lanes import (
     store,
     where,
 )
-from phenoz.som.kernels.cpu.layout import Cells, aligned_zeros
+from phenoz.som.kernels.constants import ROOTED_SNR, SHORTEST_SECANT
+from phenoz.som.kernels.cpu.boxes import Cells, aligned_zeros
 from phenoz.som.kernels.cpu.screening import Screen, bound_tiles, find, make_screen, pick
 from phenoz.som.kernels.cpu.somf_bands import FIRM_SNR, Bands, make_bands, residual
 from phenoz.som.kernels.cpu.somf_exact import Scale, settle
-from phenoz.som.metrics import SOMF
+from phenoz.som.metrics import NO_CELL, SOMF
 
 MAX_NEWTON_STEPS = 8
 CONVERGED = 1e-5
@@ -52,7 +51,7 @@ _SECANT_LENGTHS = np.append(1 + np.geomspace(0.03, 4, WIDTH - 1), 1e9).astype(np
 _LANE = np.arange(WIDTH, dtype=np.float32)
 
 
-class Search(NamedTuple):
+class SomfSearch(NamedTuple):
     """The metric's settings, and one thread's working space.
 
     Attributes
@@ -95,10 +94,10 @@ class Galaxy(NamedTuple):
     slack: float
 
 
-def make_search(cells: Cells, metric: SOMF) -> Search:
+def make_search(cells: Cells, metric: SOMF) -> SomfSearch:
     """Allocate the working space for this map."""
     n_bands, n_slots = cells.exact.shape
-    return Search(
+    return SomfSearch(
         scale=Scale(metric.scale_prior, metric.scale_bound, metric.scale_spacing),
         snr_cap=metric.snr_cap,
         bands=make_bands(n_bands),
@@ -151,7 +150,7 @@ def _secant_rise(bands: Bands, index: int, lowest: float, limit: float) -> float
 
 
 @inlined
-def set_secants(cells: Cells, search: Search, first: int, limit: float) -> float:
+def set_secants(cells: Cells, search: SomfSearch, first: int, limit: float) -> float:
     """Draw lines that bound every distance up to `limit`, and return how far they do hold."""
     bands, holds_to = search.bands, math.inf
     reach = min(search.scale.bound, math.sqrt(limit / search.scale.prior))
@@ -239,7 +238,7 @@ def _bracket_on_grid(
 
 @inlined
 def _narrow(
-    cells: Cells, search: Search, galaxy: Galaxy, start: int, count: int, best: float
+    cells: Cells, search: SomfSearch, galaxy: Galaxy, start: int, count: int, best: float
 ) -> float:
     """Set ``search.lower`` for a vector of survivors, and return the least cost seen so far."""
     scale = search.scale
@@ -267,7 +266,7 @@ def _narrow(
 
 
 @inlined
-def _least_in_tile(cells: Cells, search: Search, first: int, slot: int) -> float:
+def _least_in_tile(cells: Cells, search: SomfSearch, first: int, slot: int) -> float:
     """Return the least cost among the cells in the tile of `slot`, each at a likely scale."""
     bands, scale, start = search.bands, search.scale, slot - slot % WIDTH
     for band in range(len(cells.lowest)):
@@ -282,7 +281,7 @@ def _least_in_tile(cells: Cells, search: Search, first: int, slot: int) -> float
 
 
 @inlined
-def nearest(cells: Cells, search: Search, first: int) -> int:
+def nearest(cells: Cells, search: SomfSearch, first: int) -> int:
     """Return the nearest cell to the galaxy whose bands start at index `first` of the batch."""
     scale, slots = search.scale, search.screen.slots
     galaxy = summarise(search.bands, first, len(cells.lowest), scale)

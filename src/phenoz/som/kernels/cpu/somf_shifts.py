@@ -11,9 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
-from phenoz.som.kernels.cpu.boxes import fit_boxes
-from phenoz.som.kernels.cpu.compiling import inlined, kernel
-from phenoz.som.kernels.cpu.lanes import (
+from phenoz.simd.compiling import inlined, kernel
+from phenoz.simd.lanes import (
     BLOCK,
     WIDTH,
     Lanes,
@@ -30,13 +29,13 @@ from phenoz.som.kernels.cpu.lanes import (
     store,
     where,
 )
-from phenoz.som.kernels.cpu.layout import Cells, aligned_zeros, round_up
+from phenoz.som.kernels.cpu.boxes import Cells, aligned_zeros, fit_boxes, round_up
 from phenoz.som.kernels.cpu.screening import bound_tiles, find, pick
 from phenoz.som.kernels.cpu.somf_bands import BATCH, Bands, prepare, read_galaxy, residual
 from phenoz.som.kernels.cpu.somf_search import (
     USUAL_LIMIT,
     Galaxy,
-    Search,
+    SomfSearch,
     guess_scale,
     set_secants,
     summarise,
@@ -107,7 +106,7 @@ def curvatures(bands: Bands, index: int) -> tuple[float, float]:
 
 
 @inlined
-def _set_parabolas(search: Search, contest: Contest, galaxy: Galaxy) -> None:
+def _set_parabolas(search: SomfSearch, contest: Contest, galaxy: Galaxy) -> None:
     """Sum the curvatures' bounds, each widened by what float32 can lose of the whole expansion."""
     for side in range(2):
         for start in range(0, contest.shifts.shape[1], BLOCK):
@@ -126,7 +125,7 @@ def _set_parabolas(search: Search, contest: Contest, galaxy: Galaxy) -> None:
 
 
 @inlined
-def _expand(cells: Cells, search: Search, contest: Contest, first: int, start: int) -> None:
+def _expand(cells: Cells, search: SomfSearch, contest: Contest, first: int, start: int) -> None:
     """Expand the costs of a vector of picked cells. Any s is valid, and the best is tightest."""
     bands, scale = search.bands, search.scale
     for band in range(len(contest.shifts)):
@@ -181,7 +180,7 @@ def _enter(contest: Contest, galaxy: Galaxy, bound: float, lane: int, cell: int)
 
 
 @inlined
-def _reach(search: Search, contest: Contest, galaxy: Galaxy) -> float:
+def _reach(search: SomfSearch, contest: Contest, galaxy: Galaxy) -> float:
     """Return a distance by the current lines, without a shift, that holds every shift's winner."""
     reach = full_block(0.0)
     for start in range(0, contest.shifts.shape[1], BLOCK):
@@ -194,7 +193,7 @@ def _reach(search: Search, contest: Contest, galaxy: Galaxy) -> float:
 
 
 @inlined
-def _hold_contest(cells: Cells, search: Search, contest: Contest, galaxy: Galaxy) -> None:
+def _hold_contest(cells: Cells, search: SomfSearch, contest: Contest, galaxy: Galaxy) -> None:
     """Set the ceilings from one likely cell, and then try all that these leave."""
     screen, scale, standing = search.screen, search.scale, contest.standing
     limit, n_lanes = USUAL_LIMIT * len(cells.lowest), standing.shape[1]
@@ -221,7 +220,7 @@ def _hold_contest(cells: Cells, search: Search, contest: Contest, galaxy: Galaxy
 @kernel
 def assign(
     cells: Cells,
-    search: Search,
+    search: SomfSearch,
     contest: Contest,
     flux: FloatArray,
     flux_err: FloatArray,

@@ -1,22 +1,53 @@
 """Feeding galaxies to the GPU, and checking a sample of its answers on the CPU."""
 
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.errors import InputError
-from phenoz.som.grid import Shape
+from phenoz.photometry import observed_bands
+from phenoz.simd.cuda import DeviceArray, as_device_array, cuda, download, launch
+from phenoz.simd.devices import refuse_difference
 from phenoz.som.kernels import cpu, reference
+from phenoz.som.kernels.cuda import chi2, somf
 from phenoz.som.kernels.cuda.kernel import assignment_kernel, take_rows
-from phenoz.som.kernels.cuda.layout import Layout
-from phenoz.som.kernels.cuda.runtime import DeviceArray, as_device_array, cuda, download, launch
-from phenoz.som.kernels.devices import refuse_difference
-from phenoz.som.metrics import SNR_CEILING, SOMF, TIE, Metric
-from phenoz.som.photometry import observed_bands
+from phenoz.som.kernels.cuda.screening import CENTRE, EXTENT, LOWEST, SOFTENING, WORD
+from phenoz.som.metrics import SNR_CEILING, SOMF, TIE, Metric, Shape
+
+
+class DeviceMap(NamedTuple):
+    """The search for a map's metric, and its arguments, as `somf.nearest` describes them."""
+
+    nearest: Callable[..., int]
+    table: FloatArray
+    exact: FloatArray
+    facts: FloatArray
+    given: tuple[float, ...]
+
+    @classmethod
+    def of(cls, weights: FloatArray, metric: Metric) -> Self:
+        """Lay out weights of shape (cells, bands)."""
+        facts = np.zeros((4, weights.shape[1]))
+        if isinstance(metric, SOMF):
+            nearest, features, given = somf.nearest, np.log(weights), somf.settings(metric)
+        else:
+            nearest, features, given = (
+                chi2.nearest,
+                metric.luptitude(weights),
+                chi2.settings(metric),
+            )
+            facts[SOFTENING] = metric.softening
+        facts[CENTRE] = np.median(features, axis=0)
+        exact = np.ascontiguousarray(features - facts[CENTRE])
+        facts[LOWEST], facts[EXTENT] = exact.min(axis=0), np.abs(exact).max(axis=0)
+        # The padding repeats the last cell, so it is never the first of the nearest.
+        table = np.pad(exact, ((0, -len(exact) % WORD), (0, 0)), mode="edge").astype(np.float32)
+        return cls(nearest, table, exact, facts, given)
+
 
 BATCH_ROWS = 1 << 17
 BATCHES_IN_FLIGHT = 3
@@ -36,7 +67,7 @@ class _Channel:
         self.host = [cuda.pinned_array(shape, dtype=dtype) for shape, dtype in kinds]
         self.device = [cuda.device_array(shape, dtype=dtype) for shape, dtype in kinds]
 
-    def start(self, layout: Layout, flux: FloatArray, flux_err: FloatArray) -> None:
+    def start(self, layout: DeviceMap, flux: FloatArray, flux_err: FloatArray) -> None:
         """Queue a batch's copy to the device, its search and the copy back, without waiting."""
         host, device = ([each[: len(flux)] for each in side] for side in (self.host, self.device))
         for values, pinned, target in zip((flux, flux_err), host, device, strict=False):
@@ -123,16 +154,16 @@ def assign_resident(
 
 
 @lru_cache(maxsize=32)
-def _uploaded(weights: bytes, n_cells: int, metric: Metric) -> Layout:
+def _uploaded(weights: bytes, n_cells: int, metric: Metric) -> DeviceMap:
     """Return a map on the GPU. Its bytes are the key, as each task may bring a copy of it."""
-    nearest, *arrays, given = Layout.of(np.frombuffer(weights).reshape(n_cells, -1), metric)
+    nearest, *arrays, given = DeviceMap.of(np.frombuffer(weights).reshape(n_cells, -1), metric)
     table, exact, facts = map(cuda.to_device, arrays)
     cuda.synchronize()
-    return Layout(nearest, table, exact, facts, given)
+    return DeviceMap(nearest, table, exact, facts, given)
 
 
 def _search(
-    layout: Layout,
+    layout: DeviceMap,
     flux: DeviceArray,
     flux_err: DeviceArray,
     columns: Sequence[int],

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from phenoz.arrays import FloatArray
-from phenoz.som.grid import NO_CELL
+from phenoz.simd.scalars import clip, lesser, on_device
 from phenoz.som.kernels.constants import FREE_OFFSET
 from phenoz.som.kernels.cuda import screening
-from phenoz.som.kernels.cuda.scalars import clip, lesser, on_device
 from phenoz.som.kernels.cuda.screening import (
     CENTRE,
     EXTENT,
@@ -21,7 +20,7 @@ from phenoz.som.kernels.cuda.screening import (
     SLOPE,
     SOFTENING,
 )
-from phenoz.som.metrics import SNR_CEILING, TIE, Chi2
+from phenoz.som.metrics import NO_CELL, SNR_CEILING, TIE, Chi2
 
 # The rows of a galaxy's terms. The first two arrive holding its fluxes and their errors.
 FLUX, ERROR, LUPTITUDE, PRECISION = range(4)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from phenoz.som.kernels.cuda.runtime import BLOCK, DeviceArray, Kernel, cuda
+from phenoz.simd.cuda import BLOCK, DeviceArray, Kernel, cuda
 from phenoz.som.kernels.cuda.screening import WORD
 from phenoz.som.kernels.cuda.somf_cost import ERROR, FLUX, TERMS
 

@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
-from phenoz.som.grid import NO_CELL
+from phenoz.simd.scalars import clip, greater, lesser, on_device
 from phenoz.som.kernels.constants import ROOT_STEPS, ROOTED_SNR, SHORTEST_SECANT
 from phenoz.som.kernels.cuda import screening
-from phenoz.som.kernels.cuda.scalars import clip, greater, lesser, on_device
 from phenoz.som.kernels.cuda.screening import (
     CENTRE,
     EXTENT,
@@ -35,14 +34,14 @@ from phenoz.som.kernels.cuda.somf_cost import (
     TERMS,
     WEIGHT,
     ZERO,
-    Scale,
+    ScalePrior,
     cost_at,
     distance_to,
     least_curvature,
     likely_scale,
     residual,
 )
-from phenoz.som.metrics import BLEND_CAP, BLEND_PIVOT, SOMF, TIE
+from phenoz.som.metrics import BLEND_CAP, BLEND_PIVOT, NO_CELL, SOMF, TIE
 
 SECANT_GROWTH = 1.25
 
@@ -118,7 +117,7 @@ def _set_line(lines: FloatArray, terms: FloatArray, band: int, rise: float) -> N
 
 
 @on_device
-def _allowed(scale: Scale, at: Any) -> Any:
+def _allowed(scale: ScalePrior, at: Any) -> Any:
     """Return the nearest float32 scale to `at` that Eq 17 may take."""
     at = clip(at, -scale.bound, scale.bound)
     if scale.step > np.float32(0):
@@ -129,7 +128,7 @@ def _allowed(scale: Scale, at: Any) -> Any:
 
 @on_device
 def _bracket(
-    rough: FloatArray, table: FloatArray, cell: int, scale: Scale, steps: int
+    rough: FloatArray, table: FloatArray, cell: int, scale: ScalePrior, steps: int
 ) -> tuple[Any, Any]:
     """Return float32 bounds on a distance, below and above, from this many Newton steps in s."""
     at = likely_scale(rough, table, cell, scale)
@@ -151,7 +150,7 @@ def _bracket(
 def _sift(
     rough: FloatArray,
     table: FloatArray,
-    scale: Scale,
+    scale: ScalePrior,
     marks: IntArray,
     n_cells: int,
     limit: float,
@@ -171,7 +170,7 @@ def _sift(
 
 
 @on_device
-def _prepare(terms: FloatArray, facts: FloatArray, given: Any) -> tuple[Scale, float]:
+def _prepare(terms: FloatArray, facts: FloatArray, given: Any) -> tuple[ScalePrior, float]:
     """Set the terms. Return the scale, and how far float32 can move the root of a distance."""
     prior, bound, step, snr_cap = given
     firmness, sag, noise = prior, 0.0, 0.0
@@ -181,12 +180,12 @@ def _prepare(terms: FloatArray, facts: FloatArray, given: Any) -> tuple[Scale, f
         firmness, sag = firmness + greater(share, 0.0), sag - lesser(share, 0.0)
         size = facts[EXTENT, band] + abs(terms[OFFSET, band]) + abs(terms[CONSTANT, band])
         noise += terms[WEIGHT, band] * (size + bound + 3) * (size + bound + 3)
-    return Scale(prior, bound, step, firmness, sag), ROUNDING * math.sqrt(noise)
+    return ScalePrior(prior, bound, step, firmness, sag), ROUNDING * math.sqrt(noise)
 
 
 @on_device
-def _rounded(scale: Scale) -> Scale:
-    return Scale(
+def _rounded(scale: ScalePrior) -> ScalePrior:
+    return ScalePrior(
         np.float32(scale.prior),
         np.float32(scale.bound),
         np.float32(scale.step),

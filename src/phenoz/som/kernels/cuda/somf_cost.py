@@ -11,8 +11,8 @@ import math
 from typing import Any, NamedTuple
 
 from phenoz.arrays import FloatArray
+from phenoz.simd.scalars import clip, greater, lesser, on_device
 from phenoz.som.kernels.constants import ASYMPTOTE, MAX_STEPS, SCALE_TOLERANCE
-from phenoz.som.kernels.cuda.scalars import clip, greater, lesser, on_device
 from phenoz.som.kernels.reference import SCALE_SCAN_STEP
 
 # The rows of a galaxy's terms, whose columns are bands. The first two arrive holding its fluxes
@@ -21,7 +21,7 @@ FLUX, ERROR, WEIGHT, SOFTNESS, CONSTANT, OFFSET, ZERO, RISE = range(8)
 TERMS = 8
 
 
-class Scale(NamedTuple):
+class ScalePrior(NamedTuple):
     """The scale s of Eq 17, which costs ``prior * s**2``. `step` is zero if it is continuous.
 
     Half the cost's curvature in s is at least ``firmness - sag``. The prior and bright bands give
@@ -50,7 +50,7 @@ def residual(terms: FloatArray, band: int, y: Any) -> tuple[Any, Any, Any]:
 
 @on_device
 def cost_at(
-    terms: FloatArray, table: FloatArray, cell: int, scale: Scale, at: Any
+    terms: FloatArray, table: FloatArray, cell: int, scale: ScalePrior, at: Any
 ) -> tuple[Any, Any, Any]:
     """Return the bracket of Eq 17 at s = `at`, and half its first two derivatives."""
     cost, slope, bend = scale.prior * at * at, scale.prior * at, scale.prior
@@ -64,7 +64,7 @@ def cost_at(
 
 
 @on_device
-def likely_scale(terms: FloatArray, table: FloatArray, cell: int, scale: Scale) -> Any:
+def likely_scale(terms: FloatArray, table: FloatArray, cell: int, scale: ScalePrior) -> Any:
     """Return the best s, were each residual its tangent."""
     tilt, stiffness = terms.dtype.type(0), scale.prior
     for band in range(terms.shape[1]):
@@ -75,7 +75,7 @@ def likely_scale(terms: FloatArray, table: FloatArray, cell: int, scale: Scale) 
 
 
 @on_device
-def least_curvature(terms: FloatArray, scale: Scale, cost: Any) -> Any:
+def least_curvature(terms: FloatArray, scale: ScalePrior, cost: Any) -> Any:
     """Bound half the curvature from below, between any two scales that cost no more than `cost`.
 
     Only negative residuals lower it, each by at most a quarter of its term since f'' <= f', and
@@ -86,7 +86,7 @@ def least_curvature(terms: FloatArray, scale: Scale, cost: Any) -> Any:
 
 @on_device
 def _local_minimum(
-    terms: FloatArray, exact: FloatArray, cell: int, scale: Scale, low: float, high: float
+    terms: FloatArray, exact: FloatArray, cell: int, scale: ScalePrior, low: float, high: float
 ) -> tuple[float, float]:
     """Return the cost and s of a local minimum from `low` to `high`, by bracketed Newton steps."""
     at, cost = clip(likely_scale(terms, exact, cell, scale), low, high), math.inf
@@ -103,7 +103,7 @@ def _local_minimum(
 
 
 @on_device
-def _scan(terms: FloatArray, exact: FloatArray, cell: int, scale: Scale) -> float:
+def _scan(terms: FloatArray, exact: FloatArray, cell: int, scale: ScalePrior) -> float:
     """Return the least cost, however many minima there are in s."""
     intervals = int(2 * scale.bound / SCALE_SCAN_STEP) + 1
     if scale.step > 0:
@@ -119,7 +119,7 @@ def _scan(terms: FloatArray, exact: FloatArray, cell: int, scale: Scale) -> floa
 
 
 @on_device
-def distance_to(terms: FloatArray, exact: FloatArray, cell: int, scale: Scale) -> float:
+def distance_to(terms: FloatArray, exact: FloatArray, cell: int, scale: ScalePrior) -> float:
     """Eq 17, in float64."""
     local, at = _local_minimum(terms, exact, cell, scale, -scale.bound, scale.bound)
     cost = local

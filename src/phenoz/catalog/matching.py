@@ -1,0 +1,96 @@
+"""Matching rows between catalogues by their IDs or on the sky."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from phenoz.arrays import BoolArray, FloatArray, IntArray
+from phenoz.catalog import MISSING_INTEGER
+from phenoz.errors import InputError
+
+NO_MATCH = -1
+
+
+def find_ids(wanted: NDArray[Any], known: NDArray[Any], *, keys: tuple[str, str]) -> IntArray:
+    """Return the index in `known` of each `wanted` ID, or `NO_MATCH`.
+
+    `keys` names the two columns in messages. IDs match across integer, float and text columns.
+    """
+    as_text = any(ids.dtype.kind not in "iuf" for ids in (wanted, known))
+    wanted, wanted_present = _comparable(wanted, keys[0], as_text=as_text)
+    ranked, order = _ranked(known, keys[1], as_text=as_text)
+    if not ranked.size:
+        return np.full(len(wanted), NO_MATCH)
+    place = np.searchsorted(ranked, wanted).clip(max=len(ranked) - 1)
+    return np.where(wanted_present & (ranked[place] == wanted), order[place], NO_MATCH)
+
+
+def refuse_repeated_ids(ids: NDArray[Any], key: str) -> None:
+    """Raise `InputError` if an ID is on more than one row."""
+    _ranked(ids, key, as_text=ids.dtype.kind not in "iuf")
+
+
+def _ranked(ids: NDArray[Any], key: str, *, as_text: bool) -> tuple[NDArray[Any], IntArray]:
+    """Return the IDs that are present, in order, and their indices. None may be repeated."""
+    ids, present = _comparable(ids, key, as_text=as_text)
+    order = np.flatnonzero(present)
+    order = order[np.argsort(ids[order], kind="stable")]
+    ranked = ids[order]
+    repeated = ranked[1:][ranked[1:] == ranked[:-1]]
+    if repeated.size:
+        raise InputError(
+            f"the ID {repeated[0]} is on more than one row ({len(repeated):,} repeats in "
+            "all). Each galaxy needs its own ID: keep one row of each, or name another column.",
+            key=key,
+        )
+    return ranked, order
+
+
+class SkyIndex:
+    """Positions to match others to: RA and Dec in degrees, which `key` names in messages."""
+
+    def __init__(self, ra: FloatArray, dec: FloatArray, key: str) -> None:
+        targets, self._rows = _unit_vectors(ra, dec, key)
+        self._tree = KDTree(targets, balanced_tree=False)
+
+    def find(self, ra: FloatArray, dec: FloatArray, key: str, *, radius: float) -> IntArray:
+        """Return the nearest position within `radius` arcseconds of each, or `NO_MATCH`."""
+        points, placed = _unit_vectors(ra, dec, key)
+        chord = 2 * np.sin(np.radians(radius / 3600) / 2)
+        _, nearest = self._tree.query(points, distance_upper_bound=chord)
+        index = np.full(len(ra), NO_MATCH)
+        index[placed] = np.append(self._rows, NO_MATCH)[nearest]
+        return index
+
+
+def _unit_vectors(ra: FloatArray, dec: FloatArray, key: str) -> tuple[FloatArray, IntArray]:
+    """Return the directions of the rows that have one, and those rows."""
+    if ra.ndim != 1 or dec.ndim != 1:
+        raise InputError("RA and Dec must each hold one number per row", key=key)
+    rows = np.flatnonzero(np.isfinite(ra) & (np.abs(dec) <= 90))
+    if len(rows) < np.sum(np.isfinite(ra + dec)) / 2:
+        raise InputError("most declinations are beyond 90. Give RA, then Dec, in degrees.", key=key)
+    ra, dec = np.radians(ra[rows]), np.radians(dec[rows])
+    return np.column_stack([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)]), rows
+
+
+def _comparable(ids: NDArray[Any], key: str, *, as_text: bool) -> tuple[NDArray[Any], BoolArray]:
+    """Return the IDs as int64 or text, and which are present."""
+    if ids.ndim != 1:
+        raise InputError("an ID column must hold one value per row", key=key)
+    if ids.dtype.kind not in "iuf":
+        text = np.strings.strip(np.array(ids.tolist(), dtype=str))
+        return text, text != ""
+    present = ids != MISSING_INTEGER if ids.dtype.kind == "i" else np.isfinite(ids)
+    if ids.dtype.kind == "f":
+        ids = np.where(present, ids, 0)
+        if np.any((ids != np.rint(ids)) | (np.spacing(np.abs(ids)) > 1)):
+            raise InputError(
+                "these IDs are floating-point numbers that are fractional, or too large "
+                "to be exact. Store them as integers or text.",
+                key=key,
+            )
+        ids = ids.astype(np.int64)
+    return ids.astype(str if as_text else np.int64), present

@@ -1,0 +1,1 @@
+"""A module or package for each of the public functions, such as `phenoz.run`."""

@@ -1,0 +1,1 @@
+"""``phenoz cosmo``: from two-point data and n(z) to cosmology."""

@@ -1,0 +1,359 @@
+"""Measuring xi±, gamma_t and w(theta) in the bins of finished runs."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from phenoz.arrays import FloatArray
+from phenoz.catalog import ResponseSettings, RowCounts, Table
+from phenoz.catalog.galaxies import why_dropped
+from phenoz.catalog.matching import NO_MATCH
+from phenoz.catalog.points import ColumnReader, Rows, drop_bad_weights, position_columns
+from phenoz.config.cosmo import LensesConfig, MeasureConfig, ShearedConfig, SourcesConfig
+from phenoz.config.loading import validate
+from phenoz.config.references import RandomsConfig
+from phenoz.config.schema import WideConfig
+from phenoz.cosmology.pairs import Points, Sources, correlate
+from phenoz.cosmology.twopoint import GAMMAT, STATISTICS, Layout, Survey, TwoPoint
+from phenoz.errors import InputError, Problems
+from phenoz.parallel import Progress, no_progress
+from phenoz.pipeline.outputs.survey_tables import ARCMIN2_PER_DEG2
+from phenoz.results.assignments import read_assignments
+from phenoz.results.reading import Results
+
+SOURCES, LENSES, RANDOMS = "measure.sources", "measure.lenses", "measure.lenses.randoms"
+COPIES = ("plus_1", "minus_1", "plus_2", "minus_2")
+
+
+@dataclass(frozen=True, eq=False)
+class MeasuredSample:
+    """A finished run, with a reader of its galaxies' positions, weights and shapes."""
+
+    key: str
+    run: Results
+    wide: WideConfig
+    reader: ColumnReader
+
+    @classmethod
+    def open(cls, settings: SourcesConfig | LensesConfig) -> Self:
+        """Check the run and the columns, without reading any row."""
+        key = SOURCES if isinstance(settings, SourcesConfig) else LENSES
+        try:
+            run = Results.open(settings.run.path)
+        except InputError as error:
+            raise InputError(f"{error}", key=f"{key}.run.path") from None
+        wide = validate(WideConfig, run.summary["config"]["wide"], Path.cwd())
+        wanted = position_columns(settings.position, key)
+        weight = (settings if "weight" in settings.model_fields_set else wide).weight
+        wanted |= {} if weight is None else {"weight": (f"{key}.weight", weight)}
+        if isinstance(settings, SourcesConfig):
+            return cls(key, run, wide, _shape_reader(settings, run, wide, wanted))
+        return cls(key, run, wide, ColumnReader.open(_wide_table(run, wide, key), wanted))
+
+    @property
+    def n_bins(self) -> int:
+        """The number of tomographic bins."""
+        return len(self.run.summary["bins"])
+
+    def galaxies(self) -> Rows:
+        """Return the run's usable galaxies. The counts include the rows that the run dropped."""
+        before, by_id = self.run.summary["rows"]["wide"], self.reader.selects
+        key = f"{self.key}.run.path"
+        rows = read_assignments(self.run.folder, ["id"] * by_id, expected=before["used"], key=key)
+        rows = replace(rows, counts=rows.counts + _dropped_before(before))
+        return self._usable(self._matched(rows, key) if by_id else rows, self.key)
+
+    def sheared_copy(self, folder: Path, *, key: str, own_weights: bool) -> Rows:
+        """Return the galaxies in a sheared copy's bins, with their unsheared columns."""
+        before = self._assigned(folder, key)
+        names = ["id"] * (self.reader.id is not None) + ["weight"] * own_weights
+        rows = read_assignments(folder, names, expected=before["used"], key=key)
+        rows = replace(rows, counts=rows.counts + _dropped_before(before))
+        if "id" in rows.columns:
+            rows = self._matched(rows, key)
+        elif self.reader.selects or before["read"] != self.reader.table.n_rows:
+            raise InputError(
+                f"the copy in {folder} has no IDs, and its {before['read']:,} rows are not "
+                "those of the table of shapes. Set wide.id, so that they can be matched.",
+                key=key,
+            )
+        if not own_weights:
+            return self._usable(rows, key)
+        rows.columns["own_weight"] = rows.columns.pop("weight")
+        rows = self._usable(drop_bad_weights(rows, "own_weight"), key)
+        return replace(rows, columns=rows.columns | {"weight": rows["own_weight"]})
+
+    def _assigned(self, folder: Path, key: str) -> dict[str, Any]:
+        """Return a copy's row counts, after checking that it was assigned by this run."""
+        try:
+            content = json.loads((folder / "assigned.json").read_bytes())
+            run, bins, counts = Path(content["run"]), len(content["bins"]), content["rows"]["wide"]
+        except (OSError, ValueError, KeyError, TypeError):
+            raise InputError(
+                f"{folder} has no readable assigned.json. Write it with `phenoz assign`.", key=key
+            ) from None
+        if run.resolve() != self.run.folder.resolve() or bins != self.n_bins:
+            raise InputError(
+                f"{folder} was assigned to the {bins} bins of {run}, not to the "
+                f"{self.n_bins} of {self.run.folder}. Run `phenoz assign` again.",
+                key=key,
+            )
+        return counts
+
+    def _matched(self, rows: Rows, key: str) -> Rows:
+        found = self.reader.find(rows.columns.pop("id"), key=key)
+        rows = replace(rows, columns=rows.columns | {"row": found})
+        return rows.drop(found == NO_MATCH, "id_not_found")
+
+    def _usable(self, rows: Rows, key: str) -> Rows:
+        rows = self.reader.usable(rows)
+        empty = np.flatnonzero(np.bincount(rows["bin"], minlength=self.n_bins + 1)[1:] == 0)
+        if empty.size:
+            raise InputError(
+                f"no galaxy is left in bin {empty[0] + 1}; {why_dropped(rows.counts)}", key=key
+            )
+        return rows
+
+
+def read_sources(
+    sample: MeasuredSample, settings: SourcesConfig
+) -> tuple[list[Sources], dict[str, Any]]:
+    """Return each bin's calibrated sources, and their summary."""
+    sign = np.where([settings.flip_e1, settings.flip_e2], -1.0, 1.0)
+    summary: dict[str, Any] = {"run": str(sample.run.folder)}
+    selection: FloatArray = np.zeros((sample.n_bins, 2))
+    if settings.sheared is not None:
+        selection, summary["sheared_rows"] = _selection_response(sample, settings.sheared)
+        selection *= sign
+    rows = sample.galaxies()
+    bins, entries = [], []
+    for number, selected in enumerate(selection, 1):
+        inside = rows["bin"] == number
+        ra, dec, weight, *shapes = (rows[n][inside] for n in ("ra", "dec", "weight", "e1", "e2"))
+        own = 1.0
+        if "response" in rows.columns:
+            own = float(np.average(rows["response"][inside], weights=weight))
+        response = own + float(selected.mean())
+        if not response > 0:
+            raise InputError(
+                f"the response of bin {number} is not positive: {own:.3g} from the "
+                f"shapes and {selected.mean():.3g} from the selection. Check response and sheared.",
+                key=SOURCES,
+            )
+        ellipticity = sign[:, None] * shapes
+        bins.append(Sources(ra, dec, weight, ellipticity, response, settings.subtract_mean))
+        entries.append(
+            _numbers_of(bins[-1])
+            | {"shear_response": own, "selection_response": selected.tolist(), "response": response}
+            | {"mean_shear": bins[-1].mean_shear.tolist(), "shape_noise": bins[-1].shape_noise}
+        )
+    return bins, summary | {"rows": rows.counts.as_dict(), "bins": entries}
+
+
+def read_lenses(sample: MeasuredSample) -> tuple[list[Points], dict[str, Any]]:
+    """Return each bin's lenses, and their summary."""
+    rows = sample.galaxies()
+    members = (rows["bin"] == number for number in range(1, sample.n_bins + 1))
+    bins = [Points(*(rows[n][inside] for n in ("ra", "dec", "weight"))) for inside in members]
+    summary = {"run": str(sample.run.folder), "rows": rows.counts.as_dict()}
+    return bins, summary | {"bins": list(map(_numbers_of, bins))}
+
+
+def open_randoms(settings: RandomsConfig) -> ColumnReader:
+    """Check the columns of the random points."""
+    wanted = position_columns(settings.position, RANDOMS)
+    wanted |= {} if settings.weight is None else {"weight": (f"{RANDOMS}.weight", settings.weight)}
+    return ColumnReader.open(Table.open(settings, key=RANDOMS), wanted)
+
+
+def read_randoms(reader: ColumnReader) -> tuple[Points, dict[str, Any]]:
+    """Return the random points, and their summary."""
+    selected, _, counts = reader.table.read_all({})
+    rows = reader.usable(Rows({"row": selected}, counts))
+    if not rows.counts.used:
+        raise InputError(f"no point is left; {why_dropped(rows.counts)}", key=RANDOMS)
+    return Points(rows["ra"], rows["dec"], rows["weight"]), {"rows": rows.counts.as_dict()}
+
+
+def _selection_response(
+    sample: MeasuredSample, settings: ShearedConfig
+) -> tuple[FloatArray, dict[str, Any]]:
+    """Return how the mean unsheared shape moves with the shear that selects it, as (bins, 2)."""
+    folders = [Path(getattr(settings, name).path) for name in COPIES]
+    if len({folder.resolve() for folder in folders}) < len(folders):
+        raise InputError(
+            "two copies have the same folder. Give each its own.", key=f"{SOURCES}.sheared"
+        )
+    means, counts = [], {}
+    for name, folder in zip(COPIES, folders, strict=True):
+        key = f"{SOURCES}.sheared.{name}.path"
+        rows = sample.sheared_copy(folder, key=key, own_weights=settings.own_weights)
+        bins, weight = rows["bin"] - 1, rows["weight"]
+        means.append(np.bincount(bins, weight * rows[f"e{name[-1]}"]) / np.bincount(bins, weight))
+        counts[name] = rows.counts.as_dict()
+    change = np.column_stack([means[0] - means[1], means[2] - means[3]])
+    return change / (2 * settings.step), counts
+
+
+def _shape_reader(
+    settings: SourcesConfig, run: Results, wide: WideConfig, wanted: dict[str, tuple[str, str]]
+) -> ColumnReader:
+    shapes = settings.shapes or wide.shapes
+    if shapes is None:
+        raise InputError(
+            "the run has no wide.shapes. Name the two ellipticity columns here.",
+            key=f"{SOURCES}.shapes",
+        )
+    wanted = wanted | {f"e{n + 1}": (f"{SOURCES}.shapes[{n}]", shapes[n]) for n in range(2)}
+    own_response = "response" in settings.model_fields_set
+    response, key = (settings if own_response else wide).response, f"{SOURCES}.response"
+    wanted |= {"response": (key, response)} if isinstance(response, str) else {}
+    grid = (key, response) if isinstance(response, ResponseSettings) else None
+    if settings.catalog is None:
+        table = _wide_table(run, wide, SOURCES)
+        wanted |= {} if wide.id is None else {"id": (f"{SOURCES}: the run's wide.id", wide.id)}
+    elif wide.id is None:
+        raise InputError(
+            "the run has no IDs. Set wide.id, and run it again.", key=f"{SOURCES}.catalog"
+        )
+    else:
+        table = Table.open(settings.catalog, key=f"{SOURCES}.catalog")
+        wanted |= {"id": (f"{SOURCES}.catalog.id", settings.catalog.id)}
+    reader = ColumnReader.open(table, wanted, response=grid, selects=settings.catalog is not None)
+    inherited = None if own_response else reader.response_table
+    if inherited and not run.summary["inputs"]["wide"].endswith(inherited.fingerprint()):
+        raise InputError("the response table has changed since the run. Run it again.", key=key)
+    return reader
+
+
+def _wide_table(run: Results, wide: WideConfig, key: str) -> Table:
+    table = Table.open(wide, key=f"{key}: the run's wide")
+    if not run.summary["inputs"]["wide"].startswith(table.fingerprint()):
+        raise InputError(
+            f"{wide.path} has been edited or replaced since the run in "
+            f"{run.folder}, so its rows may no longer be the run's. Repeat `phenoz run`.",
+            key=f"{key}.run.path",
+        )
+    return table
+
+
+def _dropped_before(counts: dict[str, Any]) -> RowCounts:
+    return RowCounts(counts["read"] - counts["used"], counts["dropped"])
+
+
+def _numbers_of(points: Points) -> dict[str, Any]:
+    return {"n_galaxies": len(points.ra), "effective_count": points.effective_count}
+
+
+READING = "Reading catalogues"
+
+
+@dataclass(frozen=True, eq=False)
+class Measured:
+    """A measurement.
+
+    Attributes
+    ----------
+    data
+        The values and the runs' n(z), without a covariance.
+    survey
+        The area, densities and shape noise; None if the area is unknown.
+    summary
+        JSON values: the rows read, used and dropped, and each bin's response and mean shear.
+    """
+
+    data: TwoPoint
+    survey: Survey | None
+    summary: dict[str, Any]
+
+
+def open_samples(
+    settings: MeasureConfig,
+) -> tuple[MeasuredSample | None, MeasuredSample | None, ColumnReader | None]:
+    """Check the sources, the lenses and their random points, without reading any row."""
+    problems = Problems()
+    with problems.collecting():
+        source = MeasuredSample.open(settings.sources) if settings.sources else None
+    with problems.collecting():
+        lens = MeasuredSample.open(settings.lenses) if settings.lenses else None
+    with problems.collecting():
+        random = open_randoms(settings.lenses.randoms) if settings.lenses else None
+    problems.raise_any()
+    return source, lens, random
+
+
+def measure(
+    settings: MeasureConfig, *, threads: int = 1, progress: Progress = no_progress
+) -> Measured:
+    """Read the samples that `settings` names, and correlate them."""
+    source, lens, random = open_samples(settings)
+    source_nz, lens_nz = (sample.run.nz if sample else None for sample in (source, lens))
+
+    summary: dict[str, Any] = {}
+    sources: list[Sources] = []
+    lenses: list[Points] = []
+    randoms = None
+    progress(READING, 0, 1)
+    if source and settings.sources:
+        sources, summary["sources"] = read_sources(source, settings.sources)
+    if lens and random:
+        lenses, summary["lenses"] = read_lenses(lens)
+        randoms, summary["randoms"] = read_randoms(random)
+    progress(READING, 1, 1)
+
+    edges = settings.angles.edges
+    values = correlate(
+        edges,
+        sources=sources,
+        lenses=lenses,
+        randoms=randoms,
+        bin_slop=settings.bin_slop,
+        threads=threads,
+        progress=partial(progress, "Counting pairs"),
+    )
+    layout = Layout.of(edges, sources=len(sources), lenses=len(lenses))
+    _refuse_empty_bins(layout, values)
+    areas = [(settings.area_deg2 or s.wide.area_deg2) if s else None for s in (source, lens)]
+    survey = _survey(sources, lenses, *areas)
+    summary["area_deg2"] = survey.area_deg2 if survey else None
+    return Measured(TwoPoint(layout, values, None, source_nz, lens_nz), survey, summary)
+
+
+def _survey(
+    sources: Sequence[Sources],
+    lenses: Sequence[Points],
+    source_area: float | None,
+    lens_area: float | None,
+) -> Survey | None:
+    """Give each sample its density over its own area, and the survey the smaller area."""
+    area = min(filter(None, [source_area, lens_area]), default=None)
+    if area is None:
+        return None
+
+    def density(bins: Sequence[Points], own_area: float | None) -> FloatArray:
+        counts = np.array([each.effective_count for each in bins])
+        return counts / ((own_area or area) * ARCMIN2_PER_DEG2)
+
+    noise = np.array([each.shape_noise for each in sources])
+    return Survey(area, density(sources, source_area), noise, density(lenses, lens_area))
+
+
+def _refuse_empty_bins(layout: Layout, values: FloatArray) -> None:
+    empty = layout.take(np.isnan(values))
+    if not len(empty):
+        return
+    remedy = "Use fewer angular bins, or a narrower range"
+    if empty.statistic[0] >= GAMMAT:
+        remedy += ", and check that the samples and the random points share their sky"
+    raise InputError(
+        f"{STATISTICS[empty.statistic[0]]} of bins {empty.first[0] + 1} and "
+        f"{empty.second[0] + 1} has no pairs from {empty.angle_min[0]:.3g} to "
+        f"{empty.angle_max[0]:.3g} arcmin ({len(empty)} of {len(layout)} points have none). "
+        f"{remedy}.",
+        key="measure.angles",
+    )

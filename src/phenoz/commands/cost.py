@@ -1,0 +1,104 @@
+"""The time, memory and disk that a run will take, from rates fitted to measured runs.
+
+docs/scale.md has the two large runs, and docs/quick-start.md compares the estimates with them all.
+"""
+
+import math
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from phenoz.catalog import Catalog
+from phenoz.commands.init.preview import windows
+from phenoz.config.schema import Config
+from phenoz.pipeline.deep.injections import MAX_REPEATS, SYNTHESIZED_ROWS
+from phenoz.pipeline.inputs import Inputs
+from phenoz.pipeline.limits import machine_memory
+from phenoz.runtime.folder import nearest_existing
+
+#: Each triple is CPU seconds, bytes of memory and bytes of disk. First, what any run takes.
+FIXED = (10.0, 0.45e9, 10e6)
+#: What follows the deep map's size, which grows about as the root of the rows, up to `FULL_MAP`.
+MAPS, FULL_MAP = (20.0, 0.2e9, 80e6), 300_000
+#: One band of a deep galaxy or an injection, and the share of its time that one core must do.
+HELD_BAND, SERIAL_SHARE = (6.8e-6, 49, 25), 130 / 230
+#: CPU seconds to read and assign one band of a wide row, and to write and sum the row.
+WIDE_BAND, WIDE_ROW = 0.28e-6, 0.50e-6
+#: Bytes of memory for one band of a chunk's row; of disk for a row's assignment, and its copy.
+CHUNK_BAND, WIDE_DISK = 60, 25
+#: CPU seconds for a draw of all the bins, on the largest default map.
+DRAW = {"response": 17e-6, "3sdir": 204e-6}
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Estimates for a run from scratch: seconds on `workers` cores, and bytes."""
+
+    seconds: float
+    workers: int
+    memory: float
+    disk: float
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """What the cost follows. `held` counts each band of each deep galaxy and injection in use."""
+
+    wide_rows: int
+    wide_bands: int
+    deep_rows: float
+    held: float
+    workers: int
+    chunk_rows: int
+    draw_seconds: float
+
+    @classmethod
+    def of(cls, config: Config, inputs: Inputs) -> Self:
+        """Count the rows, and judge from a sample how many are selected."""
+        deep, bands, errors = _selected(inputs.deep), len(config.wide.bands), config.uncertainty
+        made = min(deep * MAX_REPEATS, max(deep, SYNTHESIZED_ROWS))
+        injections = _selected(inputs.injections.catalog) if inputs.injections else made
+        return cls(
+            wide_rows=inputs.wide.catalog.table.n_rows,
+            wide_bands=bands,
+            deep_rows=deep,
+            held=deep * len(config.deep.bands) + injections * bands,
+            workers=config.compute.worker_count,
+            chunk_rows=config.compute.chunk_rows,
+            draw_seconds=errors.realizations * DRAW[errors.method],
+        )
+
+
+def _selected(catalog: Catalog) -> float:
+    counts = [catalog.read(window).counts for window in windows(catalog.table)]
+    return catalog.table.n_rows * sum(c.used for c in counts) / sum(c.read for c in counts)
+
+
+def estimate(sizes: Sizes) -> Cost:
+    """Return the cost of a run, apart from any clustering redshifts."""
+    maps = math.sqrt(min(sizes.deep_rows / FULL_MAP, 1))
+    seconds, memory, disk = (fixed + maps * more for fixed, more in zip(FIXED, MAPS, strict=True))
+    held_seconds, held_memory, held_disk = (sizes.held * rate for rate in HELD_BAND)
+    wide = sizes.wide_rows * (WIDE_ROW + WIDE_BAND * sizes.wide_bands)
+    shared = wide + sizes.draw_seconds + held_seconds * (1 - SERIAL_SHARE)
+    in_hand = min(sizes.wide_rows, sizes.workers * sizes.chunk_rows) * sizes.wide_bands
+    return Cost(
+        seconds=seconds + held_seconds * SERIAL_SHARE + shared / sizes.workers,
+        workers=sizes.workers,
+        memory=memory + held_memory + CHUNK_BAND * in_hand,
+        disk=disk + held_disk + WIDE_DISK * sizes.wide_rows,
+    )
+
+
+def shortages(cost: Cost, output: Path) -> list[str]:
+    """Say where this machine has less than the estimate."""
+    available = {
+        "memory": (cost.memory, machine_memory()),
+        "free disk": (cost.disk, shutil.disk_usage(nearest_existing(output)).free),
+    }
+    return [
+        f"This machine has only {have / 1e9:.3g} GB of {name}, which may not be enough."
+        for name, (need, have) in available.items()
+        if need > have
+    ]

@@ -1,0 +1,295 @@
+"""``phenoz init``: from the user's files to a new configuration file."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from phenoz.commands.init.deep_section import (
+    AREA,
+    own_redshift,
+    star_cut,
+    write_area,
+    write_redshifts,
+    zeros_are_unknown,
+)
+from phenoz.commands.init.photometry_columns import Photometry
+from phenoz.commands.init.preview import Preview
+from phenoz.commands.init.roles import REDSHIFTS, ROLES, TIMES_INJECTED, File, Roles, assign_roles
+from phenoz.commands.init.sections import (
+    fewer_bands,
+    find_link,
+    find_overlap,
+    has_scale,
+    in_bands_of,
+    weight_columns,
+    write_bands,
+    write_columns,
+    write_counting,
+    write_cuts,
+    write_missing,
+    write_place,
+    write_tomography,
+    write_weights,
+    write_zero_point,
+)
+from phenoz.commands.init.yaml_page import YamlPage
+from phenoz.config.salvage import EDIT_ME
+from phenoz.errors import InputError, Problems
+
+HEADER = (
+    "Drafted by `phenoz init` from the files' columns and a sample of their rows. The comments say "
+    "what was guessed: read them. Paths start from this file. NaN, empty values, -99, -99.9, "
+    "magnitude 99 and the like are understood without being named."
+)
+STAND_IN = (
+    "The sample whose n(z) is wanted. With one catalogue, this is the deep file again in fewer "
+    "bands, so the n(z) is that of its own galaxies. For a real wide sample, run "
+    "`phenoz init WIDE_FILE DEEP_FILE`, or put its path, bands and columns here: the injections "
+    "must then have that survey's photometry, or be `injections: synthesize`."
+)
+
+
+@dataclass(frozen=True)
+class Drafter:
+    """Writes the configuration for files whose roles are known, to be saved in `folder`."""
+
+    roles: Roles
+    folder: Path
+    page: YamlPage = field(default_factory=YamlPage)
+
+    def write(self, output: str) -> YamlPage:
+        """Return the page, for a run whose results go in `output`."""
+        self.page.comment(HEADER)
+        self.page.set("output", output)
+        self._wide()
+        if "deep" in self.roles.files:
+            self._deep(self.roles.files["deep"])
+            self._injections(self.roles.files["deep"])
+        else:
+            self._blank_deep()
+        write_tomography(self.page, self._wide_file)
+        return self.page
+
+    @property
+    def _wide_file(self) -> File:
+        return self.roles.files.get("wide") or self.roles.files["deep"]
+
+    @cached_property
+    def _wide_bands(self) -> Photometry:
+        found = self._wide_file.photometry
+        return found if "wide" in self.roles.files else fewer_bands(found)
+
+    @cached_property
+    def _needs_scale(self) -> bool:
+        return any(has_scale(f, f.photometry) for f in self.roles.files.values())
+
+    @cached_property
+    def _needs_names(self) -> bool:
+        """Whether the wide bands must be found among the deep ones, which places cannot do."""
+        files = self.roles.files
+        shapes = {(f.photometry.is_vector, len(f.photometry.bands)) for f in files.values()}
+        return len(files) == 2 and len(shapes) > 1 and any(vector for vector, _ in shapes)
+
+    @cached_property
+    def _redshift(self) -> str | None:
+        return own_redshift(self.roles.files["deep"], self.roles.redshifts)
+
+    @cached_property
+    def _star_cut(self) -> tuple[str | None, str]:
+        return star_cut(self.roles.files["deep"], self._redshift)
+
+    @cached_property
+    def _link(self) -> tuple[str | None, str | None]:
+        """The injections' column of deep IDs, and the deep file's."""
+        files = self.roles.files
+        if "injections" in files:
+            return find_link(files["injections"], files["deep"])
+        return None, next(iter(files["deep"].ids), None)
+
+    def _begin(self, role: str, file: File, what: str) -> None:
+        reason = self.roles.reasons.get(role)
+        self.page.section(role, f"{what} Chosen because {reason}." if reason else what)
+        self.page.tell(
+            f"{role}: {file.sample.name}" + (f", because {reason}." if reason else f". {what}")
+        )
+        write_place(self.page, file, self.folder)
+
+    def _photometry(self, file: File, found: Photometry) -> None:
+        write_columns(self.page, file, found)
+        if found.is_vector and len(found.bands) < len(file.photometry.bands):
+            self.page.set("vector_bands", list(file.photometry.bands), "All that the column holds.")
+        write_zero_point(self.page, file, found, needed=self._needs_scale)
+
+    def _wide(self) -> None:
+        page, file, real = self.page, self._wide_file, "wide" in self.roles.files
+        self._begin("wide", file, "The sample whose n(z) is wanted." if real else STAND_IN)
+        write_bands(page, self._wide_bands, by_name=self._needs_names)
+        self._photometry(file, self._wide_bands)
+        write_missing(page, self._wide_bands)
+        if file.ids:
+            page.set("id", file.ids[0], "Copied to the assignments.")
+        write_cuts(page, file, *(() if real else self._star_cut))
+        write_weights(page, file)
+
+    def _deep(self, file: File) -> None:
+        page = self.page
+        self._begin("deep", file, "Galaxies with more bands, and some with redshifts.")
+        write_bands(page, file.photometry, by_name=self._needs_names)
+        self._photometry(file, file.photometry)
+        unknown = zeros_are_unknown(file, self._redshift)
+        write_missing(page, file.photometry, zero_redshifts=unknown)
+        if self._link[1] or "injections" in self.roles.files:
+            page.set("id", self._link[1] or EDIT_ME, "The column that identifies each galaxy.")
+        write_cuts(page, file, *self._star_cut)
+        write_redshifts(page, file, self.roles.redshifts, self.folder)
+        write_area(page, file)
+        injected, count = self.roles.files.get("injections"), file.first(TIMES_INJECTED)
+        if count and injected and not injected.first(TIMES_INJECTED):
+            page.guess("times_injected", count, "By its name.")
+
+    def _injections(self, deep_file: File) -> None:
+        what = "Deep galaxies as the wide survey sees them."
+        if file := self.roles.files.get("injections"):
+            self._injection_file(file, deep_file, f"{what} Other keys are the wide sample's.")
+            return
+        if "wide" not in self.roles.files:
+            self._begin("injections", deep_file, f"{what} Here, the deep rows in the wide bands.")
+            return
+        found, ratio = find_overlap(self._wide_file, deep_file)
+        noise = f" The deep file's errors are {ratio:.2g} times the wide sample's"
+        if self._needs_names:
+            found, ratio = None, np.nan
+        if found is None:
+            self._synthesized(what + (f"{noise}." if np.isfinite(ratio) else ""), deep_file)
+            return
+        self._begin("injections", deep_file, f"{what}{noise}, so its rows serve as they are.")
+        self._unlike_wide(deep_file, found)
+        if self._star_cut[0]:
+            self.page.set(
+                "select", self._star_cut[0], "As for deep. Add any cut of the wide sample."
+            )
+
+    def _injection_file(self, file: File, deep_file: File, what: str) -> None:
+        page, link = self.page, self._link[0]
+        self._begin("injections", file, what)
+        why = "Its values are among the deep IDs." if link else "The column of deep IDs."
+        page.guess("deep_id", link or EDIT_ME, why)
+        options = [in_bands_of(self._wide_bands, each) for each in file.photometries]
+        usable = [each for each in options if each]
+        alike = [each for each in usable if each.columns == self._wide_bands.columns]
+        found = next(iter(alike or usable), None)
+        if found is None:
+            have = ", ".join(file.photometry.bands)
+            page.set("flux", EDIT_ME, f"Its columns in the wide bands. Found only {have}.")
+        self._unlike_wide(file, found or self._wide_bands, own=found is not None)
+        write_counting(page, file, found or file.photometry, deep_file, link)
+
+    def _unlike_wide(self, file: File, found: Photometry, *, own: bool = True) -> None:
+        """Write the keys that the injections cannot take from the wide sample."""
+        if found.columns != self._wide_bands.columns:
+            self._photometry(file, found)
+        if own and found.markers() != self._wide_bands.markers():
+            write_missing(self.page, found)
+        present = weight_columns(file)
+        for key, name in weight_columns(self._wide_file).items():
+            if present.get(key) != name:
+                why = "By its name." if key in present else f"This file has no {name}."
+                self.page.guess(key, present.get(key), why)
+
+    def _synthesized(self, what: str, deep_file: File) -> None:
+        why = f"{what} With no file of them, the wide sample's noise is added to the deep fluxes."
+        if in_bands_of(self._wide_bands, deep_file.photometry) is None:
+            why += " That needs each wide band among the deep bands, under the same name."
+        if not self._needs_scale:
+            why += " The two files are taken to have one flux unit."
+        self.page.section("injections", why, "synthesize")
+        self.page.tell(f"injections: synthesize. {why}")
+
+    def _blank_deep(self) -> None:
+        page, file = self.page, self._wide_file
+        passed = [f"{name} ({why})" for name, why in file.redshift_verdicts.items() if why]
+        page.section(
+            "deep",
+            "An n(z) also needs galaxies with true redshifts, and none were found"
+            + (f", only {', '.join(passed)}" if passed else "")
+            + ". Run `phenoz init` again with their catalogue too, or fill this in.",
+        )
+        page.set("path", EDIT_ME, "A catalogue with the wide bands, and redshifts.")
+        page.set("bands", list(self._wide_bands.bands))
+        for key, value in self._wide_bands.columns.items():
+            page.set(key, value)
+        page.set("redshift", EDIT_ME, "Its column of true redshifts.")
+        page.set("area_deg2", EDIT_ME, AREA)
+        page.section("injections", "The wide sample's noise, added to deep fluxes.", "synthesize")
+
+
+MAX_FILES = 16
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A drafted configuration: its file, what was guessed, and what the user must fill in."""
+
+    path: Path
+    guesses: list[str]
+    edits: list[str]
+
+
+def init(
+    *files: str | PathLike[str],
+    output: str | PathLike[str] = "config.yaml",
+    groups: Sequence[str] = (),
+    columns: Sequence[str] | None = None,
+) -> Draft:
+    """Draft a commented configuration from the catalogues' columns, as a new file.
+
+    Parameters
+    ----------
+    files
+        Up to three catalogues and any lists of redshifts, in any order: files, globs or folders.
+        ``wide=``, ``deep=``, ``injections=`` or ``redshifts=`` before a name states its role.
+    groups
+        HDF5 groups or FITS extensions. A file is read from the first of them that it has.
+    columns
+        The names for a text table whose header is absent or wrong.
+    """
+    path = Path(output)
+    exists = f"{path} exists, and is left as it is. Choose another name with --output."
+    if os.path.lexists(path):
+        raise InputError(exists)
+    opened, stated = _open([os.fspath(file) for file in files], groups, columns)
+    results = "out" if path.stem == "config" else f"out-{path.stem}"
+    page = Drafter(assign_roles(opened, stated), path.absolute().parent).write(results)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with path.open("x", encoding="utf-8") as stream:
+            stream.write(page.text)
+    except FileExistsError:
+        raise InputError(exists) from None
+    return Draft(path, page.guesses, page.edits)
+
+
+def _open(
+    given: list[str], groups: Sequence[str], columns: Sequence[str] | None
+) -> tuple[list[File], dict[File, str]]:
+    if not 0 < len(given) <= MAX_FILES:
+        raise InputError(
+            f"give 1 to {MAX_FILES} files, not {len(given):,}. Give a catalogue that is in many "
+            "files as its folder, or as a glob in quotes."
+        )
+    problems, files, stated = Problems(), [], {}
+    for text in dict.fromkeys(given):
+        role, _, rest = text.partition("=")
+        has_role = rest and role in (*ROLES, REDSHIFTS) and not Path(text).exists()
+        path = Path(rest if has_role else text).expanduser()
+        with problems.collecting():
+            files.append(File.of(Preview.open(str(path), groups, columns)))
+            if has_role:
+                stated[files[-1]] = role
+    problems.raise_any()
+    return files, stated

@@ -1,0 +1,139 @@
+"""A file's columns, and a sample of its rows, to make guesses from."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from phenoz.arrays import FloatArray
+from phenoz.catalog import Chunk, Table, TableSettings, as_numbers
+from phenoz.catalog.columns import Array, join
+from phenoz.errors import InputError
+
+WINDOWS, WINDOW_ROWS = 4, 5000
+#: Compressed files are decoded from their start, so the sample stays within this many rows.
+REACH = 1_000_000
+#: Where a file holds several tables, these are the galaxies of DES Y3, DES Y6 and RAIL.
+USUAL_GROUPS = ("catalog/metacal/unsheared", "mdet/noshear", "photometry")
+DES_INDEX = "index/select"
+
+
+def windows(table: Table) -> list[Chunk]:
+    """Return a few ranges of rows, spread over the start of a table."""
+    reach = min(table.n_rows, REACH)
+    step = max(WINDOW_ROWS, -(-reach // WINDOWS))
+    return [Chunk(start, min(start + WINDOW_ROWS, reach)) for start in range(0, reach, step)]
+
+
+@dataclass(frozen=True, eq=False)
+class Preview:
+    """A table whose columns are read when they are first asked for."""
+
+    table: Table
+
+    @classmethod
+    def open(cls, path: str, groups: Sequence[str], columns: Sequence[str] | None) -> Self:
+        """Open a file, with one of `groups` or with `columns` if it needs them."""
+        errors = []
+        for layout in _layouts(groups, columns):
+            try:
+                table = Table.open(TableSettings(path=path, **layout), key="init")
+            except InputError as error:
+                errors.append(
+                    (layout, str(error).removeprefix("init.path: ").removeprefix("init: "))
+                )
+                continue
+            if "group" in layout:
+                with suppress(InputError):
+                    indexed = TableSettings(path=path, index=DES_INDEX, **layout)
+                    table = Table.open(indexed, key="init")
+            return cls(table)
+        raise InputError(_explain(errors))
+
+    @property
+    def name(self) -> str:
+        """The last part of the path."""
+        return Path(self.table.settings.path).name
+
+    @property
+    def layout(self) -> dict[str, Any]:
+        """The settings, besides the path, that the file needs to be read."""
+        return self.table.settings.model_dump(
+            include={"group", "index", "columns"}, exclude_none=True
+        )
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """The names of the columns that can be read."""
+        described = self.table.sources[0].columns
+        return [name for name, column in described.items() if column.problem is None]
+
+    @cached_property
+    def _held(self) -> dict[str, Array]:
+        return {}
+
+    def load(self, names: Sequence[str]) -> None:
+        """Read several columns in one pass."""
+        wanted = [name for name in dict.fromkeys(names) if name not in self._held]
+        parts = [self.table.read(window, wanted) for window in windows(self.table)]
+        for name in wanted:
+            self._held[name] = join([part[name] for part in parts], what=f'column "{name}"')
+
+    def values(self, name: str) -> Array:
+        """Return a column's sampled rows, as stored."""
+        self.load([name])
+        return self._held[name]
+
+    def numbers(self, name: str) -> FloatArray:
+        """Return the same as floats, which are all NaN if the column holds words."""
+        values = self.values(name)
+        try:
+            return as_numbers(values, what=name)
+        except InputError:
+            return np.full(values.shape, np.nan)
+
+    def whole(self, *names: str) -> list[Array]:
+        """Return every row of a few columns."""
+        return list(self.table.read_all({str(n): name for n, name in enumerate(names)})[1].values())
+
+    def named(self, *patterns: str) -> list[str]:
+        """Return the columns of one value a row that match a pattern, those of the first first.
+
+        Patterns are matched to whole names in lower case, without their separators.
+        """
+        found = [
+            name
+            for pattern in patterns
+            for name in self.columns
+            if re.fullmatch(pattern, squashed(name).lower())
+        ]
+        self.load(found)
+        return [name for name in dict.fromkeys(found) if self.values(name).ndim == 1]
+
+
+def squashed(name: str) -> str:
+    """Return a name without its separators."""
+    return re.sub(r"[_.\s/]", "", name)
+
+
+def _layouts(groups: Sequence[str], columns: Sequence[str] | None) -> Iterator[dict[str, Any]]:
+    yield from ({"group": group} for group in groups)
+    yield {}
+    if columns:
+        yield {"columns": list(columns)}
+    if not groups:
+        yield from ({"group": group} for group in USUAL_GROUPS)
+
+
+def _explain(errors: list[tuple[dict[str, Any], str]]) -> str:
+    """Return the complaint about the file as it is, with the option that answers it."""
+    plain = next(message for layout, message in errors if not layout)
+    if "under columns" in plain:
+        given = [message for layout, message in errors if "columns" in layout]
+        return given[0] if given else f'{plain} Here, give them as --columns "NAME NAME ...".'
+    return f"{plain} Here, give it as --group NAME." if "Set group" in plain else plain

@@ -1,0 +1,394 @@
+"""The schema of ``phenoz cosmo``'s configuration."""
+
+from collections.abc import Mapping
+from os import PathLike
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import (
+    BeforeValidator,
+    Discriminator,
+    Field,
+    FiniteFloat,
+    Tag,
+    field_validator,
+    model_validator,
+)
+
+from phenoz.arrays import FloatArray
+from phenoz.catalog.settings import FilePath, ResponseSettings, TableSettings
+from phenoz.config.loading import PATH_KEYS, load
+from phenoz.config.references import RandomsConfig
+from phenoz.config.types import Interval, PathSettings, by_kind
+from phenoz.settings import Settings
+
+MAX_ANGULAR_BINS = 1000
+#: Half a great circle.
+MAX_ARCMIN = 10_800
+_POSITION = "The columns or expressions of right ascension and declination, in degrees."
+
+
+class FolderConfig(PathSettings):
+    """A folder that phenoz wrote."""
+
+    path: FilePath = Field(min_length=1, description="The folder.")
+
+
+class AnglesConfig(Settings):
+    """Angular bins, spaced logarithmically."""
+
+    min_arcmin: float = Field(default=2.5, gt=0, lt=MAX_ARCMIN, description="The lowest edge.")
+    max_arcmin: float = Field(default=250.0, gt=0, lt=MAX_ARCMIN, description="The highest edge.")
+    count: int = Field(default=20, ge=1, le=MAX_ANGULAR_BINS, description="The number of bins.")
+
+    @property
+    def edges(self) -> FloatArray:
+        """The bins' edges, in arcminutes."""
+        return np.geomspace(self.min_arcmin, self.max_arcmin, self.count + 1)
+
+    @model_validator(mode="after")
+    def _check_order(self) -> Self:
+        if self.min_arcmin >= self.max_arcmin:
+            raise ValueError(
+                f"min_arcmin, {self.min_arcmin:g}, must be below max_arcmin, {self.max_arcmin:g}"
+            )
+        return self
+
+
+class ShapeCatalogConfig(TableSettings):
+    """A table of shapes apart from the run's wide catalogue."""
+
+    id: str = Field(description="The column that matches the run's `wide.id`.")
+
+
+class ShearedConfig(Settings):
+    """What `phenoz assign` wrote for four sheared copies of the wide catalogue."""
+
+    plus_1: FolderConfig = Field(description="The copy sheared by +`step` in the first component.")
+    minus_1: FolderConfig = Field(description="The copy sheared by -`step` in the first component.")
+    plus_2: FolderConfig = Field(description="The copy sheared by +`step` in the second.")
+    minus_2: FolderConfig = Field(description="The copy sheared by -`step` in the second.")
+    step: float = Field(
+        default=0.01, gt=0, lt=1, description="The shear applied to each copy, one way."
+    )
+    own_weights: bool = Field(
+        default=False,
+        description="Weigh each copy by its own assignments' weights, to count the weights' "
+        "response too. The copies must have been assigned with `--set response=null`.",
+    )
+
+
+class SourcesConfig(Settings):
+    """The galaxies whose shapes are correlated."""
+
+    run: FolderConfig = Field(description="A finished run's output, for the bins and their n(z).")
+    catalog: ShapeCatalogConfig | None = Field(
+        default=None,
+        description="A table, matched by ID, from which all the columns below are read. By "
+        "default, the run's wide catalogue.",
+    )
+    position: tuple[str, str] = Field(default=("ra", "dec"), description=_POSITION)
+    shapes: tuple[str, str] | None = Field(
+        default=None, description="The two ellipticity columns. By default, the run's."
+    )
+    flip_e1: bool = Field(default=False, description="Negate e1, to reach TreeCorr's convention.")
+    flip_e2: bool = Field(default=False, description="Negate e2, to reach TreeCorr's convention.")
+    weight: str | None = Field(
+        default=None, description="The shear weight. If left out, the run's; null for none."
+    )
+    response: str | ResponseSettings | None = Field(
+        default=None,
+        description="The shear response: a column, expression or table. If left out, the run's; "
+        "null for 1.",
+    )
+    subtract_mean: bool = Field(
+        default=True,
+        description="Subtract each bin's mean shear. On a small survey this lowers xi+.",
+    )
+    sheared: ShearedConfig | None = Field(
+        default=None, description="Sheared copies, for the selection response."
+    )
+
+    @field_validator("response", mode="before")
+    @classmethod
+    def _read_response_table(cls, value: Any) -> Any:
+        return ResponseSettings.model_validate(value) if isinstance(value, Mapping) else value
+
+
+class LensesConfig(Settings):
+    """The galaxies whose positions are correlated."""
+
+    run: FolderConfig = Field(description="A finished run's output, for the bins and their n(z).")
+    position: tuple[str, str] = Field(default=("ra", "dec"), description=_POSITION)
+    weight: str | None = Field(
+        default=None, description="The lenses' weight. If left out, the run's; null for none."
+    )
+    randoms: RandomsConfig = Field(description="Random points, which all the bins share.")
+
+
+class MeasureConfig(Settings):
+    """Two-point functions of the bins of finished runs."""
+
+    sources: SourcesConfig | None = Field(default=None, description="Sources, for xi+ and xi-.")
+    lenses: LensesConfig | None = Field(
+        default=None, description="Lenses, for w(theta) and, with sources, gamma_t."
+    )
+    angles: AnglesConfig = Field(default=AnglesConfig(), description="The angular bins.")
+    bin_slop: float | None = Field(
+        default=None,
+        ge=0,
+        le=1,
+        description="The error allowed in a pair's separation, in bin widths; 0 is exact and "
+        "slow. By default, 5% of the separation, or half a bin if that is less.",
+    )
+    area_deg2: float | None = Field(
+        default=None,
+        gt=0,
+        allow_inf_nan=False,
+        description="The survey's area, for the covariance. By default, the run's.",
+    )
+
+    @model_validator(mode="after")
+    def _need_a_sample(self) -> Self:
+        if self.sources is None and self.lenses is None:
+            raise ValueError("give sources, lenses or both")
+        return self
+
+
+Statistic = Literal["xip", "xim", "gammat", "wtheta"]
+Marginalisation = Literal["modes", "shift_stretch", "fixed"]
+PROBES = {
+    "shear": ["xip", "xim"],
+    "2x2pt": ["gammat", "wtheta"],
+    "3x2pt": ["xip", "xim", "gammat", "wtheta"],
+}
+MAX_JOINT = 200
+COSMO_PATH_KEYS = (*PATH_KEYS, "data", "sources", "lenses", "truth", "covariance", "joint_prior")
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+LowerKeys = BeforeValidator(
+    lambda given: (
+        {str(k).lower(): v for k, v in given.items()} if isinstance(given, Mapping) else given
+    )
+)
+
+
+class NormalConfig(Settings):
+    """A normal prior."""
+
+    mean: FiniteFloat = Field(description="Its peak.")
+    sigma: Positive = Field(description="Its width.")
+    limits: Interval | None = Field(default=None, description="Where it is cut off.")
+
+
+PriorConfig = Annotated[
+    Annotated[tuple[FiniteFloat, FiniteFloat], Tag("[list]")]
+    | Annotated[NormalConfig, Tag("[mapping]")]
+    | Annotated[Literal["fixed"], Tag("[scalar]")],
+    Discriminator(by_kind),
+]
+#: The smallest angle kept, or the smallest and the largest.
+AngleConfig = Annotated[
+    Annotated[float, Field(ge=0), Tag("[scalar]")] | Annotated[Interval, Tag("[list]")],
+    Discriminator(by_kind),
+]
+CutConfig = Annotated[
+    Annotated[float, Field(ge=0), Tag("[scalar]")]
+    | Annotated[Interval, Tag("[list]")]
+    | Annotated[dict[str, AngleConfig], Tag("[mapping]")],
+    Discriminator(by_kind),
+]
+
+
+class CovarianceConfig(Settings):
+    """A covariance computed from the survey. `task: measure` fills in what it measured."""
+
+    area_deg2: Annotated[Positive, Field(le=41253)] | None = Field(
+        default=None, description="The survey's area."
+    )
+    source_density: list[Positive] | None = Field(
+        default=None, description="Each source bin's effective galaxies per square arcminute."
+    )
+    shape_noise: list[Annotated[Positive, Field(lt=2)]] | None = Field(
+        default=None, description="Each source bin's scatter of one component of ellipticity."
+    )
+    lens_density: list[Positive] | None = Field(
+        default=None, description="Each lens bin's galaxies per square arcminute."
+    )
+    terms: list[Literal["gaussian", "super_sample", "connected"]] = Field(
+        default=["gaussian", "super_sample", "connected"],
+        description="The terms to add. The Gaussian one always is; the others take minutes.",
+    )
+    at_best_fit: bool = Field(
+        default=False, description="For a chain, compute it again at the best fit."
+    )
+
+
+class NzConfig(Settings):
+    """How the errors of a sample's n(z) enter."""
+
+    marginalise: Marginalisation | None = Field(
+        default=None,
+        description="`modes`, `shift_stretch` or `fixed`. By default, modes if the run has them "
+        "and no shift or stretch is named under `priors` or `parameters`.",
+    )
+    clip: bool = Field(
+        default=False, description="Set the n(z) to zero where its modes make it negative."
+    )
+    truth: FilePath | None = Field(
+        default=None,
+        description="With `synthetic`, another run or file, whose n(z) makes the data's values.",
+    )
+
+
+class JointPriorConfig(Settings):
+    """A joint normal prior."""
+
+    names: list[str] = Field(
+        min_length=1,
+        max_length=MAX_JOINT,
+        description="Its parameters: shear calibrations, modes, shifts, stretches, magnifications.",
+    )
+    mean: list[FiniteFloat] | None = Field(
+        default=None, description="Its peak. By default 0, and 1 for a stretch."
+    )
+    covariance: list[list[FiniteFloat]] = Field(description="A row for each name.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        count = len(self.names)
+        if self.mean is not None and len(self.mean) != count:
+            raise ValueError(f"give a mean for each of the {count} names")
+        if [len(row) for row in self.covariance] != [count] * count:
+            raise ValueError(f"{count} names need a covariance of {count} rows of {count} numbers")
+        if min(row[index] for index, row in enumerate(self.covariance)) <= 0:
+            raise ValueError("each variance must be positive. Fix a parameter under priors:")
+        return self
+
+
+class SamplerConfig(Settings):
+    """The chain."""
+
+    live_points: int = Field(default=600, ge=100, le=100_000, description="nautilus's live points.")
+    effective_samples: int = Field(
+        default=2000, ge=100, le=1_000_000, description="The effective number of samples to reach."
+    )
+    marginalise: bool = Field(
+        default=True,
+        description="Integrate out shear calibrations, modes, shifts, stretches and "
+        "magnifications that have normal priors. If false, they are sampled.",
+    )
+
+
+class CosmoConfig(Settings):
+    """A cosmological analysis."""
+
+    output: str = Field(default="out", description="The folder for results.")
+    seed: int = Field(default=1, ge=0, lt=2**63, description="Fixes the result.")
+    report: bool = Field(default=True, description="Whether to draw report.html.")
+    task: Literal["predict", "forecast", "chain", "measure"] = Field(
+        description="`predict`, `forecast`, `chain` or `measure`."
+    )
+    data: FilePath | None = Field(
+        default=None, description="A twopoint FITS or sacc file: n(z), angles, values, covariance."
+    )
+    model: Literal["des-y3-shear", "des-y3-maglim", "des-y6-3x2pt"] = Field(
+        description="`des-y3-shear`, `des-y3-maglim` or `des-y6-3x2pt`."
+    )
+    statistics: list[Statistic] | None = Field(
+        default=None,
+        min_length=1,
+        description="`shear`, `2x2pt`, `3x2pt`, or a list of `xip`, `xim`, `gammat` and `wtheta`. "
+        "By default, the model's.",
+    )
+    sources: FilePath | None = Field(
+        default=None,
+        description="A finished run, or a FITS or sacc file, whose n(z) replaces the data's.",
+    )
+    lenses: FilePath | None = Field(default=None, description="The same for the lenses.")
+    source_nz: NzConfig = Field(
+        default=NzConfig(), description="`modes`, `shift_stretch` or `fixed`, or these keys."
+    )
+    lens_nz: NzConfig = Field(default=NzConfig(), description="The same for the lenses.")
+    synthetic: bool = Field(
+        default=False, description="Replace the values with the noiseless fiducial theory."
+    )
+    parameters: Annotated[dict[str, FiniteFloat], LowerKeys] = Field(
+        default={}, description="Fiducial values. A parameter with a prior still varies."
+    )
+    priors: Annotated[dict[str, PriorConfig], LowerKeys] = Field(
+        default={}, description="By parameter: `[low, high]`, `fixed`, or a normal prior's keys."
+    )
+    joint_prior: (
+        Annotated[
+            Annotated[FilePath, Tag("[scalar]")] | Annotated[JointPriorConfig, Tag("[mapping]")],
+            Discriminator(by_kind),
+        ]
+        | None
+    ) = Field(default=None, description="These keys, or a YAML or JSON file that holds them.")
+    cuts: Annotated[dict[Statistic, CutConfig], LowerKeys] = Field(
+        default={},
+        description="By statistic, the smallest angle in arcminutes or `[smallest, largest]`: for "
+        'every pair of bins, or by pair, as in `{"1,2": 10}`.',
+    )
+    nonlinear: Literal["halofit", "hmcode"] = Field(
+        default="halofit", description="`halofit`, or `hmcode` with baryon feedback `log_t_agn`."
+    )
+    point_mass: bool = Field(
+        default=True, description="Project each lens bin's point mass out of γt."
+    )
+    blind: str | int | None = Field(
+        default=None, description="A secret that fixes hidden offsets to a chain's S8, Ωm and w."
+    )
+    covariance: (
+        Annotated[
+            Annotated[FilePath, Tag("[scalar]")] | Annotated[CovarianceConfig, Tag("[mapping]")],
+            Discriminator(by_kind),
+        ]
+        | None
+    ) = Field(
+        default=None, description="A file that replaces the data's, or the keys to compute one."
+    )
+    sampler: SamplerConfig = SamplerConfig()
+    measure: MeasureConfig | None = None
+
+    @field_validator("statistics", mode="before")
+    @classmethod
+    def _accept_a_probe(cls, value: Any) -> Any:
+        return PROBES.get(value.lower(), [value]) if isinstance(value, str) else value
+
+    @field_validator("source_nz", "lens_nz", mode="before")
+    @classmethod
+    def _accept_a_method(cls, value: Any) -> Any:
+        return {"marginalise": value} if isinstance(value, str) else value
+
+    @field_validator("blind", mode="before")
+    @classmethod
+    def _refuse_a_switch(cls, value: Any) -> Any:
+        if value is True:
+            raise ValueError("give a secret word or number, since anyone could undo `true`")
+        return None if value is False else value
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.task == "measure") != (self.measure is not None):
+            raise ValueError("task: measure and the section measure: go together")
+        if (self.task == "measure") == (self.data is not None):
+            raise ValueError("data: name the two-point file, unless the task is to measure one")
+        if self.task == "measure" and (self.synthetic or self.sources or self.lenses):
+            raise ValueError(
+                "task: measure takes its sources and lenses under measure:, and is not synthetic"
+            )
+        if self.task == "measure" and (isinstance(self.covariance, str) or self.statistics):
+            raise ValueError(
+                "statistics, and a covariance from a file, are for data and not for task: measure"
+            )
+        if (self.source_nz.truth or self.lens_nz.truth) and not (
+            self.synthetic and self.task != "forecast"
+        ):
+            raise ValueError("a truth needs synthetic: true, and a chain or a prediction")
+        return self
+
+
+def load_cosmo_config(source: CosmoConfig | Mapping[str, Any] | str | PathLike[str]) -> CosmoConfig:
+    """Return the configuration of an analysis."""
+    return source if isinstance(source, CosmoConfig) else load(CosmoConfig, source, COSMO_PATH_KEYS)

@@ -1,0 +1,269 @@
+"""The configuration of the deep sample and its redshift catalogues."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Discriminator, Field, FiniteFloat, Tag, field_validator, model_validator
+
+from phenoz.catalog import CatalogSettings, TableSettings
+from phenoz.catalog.settings import ERROR_KEYS, VALUE_KEYS, FilePath
+from phenoz.config.types import MAX_BINS, Area, Interval, Side, by_kind, increasing
+from phenoz.errors import InputError
+from phenoz.settings import Settings
+
+MAX_CATALOGS = 64
+
+
+class DensityConfig(Settings):
+    """A whole p(z) per galaxy."""
+
+    column: str = Field(description="A vector column of p(z) at evenly spaced redshifts.")
+    z_range: tuple[Annotated[float, Field(ge=0)], Annotated[float, Field(gt=0, le=20)]] = Field(
+        description="The redshifts of its first and last entries."
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        increasing(self.z_range)
+        return self
+
+
+class RedshiftCatalogConfig(TableSettings):
+    """One catalogue of redshifts."""
+
+    path: FilePath | None = Field(  # type: ignore[assignment]
+        default=None, description="A file, a glob or a folder. By default, the deep catalogue."
+    )
+    name: str | None = Field(default=None, description="Its name in the report.")
+    redshift: str = Field(description="The redshift column: NaN or negative where unknown.")
+    kind: Literal["spectroscopic", "photometric"] = Field(
+        description="`spectroscopic`, or `photometric` to be tested against the spectra."
+    )
+    id: str | None = Field(default=None, description="Match by this column of deep IDs.")
+    position: tuple[str, str] | None = Field(
+        default=None, description="Or match by these columns of RA and Dec, in degrees."
+    )
+    radius: float = Field(default=0.75, gt=0, le=10, description="For `position`, in arcseconds.")
+    fields: list[str | int] | None = Field(
+        default=None, description="Use it only in these deep fields."
+    )
+    magnitude: Interval | None = Field(
+        default=None, description="Use it only in this range of `deep.magnitude_band`."
+    )
+    bins: list[Annotated[int, Field(ge=1)]] | None = Field(
+        default=None, description="Use it only for these lens bins, from 1."
+    )
+
+    @property
+    def title(self) -> str:
+        """The name, or else one made from the file and column."""
+        return self.name or (f"{Path(self.path).name}: " if self.path else "") + self.redshift
+
+    @model_validator(mode="after")
+    def _check_match(self) -> Self:
+        keys = (self.id is not None) + (self.position is not None)
+        if self.path is None and keys:
+            raise ValueError("id and position go with path; the deep file needs no matching")
+        if self.path is not None and keys != 1:
+            raise ValueError("say how its rows match the deep galaxies, with id or with position")
+        return self
+
+
+class DeepConfig(CatalogSettings):
+    """Galaxies with more bands and less noise, some of them with redshifts."""
+
+    redshift: (
+        Annotated[
+            Annotated[str, Tag("[scalar]")]
+            | Annotated[
+                list[RedshiftCatalogConfig],
+                Field(min_length=1, max_length=MAX_CATALOGS),
+                Tag("[list]"),
+            ],
+            Discriminator(
+                by_kind,
+                custom_error_type="redshift",
+                custom_error_message="Give a column, or a list whose entries start with a dash",
+            ),
+        ]
+        | None
+    ) = Field(
+        default=None,
+        description="The redshift column, NaN or negative where unknown; or a list of catalogues, "
+        "best first.",
+    )
+    redshift_pdf: DensityConfig | None = Field(
+        default=None,
+        description="A whole p(z), used where it is given in place of the point redshift, unless "
+        "that is from a listed spectroscopic catalogue.",
+    )
+    area_deg2: Annotated[
+        Annotated[Area, Tag("[scalar]")] | Annotated[dict[str | int, Area], Tag("[mapping]")],
+        Discriminator(by_kind),
+    ] = Field(
+        description="The deep field's area, or a mapping by `field`; `.inf` for galaxies drawn "
+        "from the whole sky."
+    )
+    field: str | None = Field(
+        default=None, description="The column that names each galaxy's deep field."
+    )
+    position: tuple[str, str] | None = Field(
+        default=None, description="The columns of RA and Dec, in degrees."
+    )
+    magnitude_band: str | None = Field(
+        default=None,
+        description="The band for limits and figures by magnitude: i, or the middle one.",
+    )
+    galaxy_bias: float = Field(
+        default=1.5, ge=0, le=10, description="The galaxies' linear bias, for sample variance."
+    )
+    times_injected: str | None = Field(
+        default=None,
+        description="The column that counts each galaxy's injections, undetected ones too.",
+    )
+
+    @property
+    def catalogs(self) -> list[RedshiftCatalogConfig]:
+        """The redshift catalogues, best first. A bare column counts as one of spectra."""
+        if isinstance(self.redshift, str):
+            return [RedshiftCatalogConfig(redshift=self.redshift, kind="spectroscopic")]
+        return self.redshift or []
+
+    @property
+    def areas(self) -> dict[str, float]:
+        """Each field's area, by name."""
+        given = self.area_deg2 if isinstance(self.area_deg2, dict) else {"deep": self.area_deg2}
+        return {str(name): area for name, area in given.items()}
+
+    def catalog_key(self, index: int) -> str:
+        """Return the place of a redshift catalogue in the configuration, for messages."""
+        return f"deep.redshift[{index}]" if isinstance(self.redshift, list) else "deep.redshift"
+
+    @model_validator(mode="after")
+    def _check_deep(self) -> Self:
+        if self.redshift is None and self.redshift_pdf is None:
+            raise ValueError("name the redshift column with redshift:")
+        if isinstance(self.area_deg2, dict) != (self.field is not None):
+            raise ValueError("field: and a mapping of area_deg2 by field go together")
+        if self.magnitude_band not in (None, *self.bands):
+            raise ValueError(f"magnitude_band must be one of bands, {self.bands}")
+        return self
+
+    @model_validator(mode="after")
+    def _check_catalogs(self) -> Self:
+        for index, catalog in enumerate(self.catalogs):
+            for key in ("id", "position"):
+                if getattr(catalog, key) is not None and getattr(self, key) is None:
+                    raise ValueError(f"redshift[{index}] matches by {key}, so set deep.{key} too")
+            for name in catalog.fields or []:
+                if self.field is None or str(name) not in self.areas:
+                    raise ValueError(
+                        f'redshift[{index}].fields: "{name}" is not a field in deep.area_deg2'
+                    )
+        return self
+
+
+class MagnitudeCutConfig(Settings):
+    """bright < magnitude < intercept + slope × photo-z."""
+
+    band: str = Field(default="i", description="The band that is cut.")
+    bright: FiniteFloat = Field(default=17.5, description="The bright limit.")
+    intercept: FiniteFloat = Field(default=18.0, description="The faint limit at a photo-z of 0.")
+    slope: FiniteFloat = Field(default=4.0, description="Its rise per unit of photo-z.")
+
+
+class StarCutConfig(Settings):
+    """Keeps z − W1 > slope × (r − z) + intercept."""
+
+    w1_mag: str = Field(
+        description="A column or expression of W1 AB magnitudes. Objects without one are kept."
+    )
+    lines: list[tuple[FiniteFloat, FiniteFloat]] = Field(
+        min_length=1,
+        max_length=MAX_BINS,
+        description="A [slope, intercept] for each bin, or one for all.",
+    )
+    bands: tuple[str, str] = Field(default=("r", "z"), description="The bands called r and z.")
+
+    @field_validator("lines", mode="before")
+    @classmethod
+    def _accept_one_line(cls, value: Any) -> Any:
+        is_pair = isinstance(value, list) and not any(isinstance(v, list | tuple) for v in value)
+        return [value] if is_pair else value
+
+
+class CleaningConfig(Settings):
+    """Removes the cells of a map in which the photo-z is unreliable."""
+
+    photo_z_err: str | None = Field(default=None, description="The column of photo-z errors.")
+    second_photo_z: str | None = Field(
+        default=None, description="The column of another estimate, such as a posterior draw."
+    )
+    shape: tuple[Side, Side] | None = Field(
+        default=None, description="Rows and columns. By default 32 × 32, or 50 galaxies a cell."
+    )
+    threshold: FiniteFloat = Field(
+        default=3.0, description="The score above which a cell may go, in robust deviations."
+    )
+    max_fraction: float = Field(
+        default=0.024, ge=0, le=0.5, description="The largest share of galaxies to remove."
+    )
+    min_galaxies: int = Field(default=20, ge=2, description="Cells with fewer are not judged.")
+
+
+class SelectionConfig(Settings):
+    """Cuts on a lens sample and its injections, as for MagLim++. Each step is optional."""
+
+    magnitude: MagnitudeCutConfig | None = None
+    stars: StarCutConfig | None = None
+    cleaning: CleaningConfig | None = None
+
+    @property
+    def bands(self) -> list[str]:
+        """The bands whose magnitudes the cuts use."""
+        cut = [self.magnitude.band] if self.magnitude else []
+        return cut + list(self.stars.bands if self.stars else ())
+
+
+#: Keys that a catalogue may lack, and must then set to null.
+OPTIONAL_KEYS = ("select", "weight", "response", "ebv")
+LAYOUT_KEYS = ("group", "columns", "index")
+
+
+def for_injections(
+    own: Mapping[str, Any], wide: Mapping[str, Any], deep: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Fill in the injections' keys. In the deep file itself, they share its layout."""
+    content = _with_photometry(own, wide)
+    if own.get("path") != deep.get("path"):
+        return content
+    for key in ("weight", "response"):  # The deep galaxy's weight must not count twice.
+        if key not in own and deep.get(key) == content.get(key):
+            content.pop(key, None)
+    layout = {key: deep[key] for key in LAYOUT_KEYS if key in deep}
+    return content if "group" in own and own["group"] != deep.get("group") else layout | content
+
+
+def for_further_catalog(own: Mapping[str, Any], wide: Mapping[str, Any]) -> dict[str, Any]:
+    """Fill in the keys of a catalogue that is read as the wide sample was."""
+    also = (*LAYOUT_KEYS, "id", "check_photometry")
+    return {key: wide[key] for key in also if key in wide} | _with_photometry(own, wide)
+
+
+def _with_photometry(own: Mapping[str, Any], wide: Mapping[str, Any]) -> dict[str, Any]:
+    shared = ["bands", "missing", *OPTIONAL_KEYS]
+    if own.get("ebv", True) is not None:
+        shared.append("extinction")
+    if not any(key in own for key in VALUE_KEYS):
+        shared += VALUE_KEYS
+    if all(wide.get(key) for key in VALUE_KEYS if own.get(key)):  # Both in flux, or both in mag.
+        shared += ["zero_point", "vector_bands", "softening"]
+        shared += [] if any(key in own for key in ERROR_KEYS) else ERROR_KEYS
+    taken = {key: wide[key] for key in shared if key in wide and key not in own}
+    if own.get("bands", wide.get("bands")) != wide.get("bands"):
+        for key in (*VALUE_KEYS, *ERROR_KEYS):
+            is_pattern = "{band}" in str(taken.get(key)).lower()
+            if taken.get(key) and not is_pattern and "vector_bands" not in taken:
+                raise InputError(f"a catalogue with bands of its own needs its own {key} too")
+    return {**taken, **own}

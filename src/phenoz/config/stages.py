@@ -1,0 +1,183 @@
+"""The configuration of the errors."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, FiniteFloat, field_validator, model_validator
+
+from phenoz.catalog.settings import FilePath
+from phenoz.config.types import PathSettings
+from phenoz.settings import Settings
+from phenoz.simd.devices import Device, core_count
+
+Sigma = Annotated[float, Field(ge=0, le=1)]
+
+
+class ZeroPointConfig(Settings):
+    """The deep fields' zero points, relative to one of them."""
+
+    reference: str | int | None = Field(
+        default=None,
+        description="The field that stays fixed. By default, that with most redshifts.",
+    )
+    sigma: dict[str, Sigma] = Field(
+        default={},
+        description="Their error in magnitudes, by band. By default DES's: 0.055 in u, 0.008 in "
+        "J, H and K, and 0.005 in any other.",
+    )
+
+
+class UncertaintyConfig(Settings):
+    """The ensemble of n(z)."""
+
+    method: Literal["response", "3sdir"] = Field(
+        default="response",
+        description="For shot noise and sample variance: `response`, or `3sdir` as published.",
+    )
+    realizations: int = Field(
+        default=10_000,
+        ge=0,
+        le=10**11,
+        description="The draws in all, at least 10. With 0 there are no errors.",
+    )
+    points: int = Field(
+        default=100,
+        ge=4,
+        le=10_000,
+        description="The points, at least 4, of the hypercube of zero points and redshift biases.",
+    )
+    zero_points: ZeroPointConfig | None = Field(
+        default=ZeroPointConfig(), description="`false` if the deep fields share exact zero points."
+    )
+    redshift_bias: Literal["cell", "catalog"] | None = Field(
+        default="cell",
+        description="Shift photometric catalogues by an amount of their own in each `cell` of "
+        "magnitude and redshift, or together in each `catalog`; or `false`.",
+    )
+    retrained_maps: int = Field(
+        default=3, ge=0, le=100, description="Further deep maps, for the scatter between maps."
+    )
+
+    @field_validator("zero_points", "redshift_bias", mode="before")
+    @classmethod
+    def _accept_a_switch(cls, value: Any, info: Any) -> Any:
+        if isinstance(value, bool):
+            return cls.model_fields[info.field_name].default if value else None
+        return value
+
+    @field_validator("method", mode="before")
+    @classmethod
+    def _accept_any_case(cls, value: Any) -> Any:
+        return value.lower() if isinstance(value, str) else value
+
+    @field_validator("realizations")
+    @classmethod
+    def _refuse_too_few(cls, count: int) -> int:
+        if 0 < count < 10:
+            raise ValueError("errors need at least 10 draws; 0 leaves them out")
+        return count
+
+
+MAX_MODES = 200
+
+
+class JacobianConfig(PathSettings):
+    """A Jacobian and covariance from another code."""
+
+    path: FilePath = Field(
+        min_length=1, description="An .npz file with `jacobian`, `covariance` and `z_edges`."
+    )
+
+
+class ModesDataConfig(Settings):
+    """The two-point analysis that the modes are for. The run's n(z) replaces the file's."""
+
+    path: FilePath = Field(min_length=1, description="A twopoint FITS or sacc file.")
+    model: Literal["des-y3-shear", "des-y3-maglim", "des-y6-3x2pt"] = Field(
+        default="des-y6-3x2pt", description="As for `phenoz cosmo`."
+    )
+    statistics: str | list[str] | None = Field(default=None, description="As for `phenoz cosmo`.")
+    cuts: dict[str, Any] = Field(default={}, description="As for `phenoz cosmo`.")
+    parameters: dict[str, FiniteFloat] = Field(default={}, description="As for `phenoz cosmo`.")
+
+
+class ModesConfig(Settings):
+    """The compression of the ensemble to a few modes. `false` leaves it out."""
+
+    max_chi2: float = Field(
+        default=0.15,
+        gt=0,
+        allow_inf_nan=False,
+        description="Keep as few modes as leave less than this χ², summed over bins.",
+    )
+    criterion: Literal["nonlinear", "linear"] = Field(
+        default="nonlinear", description="Which χ² that is: the true, `nonlinear` one, or `linear`."
+    )
+    count: int | None = Field(
+        default=None,
+        ge=1,
+        le=MAX_MODES,
+        description="Keep this many modes instead: for each bin or, if joint, in all.",
+    )
+    joint: bool | None = Field(
+        default=None,
+        description="Whether a mode moves all the bins. By default, for sources but not lenses.",
+    )
+    area_deg2: float | None = Field(
+        default=None,
+        gt=0,
+        le=41253,
+        description="The area of the survey that the modes are for. By default `wide.area_deg2`, "
+        "or else DES Y6's.",
+    )
+    data: ModesDataConfig | None = None
+    jacobian: JacobianConfig | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        given = [key for key in ("area_deg2", "data", "jacobian") if getattr(self, key)]
+        if len(given) > 1:
+            raise ValueError(f"{' and '.join(given)} each describe the survey; keep one of them")
+        return self
+
+
+class ComputeConfig(Settings):
+    """Where the work runs. No result depends on this, except how a GPU resamples draws."""
+
+    engine: Literal["local", "dask", "mpi"] = Field(
+        default="local",
+        description="Threads on this machine, a Dask cluster, or the ranks of an MPI job.",
+    )
+    scheduler: str | None = Field(
+        default=None,
+        min_length=1,
+        description="The address of a Dask scheduler to join. By default, a cluster is started.",
+    )
+    scheduler_file: str | None = Field(
+        default=None, description="The file in which a Dask scheduler wrote its address."
+    )
+    device: Device = Field(
+        default="auto", description="Where kernels run. `auto` takes a GPU if a worker has one."
+    )
+    workers: int | None = Field(
+        default=None,
+        ge=1,
+        le=4096,
+        description="By default, one per core. With a scheduler, the number to wait for. "
+        "MPI uses every rank.",
+    )
+    chunk_rows: int = Field(
+        default=250_000, ge=1, le=10_000_000, description="The rows that a worker holds at a time."
+    )
+
+    @model_validator(mode="after")
+    def _one_scheduler(self) -> Self:
+        if self.scheduler and self.scheduler_file:
+            raise ValueError("give scheduler or scheduler_file, not both")
+        if (self.scheduler or self.scheduler_file) and self.engine != "dask":
+            raise ValueError(f"a scheduler needs engine: dask, not {self.engine}")
+        return self
+
+    @property
+    def worker_count(self) -> int:
+        """The number of tasks to run at once on this machine."""
+        return self.workers or core_count()

@@ -1,0 +1,316 @@
+"""The prediction of a data vector."""
+
+from collections.abc import Callable, Mapping
+from copy import copy
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from phenoz.arrays import FloatArray, IntArray
+from phenoz.cosmology.legendre import ARCMINUTE
+from phenoz.cosmology.theory.alignments import alignment_power
+from phenoz.cosmology.theory.blocks import Block
+from phenoz.cosmology.theory.boltzmann import CambSpectra
+from phenoz.cosmology.theory.limber import TERMS, Limber, all_spectra, at_multipoles
+from phenoz.cosmology.theory.nonlimber import Correction
+from phenoz.cosmology.theory.parameters import Parameters, batch_size, per_bin
+from phenoz.cosmology.theory.tables import Spectra, highest_redshift
+from phenoz.cosmology.theory.tracers import (
+    Geometry,
+    Grid,
+    ModeBasis,
+    TracerSample,
+    lens_kernels,
+    source_kernels,
+)
+from phenoz.cosmology.twopoint import GAMMAT, WTHETA, XIM, XIP, Layout
+from phenoz.errors import InputError
+from phenoz.nz import RedshiftDistribution
+
+# Rows computed at once. It bounds memory, and keeps the work within the processor's cache.
+_CHUNK = 32
+_MASS_STEP = 1e-5
+# 4 G M / c^2 in Mpc/h, for M = 10^13 Msun/h.
+_POINT_MASS_LENGTH = 1.9142e-6
+
+
+class Theory:
+    """Predicts the points of a layout.
+
+    Parameters map names to scalars, or to arrays of shape (batch,). `docs/theory.md` lists them.
+    Other names are ignored. Only `predict` takes a batch.
+
+    Parameters
+    ----------
+    layout
+        Any points, in any order. Bins that it does not use cost nothing.
+    sources, lenses
+        The samples, or None.
+    spectra
+        `CambSpectra`, or an `Emulator`.
+    reference
+        The parameters at which CAMB gives the non-Limber and redshift-space terms of w(theta).
+        Elsewhere these terms follow the biases and sigma8, and the lenses' n(z).
+    non_limber, rsd
+        Whether to include each.
+    source_modes, lens_modes
+        What is added to each sample's n(z), before it is shifted and stretched.
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        sources: RedshiftDistribution | None,
+        lenses: RedshiftDistribution | None,
+        spectra: Spectra,
+        *,
+        reference: Mapping[str, float],
+        non_limber: bool = True,
+        rsd: bool = True,
+        source_modes: ModeBasis | None = None,
+        lens_modes: ModeBasis | None = None,
+    ) -> None:
+        self.layout, self.sources, self.lenses = layout, sources, lenses
+        if not len(layout):
+            raise InputError("there are no points to predict: check the scale cuts")
+        source_bins, lens_bins = layout.bins_in_use
+        self._sources = _sample("source", sources, source_bins, source_modes)
+        self._lenses = _sample("lens", lenses, lens_bins, lens_modes)
+        self._modes = {"source": source_modes, "lens": lens_modes}
+        self._use(spectra)
+        self._shear = Block.of(layout, [XIP, XIM], source_bins, source_bins)
+        self._galaxy_shear = Block.of(layout, [GAMMAT], lens_bins, source_bins)
+        self._clustering = Block.of(layout, [WTHETA], lens_bins, lens_bins)
+        self._correction = None
+        if self._lenses and self._clustering and (non_limber or rsd):
+            if not isinstance(spectra, CambSpectra):
+                spectra = CambSpectra(spectra.nonlinear, spectra.z_max)
+            mass = self._lenses.mass(reference, self._grid)[0]
+            self._correction = Correction.at(
+                reference, spectra, self._clustering, self._grid, mass,
+                non_limber=non_limber, rsd=rsd,
+            )  # fmt: skip
+
+    def with_spectra(self, spectra: Spectra) -> Self:
+        """Return the same theory on other tables, with the same non-Limber terms."""
+        other = copy(self)
+        other._use(spectra)
+        if self._correction and spectra.z_max != self.spectra.z_max:
+            other._correction = self._correction.on(other._grid)
+        return other
+
+    def predict(
+        self,
+        parameters: Parameters,
+        *,
+        source_mass: FloatArray | None = None,
+        lens_mass: FloatArray | None = None,
+    ) -> FloatArray:
+        """Return the data vectors, of shape (batch, points), without point masses.
+
+        `source_mass` and `lens_mass`, of shape (batch or 1, bins, n_z) on the distributions' own
+        grids, replace their n(z). They are normalised, shifted and stretched in the same way.
+        """
+        _check_mass("source", source_mass, self.sources)
+        _check_mass("lens", lens_mass, self.lenses)
+        arrays = {name: np.atleast_1d(value) for name, value in parameters.items()}
+        result = np.empty((batch_size(arrays, source_mass, lens_mass), len(self.layout)))
+        for start in range(0, len(result), _CHUNK):
+            rows = slice(start, start + _CHUNK)
+            chunk = {name: _rows(values, rows) for name, values in arrays.items()}
+            masses = [None if m is None else _rows(m, rows) for m in (source_mass, lens_mass)]
+            result[rows] = self._terms(self._limber(chunk), chunk, *masses).sum(axis=0)
+        return result
+
+    def shear_terms(self, parameters: Parameters) -> dict[str, FloatArray]:
+        """Return the parts of one prediction, each of shape (points,).
+
+        `lensing` is all that remains without alignments, w(theta) included. `gi` is linear in
+        the intrinsic shapes, and `ii` is quadratic.
+        """
+        terms = self._terms(self._limber(_single(parameters)), parameters)
+        return dict(zip(TERMS, terms[:, 0], strict=True))
+
+    def nz_jacobian(self, parameters: Parameters) -> tuple[FloatArray | None, FloatArray | None]:
+        """Return the derivatives of `predict` by `source_mass` and by `lens_mass`.
+
+        Each has shape (points, bins, n_z), or is None without that sample. As `predict`
+        normalises each bin, adding mass in proportion to the n(z) changes nothing.
+        """
+        limber = self._limber(_single(parameters))
+
+        def by_sources(mass: FloatArray) -> FloatArray:
+            return self._terms(limber, parameters, source_mass=mass).sum(axis=0)
+
+        def by_lenses(mass: FloatArray) -> FloatArray:
+            return self._terms(limber, parameters, lens_mass=mass).sum(axis=0)
+
+        return (
+            self._jacobian(by_sources, self.sources, self._sources),
+            self._jacobian(by_lenses, self.lenses, self._lenses),
+        )
+
+    def point_mass_templates(self, parameters: Parameters) -> FloatArray:
+        """Return the shear of 10^13 Msun/h at each lens of a bin, with shape (lens bins, points).
+
+        It falls as 1 / theta^2, and is zero outside gamma_t (MacCrann et al. 2020).
+        """
+        templates = np.zeros((self.lenses.n_bins if self.lenses else 0, len(self.layout)))
+        block, grid = self._galaxy_shear, self._grid
+        if not (block and self._sources and self._lenses):
+            return templates
+        geometry = Geometry.of(self.spectra.tables(_single(parameters)), grid)
+        mass = self._sources.mass(parameters, grid)
+        lensing, _ = source_kernels(self._sources, mass, geometry, parameters)
+        per_lens = lensing / geometry.lensing * (1 + grid.z_mid) / geometry.distance
+        strength = _POINT_MASS_LENGTH * self._lenses.mass(parameters, grid)[0] @ per_lens[0].T
+        part = self.layout.take(block.points)
+        low, high = part.angle_min * ARCMINUTE, part.angle_max * ARCMINUTE
+        profile = 2 * np.log(high / low) / (high**2 - low**2)
+        templates[part.first, block.points] = (
+            strength[block.first, block.second][block.pair] * profile
+        )
+        return templates
+
+    def angular_spectra(self, parameters: Parameters, ell: FloatArray | IntArray) -> FloatArray:
+        """Return Limber E-mode spectra without noise, with shape (tracers, tracers, len(ell)).
+
+        The tracers are all the sources and then all the lenses, whatever the layout uses.
+        Alignments, shear calibration and magnification are included.
+        """
+        limber = self._limber(_single(parameters))
+        sources, lenses = (
+            None
+            if whole is None
+            else TracerSample(kind, whole, np.arange(whole.n_bins), self._modes[kind])
+            for kind, whole in (("source", self.sources), ("lens", self.lenses))
+        )
+        shapes, counts, _ = self._kernels(limber, parameters, sources, lenses)
+        return at_multipoles(all_spectra(limber, shapes, counts), np.asarray(ell, dtype=np.float64))
+
+    def _use(self, spectra: Spectra) -> None:
+        samples = [sample for sample in (self.sources, self.lenses) if sample is not None]
+        highest = max(map(highest_redshift, samples))
+        if highest > spectra.z_max + 1e-9:
+            raise InputError(
+                f"an n(z) reaches z = {highest:g}, but the spectra end at {spectra.z_max:g}. "
+                "Make them with z_max=z_max_for(sources, lenses)"
+            )
+        self.spectra, self._grid = spectra, Grid.of(spectra.z_max, samples)
+
+    def _limber(self, parameters: Parameters) -> Limber:
+        tables = self.spectra.tables(parameters)
+        alignments = alignment_power(tables, self._grid.z_nodes, parameters)
+        return Limber(self._grid, tables, Geometry.of(tables, self._grid), alignments)
+
+    def _kernels(
+        self,
+        limber: Limber,
+        parameters: Parameters,
+        sources: TracerSample | None,
+        lenses: TracerSample | None,
+        source_mass: FloatArray | None = None,
+        lens_mass: FloatArray | None = None,
+    ) -> tuple[tuple[FloatArray, FloatArray] | None, FloatArray | None, FloatArray | None]:
+        """Return the kernels of shapes and of counts, and the lenses' n(z) on the grid."""
+        shapes, counts, moved = None, None, None
+        if sources:
+            mass = sources.mass(parameters, self._grid, source_mass)
+            shapes = source_kernels(sources, mass, limber.geometry, parameters)
+        if lenses:
+            moved = lenses.mass(parameters, self._grid, lens_mass)
+            counts = lens_kernels(lenses, moved, limber.geometry, parameters)
+        return shapes, counts, moved
+
+    def _terms(
+        self,
+        limber: Limber,
+        parameters: Parameters,
+        source_mass: FloatArray | None = None,
+        lens_mass: FloatArray | None = None,
+    ) -> FloatArray:
+        """Return the terms of the prediction, with shape (3, batch, points)."""
+        shapes, counts, moved = self._kernels(
+            limber, parameters, self._sources, self._lenses, source_mass, lens_mass
+        )
+        batch = batch_size(parameters, source_mass, lens_mass)
+        result = np.zeros((len(TERMS), batch, len(self.layout)))
+
+        def add(block: Block, integrals: Callable[..., list[FloatArray]], *kernels: object) -> None:
+            terms = integrals(*kernels, block.first, block.second, block.transform)
+            for total, term in zip(result, terms, strict=False):
+                total[:, block.points] = block.pick(term)
+
+        if self._shear:
+            add(self._shear, partial(limber.shear, b_mode_sign=self._shear.b_mode_sign), shapes)
+        if self._galaxy_shear:
+            add(self._galaxy_shear, limber.galaxy_shear, counts, shapes)
+        if self._clustering:
+            add(self._clustering, limber.clustering, counts)
+        if self._correction and self._lenses and moved is not None:
+            bias = per_bin(parameters, "bias", self._lenses.bins)
+            excess = self._correction(bias, limber.tables.sigma8, moved)
+            result[0][:, self._correction.block.points] += excess
+        return result
+
+    def _jacobian(
+        self,
+        predict: Callable[[FloatArray], FloatArray],
+        distribution: RedshiftDistribution | None,
+        in_use: TracerSample | None,
+    ) -> FloatArray | None:
+        """Take central differences, which are all but exact: the model is nearly quadratic."""
+        if distribution is None:
+            return None
+        n_bins, n_z = distribution.mass.shape
+        jacobian = np.zeros((len(self.layout), n_bins, n_z))
+        for index in in_use.bins if in_use else ():
+            for intervals in np.array_split(np.arange(n_z), n_z // _CHUNK + 1):
+                step = np.zeros((len(intervals), n_bins, n_z))
+                step[np.arange(len(intervals)), index, intervals] = _MASS_STEP
+                change = predict(distribution.mass + step) - predict(distribution.mass - step)
+                jacobian[:, index, intervals] = change.T / (2 * _MASS_STEP)
+        return jacobian
+
+
+def _sample(
+    kind: str, distribution: RedshiftDistribution | None, bins: IntArray, modes: ModeBasis | None
+) -> TracerSample | None:
+    if not bins.size:
+        return None
+    if distribution is None:
+        raise InputError(f"the data vector uses {kind} bins, but there is no {kind} n(z)")
+    if bins[-1] >= distribution.n_bins:
+        raise InputError(
+            f"the data vector uses {kind} bin {bins[-1] + 1}, but the {kind} n(z) has "
+            f"{distribution.n_bins} bins"
+        )
+    if modes is not None and modes.decoder.shape != (len(modes.names), *distribution.mass.shape):
+        raise InputError(
+            f"the {kind} modes have shape {modes.decoder.shape}, for {len(modes.names)} names and "
+            f"an n(z) of shape {distribution.mass.shape}"
+        )
+    return TracerSample(kind, distribution, bins, modes)
+
+
+def _check_mass(
+    kind: str, mass: FloatArray | None, distribution: RedshiftDistribution | None
+) -> None:
+    if mass is None:
+        return
+    if distribution is None:
+        raise InputError(f"{kind}_mass was given, but there is no {kind} n(z) for it to replace")
+    if mass.shape[1:] != distribution.mass.shape:
+        n_bins, n_z = distribution.mass.shape
+        raise InputError(f"{kind}_mass has shape {mass.shape}, not (batch, {n_bins}, {n_z})")
+
+
+def _single(parameters: Parameters) -> Parameters:
+    if batch_size(parameters) != 1:
+        raise InputError("give one value of each parameter: only predict takes a batch")
+    return parameters
+
+
+def _rows(values: FloatArray, rows: slice) -> FloatArray:
+    return values if len(values) == 1 else values[rows]

@@ -1,0 +1,212 @@
+"""Tests of a calibration that need no truth."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy import optimize
+
+from phenoz.arrays import BoolArray, FloatArray, IntArray, ratio
+from phenoz.calibration import Calibration, CalibrationSample, Estimator
+from phenoz.calibration.estimator import galaxy_weights, weight_by_bin
+from phenoz.nz import midpoints
+from phenoz.uncertainty.response import FixedBins, sample_variance, shot_noise
+from phenoz.uncertainty.sample_variance import Fields, in_shells
+
+LARGEST_EXCESS = 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class Occupancy:
+    """Each cell's share of a sample, and that share's variance per unit of share."""
+
+    share: FloatArray
+    noise: FloatArray
+
+    @classmethod
+    def of(cls, weight: FloatArray, squared: FloatArray) -> Self:
+        """Take each cell's sums of weights and squared weights, over independent objects."""
+        total, typical = weight.sum(), squared.sum() / weight.sum()
+        # One typical object more keeps the noise of a nearly empty cell from vanishing.
+        return cls(weight / total, (squared + typical**2) / (weight + typical) / total)
+
+    @classmethod
+    def of_injections(cls, sample: CalibrationSample) -> Self:
+        """The independent objects are the deep galaxies, however often each was injected."""
+        return cls.of(sample.injected_weight, sample.links.power(2).sum(axis=0))
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """How unlike two occupancies are.
+
+    Attributes
+    ----------
+    excess
+        The rms fractional difference between cells that chance does not explain.
+    significance
+        How far chi-square lies above its expectation, in standard deviations.
+    """
+
+    excess: float
+    significance: float
+
+
+def shell_patterns(sample: CalibrationSample, variance: FloatArray) -> FloatArray:
+    """Return how one deviation of each shell's density changes each wide cell, fractionally."""
+    shells = sample.redshifts.mass @ in_shells(sample.redshifts.z_edges)
+    by_cell = sample.wide_cell_means(shells, sample.has_redshift)
+    overall = np.average(by_cell, axis=0, weights=sample.injected_weight)
+    return (by_cell - overall) * np.sqrt(variance)
+
+
+def mismatch(first: Occupancy, second: Occupancy, patterns: FloatArray) -> Mismatch:
+    """Compare two occupancies, allowing each column of `patterns` a unit normal amplitude."""
+    share = (first.share + second.share) / 2
+    used = share > 0
+    difference = ratio(first.share - second.share, share)[used]
+    variance, patterns = ratio(first.noise + second.noise, share)[used], patterns[used]
+    freedom = max(int(used.sum()) - 1, 1)
+
+    def surplus(excess: float) -> float:
+        scaled = patterns.T / (variance + excess**2)
+        projection = scaled @ difference
+        explained = projection @ np.linalg.solve(
+            np.eye(len(scaled)) + scaled @ patterns, projection
+        )
+        return np.sum(difference**2 / (variance + excess**2)) - explained - freedom
+
+    excess = optimize.brentq(surplus, 0, LARGEST_EXCESS, xtol=1e-4) if surplus(0) > 0 else 0.0
+    return Mismatch(float(excess), float(surplus(0) / np.sqrt(2 * freedom)))
+
+
+MIN_REDSHIFTS = 50
+#: Whole fields make the halves only if each half then has this share of the redshifts.
+MIN_SHARE = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class HalfTest:
+    """Each bin's mean redshift for the injections of one half, NaN where a half has none.
+
+    Attributes
+    ----------
+    split
+        How the halves were made: "field", "position" or "random".
+    own, other
+        From that half's own redshifts, and as calibrated by the other half.
+    error
+        Of their difference, from shot noise and sample variance.
+    """
+
+    split: str
+    own: FloatArray
+    other: FloatArray
+    error: FloatArray
+
+
+def cross_calibrate(
+    sample: CalibrationSample,
+    cell_bin: IntArray,
+    estimator: Estimator,
+    fields: Fields,
+    *,
+    ra: FloatArray | None,
+    seed: int,
+) -> HalfTest | None:
+    """Treat one half's injections as a wide sample. Return None if redshifts are too few."""
+    split, first, fields = _split(sample.has_redshift, fields, ra, seed)
+    halves = [sample.with_injections(half[sample.injections.galaxy]) for half in (first, ~first)]
+    if min(half.has_redshift.sum() for half in halves) < MIN_REDSHIFTS:
+        return None
+    bin_weight = weight_by_bin(halves[0].injected_weight, cell_bin, int(cell_bin.max()) + 1)
+    galaxies, means, variance = np.arange(len(first)), [], np.zeros(bin_weight.shape[1])
+    for half in halves:
+        bins = FixedBins(half, bin_weight, cell_bin, estimator, fields, galaxies)
+        means.append(
+            np.where(bins.mass.any(axis=1), bins.mass @ midpoints(half.redshifts.z_edges), np.nan)
+        )
+        for index, response in enumerate(map(bins.mean_response, range(bins.n_bins))):
+            variance[index] += (shot_noise([response]) + sample_variance([response])).item()
+    return HalfTest(split, means[0], means[1], np.sqrt(variance))
+
+
+def _split(
+    known: BoolArray, fields: Fields, ra: FloatArray | None, seed: int
+) -> tuple[str, BoolArray, Fields]:
+    """Return the kind of split, the first half, and the fields as each half sees them."""
+    count = np.bincount(fields.index[known], minlength=len(fields.area_deg2))
+    chosen = np.zeros(len(count), dtype=bool)
+    for field in np.argsort(-count, kind="stable"):
+        chosen[field] = count[chosen].sum() <= count.sum() / 2 - count[field] / 2
+    if MIN_SHARE <= count[chosen].sum() / count.sum() <= 1 - MIN_SHARE:
+        return "field", chosen[fields.index], fields
+    if ra is None:
+        first = np.random.default_rng(seed).random(len(known)) < 0.5
+        return "random", first, replace(fields, bias=0.0)
+
+    first = np.zeros(len(known), dtype=bool)
+    for field in np.unique(fields.index):
+        inside = (fields.index == field) & np.isfinite(ra)
+        if inside.any():
+            east = (ra - ra[inside][0] + 180) % 360  # A field may straddle RA = 0.
+            first |= inside & (
+                east < np.median(east[inside & known if any(inside & known) else inside])
+            )
+    return "position", first, replace(fields, area_deg2=fields.area_deg2 / 2)
+
+
+#: With fewer redshifts than this, a region's own injections add more noise than they take away.
+MIN_REGION_REDSHIFTS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class RegionEstimate:
+    """One region, on one pair of maps.
+
+    Attributes
+    ----------
+    mass
+        Shape (bins, n_z). A row is zero if the region has no galaxy in that bin.
+    own_injections
+        Whether the region's own injections gave the transfer function.
+    mismatch
+        How differently it fills the wide map from the whole survey, beyond what its own
+        injections predict.
+    """
+
+    mass: FloatArray
+    own_injections: bool
+    mismatch: Mismatch
+
+
+def estimate_region(
+    sample: CalibrationSample,
+    local: CalibrationSample | None,
+    calibration: Calibration,
+    estimator: Estimator,
+    *,
+    region: Occupancy,
+    whole: Occupancy,
+    patterns: FloatArray,
+) -> RegionEstimate:
+    """Estimate a region's n(z) in the survey's bins. `local` holds its injections, if known."""
+
+    def shares(calibrators: CalibrationSample, occupancy: Occupancy) -> FloatArray:
+        bin_weight = weight_by_bin(occupancy.share, calibration.cell_bin, calibration.nz.n_bins)
+        weight = galaxy_weights(calibrators, bin_weight, calibration.cell_bin, estimator)
+        return ratio(weight, weight.sum(axis=0))
+
+    expected = whole
+    if local is None or local.has_redshift.sum() < MIN_REGION_REDSHIFTS:
+        local = sample
+    else:
+        # Against all the injections, since the two share their deep galaxies' fluctuations.
+        inside, everywhere = Occupancy.of_injections(local), Occupancy.of_injections(sample)
+        share = np.maximum(whole.share + inside.share - everywhere.share, 0)
+        expected = Occupancy(share / share.sum(), inside.noise)
+    weight = shares(local, region)
+    # The survey's estimate is corrected for choosing its own bins, and so must its parts be.
+    weight += (calibration.galaxy_weight - shares(sample, whole)) * weight.any(axis=0)
+    mass = np.maximum(sample.redshifts.mass.T @ weight, 0).T
+    return RegionEstimate(mass, local is not sample, mismatch(region, expected, patterns))

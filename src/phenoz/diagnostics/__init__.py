@@ -1,1 +1,0 @@
-"""Tests of a calibration that need no truth."""

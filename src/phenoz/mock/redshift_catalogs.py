@@ -1,0 +1,139 @@
+"""Redshift catalogues of deep galaxies: spectra, and photo-z from many bands."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from phenoz.arrays import FloatArray, IntArray
+from phenoz.errors import InputError
+from phenoz.mock.columns import QUASAR, STAR, Columns, concatenate, stream, to_magnitude
+from phenoz.mock.density import Patch, Placer
+from phenoz.mock.presets import Effects, Preset, ReferenceSurvey
+
+SPECTRA = "spectra"
+#: The error of a photo-z catalogue's positions along each axis.
+POSITION_ERROR_ARCSEC = 0.1
+#: How many times as often as a galaxy a quasar is an outlier.
+QUASAR_OUTLIERS = 10
+
+
+@dataclass(frozen=True)
+class ManyBandSurvey:
+    """A photo-z catalogue of the first deep field. Errors are in (z_photo - z) / (1 + z)."""
+
+    name: str
+    #: The limit in true i magnitude.
+    faintest: float
+    #: The values at i = 22.5 and z = 0.7.
+    bias: float
+    scatter: float
+    outliers: float
+    #: Whether it has positions in place of the deep catalogue's IDs.
+    on_sky: bool
+
+
+#: Best first: one like PAUS+COSMOS, and one like COSMOS2020.
+MANY_BAND_SURVEYS = (
+    ManyBandSurvey("narrow_band", 23.0, bias=-0.001, scatter=0.005, outliers=0.015, on_sky=False),
+    ManyBandSurvey("many_band", np.inf, bias=0.003, scatter=0.012, outliers=0.02, on_sky=True),
+)
+
+
+def redshift_catalogs(
+    deep: Columns, preset: Preset, effects: Effects, seed: int
+) -> dict[str, Columns]:
+    """Return the catalogues by name, best first.
+
+    Each has `z`, either `id` or `ra` and `dec`, and `deep_row`, the true match.
+
+    Parameters
+    ----------
+    deep
+        The true objects with their `id`, `ra`, `dec` and `field` name.
+    """
+    if preset.redshifts != "surveys":
+        return {SPECTRA: _exact(deep, _random_rows(deep, preset, stream(seed, "redshifts")))}
+    catalogs = {SPECTRA: _exact(deep, _spectra_rows(deep, preset, effects, stream(seed, SPECTRA)))}
+    i, in_field = to_magnitude(deep["i"]), deep["field"] == preset.fields[0].name
+    for survey in MANY_BAND_SURVEYS:
+        rng = stream(seed, survey.name)
+        # Drawn for every row, so that a galaxy's errors do not depend on which others are there.
+        z, (east, north) = _faulty_redshifts(rng, survey, deep, i), rng.normal(size=(2, len(i)))
+        rows = np.flatnonzero(in_field & (i < survey.faintest))
+        catalog = _exact(deep, rows)
+        if effects.photo_z_faults:
+            catalog["z"] = z[rows]
+        if survey.on_sky:
+            del catalog["id"]
+            error, dec = POSITION_ERROR_ARCSEC / 3600, deep["dec"][rows]
+            catalog["ra"] = (deep["ra"][rows] + error * east[rows] / np.cos(np.radians(dec))) % 360
+            catalog["dec"] = dec + error * north[rows]
+        catalogs[survey.name] = catalog
+    return catalogs
+
+
+def _exact(deep: Columns, rows: IntArray) -> Columns:
+    return {"id": deep["id"][rows], "z": deep["z_true"][rows], "deep_row": rows}
+
+
+def _random_rows(deep: Columns, preset: Preset, rng: np.random.Generator) -> IntArray:
+    rows = rng.permutation(len(deep["id"]))
+    if preset.redshift_fields:
+        rows = rows[np.isin(deep["field"][rows], preset.redshift_fields)]
+    if not isinstance(preset.redshifts, str):
+        if preset.redshifts > len(rows):
+            raise InputError(
+                f"{preset.redshifts} are wanted of only {len(rows)} deep galaxies. "
+                "Ask for fewer, or raise deep_galaxies.",
+                key="redshifts",
+            )
+        rows = rows[: preset.redshifts]
+    return np.sort(rows)
+
+
+def _spectra_rows(
+    deep: Columns, preset: Preset, effects: Effects, rng: np.random.Generator
+) -> IntArray:
+    chance = np.zeros(len(deep["id"]))
+    for field, share in zip(preset.fields, preset.spectra_targeted, strict=False):
+        chance[deep["field"] == field.name] = share
+    if effects.incomplete_spectra:
+        r, i = to_magnitude(deep["r"]), to_magnitude(deep["i"])
+        depth = preset.spectra_depth + np.clip(r - i - 0.6, -0.6, 0.6)
+        chance *= expit((depth - i) / 0.5)
+    return np.flatnonzero(rng.random(len(chance)) < chance)
+
+
+def _faulty_redshifts(
+    rng: np.random.Generator, survey: ManyBandSurvey, deep: Columns, i: FloatArray
+) -> FloatArray:
+    z = deep["z_true"]
+    # Errors have a floor, grow with faintness, and grow once the 4000 A break leaves the optical.
+    worse = (0.5 + 0.5 * 10 ** (0.25 * (i - 22.5))) * (1 + 0.8 * expit((z - 1.4) / 0.1))
+    bias = survey.bias * worse * (1 + np.sin(5 * (z - 0.7)))
+    measured = z + (1 + z) * (bias + survey.scatter * worse * rng.standard_normal(len(z)))
+    rate = survey.outliers * worse * np.where(deep["kind"] == QUASAR, QUASAR_OUTLIERS, 1)
+    jump = rng.choice([-1, 1], len(z)) * (0.12 + rng.exponential(0.12, len(z)))
+    outlier = np.expm1(np.abs(np.log1p(z) + jump))
+    measured = np.clip(np.where(rng.random(len(z)) < rate, outlier, measured), 0.005, 3.5)
+    return np.where(deep["kind"] == STAR, 0, measured).astype(np.float32)
+
+
+def reference_galaxies(survey: ReferenceSurvey, tiles: Sequence[Patch]) -> Columns:
+    """Return `ra`, `dec` and `z` of galaxies that follow the tiles' density fields."""
+    return concatenate([_draw(survey, tile, "galaxies", 1, survey.bias) for tile in tiles])
+
+
+def reference_randoms(survey: ReferenceSurvey, tiles: Sequence[Patch]) -> Columns:
+    """Return the same columns for points that are spread evenly."""
+    return concatenate([_draw(survey, tile, "randoms", survey.randoms, 0.0) for tile in tiles])
+
+
+def _draw(survey: ReferenceSurvey, tile: Patch, kind: str, times: int, bias: float) -> Columns:
+    rng = stream(tile.seed, "reference", kind, *tile.key)
+    count = times * max(1, round(survey.per_deg2 * tile.area_deg2))
+    z = rng.uniform(survey.z_min, survey.z_max, count)
+    ra, dec = tile.to_sky(*Placer([tile], bias).place(rng, z)[1])
+    return {"ra": ra, "dec": dec, "z": np.asarray(z)}

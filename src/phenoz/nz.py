@@ -1,0 +1,320 @@
+"""Redshift distributions and their summaries."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import optimize, special
+from scipy.optimize import brentq
+from scipy.signal import savgol_filter
+from scipy.special import softmax
+
+from phenoz.arrays import FloatArray
+from phenoz.errors import InputError
+
+ONE_SIGMA_QUANTILES = (0.15865525393145707, 0.8413447460685429)
+
+
+def midpoints(z_edges: FloatArray) -> FloatArray:
+    """Return the centre of each interval."""
+    return (z_edges[:-1] + z_edges[1:]) / 2
+
+
+def quantile(z_edges: FloatArray, mass: FloatArray, level: float) -> FloatArray:
+    """Return the redshift below which `level` of the mass lies, spread evenly in each interval."""
+    cumulative = np.cumsum(mass, axis=-1)
+    index = np.argmax(cumulative >= level, axis=-1, keepdims=True)
+    excess = np.take_along_axis(cumulative, index, axis=-1) - level
+    unfilled = excess / np.take_along_axis(mass, index, axis=-1)
+    return (z_edges[index + 1] - unfilled * np.diff(z_edges)[index])[..., 0]
+
+
+def sigma68(z_edges: FloatArray, mass: FloatArray) -> FloatArray:
+    """Return half the width of the central interval that holds 68.3% of the mass."""
+    low, high = (quantile(z_edges, mass, level) for level in ONE_SIGMA_QUANTILES)
+    return (high - low) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class RedshiftDistribution:
+    """Histograms in redshift, one per tomographic bin.
+
+    Parameters
+    ----------
+    z_edges
+        Shape (n_z + 1,), increasing.
+    mass
+        Shape (bins, n_z): the probability in each interval. Rows are scaled to sum to one.
+    """
+
+    z_edges: FloatArray
+    mass: FloatArray
+
+    def __post_init__(self) -> None:
+        z_edges = np.asarray(self.z_edges, dtype=np.float64)
+        mass = np.atleast_2d(np.asarray(self.mass, dtype=np.float64))
+        if z_edges.shape != (mass.shape[1] + 1,) or not np.all(np.diff(z_edges) > 0):
+            raise InputError(
+                f"an n(z) of {mass.shape[1]} intervals needs {mass.shape[1] + 1} increasing "
+                "edges; give edges, not centres"
+            )
+        total = mass.sum(axis=1, keepdims=True)
+        empty = np.flatnonzero(~(np.isfinite(total) & (total > 0)))
+        if empty.size:
+            raise InputError(f"the n(z) of bin {empty[0] + 1} is empty or not finite")
+        object.__setattr__(self, "z_edges", z_edges)
+        object.__setattr__(self, "mass", mass / total)
+
+    @property
+    def n_bins(self) -> int:
+        """The number of tomographic bins."""
+        return len(self.mass)
+
+    @property
+    def z_mid(self) -> FloatArray:
+        """The centre of each redshift interval."""
+        return midpoints(self.z_edges)
+
+    @property
+    def density(self) -> FloatArray:
+        """Probability per unit redshift, of shape (bins, n_z)."""
+        return self.mass / np.diff(self.z_edges)
+
+    @property
+    def mean(self) -> FloatArray:
+        """The mean redshift of each bin."""
+        return self.mass @ self.z_mid
+
+    @property
+    def sigma68(self) -> FloatArray:
+        """Half the width of each bin's central 68.3% interval."""
+        return sigma68(self.z_edges, self.mass)
+
+    @property
+    def overlap(self) -> FloatArray:
+        """The normalised Gram matrix of the bins (Campos et al. 2024, Eq 21-22)."""
+        gram = self.density @ self.mass.T
+        return gram / np.sqrt(np.outer(np.diag(gram), np.diag(gram)))
+
+    def rebin(self, z_edges: FloatArray) -> Self:
+        """Return the distribution on other edges. Mass outside them joins the end intervals."""
+        cumulative = np.pad(np.cumsum(self.mass, axis=1), ((0, 0), (1, 0)))
+        below = np.array([np.interp(z_edges, self.z_edges, row) for row in cumulative])
+        below[:, 0], below[:, -1] = 0.0, cumulative[:, -1]
+        return type(self)(z_edges, np.diff(below, axis=1))
+
+    def pile_up(self, z_max: float) -> Self:
+        """End the grid at its last edge not above `z_max`, with the tail in the last interval."""
+        kept = int(np.searchsorted(self.z_edges, z_max + 1e-9, side="right")) - 1
+        if kept < 1:
+            raise InputError(f"z_max = {z_max} lies below the first redshift interval")
+        mass = self.mass[:, :kept].copy()
+        mass[:, -1] += self.mass[:, kept:].sum(axis=1)
+        return type(self)(self.z_edges[: kept + 1], mass)
+
+
+def share_below(own_edges: FloatArray, z: FloatArray) -> FloatArray:
+    """Return the share of each own interval that lies below each `z`, of shape (intervals, z)."""
+    return np.clip((z - own_edges[:-1, None]) / np.diff(own_edges)[:, None], 0, 1)
+
+
+def rebinning(own_edges: FloatArray, z_edges: FloatArray) -> FloatArray:
+    """Return the share of each own interval that goes to each of `z_edges`.
+
+    Mass outside them joins the end intervals, so each row sums to one.
+    """
+    return np.diff(share_below(own_edges, z_edges[1:-1]), axis=1, prepend=0, append=1)
+
+
+#: The median and the ends of the central 68.3% and 95% intervals.
+LEVELS = (0.025, ONE_SIGMA_QUANTILES[0], 0.5, ONE_SIGMA_QUANTILES[1], 0.975)
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """Draws of every tomographic bin's n(z), as probability in each redshift interval.
+
+    "Summaries" are the bins' means and their widths σ68, of shape (2, bins).
+
+    Attributes
+    ----------
+    size
+        How many draws the moments come from.
+    mean
+        Shape (bins, n_z).
+    covariance_edges, covariance
+        Every few of `z_edges`, and the covariance on them: bin by bin, interval by interval.
+    draws
+        The first draws, of shape (draws, bins, n_z).
+    summary_mean, summary_covariance
+        The summaries' mean, and their covariance: all the means, then all the widths.
+    summary_quantiles
+        At `LEVELS`, of shape (levels, 2, bins), from the first 10,000 draws.
+    """
+
+    z_edges: FloatArray
+    size: int
+    mean: FloatArray
+    covariance_edges: FloatArray
+    covariance: FloatArray
+    draws: FloatArray
+    summary_mean: FloatArray
+    summary_covariance: FloatArray
+    summary_quantiles: FloatArray
+
+    @property
+    def summary_err(self) -> FloatArray:
+        """The standard deviation of each bin's mean and width, of shape (2, bins)."""
+        return np.sqrt(np.diag(self.summary_covariance)).reshape(2, -1)
+
+    def bands(self, z_edges: FloatArray | None = None) -> FloatArray:
+        """Return the stored draws' quantiles of density, of shape (levels, bins, intervals).
+
+        They are on `z_edges`, by default the ensemble's own.
+        """
+        z_edges = self.z_edges if z_edges is None else np.asarray(z_edges)
+        if z_edges.ndim != 1 or not np.all(np.diff(z_edges) > 0):
+            raise InputError("z_edges must increase")
+        below = share_below(self.z_edges, z_edges)
+        return np.quantile(self.draws @ np.diff(below, axis=1), LEVELS, axis=0) / np.diff(z_edges)
+
+
+def moved_mass(
+    z_edges: FloatArray, mass: FloatArray, shift: FloatArray, stretch: FloatArray, onto: FloatArray
+) -> FloatArray:
+    """Return n(mean + (z - mean - shift) / stretch) / stretch, as mass between the edges `onto`.
+
+    The cumulative distribution is interpolated by cubics, so the result is smooth in the shift
+    and the stretch. Mass below the first edge is dropped, as in CosmoSIS, and mass above the last
+    joins the last interval. Each bin then sums to one.
+
+    Parameters
+    ----------
+    mass
+        Shape (batch or 1, bins, n_z), between `z_edges`.
+    shift, stretch
+        Shape (batch or 1, bins).
+    """
+    total = mass.sum(axis=-1)
+    mean = mass @ (z_edges[1:] + z_edges[:-1]) / (2 * total)
+    origin = (mean - (mean + shift) / stretch)[..., None] + onto / stretch[..., None]
+    n_z = mass.shape[-1]
+    fraction = np.interp(origin, z_edges, np.arange(n_z + 1.0))
+    index = np.minimum(fraction.astype(np.intp), n_z - 1)
+    fraction -= index
+    index += n_z * np.arange(total.size).reshape(*total.shape, 1)
+
+    highest, *others = _cumulative_cubics(np.diff(z_edges), mass)
+    below = highest.take(index)
+    for coefficient in others:
+        below *= fraction
+        below += coefficient.take(index)
+    below[..., -1] = total
+    return np.diff(below, axis=-1) / (below[..., -1:] - below[..., :1])
+
+
+def _cumulative_cubics(width: FloatArray, mass: FloatArray) -> list[FloatArray]:
+    """Return the coefficients of the cumulative mass across each interval, highest power first.
+
+    The density at an edge is the mean over the two intervals that meet there.
+    """
+    inner = (mass[..., 1:] + mass[..., :-1]) / (width[1:] + width[:-1])
+    left = np.concatenate([mass[..., :1], inner * width[1:]], axis=-1)
+    right = np.concatenate([inner * width[:-1], mass[..., -1:]], axis=-1)
+    cubic = left + right - 2 * mass
+    return [cubic, mass - left - cubic, left, np.cumsum(mass, axis=-1) - mass]
+
+
+SPACING = 0.05
+
+
+def triangles(knots: FloatArray, z_edges: FloatArray) -> FloatArray:
+    """Return each triangle's probability in each interval, of shape (knots, intervals).
+
+    A triangle peaks on its knot and ends on the next ones. The first rises from the grid's start,
+    and whatever lies beyond the grid's end is in its last interval.
+    """
+    left = np.r_[z_edges[0], knots[:-1]][:, None]
+    right = np.r_[knots[1:], knots[-1] + SPACING][:, None]
+    peak = knots[:, None]
+    rise, fall = np.clip(z_edges, left, peak) - left, right - np.clip(z_edges, peak, right)
+    below = (rise**2 / (peak - left) + (right - peak) - fall**2 / (right - peak)) / (right - left)
+    below[:, -1] = 1
+    return np.diff(below, axis=1)
+
+
+def sawtooth(nz: RedshiftDistribution, *, keep_width: bool = True) -> RedshiftDistribution:
+    """Return `nz` as triangles `SPACING` apart, on its own grid.
+
+    DES gives each triangle the probability within half a spacing of its peak, which adds
+    `SPACING`² / 4 to the variance. `keep_width` tilts those amounts by exp(a z + b z²), until
+    the mean and the variance are as before. A bin narrower than one triangle is then left as it is.
+    """
+    coarse = np.arange(nz.z_edges[0], nz.z_edges[-1] + SPACING - 1e-9, SPACING)
+    basis, amounts = triangles(midpoints(coarse), nz.z_edges), nz.rebin(coarse).mass
+    if not keep_width:
+        return RedshiftDistribution(nz.z_edges, amounts @ basis)
+    rows = [_matched(own, basis, row, nz.z_mid) for own, row in zip(amounts, nz.mass, strict=True)]
+    return RedshiftDistribution(nz.z_edges, np.array(rows))
+
+
+def _matched(amounts: FloatArray, basis: FloatArray, mass: FloatArray, z: FloatArray) -> FloatArray:
+    offset = z - mass @ z
+    variance = mass @ offset**2 + 1e-12
+    used = amounts > 0
+    moments = basis[used] @ np.column_stack([offset / np.sqrt(variance), offset**2 / variance - 1])
+
+    def tilted(slopes: FloatArray) -> FloatArray:
+        return special.softmax(np.log(amounts[used]) + moments @ slopes)
+
+    solved = optimize.root(lambda slopes: tilted(slopes) @ moments, np.zeros(2), method="lm")
+    return tilted(solved.x) @ basis[used] if np.abs(solved.fun).max() < 1e-6 else mass
+
+
+KERNEL_DECAY, RESCALINGS = 12.0, 100
+
+
+def smooth(nz: RedshiftDistribution, window: float) -> RedshiftDistribution:
+    """Apply DES's quadratic Savitzky-Golay filter over `window` in redshift, on an even grid.
+
+    The filter alone leaves negative densities and changes the area. Here they are clipped, and
+    the result is tilted by a factor exp(t z) to restore the mean, then normalised.
+    """
+    points = 2 * int(window / np.diff(nz.z_edges).mean() / 2) + 1
+    if points <= 3:  # A parabola passes through any three points.
+        return nz
+    filtered = savgol_filter(nz.mass, points, polyorder=2, axis=1, mode="constant").clip(min=0)
+    rows = [
+        _tilt(row, nz.z_mid, mean, otherwise=original)
+        for row, mean, original in zip(filtered, nz.mean, nz.mass, strict=True)
+    ]
+    return RedshiftDistribution(nz.z_edges, np.array(rows))
+
+
+def smoothing_matrix(
+    z: FloatArray, mass: FloatArray, target: FloatArray, window: float
+) -> FloatArray:
+    """Return rows that sum to one and turn one bin's `mass` into its smoothed `target`.
+
+    Smoothing is not linear, so this is a short-range kernel rescaled to do the same to this n(z).
+    """
+    if np.array_equal(mass, target):
+        return np.eye(len(mass))
+    matrix = np.exp(-KERNEL_DECAY * np.abs(z - z[:, None]) / window) + 1e-200
+    for _ in range(RESCALINGS):
+        matrix *= (target + 1e-12) / (mass @ matrix + 1e-12)
+        matrix /= matrix.sum(axis=1, keepdims=True)
+    return matrix
+
+
+def _tilt(mass: FloatArray, z: FloatArray, mean: float, *, otherwise: FloatArray) -> FloatArray:
+    with np.errstate(divide="ignore"):
+        log_mass = np.log(mass)
+
+    def excess(slope: float) -> float:
+        return float(softmax(log_mass + slope * z) @ z - mean)
+
+    steepest = 1 / (z[1] - z[0])
+    if not excess(-steepest) < 0 < excess(steepest):  # All the mass is at one end of the grid.
+        return otherwise
+    return softmax(log_mass + brentq(excess, -steepest, steepest) * z)

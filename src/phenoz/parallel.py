@@ -1,0 +1,25 @@
+"""How slow science shares out its work, and reports on it, without knowing of workers."""
+
+from collections.abc import Callable, Iterable
+from typing import Protocol, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+#: Called with a description, the tasks done and the tasks in all.
+Progress = Callable[[str, int, int], None]
+
+
+class Map(Protocol):
+    """Applies a function to each item and gives the results in order.
+
+    The built-in `map` is one, and so is the `map` of any `concurrent.futures.Executor`. phenoz
+    passes only functions and items that pickle, and no result depends on which `Map` is used.
+    """
+
+    def __call__(
+        self, function: Callable[[Item], Result], items: Iterable[Item], /
+    ) -> Iterable[Result]: ...
+
+
+def no_progress(description: str, done: int, total: int) -> None:
+    """Show nothing."""

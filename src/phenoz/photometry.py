@@ -1,0 +1,102 @@
+"""Checks on arrays of fluxes, and which of their entries are data."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from phenoz.arrays import BoolArray, FloatArray
+from phenoz.errors import InputError
+
+COLOUR_CUT_SIGMAS = 3.0
+"""How far beyond the limit, in units of its error, a colour must lie to be unphysical."""
+
+
+def _as_float64(name: str, values: ArrayLike) -> FloatArray:
+    try:
+        if np.ma.isMaskedArray(values):
+            values = np.ma.filled(np.ma.asarray(values, dtype=np.float64), np.nan)
+        return np.ascontiguousarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be an array of numbers: {error}") from error
+
+
+def checked_photometry(flux: ArrayLike, flux_err: ArrayLike) -> tuple[FloatArray, FloatArray]:
+    """Return both as contiguous float64 of shape (galaxies, bands), masked entries as NaN."""
+    values, errors = _as_float64("flux", flux), _as_float64("flux_err", flux_err)
+    if values.ndim != 2 or values.shape[1] == 0:
+        raise InputError(f"flux must have shape (galaxies, bands), not {values.shape}.")
+    if errors.shape != values.shape:
+        raise InputError(f"flux has shape {values.shape}, but flux_err has {errors.shape}.")
+    return values, errors
+
+
+def checked_bands(bands: Sequence[str] | None, n_bands: int) -> tuple[str, ...] | None:
+    """Return the band names as a tuple, or raise `InputError` unless each column has its own."""
+    if bands is None:
+        return None
+    names = tuple(str(band) for band in bands)
+    if len(names) != n_bands or len(set(names)) != n_bands:
+        raise InputError(f"bands must be {n_bands} different names, one per column, not {names}.")
+    return names
+
+
+def observed_bands(flux: FloatArray, flux_err: FloatArray) -> BoolArray:
+    """Return where the flux is finite and its error is finite and positive."""
+    return np.isfinite(flux) & np.isfinite(flux_err) & (flux_err > 0)
+
+
+def physical_colours(flux: ArrayLike, flux_err: ArrayLike, min_colour: float = -1.0) -> BoolArray:
+    """Return which galaxies have no colour significantly bluer than `min_colour`.
+
+    The test is made on fluxes, so that it holds for faint and negative ones: a galaxy fails if
+    ``blue - ratio * red`` is more than three times its error, where ratio is the flux ratio of
+    `min_colour`. A colour with an unobserved band is not tested.
+
+    Parameters
+    ----------
+    flux, flux_err
+        Shape (galaxies, bands), with bands from blue to red and on one zero point.
+    min_colour
+        The bluest physical colour of neighbouring bands, in magnitudes.
+
+    Returns
+    -------
+    BoolArray
+        Shape (galaxies,); True for galaxies to keep.
+    """
+    values, errors = checked_photometry(flux, flux_err)
+    if not np.isfinite(min_colour):
+        raise InputError(f"min_colour must be a finite number of magnitudes, not {min_colour!r}.")
+    values = np.where(observed_bands(values, errors), values, np.nan)
+    ratio = 10 ** (-0.4 * min_colour)
+    excess = values[:, :-1] - ratio * values[:, 1:]
+    noise = np.hypot(errors[:, :-1], ratio * errors[:, 1:])
+    return ~np.any(excess > COLOUR_CUT_SIGMAS * noise, axis=1)
+
+
+ZERO_POINT = 30.0
+"""The AB magnitude of a flux of one, for every catalogue whose units are known."""
+LN_FLUX_PER_MAGNITUDE = 0.4 * float(np.log(10))
+
+
+def flux_ratio(magnitudes: FloatArray) -> FloatArray:
+    """Return the factor by which a source this many magnitudes brighter is brighter."""
+    return np.exp(LN_FLUX_PER_MAGNITUDE * magnitudes)
+
+
+def to_magnitude(flux: FloatArray) -> FloatArray:
+    """Return magnitudes of fluxes on `ZERO_POINT`, or NaN where they are not positive."""
+    return ZERO_POINT - 2.5 * np.log10(np.where(flux > 0, flux, np.nan))
+
+
+def to_luptitude(flux: FloatArray, softening: FloatArray) -> FloatArray:
+    """Return magnitudes that stay finite for fluxes near or below `softening`."""
+    level = np.arcsinh(flux / (2 * softening)) + np.log(softening)
+    return ZERO_POINT - level / LN_FLUX_PER_MAGNITUDE
+
+
+def main_band(bands: Sequence[str], named: str | None) -> int:
+    """Return the index of the band that stands for brightness: `named`, i, or the middle one."""
+    wanted = named or "i"
+    return list(bands).index(wanted) if wanted in bands else len(bands) // 2

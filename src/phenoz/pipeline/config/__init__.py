@@ -1,1 +1,0 @@
-"""The schema of a configuration, and reading one."""

@@ -1,1 +1,0 @@
-"""The work of ``phenoz cosmo``."""

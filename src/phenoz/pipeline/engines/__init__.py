@@ -1,1 +1,0 @@
-"""Workers in other processes, and on other machines: Dask, MPI, or the caller's executor."""

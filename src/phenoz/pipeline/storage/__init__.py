@@ -1,1 +1,0 @@
-"""Safe writing, and the store of stage results."""

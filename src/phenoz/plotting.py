@@ -1,0 +1,188 @@
+"""The look that all figures share. No series is told from another by colour alone."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib.style
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from phenoz.arrays import FloatArray
+from phenoz.nz import Ensemble, RedshiftDistribution, quantile
+
+#: Okabe and Ito's colours, which stay apart under colour blindness.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+DASHES = ((4, 1.5), (1, 1.2), (5, 1.2, 1, 1.2), (9, 2), (2, 3), (4, 1, 1, 1, 1, 1))
+LINE_STYLES = ("-", *((0, dashes) for dashes in DASHES))
+MARKERS = ("o", "^", "s", "x", "v", "+", "D")
+HATCHES = ("", "///", "..", "\\\\\\", "xxx", "---", "|||")
+#: Colour maps by what they show. All but the signed one rise steadily in lightness.
+PALETTES = {
+    "count": "viridis",
+    "redshift": "plasma",
+    "scatter": "magma",
+    "magnitude": "cividis",
+    "signed": "RdBu_r",
+}
+NO_VALUE = "#D9D9D9"
+PAGE_WIDTH = 10
+LEGEND_ROW, LEGEND_LETTERS_PER_INCH = 0.2, 13
+
+
+def colour(index: int) -> str:
+    """Return the colour of a bin or a series."""
+    return COLOURS[index % len(COLOURS)]
+
+
+def _pattern(index: int) -> int:
+    """Step through the patterns so that a colour meets another each time that it returns."""
+    return sum(divmod(index, len(COLOURS))) % len(LINE_STYLES)
+
+
+def line(index: int, **more: Any) -> dict[str, Any]:
+    """Return the colour and dashes of a series' line, with any `more` of its properties."""
+    return {"color": colour(index), "linestyle": LINE_STYLES[_pattern(index)], **more}
+
+
+def numbered_line(index: int) -> dict[str, Any]:
+    """Return the style of a line that bears its number, which is solid until the colours repeat."""
+    return line(index, linestyle=LINE_STYLES[index // len(COLOURS) % len(LINE_STYLES)])
+
+
+def points(index: int, **more: Any) -> dict[str, Any]:
+    """Return the colour and marker of a series' points, with any `more` of their properties."""
+    return {"color": colour(index), "marker": MARKERS[_pattern(index)], **more}
+
+
+def fill(index: int) -> dict[str, Any]:
+    """Return the colour and hatching of a series' area."""
+    hatch = HATCHES[_pattern(index)]
+    return {"facecolor": colour(index), "hatch": hatch, "edgecolor": "white", "linewidth": 0}
+
+
+def short_name(name: str, length: int = 24) -> str:
+    """Return a user's name as one line that fits a figure. Tables give it whole."""
+    name = "".join(letter if letter.isprintable() else " " for letter in name)
+    half = length // 2
+    return name if len(name) <= length else f"{name[:half]}…{name[1 - half :]}"
+
+
+def page_figure(height: float) -> Figure:
+    """Return a page-wide figure that lays itself out, `height` inches high."""
+    return Figure(figsize=(PAGE_WIDTH, height), layout="constrained")
+
+
+def panel_grid(count: int, *, height: float) -> tuple[Figure, list[Axes]]:
+    """Return a page-wide figure of `count` panels, up to four in a row, each `height` inches."""
+    n_rows = -(-count // 4)
+    figure, n_columns = page_figure(height * n_rows + 0.1), max(-(-count // n_rows), 2)
+    grid = figure.add_gridspec(n_rows, n_columns)
+    return figure, [figure.add_subplot(grid[n]) for n in range(count)]
+
+
+def top_legend(figure: Figure, handles: Sequence[Artist], names: Sequence[str]) -> None:
+    """Put a legend above the panels, and make the figure taller by its rows."""
+    labels = [short_name(name, 60) for name in names]
+    letters = LEGEND_LETTERS_PER_INCH * figure.get_figwidth()
+    n_columns = max(1, int(letters / (max(map(len, labels)) + 8)))
+    figure.set_figheight(figure.get_figheight() + LEGEND_ROW * -(-len(labels) // n_columns))
+    figure.legend(handles, labels, loc="outside upper center", ncols=n_columns)
+
+
+@contextmanager
+def figure_style() -> Iterator[None]:
+    """Build and render figures in this context, whatever the user's own Matplotlib settings."""
+    settings = {
+        "text.parse_math": False,  # Users' names stay plain text.
+        "font.size": 9,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.titley": 1.0,  # Placing titles automatically measures every tick.
+        "figure.constrained_layout.hspace": 0.05,
+        "legend.frameon": False,
+        "legend.handlelength": 3,
+        "hatch.linewidth": 0.6,
+        "image.composite_image": False,
+    }
+    with matplotlib.style.context(["default", settings]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"Glyph \d+ .* missing from")
+        yield
+
+
+INTERVALS_PER_WIDTH = 5
+
+
+def display_edges(nz: RedshiftDistribution) -> FloatArray:
+    """Return every few edges of the grid, so that the narrowest bin still shows its shape."""
+    step = np.diff(nz.z_edges).mean()
+    stride = max(1, round(nz.sigma68.min() / INTERVALS_PER_WIDTH / step))
+    return np.append(nz.z_edges[:-1:stride], nz.z_edges[-1])
+
+
+def label_axes(axes: Axes, nz: RedshiftDistribution) -> None:
+    """Label the axes, and end them where the last bin's tail has nearly run out."""
+    z_top = min(1.15 * quantile(nz.z_edges, nz.mass, 0.99).max(), nz.z_edges[-1])
+    axes.set(xlabel="redshift z", ylabel="n(z)", xlim=(0, z_top))
+    axes.set_ylim(bottom=0)
+
+
+def steps(edges: FloatArray, values: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Return the corners of histograms along the last axis. `Axes.stairs` is far slower."""
+    return np.repeat(edges, 2)[1:-1], np.repeat(values, 2, axis=-1)
+
+
+def shade_bands(axes: Axes, z: FloatArray, levels: FloatArray, index: int) -> None:
+    """Shade a series' 68% and 95% bands. `levels` has shape (5, n_z), at an ensemble's `LEVELS`."""
+    for low, high in ((levels[0], levels[-1]), (levels[1], levels[-2])):
+        axes.fill_between(z, low, high, color=colour(index), alpha=0.2, lw=0)
+
+
+def number_peaks(axes: Axes, z: FloatArray, curves: FloatArray) -> None:
+    """Write each bin's number above the peak of its curve, and leave room for it."""
+    for number, curve in enumerate(curves, start=1):
+        peak = z[curve == curve.max()].mean(), curve.max()
+        axes.annotate(
+            str(number), peak, (0, 3), textcoords="offset points", ha="center", weight="bold"
+        )
+    axes.set_ylim(0, max(axes.get_ylim()[1], 1.1 * curves.max()))
+
+
+def overlay_figure(curves: Mapping[str, Sequence[RedshiftDistribution | None]]) -> Figure:
+    """Draw a panel for each bin, with the n(z) of each named series that has one there."""
+    figure, panels = panel_grid(max(map(len, curves.values())), height=2.4)
+    styles = [line(series, lw=1.2) for series in range(len(curves))]
+    for index, axes in enumerate(panels):
+        series = zip(curves.values(), styles, strict=True)
+        drawn = [(nz, style) for bins, style in series if index < len(bins) and (nz := bins[index])]
+        axes.set_title(f"bin {index + 1}")
+        for nz, style in drawn:
+            shown = nz.rebin(display_edges(nz))
+            axes.plot(shown.z_mid, shown.density[0], **style)
+        if drawn:
+            label_axes(axes, max((nz for nz, _ in drawn), key=lambda nz: nz.mean[0]))
+    top_legend(figure, [Line2D([], [], **style) for style in styles], list(curves))
+    return figure
+
+
+def nz_figure(nz: RedshiftDistribution, ensemble: Ensemble | None) -> Figure:
+    """Draw each bin's n(z), its mean and its bands (Giannini et al. 2025, Fig 7)."""
+    figure = page_figure(3.8)
+    axes, shown = figure.subplots(), nz.rebin(display_edges(nz))
+    z, density = steps(shown.z_edges, shown.density)
+    labels, lines = [], []
+    for index, mean in enumerate(nz.mean):
+        error = f" ± {ensemble.summary_err[0, index]:.4f}" if ensemble else ""
+        labels.append(f"bin {index + 1}: ⟨z⟩ = {mean:.4f}{error}")
+        lines += axes.plot(z, density[index], lw=1.2, **numbered_line(index))
+        axes.axvline(mean, color=colour(index), lw=0.8, ls=":")
+    for index, band in enumerate(ensemble.bands(shown.z_edges).swapaxes(0, 1) if ensemble else []):
+        shade_bands(axes, *steps(shown.z_edges, band), index)
+    label_axes(axes, nz)
+    number_peaks(axes, z, density)
+    top_legend(figure, lines, labels)
+    return figure

@@ -1,0 +1,1 @@
+"""phenoz's own formats, each with its reader beside its writer."""

@@ -1,0 +1,64 @@
+"""The files of a run that other codes read."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from phenoz.export.cosmosis import write_nz, write_text
+from phenoz.export.cosmosis_folder import write_cosmosis_folder
+from phenoz.export.lsst import write_qp, write_sacc
+from phenoz.modes.prior import Modes, ShiftStretch
+from phenoz.nz import Ensemble, RedshiftDistribution
+
+EXPORTS = (
+    *("nz.fits", "nz.sacc", "nz.qp.hdf5", "cosmosis"),
+    *("nz.txt", "nz_estimate.txt", "nz_ensemble_mean.txt"),
+)
+
+
+def write_exports(
+    folder: Path,
+    *,
+    sample: str,
+    nz: RedshiftDistribution,
+    estimate: RedshiftDistribution,
+    ensemble: Ensemble | None,
+    modes: Modes | None,
+    shift_stretch: ShiftStretch | None,
+    per_bin: Mapping[str, Sequence[float]] | None,
+) -> None:
+    """Write those of `EXPORTS` that the arguments allow.
+
+    Parameters
+    ----------
+    sample
+        "source" or "lens".
+    nz, estimate
+        The run's result, and the photometric point estimate. Clustering makes them differ.
+    shift_stretch
+        Measured from `nz`.
+    per_bin
+        Header values of ``nz.fits`` by prefix, such as ``NGAL``.
+    """
+    others = {"estimate": estimate}
+    if ensemble is not None:
+        others["ensemble_mean"] = RedshiftDistribution(ensemble.z_edges, ensemble.mean)
+    if modes is not None and not len(modes.bin):
+        modes = None
+
+    write_nz(folder / "nz.fits", nz, name=f"nz_{sample}", per_bin=per_bin, others=others)
+    write_text(folder / "nz.txt", nz)
+    for name, other in others.items():
+        write_text(folder / f"nz_{name}.txt", other)
+    write_qp(folder / "nz.qp.hdf5", sample, nz, others, ensemble)
+    write_sacc(
+        folder / "nz.sacc",
+        sample,
+        nz,
+        others,
+        ensemble=ensemble,
+        modes=modes,
+        shift_stretch=shift_stretch,
+    )
+    write_cosmosis_folder(
+        folder / "cosmosis", sample, nz, ensemble=ensemble, modes=modes, shift_stretch=shift_stretch
+    )

@@ -1,0 +1,67 @@
+"""Sums by cell with no rounding, so that they do not depend on how rows are split into chunks."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from phenoz.arrays import FloatArray, IntArray
+from phenoz.simd.compiling import cached
+
+#: The digits of 2^35 rows add up exactly in an int64.
+DIGIT_BITS = 28
+#: A float64 is its 53-bit mantissa times 2 to the power of its exponent field less this.
+EXPONENT_BIAS = 1075
+
+
+@dataclass(frozen=True, eq=False)
+class ExactSums:
+    """Totals as digits in base 2^28: row k of `digits` counts units of 2^(28 places[k])."""
+
+    places: IntArray
+    digits: IntArray
+
+    @classmethod
+    def of(cls, cell: IntArray, values: FloatArray, n_cells: int) -> Self:
+        """Sum finite `values` by cell."""
+        if len(cell) and not 0 <= cell.min() <= cell.max() < n_cells:
+            raise ValueError("a cell lies outside the map")
+        bits = np.ascontiguousarray(values, dtype=np.float64).view(np.int64)
+        first, digits = _digits(np.asarray(cell, dtype=np.int64), bits, n_cells)
+        used = np.flatnonzero(digits.any(axis=0))
+        return cls(first + used, np.ascontiguousarray(digits[:, used].T))
+
+    def __add__(self, other: Self) -> Self:
+        places = np.union1d(self.places, other.places)
+        digits = np.zeros((len(places), self.digits.shape[1]), dtype=np.int64)
+        for term in (self, other):
+            digits[np.searchsorted(places, term.places)] += term.digits
+        return type(self)(places, digits)
+
+    @property
+    def total(self) -> FloatArray:
+        """Each cell's sum."""
+        terms = np.ldexp(self.digits.astype(np.float64), self.places[:, None] * DIGIT_BITS)
+        return sum(terms, np.zeros(self.digits.shape[1]))
+
+
+@cached()
+def _digits(cell: IntArray, bits: IntArray, n_cells: int) -> tuple[int, IntArray]:
+    """Return the lowest place, and digits of shape (cells, places). A value spans three places."""
+    low, high = 2047, 0
+    for value in bits:
+        if value << 1:
+            low, high = min(low, (value >> 52) & 2047), max(high, (value >> 52) & 2047)
+    first = (max(low, 1) - EXPONENT_BIAS) // DIGIT_BITS
+    last = (max(high, low, 1) - EXPONENT_BIAS) // DIGIT_BITS
+    digits, mask = np.zeros((n_cells, last - first + 3), np.int64), (1 << DIGIT_BITS) - 1
+    for row, value in enumerate(bits):
+        if value << 1:
+            field, sign = (value >> 52) & 2047, 1 if value > 0 else -1
+            mantissa = value & ((1 << 52) - 1) | (min(field, 1) << 52)
+            place, shift = divmod(max(field, 1) - EXPONENT_BIAS - first * DIGIT_BITS, DIGIT_BITS)
+            upper = mantissa >> (DIGIT_BITS - shift)
+            digits[cell[row], place] += sign * ((mantissa << shift) & mask)
+            digits[cell[row], place + 1] += sign * (upper & mask)
+            digits[cell[row], place + 2] += sign * (upper >> DIGIT_BITS)
+    return first, digits

@@ -1,0 +1,156 @@
+"""Stage results on disk, under keys made of their arguments, so a rerun redoes what changed."""
+
+import hashlib
+import json
+import logging
+import re
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, get_type_hints
+
+from pydantic import BaseModel
+
+from phenoz.catalog.formats.cursors import close_idle_cursors
+from phenoz.code_digest import code_digest
+from phenoz.errors import InputError
+from phenoz.runtime import records
+from phenoz.runtime.disk import content_digest, remove_partials, write_json
+from phenoz.runtime.keys import StageKeys
+
+FORMAT_VERSION = 1
+#: A stage's record, and the digests of the files that it keeps beside that.
+RESULT, DIGESTS = "result.npz", "result.json"
+_ENTRY = re.compile(r"([a-z_]+)-[0-9a-f]{20}")
+
+P = ParamSpec("P")
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Stage(Generic[T]):
+    """A stage's result, and the folder that holds it. The folder's name is its key."""
+
+    value: T
+    folder: Path
+
+
+class Store:
+    """The stage results of one output folder.
+
+    `require_unchanged` raises `InputError` if an input is no longer as it was when the job began.
+    """
+
+    def __init__(self, folder: Path, require_unchanged: Callable[[], None] = lambda: None) -> None:
+        if folder.is_file():
+            raise InputError(
+                f"phenoz needs the name {folder} for a folder. Move the file.", key="output"
+            )
+        self.require_unchanged = require_unchanged
+        self._folder = folder
+        self._used: set[str] = set()
+        self._keys = StageKeys()
+
+    def run(self, name: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Return what `function` gives for these arguments, from the store if it is there.
+
+        The function's return annotation says how to read the result back. Its arguments are
+        arrays, settings, tables and frozen dataclasses of these, and the keywords `keys.UNKEYED`.
+        """
+        key = self._keys.key(function, args, kwargs)
+        kind = get_type_hints(function)["return"]
+        return self._stage(f"{name}-{key[:20]}", kind, lambda _: function(*args, **kwargs)).value
+
+    def run_in_folder(
+        self,
+        name: str,
+        function: Callable[Concatenate[Path, P], T],
+        /,
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> Stage[T]:
+        """Do as `run`, for a `function` that first takes a folder to keep files in.
+
+        It finds them there again after an interruption.
+        """
+        key = self._keys.key(function, args, kwargs)
+        kind = get_type_hints(function)["return"]
+        return self._stage(f"{name}-{key[:20]}", kind, lambda own: function(own, *args, **kwargs))
+
+    def stage(
+        self, name: str, kind: type[T], depends_on: list[Any], compute: Callable[[Path], T]
+    ) -> Stage[T]:
+        """Return the stored result for these dependencies, or else compute and store it.
+
+        `depends_on` holds earlier stages, settings and JSON values. `compute` may keep files in
+        the folder that it is given, where it finds them again after an interruption.
+        """
+        text = json.dumps(
+            [FORMAT_VERSION, code_digest("phenoz.commands.check"), depends_on], default=_describe
+        )
+        return self._stage(
+            f"{name}-{hashlib.sha256(text.encode()).hexdigest()[:20]}", kind, compute
+        )
+
+    def _stage(self, entry: str, kind: type[T], compute: Callable[[Path], T]) -> Stage[T]:
+        name, folder = entry.partition("-")[0], self._folder / entry
+        self._used.add(folder.name)
+        if (folder / RESULT).exists():
+            stored = records.load(folder / RESULT, kind) if _keep_sound_files(folder) else None
+            if stored is not None:
+                log.info("%s: reused", name)
+                return Stage(stored, folder)
+            log.warning("%s: the stored result is damaged, so it is made again", name)
+            (folder / RESULT).unlink(missing_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
+        self._save(compute(folder), folder)
+        log.info("%s: computed", name)
+        # Reading a value back can change its last digits, so a first run does as a resumed one.
+        if (stored := records.load(folder / RESULT, kind)) is None:
+            raise InputError(
+                f"{folder / RESULT} cannot be read back. Check that disk.", key="output"
+            )
+        return Stage(stored, folder)
+
+    def _save(self, value: object, folder: Path) -> None:
+        close_idle_cursors()
+        try:
+            self.require_unchanged()
+        except InputError:
+            shutil.rmtree(folder)
+            raise
+        remove_partials(folder)
+        kept = [path for path in folder.iterdir() if not path.match("result.*")]
+        write_json(folder / DIGESTS, {path.name: content_digest(path) for path in kept})
+        records.save(folder / RESULT, value)
+
+    def prune(self) -> None:
+        """Delete the results that this run did not use. Anything else in the folder stays."""
+        stages = {name.partition("-")[0] for name in self._used}
+        for entry in self._folder.iterdir():
+            named = _ENTRY.fullmatch(entry.name)
+            stale = named and (named[1] in stages or (entry / RESULT).exists())
+            if stale and entry.name not in self._used and entry.is_dir() and not entry.is_symlink():
+                shutil.rmtree(entry)
+
+
+def _keep_sound_files(folder: Path) -> bool:
+    """Delete those of a finished stage's files that are damaged, and return whether none was."""
+    try:
+        digests = dict(json.loads((folder / DIGESTS).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return False
+    found = {path.name: content_digest(path) for path in folder.iterdir() if path.name in digests}
+    for name, _ in found.items() - digests.items():
+        (folder / name).unlink()
+    return found == digests
+
+
+def _describe(dependency: object) -> Any:
+    if isinstance(dependency, Stage):
+        return dependency.folder.name
+    if isinstance(dependency, BaseModel):
+        return dependency.model_dump()
+    raise TypeError(f"cannot key a stage on {dependency!r}")

@@ -1,0 +1,45 @@
+"""Independent seeds for the pieces of a run."""
+
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phenoz.arrays import IntArray
+
+
+class Stream(IntEnum):
+    """The work that takes random numbers. Changing a value changes results."""
+
+    WIDE_MAP = 0
+    DEEP_MAP = 1
+    HYPERCUBE = 2
+    DRAWS = 3
+    RETRAINED_MAP = 4
+    TARGETS = 5
+    CLUSTERING = 6
+    PAIRS = 7
+
+
+def stream_seed(seed: int, stream: Stream, *piece: int) -> int:
+    """Return a 32-bit seed for one piece of work."""
+    return int(np.random.SeedSequence(seed, spawn_key=(int(stream), *piece)).generate_state(1)[0])
+
+
+def row_hash(row: IntArray, seed: int) -> NDArray[np.uint64]:
+    """Return a random rank for each row that depends only on its number and the seed.
+
+    This is the SplitMix64 generator's output at step `row`, so no two rows share a rank.
+    """
+    start = np.random.SeedSequence(seed).generate_state(1, np.uint64)
+    bits = start + row.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
+    return bits ^ (bits >> np.uint64(31))
+
+
+def lowest_ranks(row: IntArray, size: int, seed: int) -> IntArray:
+    """Return the increasing indices of a fair choice of at most `size` rows."""
+    if len(row) <= size:
+        return np.arange(len(row))
+    return np.sort(np.argpartition(row_hash(row, seed), size)[:size])

@@ -1,0 +1,45 @@
+"""How the kernels and their parts are compiled and cached."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from numba import njit
+from numba.extending import register_jitable
+
+from phenoz.code_digest import code_digest
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Kernels allocate nothing, so they can do without Numba's reference counts, which cost an atomic
+# operation for each array at each call.
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls; it releases the GIL and is cached on disk."""
+    # Numba notices a change only in the kernel's own file. Its cache files carry this name, so
+    # a change to any part or constant that the kernel uses gives new ones.
+    function.__qualname__ += f"_{code_digest(function.__module__)[:12]}"
+    return cached(**_OPTIONS)(function)
+
+
+def cached(**options: Any) -> Callable[[Function], Function]:
+    """The same with Numba's own options, for a function that calls none in another file."""
+
+    def compiled(function: Function) -> Function:
+        try:
+            return cast(Function, njit(nogil=True, cache=True, **options)(function))
+        except RuntimeError:  # No folder for the cache is writable.
+            return cast(Function, njit(nogil=True, **options)(function))
+
+    return compiled
+
+
+def inlined(function: Function) -> Function:
+    """Let kernels call a function, which is compiled into each caller."""
+    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def called(function: Function) -> Function:
+    """Let kernels call a function that is large or seldom needed, and so is not copied."""
+    return cast(Function, register_jitable(**_OPTIONS)(function))

@@ -1,0 +1,190 @@
+import json
+from copy import deepcopy
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from surveys import Survey, assignments, configuration, rows_of
+
+import phenoz
+from phenoz.commands.cosmo.measure import measure
+from phenoz.config.cosmo import MeasureConfig
+from phenoz.config.loading import validate
+from phenoz.cosmology.pairs import Points, Sources, correlate
+from phenoz.errors import InputError
+from phenoz.export.twopoint import read_twopoint
+
+ROWS = 1500
+ANGLES = {"min_arcmin": 10, "max_arcmin": 40, "count": 2}
+EDGES = np.array([10.0, 20, 40])
+SOURCES = {"run": {"path": "out"}}
+LENSES = {"run": {"path": "lens"}, "randoms": {"path": "randoms.parquet", "select": "dec > -0.9"}}
+QUICK = {"report": False, "uncertainty": {"realizations": 0}}
+COPIES = {"plus_1": ("e1", 1), "minus_1": ("e1", -1), "plus_2": ("e2", 1), "minus_2": ("e2", -1)}
+
+
+def write(path, columns):
+    pq.write_table(pa.table(columns), path)
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    """A source run in out/ and a lens run in lens/, of one wide catalogue with a few faults."""
+    folder, rng = tmp_path_factory.mktemp("measure"), np.random.default_rng(3)
+    survey = Survey(n_wide=ROWS, n_deep=1500)
+    wide = survey.wide
+    wide |= {name: rng.uniform(-1, 1, ROWS) for name in ("ra", "dec")}
+    wide |= {name: rng.normal(0.01, 0.3, ROWS) for name in ("e1", "e2")}
+    wide |= {"w": rng.uniform(0.5, 2, ROWS), "r": rng.uniform(0.5, 0.9, ROWS)}
+    wide |= {"id": 3 * rng.permutation(ROWS), "cut": wide["e1"] + wide["e2"]}
+    wide["cut"][:6], wide["ra"][0], wide["e1"][1:3], wide["e2"][3] = 0, np.nan, np.nan, -9999
+    wide["w"][4:6] = 0, -1
+    keys = {"id": "id", "weight": "w", "select": "cut < 0.5"}
+    unweighted = {"injections": {"weight": None, "response": None, "select": None}} | QUICK
+    shear = keys | {"response": "r", "shapes": ["e1", "e2"], "area_deg2": 4}
+    phenoz.run(survey.write(folder, wide=shear, tomography={"count": 2}, **unweighted))
+    lens = {"output": str(folder / "lens"), "tomography": {"column": "zp", "edges": [0.2, 0.6, 1]}}
+    phenoz.run(configuration(folder, wide=keys, **lens, **unweighted))
+    randoms = {name: rng.uniform(-1, 1, 2000) for name in ("ra", "dec")}
+    write(folder / "randoms.parquet", randoms)
+    return folder, wide, randoms
+
+
+def measured(folder, **content):
+    return measure(validate(MeasureConfig, {"angles": ANGLES} | content, folder), threads=1)
+
+
+def in_bins(folder, wide, *, first_row):
+    assigned = assignments(folder)
+    good = assigned["row"] >= first_row
+    return [rows_of(wide, assigned["row"][good & (assigned["bin"] == n)]) for n in (1, 2)]
+
+
+def test_the_runs_galaxies_are_correlated_and_the_others_counted(runs):
+    folder, wide, randoms = runs
+    result = measured(folder, sources=SOURCES | {"flip_e2": True}, lenses=LENSES)
+    bins = in_bins(folder / "out", wide, first_row=5)
+    response = [np.sum(b["w"] * b["r"]) / b["w"].sum() for b in bins]
+    sources = [
+        Sources(b["ra"], b["dec"], b["w"], np.array([b["e1"], -b["e2"]]), r)
+        for b, r in zip(bins, response, strict=True)
+    ]
+    lenses = in_bins(folder / "lens", wide, first_row=1)
+    lenses = [Points(*(b[name][b["w"] > 0] for name in ("ra", "dec", "w"))) for b in lenses]
+    kept = rows_of(randoms, randoms["dec"] > -0.9)
+    points = Points(kept["ra"], kept["dec"], np.ones(len(kept["ra"])))
+    expected = correlate(EDGES, sources=sources, lenses=lenses, randoms=points)
+    assert_allclose(result.data.values, expected, rtol=1e-6)
+    assert len(result.data.layout) == len(expected) == 2 * (3 + 3 + 4 + 2)
+    assert_array_equal(result.data.lenses.mass, phenoz.Results.open(folder / "lens").nz.mass)
+
+    summary = json.loads(json.dumps(result.summary, allow_nan=False))
+    dropped = {"no_position": 1, "no_shape": 3, "zero_weight": 1, "negative_weight": 1}
+    dropped["not_selected"] = np.sum(wide["cut"] >= 0.5)
+    used = ROWS - sum(dropped.values())
+    assert summary["sources"]["rows"] == {"read": ROWS, "used": used, "dropped": dropped}
+    assert summary["randoms"]["rows"]["used"] == len(kept["ra"])
+    assert_allclose([entry["response"] for entry in summary["sources"]["bins"]], response)
+    density = [b["w"].sum() ** 2 / np.sum(b["w"] ** 2) / (4 * 3600) for b in bins]
+    assert_allclose(result.survey.source_density, density)
+    assert measured(folder, lenses=LENSES).survey is None
+    assert measured(folder, lenses=LENSES, area_deg2=3).survey.area_deg2 == 3
+
+
+def test_shapes_come_from_another_table_by_id(runs, tmp_path):
+    folder, wide, _ = runs
+    shuffled = rows_of(wide, np.random.default_rng(1).permutation(np.arange(2, ROWS)))
+    write(tmp_path / "shapes.parquet", shuffled | {"key": shuffled["id"].astype(str)})
+    np.save(tmp_path / "response.npy", [[0.5]])
+    table = {"table": tmp_path / "response.npy", "snr": "r", "size_ratio": "r"}
+    catalog = {"path": tmp_path / "shapes.parquet", "id": "key"}
+    other = measured(folder, sources=SOURCES | {"catalog": catalog, "response": table})
+    plain = measured(folder, sources=SOURCES | {"response": None})
+    assert_allclose(other.data.values, 4 * plain.data.values)
+    assert other.summary["sources"]["rows"]["dropped"]["id_not_found"] == 2
+
+
+@pytest.mark.parametrize("own_weights", [False, True])
+def test_a_cut_on_shape_has_a_selection_response(runs, tmp_path, own_weights):
+    """One copy is matched by row, and the others, which are reversed, by ID."""
+    folder, wide, _ = runs
+    step, means = 0.05, {}
+    for name, (shape, sign) in COPIES.items():
+        copy = wide | {"cut": wide["cut"] + sign * step}
+        copy["w"] = wide["w"] * (1 + sign * step * (wide[shape] > 0))
+        order = slice(None) if name == "plus_1" else slice(None, None, -1)
+        write(tmp_path / f"{name}.parquet", rows_of(copy, order))
+        settings = {"response": None} | ({"id": None} if name == "plus_1" else {})
+        path = tmp_path / f"{name}.parquet"
+        phenoz.assign(folder / "out", path, output=tmp_path / name, settings=settings)
+        assigned = assignments(tmp_path / name)
+        rows, weight = np.arange(ROWS)[order][assigned["row"]], (copy if own_weights else wide)["w"]
+        members = [rows[(rows >= 5) & (assigned["bin"] == n)] for n in (1, 2)]
+        means[name] = np.array([np.average(wide[shape][m], weights=weight[m]) for m in members])
+    expected = np.array([means[f"plus_{n}"] - means[f"minus_{n}"] for n in (1, 2)]).T / (2 * step)
+    sheared = {name: {"path": tmp_path / name} for name in COPIES}
+    sheared |= {"step": step, "own_weights": own_weights}
+    result, plain = (measured(folder, sources=SOURCES | s) for s in ({"sheared": sheared}, {}))
+    bins = result.summary["sources"]["bins"]
+    assert_allclose([entry["selection_response"] for entry in bins], expected)
+    own = bins[0]["shear_response"]
+    assert expected[0].mean() < 0
+    assert_allclose(
+        result.data.values[:2],
+        plain.data.values[:2] * (own / (own + expected[0].mean())) ** 2,
+        1e-4,
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ({}, "give sources, lenses or both"),
+        ({"sources": {"run": "out"}}, r"sources.run: write \{path: out\}"),
+        ({"sources": {"run": {"path": "."}}}, r"sources.run.path: .* not a finished run"),
+        ({"sources": {"run": {"path": "lens"}}}, "sources.shapes: the run has no wide.shapes"),
+        ({"sources": SOURCES | {"position": ["ra", "decl"]}}, r'position\[1\]: .* mean "dec"'),
+        ({"sources": SOURCES | {"position": ["ra", "dec + 200"]}}, "declinations are beyond 90"),
+        ({"sources": SOURCES | {"weight": "0 * w"}}, "no galaxy is left in bin 1; .* zero_weight"),
+        ({"sources": SOURCES | {"response": "-r"}}, "response of bin 1 is not positive"),
+        (
+            {"sources": SOURCES | {"sheared": {name: {"path": name} for name in COPIES}}},
+            "sheared.plus_1.path: .* no readable assigned.json",
+        ),
+        ({"lenses": LENSES | {"position": ["ra + 90", "dec"]}}, "wtheta of bins 1 and 1 has no"),
+        ({"sources": SOURCES, "angles": {"max_arcmin": 2}}, "must be below max_arcmin"),
+    ],
+)
+def test_refusals(runs, content, message):
+    with pytest.raises(InputError, match=message):
+        measured(runs[0], **content)
+
+
+def test_a_changed_catalogue_and_lost_assignments_are_refused(runs, tmp_path):
+    folder, wide, _ = runs
+    summary = deepcopy(phenoz.Results.open(folder / "out").summary)
+    (tmp_path / "nz.fits").write_bytes((folder / "out/nz.fits").read_bytes())
+    (tmp_path / "summary.json").write_text(json.dumps(summary))
+    with pytest.raises(InputError, match="assignments holds 0 rows"):
+        measured(tmp_path, sources={"run": {"path": "."}})
+    write(tmp_path / "wide.parquet", rows_of(wide, slice(None, None, -1)))
+    summary["config"]["wide"]["path"] = str(tmp_path / "wide.parquet")
+    (tmp_path / "summary.json").write_text(json.dumps(summary))
+    with pytest.raises(InputError, match="edited or replaced since the run"):
+        measured(tmp_path, sources={"run": {"path": "."}})
+
+
+def test_the_command_writes_the_measurement_with_its_covariance(runs, tmp_path, monkeypatch):
+    monkeypatch.chdir(runs[0])
+    sections = {"angles": ANGLES, "sources": SOURCES}
+    config = {"task": "measure", "model": "des-y3-shear", "measure": sections, "output": tmp_path}
+    phenoz.cosmo(config | {"covariance": {"terms": ["gaussian"]}})
+    written, direct = read_twopoint(tmp_path / "measured.fits"), measured(runs[0], sources=SOURCES)
+    assert_allclose(written.values, direct.data.values, atol=1e-12)
+    assert written.from_phenoz
+    # Shape noise is nearly all of it: 2 sigma^4 over the pairs within the first bin.
+    density, noise = direct.survey.source_density[0], direct.survey.shape_noise[0]
+    pairs = density**2 * 4 * 3600 * np.pi * (20**2 - 10**2) / 2
+    assert written.covariance[0, 0] == pytest.approx(2 * noise**4 / pairs, rel=0.05)
