@@ -62,7 +62,6 @@ def failed(results):
 
 
 def test_clustering_shrinks_the_errors_and_every_output_is_the_posterior(case, monkeypatch):
-    monkeypatch.undo()  # This run's report is drawn.
     results = case.run(noise=0.001, report=True)
     error, before = column(results, "mean_z_err"), results.summary["clustering"]["photometric"]
     assert np.all(error < 0.8 * case.prior.summary_err[0])

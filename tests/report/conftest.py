@@ -34,4 +34,5 @@ def marked_run(tmp_path_factory, names):
         "area_deg2": {names["field"]: 1.0},
     }
     wide = {"regions": [names["column"]]}
-    return phenoz.run(survey.write(folder, deep=deep, wide=wide, tomography={"count": 2}))
+    config = survey.write(folder, deep=deep, wide=wide, tomography={"count": 2}, report=True)
+    return phenoz.run(config)
