@@ -11,6 +11,7 @@ from scipy.linalg import eigh, qr
 from phenoz.arrays import BoolArray, FloatArray, IntArray
 from phenoz.errors import InputError
 from phenoz.modes.prior import JOINT, Modes
+from phenoz.nz import Ensemble
 
 #: Directions with less than this share of the first one's chi-square are rounding error.
 NEGLIGIBLE = 1e-10
@@ -203,6 +204,54 @@ def compress(
         published_count=published,
         published=fisher.curve(published),
         held_out=len(held),
+    )
+
+
+def compress_ensemble(
+    ensemble: Ensemble,
+    jacobian: FloatArray,
+    *,
+    joint: bool,
+    predict: Predict | None = None,
+    max_chi2: float = 0.15,
+    by_linear: bool = False,
+    count: int | None = None,
+) -> Compression:
+    """Compress an ensemble's stored draws, centred on the mean of all the draws that were made.
+
+    Parameters
+    ----------
+    ensemble
+        Its draws have shape (draws, bins, n_z). Each bin is normalised here.
+    jacobian
+        Shape (points, bins, n_z): the derivative of a whitened data vector with respect to the
+        probability in each redshift interval.
+    joint, predict, max_chi2, by_linear, count
+        As in `compress`.
+
+    Returns
+    -------
+    Compression
+        The modes, whose mean is the ensemble's, and the chi-square that they leave out.
+
+    Raises
+    ------
+    InputError
+        If the shapes disagree, or the draws are fewer than 8 or all the same.
+    """
+    draws, mean = (
+        mass / mass.sum(axis=-1, keepdims=True, dtype=np.float64)
+        for mass in (ensemble.draws, ensemble.mean)
+    )
+    return compress(
+        ensemble.z_edges,
+        draws - draws.mean(axis=0) + mean,
+        jacobian,
+        joint=joint,
+        predict=predict,
+        max_chi2=max_chi2,
+        by_linear=by_linear,
+        count=count,
     )
 
 
