@@ -1,7 +1,13 @@
 import numpy as np
 
 from phenoz import SOM
-from phenoz.selection import CleaningRule, is_star, train_cleaning, within_magnitude_limits
+from phenoz.selection import (
+    CleaningRule,
+    is_star,
+    learn_cleaning,
+    train_cleaning,
+    within_magnitude_limits,
+)
 
 
 def test_magnitude_limits_are_those_of_the_paper():
@@ -25,10 +31,10 @@ def cleaned(errors, counts, **rule):
     cell = np.repeat(np.arange(100), [*counts, *[200] * (100 - len(counts))])
     error = np.array([*errors, *rng.uniform(0.025, 0.035, 100 - len(errors))])[cell]
     som = SOM(np.ones((100, 2)), shape=(10, 10))
-    found = train_cleaning(
+    cleaning = train_cleaning(
         som, cell, np.full(len(cell), 0.5), photo_z_err=error, rule=CleaningRule(**rule)
     )
-    return np.flatnonzero(found.removed).tolist()
+    return np.flatnonzero(cleaning.removed).tolist()
 
 
 def test_cleaning_takes_the_worst_cells_first_up_to_its_share():
@@ -38,3 +44,19 @@ def test_cleaning_takes_the_worst_cells_first_up_to_its_share():
 
 def test_cleaning_leaves_ordinary_cells_and_those_too_small_to_judge():
     assert cleaned([0.4], [19]) == []
+
+
+def test_a_learnt_cleaning_removes_the_colours_with_bad_photo_z_and_skips_unknown_errors():
+    rng = np.random.default_rng(1)
+    bad = np.arange(5000) < 100
+    flux = 100 * rng.lognormal(0, 0.1, (5000, 3)) * np.where(bad[:, None], [20, 1, 1], 1)
+    flux_err, photo_z = np.ones_like(flux), np.full(5000, 0.5)
+    error = np.where(bad, 0.3, rng.uniform(0.025, 0.035, 5000))
+    error[rng.random(5000) < 0.6] = -99  # Taken as errors, these would be every cell's median.
+    cleaning = learn_cleaning(
+        flux, flux_err, photo_z, photo_z_err=error, rule=CleaningRule(5, min_galaxies=3)
+    )
+    assert cleaning.som.shape == (10, 10)  # 50 galaxies to a cell.
+    removed = cleaning.removes(flux, flux_err)
+    assert removed[bad].mean() > 0.9
+    assert not removed[~bad].any()
