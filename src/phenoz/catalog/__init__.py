@@ -3,6 +3,7 @@
 from phenoz.catalog.catalog import Catalog
 from phenoz.catalog.columns import MISSING_INTEGER, as_numbers
 from phenoz.catalog.expression import Expression
+from phenoz.catalog.formats import MemoryTable
 from phenoz.catalog.galaxies import Galaxies, RowCounts
 from phenoz.catalog.settings import CatalogSettings, ResponseSettings, TableSettings
 from phenoz.catalog.table import Chunk, Table
@@ -16,6 +17,7 @@ __all__ = [
     "Chunk",
     "Expression",
     "Galaxies",
+    "MemoryTable",
     "ResponseSettings",
     "RowCounts",
     "Table",

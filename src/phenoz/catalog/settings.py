@@ -1,13 +1,25 @@
 """What the configuration says about a table or a catalogue."""
 
 import os
-from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BeforeValidator, Field, FiniteFloat, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    FiniteFloat,
+    PlainSerializer,
+    PlainValidator,
+    ValidationInfo,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
+from phenoz.catalog.formats import MemoryTable
 from phenoz.errors import did_you_mean
-from phenoz.settings import Settings
+from phenoz.settings import Settings, is_recorded
 
 MAX_BANDS = 256
 ERROR_KEYS_OF = {"flux": ("flux_err", "flux_var", "flux_ivar"), "mag": ("mag_err",)}
@@ -21,10 +33,52 @@ BandColumns = str | list[str] | None
 _FORMS = 'a "{band}" pattern, a list of columns in the order of `bands`, or one vector column.'
 
 
-class TableSettings(Settings):
-    """Where a table is, and which of its rows and values count."""
+def _in_memory(table: Any, info: ValidationInfo) -> MemoryTable:
+    if isinstance(table, str) and is_recorded(info):
+        return MemoryTable(table)
+    if isinstance(table, str | os.PathLike):
+        raise ValueError("this takes columns in memory, from Python. Name a file under path")
+    return MemoryTable.from_table(table)
 
-    path: FilePath = Field(min_length=1, description="A file, a glob or a folder.")
+
+def _file_or_table(path: Any, info: ValidationInfo) -> str | MemoryTable:
+    if isinstance(path, GivenTable):
+        return _in_memory(path.table, info)
+    if isinstance(path, MemoryTable):
+        return path
+    if isinstance(path, str | os.PathLike) and os.fspath(path):
+        return os.fspath(path)
+    raise ValueError("name a file, a glob or a folder. A table in memory goes under table")
+
+
+def _dump(path: str | MemoryTable) -> str:
+    return path.description if isinstance(path, MemoryTable) else path
+
+
+@dataclass(frozen=True)
+class GivenTable:
+    """What was given under ``table``, on its way to `TableSettings.path`."""
+
+    table: Any
+
+
+#: A `str` or a `MemoryTable`.
+TablePath = Annotated[Any, PlainValidator(_file_or_table), PlainSerializer(_dump)]
+AddedColumns = Annotated[MemoryTable, PlainValidator(_in_memory), PlainSerializer(_dump)]
+
+
+class TableSettings(Settings):
+    """Where a table is, and which of its rows and values count.
+
+    From Python, ``table=`` may stand for ``path=``: a pandas or polars DataFrame, an Astropy or
+    Arrow table, a structured array or a mapping of columns. `path` is then a `MemoryTable`.
+    """
+
+    other_keys: ClassVar[dict[str, str]] = {"table": "path"}
+
+    path: TablePath = Field(
+        description="A file, a glob or a folder. From Python, `table` may stand in its place."
+    )
     group: str | int | None = Field(
         default=None, description="The HDF5 group or FITS extension, if there are several tables."
     )
@@ -43,6 +97,27 @@ class TableSettings(Settings):
     missing: list[float] = Field(
         default=[], description="Values that mean no measurement, beyond NaN, -99 and the like."
     )
+    added_columns: AddedColumns | None = Field(
+        default=None,
+        description="From Python, further columns by name, with a value for every row.",
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_a_table(cls, content: Any) -> Any:
+        if not isinstance(content, Mapping) or "table" not in content:
+            return content
+        others = {key: value for key, value in content.items() if key != "table"}
+        if content["table"] is None:
+            return others
+        if content.get("path") is not None:
+            raise ValueError("give either path, for files, or table, for a table in memory")
+        return others | {"path": GivenTable(content["table"])}
+
+    @model_serializer(mode="wrap")
+    def _dump_a_table(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        renamed = {"path": "table"} if isinstance(self.path, MemoryTable) else {}
+        return {renamed.get(key, key): value for key, value in dump(self).items()}
 
     @field_validator("missing", mode="before")
     @classmethod

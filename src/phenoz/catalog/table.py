@@ -1,9 +1,9 @@
-"""A table in one file or many, read a chunk of rows at a time."""
+"""A table in one file, in many, or in memory, read a chunk of rows at a time."""
 
 import hashlib
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from pathlib import Path
@@ -13,8 +13,8 @@ import numpy as np
 from phenoz.arrays import BoolArray, IntArray
 from phenoz.catalog.columns import Array, Columns, hide, is_marker, join, with_every_digit, with_nan
 from phenoz.catalog.expression import Expression
-from phenoz.catalog.files import file_fingerprint, find_files
-from phenoz.catalog.formats import Source, naming_file, open_source
+from phenoz.catalog.files import find_files
+from phenoz.catalog.formats import JoinedSource, MemoryTable, Source, naming_file, open_source
 from phenoz.catalog.galaxies import RowCounts
 from phenoz.catalog.settings import TableSettings
 from phenoz.errors import InputError, Problems, did_you_mean
@@ -45,23 +45,11 @@ class Table:
     @classmethod
     def open(cls, settings: TableSettings, *, key: str) -> "Table":
         """Read the layout of every file. `key` names the table's section in messages."""
-        try:
-            paths = find_files(settings.path)
-        except (InputError, OSError) as error:
-            raise InputError(f"{error}", key=f"{key}.path") from None
-        problems = Problems()
-        sources: list[Source] = []
-        for path in paths:
-            with problems.collecting(), naming_file(path, key):
-                source = open_source(path, settings)
-                if sources and source.columns == sources[-1].columns:
-                    # Shared, the names of a thousand like files are pickled once.
-                    source = replace(source, columns=sources[-1].columns)
-                sources.append(source)
-        problems.raise_any()
-        sources = [source for source in sources if source.n_rows]
+        sources = [source for source in _open_sources(settings, key) if source.n_rows]
         if not sources:
             raise InputError(f"{settings.path} has no rows.", key=key)
+        if settings.added_columns is not None:
+            sources = _with_added_columns(sources, settings.added_columns, f"{key}.added_columns")
         starts = accumulate((source.n_rows for source in sources), initial=0)
         return cls(settings, key, tuple(sources), tuple(starts))
 
@@ -76,8 +64,8 @@ class Table:
 
     @property
     def files(self) -> list[Path]:
-        """The files that hold rows, in the order in which they are read."""
-        return [source.stamp.path for source in self.sources]
+        """The files that hold rows, in the order of reading; none for a table in memory."""
+        return [path for source in self.sources for path in source.paths()[:1]]
 
     def require(self, column: str, *, key: str | None = None) -> str:
         """Check that every file has `column`, and return its spelling in the first."""
@@ -86,10 +74,10 @@ class Table:
             try:
                 spellings.append(_spelling(source, column))
             except InputError as error:
-                failures.append(f"{key or self.key}: {source.stamp.path} {error}")
+                failures.append(f"{source.name} {error}")
         if failures:
             others = f" ({len(failures)} files have this fault.)" if failures[1:] else ""
-            raise InputError(failures[0] + others)
+            raise InputError(failures[0] + others, key=key or self.key)
         return spellings[0]
 
     def units(self, column: str) -> set[str | None]:
@@ -119,9 +107,9 @@ class Table:
     def fingerprint(self) -> str:
         """Return a digest that changes whenever one of the files is edited or replaced."""
         digest = hashlib.sha256()
-        for path in (path for source in self.sources for path in source.paths()):
-            with naming_file(path, self.key):
-                digest.update(file_fingerprint(path).encode())
+        for source in self.sources:
+            with naming_file(source.name, self.key):
+                digest.update(source.fingerprint().encode())
         return digest.hexdigest()
 
     def chunks(self, rows: int) -> list[Chunk]:
@@ -181,7 +169,7 @@ class Table:
     def _read(self, chunk: Chunk, columns: Iterable[str]) -> dict[str, Array]:
         pieces: dict[str, list[Array]] = {name: [] for name in columns}
         for source, start, stop in self._spans(chunk) if pieces else ():
-            with naming_file(source.stamp.path, self.key):
+            with naming_file(source.name, self.key):
                 for name, read in _read_source(source, start, stop, pieces).items():
                     pieces[name] += read
         return {
@@ -191,7 +179,7 @@ class Table:
     def _listed(self, chunk: Chunk) -> BoolArray:
         parts = []
         for source, start, stop in self._spans(chunk):
-            with naming_file(source.stamp.path, self.key):
+            with naming_file(source.name, self.key):
                 parts.append(source.listed(start, stop))
         return np.concatenate(parts)
 
@@ -207,11 +195,46 @@ class Table:
             start = end
 
 
+def _open_sources(settings: TableSettings, key: str) -> list[Source]:
+    paths: Sequence[Path | MemoryTable]
+    try:
+        paths = find_files(settings.path) if isinstance(settings.path, str) else [settings.path]
+    except (InputError, OSError) as error:
+        raise InputError(f"{error}", key=f"{key}.path") from None
+    problems = Problems()
+    sources: list[Source] = []
+    for path in paths:
+        with problems.collecting(), naming_file(path, key):
+            source = open_source(
+                path, group=settings.group, index=settings.index, columns=settings.columns
+            )
+            if sources and source.columns == sources[-1].columns:
+                # Shared, the names of a thousand like files are pickled once.
+                source = replace(source, columns=sources[-1].columns)
+            sources.append(source)
+    problems.raise_any()
+    return sources
+
+
+def _with_added_columns(sources: list[Source], table: MemoryTable, key: str) -> list[Source]:
+    with naming_file(table, key):
+        added = table.open()
+    *starts, n_rows = accumulate((source.n_rows for source in sources), initial=0)
+    if added.n_rows != n_rows:
+        raise InputError(
+            f"these have {added.n_rows:,} rows, and the table has {n_rows:,}. They need one for "
+            "each of its rows, selected or not, in the same order.",
+            key=key,
+        )
+    pairs = zip(sources, starts, strict=True)
+    return [JoinedSource.from_parts(source, added, start) for source, start in pairs]
+
+
 def _read_source(
     source: Source, start: int, stop: int, names: Iterable[str]
 ) -> dict[str, list[Array]]:
     """Read columns in any letter case, applying the masks that Astropy stores beside them."""
-    source.stamp.check_unchanged()
+    source.check_unchanged()
     spellings = {name: _spelling(source, name) for name in names}
     stored = set(spellings.values())
     masks = {name: f"{name}.mask" for name in stored if f"{name}.mask" in source.columns}

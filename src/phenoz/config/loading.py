@@ -12,9 +12,11 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from yaml.reader import ReaderError
 
+from phenoz.catalog.settings import GivenTable
 from phenoz.config.samples import OPTIONAL_KEYS
 from phenoz.config.schema import Config
 from phenoz.errors import InputError
+from phenoz.settings import RECORDED
 
 _TAG = "tag:yaml.org,2002:"
 _NUMBERS = {
@@ -103,6 +105,8 @@ def _remedy(line: str) -> str:
 MAX_BYTES = 1_000_000
 MAX_ENTRIES = 100_000
 PATH_KEYS = ("path", "table", "output", "measurements", "scheduler_file", "columns")
+#: Keys that hold the user's own tables, except that a response's ``table`` is a file.
+_MEMORY_KEYS = ("table", "added_columns")
 #: Our words for those of pydantic's complaints that speak of Python.
 _EXPECTED = {
     **dict.fromkeys(("list_type", "tuple_type"), "Input should be a list, as in [a, b]"),
@@ -150,10 +154,17 @@ def validate(
     content: Mapping[str, Any],
     folder: Path,
     path_keys: tuple[str, ...] = PATH_KEYS,
+    *,
+    recorded: bool = False,
 ) -> Model:
-    """Build `model` from `content`, whose paths start from `folder`; list every problem."""
+    """Build `model` from `content`, whose paths start from `folder`; list every problem.
+
+    Set `recorded` for the ``config`` of a ``summary.json``, in which a table or a map that was in
+    memory is only described.
+    """
     try:
-        return model.model_validate(_anchored(content, folder, path_keys, iter(range(MAX_ENTRIES))))
+        content = _anchored(content, folder, path_keys, iter(range(MAX_ENTRIES)))
+        return model.model_validate(content, context={RECORDED: recorded})
     except ValidationError as error:
         problems = dict.fromkeys(_describe(problem) for problem in error.errors())
         inherited = {re.sub(r"^wide\b", "injections", p) for p in problems if p.startswith("wide")}
@@ -168,7 +179,10 @@ def _anchored(
     next(budget)  # YAML aliases can make a small file expand without end.
     if isinstance(node, Mapping):
         return {
-            name: _anchored(value, folder, path_keys, budget, name) for name, value in node.items()
+            name: value
+            if name in _MEMORY_KEYS and key != "response"
+            else _anchored(value, folder, path_keys, budget, name)
+            for name, value in node.items()
         }
     if isinstance(node, list | tuple):
         return [_anchored(value, folder, path_keys, budget) for value in node]
@@ -183,6 +197,8 @@ def _describe(problem: Mapping[str, Any]) -> str:
     # pydantic puts the branch of a union, such as "list[str]", among the keys.
     branch = re.compile(r"(str|int|float|bool|constrained-\w+)$|.*\[")
     keys = [key for key in problem["loc"] if not (isinstance(key, str) and branch.match(key))]
+    if isinstance(problem["input"], GivenTable):
+        keys[-1] = "table"
     place = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys).lstrip(".")
     if problem["type"] == "missing":
         message = "this key is required"

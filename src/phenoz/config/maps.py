@@ -1,20 +1,54 @@
 """The configuration of maps that were trained elsewhere."""
 
+import hashlib
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, FiniteFloat, field_validator, model_validator
+from pydantic import (
+    Field,
+    FiniteFloat,
+    PlainSerializer,
+    PlainValidator,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from phenoz.catalog.settings import FilePath
 from phenoz.config.types import MAX_BINS, Side
-from phenoz.settings import Settings
+from phenoz.errors import InputError
+from phenoz.settings import Settings, is_recorded
+from phenoz.som import SOM, SOMF
 from phenoz.som.storage import weights_digest
 
 
-class WeightsFile(Settings):
-    """One map's cells, as the DES code saves them."""
+def _checked_map(som: Any, info: ValidationInfo) -> SOM | str:
+    """A finished run's configuration keeps only the map's description."""
+    if isinstance(som, str) and is_recorded(info):
+        return som
+    if not isinstance(som, SOM):
+        raise ValueError("this takes a SOM, from Python. Name a file under path")
+    if not isinstance(som.metric, SOMF):
+        raise ValueError("only a SOMF map can be used, since its cells hold fluxes")
+    return som
 
-    path: FilePath = Field(description="A .npy file of fluxes, with a row for each cell.")
+
+def _describe_map(som: SOM | str) -> str:
+    return som if isinstance(som, str) else f"{som.shape[0]} x {som.shape[1]} cells in memory"
+
+
+class WeightsFile(Settings):
+    """One map's cells, in a file as the DES code saves them, or in a `SOM` from Python."""
+
+    path: FilePath = Field(
+        default="", description="A .npy file of fluxes, with a row for each cell."
+    )
+    map: Annotated[
+        Any, PlainValidator(_checked_map), PlainSerializer(_describe_map, when_used="unless-none")
+    ] = Field(
+        default=None,
+        description="From Python, a `SOM` in place of `path`. It has its own `bands` and `shape`.",
+    )
     bands: list[str] = Field(description="The band of each of its columns, in the file's order.")
     shape: tuple[Side, Side] | None = Field(
         default=None, description="Rows and columns, if the map is not square."
@@ -39,15 +73,60 @@ class WeightsFile(Settings):
     )
     sha256: str = Field(default="", description="The file's digest. By default, as it is now.")
 
+    @property
+    def title(self) -> str:
+        """What messages call the map."""
+        return self.path or f"the map of {_describe_map(self.map)}"
+
+    def read(self) -> SOM:
+        """Return the map as it is stored: in its own units, and in the order of `bands`.
+
+        Raises
+        ------
+        InputError
+            If the file cannot be read, or is not the one whose `sha256` was taken.
+        """
+        if isinstance(self.map, SOM):
+            som = self.map
+            return SOM(som.weights, shape=som.shape, metric=som.metric, bands=self.bands)
+        if not self.path:
+            raise InputError(f"{self.title} was not saved with the run's configuration.")
+        if weights_digest(self.path) != self.sha256:
+            raise InputError(
+                f"{self.path} has changed since its sha256 was taken. "
+                "Restore the file, or leave that key out."
+            )
+        return SOM.from_des(self.path, bands=self.bands, shape=self.shape)
+
     @model_validator(mode="before")
     @classmethod
-    def _record_the_digest(cls, content: Any) -> Any:
-        """Stages are keyed by their settings, so this keys them by the file's content."""
-        if not isinstance(content, Mapping | cls):
+    def _describe_the_content(cls, content: Any) -> Any:
+        """Stages are keyed by their settings, so the digest keys them by the map's content."""
+        if isinstance(content, cls):
+            return content
+        if not isinstance(content, Mapping):
             raise ValueError("give the file and its bands, as in {path: som.npy, bands: [r, i, z]}")
-        if isinstance(content, Mapping) and "path" in content and not content.get("sha256"):
+        content = {
+            k: v for k, v in content.items() if k not in ("path", "map") or v not in (None, "")
+        }
+        if ("path" in content) == ("map" in content):
+            raise ValueError("give either path, for a .npy file, or map, for a SOM from Python")
+        if isinstance(som := content.get("map"), SOM):
+            digest = hashlib.sha256(som.weights.tobytes()).hexdigest()
+            bands = {"bands": list(som.bands)} if som.bands else {}
+            return {"shape": som.shape, **bands, **content, "sha256": digest}
+        if "path" in content and not content.get("sha256"):
             return {**content, "sha256": weights_digest(str(content["path"]))}
         return content
+
+    @model_validator(mode="after")
+    def _check_against_the_map(self) -> Self:
+        if isinstance(som := self.map, SOM):
+            if self.shape not in (None, som.shape):
+                raise ValueError(f"the map's shape is {som.shape}. Remove shape")
+            if self.bands != list(som.bands or self.bands):
+                raise ValueError(f"the map's bands are {list(som.bands or ())}. Remove bands")
+        return self
 
 
 WeightsFiles = Annotated[list[WeightsFile], Field(max_length=MAX_BINS)]

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import AfterValidator, Field, FiniteFloat, field_validator, model_validator
 
 from phenoz.arrays import FloatArray
-from phenoz.catalog.settings import FilePath, TableSettings
+from phenoz.catalog.settings import FilePath, TablePath, TableSettings
 from phenoz.config.types import increasing
 from phenoz.errors import InputError
 from phenoz.settings import Settings
@@ -75,8 +75,8 @@ class ReferenceConfig(TableSettings):
     prefix: str = Field(
         default="", description="Where that file holds several references, this one's, as `boss_`."
     )
-    path: FilePath | None = Field(  # type: ignore[assignment]
-        default=None, min_length=1, description="The catalogue: a file, a glob or a folder."
+    path: TablePath | None = Field(
+        default=None, description="The catalogue: a file, a glob or a folder."
     )
     position: tuple[str, str] = Field(default=("ra", "dec"), description=_POSITION)
     redshift: str | None = Field(default=None, description="The redshift column.")

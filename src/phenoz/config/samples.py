@@ -1,13 +1,14 @@
 """The configuration of the deep sample and its redshift catalogues."""
 
 from collections.abc import Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, FiniteFloat, Tag, field_validator, model_validator
 
-from phenoz.catalog import CatalogSettings, TableSettings
-from phenoz.catalog.settings import ERROR_KEYS, VALUE_KEYS, FilePath
+from phenoz.catalog import CatalogSettings, MemoryTable, TableSettings
+from phenoz.catalog.settings import ERROR_KEYS, VALUE_KEYS, TablePath
 from phenoz.config.types import MAX_BINS, Area, Interval, Side, by_kind, increasing
 from phenoz.errors import InputError
 from phenoz.settings import Settings
@@ -32,7 +33,7 @@ class DensityConfig(Settings):
 class RedshiftCatalogConfig(TableSettings):
     """One catalogue of redshifts."""
 
-    path: FilePath | None = Field(  # type: ignore[assignment]
+    path: TablePath | None = Field(
         default=None, description="A file, a glob or a folder. By default, the deep catalogue."
     )
     name: str | None = Field(default=None, description="Its name in the report.")
@@ -58,7 +59,8 @@ class RedshiftCatalogConfig(TableSettings):
     @property
     def title(self) -> str:
         """The name, or else one made from the file and column."""
-        return self.name or (f"{Path(self.path).name}: " if self.path else "") + self.redshift
+        place = self.path.description if isinstance(self.path, MemoryTable) else self.path
+        return self.name or (f"{Path(place).name}: " if place else "") + self.redshift
 
     @model_validator(mode="after")
     def _check_match(self) -> Self:
@@ -135,6 +137,15 @@ class DeepConfig(CatalogSettings):
         """Each field's area, by name."""
         given = self.area_deg2 if isinstance(self.area_deg2, dict) else {"deep": self.area_deg2}
         return {str(name): area for name, area in given.items()}
+
+    def catalog_table(self, index: int) -> TableSettings:
+        """Return the table of a redshift catalogue, which may be the deep catalogue's own."""
+        catalog = self.catalogs[index]
+        keys = {key: getattr(catalog, key) for key in TableSettings.model_fields}
+        if catalog.path is None:
+            keys |= {key: getattr(self, key) for key in ("path", "group", "columns")}
+            keys["added_columns"] = catalog.added_columns or self.added_columns
+        return TableSettings.model_validate(keys | {"missing": [*self.missing, *catalog.missing]})
 
     def catalog_key(self, index: int) -> str:
         """Return the place of a redshift catalogue in the configuration, for messages."""
@@ -236,12 +247,12 @@ def for_injections(
 ) -> dict[str, Any]:
     """Fill in the injections' keys. In the deep file itself, they share its layout."""
     content = _with_photometry(own, wide)
-    if own.get("path") != deep.get("path"):
+    if not _same_table(own, deep):
         return content
     for key in ("weight", "response"):  # The deep galaxy's weight must not count twice.
         if key not in own and deep.get(key) == content.get(key):
             content.pop(key, None)
-    layout = {key: deep[key] for key in LAYOUT_KEYS if key in deep}
+    layout = {key: deep[key] for key in (*LAYOUT_KEYS, "added_columns") if key in deep}
     return content if "group" in own and own["group"] != deep.get("group") else layout | content
 
 
@@ -249,6 +260,19 @@ def for_further_catalog(own: Mapping[str, Any], wide: Mapping[str, Any]) -> dict
     """Fill in the keys of a catalogue that is read as the wide sample was."""
     also = (*LAYOUT_KEYS, "id", "check_photometry")
     return {key: wide[key] for key in also if key in wide} | _with_photometry(own, wide)
+
+
+def _same_table(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
+    one, other = (
+        section.get("path") if section.get("table") is None else section["table"]
+        for section in (first, second)
+    )
+    if all(place is None or isinstance(place, str | PathLike) for place in (one, other)):
+        return bool(one == other)
+    try:
+        return one is other or MemoryTable.from_table(one) == MemoryTable.from_table(other)
+    except InputError:  # One is a file, or a fault that its own section reports.
+        return False
 
 
 def _with_photometry(own: Mapping[str, Any], wide: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The readers of Parquet, FITS, HDF5 and text, told apart by content and never by suffix."""
+"""The readers of tables in memory, and of Parquet, FITS, HDF5 and text, told apart by content."""
 
 import gzip
 import shlex
@@ -6,13 +6,13 @@ from pathlib import Path
 
 from phenoz.catalog.formats.fits import open_fits
 from phenoz.catalog.formats.hdf5 import open_hdf5
+from phenoz.catalog.formats.memory import JoinedSource, MemoryTable
 from phenoz.catalog.formats.parquet import open_parquet
 from phenoz.catalog.formats.source import Column, Source, Stamp, naming_file
 from phenoz.catalog.formats.text import open_text
-from phenoz.catalog.settings import TableSettings
 from phenoz.errors import InputError
 
-__all__ = ["Column", "Source", "Stamp", "naming_file", "open_source"]
+__all__ = ["Column", "JoinedSource", "MemoryTable", "Source", "Stamp", "naming_file", "open_source"]
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _HDF5_OFFSETS = (0, 512, 1024, 2048)
@@ -27,27 +27,40 @@ _UNSUPPORTED = {
 }
 
 
-def open_source(path: Path, settings: TableSettings) -> Source:
-    """Read the layout of one file. Call it under `naming_file`."""
-    stamp = Stamp.of(path)
+def open_source(
+    path: Path | MemoryTable,
+    *,
+    group: str | int | None,
+    index: str | None,
+    columns: list[str] | str | None,
+) -> Source:
+    """Read the layout of one file or table, by the keys of `TableSettings`, under `naming_file`."""
+    if isinstance(path, MemoryTable):
+        _refuse_unused_keys("not a file", group, index, columns)
+        return path.open()
+    stamp = Stamp.from_path(path)
     with gzip.open(path) if stamp.gzipped else path.open("rb") as stream:
         head = stream.read(4096)
     form = _identify(head, path)
-    if settings.columns is not None and form != "text":
-        raise InputError(f"is {form}, which names its own columns. Remove columns.")
-    if settings.group is not None and form not in ("FITS", "HDF5"):
-        raise InputError(f"is {form}, which has no groups. Remove group.")
-    if settings.index is not None and form != "HDF5":
-        raise InputError(f"is {form}, and only HDF5 has an index. Remove index.")
+    _refuse_unused_keys(form, group, index, columns)
     if stamp.gzipped and form in ("Parquet", "HDF5"):
         raise InputError(f"is gzipped {form}, which cannot be read in parts. Unpack it.")
     if form == "Parquet":
         return open_parquet(stamp)
     if form == "FITS":
-        return open_fits(stamp, settings.group)
+        return open_fits(stamp, group)
     if form == "HDF5":
-        return open_hdf5(stamp, settings.group, settings.index)
-    return open_text(stamp, settings.columns)
+        return open_hdf5(stamp, group, index)
+    return open_text(stamp, columns)
+
+
+def _refuse_unused_keys(form: str, group: object, index: object, columns: object) -> None:
+    if columns is not None and form != "text":
+        raise InputError(f"is {form}, so it names its own columns. Remove columns.")
+    if group is not None and form not in ("FITS", "HDF5"):
+        raise InputError(f"is {form}, so it has no groups. Remove group.")
+    if index is not None and form != "HDF5":
+        raise InputError(f"is {form}, and only HDF5 has an index. Remove index.")
 
 
 def _identify(head: bytes, path: Path) -> str:

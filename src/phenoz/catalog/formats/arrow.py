@@ -1,22 +1,35 @@
-"""Arrow arrays as NumPy columns."""
+"""Arrow's schemas and arrays as NumPy columns, for Parquet, text and tables in memory."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from phenoz.catalog.columns import Array, hide
-from phenoz.catalog.formats.source import native
+from phenoz.catalog.formats.source import REPEATED, Column, declared_columns, native
 from phenoz.errors import InputError
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 _STRINGS = (pa.string(), pa.large_string(), pa.string_view())
 
 
-def is_readable(kind: pa.DataType) -> bool:
-    """Say whether a column of this type holds numbers, text, or vectors of them."""
-    if isinstance(kind, (*_LISTS, pa.DictionaryType)):
-        kind = kind.value_type
-    return not (pa.types.is_nested(kind) or pa.types.is_temporal(kind))
+def describe_columns(schema: pa.Schema) -> dict[str, Column]:
+    """Return each column's unit, from its own metadata or from Astropy's header, by its name."""
+    header = (schema.metadata or {}).get(b"table_meta_yaml", b"")
+    declared = declared_columns(header.decode(errors="replace"))
+    columns: dict[str, Column] = {}
+    for field in schema:
+        unit = (field.metadata or {}).get(b"unit", b"").decode(errors="replace")
+        column = Column(unit or declared.get(field.name, {}).get("unit"), describe_type(field.type))
+        columns[field.name] = REPEATED if field.name in columns else column
+    return columns
+
+
+def describe_type(kind: pa.DataType) -> str | None:
+    """Return why a type cannot be read; None if it holds numbers, text, or vectors of them."""
+    element = kind.value_type if isinstance(kind, (*_LISTS, pa.DictionaryType)) else kind
+    if pa.types.is_nested(element) or pa.types.is_temporal(element):
+        return f"has the type {kind}, which is neither numbers nor text"
+    return None
 
 
 def to_numpy(array: pa.Array, name: str) -> Array:

@@ -10,13 +10,14 @@ from astropy.io import fits
 
 from phenoz.catalog.columns import Array, as_numbers, hide
 from phenoz.catalog.formats.cursors import read_bytes
-from phenoz.catalog.formats.source import Column, Source, Stamp, native
+from phenoz.catalog.formats.source import Column, FileSource, Source, Stamp, native
 from phenoz.errors import InputError
 
 _BLOCK_BYTES = 1 << 22
 
 
 def open_fits(stamp: Stamp, extension: str | int | None) -> Source:
+    """Read the layout of a FITS file's only table, or of the `extension` named or numbered."""
     with warnings.catch_warnings():
         # Truncation, the one warning that matters, is refused below or when the rows are read.
         warnings.simplefilter("ignore")
@@ -105,11 +106,13 @@ def _describe(stamp: Stamp, hdu: Any) -> "FitsSource":
             "itemsize": hdu.header["NAXIS1"],
         }
     )
-    return FitsSource(stamp, hdu.header["NAXIS2"], columns, hdu.fileinfo()["datLoc"], row, fields)
+    return FitsSource(hdu.header["NAXIS2"], columns, stamp, hdu.fileinfo()["datLoc"], row, fields)
 
 
 @dataclass(frozen=True)
-class FitsSource(Source):
+class FitsSource(FileSource):
+    """A FITS table, whose rows of type `row` begin `offset` bytes into the file."""
+
     offset: int
     row: np.dtype[Any]
     fields: dict[str, _Field]

@@ -13,7 +13,14 @@ import numpy as np
 
 from phenoz.arrays import BoolArray
 from phenoz.catalog.columns import Array
-from phenoz.catalog.formats.source import Column, Source, Stamp, declared_columns, native
+from phenoz.catalog.formats.source import (
+    Column,
+    FileSource,
+    Source,
+    Stamp,
+    declared_columns,
+    native,
+)
 from phenoz.errors import InputError, did_you_mean
 
 _ASTROPY_HEADER = ".__table_column_meta__"
@@ -147,7 +154,7 @@ def open_hdf5(stamp: Stamp, group: str | int | None, index: str | None) -> Sourc
         row_index = None if index is None else _RowIndex.scan(file, index, n_rows)
         read = [*datasets.values(), *([] if index is None else [file[index]])]
         holders = {path for dataset in read for path in _holders(dataset)}
-    return Hdf5Source(stamp, n_rows, columns, places, row_index, tuple(sorted(holders)))
+    return Hdf5Source(n_rows, columns, stamp, places, row_index, tuple(sorted(holders)))
 
 
 def _of_one_length(
@@ -209,7 +216,7 @@ class _RowIndex:
 
 
 @dataclass(frozen=True)
-class Hdf5Source(Source):
+class Hdf5Source(FileSource):
     places: dict[str, Place]
     row_index: _RowIndex | None
     holders: tuple[Path, ...]

@@ -10,37 +10,27 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from phenoz.catalog.columns import Array
-from phenoz.catalog.formats.arrow import is_readable, to_numpy
+from phenoz.catalog.formats.arrow import describe_columns, to_numpy
 from phenoz.catalog.formats.cursors import borrow
-from phenoz.catalog.formats.source import Column, Source, Stamp, declared_columns
+from phenoz.catalog.formats.source import FileSource, Source, Stamp
 
 _BATCH_ROWS = 1 << 16
 _BUFFER_BYTES = 1 << 18
 
 
 def open_parquet(stamp: Stamp) -> Source:
+    """Read the layout of a Parquet file."""
     with pq.ParquetFile(stamp.path) as file:
         schema, metadata = file.schema_arrow, file.metadata
     sizes = (metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))
-    header = (schema.metadata or {}).get(b"table_meta_yaml", b"")
-    declared = declared_columns(header.decode(errors="replace"))
-    columns = {
-        field.name: _describe(field, schema, declared.get(field.name, {}).get("unit"))
-        for field in schema
-    }
-    return ParquetSource(stamp, metadata.num_rows, columns, tuple(accumulate(sizes, initial=0)))
-
-
-def _describe(field: pa.Field, schema: pa.Schema, unit: str | None) -> Column:
-    if len(schema.get_all_field_indices(field.name)) > 1:
-        return Column(problem="appears more than once")
-    if not is_readable(field.type):
-        return Column(problem=f"has the type {field.type}, which is neither numbers nor text")
-    return Column(unit=(field.metadata or {}).get(b"unit", b"").decode(errors="replace") or unit)
+    starts = tuple(accumulate(sizes, initial=0))
+    return ParquetSource(metadata.num_rows, describe_columns(schema), stamp, starts)
 
 
 @dataclass(frozen=True)
-class ParquetSource(Source):
+class ParquetSource(FileSource):
+    """A Parquet file. `group_starts` has each row group's first row, then the number of rows."""
+
     group_starts: tuple[int, ...]
 
     def read(self, start: int, stop: int, names: Sequence[str]) -> dict[str, list[Array]]:

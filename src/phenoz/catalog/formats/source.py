@@ -1,4 +1,4 @@
-"""What every reader gives: the layout of one file, and any range of its rows."""
+"""What every reader gives: the layout of one file or table in memory, and any range of its rows."""
 
 import zlib
 from abc import ABC, abstractmethod
@@ -14,6 +14,7 @@ import yaml
 
 from phenoz.arrays import BoolArray
 from phenoz.catalog.columns import Array
+from phenoz.catalog.files import file_fingerprint
 from phenoz.errors import InputError
 
 
@@ -28,7 +29,8 @@ class Stamp:
     gzipped: bool
 
     @classmethod
-    def of(cls, path: Path) -> "Stamp":
+    def from_path(cls, path: Path) -> "Stamp":
+        """Look at a file as it is now."""
         status = path.stat()
         if not path.is_file():
             raise InputError("is not a regular file. Save the table to one.")
@@ -37,6 +39,7 @@ class Stamp:
         return cls(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns, gzipped)
 
     def check_unchanged(self) -> None:
+        """Raise `InputError` if the file has been written to since."""
         status = self.path.stat()
         if (status.st_size, status.st_mtime_ns) != (self.size, self.modified_ns):
             raise InputError("changed while it was being read. Run again once it is complete.")
@@ -50,13 +53,24 @@ class Column:
     problem: str | None = None
 
 
+REPEATED = Column(problem="appears more than once")
+
+
 @dataclass(frozen=True)
 class Source(ABC):
-    """The layout of one table in one file. It holds nothing open."""
+    """The layout of one table, in one file or in memory. It holds nothing open."""
 
-    stamp: Stamp
     n_rows: int
     columns: dict[str, Column]
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """What messages call it."""
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Return a text that changes whenever the content does."""
 
     @abstractmethod
     def read(self, start: int, stop: int, names: Sequence[str]) -> dict[str, list[Array]]:
@@ -67,8 +81,31 @@ class Source(ABC):
         return np.ones(stop - start, dtype=bool)
 
     def paths(self) -> tuple[Path, ...]:
-        """Return the file, and any others to which it links."""
+        """Return the file, and any others to which it links; nothing for a table in memory."""
+        return ()
+
+    def check_unchanged(self) -> None:  # noqa: B027
+        """Raise `InputError` if a file has been written to since its layout was read."""
+
+
+@dataclass(frozen=True)
+class FileSource(Source):
+    """The layout of one table in one file."""
+
+    stamp: Stamp
+
+    @property
+    def name(self) -> str:
+        return str(self.stamp.path)
+
+    def fingerprint(self) -> str:
+        return "".join(map(file_fingerprint, self.paths()))
+
+    def paths(self) -> tuple[Path, ...]:
         return (self.stamp.path,)
+
+    def check_unchanged(self) -> None:
+        self.stamp.check_unchanged()
 
 
 def native(values: Array) -> Array:
@@ -82,7 +119,7 @@ def native(values: Array) -> Array:
 
 
 @contextmanager
-def naming_file(path: Path, key: str) -> Iterator[None]:
+def naming_file(path: object, key: str) -> Iterator[None]:
     """Turn a reader's complaint, or its library's, into a message that names key and file."""
     try:
         yield

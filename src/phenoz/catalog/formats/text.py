@@ -20,7 +20,7 @@ import pyarrow.csv
 from phenoz.catalog.columns import ABSENT_WORDS, Array
 from phenoz.catalog.formats.arrow import to_numpy
 from phenoz.catalog.formats.cursors import read_bytes
-from phenoz.catalog.formats.source import Column, Source, Stamp
+from phenoz.catalog.formats.source import Column, FileSource, Source, Stamp
 from phenoz.catalog.formats.text_layout import NOT_A_ROW, TextLayout, ecsv_columns, find_layout
 from phenoz.errors import InputError
 
@@ -109,7 +109,7 @@ def open_text(stamp: Stamp, given: list[str] | str | None) -> Source:
     columns, types = _describe(sample, layout, ecsv_columns(lines))
     others = (Path(given),) if isinstance(given, str) else ()
     return TextSource(
-        stamp, starts[-1], columns, layout, types, tuple(offsets), tuple(starts), others
+        starts[-1], columns, stamp, layout, types, tuple(offsets), tuple(starts), others
     )
 
 
@@ -211,7 +211,7 @@ def _parse(
 
 
 @dataclass(frozen=True)
-class TextSource(Source):
+class TextSource(FileSource):
     layout: TextLayout
     types: dict[str, pa.DataType]
     block_offsets: tuple[int, ...]
