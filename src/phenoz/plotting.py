@@ -1,5 +1,6 @@
 """The look that all figures share. No series is told from another by colour alone."""
 
+import io
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -32,6 +33,15 @@ PALETTES = {
 NO_VALUE = "#D9D9D9"
 PAGE_WIDTH = 10
 LEGEND_ROW, LEGEND_LETTERS_PER_INCH = 0.2, 13
+
+
+class PageFigure(Figure):
+    """A figure that a notebook shows even if pyplot was never imported."""
+
+    def _repr_png_(self) -> bytes:
+        image = io.BytesIO()
+        self.savefig(image, format="png")
+        return image.getvalue()
 
 
 def colour(index: int) -> str:
@@ -74,7 +84,7 @@ def short_name(name: str, length: int = 24) -> str:
 
 def page_figure(height: float) -> Figure:
     """Return a page-wide figure that lays itself out, `height` inches high."""
-    return Figure(figsize=(PAGE_WIDTH, height), layout="constrained")
+    return PageFigure(figsize=(PAGE_WIDTH, height), layout="constrained")
 
 
 def panel_grid(count: int, *, height: float) -> tuple[Figure, list[Axes]]:

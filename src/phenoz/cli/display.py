@@ -18,11 +18,12 @@ from phenoz.commands.init.draft import Draft
 from phenoz.config.salvage import EDIT_ME
 from phenoz.parallel import Progress
 from phenoz.pipeline.targets import Targets
-from phenoz.report import tables
 from phenoz.report.comparison import Compared, comparison_tables
 from phenoz.report.cosmo_tables import chain_tables, parameter_table, statements
-from phenoz.report.verdict import run_verdict
+from phenoz.results import tables
 from phenoz.results.reading import Results
+from phenoz.results.summary import AssignedSummary, CheckSummary
+from phenoz.results.verdict import run_verdict
 
 PIPED_WIDTH = 160
 
@@ -74,7 +75,7 @@ def show_table(
     _console().print(table)
 
 
-def show_results(results: Results, true_mean: FloatArray | None = None) -> None:
+def show_results(results: Results[Path | None], true_mean: FloatArray | None = None) -> None:
     """Print a run's row counts, bins and warnings, beside the true means if they are known."""
     summary = results.summary
     show_table(*tables.count_rows(summary["rows"].items()), first_number=2)
@@ -86,11 +87,12 @@ def show_results(results: Results, true_mean: FloatArray | None = None) -> None:
             row[place:place] = [f"{truth:.4f}", f"{entry['mean_z'] - truth:+.4f}"]
     show_table(header, rows)
     show_table(*tables.bin_rows(summary, columns=tables.BIN_DETAILS))
-    _show_warnings(summary)
+    _show_warnings(summary["checks"])
     verdict = run_verdict(summary)
     _console().print(verdict.lead, verdict.message, soft_wrap=True)
-    report = results.folder / "report.html"
-    print(f"Report: {report}" if report.exists() else f"Results: {results.folder}")
+    if results.folder is not None:
+        report = results.folder / "report.html"
+        print(f"Report: {report}" if report.exists() else f"Results: {results.folder}")
 
 
 def show_comparison(runs: Sequence[Any], output: Path) -> None:
@@ -109,12 +111,12 @@ def show_cosmology(summary: Mapping[str, Any], output: Path) -> None:
         table = parameter_table(summary)
         show_table(table.header, table.rows, first_number=table.first_number)
     print(*statements(summary), sep="\n")
-    _show_warnings(summary)
+    _show_warnings(summary["checks"])
     print(f"Results: {output}")
 
 
-def _show_warnings(summary: Mapping[str, Any]) -> None:
-    for check in summary["checks"]:
+def _show_warnings(checks: Iterable[CheckSummary]) -> None:
+    for check in checks:
         if not check["passed"]:
             _console().print(f"Warning: {check['message']}", style="yellow", soft_wrap=True)
 
@@ -131,7 +133,7 @@ def show_targets(found: Targets, output: Path) -> None:
     print(f"{len(found.table):,} targets: {output}")
 
 
-def show_assigned(content: Mapping[str, Any], output: Path) -> None:
+def show_assigned(content: AssignedSummary, output: Path) -> None:
     """Print what `phenoz assign` did."""
     show_table(*tables.count_rows(content["rows"].items()), first_number=2)
     show_table(*tables.bin_rows(content))

@@ -1,8 +1,7 @@
 """The report's section on clustering: the data against the model, and n(z) before and after."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -13,6 +12,7 @@ from phenoz.clustering import CrossCorrelation
 from phenoz.nz import Ensemble, RedshiftDistribution, quantile
 from phenoz.plotting import display_edges, line, panel_grid, shade_bands, top_legend
 from phenoz.report.page import Block, PageTable, Picture, Section
+from phenoz.results.summary import FitSummary, Summary
 
 METHODS = {"tempered": "The tempered sampler", "importance": "Importance sampling"}
 #: The place in the palette of the n(z) before and after, which is drawn solid.
@@ -29,7 +29,7 @@ class ClusteringView:
     after: Sequence[FloatArray]
 
 
-def clustering_section(summary: Mapping[str, Any], view: ClusteringView | None) -> Section | None:
+def clustering_section(summary: Summary, view: ClusteringView | None) -> Section | None:
     """Show what clustering changed, and how well its model fits."""
     if view is None:
         return None
@@ -54,14 +54,17 @@ def clustering_section(summary: Mapping[str, Any], view: ClusteringView | None) 
     return Section("Clustering", blocks)
 
 
-def _changes(summary: Mapping[str, Any]) -> PageTable:
+def _changes(summary: Summary) -> PageTable:
     before, rows = summary["clustering"]["photometric"], []
     for index, after in enumerate(summary["bins"]):
-        row = [str(index + 1)]
-        for key in ("mean_z", "sigma68"):
-            row.append(f"{before[key][index]:.4f} ± {before[f'{key}_err'][index]:.4f}")
-            row.append(f"{after[key]:.4f} ± {after[f'{key}_err']:.4f}")
-        rows.append([*row, f"{summary['clustering']['tension'][index]:+.1f}"])
+        measures = [
+            (before["mean_z"][index], before["mean_z_err"][index]),
+            (after["mean_z"], after["mean_z_err"]),
+            (before["sigma68"][index], before["sigma68_err"][index]),
+            (after["sigma68"], after["sigma68_err"]),
+        ]
+        cells = [f"{value:.4f} ± {error:.4f}" for value, error in measures]
+        rows.append([str(index + 1), *cells, f"{summary['clustering']['tension'][index]:+.1f}"])
     return PageTable(
         "Before and after clustering. The tension is a mean's move over the move that is expected.",
         ["bin", "mean z before", "after", "σ68 before", "after", "tension"],
@@ -69,12 +72,13 @@ def _changes(summary: Mapping[str, Any]) -> PageTable:
     )
 
 
-def _fits(fits: Sequence[Mapping[str, Any]]) -> PageTable:
+def _fits(fits: Sequence[FitSummary]) -> PageTable:
     rows = [
         [
             ", ".join(map(str, fit["bins"])),
             str(fit["points"]),
-            *(f"{fit[key]:.1f}" for key in ("chi2_before", "chi2")),
+            f"{fit['chi2_before']:.1f}",
+            f"{fit['chi2']:.1f}",
             f"{fit['p_value']:.2g}",
         ]
         for fit in fits

@@ -1,9 +1,8 @@
 """Finished runs side by side (Campos et al. 2024, Tables 2-3, Fig 3 and 5-7)."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import combinations, zip_longest
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -28,8 +27,10 @@ from phenoz.report.page import (
     Picture,
     Section,
     provenance_section,
+    verdicts_section,
 )
-from phenoz.report.verdict import comparison_verdict, failed_checks, run_verdict, verdicts_section
+from phenoz.results.summary import Summary
+from phenoz.results.verdict import comparison_verdict, failed_checks, run_verdict
 
 #: Bins that overlap by less than this in every run are left out, unless they are neighbours.
 SMALL_OVERLAP = 0.01
@@ -43,7 +44,7 @@ class Compared:
     nz: RedshiftDistribution
     cell_mean: FloatArray
     cell_sigma: FloatArray
-    summary: Mapping[str, Any] = field(default_factory=lambda: {"checks": []})
+    summary: Summary
 
 
 def comparison_tables(runs: Sequence[Compared]) -> list[PageTable]:
@@ -65,7 +66,9 @@ def comparison_tables(runs: Sequence[Compared]) -> list[PageTable]:
         PageTable("Overlap between bins.", ["bins", *names], overlaps),
         PageTable("σ(z | wide cell).", ["quartile", *names], quartiles),
     ]
-    failed = [[run.name, ", ".join(f)] for run in runs if (f := failed_checks(run.summary))]
+    failed = [
+        [run.name, ", ".join(f)] for run in runs if (f := failed_checks(run.summary["checks"]))
+    ]
     tables.insert(0, PageTable("Failed checks.", ["run", "checks"], failed, first_number=2))
     return tables
 

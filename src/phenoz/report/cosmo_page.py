@@ -28,12 +28,19 @@ from phenoz.report.cosmo_tables import (
     parameter_table,
     statements,
 )
-from phenoz.report.page import COMPARISON_TITLE, Block, Page, Picture, Section, provenance_section
-from phenoz.report.verdict import (
+from phenoz.report.page import (
+    COMPARISON_TITLE,
+    Block,
+    Page,
+    Picture,
+    Section,
     checks_section,
+    provenance_section,
+    verdicts_section,
+)
+from phenoz.results.verdict import (
     comparison_verdict,
     cosmo_verdict,
-    verdicts_section,
 )
 
 #: A panel draws this many of its bin's modes, and the page this many of the amplitudes.
@@ -149,7 +156,7 @@ def cosmo_page(
             if figures := [block for view in modes for block in mode_blocks(view, posterior)]:
                 table = parameter_table(summary, modes=True)
                 diagnostics.append(Section("Redshift modes", [*figures, table]))
-    sections = [checks_section(summary), Section("Results", statements(summary), results)]
+    sections = [checks_section(summary["checks"]), Section("Results", statements(summary), results)]
     sections += [Section("Diagnostics", sections=diagnostics)] if diagnostics else []
     sections.append(provenance_section({"this analysis": summary}))
     verdict = cosmo_verdict(summary, headline=headline(summary))

@@ -8,7 +8,7 @@ import numpy as np
 
 from phenoz.cosmology.inference.space import Posterior
 from phenoz.report.page import PageTable
-from phenoz.report.verdict import failed_checks
+from phenoz.results.verdict import failed_checks
 
 BLINDED = "Blinded: the data were moved toward a hidden cosmology."
 TREATMENTS = {
@@ -85,7 +85,7 @@ def chain_tables(chains: Sequence[ComparedChain]) -> list[PageTable]:
         rows.append([label, *(f"{c.summary[key]:.2f}" if key in c.summary else "" for c in chains)])
     rows.append(["points", *(f"{chain.summary['points']['kept']:,}" for chain in chains)])
     rows.append(["blinded", *("yes" * chain.summary["blinded"] for chain in chains)])
-    rows.append(["failed checks", *(", ".join(failed_checks(c.summary)) for c in chains)])
+    rows.append(["failed checks", *(", ".join(failed_checks(c.summary["checks"])) for c in chains)])
     header = ["", *(chain.name for chain in chains)]
     caption = "Means and errors."
     if len({(c.summary["inputs"]["data"], c.summary["points"]["kept"]) for c in chains}) > 1:

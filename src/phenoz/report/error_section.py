@@ -1,7 +1,6 @@
 """The report's section on the errors."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib import colormaps
@@ -11,7 +10,8 @@ from matplotlib.figure import Figure
 
 from phenoz.plotting import NO_VALUE, PALETTES, fill, page_figure, short_name, top_legend
 from phenoz.report.page import Block, PageTable, Picture, Section
-from phenoz.report.tables import bin_headings, error_rows
+from phenoz.results.summary import BudgetSummary, Summary
+from phenoz.results.tables import bin_headings, error_rows
 from phenoz.uncertainty.redshift_bias import MIN_MATCHES, BiasMap
 
 CROSS_TERM = "cross_term"
@@ -24,14 +24,14 @@ def source_name(source: str) -> str:
     return source.replace("_", " ")
 
 
-def budget_figure(budget: Mapping[str, Mapping[str, Sequence[float]]]) -> Figure:
+def budget_figure(budget: BudgetSummary) -> Figure:
     """Draw each bin's variance, stacked by source. `budget` holds signed roots of variances."""
     figure = page_figure(3.3)
     legend: dict[str, Artist] = {}
     series: dict[str, int] = {}
-    labels = {"mean_z": "variance of mean z", "sigma68": "variance of σ68"}
-    for axes, (key, label) in zip(figure.subplots(1, 2), labels.items(), strict=True):
-        variance = {name: np.multiply(e, np.abs(e)) * 1e6 for name, e in budget[key].items()}
+    panels = {"variance of mean z": budget["mean_z"], "variance of σ68": budget["sigma68"]}
+    for axes, (label, errors) in zip(figure.subplots(1, 2), panels.items(), strict=True):
+        variance = {name: np.multiply(e, np.abs(e)) * 1e6 for name, e in errors.items()}
         total = np.sum(list(variance.values()), axis=0)
         bins, below = np.arange(len(total)) + 1, np.zeros(len(total))
         for name, values in variance.items():
@@ -84,7 +84,7 @@ def bias_figure(maps: Sequence[tuple[str, BiasMap]], magnitude_name: str) -> Fig
 METHODS = {"response": "the estimate's response to each galaxy", "3sdir": "3sDir as published"}
 
 
-def error_section(summary: Mapping[str, Any]) -> Section | None:
+def error_section(summary: Summary) -> Section | None:
     """Show the error budget beside the surveys' requirements."""
     if "uncertainty" not in summary:
         return None
@@ -101,20 +101,24 @@ def error_section(summary: Mapping[str, Any]) -> Section | None:
             + ".",
         ),
     ]
-    header = ["source", *bin_headings(summary)]
-    for key, name in {"mean_z": "mean z", "sigma68": "σ68"}.items():
-        rows = {source_name(source): e for source, e in content["budget"][key].items() if any(e)}
-        final = rows["total"] = [entry[f"{key}_err"] for entry in bins]
-        if "clustering" in summary:
-            rows["total"] = summary["clustering"]["photometric"][f"{key}_err"]
-            rows["after clustering"] = final
-        caption = f"The error on {name}. Sources add in squares; a negative cross-term subtracts."
-        blocks.append(PageTable(caption, header, error_rows(rows)))
-        if key == "mean_z":
-            needed = {"this run": final} | content["requirements"]
-            blocks.append(
-                PageTable(
-                    "The error on mean z that surveys allow.", ["", *header[1:]], error_rows(needed)
-                )
-            )
+    mean_err, width_err = ([b["mean_z_err"] for b in bins], [b["sigma68_err"] for b in bins])
+    mean_totals, width_totals = {"total": mean_err}, {"total": width_err}
+    if "clustering" in summary:
+        before = summary["clustering"]["photometric"]
+        mean_totals = {"total": before["mean_z_err"], "after clustering": mean_err}
+        width_totals = {"total": before["sigma68_err"], "after clustering": width_err}
+    headings, allowed = bin_headings(summary), {"this run": mean_err} | content["requirements"]
+    blocks += [
+        _budget_table("mean z", content["budget"]["mean_z"], mean_totals, headings),
+        PageTable("The error on mean z that surveys allow.", ["", *headings], error_rows(allowed)),
+        _budget_table("σ68", content["budget"]["sigma68"], width_totals, headings),
+    ]
     return Section("Errors", blocks)
+
+
+def _budget_table(
+    name: str, sources: dict[str, list[float]], totals: dict[str, list[float]], headings: list[str]
+) -> PageTable:
+    rows = {source_name(source): errors for source, errors in sources.items() if any(errors)}
+    caption = f"The error on {name}. Sources add in squares; a negative cross-term subtracts."
+    return PageTable(caption, ["source", *headings], error_rows(rows | totals))

@@ -1,8 +1,5 @@
 """The report's section on the modes, and on shifts and stretches."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -23,12 +20,13 @@ from phenoz.plotting import (
     top_legend,
 )
 from phenoz.report.page import Block, PageTable, Picture, Section
-from phenoz.report.tables import bin_headings, error_rows
+from phenoz.results.summary import ModesSummary, ShiftStretchSummary, Summary
+from phenoz.results.tables import bin_headings, error_rows
 
 SHOWN_MODES = 3
 
 
-def discarded_figure(content: Mapping[str, Any]) -> Figure:
+def discarded_figure(content: ModesSummary) -> Figure:
     """Draw the discarded chi-square against the number of modes, from the summary's `modes`."""
     figure = Figure(figsize=(PAGE_WIDTH, 3.2))
     axes = figure.add_axes((0.08, 0.15, 0.62, 0.81))
@@ -36,8 +34,11 @@ def discarded_figure(content: Mapping[str, Any]) -> Figure:
     if content["shape_weight"]:
         curves[", Fisher matrix alone"] = content["published_recipe"]["curve"]
     for index, (name, curve) in enumerate(curves.items()):
-        for kind, dashes, face in (("true", "-", colour(index)), ("linear", "--", "white")):
-            if values := curve.get(f"{kind}_chi2"):
+        for kind, values, dashes, face in (
+            ("true", curve.get("true_chi2"), "-", colour(index)),
+            ("linear", curve["linear_chi2"], "--", "white"),
+        ):
+            if values:
                 style = points(index, ls=dashes, mfc=face, ms=5, label=kind + name)
                 axes.plot(curve["count"], np.maximum(values, 1e-12), **style)
     axes.axhline(content["max_chi2"], color="0.4", lw=0.8, label="allowed")
@@ -111,20 +112,21 @@ def _display(modes: Modes) -> tuple[FloatArray, FloatArray, float]:
 
 
 def modes_section(
-    summary: Mapping[str, Any], modes: Modes | None, ensemble: Ensemble | None
+    summary: Summary, modes: Modes | None, ensemble: Ensemble | None
 ) -> Section | None:
     """Show both compressed forms of the ensemble."""
     if "modes" not in summary or ensemble is None:
         return None
     content, priors = summary["modes"], _shift_stretch(summary["shift_stretch"])
-    if modes is None:
+    if "skipped" in content:
         return Section("Modes", [f"There are no modes: {content['skipped']}.", priors])
+    assert modes is not None
     blocks: list[Block] = [
         f"The modes are for {content['analysis']}. The discarded χ² lies between a draw and the "
         f"same draw rebuilt from modes, on average over {content['held_out_draws']} draws that "
         "the modes were not learnt from.",
         _counts(content),
-        _errors_kept(summary),
+        _errors_kept(summary, content),
         Picture.of(
             discarded_figure(content),
             "modes_discarded_chi2",
@@ -146,7 +148,7 @@ def modes_section(
     return Section("Modes", [*blocks, priors])
 
 
-def _counts(content: Mapping[str, Any]) -> PageTable:
+def _counts(content: ModesSummary) -> PageTable:
     rows = [
         [
             name,
@@ -164,10 +166,10 @@ def _counts(content: Mapping[str, Any]) -> PageTable:
     )
 
 
-def _errors_kept(summary: Mapping[str, Any]) -> PageTable:
+def _errors_kept(summary: Summary, content: ModesSummary) -> PageTable:
     rows = {
         "ensemble": [entry["mean_z_err"] for entry in summary["bins"]],
-        "modes": summary["modes"]["mean_z_err"],
+        "modes": content["mean_z_err"],
     }
     return PageTable(
         "The error on mean z. The modes drop what this analysis cannot see, so a more precise one "
@@ -177,8 +179,8 @@ def _errors_kept(summary: Mapping[str, Any]) -> PageTable:
     )
 
 
-def _shift_stretch(prior: Mapping[str, Any]) -> PageTable:
-    columns = [prior[key] for key in ("shift", "shift_err", "stretch", "stretch_err")]
+def _shift_stretch(prior: ShiftStretchSummary) -> PageTable:
+    columns = [prior["shift"], prior["shift_err"], prior["stretch"], prior["stretch_err"]]
     rows = [
         [str(number), f"{shift:+.4f} ± {shift_err:.4f}", f"{stretch:.3f} ± {stretch_err:.3f}"]
         for number, (shift, shift_err, stretch, stretch_err) in enumerate(

@@ -13,6 +13,9 @@ import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
+from phenoz.results.summary import CheckSummary, Summary
+from phenoz.results.verdict import Verdict
+
 PNG_DPI = 110
 #: The resolution of a PDF's dense layers, which are rasterised.
 PDF_DPI = 200
@@ -98,15 +101,6 @@ class PageTable:
 
 
 @dataclass(frozen=True)
-class Notice:
-    """A statement that stands out, in bold as far as its `lead`."""
-
-    passed: bool
-    lead: str
-    message: str
-
-
-@dataclass(frozen=True)
 class Listing:
     """Preformatted text, folded away under its caption."""
 
@@ -114,7 +108,7 @@ class Listing:
     listing: str
 
 
-Block = str | PageTable | Picture | Notice | Listing
+Block = str | PageTable | Picture | Verdict | Listing
 
 
 @dataclass(frozen=True)
@@ -139,7 +133,7 @@ class Page:
 
     title: str
     subtitle: str
-    verdict: Notice
+    verdict: Verdict
     sections: Sequence[Section]
 
     def pdfs(self) -> dict[str, bytes]:
@@ -169,16 +163,31 @@ class Page:
 
 def is_comparison(path: Path) -> bool:
     """Return whether a file starts as a page of compared runs does."""
-    start = Page(COMPARISON_TITLE, "", Notice(True, "", ""), []).html().partition(b"<style>")[0]
+    start = Page(COMPARISON_TITLE, "", Verdict(True, "", ""), []).html().partition(b"<style>")[0]
     with path.open("rb") as file:
         return file.read(len(start)) == start
+
+
+def checks_section(checks: Sequence[CheckSummary]) -> Section:
+    """Show all the `checks`, the failed ones first."""
+    notices = [
+        Verdict(c["passed"], f"{'Passed' if c['passed'] else 'Failed'}: {c['name']}.", c["message"])
+        for c in sorted(checks, key=lambda check: check["passed"])
+    ]
+    return Section("Checks", notices or ["No check applies to this task."])
+
+
+def verdicts_section(verdicts: Mapping[str, Verdict]) -> Section:
+    """Show the `verdicts` on the named runs."""
+    notices = [Verdict(v.passed, f"{name}: {v.lead}", v.message) for name, v in verdicts.items()]
+    return Section("Checks", notices)
 
 
 #: The page wraps long lines itself. YAML would do so inside names.
 NO_WRAP = 10**6
 
 
-def provenance_section(summaries: Mapping[str, Mapping[str, Any]]) -> Section:
+def provenance_section(summaries: Mapping[str, Summary | Mapping[str, Any]]) -> Section:
     """Show each named run's version, seed, input fingerprints and configuration."""
     blocks: list[Block] = []
     for name, summary in summaries.items():

@@ -1,19 +1,25 @@
 """The report of one run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from phenoz.modes import Modes
 from phenoz.nz import Ensemble, RedshiftDistribution
 from phenoz.plotting import display_edges, figure_style, nz_figure
-from phenoz.report import tables
 from phenoz.report.clustering_section import ClusteringView, clustering_section
 from phenoz.report.error_section import error_section
 from phenoz.report.map_figures import MapView, cell_scatter_figure, map_figure
 from phenoz.report.modes_section import modes_section
-from phenoz.report.page import Block, Page, PageTable, Picture, Section, provenance_section
+from phenoz.report.page import (
+    Block,
+    Page,
+    PageTable,
+    Picture,
+    Section,
+    checks_section,
+    provenance_section,
+)
 from phenoz.report.sample_sections import (
     RedshiftSampleView,
     RegionCurves,
@@ -22,7 +28,9 @@ from phenoz.report.sample_sections import (
     rows_section,
     selection_section,
 )
-from phenoz.report.verdict import checks_section, run_verdict
+from phenoz.results import tables
+from phenoz.results.summary import Summary
+from phenoz.results.verdict import run_verdict
 from phenoz.uncertainty.redshift_bias import BiasMap
 
 
@@ -30,7 +38,7 @@ from phenoz.uncertainty.redshift_bias import BiasMap
 class RunView:
     """What is drawn of a run. `maps` holds the deep and the wide map of each pair."""
 
-    summary: Mapping[str, Any]
+    summary: Summary
     nz: RedshiftDistribution
     maps: Sequence[tuple[MapView, MapView]]
     redshifts: RedshiftSampleView
@@ -60,19 +68,16 @@ def run_report(view: RunView, folder: Path) -> None:
         for number, (deep, wide) in enumerate(view.maps, start=1):
             diagnostics.append(_maps(deep, wide, number if summary["sample"] == "lens" else None))
     sections = [
-        checks_section(summary),
+        checks_section(summary["checks"]),
         Section("Results", sections=[section for section in results if section]),
         Section("Diagnostics", sections=[section for section in diagnostics if section]),
         provenance_section({"this run": summary}),
     ]
-    n_bins, used = view.nz.n_bins, summary["rows"]["wide"]["used"]
-    subtitle = f"{n_bins} {summary['sample']} bin{'s' * (n_bins > 1)} from {used:,} galaxies."
+    subtitle = f"{tables.describe_sample(summary)}."
     Page("Redshift distributions", subtitle, run_verdict(summary), sections).write(folder)
 
 
-def _nz_section(
-    summary: Mapping[str, Any], nz: RedshiftDistribution, ensemble: Ensemble | None
-) -> Section:
+def _nz_section(summary: Summary, nz: RedshiftDistribution, ensemble: Ensemble | None) -> Section:
     low, high = display_edges(nz)[:2]
     caption = (
         f"The n(z) of each bin, drawn in steps of {high - low:.3g}; nz.fits has the full grid. "

@@ -23,9 +23,10 @@ from phenoz.plotting import (
     steps,
     top_legend,
 )
-from phenoz.report import tables
 from phenoz.report.error_section import bias_figure
 from phenoz.report.page import Block, PageTable, Picture, Section
+from phenoz.results import tables
+from phenoz.results.summary import Summary
 from phenoz.uncertainty.redshift_bias import BiasMap
 
 NO_REDSHIFT = "no redshift"
@@ -144,11 +145,12 @@ STEPS = {"magnitude_cut": "magnitude cut", "star_cut": "star cut", "som_cleaning
 RegionCurves = Mapping[str, Mapping[str, Sequence[RedshiftDistribution | None]]]
 
 
-def rows_section(summary: Mapping[str, Any]) -> Section:
+def rows_section(summary: Summary) -> Section:
     """Show what became of every row, and what weighs it."""
     counts = dict(summary["rows"])
-    for name, own in summary.get("clustering", {}).get("rows", {}).items():
-        counts |= {f"{name}: {table.replace('_', ' ')}": count for table, count in own.items()}
+    references = summary["clustering"]["rows"] if "clustering" in summary else {}
+    for name, catalogs in references.items():
+        counts |= {f"{name}: {kind.replace('_', ' ')}": count for kind, count in catalogs.items()}
     table = PageTable("Every row read.", *tables.count_rows(counts.items()), first_number=2)
     weights = [
         f"Weight of the {name}: {' × '.join(factors) or 'none'}."
@@ -158,7 +160,7 @@ def rows_section(summary: Mapping[str, Any]) -> Section:
 
 
 def redshift_section(
-    summary: Mapping[str, Any], view: RedshiftSampleView, bias_maps: Sequence[tuple[str, BiasMap]]
+    summary: Summary, view: RedshiftSampleView, bias_maps: Sequence[tuple[str, BiasMap]]
 ) -> Section:
     """Show where the redshifts come from, and how good they are."""
     counts, catalogs = summary["redshifts"], summary["redshift_catalogs"]
@@ -212,7 +214,7 @@ def _redshift_pictures(
     return [Picture.of(figure, kind, text) for kind, (figure, text) in figures.items() if figure]
 
 
-def selection_section(summary: Mapping[str, Any]) -> Section | None:
+def selection_section(summary: Summary) -> Section | None:
     """Show what each step of a lens selection removed from each bin."""
     if not (selection := summary.get("selection")):
         return None
@@ -236,7 +238,7 @@ def selection_section(summary: Mapping[str, Any]) -> Section | None:
     return Section("Selection", [*blocks, "The injections passed the same cuts."])
 
 
-def region_section(summary: Mapping[str, Any], curves: RegionCurves) -> Section | None:
+def region_section(summary: Summary, curves: RegionCurves) -> Section | None:
     """Show the n(z) of each region beside the whole survey's."""
     blocks: list[Block] = []
     whole = [entry["mean_z"] for entry in summary["bins"]]

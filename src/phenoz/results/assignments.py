@@ -1,45 +1,135 @@
-"""Reading which rows a finished run, or ``phenoz assign``, put in each bin."""
+"""``assignments/``: the cell, bin and weight of each wide galaxy, in a Parquet file per chunk.
 
+The columns are ``row``, ``id`` if the catalogue has one, ``wide_cell``, ``bin`` and ``weight``. The
+files' names sort in the order of their rows. Bins are known only after every galaxy has its cell,
+so the pass over the survey first writes the same files in the store, with the index of the
+galaxy's wide ``map`` in place of ``bin``. The format shares the version of ``summary.json``.
+"""
+
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from phenoz.arrays import IntArray
 from phenoz.catalog import RowCounts
 from phenoz.catalog.columns import Array, join
 from phenoz.catalog.points import Rows
-from phenoz.errors import InputError
+from phenoz.errors import InputError, blaming
+from phenoz.parallel import Map
 from phenoz.runtime.disk import atomic
 
 
-def read_assignments(folder: Path, names: list[str], *, expected: int, key: str) -> Rows:
-    """Return ``row``, ``bin`` and those of `names` that there are, for the galaxies in a bin."""
-    parts = sorted((folder / "assignments").glob("*.parquet"))
+def write_assignments(
+    folder: Path, parts: Sequence[Path], *, starts: IntArray, cell_bin: IntArray, map: Map = map
+) -> None:
+    """Copy the files of a pass over the survey, giving each galaxy the bin of its cell.
+
+    Parameters
+    ----------
+    folder
+        The path of ``assignments/``, which is made if need be.
+    parts
+        The files that `write_part` wrote, with the columns ``map`` and ``wide_cell``.
+    starts
+        Shape (maps,) or longer: where each wide map's cells begin in `cell_bin`.
+    cell_bin
+        Shape (cells of all the wide maps,): the tomographic bin, from 1, with 0 for none.
+    map
+        Shares out the files.
+    """
+    folder.mkdir(exist_ok=True)
+    list(map(partial(_copy_with_bins, folder, starts, cell_bin), parts))
+
+
+def _copy_with_bins(folder: Path, starts: IntArray, cell_bin: IntArray, part: Path) -> None:
+    table = read_part(part)
+    cell = starts[table["map"].to_numpy()] + table["wide_cell"].to_numpy()
+    bins = pa.array(cell_bin[cell].astype(np.int16))
+    write_part(table.set_column(table.column_names.index("map"), "bin", bins), folder / part.name)
+
+
+def read_assignment_table(
+    folder: Path, *, expected: int, names: Sequence[str] | None = None
+) -> pa.Table:
+    """Read a row for every galaxy that was used, in the catalogue's order.
+
+    Parameters
+    ----------
+    folder
+        The output of ``phenoz run`` or ``phenoz assign``, which holds ``assignments/``.
+    expected
+        The number of rows that were written.
+    names
+        The columns to read, of those that there are. By default, all.
+
+    Raises
+    ------
+    InputError
+        If a file is damaged or missing.
+    """
+    folder = folder / "assignments"
     try:
-        stored = pq.read_schema(parts[0]).names if parts else []
-        names = ["row", "bin", *(name for name in names if name in stored)]
-        tables = [pq.read_table(part, columns=names) for part in parts]
+        tables = [_read_columns(part, names) for part in sorted(folder.glob("*.parquet"))]
     except (OSError, pa.ArrowException) as error:
-        raise InputError(f"{folder / 'assignments'} cannot be read: {error}", key=key) from None
-    found = sum(map(len, tables))
-    if found != expected:
+        raise InputError(f"{folder} cannot be read: {error}") from None
+    if (count := sum(map(len, tables))) != expected:
         raise InputError(
-            f"{folder / 'assignments'} holds {found:,} rows, and {expected:,} were written. "
-            "Write the folder again.",
-            key=key,
+            f"{folder} holds {count:,} rows, and {expected:,} were written. Write the folder again."
         )
-    columns = {name: join([_array(each[name]) for each in tables], what=key) for name in names}
-    rows = Rows(columns, RowCounts(found))
+    return pa.concat_tables(_with_common_ids(tables))
+
+
+def _read_columns(part: Path, names: Sequence[str] | None) -> pa.Table:
+    with pq.ParquetFile(part, page_checksum_verification=True) as file:
+        return file.read(names and [name for name in names if name in file.schema_arrow.names])
+
+
+def _with_common_ids(tables: list[pa.Table]) -> list[pa.Table]:
+    """The files of one catalogue may store their IDs in different types."""
+    if len({table.schema for table in tables}) == 1:
+        return tables
+    ids = pa.array(join([_to_numpy(table["id"]) for table in tables], what="id"))
+    starts = np.cumsum([0, *map(len, tables[:-1])])
+    return [
+        table.set_column(table.column_names.index("id"), "id", ids.slice(start, len(table)))
+        for table, start in zip(tables, starts, strict=True)
+    ]
+
+
+def read_assignments(folder: Path, names: list[str], *, expected: int, key: str) -> Rows:
+    """Read the galaxies that are in a bin, as NumPy arrays, and count the rest as dropped.
+
+    Parameters
+    ----------
+    folder, expected
+        As for `read_assignment_table`.
+    names
+        The columns to read beside ``row`` and ``bin``, of those that there are.
+    key
+        The setting that any `InputError` blames.
+
+    Returns
+    -------
+    Rows
+        Columns of shape (galaxies,).
+    """
+    with blaming(key):
+        table = read_assignment_table(folder, expected=expected, names=["row", "bin", *names])
+    rows = Rows({name: _to_numpy(table[name]) for name in table.column_names}, RowCounts(expected))
     return rows.drop(rows["bin"] == 0, "in_no_bin")
 
 
-def _array(column: pa.ChunkedArray) -> Array:
+def _to_numpy(column: pa.ChunkedArray) -> Array:
     values = column.to_numpy()
     return values.astype(str) if values.dtype == object else values
 
 
 def write_part(table: pa.Table, path: Path) -> None:
-    """Write one chunk's rows."""
+    """Write the `table` of one chunk's galaxies to `path`."""
     # Differences pack integers tighter than dictionaries and Snappy do, in half the time.
     packed = {f.name: "DELTA_BINARY_PACKED" for f in table.schema if pa.types.is_integer(f.type)}
     codecs = {name: "none" if name in packed else "snappy" for name in table.column_names}
@@ -63,7 +153,7 @@ def is_whole(path: Path) -> bool:
 
 
 def read_part(path: Path, columns: list[str] | None = None) -> pa.Table:
-    """Read a chunk's file in the store. A damaged one is deleted, for the next run to redo."""
+    """Read `columns` of the store's chunk at `path`. A damaged one is deleted, to be made again."""
     try:
         with pq.ParquetFile(path, page_checksum_verification=True) as file:
             return file.read(columns, use_threads=False)

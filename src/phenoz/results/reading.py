@@ -2,118 +2,33 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from html import escape
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from phenoz.arrays import FloatArray
 from phenoz.errors import InputError
 from phenoz.export.cosmosis import read_nz
-from phenoz.modes import Modes, ShiftStretch, shift_stretch
+from phenoz.modes import Modes, ShiftStretch
 from phenoz.nz import Ensemble, RedshiftDistribution
+from phenoz.results.assignments import read_assignment_table
 from phenoz.results.ensembles import read_ensemble, read_modes
 from phenoz.results.exports import EXPORTS
-from phenoz.results.summary import read_summary
+from phenoz.results.files import naming_damage, read_parquet
+from phenoz.results.map_files import read_cells, read_cleaning, read_maps, read_wide_photometry
+from phenoz.results.summary import Summary, read_summary
+from phenoz.results.tables import BIN_COLUMNS, BIN_DETAILS, bin_rows, describe_sample
+from phenoz.results.verdict import run_verdict
 from phenoz.selection import Cleaning
 from phenoz.som import SOM
 
-
-@dataclass(frozen=True)
-class Results:
-    """What a run wrote.
-
-    Attributes
-    ----------
-    folder
-        The output folder.
-    summary
-        The content of ``summary.json``.
-    """
-
-    folder: Path
-    summary: dict[str, Any]
-
-    @classmethod
-    def open(cls, folder: str | PathLike[str]) -> Self:
-        """Read the output folder of a finished run."""
-        return cls(Path(folder), read_summary(Path(folder), needs="bins"))
-
-    @cached_property
-    def nz(self) -> RedshiftDistribution:
-        """The estimate of each bin's n(z)."""
-        return read_nz(self._file("nz.fits"))
-
-    @cached_property
-    def ensemble(self) -> Ensemble | None:
-        """The uncertainty of the n(z), if the run has one."""
-        return read_ensemble(self._file("ensemble.npz")) if "uncertainty" in self.summary else None
-
-    @cached_property
-    def modes(self) -> Modes | None:
-        """The ensemble's modes, if the run made them."""
-        made = "n_modes" in self.summary["bins"][0]
-        return read_modes(self._file("modes.npz")) if made else None
-
-    @cached_property
-    def shift_stretch(self) -> ShiftStretch | None:
-        """The prior on a shift and a stretch of each bin of `nz`, if the run has an ensemble."""
-        if stored := self.summary.get("shift_stretch"):
-            mean = np.array([stored["shift"], stored["stretch"]])
-            return ShiftStretch(mean, np.array(stored["covariance"]))
-        if self.ensemble is None:
-            return None
-        return shift_stretch(self.ensemble.z_edges, self.ensemble.draws, self.nz.mass)
-
-    @cached_property
-    def photometric_ensemble(self) -> Ensemble | None:
-        """The same before clustering."""
-        if "clustering" not in self.summary:
-            return self.ensemble
-        return read_ensemble(self._file("photometric_ensemble.npz"))
-
-    @cached_property
-    def wide_maps(self) -> list[SOM]:
-        """The wide map, or one for each lens bin."""
-        return self._maps("wide")
-
-    @cached_property
-    def deep_maps(self) -> list[SOM]:
-        """The deep map, or one for each lens bin."""
-        return self._maps("deep")
-
-    @cached_property
-    def wide_cells(self) -> pa.Table:
-        """A row for each cell of each wide map: its galaxies, redshifts and bin."""
-        return pq.read_table(self._file("maps/wide_cells.parquet"))
-
-    @cached_property
-    def wide_photometry(self) -> tuple[FloatArray, FloatArray]:
-        """The fluxes and errors of a few wide galaxies, in the units of the wide maps."""
-        with np.load(self._file("maps/wide_photometry.npz"), allow_pickle=False) as arrays:
-            return arrays["flux"], arrays["flux_err"]
-
-    @cached_property
-    def cleaning(self) -> Cleaning | None:
-        """A lens sample's frozen SOM cleaning, if it had one."""
-        if "cleaning" not in self.summary.get("selection", {}):
-            return None
-        cells = pq.read_table(self._file("maps/cleaning_cells.parquet"))
-        score, removed = (cells[name].to_numpy() for name in ("score", "removed"))
-        return Cleaning(SOM.load(self._file("maps/cleaning.npz")), score, removed)
-
-    def _maps(self, kind: str) -> list[SOM]:
-        numbers = range(1, len(self.summary["maps"]) + 1)
-        return [SOM.load(self._file(f"maps/{kind}_{number}.npz")) for number in numbers]
-
-    def _file(self, name: str) -> Path:
-        if not (self.folder / name).is_file():
-            raise InputError(f"{self.folder / name} is missing. `phenoz run` writes it again.")
-        return self.folder / name
-
+if TYPE_CHECKING:
+    from astropy.table import Table
+    from matplotlib.figure import Figure
 
 #: The names that a run may write in its output folder, the summary first.
 OUTPUTS = (
@@ -121,3 +36,172 @@ OUTPUTS = (
     *("photometric_ensemble.npz", "clustering"),
     *("report.html", "figures", "assignments", "maps"),
 )
+
+#: ``Results[Path]`` are on the disk, and ``Results[None]`` in memory alone.
+Folder = TypeVar("Folder", bound=Path | None, covariant=True)
+
+
+@dataclass(frozen=True, repr=False)
+class Results(Generic[Folder]):
+    """What a run found. Each part is read when it is first used.
+
+    A part whose file is missing or damaged raises `InputError`.
+
+    Attributes
+    ----------
+    folder
+        The output folder, or None if the results are in memory alone, as with ``output: None``.
+    summary
+        The content of ``summary.json``.
+    """
+
+    folder: Folder
+    summary: Summary
+
+    @staticmethod
+    def open(folder: str | PathLike[str]) -> "Results[Path]":
+        """Open the output `folder` of a finished run, or raise `InputError` if it is not one."""
+        return Results(Path(folder), read_summary(Path(folder), needs="bins"))
+
+    @classmethod
+    def in_memory(cls, folder: str | PathLike[str]) -> "Results[None]":
+        """Read every part of the run in `folder` now, so that the folder may be deleted."""
+        on_disk = cls.open(folder)
+        results = Results(None, on_disk.summary)
+        parts = [name for name, part in vars(Results).items() if isinstance(part, cached_property)]
+        vars(results).update({name: getattr(on_disk, name) for name in parts})
+        return results
+
+    @cached_property
+    def nz(self) -> RedshiftDistribution:
+        """The estimate of each bin's n(z)."""
+        with naming_damage(path := self._path("nz.fits")):
+            return read_nz(path)
+
+    @cached_property
+    def ensemble(self) -> Ensemble | None:
+        """The uncertainty of the n(z), if the run has one."""
+        return read_ensemble(self._path("ensemble.npz")) if "uncertainty" in self.summary else None
+
+    @cached_property
+    def photometric_ensemble(self) -> Ensemble | None:
+        """The `ensemble` before any clustering."""
+        if "clustering" not in self.summary:
+            return self.ensemble
+        return read_ensemble(self._path("photometric_ensemble.npz"))
+
+    @cached_property
+    def modes(self) -> Modes | None:
+        """The ensemble's modes, if the run made them."""
+        made = "n_modes" in self.summary["bins"][0]
+        return read_modes(self._path("modes.npz")) if made else None
+
+    @cached_property
+    def shift_stretch(self) -> ShiftStretch | None:
+        """The prior on a shift and a stretch of each bin of `nz`, if the run has an ensemble."""
+        if not (prior := self.summary.get("shift_stretch")):
+            return None
+        mean = np.array([prior["shift"], prior["stretch"]])
+        return ShiftStretch(mean, np.array(prior["covariance"]))
+
+    @cached_property
+    def regions(self) -> pa.Table | None:
+        """With ``wide.regions``, n(z) as `density` at `z_mid` by `column`, `region` and `bin`."""
+        return read_parquet(self._path("regions.parquet")) if "regions" in self.summary else None
+
+    @cached_property
+    def wide_maps(self) -> list[SOM]:
+        """The wide map, or one for each lens bin."""
+        return read_maps(self._path("maps"), "wide", len(self.summary["maps"]))
+
+    @cached_property
+    def deep_maps(self) -> list[SOM]:
+        """The deep map, or one for each lens bin."""
+        return read_maps(self._path("maps"), "deep", len(self.summary["maps"]))
+
+    @cached_property
+    def wide_cells(self) -> pa.Table:
+        """A row for each cell of each wide map: its galaxies, redshifts, weight and bin."""
+        return read_cells(self._path("maps"), "wide")
+
+    @cached_property
+    def deep_cells(self) -> pa.Table:
+        """A row for each cell of each deep map: its galaxies and redshifts."""
+        return read_cells(self._path("maps"), "deep")
+
+    @cached_property
+    def wide_photometry(self) -> tuple[FloatArray, FloatArray]:
+        """A few wide galaxies' fluxes and errors, (galaxies, bands), in the wide maps' units."""
+        return read_wide_photometry(self._path("maps"))
+
+    @cached_property
+    def cleaning(self) -> Cleaning | None:
+        """A lens sample's frozen SOM cleaning, if it had one."""
+        cleaned = "cleaning" in self.summary.get("selection", ())
+        return read_cleaning(self._path("maps")) if cleaned else None
+
+    def assignments(self) -> pa.Table:
+        """Return the cell and bin of every wide galaxy that was used.
+
+        This holds them all in memory. For a larger survey, read ``assignments/`` file by file.
+
+        Returns
+        -------
+        pyarrow.Table
+            In the catalogue's order: `row`, the galaxy's place in it, from 0; `id`, if it has
+            one; `wide_cell`; `bin`, from 1, with 0 for none; and `weight`.
+        """
+        return self._assignments
+
+    @cached_property
+    def _assignments(self) -> pa.Table:
+        return read_assignment_table(self._path(""), expected=self.summary["rows"]["wide"]["used"])
+
+    def plot(self) -> "Figure":
+        """Draw each bin's n(z) and its mean, with 68% and 95% bands if the run has errors.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A notebook shows it, and its `savefig` writes it. pyplot does not know of it.
+        """
+        from phenoz.plotting import figure_style, nz_figure  # Matplotlib is slow to load.
+
+        with figure_style():
+            return nz_figure(self.nz, self.ensemble)
+
+    def table(self) -> "Table":
+        """Return the bins as a table for a paper.
+
+        Returns
+        -------
+        astropy.table.Table
+            A row for each bin, and a column for each single value in ``summary["bins"]``, with
+            its format, unit and description. Its ``write("bins.tex")`` gives LaTeX.
+        """
+        from phenoz.results.bin_table import bin_table
+
+        return bin_table(self.summary)
+
+    def __repr__(self) -> str:
+        means = ", ".join(f"{entry['mean_z']:.3f}" for entry in self.summary["bins"])
+        place = "memory" if self.folder is None else repr(str(self.folder))
+        return f"<Results in {place}: {describe_sample(self.summary)}; mean z {means}>"
+
+    def _repr_html_(self) -> str:
+        verdict = run_verdict(self.summary)
+        header, rows = bin_rows(self.summary, columns=BIN_COLUMNS | BIN_DETAILS)
+        lines = [_html_row("th", header), *(_html_row("td", row) for row in rows)]
+        return (
+            f"<table><caption>{escape(describe_sample(self.summary))}</caption>{''.join(lines)}"
+            f"</table><p><strong>{escape(verdict.lead)}</strong> {escape(verdict.message)}</p>"
+        )
+
+    def _path(self, name: str) -> Path:
+        if self.folder is None:
+            raise InputError("these results have no folder. Make them with Results.in_memory.")
+        return Path(self.folder, name)
+
+
+def _html_row(tag: str, cells: list[str]) -> str:
+    return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"

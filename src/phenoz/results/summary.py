@@ -1,27 +1,609 @@
-"""The one definition of ``summary.json``."""
+"""The one definition of a run's ``summary.json``, and of ``assigned.json``.
+
+Each JSON object is a `TypedDict`, so that a summary is a plain dictionary whose every index a type
+checker can see. A key marked `NotRequired` is there only when its stage ran. A list "by bin" has
+an item for each tomographic bin, in order. `Summary` is at the end, after its parts.
+"""
 
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NotRequired, TypedDict, final
 
 from phenoz.errors import InputError
 
+#: Of ``summary.json``, ``assigned.json`` and the output folder as a whole.
+FORMAT_VERSION = 1
 
-@dataclass(frozen=True)
-class Check:
-    """One check's outcome."""
+
+class CheckSummary(TypedDict):
+    """A `Check`, as it is written."""
 
     name: str
     passed: bool
     message: str
 
 
-FORMAT_VERSION = 1
+@dataclass(frozen=True)
+class Check:
+    """One check's outcome.
+
+    Attributes
+    ----------
+    name
+        As ``docs/checks.md`` lists it. Several outcomes may share one.
+    passed
+        Whether the result is free of the fault that the check looks for.
+    message
+        What was measured and, after a failure, what to do.
+    """
+
+    name: str
+    passed: bool
+    message: str
+
+    def as_dict(self) -> CheckSummary:
+        """Return the check's entry in a summary."""
+        return {"name": self.name, "passed": self.passed, "message": self.message}
 
 
-def read_summary(folder: Path, *, needs: str) -> dict[str, Any]:
-    """Return a folder's ``summary.json``, which must have the key `needs`."""
+class RowSummary(TypedDict):
+    """What became of a catalogue's rows.
+
+    Attributes
+    ----------
+    read, used
+        Numbers of rows.
+    dropped
+        The rest, by the reason.
+    """
+
+    read: int
+    used: int
+    dropped: dict[str, int]
+
+
+class BinSummary(TypedDict):
+    """One tomographic bin, after any clustering.
+
+    Attributes
+    ----------
+    mean_z, sigma68
+        The mean of n(z), and half the width of its central 68.3%.
+    n_galaxies
+        The wide galaxies in the bin.
+    uncalibrated_fraction
+        The share of its weight in deep cells without redshifts or wide cells without injections.
+    mean_z_err, sigma68_err
+        With errors: the standard deviations over the ensemble.
+    mean_z_quantiles, sigma68_quantiles
+        With errors: the values at 2.5, 15.9, 50, 84.1 and 97.5% of the ensemble.
+    effective_samples
+        With clustering: the number of independent draws that the posterior is worth.
+    selection
+        For a lens bin: the condition that its galaxies meet.
+    n_eff_arcmin2
+        With ``wide.area_deg2``: the effective number of galaxies per square arcminute.
+    shape_noise
+        With ``wide.shapes``: the scatter of one component of the ellipticity, over the response.
+    n_modes
+        With modes: how many move this bin.
+    """
+
+    mean_z: float
+    sigma68: float
+    n_galaxies: int
+    uncalibrated_fraction: float
+    mean_z_err: NotRequired[float]
+    mean_z_quantiles: NotRequired[list[float]]
+    sigma68_err: NotRequired[float]
+    sigma68_quantiles: NotRequired[list[float]]
+    effective_samples: NotRequired[float]
+    selection: NotRequired[str]
+    n_eff_arcmin2: NotRequired[float]
+    shape_noise: NotRequired[float]
+    n_modes: NotRequired[int]
+
+
+class OccupancySummary(TypedDict):
+    """How differently the injections and the wide sample fill the wide map.
+
+    Attributes
+    ----------
+    excess
+        The rms fractional difference between cells that chance does not explain.
+    significance
+        How far χ² lies above its expectation, in standard deviations.
+    """
+
+    excess: float
+    significance: float
+
+
+class RedshiftSampleSummary(TypedDict):
+    """How the galaxies with redshifts differ from all the galaxies of their deep cells.
+
+    Attributes
+    ----------
+    p_value
+        The chance of so large a difference, had redshifts been given at random within each cell.
+    reweighted
+        Whether the redshifts were weighted to remove it.
+    offset, offset_after
+        The mean difference in magnitude and then each colour, before and after the weights.
+    mean_z_shift
+        By bin: how far the weights moved the mean redshift.
+    """
+
+    p_value: float
+    reweighted: bool
+    offset: list[float]
+    offset_after: list[float]
+    mean_z_shift: list[float]
+
+
+class HalvesSummary(TypedDict):
+    """A test of one half of the redshifts against the other. Lists are by bin, None if unknown.
+
+    Attributes
+    ----------
+    split
+        How the halves were made: "field", "position" or "random".
+    own, other
+        The mean redshift of one half's galaxies, by their own redshifts and by the other half's.
+    error
+        Of their difference, from shot noise and sample variance.
+    """
+
+    split: str
+    own: list[float | None]
+    other: list[float | None]
+    error: list[float | None]
+
+
+class DiagnosticsSummary(TypedDict):
+    """The numbers behind the checks of one pair of maps. `halves` is None if it was not tested."""
+
+    occupancy: OccupancySummary
+    redshift_sample: RedshiftSampleSummary
+    halves: HalvesSummary | None
+
+
+class BudgetSummary(TypedDict):
+    """The errors on the bins' means and widths before clustering, by source and then by bin.
+
+    They add in squares, except that a negative ``cross_term`` subtracts.
+    """
+
+    mean_z: dict[str, list[float]]
+    sigma68: dict[str, list[float]]
+
+
+class BiasMapSummary(TypedDict):
+    """A photo-z catalogue against spectra, in cells. Tables have shape (magnitudes, redshifts).
+
+    Attributes
+    ----------
+    name
+        The catalogue's.
+    measured
+        Whether spectra gave the bias and scatter. If not, they are assumed.
+    magnitude_edges, z_edges
+        The cells' edges.
+    matches
+        The galaxies with spectra.
+    bias, scatter
+        The median and the standard deviation of photo-z less spectroscopic redshift.
+    """
+
+    name: str
+    measured: bool
+    magnitude_edges: list[float]
+    z_edges: list[float]
+    matches: list[list[int]]
+    bias: list[list[float]]
+    scatter: list[list[float]]
+
+
+class UncertaintySummary(TypedDict):
+    """How the errors were found, and what they are made of.
+
+    Attributes
+    ----------
+    method
+        Of shot noise and sample variance: "response" or "3sdir".
+    realizations, points
+        The draws of n(z), and the sets of zero points and photo-z biases that they share.
+    mean_z_covariance
+        Shape (bins, bins), after any clustering.
+    budget
+        Each source's part.
+    requirements
+        By survey and then by bin: the largest error on the mean redshift that it allows.
+    bias_maps
+        One for each photo-z catalogue whose bias was varied.
+    """
+
+    method: str
+    realizations: int
+    points: int
+    mean_z_covariance: list[list[float]]
+    budget: BudgetSummary
+    requirements: dict[str, list[float]]
+    bias_maps: list[BiasMapSummary]
+
+
+class CleaningSummary(TypedDict):
+    """The `shape` of the map that cleans a lens sample, and the `cells` that it removes."""
+
+    shape: list[int]
+    cells: list[int]
+
+
+class SelectionSummary(TypedDict):
+    """What a lens selection did. `removed` counts wide galaxies, by step and then by bin."""
+
+    removed: dict[str, list[int]]
+    cleaning: NotRequired[CleaningSummary]
+
+
+class RegionSummary(TypedDict):
+    """One region of the wide survey.
+
+    Attributes
+    ----------
+    name
+        Its value, or range of values, in the column that splits the survey.
+    n_galaxies, mean_z
+        By bin. A mean is None where the region has no weight in the bin.
+    own_injections
+        Whether its n(z) comes from the injections within it, and not from them all.
+    excess
+        As in `OccupancySummary`, for the pair of maps where it is largest.
+    """
+
+    name: str
+    n_galaxies: list[int]
+    mean_z: list[float | None]
+    own_injections: bool
+    excess: float
+
+
+class FitSummary(TypedDict):
+    """How well the model fits some bins' cross-correlations.
+
+    Attributes
+    ----------
+    bins, points
+        The bins, counted from 1, and the number of their measurements.
+    chi2_before, chi2
+        Of the mean n(z), before and after clustering.
+    p_value
+        The chance of a larger χ² than a posterior draw's, averaged over the draws.
+    """
+
+    bins: list[int]
+    points: int
+    chi2_before: float
+    chi2: float
+    p_value: float
+
+
+class PhotometricSummary(TypedDict):
+    """These keys of `BinSummary` before clustering, by bin."""
+
+    mean_z: list[float]
+    mean_z_err: list[float]
+    sigma68: list[float]
+    sigma68_err: list[float]
+
+
+class ClusteringSummary(TypedDict):
+    """What cross-correlations with reference samples did to the ensemble.
+
+    Attributes
+    ----------
+    method, likelihood_calls
+        The sampler, "tempered" or "importance", and its cost.
+    fits
+        One for each bin, or one for all if they were fitted together.
+    bias, bias_err
+        By bin: the galaxy bias that the cross-correlations give.
+    tension
+        By bin: the move of the mean redshift, over the move that the errors expect.
+    photometric
+        The bins before clustering.
+    rows
+        For each reference that the run measured, by name and then by catalogue.
+    """
+
+    method: str
+    likelihood_calls: int
+    fits: list[FitSummary]
+    bias: list[float]
+    bias_err: list[float]
+    tension: list[float]
+    photometric: PhotometricSummary
+    rows: dict[str, dict[str, RowSummary]]
+
+
+class DiscardedCurve(TypedDict):
+    """These keys of `DiscardedSummary`, for each number of modes that was tried."""
+
+    count: list[int]
+    linear_chi2: list[float]
+    true_chi2: NotRequired[list[float]]
+    chi2_err: list[float]
+
+
+class DiscardedSummary(TypedDict):
+    """The mean χ² between a draw of n(z) and the same draw rebuilt from modes.
+
+    Attributes
+    ----------
+    count
+        The modes kept: for each bin or, if they are joint, in all.
+    linear_chi2, true_chi2
+        By the Jacobian, and by the theory itself if it is known.
+    chi2_err
+        The standard error of the true χ², or else of the linear.
+    curve
+        The same for other counts.
+    """
+
+    count: int
+    linear_chi2: float
+    true_chi2: NotRequired[float]
+    chi2_err: float
+    curve: DiscardedCurve
+
+
+@final
+class ModesSummary(DiscardedSummary):
+    """How the modes were chosen, and what they discard.
+
+    Attributes
+    ----------
+    analysis
+        The analysis that they serve, in words.
+    joint
+        Whether each mode moves all the bins.
+    criterion, max_chi2, reached
+        Which χ², "true" or "linear", had to fall below which limit, and whether it did.
+    shape_weight
+        The weight given to the shape of n(z), beside the Fisher matrix.
+    held_out_draws
+        The draws on which χ² was measured. The modes were not learnt from them.
+    mean_z_err
+        By bin: the error on the mean redshift that the modes hold.
+    published_recipe
+        What the Fisher matrix alone gives, with modes counted by the linear χ².
+    """
+
+    analysis: str
+    joint: bool
+    criterion: str
+    max_chi2: float
+    reached: bool
+    shape_weight: float
+    held_out_draws: int
+    mean_z_err: list[float]
+    published_recipe: DiscardedSummary
+
+
+@final
+class SkippedModes(TypedDict):
+    """Why a run with errors has no modes."""
+
+    skipped: str
+
+
+class ShiftStretchSummary(TypedDict):
+    """A normal prior on a shift and a stretch of each bin's n(z).
+
+    Attributes
+    ----------
+    shift, stretch, shift_err, stretch_err
+        By bin: the means and standard deviations. A stretch above 1 broadens.
+    covariance
+        Shape (2 bins, 2 bins): all the shifts, then all the stretches.
+    """
+
+    shift: list[float]
+    stretch: list[float]
+    covariance: list[list[float]]
+    shift_err: list[float]
+    stretch_err: list[float]
+
+
+class RedshiftCounts(TypedDict):
+    """The deep galaxies in use, by what is known of their redshifts.
+
+    Attributes
+    ----------
+    known, unknown, impossible
+        Those with a redshift, with none, and with only a value that no redshift can have.
+    beyond_z_max
+        With ``calibration.z_max``: those of the known that lie above it.
+    """
+
+    known: int
+    unknown: int
+    impossible: int
+    beyond_z_max: NotRequired[int]
+
+
+class QualitySummary(TypedDict):
+    """Photo-z against spectra, in (z_phot - z_spec) / (1 + z_spec).
+
+    Attributes
+    ----------
+    matches
+        The galaxies that have both.
+    bias, sigma68, outlier_rate
+        The median, half the width of the central 68.3%, and the share beyond 0.1.
+    """
+
+    matches: int
+    bias: float
+    sigma68: float
+    outlier_rate: float
+
+
+class RedshiftCatalogSummary(TypedDict):
+    """One catalogue of redshifts.
+
+    Attributes
+    ----------
+    name, kind
+        Its name, and "spectroscopic" or "photometric".
+    rows
+        What became of its rows.
+    share
+        By bin: the part of n(z) that it gives.
+    against_spectra
+        None unless it is photometric and shares galaxies with the spectra.
+    """
+
+    name: str
+    kind: str
+    rows: RowSummary
+    share: list[float]
+    against_spectra: QualitySummary | None
+
+
+class MapPairSummary(TypedDict):
+    """A deep map and its wide map.
+
+    Attributes
+    ----------
+    label
+        The label of their lens bin, or 1 for sources.
+    deep_shape, wide_shape
+        Rows and columns of cells.
+    unphysical_colours
+        The deep galaxies left out of training for their colours.
+    deep_cells_without_redshifts, wide_cells_without_injections
+        The cells that hold uncalibrated weight.
+    """
+
+    label: int
+    deep_shape: list[int]
+    wide_shape: list[int]
+    unphysical_colours: int
+    deep_cells_without_redshifts: list[int]
+    wide_cells_without_injections: list[int]
+
+
+class Summary(TypedDict):
+    """A run's ``summary.json``.
+
+    Attributes
+    ----------
+    format_version, phenoz_version, seed
+        `FORMAT_VERSION`, the release that wrote the file, and the run's seed.
+    sample, bins
+        The kind of sample, and its tomographic bins.
+    overlap
+        Shape (bins, bins): the normalised Gram matrix of n(z) (Campos et al. 2024, Eq 21-22).
+    checks
+        The outcome of every check that applies.
+    diagnostics, maps
+        One for each pair of maps: sources have one pair, and each lens bin has its own.
+    uncertainty, modes, shift_stretch
+        With errors.
+    selection
+        With a lens selection.
+    regions
+        With ``wide.regions``: by column, the regions that hold galaxies.
+    clustering
+        With clustering.
+    rows
+        For "wide", "deep" and "injections".
+    redshifts, redshift_catalogs
+        The redshift sample, and the catalogues that it comes from, best first.
+    weights
+        For "wide sample" and "injections": the factors in the weights that were applied.
+    flux_zero_point
+        Of the maps' fluxes, in magnitudes, or None if they are in the catalogue's own units.
+    inputs
+        A fingerprint of each catalogue by name, and of every other input by its key.
+    config
+        The settings that were given, apart from ``compute`` and ``output``.
+    discarded_chi2
+        The modes' ``true_chi2``, where it is known.
+    """
+
+    format_version: int
+    phenoz_version: str
+    sample: Literal["source", "lens"]
+    seed: int
+    bins: list[BinSummary]
+    overlap: list[list[float]]
+    checks: list[CheckSummary]
+    diagnostics: list[DiagnosticsSummary]
+    uncertainty: NotRequired[UncertaintySummary]
+    selection: NotRequired[SelectionSummary]
+    regions: NotRequired[dict[str, list[RegionSummary]]]
+    clustering: NotRequired[ClusteringSummary]
+    rows: dict[str, RowSummary]
+    redshifts: RedshiftCounts
+    redshift_catalogs: list[RedshiftCatalogSummary]
+    weights: dict[str, list[str]]
+    maps: list[MapPairSummary]
+    flux_zero_point: float | None
+    inputs: dict[str, str]
+    config: dict[str, Any]
+    shift_stretch: NotRequired[ShiftStretchSummary]
+    modes: NotRequired[ModesSummary | SkippedModes]
+    discarded_chi2: NotRequired[float]
+
+
+class AssignedBin(TypedDict):
+    """How many of a further catalogue's galaxies fell in one of a run's bins."""
+
+    n_galaxies: int
+
+
+class AssignedSummary(TypedDict):
+    """The ``assigned.json`` that ``phenoz assign`` writes.
+
+    Attributes
+    ----------
+    format_version, phenoz_version
+        As in `Summary`.
+    run
+        The absolute path of the run whose maps and bins were used.
+    bins
+        One for each of that run's.
+    rows, inputs, config
+        As in `Summary`, with the further catalogue under "wide".
+    """
+
+    format_version: int
+    phenoz_version: str
+    run: str
+    bins: list[AssignedBin]
+    rows: dict[str, RowSummary]
+    inputs: dict[str, str]
+    config: dict[str, Any]
+
+
+def read_summary(folder: Path, *, needs: str) -> Any:
+    """Return the content of a folder's ``summary.json``.
+
+    Parameters
+    ----------
+    folder
+        The output of ``phenoz run`` or ``phenoz cosmo``.
+    needs
+        A key that tells the wanted kind of summary from others: "bins" for a `Summary`.
+
+    Raises
+    ------
+    InputError
+        If there is no such summary, or a later release's format.
+    """
     try:
         summary = json.loads((folder / "summary.json").read_bytes())
         version, _ = summary["format_version"], summary[needs]

@@ -65,7 +65,7 @@ class MeasuredSample:
         before, by_id = self.run.summary["rows"]["wide"], self.reader.selects
         key = f"{self.key}.run.path"
         rows = read_assignments(self.run.folder, ["id"] * by_id, expected=before["used"], key=key)
-        rows = replace(rows, counts=rows.counts + _dropped_before(before))
+        rows = replace(rows, counts=rows.counts + _dropped_before(before))  # type: ignore[arg-type]
         return self._usable(self._matched(rows, key) if by_id else rows, self.key)
 
     def sheared_copy(self, folder: Path, *, key: str, own_weights: bool) -> Rows:

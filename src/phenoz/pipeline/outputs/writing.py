@@ -50,7 +50,7 @@ def write_results(
         workers.progress("Drawing the report", 0, 1)
         curves = {column: {r.name: r.nz for r in parts} for column, parts in regions.items()}
         view = RunView(
-            summary,
+            summary,  # type: ignore[arg-type]
             findings.nz,
             views,
             redshift_view(products),

@@ -203,7 +203,7 @@ class PhenozSummarizer(SZPZSummarizer):
         ancil = {"bin_idx": numbers.repeat(count), "i_realization": np.arange(len(draws)) % count}
         self.add_data("output", _histograms(ensemble.z_edges, draws, ancil))
         keys = {"n_objects": "n_galaxies", "uncalibrated_fraction": "uncalibrated_fraction"}
-        ancil = {name: np.array([entry[key] for entry in bins]) for name, key in keys.items()}
+        ancil = {name: np.array([entry[key] for entry in bins]) for name, key in keys.items()}  # type: ignore[literal-required]
         self.add_data("single_NZ", _histograms(nz.z_edges, nz.mass, ancil | {"bin_idx": numbers}))
 
 

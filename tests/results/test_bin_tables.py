@@ -1,4 +1,4 @@
-from phenoz.report import tables
+from phenoz.results import tables
 
 
 def test_the_table_of_bins_fits_a_terminal_and_the_details_hold_the_rest():

@@ -1,6 +1,7 @@
 import pytest
 
-from phenoz.report.verdict import checks_section, comparison_verdict, cosmo_verdict, run_verdict
+from phenoz.report.page import checks_section
+from phenoz.results.verdict import comparison_verdict, cosmo_verdict, run_verdict
 
 
 def checks(**outcomes):
@@ -15,6 +16,7 @@ def summary(**outcomes):
         "bins": bins,
         "uncertainty": {"requirements": requirements},
         "checks": checks(**outcomes),
+        "config": {},
     }
 
 
@@ -45,13 +47,13 @@ def test_a_failed_check_is_never_called_sound(outcomes, lead, count):
 
 
 def test_a_run_without_errors_says_so():
-    verdict = run_verdict({"bins": [{"mean_z": 0.2}], "checks": checks(halves=True)})
+    verdict = run_verdict({"bins": [{"mean_z": 0.2}], "config": {}, "checks": checks(halves=True)})
     assert not verdict.passed
     assert "only as an estimate" in verdict.lead
 
 
 def test_failed_checks_stand_first():
-    blocks = checks_section(summary(halves=True, regions=False)).blocks
+    blocks = checks_section(checks(halves=True, regions=False)).blocks
     assert [block.lead for block in blocks] == ["Failed: regions.", "Passed: halves."]
 
 

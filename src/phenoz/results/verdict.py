@@ -1,0 +1,112 @@
+"""Whether a result can be used, in words, from its ``summary.json``."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from phenoz.results.summary import CheckSummary, Summary
+
+#: The check on the compression of an n(z), whose failure leaves the n(z) itself sound.
+_MODES_CHECK = "modes"
+_NOUNS = {"predict": "prediction", "measure": "measurement"}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A judgement of a result, or of one of its checks.
+
+    Attributes
+    ----------
+    passed
+        Whether nothing is against it.
+    lead, message
+        The judgement in one sentence, and its grounds.
+    """
+
+    passed: bool
+    lead: str
+    message: str
+
+
+def failed_checks(checks: Sequence[CheckSummary]) -> list[str]:
+    """Return the names of the `checks` that failed, each once."""
+    return sorted({check["name"] for check in checks if not check["passed"]})
+
+
+def run_verdict(summary: Summary) -> Verdict:
+    """Say whether an n(z) can be used, and how its worst bin meets the surveys' requirements."""
+    failed, has_errors = failed_checks(summary["checks"]), "uncertainty" in summary
+    if set(failed) - {_MODES_CHECK}:
+        lead = "Do not use this n(z) until its failed checks are understood."
+    elif not has_errors:
+        lead = "This n(z) can be used only as an estimate."
+    elif failed:
+        lead = "This n(z) can be used with its errors, but not through its modes."
+    else:
+        lead = "This n(z) can be used, with its errors."
+    precision = _precision(summary) if has_errors else "Its errors were not computed."
+    message = f"{_tally(summary['checks'])} {precision}"
+    wide, deep = (summary["config"].get(key) for key in ("wide", "deep"))
+    if (
+        wide
+        and deep
+        and wide.get("path")
+        and all(wide.get(key) == deep.get(key) for key in ("path", "group"))
+    ):
+        message += " The wide and deep samples are one table, so checks between them say little."
+    return Verdict(has_errors and not failed, lead, message)
+
+
+def cosmo_verdict(summary: Mapping[str, Any], *, headline: str) -> Verdict:
+    """Say whether a chain, forecast, prediction or measurement can be used."""
+    noun = _NOUNS.get(summary["task"], summary["task"])
+    if failed := failed_checks(summary["checks"]):
+        lead = f"Do not use this {noun} until its failed checks are understood."
+    elif summary["blinded"]:
+        lead = f"This {noun} is blinded: its values are not the true ones."
+    elif summary["checks"]:
+        lead = f"This {noun} can be used."
+    else:
+        lead = f"This {noun} is complete."
+    return Verdict(not failed, lead, f"{_tally(summary['checks'])} {headline}".strip())
+
+
+def comparison_verdict(verdicts: Mapping[str, Verdict], message: str) -> Verdict:
+    """Say how many of the named runs have something against them."""
+    doubtful = [name for name, verdict in verdicts.items() if not verdict.passed]
+    if not doubtful:
+        return Verdict(True, "No run failed a check.", message)
+    lead = f"Take care with {len(doubtful)} of the {len(verdicts)} runs: {_listed(doubtful)}."
+    return Verdict(False, lead, message)
+
+
+def _tally(checks: Sequence[CheckSummary]) -> str:
+    passed = [check["passed"] for check in checks]
+    if not passed:
+        return "No check applies."
+    names = "" if all(passed) else f" ({_listed(failed_checks(checks))})"
+    return f"Checks failed: {passed.count(False)} of {len(passed)}{names}."
+
+
+def _precision(summary: Summary) -> str:
+    """Every requirement is a multiple of 1 + z, so the same bin is the worst for all."""
+    mean, error = np.transpose([[each["mean_z"], each["mean_z_err"]] for each in summary["bins"]])
+    worst = int(np.argmax(error / (1 + mean)))
+    ratios = {
+        survey: error[worst] / allowed[worst]
+        for survey, allowed in summary["uncertainty"]["requirements"].items()
+    }
+    met = [survey for survey, ratio in ratios.items() if ratio <= 1]
+    missed = [f"{survey} ({ratio:.2f} times)" for survey, ratio in ratios.items() if ratio > 1]
+    clauses = [f"within the limit of {_listed(met)}"] if met else []
+    clauses += [f"over the limit of {_listed(missed)}"] if missed else []
+    return (
+        f"The worst bin is bin {worst + 1}, whose mean z has an error of {error[worst]:.4f}, or "
+        f"{error[worst] / (1 + mean[worst]):.4f} (1 + z). That is {', but '.join(clauses)}."
+    )
+
+
+def _listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
