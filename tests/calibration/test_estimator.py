@@ -30,6 +30,32 @@ def test_a_cell_with_no_redshift_in_a_bin(estimator, taken):
     assert_allclose(result.uncalibrated_fraction, 0)
 
 
+SPARSE_NEIGHBOURS = pytest.mark.xfail(
+    raises=AssertionError,
+    strict=True,
+    reason="neighbours with as few redshifts share the bias, so only a quarter of it is removed",
+)
+
+
+@pytest.mark.parametrize("neighbours_known", [1.0, pytest.param(0.05, marks=SPARSE_NEIGHBOURS)])
+def test_lone_redshifts_of_seldom_selected_galaxies_do_not_bias_the_mean(neighbours_known):
+    # Seldom selected galaxies lie at higher redshift. Every other cell has redshifts for 5% of its
+    # galaxies, about two. A lone redshift stands for its whole cell whatever its weight w, which
+    # biases the cell by 1/6. Complete neighbours that count for s = 1/6 leave
+    # E[w (2/3 - w) / (w + s)] = 0.063, or 0.38 of that.
+    rng, errors = np.random.default_rng(0), {Estimator(): [], DES: []}
+    cell = np.repeat(np.arange(500), 40)
+    weight = rng.uniform(0, 1, len(cell))
+    z = 1.5 - weight
+    for _ in range(10):
+        known = rng.random(len(z)) < np.where(cell % 2, neighbours_known, 0.05)
+        sample = overlap_sample(np.where(known, z, np.nan), cell, 0 * cell, weight=weight)
+        for estimator, offsets in errors.items():
+            mean = calibrate(sample, np.ones(1), OneBin(), estimator=estimator).nz.mean[0]
+            offsets.append(mean - np.average(z, weights=weight))
+    assert abs(np.mean(errors[Estimator()])) < 0.6 * np.mean(errors[DES])
+
+
 def test_neighbours_count_as_a_quarter_of_a_galaxy_in_an_incomplete_cell():
     # Cell 0 has one redshift among five galaxies, and cell 1 is complete.
     sample = overlap_sample(
