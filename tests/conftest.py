@@ -22,8 +22,16 @@ def data_dir():
     """The folder of outside test data."""
     folder = os.environ.get("PHENOZ_TEST_DATA")
     if not folder:
-        pytest.skip("needs outside data: set PHENOZ_TEST_DATA to its folder")
+        pytest.skip("needs outside data in PHENOZ_TEST_DATA: see docs/test-data.md")
     return Path(folder).resolve(strict=True)
+
+
+@pytest.fixture(scope="session", params=["small", "large"])
+def references(request):
+    """A folder of the DES codes' answers: the repository's own, and then the outside data's."""
+    if request.param == "small":
+        return Path(__file__).parent / "references"
+    return request.getfixturevalue("data_dir") / "golden"
 
 
 @pytest.fixture

@@ -15,8 +15,8 @@ EQ_11 = replace(DES, conditioning=False)
 
 
 @pytest.fixture(scope="module")
-def golden(data_dir):
-    return dict(np.load(data_dir / "golden/calibration.npz"))
+def golden(references):
+    return dict(np.load(references / "calibration.npz"))
 
 
 def run(golden, estimator, *, weighted=True):
@@ -60,5 +60,10 @@ def test_conditioning_and_pile_up(golden):
 
 def test_cells_without_redshifts_are_named(golden):
     _, result = run(golden, DES)
-    assert list(result.cells_without_redshifts) == [20, 45]
-    assert np.all((result.uncalibrated_fraction > 0.015) & (result.uncalibrated_fraction < 0.055))
+    empty = np.flatnonzero(~golden["des_pz_c"].any(axis=1))
+    assert len(empty) == 2
+    assert_array_equal(result.cells_without_redshifts, empty)
+    in_bin = golden["des_cell_bin"][:, None] == np.arange(4)
+    weight = np.bincount(golden["wide_cell"], golden["des_wide_weight"])[:, None] * in_bin
+    lost = golden["des_transfer"][empty].sum(axis=0) @ weight / weight.sum(axis=0)
+    assert_allclose(result.uncalibrated_fraction, lost, rtol=0, atol=EXACT)

@@ -14,8 +14,8 @@ TWIN_ROWS = 200
 
 
 @pytest.fixture(scope="module", params=["wide", "deep"])
-def golden(request, data_dir):
-    with np.load(data_dir / "golden" / f"somf_{request.param}.npz") as archive:
+def golden(request, references):
+    with np.load(references / f"somf_{request.param}.npz") as archive:
         arrays = dict(archive)
     for name in "flux", "err", "train_flux", "train_err":
         arrays[name] = arrays[name].astype(np.float64)
