@@ -1,13 +1,52 @@
-"""The base of every section of the configuration."""
+"""The base of every section of the configuration, which lists all of a section's faults at once."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationInfo, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
 from phenoz.errors import did_you_mean
 
+#: The entry of pydantic's context that `is_recorded` reads.
 RECORDED = "recorded"
+#: The type of pydantic's error for a key that its section does not have.
+UNKNOWN_KEY = "unknown_key"
+
+
+class Settings(BaseModel):
+    """Frozen settings that refuse an unknown key and suggest the nearest known one."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+    #: Keys that are not fields, since a validator turns them into one.
+    other_keys: ClassVar[tuple[str, ...]] = ()
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _refuse_a_switch_for_a_number(
+        cls, given: Any, validate: Callable[[Any], Any], info: ValidationInfo
+    ) -> Any:
+        """pydantic would take ``smoothing: true`` for a window of 1."""
+        value = validate(given)
+        if isinstance(given, bool) and type(value) in (int, float):
+            raise ValueError(f"{info.field_name} takes a number, not {str(given).lower()}")
+        return value
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _suggest_known_keys(cls, content: Any, build: Callable[[Any], Self]) -> Self:
+        try:
+            return build(content)
+        except ValidationError as error:
+            faults = _with_suggestions(error.errors(), [*cls.model_fields, *cls.other_keys])
+            raise ValidationError.from_exception_data(error.title, faults) from None
 
 
 def is_recorded(info: ValidationInfo) -> bool:
@@ -15,37 +54,22 @@ def is_recorded(info: ValidationInfo) -> bool:
     return bool(info.context and info.context.get(RECORDED))
 
 
-class Settings(BaseModel):
-    """Frozen settings that refuse an unknown key and suggest the nearest known one."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-    #: Keys that may be given in place of a field, and the name of that field.
-    other_keys: ClassVar[dict[str, str]] = {}
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_unknown_keys(cls, data: Any) -> Any:
-        if not isinstance(data, Mapping):
-            return data
-        known = [field.alias or name for name, field in cls.model_fields.items()] + list(
-            cls.other_keys
-        )
-        problems = [
-            f'unknown key "{key}".'
-            + (did_you_mean(str(key), known) or f" The keys are: {', '.join(known)}.")
-            for key in data
-            if key not in known
-        ]
-        if problems:
-            raise ValueError(" ".join(problems))
-        return data
-
-    @model_validator(mode="wrap")
-    @classmethod
-    def _refuse_switches_for_numbers(cls, data: Any, build: Callable[[Any], Self]) -> Self:
-        """pydantic would take ``smoothing: true`` for a window of 1."""
-        settings = build(data)
-        for key, value in data.items() if isinstance(data, Mapping) else ():
-            if isinstance(value, bool) and type(getattr(settings, key, None)) in (int, float):
-                raise ValueError(f"{key} takes a number, not {str(value).lower()}")
-        return settings
+def _with_suggestions(faults: list[ErrorDetails], known: list[str]) -> list[InitErrorDetails]:
+    """Reword a section's unknown keys. A required key that was only misspelt is not missing."""
+    hints = {
+        fault["loc"]: did_you_mean(str(fault["loc"][0]), known)
+        for fault in faults
+        if fault["type"] in ("extra_forbidden", "invalid_key")
+    }
+    misspelt = [(key,) for key in known if did_you_mean(key, [key]) in hints.values()]
+    reworded: list[InitErrorDetails] = []
+    for fault in faults:
+        kind, place, message = fault["type"], fault["loc"], fault["msg"]
+        if place in hints:
+            hint = hints[place] or f" The keys are: {', '.join(known)}."
+            kind, message = UNKNOWN_KEY, f'unknown key "{place[0]}".{hint}'
+        elif kind == "missing" and place in misspelt:
+            continue
+        error = PydanticCustomError(kind, message, fault.get("ctx"))
+        reworded.append({"type": error, "loc": place, "input": fault["input"]})
+    return reworded

@@ -6,11 +6,13 @@ from surveys import Survey
 
 import phenoz
 from phenoz import InputError, errors
+from phenoz.catalog import Table
 from phenoz.commands import check as rows
-from phenoz.commands.cost import Sizes, estimate
+from phenoz.commands.cost import Sizes, estimate_cost
 from phenoz.cosmology.twopoint import Layout, TwoPoint
 from phenoz.export.twopoint import write_twopoint
 from phenoz.nz import RedshiftDistribution
+from phenoz.pipeline.preflight import load_run
 from phenoz.simd.devices import uses_gpu
 
 
@@ -37,17 +39,52 @@ def test_a_sound_configuration_is_costed_and_nothing_is_written(tmp_path, survey
     assert checked.cost.seconds < 60
 
 
-def test_keys_files_and_machine_are_listed_together(tmp_path, survey, monkeypatch):
+def test_keys_and_columns_are_listed_together(tmp_path, survey):
+    config = survey.write(
+        tmp_path,
+        sed=3,
+        wide={"wieght": "w", "zero_point": "thirty", "select": "w > 0"},
+        deep={"redshift": "zz", "area_deg2": -1},
+        injections={"path": str(tmp_path / "injection.parquet")},
+        som={"metric": "euclid"},
+    )
+    assert_problems(
+        config,
+        'Did you mean "seed"',
+        'Did you mean "weight"',
+        "wide.zero_point",
+        "deep.area_deg2",
+        "som.metric",
+        'has no column "w"',
+        'has no column "zz". Did you mean "z"',
+        'Did you mean "injections.parquet"',
+    )
+
+
+def test_each_listed_redshift_catalogue_is_opened_beside_faulty_keys(tmp_path, survey):
+    listed = {"table": {"id": [1], "z": [0.1]}, "id": "di", "redshift": "zz", "kind": "EDIT_ME"}
+    with pytest.raises(InputError) as caught:
+        load_run(survey.write(tmp_path, deep={"redshift": [listed]}))
+    expected = [f"deep.redshift[0].{key}" for key in ("kind", "redshift", "id")]
+    assert [problem.key for problem in caught.value.problems] == expected
+
+
+def test_sound_keys_open_no_catalogue(tmp_path, survey, monkeypatch):
+    monkeypatch.delattr(Table, "open")
+    assert load_run(survey.write(tmp_path, seed=7)).seed == 7
+    with pytest.raises(InputError, match="for `phenoz cosmo`"):
+        load_run({"task": "predict"})
+
+
+def test_files_and_machine_are_listed_together(tmp_path, survey, monkeypatch):
     arrays = {"z_edges": [0, 1, 9], "jacobian": np.ones((2, 3, 2)), "covariance": np.eye(2)}
     np.savez(tmp_path / "jacobian.npz", **arrays)
     reference = {"measurements": str(tmp_path / "absent.npz")}
     config = survey.write(
         tmp_path,
-        sed=3,
-        wide={"wieght": "w", "zero_point": "thirty"},
-        deep={"redshift": "zz", "area_deg2": -1},
+        wide={"weight": "w"},
+        deep={"redshift": "zz"},
         injections={"path": str(tmp_path / "injection.parquet")},
-        som={"metric": "euclid"},
         clustering={"references": [reference], "magnification": [[0, 1]]},
         modes={"jacobian": {"path": str(tmp_path / "jacobian.npz")}},
         compute={"engine": "dask"},
@@ -57,11 +94,6 @@ def test_keys_files_and_machine_are_listed_together(tmp_path, survey, monkeypatc
     monkeypatch.setattr(errors, "find_spec", lambda name: None)
     assert_problems(
         config,
-        'Did you mean "seed"',
-        'Did you mean "weight"',
-        "wide.zero_point",
-        "deep.area_deg2",
-        "som.metric",
         'has no column "w"',
         'has no column "zz". Did you mean "z"',
         'Did you mean "injections.parquet"',
@@ -73,7 +105,7 @@ def test_keys_files_and_machine_are_listed_together(tmp_path, survey, monkeypatc
     )
 
 
-def test_other_files_are_checked_when_a_section_is_past_mending(tmp_path, survey):
+def test_other_files_are_checked_when_a_section_lacks_a_key(tmp_path, survey):
     config = survey.write(tmp_path, deep={"redshift": "zz"}, injections={"deep_id": "deep_di"})
     del config["wide"]["bands"]
     assert_problems(config, "wide.bands: this key is required", '"zz"', 'Did you mean "deep_id"')
@@ -97,8 +129,8 @@ def test_faults_of_the_rows_are_listed_together(tmp_path, survey, monkeypatch, s
     survey.deep["id"][1] = 0
     survey.deep["z"][:] = 0.5
     survey.injections["deep_id"] += 1
-    config = survey.write(tmp_path, seed=-1)
-    assert_problems(config, "seed", "more than one row", "every redshift is 0.5", "no value of")
+    config = survey.write(tmp_path)
+    assert_problems(config, "more than one row", "every redshift is 0.5", "no value of")
 
 
 def test_small_catalogues_are_compared_as_in_a_run(tmp_path, survey):
@@ -125,5 +157,6 @@ def test_a_cosmology_configuration(tmp_path):
 @pytest.mark.parametrize(("wide", "seconds", "memory"), [(1e7, 192, 2.28e9), (1e8, 265, 2.50e9)])
 def test_estimates_agree_with_the_measured_runs_of_des_size(wide, seconds, memory):
     held = 2.8e6 * 8 + 2.4e6 * 4
-    cost = estimate(Sizes(wide, 4, 2.8e6, held, workers=2, chunk_rows=250_000, draw_seconds=0.2))
+    sizes = Sizes(wide, 4, 2.8e6, held, workers=2, chunk_rows=250_000, draw_seconds=0.2)
+    cost = estimate_cost(sizes)
     assert (cost.seconds, cost.memory) == pytest.approx((seconds, memory), rel=0.1)

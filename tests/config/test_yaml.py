@@ -1,5 +1,7 @@
 """A configuration as people type it gives the clean settings, or a message with the cause."""
 
+from collections import Counter
+
 import pytest
 
 from phenoz import InputError
@@ -94,3 +96,32 @@ def test_another_encoding_is_refused(tmp_path):
 def test_changes_on_the_command_line():
     changes = parse_changes(["flux={BAND}_flux", "zero_point=3e1", "weight="])
     assert changes == {"flux": "{BAND}_flux", "zero_point": 30, "weight": None}
+
+
+@pytest.mark.parametrize(
+    ("changes", "keys"),
+    [
+        (
+            {"seed: 10": "sed: 1\nreport: 7", "0.5}": "-1, di: x}"},
+            [None, "report", "deep", "deep.area_deg2"],
+        ),
+        ({"  bands": "  band"}, ["wide"]),
+        ({"wide:": "wid:"}, [None]),
+        ({"  mag_err: err_{band}\n": ""}, ["wide"]),
+        ({"flags == 0": "[1]"}, ["wide.select"]),
+        (
+            {"flags == 0": "[1]", "s.csv": "s.csv\n  select: [1]"},
+            ["wide.select", "injections.select"],
+        ),
+        ({"[g, r]": "EDIT_ME", "deep.csv": "EDIT_ME"}, ["wide.bands", "deep.path"]),
+        ({"0.5}": "{X3: EDIT_ME}, field: f}"}, ["deep.area_deg2.X3"]),
+        ({"seed: 10": "seed: yes\n7: 1\nstr: 2"}, ["seed", None, None]),
+    ],
+)
+def test_each_fault_is_listed_once_under_its_key(tmp_path, changes, keys):
+    text = CLEAN
+    for old, new in changes.items():
+        text = text.replace(old, new)
+    with pytest.raises(InputError) as caught:
+        load(tmp_path, text)
+    assert Counter(problem.key for problem in caught.value.problems) == Counter(keys)

@@ -74,7 +74,7 @@ class TableSettings(Settings):
     Arrow table, a structured array or a mapping of columns. `path` is then a `MemoryTable`.
     """
 
-    other_keys: ClassVar[dict[str, str]] = {"table": "path"}
+    other_keys: ClassVar[tuple[str, ...]] = ("table",)
 
     path: TablePath = Field(
         description="A file, a glob or a folder. From Python, `table` may stand in its place."

@@ -15,7 +15,7 @@ from rich.table import Table
 from phenoz.arrays import FloatArray
 from phenoz.commands.check import Checked
 from phenoz.commands.init.draft import Draft
-from phenoz.config.salvage import EDIT_ME
+from phenoz.config.loading import EDIT_ME
 from phenoz.parallel import Progress
 from phenoz.pipeline.targets import Targets
 from phenoz.report.comparison import Compared, comparison_tables

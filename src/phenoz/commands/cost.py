@@ -5,9 +5,9 @@ docs/scale.md has the two large runs, and docs/quick-start.md compares the estim
 
 import math
 import shutil
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
 from phenoz.catalog import Catalog
 from phenoz.commands.init.preview import windows
@@ -33,7 +33,17 @@ DRAW = {"response": 17e-6, "3sdir": 204e-6}
 
 @dataclass(frozen=True)
 class Cost:
-    """Estimates for a run from scratch: seconds on `workers` cores, and bytes."""
+    """Estimates for a run from scratch.
+
+    Attributes
+    ----------
+    seconds
+        The time that it takes.
+    workers
+        The number of cores assumed.
+    memory, disk
+        Its peak memory, and the space that its output folder takes, in bytes.
+    """
 
     seconds: float
     workers: int
@@ -53,21 +63,21 @@ class Sizes:
     chunk_rows: int
     draw_seconds: float
 
-    @classmethod
-    def of(cls, config: Config, inputs: Inputs) -> Self:
-        """Count the rows, and judge from a sample how many are selected."""
-        deep, bands, errors = _selected(inputs.deep), len(config.wide.bands), config.uncertainty
-        made = min(deep * MAX_REPEATS, max(deep, SYNTHESIZED_ROWS))
-        injections = _selected(inputs.injections.catalog) if inputs.injections else made
-        return cls(
-            wide_rows=inputs.wide.catalog.table.n_rows,
-            wide_bands=bands,
-            deep_rows=deep,
-            held=deep * len(config.deep.bands) + injections * bands,
-            workers=config.compute.worker_count,
-            chunk_rows=config.compute.chunk_rows,
-            draw_seconds=errors.realizations * DRAW[errors.method],
-        )
+
+def measure_sizes(config: Config, inputs: Inputs) -> Sizes:
+    """Count the rows of a run's `inputs`, and judge from a sample how many are selected."""
+    deep, bands, errors = _selected(inputs.deep), len(config.wide.bands), config.uncertainty
+    synthesized = min(deep * MAX_REPEATS, max(deep, SYNTHESIZED_ROWS))
+    injections = _selected(inputs.injections.catalog) if inputs.injections else synthesized
+    return Sizes(
+        wide_rows=inputs.wide.catalog.table.n_rows,
+        wide_bands=bands,
+        deep_rows=deep,
+        held=deep * len(config.deep.bands) + injections * bands,
+        workers=config.compute.worker_count,
+        chunk_rows=config.compute.chunk_rows,
+        draw_seconds=errors.realizations * DRAW[errors.method],
+    )
 
 
 def _selected(catalog: Catalog) -> float:
@@ -75,7 +85,7 @@ def _selected(catalog: Catalog) -> float:
     return catalog.table.n_rows * sum(c.used for c in counts) / sum(c.read for c in counts)
 
 
-def estimate(sizes: Sizes) -> Cost:
+def estimate_cost(sizes: Sizes) -> Cost:
     """Return the cost of a run, apart from any clustering redshifts."""
     maps = math.sqrt(min(sizes.deep_rows / FULL_MAP, 1))
     seconds, memory, disk = (fixed + maps * more for fixed, more in zip(FIXED, MAPS, strict=True))
@@ -91,11 +101,12 @@ def estimate(sizes: Sizes) -> Cost:
     )
 
 
-def shortages(cost: Cost, output: Path) -> list[str]:
-    """Say where this machine has less than the estimate."""
+def shortages(cost: Cost, output: str | None) -> list[str]:
+    """Say where this machine has less than `cost`. Without an `output`, scratch space counts."""
+    folder = nearest_existing(Path(output or tempfile.gettempdir()))
     available = {
         "memory": (cost.memory, machine_memory()),
-        "free disk": (cost.disk, shutil.disk_usage(nearest_existing(output)).free),
+        "free disk": (cost.disk, shutil.disk_usage(folder).free),
     }
     return [
         f"This machine has only {have / 1e9:.3g} GB of {name}, which may not be enough."

@@ -1,7 +1,6 @@
 """The schema of ``phenoz cosmo``'s configuration."""
 
 from collections.abc import Mapping
-from os import PathLike
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -17,7 +16,7 @@ from pydantic import (
 
 from phenoz.arrays import FloatArray
 from phenoz.catalog.settings import FilePath, ResponseSettings, TableSettings
-from phenoz.config.loading import PATH_KEYS, load
+from phenoz.config.loading import PATH_KEYS, ConfigSource, load
 from phenoz.config.references import RandomsConfig
 from phenoz.config.types import Interval, PathSettings, by_kind
 from phenoz.settings import Settings
@@ -389,6 +388,11 @@ class CosmoConfig(Settings):
         return self
 
 
-def load_cosmo_config(source: CosmoConfig | Mapping[str, Any] | str | PathLike[str]) -> CosmoConfig:
+def is_for_cosmology(content: Mapping[str, Any]) -> bool:
+    """Say whether a configuration's keys are those of ``phenoz cosmo``, and not of a run."""
+    return not content.keys() & {"wide", "deep"} and bool(content.keys() & {"task", "model"})
+
+
+def load_cosmo_config(source: CosmoConfig | ConfigSource) -> CosmoConfig:
     """Return the configuration of an analysis."""
     return source if isinstance(source, CosmoConfig) else load(CosmoConfig, source, COSMO_PATH_KEYS)

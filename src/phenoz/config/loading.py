@@ -1,4 +1,8 @@
-"""From a YAML file or a mapping to a validated configuration."""
+"""From a YAML file or a mapping to a validated configuration, or to all the faults of its keys.
+
+The YAML is read as people mean it, paths are made absolute, and each of pydantic's complaints
+becomes a `Problem` under the key that the user wrote.
+"""
 
 import glob
 import re
@@ -10,14 +14,32 @@ from typing import Any, TypeVar
 
 import yaml
 from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
 from yaml.reader import ReaderError
 
 from phenoz.catalog.settings import GivenTable
 from phenoz.config.samples import OPTIONAL_KEYS
 from phenoz.config.schema import Config
-from phenoz.errors import InputError
-from phenoz.settings import RECORDED
+from phenoz.errors import InputError, Problem
+from phenoz.settings import RECORDED, UNKNOWN_KEY
 
+#: What `phenoz init` writes for a value that it cannot know.
+EDIT_ME = "EDIT_ME"
+MAX_BYTES = 1_000_000
+MAX_ENTRIES = 100_000
+#: The keys whose text is a path, which starts from the configuration's folder.
+PATH_KEYS = ("path", "table", "output", "measurements", "scheduler_file", "columns")
+
+#: Keys that hold the user's own tables, except that a response's ``table`` is a file.
+_MEMORY_KEYS = ("table", "added_columns")
+#: What pydantic calls the branches of a union, beside names with a bracket, such as "list[str]".
+_BRANCHES = ("str", "int", "float", "bool", "constrained-str", "constrained-int")
+#: Our words for those of pydantic's complaints that speak of Python.
+_EXPECTED = {
+    **dict.fromkeys(("list_type", "tuple_type"), "Input should be a list, as in [a, b]"),
+    **dict.fromkeys(("model_type", "dict_type"), 'Input should be indented "key: value" lines'),
+    "union_tag_invalid": "Input should be written without dashes or square brackets",
+}
 _TAG = "tag:yaml.org,2002:"
 _NUMBERS = {
     "int": r"[-+]?(0|[1-9][0-9_]*|0x[0-9a-fA-F]+)",
@@ -25,6 +47,200 @@ _NUMBERS = {
     r"|\.(inf|Inf|INF|nan|NaN|NAN))",
 }
 _NEEDS_QUOTES = re.compile(r"\s*([\w-]+):\s+(\{band\}.*?|[*!`%@].*?)\s*(\s#.*)?", re.IGNORECASE)
+
+Model = TypeVar("Model", bound=BaseModel)
+ConfigSource = Mapping[str, Any] | str | PathLike[str]
+ConfigLike = Config | ConfigSource
+#: The keys and list indices that lead to a value.
+_Place = tuple[str | int, ...]
+
+
+def load_config(source: ConfigLike) -> Config:
+    """Return the configuration of a run, from a YAML file or a mapping, without opening a table."""
+    return source if isinstance(source, Config) else load(Config, source)
+
+
+def load(model: type[Model], source: ConfigSource, path_keys: tuple[str, ...] = PATH_KEYS) -> Model:
+    """Validate a YAML file, or a mapping with the same keys and paths from the current folder."""
+    return validate(model, read_content(source, path_keys), Path.cwd(), path_keys)
+
+
+def read_content(source: ConfigSource, path_keys: tuple[str, ...] = PATH_KEYS) -> dict[str, Any]:
+    """Return a copy of a configuration's keys, whatever they are, with absolute paths."""
+    if isinstance(source, Mapping):
+        content, folder = source, Path.cwd()
+    else:
+        content, folder = read_yaml(Path(source)), Path(source).absolute().parent
+    return _with_absolute_paths({"output": "out", **content}, folder, path_keys)
+
+
+def validate(
+    model: type[Model],
+    content: Mapping[str, Any],
+    folder: Path,
+    path_keys: tuple[str, ...] = PATH_KEYS,
+    *,
+    recorded: bool = False,
+) -> Model:
+    """Build settings from their keys.
+
+    Parameters
+    ----------
+    model
+        The schema, such as `Config`.
+    content
+        The keys and their values. It is not changed.
+    folder
+        Where relative paths start.
+    path_keys
+        The keys whose text is a path.
+    recorded
+        Whether `content` is from a ``summary.json``, which only describes the tables and maps
+        that were in memory. They cannot then be opened.
+
+    Returns
+    -------
+    Model
+        The frozen settings.
+
+    Raises
+    ------
+    InputError
+        With a problem for each key at fault. A rule across keys is tested once those are sound.
+    """
+    content = _with_absolute_paths(content, folder, path_keys)
+    unedited = list(_unedited(content))
+    problems = [Problem(f"replace {EDIT_ME}, as its comment says", _spell(at)) for at in unedited]
+    try:
+        settings = model.model_validate(content, context={RECORDED: recorded})
+    except ValidationError as error:
+        problems += map(_describe, _distinct_faults(error.errors(), content, unedited))
+    if problems:
+        raise InputError.listing(problems)
+    return settings
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """Return the mapping in a YAML file."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is over {MAX_BYTES:,} bytes, so it is not a configuration")
+        content = parse_yaml(path.read_bytes(), str(path))
+    except OSError as error:
+        raise InputError(f"cannot read the configuration {path}: {error.strerror}") from error
+    if not isinstance(content, dict):
+        raise InputError(f"{path} must hold YAML keys such as wide:, deep: and injections:")
+    return content
+
+
+def parse_yaml(text: str | bytes, origin: str) -> Any:
+    """Parse YAML, naming `origin` and the line in any error."""
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        raise InputError(f"{origin} is not valid YAML: {_explain(error)}") from None
+    except ReaderError:
+        raise InputError(f"{origin} is not plain text. Save it as UTF-8.") from None
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        raise InputError(f"{origin} is not valid YAML: {error}") from None
+
+
+def parse_changes(changes: list[str], option: str = "--set") -> dict[str, Any]:
+    """Turn ``KEY=VALUE`` arguments into settings. Values are YAML, except column patterns."""
+    settings = {}
+    for change in changes:
+        key, equals, value = change.partition("=")
+        if not equals:
+            raise InputError(f'{option} takes KEY=VALUE, not "{change}"')
+        is_pattern = "{band}" in value.lower()
+        settings[key.strip()] = value if is_pattern else parse_yaml(value, f"{option} {key}")
+    return settings
+
+
+def _holds_a_table(key: object, section: object) -> bool:
+    return key in _MEMORY_KEYS and section != "response"
+
+
+def _with_absolute_paths(
+    content: Mapping[str, Any], folder: Path, path_keys: tuple[str, ...]
+) -> dict[str, Any]:
+    budget = iter(range(MAX_ENTRIES))  # YAML aliases can make a small file expand without end.
+
+    def copy(node: Any, key: object = None) -> Any:
+        next(budget)
+        if isinstance(node, Mapping):
+            return {k: v if _holds_a_table(k, key) else copy(v, k) for k, v in node.items()}
+        if isinstance(node, list | tuple):
+            return [copy(value) for value in node]
+        if key not in path_keys or not isinstance(node, str | PathLike) or node == EDIT_ME:
+            return node
+        path = Path(expanduser(node))  # noqa: PTH111, since Path raises for an unknown user
+        is_pattern = key == "path" and glob.has_magic(str(path)) and not (folder / path).exists()
+        return str(Path(glob.escape(str(folder)) if is_pattern else folder) / path)
+
+    try:
+        return dict(copy(content))
+    except (StopIteration, RecursionError):
+        raise InputError(f"the configuration has over {MAX_ENTRIES:,} entries") from None
+
+
+def _unedited(node: Any, place: _Place = ()) -> Iterator[_Place]:
+    if isinstance(node, dict | list):
+        for key, value in node.items() if isinstance(node, dict) else enumerate(node):
+            if not _holds_a_table(key, place[-1] if place else None):
+                yield from _unedited(value, (*place, key))
+    elif isinstance(node, str) and node == EDIT_ME:
+        yield place
+
+
+def _distinct_faults(
+    faults: list[ErrorDetails], content: Mapping[str, Any], unedited: list[_Place]
+) -> list[ErrorDetails]:
+    """Leave out the faults that only follow from an EDIT_ME, or from the wide sample's."""
+    places = [*unedited, *map(_place, faults)]
+    has_both = all(isinstance(content.get(key), Mapping) for key in ("wide", "deep"))
+    can_inherit = has_both and not any(place[:1] == ("wide",) for place in places)
+    injections = content.get("injections")
+
+    def is_inherited(place: _Place) -> bool:
+        if can_inherit or place[:1] != ("injections",) or not isinstance(injections, Mapping):
+            return False
+        return len(place) == 1 or place[1] not in (*injections, "path")
+
+    return [f for f in faults if _place(f) not in unedited and not is_inherited(_place(f))]
+
+
+def _place(fault: ErrorDetails) -> _Place:
+    """Return where a fault is, in the keys that the user wrote."""
+    *steps, last = fault["loc"] or ("[]",)
+    if isinstance(fault["input"], GivenTable):
+        last = "table"
+    steps = [step for step in steps if not _is_branch(step)]
+    return (*steps, last) if fault["type"] == UNKNOWN_KEY or not _is_branch(last) else (*steps,)
+
+
+def _is_branch(step: str | int) -> bool:
+    return isinstance(step, str) and (step in _BRANCHES or "[" in step)
+
+
+def _spell(place: _Place) -> str | None:
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in place)
+    return "".join(steps).lstrip(".") or None
+
+
+def _describe(fault: ErrorDetails) -> Problem:
+    kind, place, given = fault["type"], _place(fault), fault["input"]
+    if kind == UNKNOWN_KEY:
+        place, message = place[:-1], fault["msg"]
+    elif kind == "missing":
+        message = "this key is required"
+    elif kind == "value_error":
+        message = str(fault["ctx"]["error"])
+    else:
+        message = f"{_EXPECTED.get(kind, fault['msg'])}, not {given!r:.60}"
+        if kind == "string_type" and isinstance(given, int | float):
+            message += ". If it is a name, put it in quotes"
+    return Problem(message, _spell(place))
 
 
 class _Loader(yaml.SafeLoader):
@@ -67,18 +283,6 @@ def _problem(text: str, mark: Any) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=text, problem_mark=mark)
 
 
-def parse_yaml(text: str | bytes, origin: str) -> Any:
-    """Parse YAML, naming `origin` and the line in any error."""
-    try:
-        return yaml.load(text, _Loader)
-    except yaml.MarkedYAMLError as error:
-        raise InputError(f"{origin} is not valid YAML: {_explain(error)}") from None
-    except ReaderError:
-        raise InputError(f"{origin} is not plain text. Save it as UTF-8.") from None
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
-        raise InputError(f"{origin} is not valid YAML: {error}") from None
-
-
 def _explain(error: yaml.MarkedYAMLError) -> str:
     # A key without its colon is noticed only on the line after it.
     mark: Any = error.context_mark if "simple key" in (error.context or "") else error.problem_mark
@@ -100,125 +304,3 @@ def _remedy(line: str) -> str:
         'Check it and the line above: write each key once, as "key: value", indent the keys of a '
         "section alike, and put text with symbols in single quotes."
     )
-
-
-MAX_BYTES = 1_000_000
-MAX_ENTRIES = 100_000
-PATH_KEYS = ("path", "table", "output", "measurements", "scheduler_file", "columns")
-#: Keys that hold the user's own tables, except that a response's ``table`` is a file.
-_MEMORY_KEYS = ("table", "added_columns")
-#: Our words for those of pydantic's complaints that speak of Python.
-_EXPECTED = {
-    **dict.fromkeys(("list_type", "tuple_type"), "Input should be a list, as in [a, b]"),
-    **dict.fromkeys(("model_type", "dict_type"), 'Input should be indented "key: value" lines'),
-    "union_tag_invalid": "Input should be written without dashes or square brackets",
-}
-
-Model = TypeVar("Model", bound=BaseModel)
-ConfigLike = Config | Mapping[str, Any] | str | PathLike[str]
-
-
-def load_config(source: ConfigLike) -> Config:
-    """Return the configuration of a run."""
-    return source if isinstance(source, Config) else load(Config, source)
-
-
-def load(
-    model: type[Model],
-    source: Mapping[str, Any] | str | PathLike[str],
-    path_keys: tuple[str, ...] = PATH_KEYS,
-) -> Model:
-    """Validate a YAML file, or a mapping with the same keys and paths from the current folder."""
-    if isinstance(source, Mapping):
-        content, folder = source, Path.cwd()
-    else:
-        content, folder = read_yaml(Path(source)), Path(source).absolute().parent
-    return validate(model, {"output": "out", **content}, folder, path_keys)
-
-
-def read_yaml(path: Path) -> dict[str, Any]:
-    """Return the mapping in a YAML file."""
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is over {MAX_BYTES:,} bytes, so it is not a configuration")
-        content = parse_yaml(path.read_bytes(), str(path))
-    except OSError as error:
-        raise InputError(f"cannot read the configuration {path}: {error.strerror}") from error
-    if not isinstance(content, dict):
-        raise InputError(f"{path} must hold YAML keys such as wide:, deep: and injections:")
-    return content
-
-
-def validate(
-    model: type[Model],
-    content: Mapping[str, Any],
-    folder: Path,
-    path_keys: tuple[str, ...] = PATH_KEYS,
-    *,
-    recorded: bool = False,
-) -> Model:
-    """Build `model` from `content`, whose paths start from `folder`; list every problem.
-
-    Set `recorded` for the ``config`` of a ``summary.json``, in which a table or a map that was in
-    memory is only described.
-    """
-    try:
-        content = _anchored(content, folder, path_keys, iter(range(MAX_ENTRIES)))
-        return model.model_validate(content, context={RECORDED: recorded})
-    except ValidationError as error:
-        problems = dict.fromkeys(_describe(problem) for problem in error.errors())
-        inherited = {re.sub(r"^wide\b", "injections", p) for p in problems if p.startswith("wide")}
-        raise InputError("\n".join(p for p in problems if p not in inherited)) from None
-    except (StopIteration, RecursionError):
-        raise InputError(f"the configuration has over {MAX_ENTRIES:,} entries") from None
-
-
-def _anchored(
-    node: Any, folder: Path, path_keys: tuple[str, ...], budget: Iterator[int], key: object = None
-) -> Any:
-    next(budget)  # YAML aliases can make a small file expand without end.
-    if isinstance(node, Mapping):
-        return {
-            name: value
-            if name in _MEMORY_KEYS and key != "response"
-            else _anchored(value, folder, path_keys, budget, name)
-            for name, value in node.items()
-        }
-    if isinstance(node, list | tuple):
-        return [_anchored(value, folder, path_keys, budget) for value in node]
-    if key in path_keys and isinstance(node, str | PathLike):
-        path = Path(expanduser(node))  # noqa: PTH111, since Path raises for an unknown user
-        is_pattern = key == "path" and glob.has_magic(str(path)) and not (folder / path).exists()
-        return str(Path(glob.escape(str(folder)) if is_pattern else folder) / path)
-    return node
-
-
-def _describe(problem: Mapping[str, Any]) -> str:
-    # pydantic puts the branch of a union, such as "list[str]", among the keys.
-    branch = re.compile(r"(str|int|float|bool|constrained-\w+)$|.*\[")
-    keys = [key for key in problem["loc"] if not (isinstance(key, str) and branch.match(key))]
-    if isinstance(problem["input"], GivenTable):
-        keys[-1] = "table"
-    place = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys).lstrip(".")
-    if problem["type"] == "missing":
-        message = "this key is required"
-    elif problem["type"] == "value_error":
-        message = str(problem["ctx"]["error"])
-    else:
-        expected = _EXPECTED.get(problem["type"], problem["msg"])
-        message = f"{expected}, not {problem['input']!r:.60}"
-        if problem["type"] == "string_type" and isinstance(problem["input"], int | float):
-            message += ". If it is a name, put it in quotes"
-    return f"{place or 'configuration'}: {message}"
-
-
-def parse_changes(changes: list[str], option: str = "--set") -> dict[str, Any]:
-    """Turn ``KEY=VALUE`` arguments into settings. Values are YAML, except column patterns."""
-    settings = {}
-    for change in changes:
-        key, equals, value = change.partition("=")
-        if not equals:
-            raise InputError(f'{option} takes KEY=VALUE, not "{change}"')
-        is_pattern = "{band}" in value.lower()
-        settings[key.strip()] = value if is_pattern else parse_yaml(value, f"{option} {key}")
-    return settings

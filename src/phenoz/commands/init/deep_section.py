@@ -25,7 +25,7 @@ from phenoz.commands.init.roles import (
 )
 from phenoz.commands.init.sections import path_from
 from phenoz.commands.init.yaml_page import YamlPage
-from phenoz.config.salvage import EDIT_ME
+from phenoz.config.loading import EDIT_ME
 
 MIN_POSITIONS, MAX_POSITIONS = 100, 50_000
 NEIGHBOURS = 4

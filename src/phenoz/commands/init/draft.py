@@ -38,7 +38,7 @@ from phenoz.commands.init.sections import (
     write_zero_point,
 )
 from phenoz.commands.init.yaml_page import YamlPage
-from phenoz.config.salvage import EDIT_ME
+from phenoz.config.loading import EDIT_ME
 from phenoz.errors import InputError, Problems
 
 HEADER = (

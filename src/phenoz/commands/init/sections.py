@@ -15,7 +15,7 @@ from phenoz.commands.init.photometry_columns import Photometry, wavelength
 from phenoz.commands.init.preview import windows
 from phenoz.commands.init.roles import DEEP_LINK, ID, PHOTO_Z, TIMES_INJECTED, File, in_expression
 from phenoz.commands.init.yaml_page import YamlPage
-from phenoz.config.salvage import EDIT_ME
+from phenoz.config.loading import EDIT_ME
 from phenoz.pipeline.calibrating import DEFAULT_BINS
 
 RUBIN_ZERO_POINT = 31.4

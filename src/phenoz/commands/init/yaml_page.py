@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from phenoz.config.salvage import EDIT_ME
+from phenoz.config.loading import EDIT_ME
 
 WIDTH, COMMENT_COLUMN = 100, 32
 _PLAIN = re.compile(r"[A-Za-z_/][\w./+-]*|\.\./[\w./+-]+", re.ASCII)
