@@ -1,5 +1,7 @@
 """Draws weighed on the GPU. Only the last test needs more than NumPy and Numba."""
 
+import subprocess
+import sys
 from importlib import import_module
 from types import SimpleNamespace
 
@@ -9,7 +11,6 @@ from gpu_problems import random_problem
 from numpy.testing import assert_allclose, assert_array_equal
 
 from phenoz.clustering import CrossCorrelation
-from phenoz.clustering.cuda.draw import make_draw
 from phenoz.clustering.cuda.problem import TILE
 from phenoz.errors import InputError
 from phenoz.nz import RedshiftDistribution
@@ -50,7 +51,14 @@ def by_algebra(problem, numbers):
     return log_likelihood, np.add.reduceat(mass * problem.slice_z, starts[:-1], axis=1)
 
 
-def test_the_normals_are_the_twins(problem):
+def test_the_kernels_inputs_load_without_scipy():
+    code = "import sys; sys.modules['scipy'] = None; import phenoz.clustering.cuda.problem"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_the_normals_are_the_twins(gpu, problem):
+    from phenoz.clustering.cuda.kernel import make_draw
+
     normal, tile, mass = (np.empty(size, np.float32) for size in (2 * TILE, TILE, 18))
     make_draw(problem, NUMBERS[0], normal, tile, mass)
     assert_allclose(

@@ -13,6 +13,7 @@ from phenoz.clustering.likelihood import (
     ClusteringLikelihood,
     with_bias_errors,
 )
+from phenoz.errors import InputError
 from phenoz.nz import triangles
 from phenoz.results.cross_correlations import read_measurement
 
@@ -93,7 +94,7 @@ def test_joint_fit_is_the_normal_density_with_nuisances_in_the_covariance():
     misfit = np.concatenate([data.w.ravel() for data in references]) - np.concatenate(means)
     total = covariance + slopes.T @ slopes
 
-    likelihood = ClusteringLikelihood.of(references, EDGES, [np.eye(40)] * 2, joint=False)
+    likelihood = ClusteringLikelihood.of(references, EDGES, joint=False)
     (chi2,), (log_likelihood,) = likelihood.evaluate(mass.ravel())
     assert chi2 == pytest.approx([misfit @ np.linalg.solve(total, misfit)])
     constant = stats.multivariate_normal(cov=covariance).logpdf(0 * misfit)
@@ -103,6 +104,16 @@ def test_joint_fit_is_the_normal_density_with_nuisances_in_the_covariance():
     fitted = np.concatenate([w.ravel() for w in likelihood.model(mass.ravel(), references)])
     best = np.concatenate(means) + slopes.T @ slopes @ np.linalg.solve(total, misfit)
     assert_allclose(fitted, best, atol=1e-10)
+
+
+def test_arguments_of_the_wrong_shape_are_named():
+    data = toy(np.random.default_rng(0), 0.2, 5)
+    with pytest.raises(InputError, match=r"^references: "):
+        ClusteringLikelihood.of([], EDGES, joint=True)
+    with pytest.raises(InputError, match=r"^spreads: give 2 arrays"):
+        ClusteringLikelihood.of([data], EDGES, [np.eye(40)], joint=True)
+    with pytest.raises(InputError, match=r"^mass: .* not \(draws, 80\)"):
+        ClusteringLikelihood.of([data], EDGES, joint=True).evaluate(np.full((2, 40), 1 / 40))
 
 
 def test_a_slice_of_known_shape_acts_as_the_top_hat_that_it_is():
@@ -128,4 +139,4 @@ def test_the_vector_kernel_gives_the_twins_likelihood():
     masses = likelihood.split(rng.dirichlet(np.ones(40), (MIN_VECTOR_DRAWS + 7, 2)).reshape(-1, 80))
     assert [group.bins for group in likelihood.groups] == [[0], [1]]
     for group in likelihood.groups:
-        assert_allclose(group.evaluate(masses), group.evaluate_plainly(masses), rtol=1e-11)
+        assert_allclose(group.evaluate(masses), group.evaluate_in_numpy(masses), rtol=1e-11)

@@ -10,19 +10,17 @@ from phenoz.clustering.counting import (
     PairSettings,
     cross_correlate,
     integral_constraint,
+    pair_tree,
     reference_bias,
-    tree_of,
 )
-from phenoz.clustering.model import matter_correlation
-from phenoz.clustering.sky import (
-    Footprint,
-    Objects,
+from phenoz.clustering.jackknife import (
     Patches,
-    Slice,
     invertible_covariance,
     jackknife_covariance,
     with_neighbours,
 )
+from phenoz.clustering.model import matter_correlation
+from phenoz.clustering.sky import Footprint, Objects, Slice
 from phenoz.errors import InputError
 
 SCALES = (1.5, 5.0)
@@ -52,8 +50,8 @@ def test_pairs_of_each_patch_match_brute_force():
     centres, others = scatter(rng, 300), scatter(rng, 500)
     others.weight[:50] *= -1
     patches = Patches(scatter(rng, 1000), 5, rng)
-    pairs, _ = Annuli(edges, 0).by_patch(centres, patches, [tree_of(others)])
-    expected = [brute_force(centres[patches.of(centres) == n], others, edges) for n in range(5)]
+    pairs, _ = Annuli(edges, 0).by_patch(centres, patches, [pair_tree(others)])
+    expected = [brute_force(centres[patches.assign(centres) == n], others, edges) for n in range(5)]
     assert_allclose(pairs[:, 0], expected, rtol=1e-5)  # TreeCorr keeps single precision.
 
 
@@ -149,6 +147,26 @@ def test_refusals(side, z_edges, message):
     points = scatter(np.random.default_rng(6), 500, side)
     with pytest.raises(InputError, match=message):
         cross_correlate([points], points, points, np.array(z_edges), PairSettings())
+
+
+@pytest.mark.parametrize("fault", [{"dec": 91.0}, {"ra": np.nan}, {"weight": np.inf}])
+def test_a_bad_row_is_refused_by_its_argument(fault):
+    points, bad = (scatter(np.random.default_rng(6), 500) for _ in range(2))
+    for column, value in fault.items():
+        getattr(bad, column)[3] = value
+    with pytest.raises(InputError, match="1 objects have no valid") as caught:
+        cross_correlate([points, bad], points, points, np.array([0.2, 0.3]))
+    assert caught.value.key == "bins[1]"
+
+
+def test_objects_take_any_sequences_of_one_length():
+    points = Objects([0, 90, 0], (0, 0, 90), [1, 1, 1])
+    assert_allclose(points[np.array([2, 0])].directions, np.eye(3)[[2, 0]], atol=1e-15)
+    with pytest.raises(InputError, match="one number for each") as caught:
+        Objects([0, 90, 0], [0, 0, 90], [1, 1])
+    assert caught.value.key == "weight"
+    with pytest.raises(InputError, match=r"^z: some values are masked"):
+        Objects([0, 90], [0, 0], [1, 1], np.ma.masked_equal([0.3, -99], -99))
 
 
 def test_real_galaxies(data_dir):

@@ -10,7 +10,7 @@ from scipy import special, stats
 
 from phenoz.errors import InputError
 from phenoz.uncertainty.kernels import normals, reference
-from phenoz.uncertainty.kernels.gamma import log_gammas
+from phenoz.uncertainty.kernels.cascade import log_gammas
 
 KEY = 0xFEDCBA9876543210
 SCATTERED = np.array([0, 1, 2**32, 2**32 + 1, 10**12, 2**63 - 1, *range(1000, 1200)])

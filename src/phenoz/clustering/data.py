@@ -14,28 +14,37 @@ MAX_REDSHIFT = 20.0
 
 @dataclass(frozen=True, eq=False)
 class CrossCorrelation:
-    """A measurement, with any priors that came with it.
+    """Cross-correlations with one reference sample, and any priors that came with them.
 
     Attributes
     ----------
+    name
+        What tables and messages call the reference sample.
     z_low, z_high
-        Shape (slices,): the ends of each reference slice.
+        Shape (slices,): the redshifts at the ends of each reference slice.
     w
-        Shape (bins, slices): the angular correlation, averaged over `scales` with weight 1/R.
+        Shape (bins, slices): the angular correlation, averaged over `scales` with weight dR/R.
     covariance
-        Of ``w.ravel()``, already corrected so that its inverse is unbiased.
+        Shape (bins × slices, bins × slices): that of ``w.ravel()``, already corrected so that its
+        inverse is unbiased.
     bias, bias_err
-        Shape (slices,): the reference sample's linear bias.
+        Shape (slices,): the reference sample's linear bias, and its error.
     scales
         The range of transverse separation R, in comoving Mpc.
     slice_z, slice_density
-        Shapes (points,) and (slices, points): each slice's true n(z), in place of a top hat.
+        Shapes (points,) and (slices, points): each slice's true n(z), a density of any
+        normalisation, in place of a top hat.
     reference_magnification
-        Shape (slices, 2): the mean and sigma of the reference sample's coefficient.
+        Shape (slices, 2): the mean and sigma of the reference sample's coefficient, 2.5 s − 1.
     magnification
         Shape (bins, 2): the same for the tomographic bins.
     systematics
         Shape (bins, terms): the sigma of each Legendre term, from order 0.
+
+    Raises
+    ------
+    InputError
+        If a shape or value is not valid, or the covariance cannot be inverted.
     """
 
     name: str
@@ -73,7 +82,7 @@ class CrossCorrelation:
 
     @property
     def z(self) -> FloatArray:
-        """The centre of each slice."""
+        """The redshift at the centre of each slice, of shape (slices,)."""
         return (self.z_low + self.z_high) / 2
 
     def _check_shapes(self) -> None:

@@ -2,6 +2,10 @@
 
 The model is linear in the Legendre systematics and the magnification coefficients, whose priors
 are normal, so they are integrated out exactly. The term of order 0 stands for the galaxy bias.
+
+A bin's n(z) is a sum of *elements*: fixed shapes, each with some probability. The simplest are
+the intervals of a grid. A *draw* is one row with the probabilities of all the first bin's
+elements, then the second's, and so on.
 """
 
 from collections.abc import Sequence
@@ -14,7 +18,8 @@ from scipy import linalg
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.clustering.data import CrossCorrelation
 from phenoz.clustering.model import kernels, legendre_terms
-from phenoz.uncertainty.kernels.gram import squared_pivots
+from phenoz.errors import InputError
+from phenoz.uncertainty.kernels.quantiles import squared_pivots
 
 #: The priors where a measurement brings none. The systematics' are the widest of DES Y6.
 GALAXY_BIAS = 1.5
@@ -27,20 +32,201 @@ MIN_VECTOR_DRAWS = 4096
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
+class ClusteringLikelihood:
+    """The likelihood of n(z), as a product over independent groups of bins.
+
+    A draw of n(z) is one row that holds the probability in each element of each bin, bin after
+    bin. The elements are the intervals of the grid, unless `spreads` gave others.
+
+    Attributes
+    ----------
+    groups
+        The sets of bins that are fitted together. Each has its `bins`, counted from 0.
+    sizes
+        The number of elements of each bin.
+    """
+
+    groups: list["BinGroup"]
+    sizes: list[int]
+
+    @classmethod
+    def of(
+        cls,
+        references: Sequence[CrossCorrelation],
+        z_edges: FloatArray,
+        spreads: Sequence[FloatArray] | None = None,
+        *,
+        joint: bool,
+    ) -> Self:
+        """Build the likelihood of some measurements.
+
+        Parameters
+        ----------
+        references
+            Independent measurements of the same bins. Their `bias_err` is not used here; see
+            `with_bias_errors`.
+        z_edges
+            Shape (intervals + 1,): the grid of the n(z).
+        spreads
+            For each bin, shape (elements, intervals): how each element's probability is spread
+            over the grid, in rows that sum to one. By default each interval is an element.
+        joint
+            Whether to fit all the bins together, as for sources. Otherwise each is fitted by
+            itself, unless a covariance links them.
+
+        Returns
+        -------
+        ClusteringLikelihood
+            With one group, or one for each bin.
+
+        Raises
+        ------
+        InputError
+            If the arguments disagree on the number of bins or of intervals.
+        """
+        counts = {len(data.w) for data in references}
+        if len(counts) != 1:
+            raise InputError(
+                "give one or more measurements, all of the same bins.", key="references"
+            )
+        bins = list(range(counts.pop()))
+        if spreads is None:
+            spreads = [np.eye(len(z_edges) - 1)] * len(bins)
+        if [spread.shape[1:] for spread in spreads] != [(len(z_edges) - 1,)] * len(bins):
+            raise InputError(
+                f"give {len(bins)} arrays, each of shape (elements, {len(z_edges) - 1}).",
+                key="spreads",
+            )
+        joint = joint or any(map(_links_bins, references))
+        sets = [bins] if joint else [[index] for index in bins]
+        groups = [BinGroup.from_measurements(references, each, z_edges, spreads) for each in sets]
+        return cls(groups, [len(spread) for spread in spreads])
+
+    def split(self, mass: FloatArray) -> list[FloatArray]:
+        """Return draws as an array for each bin.
+
+        Parameters
+        ----------
+        mass
+            Shape (draws, elements), or (elements,) for one draw.
+
+        Returns
+        -------
+        list[FloatArray]
+            For each bin, shape (draws, its elements), in float64.
+        """
+        rows = np.atleast_2d(np.asarray(mass, dtype=np.float64))
+        if rows.shape[1:] != (sum(self.sizes),):
+            raise InputError(
+                f"its shape is {rows.shape}, not (draws, {sum(self.sizes)}). Put all the bins of a "
+                "draw in one row, as ravel() does.",
+                key="mass",
+            )
+        return np.split(rows, np.cumsum(self.sizes[:-1]), axis=1)
+
+    def evaluate(self, mass: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return χ² and ln L of each draw, with the nuisance parameters integrated out.
+
+        Parameters
+        ----------
+        mass
+            Shape (draws, elements), or (elements,) for one draw. Each bin sums to one.
+
+        Returns
+        -------
+        chi2, log_likelihood
+            Each of shape (draws, groups); sum over the groups for the whole. ln L leaves out the
+            constants, 2π and the determinant of the data's covariance.
+        """
+        masses = self.split(mass)
+        chi2, log_likelihood = zip(*(group.evaluate(masses) for group in self.groups), strict=True)
+        return np.transpose(chi2), np.transpose(log_likelihood)
+
+    def residuals(self, mass: FloatArray) -> FloatArray:
+        """Return the whitened misfits of the data, and the pulls of the nuisance parameters.
+
+        Parameters
+        ----------
+        mass
+            Shape (draws, elements), or (elements,) for one draw. Each bin sums to one.
+
+        Returns
+        -------
+        FloatArray
+            Shape (draws, data + nuisances), in sigmas. A row's squares sum to its whole χ².
+        """
+        masses = self.split(mass)
+        return np.hstack([group.residuals(masses) for group in self.groups])
+
+    def model(self, mass: FloatArray, references: Sequence[CrossCorrelation]) -> list[FloatArray]:
+        """Return the cross-correlations of one n(z), with the nuisances at their best fit.
+
+        Parameters
+        ----------
+        mass
+            Shape (elements,). Each bin sums to one.
+        references
+            The measurements from which this likelihood was built.
+
+        Returns
+        -------
+        list[FloatArray]
+            For each reference, shape (bins, slices), as its `w`.
+        """
+        fitted, masses = [np.empty_like(data.w) for data in references], self.split(mass)
+        for group in self.groups:
+            stops = np.cumsum([len(group.bins) * len(data.z) for data in references])
+            for w, part in zip(fitted, np.split(group.model(masses)[0], stops), strict=False):
+                w[group.bins] = part.reshape(len(group.bins), -1)
+        return fitted
+
+
+def with_bias_errors(data: CrossCorrelation, signal: FloatArray, joint: bool) -> CrossCorrelation:
+    """Add the errors of the reference sample's bias to a measurement's covariance.
+
+    Parameters
+    ----------
+    data
+        The measurement.
+    signal
+        Shape (bins, slices): the expected w, which the bias scales. Take it from
+        `ClusteringLikelihood.model`, as the measured w is noisy.
+    joint
+        Whether the bins will be fitted together. A slice's error then moves all of them alike, as
+        it also does if the covariance already links them.
+
+    Returns
+    -------
+    CrossCorrelation
+        A copy with the wider covariance.
+    """
+    shifts = (signal * data.bias_err / data.bias).ravel()
+    same_slice = np.tile(np.eye(len(data.z)), (len(data.w),) * 2)
+    links = same_slice if joint or _links_bins(data) else np.eye(len(shifts))
+    return replace(data, covariance=data.covariance + links * np.outer(shifts, shifts))
+
+
+@dataclass(frozen=True, eq=False)
+class BinGroup:
     """Bins whose measurements are fitted together, with nuisance parameters in common.
 
     The data run over the references, then the bins, then the reference slices.
 
     Attributes
     ----------
+    bins
+        The bins' numbers, from 0.
+    data
+        Shape (data,): the whitened measurements.
     root
-        The lower Cholesky factor of the covariance. `data` and `terms` are whitened by it.
+        Shape (data, data): the lower Cholesky factor of the covariance, which whitens them.
     terms
         For each bin, of shape (its n(z)'s elements, rows, data): how each element changes the
         model per sigma of some nuisance parameters and, lastly, the residual.
     rows
-        For each bin, the numbers of those parameters. The residual's is `nuisances`.
+        For each bin, the numbers of those parameters. The residual's is −1, the last.
+    nuisances
+        The number of nuisance parameters.
     """
 
     bins: list[int]
@@ -51,28 +237,28 @@ class Group:
     nuisances: int
 
     @classmethod
-    def of(
+    def from_measurements(
         cls,
         references: Sequence[CrossCorrelation],
         bins: list[int],
         z_edges: FloatArray,
         spreads: Sequence[FloatArray],
     ) -> Self:
-        """Prepare these bins. `spreads` says how each element of each bin lies on `z_edges`."""
-        blocks = [_of_bins(data, bins) for data in references]
+        """Prepare these `bins`. The other arguments are as in `ClusteringLikelihood.of`."""
+        blocks = [_select_bins(data, bins) for data in references]
         root = linalg.cholesky(linalg.block_diag(*(block for _, block in blocks)), lower=True)
         whitening = linalg.solve_triangular(root, np.eye(len(root)), lower=True).T
         starts = np.cumsum([0, *(len(w) for w, _ in blocks)])
         terms, rows, count = [], [], len(references)
         for place, index in enumerate(bins):
-            found = [_terms(data, index, z_edges, spreads[index]) for data in references]
-            own = [
+            by_reference = [_terms(data, index, z_edges, spreads[index]) for data in references]
+            whiteners = [
                 whitening[start + place * len(data.z) :][: len(data.z)]
                 for start, data in zip(starts, references, strict=False)
             ]
             mean, magnified, shared, systematics = (
-                [part @ white for part, white in zip(parts, own, strict=True)]
-                for parts in zip(*found, strict=True)
+                [part @ white for part, white in zip(parts, whiteners, strict=True)]
+                for parts in zip(*by_reference, strict=True)
             )
             private = [sum(magnified), *np.concatenate(systematics)]
             terms.append(np.stack([*shared, *private, -sum(mean)], axis=1))
@@ -82,18 +268,15 @@ class Group:
         return cls(bins, data, root, terms, rows, count)
 
     def evaluate(self, masses: Sequence[FloatArray]) -> tuple[FloatArray, FloatArray]:
-        """Return χ² and ln L of draws, given as an array (draws, elements) for every bin.
-
-        ln L leaves out the constants, 2π and the determinant of the data's covariance.
-        """
+        """Return χ² and ln L, each of shape (draws,), for `masses` as `split` gives them."""
         if len(self.bins) > 1 or len(masses[0]) < MIN_VECTOR_DRAWS:
-            return self.evaluate_plainly(masses)
+            return self.evaluate_in_numpy(masses)
         # One bin's rows are all the nuisances in order, and then the residual.
         squares = squared_pivots(self.terms[0], self.data, masses[self.bins[0]])
         chi2 = squares[-1] - 1
         return chi2, -(chi2 + np.log(squares[:-1]).sum(axis=0)) / 2
 
-    def evaluate_plainly(self, masses: Sequence[FloatArray]) -> tuple[FloatArray, FloatArray]:
+    def evaluate_in_numpy(self, masses: Sequence[FloatArray]) -> tuple[FloatArray, FloatArray]:
         """Return what `evaluate` does, by the NumPy code that defines the answer."""
         step = max(BLOCK_VALUES // ((self.nuisances + 1) * len(self.data)), 16)
         diagonals = []
@@ -105,7 +288,7 @@ class Group:
         return chi2, -chi2 / 2 - np.log(diagonal[:, :-1]).sum(axis=1)
 
     def residuals(self, masses: Sequence[FloatArray]) -> FloatArray:
-        """Return the rows whose squares sum to χ²: the data's misfit, then the nuisances' pulls."""
+        """Return shape (draws, data + nuisances): the whitened misfits, then the pulls."""
         design = self._design(masses)
         gram = _gram(design)
         pulls = np.linalg.solve(gram[:, :-1, :-1], gram[:, :-1, -1:])
@@ -113,72 +296,16 @@ class Group:
         return np.hstack([misfit, pulls[..., 0]])
 
     def model(self, masses: Sequence[FloatArray]) -> FloatArray:
-        """Return each draw's cross-correlations, with the nuisances at their best fit."""
+        """Return w, of shape (draws, data), with the nuisances at their best fit."""
         return (self.data - self.residuals(masses)[:, : len(self.data)]) @ self.root.T
 
     def _design(self, masses: Sequence[FloatArray]) -> FloatArray:
+        """Return shape (draws, nuisances + 1, data): each nuisance's slope, then the residual."""
         design = np.zeros((len(masses[0]), self.nuisances + 1, len(self.data)))
         design[:, -1] = self.data
         for index, term, rows in zip(self.bins, self.terms, self.rows, strict=True):
             design[:, rows] += np.tensordot(masses[index], term, 1)
         return design
-
-
-@dataclass(frozen=True, eq=False)
-class ClusteringLikelihood:
-    """The product of independent groups of bins. Draws are rows of every bin's elements."""
-
-    groups: list[Group]
-    sizes: list[int]
-
-    @classmethod
-    def of(
-        cls,
-        references: Sequence[CrossCorrelation],
-        z_edges: FloatArray,
-        spreads: Sequence[FloatArray],
-        *,
-        joint: bool,
-    ) -> Self:
-        """Fit the bins together if `joint` or if their measurements are correlated, else apart."""
-        bins = list(range(len(spreads)))
-        joint = joint or any(map(_links_bins, references))
-        sets = [bins] if joint else [[index] for index in bins]
-        groups = [Group.of(references, each, z_edges, spreads) for each in sets]
-        return cls(groups, [len(spread) for spread in spreads])
-
-    def split(self, mass: FloatArray) -> list[FloatArray]:
-        """Return draws as an array for each bin."""
-        rows = np.atleast_2d(np.asarray(mass, dtype=np.float64))
-        return np.split(rows, np.cumsum(self.sizes[:-1]), axis=1)
-
-    def evaluate(self, mass: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """Return χ² and ln L, each of shape (draws, groups)."""
-        masses = self.split(mass)
-        chi2, log_likelihood = zip(*(group.evaluate(masses) for group in self.groups), strict=True)
-        return np.transpose(chi2), np.transpose(log_likelihood)
-
-    def residuals(self, mass: FloatArray) -> FloatArray:
-        """Return rows whose squares sum to each draw's whole χ²."""
-        masses = self.split(mass)
-        return np.hstack([group.residuals(masses) for group in self.groups])
-
-    def model(self, mass: FloatArray, references: Sequence[CrossCorrelation]) -> list[FloatArray]:
-        """Return the best fit to each reference's `w`, for one n(z)."""
-        fitted, masses = [np.empty_like(data.w) for data in references], self.split(mass)
-        for group in self.groups:
-            stops = np.cumsum([len(group.bins) * len(data.z) for data in references])
-            for w, part in zip(fitted, np.split(group.model(masses)[0], stops), strict=False):
-                w[group.bins] = part.reshape(len(group.bins), -1)
-        return fitted
-
-
-def with_bias_errors(data: CrossCorrelation, signal: FloatArray, joint: bool) -> CrossCorrelation:
-    """Add the reference bias's errors to the covariance. They scale `signal`, shaped as `w`."""
-    shifts = (signal * data.bias_err / data.bias).ravel()
-    same_slice = np.tile(np.eye(len(data.z)), (len(data.w),) * 2)
-    links = same_slice if joint or _links_bins(data) else np.eye(len(shifts))
-    return replace(data, covariance=data.covariance + links * np.outer(shifts, shifts))
 
 
 def _gram(design: FloatArray) -> FloatArray:
@@ -187,11 +314,11 @@ def _gram(design: FloatArray) -> FloatArray:
 
 
 def _links_bins(data: CrossCorrelation) -> bool:
-    own = np.kron(np.eye(len(data.w)), np.ones((len(data.z),) * 2))
-    return bool(data.covariance[own == 0].any())
+    same_bin = np.kron(np.eye(len(data.w)), np.ones((len(data.z),) * 2))
+    return bool(data.covariance[same_bin == 0].any())
 
 
-def _of_bins(data: CrossCorrelation, bins: list[int]) -> tuple[FloatArray, FloatArray]:
+def _select_bins(data: CrossCorrelation, bins: list[int]) -> tuple[FloatArray, FloatArray]:
     kept = np.arange(data.w.size).reshape(data.w.shape)[bins].ravel()
     return data.w.ravel()[kept], data.covariance[np.ix_(kept, kept)]
 
@@ -206,10 +333,10 @@ def _terms(
         data.bias * magnified,
         GALAXY_BIAS * lensed,
     )
-    own = MAGNIFICATION if data.magnification is None else data.magnification[index]
+    bin_prior = MAGNIFICATION if data.magnification is None else data.magnification[index]
     given = data.reference_magnification
-    reference = MAGNIFICATION if given is None else given.T
+    slice_prior = MAGNIFICATION if given is None else given.T
     sigma = np.array(SYSTEMATICS) if data.systematics is None else data.systematics[index]
     shapes = (sigma[:, None] * legendre_terms(data, len(sigma)))[sigma > 0]
-    mean = clustering + own[0] * magnified + reference[0] * lensed
-    return mean, own[1] * magnified, reference[1] * lensed, shapes[:, None] * clustering
+    mean = clustering + bin_prior[0] * magnified + slice_prior[0] * lensed
+    return mean, bin_prior[1] * magnified, slice_prior[1] * lensed, shapes[:, None] * clustering

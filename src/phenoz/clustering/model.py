@@ -19,13 +19,29 @@ from phenoz.arrays import FloatArray
 from phenoz.clustering.data import CrossCorrelation
 from phenoz.nz import RedshiftDistribution, midpoints
 
+#: The step in redshift of the integrals.
 Z_STEP = 0.001
 #: The Legendre polynomials' argument spans ± this over the reference sample.
 LEGENDRE_REACH = 0.85
+#: The error of a bias that no reference slice constrains.
+UNCONSTRAINED_ERROR = 1e3
 
 
 class Kernels(NamedTuple):
-    """Each of shape (intervals, slices), for biases and magnification coefficients of 1."""
+    """What unit probability in each redshift interval adds to w with each reference slice.
+
+    Each has the shape (intervals, slices), and is for biases and magnification coefficients of 1.
+
+    Attributes
+    ----------
+    clustering
+        From galaxies at the slice's own redshifts. It scales with both samples' biases.
+    bin_magnified
+        From galaxies behind the slice. It scales with the reference's bias and the bin's
+        coefficient.
+    reference_magnified
+        From galaxies in front of it. It scales with the bin's bias and the reference's coefficient.
+    """
 
     clustering: FloatArray
     bin_magnified: FloatArray
@@ -35,14 +51,54 @@ class Kernels(NamedTuple):
 def matter_correlation(z: ArrayLike, scales: tuple[float, float]) -> FloatArray:
     """Return w_m(z): a thin shell's projected matter correlation, times H/c.
 
-    It is averaged over the comoving separations `scales`, in Mpc, with weight dR/R. A top-hat
-    slice of width Δz and bias b has the autocorrelation b² w_m / Δz.
+    A top-hat slice of width Δz and bias b has the autocorrelation b² w_m / Δz. The cosmology is
+    that of `phenoz.matter`.
+
+    Parameters
+    ----------
+    z
+        Redshifts, of any shape.
+    scales
+        The range of comoving separations R, in Mpc, over which it is averaged with weight dR/R.
+
+    Returns
+    -------
+    FloatArray
+        Dimensionless, with the shape of `z`.
     """
     return np.exp(_log_projected(*scales)(np.log1p(z))) / matter.hubble_distance(z)
 
 
+@cache
+def _log_projected(low: float, high: float) -> CubicSpline:
+    """Return the logarithm of the averaged w_p, against ln(1 + z)."""
+    k = np.geomspace(1e-4, 300 / low, 3000)
+    # The integral of J0(x) / x from x to infinity.
+    beyond = [special.it2j0y0(k * r)[0] - np.log(k * r / 2) - np.euler_gamma for r in (low, high)]
+    window = (beyond[0] - beyond[1]) / np.log(high / low) * np.exp(-((k * low / 100) ** 2))
+    log_1pz = np.linspace(0, np.log(22), 32)
+    power = matter.power(k, np.expm1(log_1pz)[:, None])
+    projected = np.trapezoid(k**2 * power * window, np.log(k)) / (2 * np.pi)
+    return CubicSpline(log_1pz, np.log(projected))
+
+
 def kernels(z_edges: FloatArray, data: CrossCorrelation) -> Kernels:
-    """Return the kernels for n(z) that are flat within each interval of `z_edges`."""
+    """Return the matrices that turn an n(z) into cross-correlations with the reference slices.
+
+    With biases of 1 and no magnification, w is ``mass @ kernels(z_edges, data).clustering``.
+
+    Parameters
+    ----------
+    z_edges
+        Shape (intervals + 1,). The n(z) is taken to be flat within each interval.
+    data
+        Gives the slices and the separations. Its measured values are not used.
+
+    Returns
+    -------
+    Kernels
+        Each of shape (intervals, slices).
+    """
     reach = data.z_high.max() if data.slice_z is None else data.slice_z.max()
     fine = np.arange(0, max(z_edges[-1], reach) + 2 * Z_STEP, Z_STEP)
     z, mass = midpoints(fine), _slice_mass(fine, data)
@@ -61,13 +117,6 @@ def kernels(z_edges: FloatArray, data: CrossCorrelation) -> Kernels:
     return Kernels(*(_interval_means(fine, term, z_edges) for term in terms))
 
 
-def legendre_terms(data: CrossCorrelation, count: int) -> FloatArray:
-    """Return the shapes in redshift of the first `count` systematics, of shape (count, slices)."""
-    low, high, order = data.z_low.min(), data.z_high.max(), np.arange(count)[:, None]
-    x = LEGENDRE_REACH * (2 * data.z - low - high) / (high - low)
-    return np.sqrt(2 * order + 1) * special.eval_legendre(order, x) / LEGENDRE_REACH
-
-
 def _slice_mass(edges: FloatArray, data: CrossCorrelation) -> FloatArray:
     if data.slice_z is None or data.slice_density is None:
         below = np.clip(edges, data.z_low[:, None], data.z_high[:, None])
@@ -84,31 +133,47 @@ def _interval_means(fine: FloatArray, values: FloatArray, z_edges: FloatArray) -
     return (np.diff(at_edges, axis=1) / np.diff(z_edges)).T
 
 
-@cache
-def _log_projected(low: float, high: float) -> CubicSpline:
-    """Return the logarithm of the averaged w_p, against ln(1 + z)."""
-    k = np.geomspace(1e-4, 300 / low, 3000)
-    # The integral of J0(x) / x from x to infinity.
-    beyond = [special.it2j0y0(k * r)[0] - np.log(k * r / 2) - np.euler_gamma for r in (low, high)]
-    window = (beyond[0] - beyond[1]) / np.log(high / low) * np.exp(-((k * low / 100) ** 2))
-    log_1pz = np.linspace(0, np.log(22), 32)
-    power = matter.power(k, np.expm1(log_1pz)[:, None])
-    projected = np.trapezoid(k**2 * power * window, np.log(k)) / (2 * np.pi)
-    return CubicSpline(log_1pz, np.log(projected))
+def legendre_terms(data: CrossCorrelation, count: int) -> FloatArray:
+    """Return how the systematics vary with redshift: √(2l + 1) P_l(x) / `LEGENDRE_REACH`.
 
+    Parameters
+    ----------
+    data
+        Gives the slices, over whose range x runs between ± `LEGENDRE_REACH`.
+    count
+        The number of orders l, from 0.
 
-#: The error of a bias that no reference slice constrains.
-UNKNOWN = 1e3
+    Returns
+    -------
+    FloatArray
+        Shape (count, slices).
+    """
+    low, high, order = data.z_low.min(), data.z_high.max(), np.arange(count)[:, None]
+    x = LEGENDRE_REACH * (2 * data.z - low - high) / (high - low)
+    return np.sqrt(2 * order + 1) * special.eval_legendre(order, x) / LEGENDRE_REACH
 
 
 def fitted_bias(references: Sequence[CrossCorrelation], nz: RedshiftDistribution) -> FloatArray:
-    """Return each bin's constant bias and its error, of shape (2, bins), with no magnification."""
-    pull, information = np.zeros(nz.n_bins), np.full(nz.n_bins, UNKNOWN**-2)
+    """Fit a constant linear bias to each bin, with its n(z) fixed and no magnification.
+
+    Parameters
+    ----------
+    references
+        Independent measurements of the same bins.
+    nz
+        Those bins' redshift distributions.
+
+    Returns
+    -------
+    FloatArray
+        Shape (2, bins): the biases, then their errors. A bin that overlaps no slice gets 0 ± 1000.
+    """
+    projection, information = np.zeros(nz.n_bins), np.full(nz.n_bins, UNCONSTRAINED_ERROR**-2)
     for data in references:
         slices, unit = len(data.z), data.bias * (nz.mass @ kernels(nz.z_edges, data).clustering)
         for index in range(nz.n_bins):
-            own = slice(index * slices, (index + 1) * slices)
-            weight = np.linalg.solve(data.covariance[own, own], unit[index])
-            pull[index] += weight @ data.w[index]
+            rows = slice(index * slices, (index + 1) * slices)
+            weight = np.linalg.solve(data.covariance[rows, rows], unit[index])
+            projection[index] += weight @ data.w[index]
             information[index] += weight @ unit[index]
-    return np.array([pull / information, information**-0.5])
+    return np.array([projection / information, information**-0.5])

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
-from phenoz.uncertainty.kernels import normals
+from phenoz.simd.random import normals
 
 if TYPE_CHECKING:  # These need SciPy.
     from phenoz.clustering.likelihood import ClusteringLikelihood
@@ -16,7 +16,7 @@ TILE = 16
 """The slices whose sums a thread holds in registers."""
 
 MAX_SLICES, MAX_ROWS = 1024, 64
-"""A thread keeps two values per slice, and a triangle of rows x rows."""
+"""A thread keeps two values per slice, and a triangle of rows × rows."""
 
 
 class Problem(NamedTuple):
@@ -24,6 +24,8 @@ class Problem(NamedTuple):
 
     Attributes
     ----------
+    key
+        The key of the random numbers.
     factor, log_centre
         Float32; shapes (slices, slices padded to whole tiles) and (slices,). Before each bin is
         normalised, a draw is ``exp(normals @ factor + log_centre)``.
@@ -61,7 +63,17 @@ class Problem(NamedTuple):
         likelihood: "ClusteringLikelihood",
         mean_z: FloatArray,
     ) -> Self:
-        """Lay out draws that `conversion` turns into the elements of `likelihood` and `mean_z`."""
+        """Lay out a sampler and a likelihood for the kernel.
+
+        Parameters
+        ----------
+        sampler, likelihood
+            A pair that `suits` accepts.
+        conversion
+            Shape (slices, elements): it turns the sampler's draws into the likelihood's.
+        mean_z
+            Shape (elements, bins): it turns those into the bins' mean redshifts.
+        """
         groups, parts, factor = likelihood.groups, sampler.parts, sampler.lognormal.factor
         data = np.zeros((len(groups), max(len(group.data) for group in groups)))
         terms = np.zeros((data.shape[1], len(factor), max(each.nuisances for each in groups) + 1))
@@ -85,7 +97,7 @@ class Problem(NamedTuple):
         )
 
     def draw(self, numbers: IntArray) -> FloatArray:
-        """Return the mass in each slice, of shape (draws, slices), on the CPU."""
+        """Return the draws with these `numbers`, of shape (draws, slices). Each bin sums to one."""
         size, starts = len(self.factor), self.first_slice[:-1]
         exponent = normals(int(self.key), numbers, size) @ self.factor[:, :size] + self.log_centre
         mass = np.exp(exponent)

@@ -1,4 +1,7 @@
-"""Importance sampling on the GPU, with a run of its draws checked on the CPU."""
+"""Importance sampling on an NVIDIA GPU, with a run of its draws checked on the CPU.
+
+Only sums and the numbers of the resampled draws come back. It needs NumPy and Numba alone.
+"""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -23,7 +26,7 @@ DRAW_ROUNDING = 1e-5
 Evaluate = Callable[[IntArray], tuple[FloatArray, FloatArray]]
 
 
-class _Draws(NamedTuple):
+class _DeviceDraws(NamedTuple):
     """The draws' results on the GPU, and each run's sums on the host."""
 
     stream: Any
@@ -33,7 +36,7 @@ class _Draws(NamedTuple):
     sums: FloatArray
 
     @classmethod
-    def of(cls, problem: Problem, numbers: range) -> Self:
+    def from_problem(cls, problem: Problem, numbers: range) -> Self:
         stream, size, sizes = cuda.stream(), len(numbers), np.diff(problem.first_bin)
         n_runs, n_bins = -(-size // RUN), int(sizes.sum())
         group_of_bin, *arrays = (
@@ -50,18 +53,39 @@ class _Draws(NamedTuple):
     def pick(self, runs: IntArray, units: FloatArray) -> IntArray:
         picks, limits = (cuda.to_device(each, stream=self.stream) for each in (runs, units))
         launch(pick_draws, runs.size, self.stream, self.log_weight, RUN, limits, picks)
-        found: IntArray = download(picks, self.stream)
-        return found
+        picked: IntArray = download(picks, self.stream)
+        return picked
 
 
 def weigh(
     problem: Problem, numbers: range, kept: int, rng: np.random.Generator, on_cpu: Evaluate
 ) -> list[Weighted]:
-    """Weigh some draws. Each group's sample holds the numbers of `kept` of them.
+    """Make some draws on the GPU, weigh them by their likelihood, and resample them.
 
-    Raises `InputError` unless `on_cpu` gives the same results for the run of the first pick.
+    Parameters
+    ----------
+    problem
+        The sampler and the likelihood.
+    numbers
+        The numbers of the draws.
+    kept
+        The size of each group's sample.
+    rng
+        Chooses the samples.
+    on_cpu
+        Gives ln L and mean z on the CPU, for the run of draws that holds the first pick.
+
+    Returns
+    -------
+    list[Weighted]
+        One for each group. Its sample, of shape (kept,), holds the numbers of the draws.
+
+    Raises
+    ------
+    InputError
+        If the GPU and `on_cpu` disagree.
     """
-    draws, firsts = _Draws.of(problem, numbers), problem.first_bin[:-1]
+    draws, firsts = _DeviceDraws.from_problem(problem, numbers), problem.first_bin[:-1]
     if not (np.isfinite(draws.peaks).all() and np.isfinite(draws.sums).all()):
         raise refuse_difference("whether the draws' weights are finite")
     scale = draws.peaks.max(axis=0)
@@ -78,13 +102,13 @@ def weigh(
 
     chosen = numbers.start + numbers.step * picks
     return [
-        Weighted(float(scale[first]), sums[:, :, first:stop], own)
-        for (first, stop), own in zip(pairwise(problem.first_bin), chosen.T, strict=True)
+        Weighted(float(scale[first]), sums[:, :, first:stop], sample)
+        for (first, stop), sample in zip(pairwise(problem.first_bin), chosen.T, strict=True)
     ]
 
 
 def _check(
-    problem: Problem, numbers: range, draws: _Draws, pick: int, unit: float, on_cpu: Evaluate
+    problem: Problem, numbers: range, draws: _DeviceDraws, pick: int, unit: float, on_cpu: Evaluate
 ) -> None:
     """Stop unless the run that holds `pick` has the CPU's weights, means, sums and pick."""
     run, place = divmod(pick, RUN)

@@ -1,4 +1,4 @@
-"""Plain NumPy twins of the kernels, which define their answers.
+"""Plain NumPy twins of the kernels, which define their answers and take the same arguments.
 
 Uniforms are rounded to float32, and all else is float64. A gamma proposal within rounding of its
 threshold may be accepted by one twin only, which gives another, equally valid, variate.
@@ -21,8 +21,7 @@ from phenoz.simd.random import (
     WORD_MASK,
     WORDS,
 )
-from phenoz.uncertainty.kernels.cascade import Splits, Terms
-from phenoz.uncertainty.kernels.gamma import CONCENTRATION_RANGE
+from phenoz.uncertainty.kernels.cascade import CONCENTRATION_RANGE, Splits, Terms
 
 
 def philox(key: int, numbers: ArrayLike, position: ArrayLike, stream: int, rounds: int) -> IntArray:
