@@ -1,10 +1,11 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 from phenoz.errors import InputError
-from phenoz.modes import compress
-from phenoz.modes.compression import learn_modes
+from phenoz.modes import compress, compress_ensemble, learn_modes
 
 Z_EDGES = np.linspace(0, 1.5, 31)
 Z = (Z_EDGES[1:] + Z_EDGES[:-1]) / 2
@@ -122,3 +123,13 @@ def test_a_bin_that_the_data_do_not_see_keeps_its_uncertainty():
 def test_refusals(draws, message):
     with pytest.raises(InputError, match=message):
         compress(Z_EDGES, draws, smooth_jacobian(), joint=False)
+
+
+def test_an_ensembles_modes_are_centred_on_the_mean_of_all_its_draws():
+    """A data vector of one point has one mode, whatever the few stored draws' own mean."""
+    draws, jacobian = dirichlet(40), smooth_jacobian(points=1)
+    ensemble = SimpleNamespace(z_edges=Z_EDGES, mean=3 * MEAN, draws=2 * draws)
+    modes = compress_ensemble(ensemble, jacobian, joint=True).modes
+    assert_allclose(modes.mean, MEAN, atol=1e-14)
+    data = np.tensordot(draws, jacobian[0], 2)
+    assert_allclose(np.abs(modes.amplitudes.T), [np.abs(data - data.mean()) / data.std()])

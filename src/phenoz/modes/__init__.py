@@ -1,14 +1,27 @@
-"""Compressing an ensemble of n(z) to a few parameters."""
+"""Compressing an ensemble of n(z) to a few parameters.
 
-from phenoz.modes.compression import Compression, Discarded, compress, compress_ensemble
-from phenoz.modes.prior import Modes, ShiftStretch, shift_stretch
+`compress` finds the modes that a data vector can see, and `AmplitudePrior` is the prior on their
+amplitudes. `shift_stretch` gives the prior on a shift and a stretch of each bin instead.
+"""
+
+from phenoz.modes.compression import (
+    Compression,
+    Discarded,
+    compress,
+    compress_ensemble,
+    learn_modes,
+)
+from phenoz.modes.prior import JOINT, AmplitudePrior, Modes, ShiftStretch, shift_stretch
 
 __all__ = [
+    "JOINT",
+    "AmplitudePrior",
     "Compression",
     "Discarded",
     "Modes",
     "ShiftStretch",
     "compress",
     "compress_ensemble",
+    "learn_modes",
     "shift_stretch",
 ]

@@ -1,4 +1,8 @@
-"""Choosing how many modes to keep, by the chi-square that they leave in draws not learnt from."""
+"""Finding the modes of an ensemble of n(z) (Giannini et al. 2025, Section 5.3, Eq 10-12).
+
+The modes are the principal components of the draws, in the metric of a data vector's Fisher
+matrix. Their number is set by the chi-square that they leave in draws not learnt from.
+"""
 
 from bisect import bisect_left
 from collections.abc import Callable
@@ -15,89 +19,14 @@ from phenoz.nz import Ensemble
 
 #: Directions with less than this share of the first one's chi-square are rounding error.
 NEGLIGIBLE = 1e-10
-
-
-def learn_modes(
-    z_edges: FloatArray,
-    draws: FloatArray,
-    whitened_jacobian: FloatArray,
-    *,
-    joint: bool,
-    count: int,
-    shape_weight: float = 0.0,
-) -> Modes:
-    """Return the first `count` modes, jointly or of each bin, or as many as the draws hold.
-
-    The encoder projects in the metric itself, and not by the inverse of the draws' covariance.
-    The two agree on the draws, and this one also serves an n(z) outside their span.
-
-    Parameters
-    ----------
-    shape_weight
-        Adds a multiple of the integral of δn(z)² to the Fisher metric, of such a size that its
-        mean over the draws is this share of the chi-square's.
-    """
-    mean = draws.mean(axis=0)
-    deviations, varies = draws - mean, np.ptp(draws, axis=0) > 0
-    widths = np.broadcast_to(np.diff(z_edges), mean.shape)
-    encoders, bins = [], []
-    for index in [JOINT] if joint else range(len(mean)):
-        own: BoolArray = varies & (joint | (np.arange(len(mean)) == index))[:, None]
-        rows = _encoder(
-            deviations[:, own], whitened_jacobian[:, own], widths[own], count, shape_weight
-        )
-        encoders.append(np.zeros((len(rows), *mean.shape)))
-        encoders[-1][:, own] = rows
-        bins += [index] * len(rows)
-    encoder, bin_of = np.concatenate(encoders), np.array(bins, dtype=np.int64)
-    amplitudes = np.tensordot(deviations, encoder, ((1, 2), (1, 2)))
-    decoder = np.tensordot(amplitudes.T, deviations, 1) / len(draws)
-    if not joint:
-        decoder *= (bin_of[:, None] == np.arange(len(mean)))[..., None]
-    # A positive amplitude raises the mean redshift.
-    sign = np.where(decoder.sum(axis=1) @ (z_edges[1:] + z_edges[:-1]) < 0, -1.0, 1.0)
-    decoder, encoder = decoder * sign[:, None, None], encoder * sign[:, None, None]
-    return Modes(z_edges, mean, decoder, encoder, bin_of, amplitudes * sign)
-
-
-def _encoder(
-    deviations: FloatArray, jacobian: FloatArray, widths: FloatArray, count: int, weight: float
-) -> FloatArray:
-    """Return rows that take a deviation to amplitudes of unit variance."""
-    if not deviations.size:
-        return np.empty((0, len(widths)))
-    if len(jacobian) > len(widths):
-        jacobian = qr(jacobian, mode="r")[0][: len(widths)]
-    seen = deviations @ jacobian.T
-    chi2 = np.sum(seen**2)
-    if chi2 and not weight:
-        return _principal_axes(seen, count) @ jacobian
-    # A bin that the data do not see at all gets the principal components of its shape.
-    scale = np.sqrt((weight * chi2 or 1.0) / np.sum(deviations**2 / widths) / widths)
-    axes = _principal_axes(np.hstack([seen, deviations * scale]), count)
-    return axes[:, : len(jacobian)] @ jacobian + axes[:, len(jacobian) :] * scale
-
-
-def _principal_axes(features: FloatArray, count: int) -> FloatArray:
-    """Return the leading axes of centred rows, each divided by the rows' scatter along it."""
-    tall = len(features) >= features.shape[1]
-    gram = features.T @ features if tall else features @ features.T
-    values, vectors = eigh(gram, subset_by_index=[max(len(gram) - count, 0), len(gram) - 1])
-    kept = np.flatnonzero(values > NEGLIGIBLE * values[-1])[::-1]
-    values, vectors = values[kept], vectors[:, kept]
-    axes = vectors if tall else features.T @ vectors / np.sqrt(values)
-    return (axes * np.sqrt(len(features) / values)).T
-
-
 #: From n(z) of shape (batch, bins, n_z) to whitened data vectors of shape (batch, points).
 Predict = Callable[[FloatArray], FloatArray]
-
 #: The numbers of modes that are tried first. The search then narrows between two of them.
-LADDER = (0, 1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 48, 64)
+TRIAL_COUNTS = (0, 1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 48, 64)
 #: Every fourth draw is held out, up to this many.
 HELD_OUT_STEP, MAX_HELD_OUT = 4, 500
 MIN_DRAWS = 8
-#: The result changes little between 0.01 and 0.1.
+#: The `shape_weight` where the Fisher matrix alone falls short. From 0.01 to 0.1, little changes.
 SHAPE_WEIGHT = 0.01
 
 
@@ -108,11 +37,11 @@ class Discarded:
     Attributes
     ----------
     counts
-        Numbers of modes, increasing: for each bin or, if joint, in all.
+        Shape (tried,): numbers of modes, increasing: for each bin or, if joint, in all.
     linear, true
-        By the Jacobian, and by the theory itself if it is known.
+        Shape (tried,): the chi-square by the Jacobian, and by the theory itself if it is known.
     error
-        The standard error of `true`, or else of `linear`.
+        Shape (tried,): the standard error of `true`, or else of `linear`.
     """
 
     counts: IntArray
@@ -127,14 +56,18 @@ class Compression:
 
     Attributes
     ----------
+    modes
+        The modes kept, learnt from all the draws.
     count, reached
-        The number of modes kept, and whether they leave less than was allowed.
+        Their number, for each bin or jointly, and whether they leave less than was allowed.
     shape_weight
         0 if the modes are the Fisher matrix's alone. See `learn_modes`.
     discarded
-        For the modes kept.
+        The chi-square that is left, against the number of these modes.
     published_count, published
         The same for the published recipe: the Fisher matrix alone, and the linear criterion.
+    held_out
+        The number of draws on which the chi-squares were measured.
     """
 
     modes: Modes
@@ -169,29 +102,54 @@ def compress(
 
     Parameters
     ----------
+    z_edges
+        Shape (n_z + 1,): the edges of the redshift intervals.
     draws
-        Shape (draws, bins, n_z): probability in each interval, equally weighted.
+        Shape (draws, bins, n_z), equally weighted: the probability in each interval. Each bin sums
+        to one.
     whitened_jacobian
-        Shape (points, bins, n_z): the derivative of a data vector whose covariance is one.
+        Shape (points, bins, n_z): the derivative, with respect to those probabilities, of a data
+        vector whose covariance is the identity.
+    joint
+        Whether each mode moves all the bins, as for sources, or one bin, as for lenses.
     predict
-        That data vector itself. It gives the true chi-square, which decides unless `by_linear`.
+        That data vector itself, from shape (batch, bins, n_z) to (batch, points). It gives the
+        true chi-square.
+    max_chi2
+        The mean chi-square that may be discarded.
+    by_linear
+        Decide by the Jacobian's chi-square, as the paper does, even if `predict` is given.
     count
-        Keep this many modes instead.
+        Keep this many modes instead: in all if `joint`, and otherwise for each bin.
+
+    Returns
+    -------
+    Compression
+        The modes, and the chi-square that they leave out.
+
+    Raises
+    ------
+    InputError
+        If the shapes disagree, a bin does not sum to one, or the draws are fewer than 8 or all
+        the same.
     """
-    draws = _checked(z_edges, draws, whitened_jacobian)
+    draws = _normalised_draws(z_edges, draws, whitened_jacobian)
     learn = partial(learn_modes, z_edges, whitened_jacobian=whitened_jacobian, joint=joint)
-    held, most = np.arange(len(draws))[::HELD_OUT_STEP][:MAX_HELD_OUT], max(LADDER[-1], count or 0)
+    held, most = (
+        np.arange(len(draws))[::HELD_OUT_STEP][:MAX_HELD_OUT],
+        max(TRIAL_COUNTS[-1], count or 0),
+    )
 
-    def trial(shape_weight: float) -> _Trial:
+    def test(shape_weight: float) -> _HeldOutTest:
         modes = learn(np.delete(draws, held, axis=0), count=most, shape_weight=shape_weight)
-        return _Trial(modes, shape_weight, draws[held], whitened_jacobian, predict)
+        return _HeldOutTest(modes, shape_weight, draws[held], whitened_jacobian, predict)
 
-    chosen = fisher = trial(0.0)
+    chosen = fisher = test(0.0)
     published = fisher.fewest(max_chi2, by_linear=True)
     if predict is not None and not by_linear:
         tried = [count] if count else [published, published + 1]
         if min(fisher.chi2(number, by_linear=False) for number in tried) >= max_chi2:
-            chosen = trial(SHAPE_WEIGHT)
+            chosen = test(SHAPE_WEIGHT)
         if count and fisher.chi2(count, by_linear=False) < chosen.chi2(count, by_linear=False):
             chosen = fisher
     kept = min(count or chosen.fewest(max_chi2, by_linear=by_linear), chosen.available)
@@ -255,7 +213,7 @@ def compress_ensemble(
     )
 
 
-def _checked(z_edges: FloatArray, draws: FloatArray, jacobian: FloatArray) -> FloatArray:
+def _normalised_draws(z_edges: FloatArray, draws: FloatArray, jacobian: FloatArray) -> FloatArray:
     draws = np.asarray(draws, dtype=np.float64)
     if draws.ndim != 3 or draws.shape[2] != len(z_edges) - 1 or len(draws) < MIN_DRAWS:
         raise InputError(
@@ -270,7 +228,88 @@ def _checked(z_edges: FloatArray, draws: FloatArray, jacobian: FloatArray) -> Fl
     return draws / total
 
 
-class _Trial:
+def learn_modes(
+    z_edges: FloatArray,
+    draws: FloatArray,
+    whitened_jacobian: FloatArray,
+    *,
+    joint: bool,
+    count: int,
+    shape_weight: float = 0.0,
+) -> Modes:
+    """Return the first `count` modes, jointly or of each bin, or as many as the draws hold.
+
+    The encoder projects in the metric itself, and not by the inverse of the draws' covariance.
+    The two agree on the draws, and this one also serves an n(z) outside their span.
+
+    Parameters
+    ----------
+    z_edges, draws, whitened_jacobian, joint
+        As in `compress`, but not checked.
+    count
+        The number of modes: in all if `joint`, and otherwise for each bin.
+    shape_weight
+        Adds a multiple of the integral of δn(z)² to the Fisher metric, of such a size that its
+        mean over the draws is this share of the chi-square's.
+
+    Returns
+    -------
+    Modes
+        With the sign for which a positive amplitude raises the mean redshift.
+    """
+    mean = draws.mean(axis=0)
+    deviations, varies = draws - mean, np.ptp(draws, axis=0) > 0
+    widths = np.broadcast_to(np.diff(z_edges), mean.shape)
+    encoders, bins = [], []
+    for index in [JOINT] if joint else range(len(mean)):
+        fitted: BoolArray = varies & (joint | (np.arange(len(mean)) == index))[:, None]
+        rows = _encoder(
+            deviations[:, fitted], whitened_jacobian[:, fitted], widths[fitted], count, shape_weight
+        )
+        encoders.append(np.zeros((len(rows), *mean.shape)))
+        encoders[-1][:, fitted] = rows
+        bins += [index] * len(rows)
+    encoder, bin_of = np.concatenate(encoders), np.array(bins, dtype=np.int64)
+    amplitudes = np.tensordot(deviations, encoder, ((1, 2), (1, 2)))
+    decoder = np.tensordot(amplitudes.T, deviations, 1) / len(draws)
+    if not joint:
+        decoder *= (bin_of[:, None] == np.arange(len(mean)))[..., None]
+    # A positive amplitude raises the mean redshift.
+    sign = np.where(decoder.sum(axis=1) @ (z_edges[1:] + z_edges[:-1]) < 0, -1.0, 1.0)
+    decoder, encoder = decoder * sign[:, None, None], encoder * sign[:, None, None]
+    return Modes(z_edges, mean, decoder, encoder, bin_of, amplitudes * sign)
+
+
+def _encoder(
+    deviations: FloatArray, jacobian: FloatArray, widths: FloatArray, count: int, weight: float
+) -> FloatArray:
+    """Return rows that take a deviation to amplitudes of unit variance."""
+    if not deviations.size:
+        return np.empty((0, len(widths)))
+    if len(jacobian) > len(widths):
+        jacobian = qr(jacobian, mode="r")[0][: len(widths)]
+    changes = deviations @ jacobian.T
+    chi2 = np.sum(changes**2)
+    if chi2 and not weight:
+        return _principal_axes(changes, count) @ jacobian
+    # A bin that the data do not see at all gets the principal components of its shape.
+    scale = np.sqrt((weight * chi2 or 1.0) / np.sum(deviations**2 / widths) / widths)
+    axes = _principal_axes(np.hstack([changes, deviations * scale]), count)
+    return axes[:, : len(jacobian)] @ jacobian + axes[:, len(jacobian) :] * scale
+
+
+def _principal_axes(features: FloatArray, count: int) -> FloatArray:
+    """Return the leading axes of centred rows, each divided by the rows' scatter along it."""
+    tall = len(features) >= features.shape[1]
+    gram = features.T @ features if tall else features @ features.T
+    values, vectors = eigh(gram, subset_by_index=[max(len(gram) - count, 0), len(gram) - 1])
+    kept = np.flatnonzero(values > NEGLIGIBLE * values[-1])[::-1]
+    values, vectors = values[kept], vectors[:, kept]
+    axes = vectors if tall else features.T @ vectors / np.sqrt(values)
+    return (axes * np.sqrt(len(features) / values)).T
+
+
+class _HeldOutTest:
     """Modes learnt from some draws, tried on others. Each number of modes is tried once."""
 
     def __init__(
@@ -285,40 +324,42 @@ class _Trial:
             raise InputError("the draws are all the same, so they have no modes")
         self.shape_weight, self.available = shape_weight, int(modes.per_bin.max())
         self._modes, self._amplitudes, self._predict = modes, modes.encode(draws), predict
-        self._whole = np.tensordot(draws - modes.mean, jacobian, ((1, 2), (1, 2)))
-        self._parts = np.tensordot(modes.decoder, jacobian, ((1, 2), (1, 2)))
-        self._exact = predict(draws) if predict else self._whole
-        self._ladder = [number for number in LADDER if number < self.available] + [self.available]
+        self._draw_changes = np.tensordot(draws - modes.mean, jacobian, ((1, 2), (1, 2)))
+        self._mode_changes = np.tensordot(modes.decoder, jacobian, ((1, 2), (1, 2)))
+        self._exact = predict(draws) if predict else self._draw_changes
+        self._counts = [number for number in TRIAL_COUNTS if number < self.available] + [
+            self.available
+        ]
         self._true: dict[int, FloatArray] = {}
 
     def chi2(self, count: int, *, by_linear: bool) -> float:
-        return float(self._each(count, by_linear=by_linear).mean())
+        return float(self._chi2_by_draw(count, by_linear=by_linear).mean())
 
     def fewest(self, limit: float, *, by_linear: bool) -> int:
         chi2 = partial(self.chi2, by_linear=by_linear)
-        for low, high in zip(self._ladder, self._ladder[1:], strict=False):
+        for low, high in zip(self._counts, self._counts[1:], strict=False):
             if chi2(high) < limit:
                 return bisect_left(range(high), True, low + 1, key=lambda n: chi2(n) < limit)
-        return min(self._ladder[1:], key=chi2)
+        return min(self._counts[1:], key=chi2)
 
     def curve(self, count: int) -> Discarded:
-        """Return the chi-squares up to the ladder's next step after `count`."""
-        steps = self._ladder[: bisect_left(self._ladder, count + 1) + 1]
+        """Return the chi-squares up to the first of `TRIAL_COUNTS` that exceeds `count`."""
+        steps = self._counts[: bisect_left(self._counts, count + 1) + 1]
         counts = sorted({*steps, count, *self._true})
         linear, true = (
-            np.array([self._each(number, by_linear=by_linear) for number in counts])
+            np.array([self._chi2_by_draw(number, by_linear=by_linear) for number in counts])
             for by_linear in (True, False)
         )
         error = true.std(axis=1, ddof=1) / np.sqrt(true.shape[1])
         known = true.mean(axis=1) if self._predict else None
         return Discarded(np.array(counts), linear.mean(axis=1), known, error)
 
-    def _each(self, count: int, *, by_linear: bool) -> FloatArray:
+    def _chi2_by_draw(self, count: int, *, by_linear: bool) -> FloatArray:
         """Return each draw's chi-square. Without the theory, the linear one stands for the true."""
         kept = self._modes.rank < count
         amplitudes = self._amplitudes[:, kept]
         if by_linear or self._predict is None:
-            return np.sum((self._whole - amplitudes @ self._parts[kept]) ** 2, axis=1)
+            return np.sum((self._draw_changes - amplitudes @ self._mode_changes[kept]) ** 2, axis=1)
         if count not in self._true:
             rebuilt = self._modes.mean + np.tensordot(amplitudes, self._modes.decoder[kept], 1)
             self._true[count] = np.sum((self._exact - self._predict(rebuilt)) ** 2, axis=1)

@@ -1,4 +1,9 @@
-"""The prior on the modes' amplitudes: each one's own distribution, and a Gaussian copula."""
+"""The few parameters that stand for an ensemble of n(z) in a chain, and their priors.
+
+They are either the amplitudes of modes (Giannini et al. 2025, Eq 11-12), each with its own
+distribution and joined by a Gaussian copula, or a shift and a stretch of each bin (Eq 13-15),
+which are jointly normal.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -11,7 +16,16 @@ from phenoz.arrays import FloatArray, IntArray
 from phenoz.errors import InputError
 from phenoz.nz import midpoints, moved_mass, sigma68
 
+#: The `Modes.bin` of a mode that moves all the bins.
 JOINT = -1
+#: CosmoSIS's ``g_convention``: the last of the standard normal values, and their step.
+G_CONVENTION = (6.0, 0.25)
+#: The standard normal values at which the amplitudes' quantiles are tabulated.
+SCORES = np.linspace(-G_CONVENTION[0], G_CONVENTION[0], 49)
+#: A quantile is taken from the draws only if this many lie beyond it.
+TAIL_DRAWS = 5
+#: Keeps quantiles increasing and the correlation invertible, however few or alike the draws.
+_FLOOR = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +34,8 @@ class Modes:
 
     Attributes
     ----------
+    z_edges
+        Shape (n_z + 1,): the edges of the redshift intervals.
     mean
         Shape (bins, n_z): the ensemble's mean, as probability in each interval.
     decoder, encoder
@@ -45,52 +61,45 @@ class Modes:
 
     @property
     def per_bin(self) -> IntArray:
-        """How many modes move each bin."""
+        """How many modes move each bin, of shape (bins,)."""
         moves = (self.bin[:, None] == np.arange(len(self.mean))) | (self.bin[:, None] == JOINT)
         return moves.sum(axis=0)
 
     @property
     def rank(self) -> IntArray:
-        """Each mode's place, from 0, among its bin's modes or among the joint ones."""
+        """Each mode's place, from 0, among its bin's modes or the joint ones; shape (modes,)."""
         return np.arange(len(self.bin)) - np.searchsorted(self.bin, self.bin)
 
     def encode(self, mass: FloatArray) -> FloatArray:
-        """Return the amplitudes, of shape (..., modes), of n(z) of shape (..., bins, n_z)."""
+        """Project n(z) on the modes.
+
+        Parameters
+        ----------
+        mass
+            Shape (..., bins, n_z): the probability in each interval. Each bin sums to one.
+
+        Returns
+        -------
+        FloatArray
+            Shape (..., modes): the amplitudes, in units of their scatter over the draws.
+        """
         return np.tensordot(mass - self.mean, self.encoder, ((-2, -1), (1, 2)))
 
     def decode(self, amplitudes: FloatArray) -> FloatArray:
-        """Return the n(z) that amplitudes stand for. Negative tails stay unclipped."""
+        """Return the n(z) that amplitudes stand for.
+
+        Parameters
+        ----------
+        amplitudes
+            Shape (..., modes).
+
+        Returns
+        -------
+        FloatArray
+            Shape (..., bins, n_z): the probability in each interval. Each bin sums to one, and
+            negative tails stay unclipped.
+        """
         return self.mean + np.tensordot(amplitudes, self.decoder, 1)
-
-
-@dataclass(frozen=True, eq=False)
-class ShiftStretch:
-    """A normal prior for n'(z) = n(z̄ + (z - z̄ - shift) / stretch) / stretch (Eq 13-15).
-
-    Attributes
-    ----------
-    mean
-        Shape (2, bins): the shifts, then the stretches. A stretch above 1 broadens.
-    covariance
-        Of ``mean.ravel()``.
-    """
-
-    mean: FloatArray
-    covariance: FloatArray
-
-    @property
-    def std(self) -> FloatArray:
-        """The standard deviations, with the shape of `mean`."""
-        return np.sqrt(np.diag(self.covariance)).reshape(self.mean.shape)
-
-
-#: CosmoSIS's ``g_convention``: the last of the standard normal values, and their step.
-G_CONVENTION = (6.0, 0.25)
-SCORES = np.linspace(-G_CONVENTION[0], G_CONVENTION[0], 49)
-#: A quantile is taken from the draws only if this many lie beyond it.
-TAIL_DRAWS = 5
-#: Keeps quantiles increasing and the correlation invertible, however few or alike the draws.
-_FLOOR = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +111,8 @@ class AmplitudePrior:
     quantiles
         Shape (modes, scores): each amplitude where its score is `SCORES`.
     correlation
-        Of the scores. It holds the correlations between the modes of different bins.
+        Shape (modes, modes): that of the scores. It holds the correlations between the modes of
+        different bins.
     """
 
     quantiles: FloatArray
@@ -110,7 +120,18 @@ class AmplitudePrior:
 
     @classmethod
     def of(cls, amplitudes: FloatArray) -> Self:
-        """Learn it from draws of shape (draws, modes). Beyond them, the tails are normal."""
+        """Learn the prior from draws of it. Beyond them, its tails are normal.
+
+        Parameters
+        ----------
+        amplitudes
+            Shape (draws, modes), such as `Modes.amplitudes`.
+
+        Returns
+        -------
+        AmplitudePrior
+            With the draws' quantiles, and the correlation of their normal scores.
+        """
         size, count = amplitudes.shape
         reach = max(-float(ndtri(min(TAIL_DRAWS / size, 0.5))), 1.0)
 
@@ -126,15 +147,35 @@ class AmplitudePrior:
         return cls(quantiles, (1 - _FLOOR) * correlation + _FLOOR * np.eye(count))
 
     def to_amplitudes(self, normal: FloatArray) -> FloatArray:
-        """Turn independent standard normal values, of shape (..., modes), into draws."""
+        """Turn normal variates into draws from the prior.
+
+        Parameters
+        ----------
+        normal
+            Shape (..., modes): independent standard normal values.
+
+        Returns
+        -------
+        FloatArray
+            Shape (..., modes): amplitudes, for `Modes.decode`.
+        """
         scores = np.moveaxis(normal @ np.linalg.cholesky(self.correlation).T, -1, 0)
         pairs = zip(scores, self.quantiles, strict=True)
         return np.stack([_interpolate(values, SCORES, row) for values, row in pairs], axis=-1)
 
     def pctile(self, modes: Modes) -> FloatArray:
-        """Return CosmoSIS's table: of shape (modes, scores) if joint, or (modes, bins, scores).
+        """Return the quantiles as the table ``pctile`` of CosmoSIS's module ``photoz_uz``.
 
-        A bin with fewer modes than the others is filled up with standard normal ones.
+        Parameters
+        ----------
+        modes
+            The modes whose amplitudes these are.
+
+        Returns
+        -------
+        FloatArray
+            Shape (modes, scores) if they are joint, or else (modes of a bin, bins, scores). A bin
+            with fewer modes than the others is filled up with standard normal ones.
         """
         if modes.joint:
             return self.quantiles
@@ -149,14 +190,51 @@ def _interpolate(x: FloatArray, nodes: FloatArray, values: FloatArray) -> FloatA
     return values[index] + (x - nodes[index]) * (np.diff(values) / np.diff(nodes))[index]
 
 
+@dataclass(frozen=True, eq=False)
+class ShiftStretch:
+    """A normal prior for n'(z) = n(z̄ + (z - z̄ - shift) / stretch) / stretch (Eq 13-15).
+
+    Attributes
+    ----------
+    mean
+        Shape (2, bins): the shifts in redshift, then the stretches. A stretch above 1 broadens.
+    covariance
+        Shape (2 × bins, 2 × bins): that of ``mean.ravel()``.
+    """
+
+    mean: FloatArray
+    covariance: FloatArray
+
+    @property
+    def std(self) -> FloatArray:
+        """The standard deviations, with the shape of `mean`."""
+        return np.sqrt(np.diag(self.covariance)).reshape(self.mean.shape)
+
+
 def shift_stretch(z_edges: FloatArray, draws: FloatArray, fiducial: FloatArray) -> ShiftStretch:
     """Return the distribution of the shifts and stretches that give each draw's mean and σ68.
 
     Those are the offset from `fiducial`'s mean and the ratio to its σ68, corrected for what they
     would carry below z = 0, which is lost.
 
-    `draws` has shape (draws, bins, n_z) and `fiducial` (bins, n_z), as probability in each
-    interval.
+    Parameters
+    ----------
+    z_edges
+        Shape (n_z + 1,): the edges of the redshift intervals.
+    draws
+        Shape (draws, bins, n_z): the probability in each interval. Each bin is normalised here.
+    fiducial
+        Shape (bins, n_z), likewise: the n(z) that is to be shifted and stretched.
+
+    Returns
+    -------
+    ShiftStretch
+        The mean and covariance over the draws.
+
+    Raises
+    ------
+    InputError
+        If the shapes disagree, or there is only one draw.
     """
     if draws.ndim != 3 or draws.shape[1:] != fiducial.shape or len(draws) < 2:
         raise InputError(
