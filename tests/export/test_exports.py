@@ -9,7 +9,7 @@ from astropy.io import fits
 from numpy.testing import assert_allclose
 from scipy.stats import norm
 
-from phenoz.export.twopoint.files import read_nz_file
+from phenoz.export.twopoint import read_nz_file
 from phenoz.modes.prior import JOINT, Modes, ShiftStretch
 from phenoz.nz import Ensemble, RedshiftDistribution
 from phenoz.results.exports import EXPORTS, write_exports

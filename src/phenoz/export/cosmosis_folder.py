@@ -1,4 +1,8 @@
-"""A folder of CosmoSIS inputs: n(z) fixed, or sampled by shift and stretch, modes or Hyperrank."""
+"""A folder of CosmoSIS inputs: n(z) fixed, or sampled by shift and stretch, modes or Hyperrank.
+
+Each of those four *treatments* has a FITS file of n(z), and ini files of the standard library's
+modules, of values and of priors, which a user's own ini files include.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,18 +11,69 @@ from pathlib import Path
 import numpy as np
 
 from phenoz.arrays import FloatArray
-from phenoz.export.cosmosis import factorable, mode_points, points_on, with_headroom, write_tables
+from phenoz.export.conventions import factorable, mode_points, points_on, with_headroom
+from phenoz.export.cosmosis import write_tables
 from phenoz.modes.prior import G_CONVENTION, AmplitudePrior, Modes, ShiftStretch
 from phenoz.nz import Ensemble, RedshiftDistribution, midpoints
 
 #: Allowed range and prior of a standard normal parameter.
 NORMAL_RANGE, NORMAL_PRIOR = "-5.0 0.0 5.0", "gaussian 0.0 1.0"
-
 Sections = dict[str, dict[str, str]]
+#: Where the standard library's examples keep each sample's shifts and stretches.
+ERROR_SECTIONS = {"source": "wl_photoz_errors", "lens": "lens_photoz_errors"}
+#: The most bins by whose mean redshifts Hyperrank orders the draws.
+HYPERRANK_DIMENSIONS = 3
+
+
+def write_cosmosis_folder(
+    folder: Path,
+    sample: str,
+    nz: RedshiftDistribution,
+    *,
+    ensemble: Ensemble | None,
+    modes: Modes | None,
+    shift_stretch: ShiftStretch | None,
+) -> None:
+    """Write the tables and ini files of each treatment of n(z) that the arguments allow.
+
+    Parameters
+    ----------
+    folder
+        It is made if need be. The ini files look for it in the folder that the environment
+        variable ``PHENOZ_SOURCE`` or ``PHENOZ_LENS`` names.
+    sample
+        "source" or "lens".
+    nz
+        The fiducial n(z), for the treatment ``fixed``.
+    ensemble
+        The draws, for ``hyperrank``.
+    modes
+        For ``modes``, which starts from their own mean.
+    shift_stretch
+        The prior about `nz`, for ``shift_stretch``.
+    """
+    folder.mkdir(exist_ok=True)
+    fixed = _Treatment(folder, sample, "fixed")
+    _load_nz(fixed, nz)
+    fixed.write()
+    if shift_stretch is not None:
+        treatment = _Treatment(folder, sample, "shift_stretch")
+        _load_nz(treatment, nz)
+        _add_shift_stretch(treatment, shift_stretch)
+        treatment.write()
+    if modes is not None:
+        treatment = _Treatment(folder, sample, "modes")
+        z_edges = _load_nz(treatment, RedshiftDistribution(modes.z_edges, modes.mean))
+        _add_modes(treatment, modes, z_edges)
+        treatment.write()
+    if ensemble is not None:
+        treatment = _Treatment(folder, sample, "hyperrank")
+        _add_hyperrank(treatment, ensemble)
+        treatment.write()
 
 
 @dataclass
-class Fragments:
+class _Treatment:
     """Modules and parameters of the treatment `name`, whose files go in `folder`.
 
     Paths start at environment variables, which CosmoSIS expands, so the folder can be moved.
@@ -90,12 +145,35 @@ def _ini(sections: Mapping[str, Mapping[str, str]]) -> str:
     )
 
 
-def write_basis(fragments: Fragments, modes: Modes, z_edges: FloatArray) -> None:
+def _load_nz(treatment: _Treatment, nz: RedshiftDistribution) -> FloatArray:
+    """Write and load the n(z) that a treatment starts from, and return its table's edges."""
+    z_edges, file = with_headroom(nz), f"{treatment.name}.fits"
+    points = points_on(z_edges, nz.z_edges, nz.mass[None])
+    write_tables(treatment.folder / file, z_edges, points, [f"nz_{treatment.sample}"])
+    treatment.load(file)
+    return z_edges
+
+
+def _add_shift_stretch(treatment: _Treatment, prior: ShiftStretch) -> None:
+    section, numbers = ERROR_SECTIONS[treatment.sample], range(1, prior.mean.shape[1] + 1)
+    names = [f"{kind}_{number}" for kind in ("bias", "width") for number in numbers]
+    treatment.add_correlated(section, names, prior.mean.ravel(), prior.covariance)
+    # Linear, because the default cubic rings, and goes negative, beside a narrow peak.
+    shared = {
+        "sample": f"nz_{treatment.sample}",
+        "bias_section": section,
+        "interpolation": "linear",
+    }
+    treatment.add_module("photoz_bias", mode="additive", **shared)
+    treatment.add_module("photoz_width", mode="stretch", **shared)
+
+
+def _add_modes(treatment: _Treatment, modes: Modes, z_edges: FloatArray) -> None:
     """Write ``modes.npz`` for a mean that is loaded on `z_edges`, and add its modules.
 
     The module wants as many modes in every bin, so those that a bin lacks are empty and fixed.
     """
-    prior, section = AmplitudePrior.of(modes.amplitudes), f"{fragments.sample}_photoz_u"
+    prior, section = AmplitudePrior.of(modes.amplitudes), f"{treatment.sample}_photoz_u"
     basis = mode_points(z_edges, modes)
     # The module skips the first point, which is one that the loader adds unless z starts at zero.
     if midpoints(z_edges)[0] <= 1e-8:
@@ -103,104 +181,46 @@ def write_basis(fragments: Fragments, modes: Modes, z_edges: FloatArray) -> None
     if modes.joint:
         names = [f"u_{rank}" for rank in modes.rank]
     else:
-        names = [f"u_{own}_{rank}" for own, rank in zip(modes.bin, modes.rank, strict=True)]
+        names = [f"u_{index}_{rank}" for index, rank in zip(modes.bin, modes.rank, strict=True)]
         basis = np.array([basis[modes.rank == rank].sum(0) for rank in range(modes.rank.max() + 1)])
-        slots = [f"u_{own}_{rank}" for own, rank in np.ndindex(basis.shape[1], len(basis))]
-        fragments.values[section] = {name: "0.0" for name in slots if name not in names}
+        slots = [f"u_{index}_{rank}" for index, rank in np.ndindex(basis.shape[1], len(basis))]
+        treatment.values[section] = {name: "0.0" for name in slots if name not in names}
     np.savez(
-        fragments.folder / "modes.npz",
+        treatment.folder / "modes.npz",
         U=basis,
         perbin=not modes.joint,
         g_convention=G_CONVENTION,
         pctile=prior.pctile(modes),
     )
     if len(names) > 1:
-        fragments.add_correlated(section, names, np.zeros(len(names)), prior.correlation)
+        treatment.add_correlated(section, names, np.zeros(len(names)), prior.correlation)
     else:
-        fragments.add_normals(section, names)
-    fragments.add_module(
-        "photoz_uz", sample=fragments.sample, basis_file=fragments.path("modes.npz")
+        treatment.add_normals(section, names)
+    treatment.add_module(
+        "photoz_uz", sample=treatment.sample, basis_file=treatment.path("modes.npz")
     )
 
 
-#: Where the standard library's examples keep each sample's shifts and stretches.
-ERROR_SECTIONS = {"source": "wl_photoz_errors", "lens": "lens_photoz_errors"}
-HYPERRANK_DIMENSIONS = 3
-
-
-def write_cosmosis_folder(
-    folder: Path,
-    sample: str,
-    nz: RedshiftDistribution,
-    *,
-    ensemble: Ensemble | None,
-    modes: Modes | None,
-    shift_stretch: ShiftStretch | None,
-) -> None:
-    """Write the tables and ini files of each treatment that the arguments allow."""
-    folder.mkdir(exist_ok=True)
-    fixed = Fragments(folder, sample, "fixed")
-    _load(fixed, nz)
-    fixed.write()
-    if shift_stretch is not None:
-        fragments = Fragments(folder, sample, "shift_stretch")
-        _load(fragments, nz)
-        _shift_and_stretch(fragments, shift_stretch)
-        fragments.write()
-    if modes is not None:
-        fragments = Fragments(folder, sample, "modes")
-        z_edges = _load(fragments, RedshiftDistribution(modes.z_edges, modes.mean))
-        write_basis(fragments, modes, z_edges)
-        fragments.write()
-    if ensemble is not None:
-        fragments = Fragments(folder, sample, "hyperrank")
-        _hyperrank(fragments, ensemble)
-        fragments.write()
-
-
-def _load(fragments: Fragments, nz: RedshiftDistribution) -> FloatArray:
-    """Write and load the n(z) that a treatment starts from, and return its table's edges."""
-    z_edges, file = with_headroom(nz), f"{fragments.name}.fits"
-    points = points_on(z_edges, nz.z_edges, nz.mass[None])
-    write_tables(fragments.folder / file, z_edges, points, [f"nz_{fragments.sample}"])
-    fragments.load(file)
-    return z_edges
-
-
-def _shift_and_stretch(fragments: Fragments, prior: ShiftStretch) -> None:
-    section, numbers = ERROR_SECTIONS[fragments.sample], range(1, prior.mean.shape[1] + 1)
-    names = [f"{kind}_{number}" for kind in ("bias", "width") for number in numbers]
-    fragments.add_correlated(section, names, prior.mean.ravel(), prior.covariance)
-    # Linear, because the default cubic rings, and goes negative, beside a narrow peak.
-    shared = {
-        "sample": f"nz_{fragments.sample}",
-        "bias_section": section,
-        "interpolation": "linear",
-    }
-    fragments.add_module("photoz_bias", mode="additive", **shared)
-    fragments.add_module("photoz_width", mode="stretch", **shared)
-
-
-def _hyperrank(fragments: Fragments, ensemble: Ensemble) -> None:
+def _add_hyperrank(treatment: _Treatment, ensemble: Ensemble) -> None:
     """Write the draws, to be ranked by the mean redshifts of the least certain bins."""
-    own, draws, sample = ensemble.z_edges, ensemble.draws, fragments.sample
-    z_edges = np.append(own, 2 * own[-1] - own[-2])  # Trapezoids halve the last point.
+    edges, draws, sample = ensemble.z_edges, ensemble.draws, treatment.sample
+    z_edges = np.append(edges, 2 * edges[-1] - edges[-2])  # Trapezoids halve the last point.
     names = [f"nz_{sample}_realisation_{index}" for index in range(len(draws))]
-    points = points_on(z_edges, own, draws)
-    write_tables(fragments.folder / "hyperrank.fits", z_edges, points, names)
+    points = points_on(z_edges, edges, draws)
+    write_tables(treatment.folder / "hyperrank.fits", z_edges, points, names)
 
-    scatter = (draws @ midpoints(own)).std(axis=0)
+    scatter = (draws @ midpoints(edges)).std(axis=0)
     ranked = sorted(np.argsort(-scatter)[:HYPERRANK_DIMENSIONS] + 1)
     ranked = ranked * 2 if len(ranked) == 1 else ranked  # The module needs two dimensions.
-    fragments.add_module(
+    treatment.add_module(
         "nz_multirank",
-        nz_file=fragments.path("hyperrank.fits"),
+        nz_file=treatment.path("hyperrank.fits"),
         data_set=sample,
         mode="mean",
         dimensions=str(len(ranked)),
         bin_ranks=" ".join(map(str, ranked)),
     )
     # A rank of exactly 1 lies outside the module's grid.
-    fragments.values["ranks"] = {
+    treatment.values["ranks"] = {
         f"rank_hyperparm_{index + 1}": "0.0 0.5 0.999999" for index in range(len(ranked))
     }

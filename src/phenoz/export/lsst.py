@@ -1,4 +1,4 @@
-"""A sacc file of n(z) tracers and their uncertainty."""
+"""n(z) and its uncertainty in the formats of LSST DESC: sacc's tracers, and qp's ensembles."""
 
 from collections.abc import Mapping
 from io import BytesIO
@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 
 from phenoz.arrays import FloatArray
-from phenoz.export.cosmosis import (
+from phenoz.export.conventions import (
     EMPTY_POINTS,
     density_on,
     factorable,
@@ -20,6 +20,7 @@ from phenoz.export.twopoint.sacc_format import QUANTITIES
 from phenoz.modes.prior import Modes, ShiftStretch
 from phenoz.nz import Ensemble, RedshiftDistribution, midpoints
 
+#: Metadata that say how to apply the shifts and stretches, on which sacc's users disagree.
 STRETCH_CONVENTION = {
     "shift_stretch_order": "delta_0, w_0, delta_1, w_1, ...",
     "shift_stretch_model": "n((z - mean_z) * w + mean_z - delta)",
@@ -36,10 +37,27 @@ def write_sacc(
     modes: Modes | None,
     shift_stretch: ShiftStretch | None,
 ) -> None:
-    """Write a tracer for each bin, with `others` as its extra columns.
+    """Write a sacc file with a tracer for each bin, and objects that describe their uncertainty.
 
     Each uncertainty object spans all the bins, describes the scatter about the tracers, and is an
     alternative to the others.
+
+    Parameters
+    ----------
+    path
+        The file, which is replaced if it exists.
+    sample
+        "source" or "lens". The tracers are called ``source_0``, ``source_1`` and so on.
+    nz
+        The tracers' n(z).
+    others
+        Further n(z), which become the tracers' extra columns under their keys.
+    ensemble
+        Gives the covariance of the mean redshifts, as ``source_shift``.
+    modes
+        Written as ``source_modes``, with normal amplitudes.
+    shift_stretch
+        Written as ``source_shift_stretch``.
     """
     import sacc
     from sacc import tracer_uncertainty as kinds
@@ -73,6 +91,49 @@ def write_sacc(
     content.save_fits(str(path), overwrite=True)
 
 
+def write_qp(
+    path: Path,
+    sample: str,
+    nz: RedshiftDistribution,
+    others: Mapping[str, RedshiftDistribution],
+    ensemble: Ensemble | None,
+) -> None:
+    """Write an HDF5 file for ``qp.read_dict``, with an ensemble of histograms for each bin.
+
+    The ancillary column ``kind`` names each row, and ``is_draw`` picks out the draws.
+
+    Parameters
+    ----------
+    path
+        The file, which is replaced if it exists.
+    sample
+        "source" or "lens". The groups are called ``source_0``, ``source_1`` and so on.
+    nz
+        The first row, of the kind ``fiducial``. All the rows are put on its grid.
+    others
+        The next rows, whose kinds are their keys.
+    ensemble
+        Its draws are the remaining rows.
+    """
+    named = {"fiducial": nz, **others}
+    parts = [density_on(nz.z_edges, one.z_edges, one.mass[None]) for one in named.values()]
+    if ensemble is not None:
+        parts.append(density_on(nz.z_edges, ensemble.z_edges, ensemble.draws))
+    count = sum(len(part) for part in parts)
+    kind = np.array([*named, *["draw"] * (count - len(named))], dtype="S")
+    content = BytesIO()  # HDF5 crashes the process if the disk fills up under it.
+    with h5py.File(content, "w", track_order=True) as file:
+        for index in range(nz.n_bins):
+            group = file.create_group(f"{sample}_{index}")
+            group["meta/pdf_name"] = np.array([b"hist"])
+            group["meta/pdf_version"] = np.array([0])
+            group["meta/bins"] = nz.z_edges[None]
+            group["data/pdfs"] = np.concatenate([part[:, index] for part in parts])
+            group["ancil/kind"] = kind
+            group["ancil/is_draw"] = kind == b"draw"
+    path.write_bytes(content.getbuffer())
+
+
 def _in_sacc_terms(prior: ShiftStretch) -> tuple[FloatArray, FloatArray]:
     """Return the mean and Cholesky factor of δ and of w = 1 / stretch, bin after bin.
 
@@ -99,33 +160,3 @@ def _linear_model(modes: Modes, z_edges: FloatArray) -> FloatArray:
 
 def _cholesky(covariance: FloatArray) -> FloatArray:
     return np.linalg.cholesky(factorable(covariance))
-
-
-def write_qp(
-    path: Path,
-    sample: str,
-    nz: RedshiftDistribution,
-    others: Mapping[str, RedshiftDistribution],
-    ensemble: Ensemble | None,
-) -> None:
-    """Write a group for each bin, whose rows are `nz`, then `others`, then the draws.
-
-    The ancillary column ``kind`` names each row, and ``is_draw`` picks out the draws.
-    """
-    named = {"fiducial": nz, **others}
-    parts = [density_on(nz.z_edges, one.z_edges, one.mass[None]) for one in named.values()]
-    if ensemble is not None:
-        parts.append(density_on(nz.z_edges, ensemble.z_edges, ensemble.draws))
-    count = sum(len(part) for part in parts)
-    kind = np.array([*named, *["draw"] * (count - len(named))], dtype="S")
-    content = BytesIO()  # HDF5 crashes the process if the disk fills up under it.
-    with h5py.File(content, "w", track_order=True) as file:
-        for index in range(nz.n_bins):
-            group = file.create_group(f"{sample}_{index}")
-            group["meta/pdf_name"] = np.array([b"hist"])
-            group["meta/pdf_version"] = np.array([0])
-            group["meta/bins"] = nz.z_edges[None]
-            group["data/pdfs"] = np.concatenate([part[:, index] for part in parts])
-            group["ancil/kind"] = kind
-            group["ancil/is_draw"] = kind == b"draw"
-    path.write_bytes(content.getbuffer())

@@ -1,5 +1,6 @@
 """CosmoSIS's twopoint FITS: a table for each statistic, n(z) tables and a covariance image."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from itertools import count, takewhile
@@ -10,30 +11,96 @@ from astropy.io import fits
 
 from phenoz.arrays import FloatArray
 from phenoz.cosmology.twopoint import GAMMAT, STATISTICS, Layout, TwoPoint
-from phenoz.errors import InputError
+from phenoz.errors import InputError, did_you_mean
 from phenoz.export.cosmosis import nz_table
-from phenoz.export.twopoint.nz_tables import (
-    column_names,
-    named_table,
-    nz_tables,
-    read_table,
-    sample_table,
-)
 from phenoz.export.twopoint.requirements import (
     SAMPLES,
     check_count,
     choose_sample,
+    from_points,
     refuse_statistics,
+    sample_called,
 )
 from phenoz.nz import RedshiftDistribution
 
+#: QUANT1 and QUANT2 of each of `STATISTICS`, and the quantities that mean harmonic space.
 QUANTITIES = (("G+R", "G+R"), ("G-R", "G-R"), ("GPR", "G+R"), ("GPR", "GPR"))
 HARMONIC = {"GPF", "GEF", "GBF", "CKF"}
 ARCMINUTES = {"arcsec": 1 / 60, "arcmin": 1.0, "deg": 60.0, "rad": 180 * 60 / np.pi}
 
 
+def read(path: Path, names: Mapping[str, str | None]) -> TwoPoint:
+    """Read the points in the file's order. `names` may name the source and lens n(z)."""
+    with fits.open(path) as extensions:
+        from_phenoz = extensions[0].header.get("PHENOZ") is True
+        tables = _statistic_tables(extensions)
+        check_count(sum(table.extension.header["NAXIS2"] for table in tables))
+        kernels = {kernel for table in tables for kernel in table.kernels}
+        chosen, nz, stored = {}, {}, _nz_tables(extensions)
+        for sample, asked in names.items():
+            used = {name for owner, name in kernels if owner == sample}
+            if asked is not None and f"nz_{asked.lower()}" in used:
+                asked = f"nz_{asked}"
+            chosen[sample] = choose_sample(sample, used, asked)
+            name = asked or chosen[sample] or f"nz_{sample}"
+            if asked or name in stored:
+                nz[sample] = _read_nz_table(_named_table(stored, name))
+        kept = [t for t in tables if all(chosen[sample] == name for sample, name in t.kernels)]
+        check_count(len(kept))
+        parts = [table.layout() for table in kept]
+        layout = Layout(
+            *(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Layout))
+        )
+        values = np.concatenate([table.extension.data["VALUE"] for table in kept], dtype=float)
+        covariance = _covariance(extensions, tables, kept)
+    return TwoPoint(layout, values, covariance, nz.get("source"), nz.get("lens"), from_phenoz)
+
+
+def read_nz(path: Path, sample: str) -> RedshiftDistribution:
+    """Read the n(z) that the file's data use for `sample`, or else the one named for it."""
+    with fits.open(path) as extensions:
+        stored = _nz_tables(extensions)
+        tables = filter(None, map(_as_statistic, extensions))
+        used = {name for table in tables for owner, name in table.kernels if owner == sample}
+        if len(used) == 1 and used <= stored.keys():
+            return _read_nz_table(stored[used.pop()])
+        return _read_nz_table(_sample_table(stored, sample))
+
+
+def read_lone_image(path: Path) -> FloatArray | None:
+    """Return the file's matrix, if it has one and no data to go with it."""
+    with fits.open(path) as extensions:
+        images = [image for image in extensions if image.is_image and image.size]
+        if len(images) != 1 or any(map(_is_data, extensions)):
+            return None
+        return np.array(images[0].data, dtype=float)
+
+
+def write(path: Path, data: TwoPoint) -> None:
+    """Write a table for each statistic, in order of first appearance."""
+    statistic = data.layout.statistic
+    blocks = {index: np.flatnonzero(statistic == index) for index in dict.fromkeys(statistic)}
+    extensions = [fits.PrimaryHDU()]
+    extensions[0].header["PHENOZ"] = data.from_phenoz
+    if data.covariance is not None:
+        order = np.concatenate(list(blocks.values()))
+        image = fits.ImageHDU(data.covariance[np.ix_(order, order)], name="COVMAT")
+        image.header["COVDATA"], start = True, 0
+        for number, (index, rows) in enumerate(blocks.items()):
+            image.header.update({f"STRT_{number}": start, f"NAME_{number}": STATISTICS[index]})
+            start += len(rows)
+        extensions.append(image)
+    extensions += [
+        _statistic_extension(data.layout.take(rows), data.values[rows]) for rows in blocks.values()
+    ]
+    for name, nz in (("nz_source", data.sources), ("nz_lens", data.lenses)):
+        if nz is not None:
+            extensions.append(nz_table(nz, name=name))
+    fits.HDUList(extensions).writeto(path)
+
+
 @dataclass(frozen=True)
-class _Table:
+class _StatisticTable:
     """A statistic's table. `flipped` marks gamma_t that is stored as (source, lens)."""
 
     extension: fits.BinTableHDU
@@ -50,7 +117,7 @@ class _Table:
         ]
 
     def layout(self) -> Layout:
-        names, rows = column_names(self.extension), self.extension.data
+        names, rows = _column_names(self.extension), self.extension.data
         missing = [name for name in ("BIN1", "BIN2", "VALUE") if name not in names]
         if "ANG" not in names and not {"ANGLEMIN", "ANGLEMAX"} <= set(names):
             missing.append("ANG")
@@ -65,7 +132,7 @@ class _Table:
         return Layout(np.full(len(rows), self.statistic), first, second, angle, low, high)
 
     def _arcminutes(self, name: str) -> FloatArray:
-        names, table = column_names(self.extension), self.extension
+        names, table = _column_names(self.extension), self.extension
         if name not in names:
             return np.full(len(table.data), np.nan)
         candidates = [title for title in (name, "ANG", "ANGLEMIN") if title in names]
@@ -81,53 +148,6 @@ class _Table:
         )
 
 
-def read(path: Path, names: Mapping[str, str | None]) -> TwoPoint:
-    """Read the points in the file's order. `names` may name the source and lens n(z)."""
-    with fits.open(path) as extensions:
-        ours = extensions[0].header.get("PHENOZ") is True
-        tables = _statistic_tables(extensions)
-        check_count(sum(table.extension.header["NAXIS2"] for table in tables))
-        kernels = {kernel for table in tables for kernel in table.kernels}
-        chosen, nz, stored = {}, {}, nz_tables(extensions)
-        for sample, asked in names.items():
-            used = {name for owner, name in kernels if owner == sample}
-            if asked is not None and f"nz_{asked.lower()}" in used:
-                asked = f"nz_{asked}"
-            chosen[sample] = choose_sample(sample, used, asked)
-            name = asked or chosen[sample] or f"nz_{sample}"
-            if asked or name in stored:
-                nz[sample] = read_table(named_table(stored, name))
-        kept = [t for t in tables if all(chosen[sample] == name for sample, name in t.kernels)]
-        check_count(len(kept))
-        parts = [table.layout() for table in kept]
-        layout = Layout(
-            *(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Layout))
-        )
-        values = np.concatenate([table.extension.data["VALUE"] for table in kept], dtype=float)
-        covariance = _covariance(extensions, tables, kept)
-    return TwoPoint(layout, values, covariance, nz.get("source"), nz.get("lens"), ours)
-
-
-def read_nz(path: Path, sample: str) -> RedshiftDistribution:
-    """Read the n(z) that the file's data use for `sample`, or else the one named for it."""
-    with fits.open(path) as extensions:
-        stored = nz_tables(extensions)
-        tables = filter(None, map(_as_statistic, extensions))
-        used = {name for table in tables for owner, name in table.kernels if owner == sample}
-        if len(used) == 1 and used <= stored.keys():
-            return read_table(stored[used.pop()])
-        return read_table(sample_table(stored, sample))
-
-
-def read_lone_image(path: Path) -> FloatArray | None:
-    """Return the file's matrix, if it has one and no data to go with it."""
-    with fits.open(path) as extensions:
-        images = [image for image in extensions if image.is_image and image.size]
-        if len(images) != 1 or any(map(_is_data, extensions)):
-            return None
-        return np.array(images[0].data, dtype=float)
-
-
 def _is_data(extension: fits.BinTableHDU) -> bool:
     header = extension.header
     return bool(header.get("2PTDATA") or header.get("CNTDATA") or "QUANT1" in header)
@@ -137,14 +157,16 @@ def _quantities(extension: fits.BinTableHDU) -> tuple[str, ...]:
     return tuple(str(extension.header.get(key, "?")).upper() for key in ("QUANT1", "QUANT2"))
 
 
-def _as_statistic(extension: fits.BinTableHDU) -> _Table | None:
+def _as_statistic(extension: fits.BinTableHDU) -> _StatisticTable | None:
     quantities = _quantities(extension)
     if quantities in QUANTITIES:
-        return _Table(extension, QUANTITIES.index(quantities), flipped=False)
-    return _Table(extension, GAMMAT, flipped=True) if quantities == ("G+R", "GPR") else None
+        return _StatisticTable(extension, QUANTITIES.index(quantities), flipped=False)
+    return (
+        _StatisticTable(extension, GAMMAT, flipped=True) if quantities == ("G+R", "GPR") else None
+    )
 
 
-def _statistic_tables(extensions: fits.HDUList) -> list[_Table]:
+def _statistic_tables(extensions: fits.HDUList) -> list[_StatisticTable]:
     tables, others = [], []
     for extension in filter(_is_data, extensions):
         quantities = _quantities(extension)
@@ -159,7 +181,7 @@ def _statistic_tables(extensions: fits.HDUList) -> list[_Table]:
 
 
 def _covariance(
-    extensions: fits.HDUList, tables: list[_Table], kept: list[_Table]
+    extensions: fits.HDUList, tables: list[_StatisticTable], kept: list[_StatisticTable]
 ) -> FloatArray | None:
     images = [image for image in extensions if image.name.upper() == "COVMAT"]
     images = images or [image for image in extensions if image.header.get("COVDATA")]
@@ -203,28 +225,7 @@ def _check_blocks(shape: tuple[int, ...], starts: dict[str, int], lengths: dict[
         expected += lengths[name]
 
 
-def write(path: Path, data: TwoPoint) -> None:
-    """Write a table for each statistic, in order of first appearance."""
-    statistic = data.layout.statistic
-    blocks = {index: np.flatnonzero(statistic == index) for index in dict.fromkeys(statistic)}
-    extensions = [fits.PrimaryHDU()]
-    extensions[0].header["PHENOZ"] = data.from_phenoz
-    if data.covariance is not None:
-        order = np.concatenate(list(blocks.values()))
-        image = fits.ImageHDU(data.covariance[np.ix_(order, order)], name="COVMAT")
-        image.header["COVDATA"], start = True, 0
-        for number, (index, rows) in enumerate(blocks.items()):
-            image.header.update({f"STRT_{number}": start, f"NAME_{number}": STATISTICS[index]})
-            start += len(rows)
-        extensions.append(image)
-    extensions += [_table(data.layout.take(rows), data.values[rows]) for rows in blocks.values()]
-    for name, nz in (("nz_source", data.sources), ("nz_lens", data.lenses)):
-        if nz is not None:
-            extensions.append(nz_table(nz, name=name))
-    fits.HDUList(extensions).writeto(path)
-
-
-def _table(layout: Layout, values: FloatArray) -> fits.BinTableHDU:
+def _statistic_extension(layout: Layout, values: FloatArray) -> fits.BinTableHDU:
     index = layout.statistic[0]
     lower_edges, angular_bin = np.unique(layout.angle_min, return_inverse=True)
     integers = {"BIN1": layout.first + 1, "BIN2": layout.second + 1, "ANGBIN": angular_bin}
@@ -242,3 +243,68 @@ def _table(layout: Layout, values: FloatArray) -> fits.BinTableHDU:
         header[f"KERNEL_{side + 1}"] = f"nz_{SAMPLES[index][side]}"
         header[f"N_ZBIN_{side + 1}"] = len(np.unique(bins))
     return table
+
+
+def _nz_tables(extensions: fits.HDUList) -> dict[str, fits.BinTableHDU]:
+    """Return the n(z) tables by lower-case name."""
+    return {
+        table.name.lower() or f"extension {number}": table
+        for number, table in enumerate(extensions)
+        if isinstance(table, fits.BinTableHDU | fits.TableHDU)
+        and (table.header.get("NZDATA") or {"Z_LOW", "Z_MID"} & set(_column_names(table)))
+    }
+
+
+def _column_names(table: fits.BinTableHDU) -> list[str]:
+    """Return the columns' names in upper case, without reading the data."""
+    return [str(title).upper() for title in table.header["TTYPE*"].values()]
+
+
+def _named_table(tables: dict[str, fits.BinTableHDU], name: str) -> fits.BinTableHDU:
+    """Return the table `name`, with or without its ``nz_``."""
+    for candidate in (name.lower(), f"nz_{name.lower()}"):
+        if candidate in tables:
+            return tables[candidate]
+    raise InputError(f'it has no n(z) table "{name}".{did_you_mean(name, tables)}')
+
+
+def _sample_table(tables: dict[str, fits.BinTableHDU], sample: str) -> fits.BinTableHDU:
+    """Return the table whose name says that it is `sample`'s, or the only one that could be."""
+    if f"nz_{sample}" in tables:
+        return tables[f"nz_{sample}"]
+    names = [name for name in tables if not re.search(r"reali[sz]ation", name)]
+    if not names:
+        raise InputError("it has no n(z) table, with columns Z_LOW, Z_MID, Z_HIGH, BIN1...")
+    possible = [name for name in names if sample_called(name) == sample]
+    possible = possible or [name for name in names if sample_called(name) is None]
+    if len(possible) != 1:
+        fault = "several n(z) that could be a" if possible else "no n(z) of a"
+        raise InputError(
+            f"it has {fault} {sample} sample. Its tables are {', '.join(names)}; "
+            f"call the right one nz_{sample}"
+        )
+    return tables[possible[0]]
+
+
+def _read_nz_table(table: fits.BinTableHDU) -> RedshiftDistribution:
+    """Read a histogram. Where the edges do not fit Z_MID, follow Z_MID, as CosmoSIS does.
+
+    Negative densities are kept: clipping them would move the mean.
+    """
+    names, title = _column_names(table), f"the n(z) table {table.name}".rstrip()
+    numbers = sorted(int(name[3:]) for name in names if re.fullmatch(r"BIN\d+", name))
+    if not numbers or numbers != list(range(1, len(numbers) + 1)):
+        raise InputError(f"{title} needs columns BIN1, BIN2... and has {', '.join(names)}")
+    has_edges = {"Z_LOW", "Z_HIGH"} <= set(names)
+    if not len(table.data) or not (has_edges or "Z_MID" in names):
+        raise InputError(f"{title} needs rows with Z_MID, or with Z_LOW and Z_HIGH")
+    z = {name: np.array(table.data[name], dtype=float) for name in names if name[:2] == "Z_"}
+    density = np.array([table.data[f"BIN{number}"] for number in numbers], dtype=float)
+    if has_edges:
+        low, high = z["Z_LOW"], z["Z_HIGH"]
+        middle = z.setdefault("Z_MID", (low + high) / 2)
+        misfit = np.append(low[1:] - high[:-1], middle - (low + high) / 2)
+        if np.all(low < high) and np.abs(misfit).max() < 1e-5:
+            edges = np.append(low, high[-1])
+            return RedshiftDistribution(edges, density * np.diff(edges))
+    return from_points([(z["Z_MID"], row) for row in density])

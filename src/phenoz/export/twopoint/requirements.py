@@ -1,32 +1,182 @@
-"""What a data vector must satisfy, whichever format it came in."""
+"""What two-point data must satisfy, whichever format they came in, and how gaps in them are filled.
 
-import gzip
+The readers of both formats check their points and covariance here. Where a file leaves something
+open, it is settled here too: which sample a name means, the edges of angular bins that have only
+centres, and the histogram of an n(z) that is given as points.
+"""
+
 import logging
-import shutil
-import tempfile
-import warnings
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Literal
 
 import numpy as np
-from astropy.io import fits
-from astropy.utils.exceptions import AstropyWarning
+from scipy.integrate import cumulative_trapezoid
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray
 from phenoz.cosmology.twopoint import GAMMAT, STATISTICS, Layout, TwoPoint
 from phenoz.errors import InputError, did_you_mean
+from phenoz.nz import RedshiftDistribution
 
 log = logging.getLogger(__name__)
-
-# How far a centre may lie from a regular grid, in bins. Measured mean angles scatter a little.
+#: How far a centre may lie from a regular grid, in bins. Measured mean angles scatter a little.
 REGULAR = 0.05
+#: Within this many bins of the grid, the centres were computed and not measured.
 EXACT = 1e-5
+MAX_POINTS = 20_000
+#: The asymmetry allowed in a correlation coefficient. It passes a matrix printed with five digits.
+ASYMMETRY = 1e-4
+#: The samples that each statistic's first and second bins belong to.
+SAMPLES = (("source", "source"), ("source", "source"), ("lens", "source"), ("lens", "lens"))
+#: The range of steps in redshift of a grid on to which n(z) is integrated.
+FINEST_STEP, COARSEST_STEP = 0.001, 0.01
+_SAMPLE_WORDS = {
+    "source": re.compile(r"source|src|shear|metacal|wl", re.IGNORECASE),
+    "lens": re.compile(r"lens(?!ing)|redmagic|maglim|density|gc", re.IGNORECASE),
+}
 
 
-def recover_edges(
+def checked(data: TwoPoint) -> TwoPoint:
+    """Return the data with each symmetric pair's lower bin first, and NaN edges recovered."""
+    layout = data.layout
+    check_count(len(layout))
+    swap = (layout.statistic != GAMMAT) & (layout.first > layout.second)
+    first, second = np.where(swap, [layout.second, layout.first], [layout.first, layout.second])
+    layout = replace(layout, first=first, second=second)
+    _refuse_points(layout, ~np.isfinite(data.values), "a value that is NaN or infinite")
+    _refuse_points(layout, np.minimum(first, second) < 0, "a bin below 1, the first")
+    positive = np.isfinite(layout.angle) & (layout.angle > 0)
+    _refuse_points(layout, ~positive, "an angle that is not a positive number")
+    keys = np.column_stack([layout.statistic, first, second, layout.angle])
+    repeated = np.ones(len(layout), dtype=bool)
+    repeated[np.unique(keys, axis=0, return_index=True)[1]] = False
+    _refuse_points(layout, repeated, "the statistic, bins and angle of an earlier point")
+    layout = _with_edges(layout)
+    _check_bins(replace(data, layout=layout))
+    if data.covariance is None:
+        return replace(data, layout=layout)
+    return replace(data, layout=layout, covariance=checked_covariance(data.covariance, len(layout)))
+
+
+def _refuse_points(layout: Layout, bad: BoolArray, fault: str) -> None:
+    if bad.any():
+        count, row = bad.sum(), bad.argmax()
+        raise InputError(
+            f"{count} {'point has' if count == 1 else 'points have'} {fault}. The first is "
+            f"{STATISTICS[layout.statistic[row]]} of bins {layout.first[row] + 1} and "
+            f"{layout.second[row] + 1} at {layout.angle[row]:.4g} arcmin"
+        )
+
+
+def _check_bins(data: TwoPoint) -> None:
+    used = bins_used(data.layout)
+    for sample, nz in (("source", data.sources), ("lens", data.lenses)):
+        if nz is not None and used[sample] > nz.n_bins:
+            raise InputError(
+                f"the data use {used[sample]} {sample} bins, and the n(z) has {nz.n_bins}"
+            )
+
+
+def checked_covariance(matrix: FloatArray, size: int) -> FloatArray:
+    """Check a covariance, and make it exactly symmetric.
+
+    Parameters
+    ----------
+    matrix
+        Shape (size, size), as it was read.
+    size
+        The number of points in the data vector.
+
+    Returns
+    -------
+    FloatArray
+        Shape (size, size), in float64.
+
+    Raises
+    ------
+    InputError
+        If it has another shape, is not finite, or is not symmetric to `ASYMMETRY`.
+    """
+    if matrix.shape != (size, size):
+        shape = " × ".join(map(str, matrix.shape)) or "one number"
+        raise InputError(f"the covariance is {shape}, and the data have {size} points")
+    matrix = np.asarray(matrix, dtype=np.float64)
+    if not np.isfinite(matrix).all():
+        row, column = np.argwhere(~np.isfinite(matrix))[0] + 1
+        raise InputError(f"the covariance is not finite at row {row}, column {column}")
+    scale = np.sqrt(np.abs(matrix.diagonal()))
+    unequal = np.abs(matrix - matrix.T) > ASYMMETRY * np.outer(scale, scale)
+    if unequal.any():
+        row, column = np.argwhere(unequal)[0]
+        raise InputError(
+            f"the covariance is not symmetric: row {row + 1}, column {column + 1} is "
+            f"{matrix[row, column]:.6g}, and its mirror image is {matrix[column, row]:.6g}"
+        )
+    return (matrix + matrix.T) / 2
+
+
+def check_count(count: int) -> None:
+    """Refuse no points, or more than a dense covariance can serve."""
+    if count == 0:
+        raise InputError("there are no two-point data in it")
+    if count > MAX_POINTS:
+        raise InputError(
+            f"it has {count:,} points, and the limit is {MAX_POINTS:,}. Use wider angular bins"
+        )
+
+
+def refuse_statistics(names: Collection[str]) -> None:
+    """Refuse the statistics that cannot be modelled, if there are any."""
+    if names:
+        raise InputError(
+            f"it holds statistics that cannot be modelled: {', '.join(names)}. Only xi+, xi-, "
+            "gamma_t and w(theta) can be, in real space; write a file without the others"
+        )
+
+
+def bins_used(layout: Layout) -> dict[str, int]:
+    """Return the highest bin number, from 1, of the sources and of the lenses."""
+    sources, lenses = layout.bins_in_use
+    return {"source": int(sources.max(initial=-1)) + 1, "lens": int(lenses.max(initial=-1)) + 1}
+
+
+def choose_sample(sample: str, used: Collection[str], asked: str | None) -> str | None:
+    """Return which to keep of the source or lens samples that the data use."""
+    if len(used) < 2:
+        return next(iter(used), None)
+    names = ", ".join(sorted(used))
+    if asked is None:
+        raise InputError(f"the data use several {sample} samples ({names}). Name the one to use")
+    matching = [name for name in used if name.lower() == asked.lower()]
+    if not matching:
+        raise InputError(
+            f'the data use no {sample} sample "{asked}", only {names}.{did_you_mean(asked, used)}'
+        )
+    log.warning("Of the %s samples %s, only the points of %s are used.", sample, names, asked)
+    return matching[0]
+
+
+def sample_called(name: str) -> str | None:
+    """Return "source" or "lens" if a table's or tracer's name says which it is."""
+    return next((sample for sample, words in _SAMPLE_WORDS.items() if words.search(name)), None)
+
+
+def _with_edges(layout: Layout) -> Layout:
+    low, high = layout.angle_min.copy(), layout.angle_max.copy()
+    missing = np.isnan(low) & np.isnan(high)
+    if missing.any():
+        rest = layout.take(missing)
+        pairs = np.column_stack([rest.statistic, rest.first, rest.second])
+        pair = np.unique(pairs, axis=0, return_inverse=True)[1].ravel()
+        low[missing], high[missing] = _recover_edges(rest.statistic, pair, rest.angle)
+    ordered = (low >= 0) & (low < high) & (high <= 180 * 60)
+    _refuse_points(layout, ~ordered, "bin edges that do not rise between 0 and 180 degrees")
+    inside = (layout.angle > low * (1 - 1e-3)) & (layout.angle < high * (1 + 1e-3))
+    _refuse_points(layout, ~inside, "an angle outside its bin, perhaps in other units")
+    return replace(layout, angle_min=low, angle_max=high)
+
+
+def _recover_edges(
     statistic: IntArray, pair: IntArray, angle: FloatArray
 ) -> tuple[FloatArray, FloatArray]:
     """Return each point's lower and upper edge. `pair` labels the points of one curve."""
@@ -36,14 +186,14 @@ def recover_edges(
     edges = np.empty((2, len(angle)))
     for index in np.unique(statistic):
         rows = statistic == index
-        own = _regular_edges(pair[rows], angle[rows])
-        if own is None:
+        fitted = _regular_edges(pair[rows], angle[rows])
+        if fitted is None:
             raise InputError(
                 f"{STATISTICS[index]} has no bin edges, and its angles do not settle them: that "
                 "takes three or more, evenly spaced in angle or in its logarithm. Add ANGLEMIN "
                 "and ANGLEMAX columns, or in sacc a TopHatWindow for each point"
             )
-        edges[:, rows] = own
+        edges[:, rows] = fitted
     return edges[0], edges[1]
 
 
@@ -97,180 +247,52 @@ def _recentred(edges: FloatArray, *, exact: bool) -> FloatArray:
     return edges / offsets[0 if exact else 1]
 
 
-MAX_POINTS = 20_000
-# Of a correlation coefficient: passes a matrix that was printed with five digits.
-ASYMMETRY = 1e-4
-# The samples that each statistic's first and second bins belong to.
-SAMPLES = (("source", "source"), ("source", "source"), ("lens", "source"), ("lens", "lens"))
+def from_points(curves: Sequence[tuple[FloatArray, FloatArray]]) -> RedshiftDistribution:
+    """Turn n(z) that are given as points into histograms.
+
+    One even grid for all bins is read as a histogram's centres. Otherwise each density is
+    linear between its points, and is integrated over the intervals of a common grid.
+
+    Parameters
+    ----------
+    curves
+        For each bin, rising redshifts and the density there, both of shape (points,).
+
+    Returns
+    -------
+    RedshiftDistribution
+        On an even grid.
+    """
+    for number, (z, density) in enumerate(curves, start=1):
+        if len(z) < 2 or not np.all(np.diff(z) > 0):
+            raise InputError(f"the n(z) of bin {number} needs two or more increasing redshifts")
+        if not (np.isfinite(z).all() and np.isfinite(density).all()):
+            raise InputError(f"the n(z) of bin {number} is not finite")
+    z = curves[0][0]
+    if is_even(z) and all(np.array_equal(z, other) for other, _ in curves):
+        half = (z[-1] - z[0]) / (len(z) - 1) / 2
+        edges = np.linspace(z[0] - half, z[-1] + half, len(z) + 1)
+        return RedshiftDistribution(edges, np.array([density for _, density in curves]))
+    edges = even_edges([z for z, _ in curves])
+    return RedshiftDistribution(edges, np.array([_integrate(*curve, edges) for curve in curves]))
 
 
-def check_count(count: int) -> None:
-    """Refuse no points, or more than a dense covariance can serve."""
-    if count == 0:
-        raise InputError("there are no two-point data in it")
-    if count > MAX_POINTS:
-        raise InputError(
-            f"it has {count:,} points, and the limit is {MAX_POINTS:,}. Use wider angular bins"
-        )
+def is_even(grid: FloatArray) -> bool:
+    """Tell whether the steps of a rising `grid` are equal, to single precision's rounding."""
+    steps = np.diff(grid)
+    return bool(np.ptp(steps) < 1e-3 * steps.mean())
 
 
-def refuse_statistics(names: Collection[str]) -> None:
-    """Refuse the statistics that cannot be modelled, if there are any."""
-    if names:
-        raise InputError(
-            f"it holds statistics that cannot be modelled: {', '.join(names)}. Only xi+, xi-, "
-            "gamma_t and w(theta) can be, in real space; write a file without the others"
-        )
+def even_edges(grids: Sequence[FloatArray]) -> FloatArray:
+    """Return even edges that span all the rising `grids` of redshift, and resolve the finest."""
+    step = np.clip(min(np.diff(z).min() for z in grids), FINEST_STEP, COARSEST_STEP)
+    low, high = min(z[0] for z in grids), max(z[-1] for z in grids)
+    if high - low > 100:
+        raise InputError(f"the n(z) runs from z = {low:g} to {high:g}, which is not plausible")
+    return np.linspace(low, high, max(round((high - low) / step), 2) + 1)
 
 
-def choose_sample(sample: str, used: Collection[str], asked: str | None) -> str | None:
-    """Return which to keep of the source or lens samples that the data use."""
-    if len(used) < 2:
-        return next(iter(used), None)
-    names = ", ".join(sorted(used))
-    if asked is None:
-        raise InputError(f"the data use several {sample} samples ({names}). Name the one to use")
-    matching = [name for name in used if name.lower() == asked.lower()]
-    if not matching:
-        raise InputError(
-            f'the data use no {sample} sample "{asked}", only {names}.{did_you_mean(asked, used)}'
-        )
-    log.warning("Of the %s samples %s, only the points of %s are used.", sample, names, asked)
-    return matching[0]
-
-
-def checked_covariance(matrix: FloatArray, size: int) -> FloatArray:
-    """Return the matrix in float64 and exactly symmetric, or say what is wrong with it."""
-    if matrix.shape != (size, size):
-        shape = " × ".join(map(str, matrix.shape)) or "one number"
-        raise InputError(f"the covariance is {shape}, and the data have {size} points")
-    matrix = np.asarray(matrix, dtype=np.float64)
-    if not np.isfinite(matrix).all():
-        row, column = np.argwhere(~np.isfinite(matrix))[0] + 1
-        raise InputError(f"the covariance is not finite at row {row}, column {column}")
-    scale = np.sqrt(np.abs(matrix.diagonal()))
-    unequal = np.abs(matrix - matrix.T) > ASYMMETRY * np.outer(scale, scale)
-    if unequal.any():
-        row, column = np.argwhere(unequal)[0]
-        raise InputError(
-            f"the covariance is not symmetric: row {row + 1}, column {column + 1} is "
-            f"{matrix[row, column]:.6g}, and its mirror image is {matrix[column, row]:.6g}"
-        )
-    return (matrix + matrix.T) / 2
-
-
-def checked(data: TwoPoint) -> TwoPoint:
-    """Return the data with each symmetric pair's lower bin first, and NaN edges recovered."""
-    layout = data.layout
-    check_count(len(layout))
-    swap = (layout.statistic != GAMMAT) & (layout.first > layout.second)
-    first, second = np.where(swap, [layout.second, layout.first], [layout.first, layout.second])
-    layout = replace(layout, first=first, second=second)
-    _refuse_points(layout, ~np.isfinite(data.values), "a value that is NaN or infinite")
-    _refuse_points(layout, np.minimum(first, second) < 0, "a bin below 1, the first")
-    positive = np.isfinite(layout.angle) & (layout.angle > 0)
-    _refuse_points(layout, ~positive, "an angle that is not a positive number")
-    keys = np.column_stack([layout.statistic, first, second, layout.angle])
-    repeated = np.ones(len(layout), dtype=bool)
-    repeated[np.unique(keys, axis=0, return_index=True)[1]] = False
-    _refuse_points(layout, repeated, "the statistic, bins and angle of an earlier point")
-    layout = _with_edges(layout)
-    _check_bins(replace(data, layout=layout))
-    if data.covariance is None:
-        return replace(data, layout=layout)
-    return replace(data, layout=layout, covariance=checked_covariance(data.covariance, len(layout)))
-
-
-def _refuse_points(layout: Layout, bad: BoolArray, fault: str) -> None:
-    if bad.any():
-        count, row = bad.sum(), bad.argmax()
-        raise InputError(
-            f"{count} {'point has' if count == 1 else 'points have'} {fault}. The first is "
-            f"{STATISTICS[layout.statistic[row]]} of bins {layout.first[row] + 1} and "
-            f"{layout.second[row] + 1} at {layout.angle[row]:.4g} arcmin"
-        )
-
-
-def _with_edges(layout: Layout) -> Layout:
-    low, high = layout.angle_min.copy(), layout.angle_max.copy()
-    missing = np.isnan(low) & np.isnan(high)
-    if missing.any():
-        rest = layout.take(missing)
-        pairs = np.column_stack([rest.statistic, rest.first, rest.second])
-        pair = np.unique(pairs, axis=0, return_inverse=True)[1].ravel()
-        low[missing], high[missing] = recover_edges(rest.statistic, pair, rest.angle)
-    ordered = (low >= 0) & (low < high) & (high <= 180 * 60)
-    _refuse_points(layout, ~ordered, "bin edges that do not rise between 0 and 180 degrees")
-    inside = (layout.angle > low * (1 - 1e-3)) & (layout.angle < high * (1 + 1e-3))
-    _refuse_points(layout, ~inside, "an angle outside its bin, perhaps in other units")
-    return replace(layout, angle_min=low, angle_max=high)
-
-
-def bins_used(layout: Layout) -> dict[str, int]:
-    """Return the highest bin number, from 1, of the sources and of the lenses."""
-    sources, lenses = layout.bins_in_use
-    return {"source": int(sources.max(initial=-1)) + 1, "lens": int(lenses.max(initial=-1)) + 1}
-
-
-def _check_bins(data: TwoPoint) -> None:
-    used = bins_used(data.layout)
-    for sample, nz in (("source", data.sources), ("lens", data.lenses)):
-        if nz is not None and used[sample] > nz.n_bins:
-            raise InputError(
-                f"the data use {used[sample]} {sample} bins, and the n(z) has {nz.n_bins}"
-            )
-
-
-Format = Literal["fits", "sacc-fits", "sacc-hdf5", "npy", "other"]
-
-
-@contextmanager
-def opened(path: Path) -> Iterator[tuple[Format, Path]]:
-    """Yield the format and an uncompressed file. Errors in the block come out naming `path`."""
-    try:
-        if not path.is_file():
-            raise InputError("this is a folder, not a file" if path.is_dir() else "no such file")
-        with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
-            warnings.simplefilter("ignore", AstropyWarning)
-            plain = path
-            if _start(path).startswith(b"\x1f\x8b"):
-                plain = Path(folder, "uncompressed")
-                with gzip.open(path) as packed, plain.open("wb") as unpacked:
-                    shutil.copyfileobj(packed, unpacked)
-            kind = _format(plain)
-            misleading = {"sacc-fits": (".hdf5", ".gz"), "sacc-hdf5": (".fits", ".gz")}
-            if plain.suffix in misleading.get(kind, ()):  # The sacc library trusts the suffix.
-                plain = Path(shutil.copyfile(plain, Path(folder, "renamed")))
-            yield kind, plain
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-    except PermissionError as error:
-        raise InputError(f"{path}: permission to read it is denied") from error
-    except Exception as error:  # astropy, h5py and sacc raise all kinds on a damaged file.
-        raise InputError(
-            f"{path}: cannot be read, and may be damaged or truncated "
-            f"({type(error).__name__}: {error})"
-        ) from error
-
-
-def _start(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(8)
-
-
-def _format(path: Path) -> Format:
-    start = _start(path)
-    if not start:
-        raise InputError("the file is empty")
-    if start.startswith(b"\x89HDF"):
-        return "sacc-hdf5"
-    if start.startswith(b"\x93NUMPY"):
-        return "npy"
-    if not start.startswith(b"SIMPLE"):
-        return "other"
-    with fits.open(path, lazy_load_hdus=False) as extensions:
-        last, size = extensions[-1].fileinfo(), path.stat().st_size
-        if size != last["datLoc"] + last["datSpan"]:
-            raise InputError(f"the file is truncated or damaged, at {size:,} bytes. Copy it again")
-        is_sacc = any("SACCTYPE" in extension.header for extension in extensions)
-    return "sacc-fits" if is_sacc else "fits"
+def _integrate(z: FloatArray, density: FloatArray, edges: FloatArray) -> FloatArray:
+    nodes = np.union1d(z, np.clip(edges, z[0], z[-1]))
+    below = cumulative_trapezoid(np.interp(nodes, z, density), nodes, initial=0)
+    return np.diff(np.interp(edges, nodes, below))

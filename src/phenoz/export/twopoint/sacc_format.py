@@ -9,16 +9,20 @@ import numpy as np
 
 from phenoz.cosmology.twopoint import GAMMAT, Layout, TwoPoint
 from phenoz.errors import InputError, did_you_mean
-from phenoz.export.twopoint.nz_tables import even_edges, from_points, is_even, sample_called
 from phenoz.export.twopoint.requirements import (
     SAMPLES,
     bins_used,
     check_count,
     choose_sample,
+    even_edges,
+    from_points,
+    is_even,
     refuse_statistics,
+    sample_called,
 )
 from phenoz.nz import RedshiftDistribution
 
+#: sacc's data type for each of `STATISTICS`.
 TYPES = (
     "galaxy_shear_xi_plus",
     "galaxy_shear_xi_minus",
@@ -41,14 +45,14 @@ def read(path: Path, names: Mapping[str, str | None], *, hdf5: bool) -> TwoPoint
     for sample, asked in names.items():
         asked = asked and asked.rstrip("_")
         prefix = choose_sample(sample, {_split(name)[0] for name in used[sample]}, asked)
-        members = _family(prefix, {*content.tracers, *used[sample]})
+        members = _tracers_of(prefix, {*content.tracers, *used[sample]})
         bins[sample] = {name: number for number, name in enumerate(members)}
         if asked and asked.lower() != (prefix or "").lower():
-            members = _family(asked, content.tracers)
+            members = _tracers_of(asked, content.tracers)
             if not members:
                 hint = did_you_mean(asked, {_split(name)[0] for name in content.tracers})
                 raise InputError(f'it has no tracers whose names are "{asked}" and a number.{hint}')
-        nz[sample] = _histograms(content, members or _family(sample, content.tracers), sample)
+        nz[sample] = _histograms(content, members or _tracers_of(sample, content.tracers), sample)
     first, second = np.array(
         [
             [bins[sample].get(name, -1) for sample, name in zip(SAMPLES[index], pair, strict=True)]
@@ -75,9 +79,9 @@ def read_nz(path: Path, sample: str, *, hdf5: bool) -> RedshiftDistribution:
     content.data = [point for point in content.data if point.data_type in TYPES]
     names = _tracers_used(content, _tracer_pairs(content))[sample]
     if not names:
-        said = {name: _sample_of(content, name) for name in content.tracers}
-        names = {name for name in said if said[name] == sample}
-        names = names or {name for name in said if said[name] is None}
+        samples = {name: _sample_of(content, name) for name in content.tracers}
+        names = {name for name in samples if samples[name] == sample}
+        names = names or {name for name in samples if samples[name] is None}
     numbered = {name for name in names if _split(name)[1] >= 0}  # Not TXPipe's "source_all".
     prefixes = sorted({_split(name)[0] for name in numbered or names})
     if len(prefixes) > 1:
@@ -85,11 +89,47 @@ def read_nz(path: Path, sample: str, *, hdf5: bool) -> RedshiftDistribution:
             f"it has several n(z) that could be a {sample} sample ({', '.join(prefixes)}). "
             "Write a file with only one"
         )
-    nz = _histograms(content, _family(prefixes[0], content.tracers), sample) if prefixes else None
+    nz = (
+        _histograms(content, _tracers_of(prefixes[0], content.tracers), sample)
+        if prefixes
+        else None
+    )
     if nz is None:
         listed = ", ".join(content.tracers) or "none"
         raise InputError(f"it has no n(z) of a {sample} sample. Its tracers are: {listed}")
     return nz
+
+
+def write(path: Path, data: TwoPoint) -> None:
+    """Write sacc's FITS form, with tracers ``source_0``... and ``lens_0``..."""
+    import sacc
+
+    content, layout, used = sacc.Sacc(), data.layout, bins_used(data.layout)
+    content.metadata["phenoz"] = "yes" if data.from_phenoz else "no"
+    for sample, nz in (("source", data.sources), ("lens", data.lenses)):
+        quantity = QUANTITIES[sample]
+        if nz is None:
+            for number in range(used[sample]):
+                content.add_tracer("Misc", f"{sample}_{number}", quantity=quantity)
+            continue
+        even = nz if is_even(nz.z_edges) else nz.rebin(even_edges([nz.z_edges]))
+        for number, density in enumerate(even.density):
+            content.add_tracer("NZ", f"{sample}_{number}", even.z_mid, density, quantity=quantity)
+    edges = list(zip(layout.angle_min.tolist(), layout.angle_max.tolist(), strict=True))
+    windows = {pair: sacc.TopHatWindow(*pair) for pair in edges}
+    for row, index in enumerate(layout.statistic):
+        one, other = SAMPLES[index]
+        tracers = (f"{one}_{layout.first[row]}", f"{other}_{layout.second[row]}")
+        content.add_data_point(
+            TYPES[index],
+            tracers[::-1] if index == GAMMAT else tracers,  # As the type's name: shear, density.
+            float(data.values[row]),
+            theta=float(layout.angle[row]),
+            window=windows[edges[row]],
+        )
+    if data.covariance is not None:
+        content.add_covariance(data.covariance)
+    content.save_fits(str(path))
 
 
 def _load(path: Path, *, hdf5: bool) -> Any:
@@ -110,7 +150,7 @@ def _split(name: str) -> tuple[str, int]:
     return (match[1], int(match[2])) if match else (name, -1)
 
 
-def _family(prefix: str | None, names: Collection[str]) -> list[str]:
+def _tracers_of(prefix: str | None, names: Collection[str]) -> list[str]:
     if prefix is None:
         return []
     members = [name for name in names if _split(name)[0].lower() == prefix.lower()]
@@ -136,13 +176,13 @@ def _tracer_pairs(content: Any) -> list[tuple[str, str]]:
     for point in content.data:
         one, other = point.tracers
         if point.data_type == TYPES[GAMMAT]:
-            said = [known.get(_split(n)[0]) or _sample_of(content, n) for n in (one, other)]
-            if said[0] == said[1]:
+            samples = [known.get(_split(n)[0]) or _sample_of(content, n) for n in (one, other)]
+            if samples[0] == samples[1]:
                 raise InputError(
                     f"gamma_t of {one} and {other} does not show which is the lens. Give the "
                     'tracers the quantities "galaxy_density" and "galaxy_shear"'
                 )
-            if said[0] == "source" or said[1] == "lens":
+            if samples[0] == "source" or samples[1] == "lens":
                 one, other = other, one
         pairs.append((one, other))
     return pairs
@@ -185,35 +225,3 @@ def _angles(point: Any) -> tuple[float, float, float]:
     if len(inside) < 2 or np.ptp(inside) >= len(inside) or not flat:
         raise InputError(f"the window of {point.data_type} at {angle:.4g} arcmin is not a top hat")
     return angle, float(window.values[inside].min()), float(window.values[inside].max())
-
-
-def write(path: Path, data: TwoPoint) -> None:
-    """Write sacc's FITS form, with tracers ``source_0``... and ``lens_0``..."""
-    import sacc
-
-    content, layout, used = sacc.Sacc(), data.layout, bins_used(data.layout)
-    content.metadata["phenoz"] = "yes" if data.from_phenoz else "no"
-    for sample, nz in (("source", data.sources), ("lens", data.lenses)):
-        quantity = QUANTITIES[sample]
-        if nz is None:
-            for number in range(used[sample]):
-                content.add_tracer("Misc", f"{sample}_{number}", quantity=quantity)
-            continue
-        even = nz if is_even(nz.z_edges) else nz.rebin(even_edges([nz.z_edges]))
-        for number, density in enumerate(even.density):
-            content.add_tracer("NZ", f"{sample}_{number}", even.z_mid, density, quantity=quantity)
-    edges = list(zip(layout.angle_min.tolist(), layout.angle_max.tolist(), strict=True))
-    windows = {pair: sacc.TopHatWindow(*pair) for pair in edges}
-    for row, index in enumerate(layout.statistic):
-        one, other = SAMPLES[index]
-        tracers = (f"{one}_{layout.first[row]}", f"{other}_{layout.second[row]}")
-        content.add_data_point(
-            TYPES[index],
-            tracers[::-1] if index == GAMMAT else tracers,  # As the type's name: shear, density.
-            float(data.values[row]),
-            theta=float(layout.angle[row]),
-            window=windows[edges[row]],
-        )
-    if data.covariance is not None:
-        content.add_covariance(data.covariance)
-    content.save_fits(str(path))
