@@ -18,7 +18,7 @@ from som.galaxies import observe
 from phenoz.errors import InputError
 from phenoz.simd.devices import uses_gpu
 from phenoz.som import SOM, SOMF, Chi2
-from phenoz.uncertainty.kernels.gram import squared_pivots
+from phenoz.uncertainty.kernels.quantiles import squared_pivots
 
 ROUNDS = 3
 CPU_ROWS, CPU_DRAWS = 200_000, 1 << 15

@@ -12,7 +12,7 @@ from harness import DATA, table
 from numba import njit
 from som.galaxies import assert_nearest, spoil
 
-from phenoz.clustering.cuda.draw import log_likelihood, make_draw, normalise
+from phenoz.clustering.cuda.kernel import log_likelihood, make_draw, normalise
 from phenoz.clustering.cuda.problem import TILE
 from phenoz.som import SOM, SOMF, Chi2
 from phenoz.som.kernels.cuda.assignment import DeviceMap
