@@ -17,7 +17,7 @@ from gpu_problems import random_problem
 from numba import typeof
 
 from phenoz.clustering.cuda import kernel as draws
-from phenoz.simd import cuda as runtime
+from phenoz.simd.cuda import count_up, cuda
 from phenoz.som import SOMF, Chi2
 from phenoz.som.kernels.cuda import kernel
 from phenoz.som.kernels.cuda.assignment import DeviceMap
@@ -30,7 +30,7 @@ def kernels():
     """Yield each kernel's name, the kernel, and arguments like those that it is launched with."""
     table, cells, integers = np.ones((2, 4)), np.ones(2, np.int32), np.ones(2, np.int64)
     for metric in SOMF(), Chi2(softening=(1, 1, 1, 1)):
-        layout = DeviceMap.of(np.ones((1024, 4)), metric)
+        layout = DeviceMap.from_weights(np.ones((1024, 4)), metric)
         search = kernel.assignment_kernel(layout.nearest, *layout.table.shape)
         yield type(metric).__name__, search, (*layout[1:], table, table, (0, 1, 2, 3), cells)
     problem = random_problem(np.random.default_rng(0), [32] * 6, list(range(7)), 35, 7)
@@ -38,7 +38,7 @@ def kernels():
     yield "sums", draws.sum_runs, (table, table, integers, 1, table, np.ones((1, 2, 3, 4)))
     yield "picks", draws.pick_draws, (table, 1, table, integers[None])
     yield "sample", kernel.take_rows, (table, table, cells, 1, table)
-    yield "trial", runtime.count_up, (integers,)
+    yield "trial", count_up, (integers,)
 
 
 def assembled(ptx):
@@ -56,7 +56,7 @@ def assembled(ptx):
 
 def main():
     try:
-        runtime.cuda.compile_ptx(lambda: None, (), cc=H100)
+        cuda.compile_ptx(lambda: None, (), cc=H100)
     except Exception as error:  # Each library that can be missing has its own kind.
         print(f"No CUDA compiler: {error}")
         sys.exit(NO_COMPILER)
@@ -64,7 +64,7 @@ def main():
     stand_in = SimpleNamespace(compute_capability=H100)
     import_module("numba.cuda.dispatcher").get_current_device = lambda: stand_in
     for name, function, arguments in kernels():
-        ptx, _ = runtime.cuda.compile_ptx(function, tuple(map(typeof, arguments)), cc=H100)
+        ptx, _ = cuda.compile_ptx(function, tuple(map(typeof, arguments)), cc=H100)
         assert ".target sm_90" in ptx and ".entry" in ptx
         print(f"{name}: {assembled(ptx)}", flush=True)
 

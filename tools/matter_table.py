@@ -1,11 +1,11 @@
-"""Write src/phenoz/matter/table.npz with CAMB: distances, growth and the halofit spectrum."""
+"""Write src/phenoz/matter.npz with CAMB: distances, growth and the halofit spectrum."""
 
 from pathlib import Path
 
 import camb
 import numpy as np
 
-TABLE = Path(__file__).parents[1] / "src/phenoz/matter/table.npz"
+TABLE = Path(__file__).parents[1] / "src/phenoz/matter.npz"
 H, OMEGA_M, OMEGA_B, A_S, N_S = 0.67, 0.315, 0.045, 2.1e-9, 0.96
 #: Growth is the linear amplitude at this wavenumber, in 1/Mpc.
 GROWTH_K = 0.1

@@ -11,11 +11,33 @@ BoolArray = NDArray[np.bool_]
 
 
 def ratio(numerator: FloatArray, denominator: FloatArray) -> FloatArray:
-    """Return the quotient, or zero where the denominator is zero."""
+    """Return the quotient, or zero where the denominator is zero.
+
+    Parameters
+    ----------
+    numerator, denominator
+        They broadcast against each other.
+
+    Returns
+    -------
+    FloatArray
+        Of the broadcast shape, float64.
+    """
     shape = np.broadcast_shapes(np.shape(numerator), np.shape(denominator))
     return np.divide(numerator, denominator, out=np.zeros(shape), where=denominator != 0)
 
 
 def effective_count(weight: FloatArray) -> float:
-    """Return the number of equal weights that would give the same noise."""
+    """Return the number of equal weights that would give the same noise.
+
+    Parameters
+    ----------
+    weight
+        Of any shape, and not all zero.
+
+    Returns
+    -------
+    float
+        The square of their sum, over the sum of their squares.
+    """
     return float(weight.sum() ** 2 / np.sum(weight**2))

@@ -1,38 +1,49 @@
-"""Redshift distributions and their summaries."""
+"""Redshift distributions n(z) as histograms: their summaries, regridding, shifts and smoothing.
+
+An n(z) is held as *mass*, the probability in each of the n_z intervals between `z_edges`, and is
+taken to be even within an interval. *Density* is mass per unit redshift. A *bin* is always a
+tomographic bin.
+"""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import optimize, special
-from scipy.optimize import brentq
+from scipy.optimize import brentq, root
 from scipy.signal import savgol_filter
 from scipy.special import softmax
 
 from phenoz.arrays import FloatArray
 from phenoz.errors import InputError
 
+__all__ = [
+    "LEVELS",
+    "Ensemble",
+    "RedshiftDistribution",
+    "midpoints",
+    "moved_mass",
+    "quantile",
+    "rebinning",
+    "sawtooth",
+    "sigma68",
+    "smooth",
+]
+
+
+#: The ends of the central 68.3% interval.
 ONE_SIGMA_QUANTILES = (0.15865525393145707, 0.8413447460685429)
 
 
-def midpoints(z_edges: FloatArray) -> FloatArray:
-    """Return the centre of each interval."""
-    return (z_edges[:-1] + z_edges[1:]) / 2
+#: The median and the ends of the central 68.3% and 95% intervals.
+LEVELS = (0.025, ONE_SIGMA_QUANTILES[0], 0.5, ONE_SIGMA_QUANTILES[1], 0.975)
 
 
-def quantile(z_edges: FloatArray, mass: FloatArray, level: float) -> FloatArray:
-    """Return the redshift below which `level` of the mass lies, spread evenly in each interval."""
-    cumulative = np.cumsum(mass, axis=-1)
-    index = np.argmax(cumulative >= level, axis=-1, keepdims=True)
-    excess = np.take_along_axis(cumulative, index, axis=-1) - level
-    unfilled = excess / np.take_along_axis(mass, index, axis=-1)
-    return (z_edges[index + 1] - unfilled * np.diff(z_edges)[index])[..., 0]
+#: The distance in redshift between the peaks of the `sawtooth`'s triangles.
+SPACING = 0.05
 
 
-def sigma68(z_edges: FloatArray, mass: FloatArray) -> FloatArray:
-    """Return half the width of the central interval that holds 68.3% of the mass."""
-    low, high = (quantile(z_edges, mass, level) for level in ONE_SIGMA_QUANTILES)
-    return (high - low) / 2
+#: The e-folds by which `smoothing_matrix`'s kernel falls across a window, and its rescalings.
+KERNEL_DECAY, RESCALINGS = 12.0, 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +56,11 @@ class RedshiftDistribution:
         Shape (n_z + 1,), increasing.
     mass
         Shape (bins, n_z): the probability in each interval. Rows are scaled to sum to one.
+
+    Raises
+    ------
+    InputError
+        If the edges do not increase or do not fit `mass`, or a bin is empty or not finite.
     """
 
     z_edges: FloatArray
@@ -72,7 +88,7 @@ class RedshiftDistribution:
 
     @property
     def z_mid(self) -> FloatArray:
-        """The centre of each redshift interval."""
+        """The centre of each redshift interval, of shape (n_z,)."""
         return midpoints(self.z_edges)
 
     @property
@@ -82,52 +98,62 @@ class RedshiftDistribution:
 
     @property
     def mean(self) -> FloatArray:
-        """The mean redshift of each bin."""
+        """The mean redshift of each bin, of shape (bins,)."""
         return self.mass @ self.z_mid
 
     @property
     def sigma68(self) -> FloatArray:
-        """Half the width of each bin's central 68.3% interval."""
+        """Half the width in redshift of each bin's central 68.3% interval, of shape (bins,)."""
         return sigma68(self.z_edges, self.mass)
 
     @property
     def overlap(self) -> FloatArray:
-        """The normalised Gram matrix of the bins (Campos et al. 2024, Eq 21-22)."""
+        """The normalised Gram matrix, of shape (bins, bins) (Campos et al. 2024, Eq 21-22)."""
         gram = self.density @ self.mass.T
         return gram / np.sqrt(np.outer(np.diag(gram), np.diag(gram)))
 
     def rebin(self, z_edges: FloatArray) -> Self:
-        """Return the distribution on other edges. Mass outside them joins the end intervals."""
+        """Return the distribution on other edges. Mass outside them joins the end intervals.
+
+        Parameters
+        ----------
+        z_edges
+            Shape (new intervals + 1,), increasing.
+
+        Returns
+        -------
+        RedshiftDistribution
+            The same bins on `z_edges`.
+        """
         cumulative = np.pad(np.cumsum(self.mass, axis=1), ((0, 0), (1, 0)))
         below = np.array([np.interp(z_edges, self.z_edges, row) for row in cumulative])
         below[:, 0], below[:, -1] = 0.0, cumulative[:, -1]
         return type(self)(z_edges, np.diff(below, axis=1))
 
     def pile_up(self, z_max: float) -> Self:
-        """End the grid at its last edge not above `z_max`, with the tail in the last interval."""
+        """End the grid at its last edge not above `z_max`, with the tail in the last interval.
+
+        Parameters
+        ----------
+        z_max
+            The highest redshift to keep.
+
+        Returns
+        -------
+        RedshiftDistribution
+            The same bins on the shorter grid.
+
+        Raises
+        ------
+        InputError
+            If `z_max` is below the end of the first interval.
+        """
         kept = int(np.searchsorted(self.z_edges, z_max + 1e-9, side="right")) - 1
         if kept < 1:
             raise InputError(f"z_max = {z_max} lies below the first redshift interval")
         mass = self.mass[:, :kept].copy()
         mass[:, -1] += self.mass[:, kept:].sum(axis=1)
         return type(self)(self.z_edges[: kept + 1], mass)
-
-
-def share_below(own_edges: FloatArray, z: FloatArray) -> FloatArray:
-    """Return the share of each own interval that lies below each `z`, of shape (intervals, z)."""
-    return np.clip((z - own_edges[:-1, None]) / np.diff(own_edges)[:, None], 0, 1)
-
-
-def rebinning(own_edges: FloatArray, z_edges: FloatArray) -> FloatArray:
-    """Return the share of each own interval that goes to each of `z_edges`.
-
-    Mass outside them joins the end intervals, so each row sums to one.
-    """
-    return np.diff(share_below(own_edges, z_edges[1:-1]), axis=1, prepend=0, append=1)
-
-
-#: The median and the ends of the central 68.3% and 95% intervals.
-LEVELS = (0.025, ONE_SIGMA_QUANTILES[0], 0.5, ONE_SIGMA_QUANTILES[1], 0.975)
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,16 +164,20 @@ class Ensemble:
 
     Attributes
     ----------
+    z_edges
+        Shape (n_z + 1,), increasing.
     size
         How many draws the moments come from.
     mean
-        Shape (bins, n_z).
+        Shape (bins, n_z): the mean of the draws. Each row sums to one.
     covariance_edges, covariance
-        Every few of `z_edges`, and the covariance on them: bin by bin, interval by interval.
+        Every few of `z_edges`, and the covariance of the mass between them. Its rows run through
+        the first bin's intervals, then the second's, and so on.
     draws
         The first draws, of shape (draws, bins, n_z).
     summary_mean, summary_covariance
-        The summaries' mean, and their covariance: all the means, then all the widths.
+        The summaries' mean, and their covariance. The latter has shape (2 * bins, 2 * bins): all
+        the means, then all the widths.
     summary_quantiles
         At `LEVELS`, of shape (levels, 2, bins), from the first 10,000 draws.
     """
@@ -168,9 +198,18 @@ class Ensemble:
         return np.sqrt(np.diag(self.summary_covariance)).reshape(2, -1)
 
     def bands(self, z_edges: FloatArray | None = None) -> FloatArray:
-        """Return the stored draws' quantiles of density, of shape (levels, bins, intervals).
+        """Return the quantiles of density among the stored draws, for plotting n(z) with its errors.
 
-        They are on `z_edges`, by default the ensemble's own.
+        Parameters
+        ----------
+        z_edges
+            Shape (intervals + 1,), increasing; by default the ensemble's. Mass outside them is left
+            out.
+
+        Returns
+        -------
+        FloatArray
+            Shape (levels, bins, intervals), at `LEVELS`, in probability per unit redshift.
         """
         z_edges = self.z_edges if z_edges is None else np.asarray(z_edges)
         if z_edges.ndim != 1 or not np.all(np.diff(z_edges) > 0):
@@ -179,21 +218,127 @@ class Ensemble:
         return np.quantile(self.draws @ np.diff(below, axis=1), LEVELS, axis=0) / np.diff(z_edges)
 
 
-def moved_mass(
-    z_edges: FloatArray, mass: FloatArray, shift: FloatArray, stretch: FloatArray, onto: FloatArray
-) -> FloatArray:
-    """Return n(mean + (z - mean - shift) / stretch) / stretch, as mass between the edges `onto`.
-
-    The cumulative distribution is interpolated by cubics, so the result is smooth in the shift
-    and the stretch. Mass below the first edge is dropped, as in CosmoSIS, and mass above the last
-    joins the last interval. Each bin then sums to one.
+def midpoints(z_edges: FloatArray) -> FloatArray:
+    """Return the centre of each interval.
 
     Parameters
     ----------
+    z_edges
+        Shape (n_z + 1,), increasing.
+
+    Returns
+    -------
+    FloatArray
+        Shape (n_z,).
+    """
+    return (z_edges[:-1] + z_edges[1:]) / 2
+
+
+def quantile(z_edges: FloatArray, mass: FloatArray, level: float) -> FloatArray:
+    """Return the redshift below which a given share of each distribution lies.
+
+    Parameters
+    ----------
+    z_edges
+        Shape (n_z + 1,), increasing.
     mass
-        Shape (batch or 1, bins, n_z), between `z_edges`.
-    shift, stretch
-        Shape (batch or 1, bins).
+        Shape (..., n_z), summing to one along the last axis.
+    level
+        The share, between 0 and 1.
+
+    Returns
+    -------
+    FloatArray
+        Shape (...).
+    """
+    cumulative = np.cumsum(mass, axis=-1)
+    index = np.argmax(cumulative >= level, axis=-1, keepdims=True)
+    excess = np.take_along_axis(cumulative, index, axis=-1) - level
+    unfilled = excess / np.take_along_axis(mass, index, axis=-1)
+    return (z_edges[index + 1] - unfilled * np.diff(z_edges)[index])[..., 0]
+
+
+def sigma68(z_edges: FloatArray, mass: FloatArray) -> FloatArray:
+    """Return half the width of the central interval that holds 68.3% of the mass.
+
+    Parameters
+    ----------
+    z_edges
+        Shape (n_z + 1,), increasing.
+    mass
+        Shape (..., n_z), summing to one along the last axis.
+
+    Returns
+    -------
+    FloatArray
+        Shape (...), in redshift. For a Gaussian it is the standard deviation.
+    """
+    low, high = (quantile(z_edges, mass, level) for level in ONE_SIGMA_QUANTILES)
+    return (high - low) / 2
+
+
+def share_below(from_edges: FloatArray, z: FloatArray) -> FloatArray:
+    """Return the share of each interval that lies below each redshift.
+
+    Parameters
+    ----------
+    from_edges
+        Shape (n_z + 1,), increasing.
+    z
+        Shape (redshifts,).
+
+    Returns
+    -------
+    FloatArray
+        Shape (n_z, redshifts), from 0 to 1.
+    """
+    return np.clip((z - from_edges[:-1, None]) / np.diff(from_edges)[:, None], 0, 1)
+
+
+def rebinning(from_edges: FloatArray, z_edges: FloatArray) -> FloatArray:
+    """Return the matrix that takes mass from one grid to another, as ``mass @ matrix``.
+
+    Parameters
+    ----------
+    from_edges
+        Shape (n_z + 1,), increasing.
+    z_edges
+        Shape (new intervals + 1,), increasing. Mass outside them joins the end intervals.
+
+    Returns
+    -------
+    FloatArray
+        Shape (n_z, new intervals). Each row sums to one.
+    """
+    return np.diff(share_below(from_edges, z_edges[1:-1]), axis=1, prepend=0, append=1)
+
+
+def moved_mass(
+    z_edges: FloatArray, mass: FloatArray, shift: FloatArray, stretch: FloatArray, onto: FloatArray
+) -> FloatArray:
+    """Shift and stretch distributions, giving n(mean + (z - mean - shift) / stretch) / stretch.
+
+    The cumulative distribution is interpolated by cubics, so the result is smooth in the shift and
+    the stretch. Mass below the first edge is dropped, as in CosmoSIS, and mass above the last joins
+    the last interval.
+
+    Parameters
+    ----------
+    z_edges
+        Shape (n_z + 1,), increasing.
+    mass
+        Shape (batch or 1, bins, n_z), in any normalisation.
+    shift
+        Shape (batch or 1, bins): the change in mean redshift.
+    stretch
+        Shape (batch or 1, bins): the factor on the width, which is 1 for no change.
+    onto
+        Shape (intervals + 1,): the increasing edges of the result.
+
+    Returns
+    -------
+    FloatArray
+        Mass of shape (batch, bins, intervals). Each bin sums to one.
     """
     total = mass.sum(axis=-1)
     mean = mass @ (z_edges[1:] + z_edges[:-1]) / (2 * total)
@@ -213,6 +358,122 @@ def moved_mass(
     return np.diff(below, axis=-1) / (below[..., -1:] - below[..., :1])
 
 
+def smooth(nz: RedshiftDistribution, window: float) -> RedshiftDistribution:
+    """Apply DES's quadratic Savitzky-Golay filter over `window` in redshift, on an even grid.
+
+    The filter alone leaves negative densities and changes the area. Here they are clipped, and
+    the result is tilted by a factor exp(t z) to restore the mean, then normalised.
+
+    Parameters
+    ----------
+    nz
+        The distribution, on evenly spaced edges.
+    window
+        The full width of the filter, in redshift. One of under four intervals changes nothing.
+
+    Returns
+    -------
+    RedshiftDistribution
+        The smoothed bins, on the same grid and with the same means.
+    """
+    points = 2 * int(window / np.diff(nz.z_edges).mean() / 2) + 1
+    if points <= 3:  # A parabola passes through any three points.
+        return nz
+    filtered = savgol_filter(nz.mass, points, polyorder=2, axis=1, mode="constant").clip(min=0)
+    rows = [
+        _tilted_to_mean(row, nz.z_mid, mean, otherwise=original)
+        for row, mean, original in zip(filtered, nz.mean, nz.mass, strict=True)
+    ]
+    return RedshiftDistribution(nz.z_edges, np.array(rows))
+
+
+def smoothing_matrix(
+    z: FloatArray, mass: FloatArray, target: FloatArray, window: float
+) -> FloatArray:
+    """Return a matrix that smooths one bin as `smooth` did, as ``mass @ matrix``.
+
+    Smoothing is not linear, so this is a short-range kernel rescaled to do the same to this n(z).
+
+    Parameters
+    ----------
+    z
+        Shape (n_z,): the centres of the intervals.
+    mass, target
+        Shape (n_z,), each summing to one: the bin before and after smoothing.
+    window
+        The width of the filter, in redshift.
+
+    Returns
+    -------
+    FloatArray
+        Shape (n_z, n_z). Each row sums to one.
+    """
+    if np.array_equal(mass, target):
+        return np.eye(len(mass))
+    matrix = np.exp(-KERNEL_DECAY * np.abs(z - z[:, None]) / window) + 1e-200
+    for _ in range(RESCALINGS):
+        matrix *= (target + 1e-12) / (mass @ matrix + 1e-12)
+        matrix /= matrix.sum(axis=1, keepdims=True)
+    return matrix
+
+
+def sawtooth(nz: RedshiftDistribution, *, keep_width: bool = True) -> RedshiftDistribution:
+    """Return a distribution as a sum of triangles 0.05 apart in redshift, as DES represents n(z).
+
+    DES gives each triangle the probability within half a spacing of its peak, which adds `SPACING`²
+    / 4 to the variance.
+
+    Parameters
+    ----------
+    nz
+        The distribution.
+    keep_width
+        Tilt those amounts by exp(a z + b z²), until the mean and the variance are as before. A bin
+        narrower than one triangle is then left as it is.
+
+    Returns
+    -------
+    RedshiftDistribution
+        The bins on the same grid.
+    """
+    coarse = np.arange(nz.z_edges[0], nz.z_edges[-1] + SPACING - 1e-9, SPACING)
+    basis, amounts = triangles(midpoints(coarse), nz.z_edges), nz.rebin(coarse).mass
+    if not keep_width:
+        return RedshiftDistribution(nz.z_edges, amounts @ basis)
+    rows = [
+        _with_moments_of(amount, basis, row, nz.z_mid)
+        for amount, row in zip(amounts, nz.mass, strict=True)
+    ]
+    return RedshiftDistribution(nz.z_edges, np.array(rows))
+
+
+def triangles(knots: FloatArray, z_edges: FloatArray) -> FloatArray:
+    """Return the mass of each triangle of the `sawtooth`.
+
+    A triangle peaks on its knot and ends on the next ones. The first rises from the grid's start,
+    and whatever lies beyond the grid's end is in its last interval.
+
+    Parameters
+    ----------
+    knots
+        Shape (knots,): the increasing redshifts of the peaks.
+    z_edges
+        Shape (n_z + 1,), increasing.
+
+    Returns
+    -------
+    FloatArray
+        Shape (knots, n_z). Each row sums to one.
+    """
+    left = np.r_[z_edges[0], knots[:-1]][:, None]
+    right = np.r_[knots[1:], knots[-1] + SPACING][:, None]
+    peak = knots[:, None]
+    rise, fall = np.clip(z_edges, left, peak) - left, right - np.clip(z_edges, peak, right)
+    below = (rise**2 / (peak - left) + (right - peak) - fall**2 / (right - peak)) / (right - left)
+    below[:, -1] = 1
+    return np.diff(below, axis=1)
+
+
 def _cumulative_cubics(width: FloatArray, mass: FloatArray) -> list[FloatArray]:
     """Return the coefficients of the cumulative mass across each interval, highest power first.
 
@@ -225,89 +486,24 @@ def _cumulative_cubics(width: FloatArray, mass: FloatArray) -> list[FloatArray]:
     return [cubic, mass - left - cubic, left, np.cumsum(mass, axis=-1) - mass]
 
 
-SPACING = 0.05
-
-
-def triangles(knots: FloatArray, z_edges: FloatArray) -> FloatArray:
-    """Return each triangle's probability in each interval, of shape (knots, intervals).
-
-    A triangle peaks on its knot and ends on the next ones. The first rises from the grid's start,
-    and whatever lies beyond the grid's end is in its last interval.
-    """
-    left = np.r_[z_edges[0], knots[:-1]][:, None]
-    right = np.r_[knots[1:], knots[-1] + SPACING][:, None]
-    peak = knots[:, None]
-    rise, fall = np.clip(z_edges, left, peak) - left, right - np.clip(z_edges, peak, right)
-    below = (rise**2 / (peak - left) + (right - peak) - fall**2 / (right - peak)) / (right - left)
-    below[:, -1] = 1
-    return np.diff(below, axis=1)
-
-
-def sawtooth(nz: RedshiftDistribution, *, keep_width: bool = True) -> RedshiftDistribution:
-    """Return `nz` as triangles `SPACING` apart, on its own grid.
-
-    DES gives each triangle the probability within half a spacing of its peak, which adds
-    `SPACING`² / 4 to the variance. `keep_width` tilts those amounts by exp(a z + b z²), until
-    the mean and the variance are as before. A bin narrower than one triangle is then left as it is.
-    """
-    coarse = np.arange(nz.z_edges[0], nz.z_edges[-1] + SPACING - 1e-9, SPACING)
-    basis, amounts = triangles(midpoints(coarse), nz.z_edges), nz.rebin(coarse).mass
-    if not keep_width:
-        return RedshiftDistribution(nz.z_edges, amounts @ basis)
-    rows = [_matched(own, basis, row, nz.z_mid) for own, row in zip(amounts, nz.mass, strict=True)]
-    return RedshiftDistribution(nz.z_edges, np.array(rows))
-
-
-def _matched(amounts: FloatArray, basis: FloatArray, mass: FloatArray, z: FloatArray) -> FloatArray:
+def _with_moments_of(
+    amounts: FloatArray, basis: FloatArray, mass: FloatArray, z: FloatArray
+) -> FloatArray:
     offset = z - mass @ z
     variance = mass @ offset**2 + 1e-12
     used = amounts > 0
     moments = basis[used] @ np.column_stack([offset / np.sqrt(variance), offset**2 / variance - 1])
 
     def tilted(slopes: FloatArray) -> FloatArray:
-        return special.softmax(np.log(amounts[used]) + moments @ slopes)
+        return softmax(np.log(amounts[used]) + moments @ slopes)
 
-    solved = optimize.root(lambda slopes: tilted(slopes) @ moments, np.zeros(2), method="lm")
+    solved = root(lambda slopes: tilted(slopes) @ moments, np.zeros(2), method="lm")
     return tilted(solved.x) @ basis[used] if np.abs(solved.fun).max() < 1e-6 else mass
 
 
-KERNEL_DECAY, RESCALINGS = 12.0, 100
-
-
-def smooth(nz: RedshiftDistribution, window: float) -> RedshiftDistribution:
-    """Apply DES's quadratic Savitzky-Golay filter over `window` in redshift, on an even grid.
-
-    The filter alone leaves negative densities and changes the area. Here they are clipped, and
-    the result is tilted by a factor exp(t z) to restore the mean, then normalised.
-    """
-    points = 2 * int(window / np.diff(nz.z_edges).mean() / 2) + 1
-    if points <= 3:  # A parabola passes through any three points.
-        return nz
-    filtered = savgol_filter(nz.mass, points, polyorder=2, axis=1, mode="constant").clip(min=0)
-    rows = [
-        _tilt(row, nz.z_mid, mean, otherwise=original)
-        for row, mean, original in zip(filtered, nz.mean, nz.mass, strict=True)
-    ]
-    return RedshiftDistribution(nz.z_edges, np.array(rows))
-
-
-def smoothing_matrix(
-    z: FloatArray, mass: FloatArray, target: FloatArray, window: float
+def _tilted_to_mean(
+    mass: FloatArray, z: FloatArray, mean: float, *, otherwise: FloatArray
 ) -> FloatArray:
-    """Return rows that sum to one and turn one bin's `mass` into its smoothed `target`.
-
-    Smoothing is not linear, so this is a short-range kernel rescaled to do the same to this n(z).
-    """
-    if np.array_equal(mass, target):
-        return np.eye(len(mass))
-    matrix = np.exp(-KERNEL_DECAY * np.abs(z - z[:, None]) / window) + 1e-200
-    for _ in range(RESCALINGS):
-        matrix *= (target + 1e-12) / (mass @ matrix + 1e-12)
-        matrix /= matrix.sum(axis=1, keepdims=True)
-    return matrix
-
-
-def _tilt(mass: FloatArray, z: FloatArray, mean: float, *, otherwise: FloatArray) -> FloatArray:
     with np.errstate(divide="ignore"):
         log_mass = np.log(mass)
 

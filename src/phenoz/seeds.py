@@ -1,4 +1,4 @@
-"""Independent seeds for the pieces of a run."""
+"""Randomness that is keyed by the work: seeds for the pieces of a run, and ranks for its rows."""
 
 from enum import IntEnum
 
@@ -30,6 +30,18 @@ def row_hash(row: IntArray, seed: int) -> NDArray[np.uint64]:
     """Return a random rank for each row that depends only on its number and the seed.
 
     This is the SplitMix64 generator's output at step `row`, so no two rows share a rank.
+
+    Parameters
+    ----------
+    row
+        Shape (rows,): their numbers in the catalogue, none negative.
+    seed
+        Fixes the ranks.
+
+    Returns
+    -------
+    NDArray[np.uint64]
+        Shape (rows,), uniform over all 64-bit integers.
     """
     start = np.random.SeedSequence(seed).generate_state(1, np.uint64)
     bits = start + row.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
@@ -39,7 +51,22 @@ def row_hash(row: IntArray, seed: int) -> NDArray[np.uint64]:
 
 
 def lowest_ranks(row: IntArray, size: int, seed: int) -> IntArray:
-    """Return the increasing indices of a fair choice of at most `size` rows."""
+    """Choose rows at random, by the least `row_hash`, so that chunks do not change the choice.
+
+    Parameters
+    ----------
+    row
+        Shape (rows,): their numbers in the catalogue.
+    size
+        The most to choose.
+    seed
+        Fixes the choice.
+
+    Returns
+    -------
+    IntArray
+        Shape (min(rows, size),): increasing indices into `row`.
+    """
     if len(row) <= size:
         return np.arange(len(row))
     return np.sort(np.argpartition(row_hash(row, seed), size)[:size])

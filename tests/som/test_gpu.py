@@ -18,7 +18,7 @@ from phenoz.errors import InputError
 from phenoz.simd import devices
 from phenoz.som import NO_CELL, SOM, SOMF, Chi2
 from phenoz.som import map as som_map
-from phenoz.som.kernels.cuda import somf, somf_cost
+from phenoz.som.kernels.cuda import somf
 
 NO_COMPILER = 77
 ON_A_BARE_NODE = """
@@ -146,15 +146,15 @@ def test_the_bound_on_a_bands_curvature_holds():
     y = np.linspace(-30, 30, 2401)
     x = np.exp(y)
     for snr in [-1e4, -50, *np.linspace(-5, 9, 57), 50, 1e6]:
-        terms = np.zeros((somf_cost.TERMS, 1))
-        terms[somf_cost.FLUX], terms[somf_cost.ERROR] = snr, 1
+        terms = np.zeros((somf.TERMS, 1))
+        terms[somf.FLUX], terms[somf.ERROR] = snr, 1
         somf._prepare_band(terms, 0, 0.0, 1e9)
         soft = 1 / (1 + np.exp(min(2 * (snr - 4), np.log(1000))))  # Campos et al. Eq 18-19.
         value = soft * np.arcsinh(x) + (1 - soft) * np.log(2 * x) - np.arcsinh(snr)
         rise, bend = soft * x / np.hypot(1, x) + 1 - soft, soft * x / np.hypot(1, x) ** 3
         assert somf._least_share(terms, 0) <= (1 + snr**2) * np.min(rise**2 + value * bend)
         if snr >= somf.ROOTED_SNR:
-            assert_allclose(somf_cost.residual(terms, 0, terms[somf_cost.ZERO, 0])[0], 0, atol=1e-9)
+            assert_allclose(somf.residual(terms, 0, terms[somf.ZERO, 0])[0], 0, atol=1e-9)
 
 
 def test_every_kernel_compiles_for_an_h100_with_numpy_and_numba_alone():

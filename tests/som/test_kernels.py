@@ -13,7 +13,7 @@ from phenoz.simd.elementary import ROUNDING
 from phenoz.simd.lanes import WIDTH, load, store
 from phenoz.som import SOM, SOMF, Chi2
 from phenoz.som.kernels import cpu, reference
-from phenoz.som.kernels.cpu import somf_bands
+from phenoz.som.kernels.cpu import somf_cost
 from phenoz.som.schedule import Schedule, make_schedule
 
 SHAPES = [(1, 1), (1, 23), (9, 1), (5, 7), (8, 8), (6, 13)]
@@ -127,15 +127,15 @@ def exact_residual(y, snr):
 
 @njit
 def prepare_and_evaluate(bands, y, out):
-    somf_bands.prepare(bands, len(y))
+    somf_cost.prepare(bands, len(y))
     for start in range(0, len(y), WIDTH):
         softness, target = load(bands.softness, start), load(bands.target, start)
-        store(out, start, somf_bands.residual(load(y, start), softness, target)[0])
+        store(out, start, somf_cost.residual(load(y, start), softness, target)[0])
 
 
 def test_float32_constants_and_residuals_are_within_their_stated_bounds():
     rng = np.random.default_rng(5)
-    bands = somf_bands.make_bands(64)
+    bands = somf_cost.make_bands(64)
     third = len(bands.snr) // 3
     bands.rounded_snr[:] = rng.uniform(-3, 9, len(bands.snr))
     bands.rounded_snr[:third] = rng.choice([-1, 1], third) * np.geomspace(1e-6, 1e9, third)
@@ -149,7 +149,7 @@ def test_float32_constants_and_residuals_are_within_their_stated_bounds():
     expected = exact_residual(y.astype(np.float64), snr)[0]
     assert np.all(np.abs(value - expected) < tolerance + ROUNDING * np.abs(expected))
     at_zero = exact_residual(bands.zero.astype(np.float64), snr)[0]
-    assert np.all((np.abs(at_zero) < tolerance)[snr >= somf_bands.ROOTED_SNR])
+    assert np.all((np.abs(at_zero) < tolerance)[snr >= somf_cost.ROOTED_SNR])
     everywhere, rise, bend = exact_residual(np.linspace(-30, 30, 1201)[:, None], snr)
     assert np.all(bands.firmness <= (1 + snr**2) * (rise**2 + everywhere * bend).min(axis=0))
 

@@ -119,9 +119,21 @@ gamma_uniforms = _generator(GAMMA_ROUNDS)
 
 
 def normals(key: int, numbers: IntArray, size: int) -> NDArray[np.float32]:
-    """Return independent standard normals, of shape (len(numbers), size).
+    """Return independent standard normals, none of which exceeds 6.8 in magnitude.
 
-    Element (i, j) depends only on `key`, ``numbers[i]`` and j. None exceeds 6.8 in magnitude.
+    Parameters
+    ----------
+    key
+        From 0 to 2**64 - 1.
+    numbers
+        Shape (draws,): the number of each draw, none negative.
+    size
+        The normals in a draw.
+
+    Returns
+    -------
+    NDArray[np.float32]
+        Shape (draws, size). Element (i, j) depends only on `key`, ``numbers[i]`` and j.
     """
     padded = padded_numbers(numbers)
     out = np.empty((len(numbers), size), dtype=np.float32)

@@ -1,4 +1,8 @@
-"""A self-organizing map: its cells, and the metric that places galaxies in them."""
+"""A self-organizing map of galaxy fluxes (Campos et al. 2024), and a test of how well one fits.
+
+A map is a grid of cells, each with a flux in every band. Its metric places a galaxy in the nearest
+cell, so a cell gathers galaxies of one phenotype.
+"""
 
 import math
 import os
@@ -11,10 +15,10 @@ from numpy.typing import ArrayLike
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.errors import InputError
-from phenoz.photometry import checked_bands, checked_photometry
+from phenoz.photometry import checked_bands, checked_photometry, observed_bands
 from phenoz.simd.devices import USE_THE_CPU, Device, core_count, uses_gpu
 from phenoz.som import storage, training
-from phenoz.som.kernels import get_backend
+from phenoz.som.kernels import get_backend, reference
 from phenoz.som.metrics import (
     SOMF,
     Chi2,
@@ -34,6 +38,14 @@ MIN_GPU_ROWS = 50_000
 
 MAX_GPU_CELLS, MAX_GPU_BANDS = 1 << 14, 64
 """Each of a GPU's threads needs a bit for every cell, and about 100 bytes for every band."""
+
+#: Maps of the right galaxies give about 1. Two bands exchanged, or nJy taken for a zero point
+#: of 30, give 1.3 or more.
+MAX_MISFIT = 1.2
+MISFIT_SIGMAS = 3.0
+MISFIT_MIN_ROWS, MISFIT_TESTED_ROWS, MISFIT_TRAINING_ROWS = 10, 1000, 20_000
+#: Steps fine enough to stand for a continuous s, which is much slower in the plain code.
+_FINE_STEPS = SOMF(scale_steps=481)
 
 
 class SOM:
@@ -94,6 +106,16 @@ class SOM:
             If given, train only on galaxies that pass `physical_colours` with this limit.
         backend
             "cpu", or "reference" for the plain NumPy code that defines the answer.
+
+        Returns
+        -------
+        SOM
+            The trained map. The same galaxies and seed give the same map.
+
+        Raises
+        ------
+        InputError
+            If the arrays' shapes differ, no galaxy is usable, or a band is never observed.
         """
         kernels = get_backend(backend)
         rng = training.seeded_rng(seed)
@@ -142,6 +164,11 @@ class SOM:
         IntArray
             Shape (galaxies,), int32. Cells are numbered row by row. A galaxy with fewer than
             ``metric.min_bands`` observed bands gets `NO_CELL`.
+
+        Raises
+        ------
+        InputError
+            If the bands are not the map's, or `device` is "gpu" and none can be used.
         """
         kernels, threads = get_backend(backend), _thread_count(threads)
         if _is_on_gpu(flux) or _is_on_gpu(flux_err):
@@ -159,17 +186,50 @@ class SOM:
         return kernels.assign(self._weights, self._shape, self._metric, values, errors, threads)
 
     def grid_distance(self, cells_a: ArrayLike, cells_b: ArrayLike) -> FloatArray:
-        """Return the distance in cells, the short way round if periodic. Arguments broadcast."""
+        """Return the distance between cells on the grid, the short way round if it is periodic.
+
+        Parameters
+        ----------
+        cells_a, cells_b
+            Numbers of cells, which broadcast against each other. `NO_CELL` is refused.
+
+        Returns
+        -------
+        FloatArray
+            Of the broadcast shape, in units of the spacing of the cells.
+        """
         first, second = (checked_cells(cells, self._shape) for cells in (cells_a, cells_b))
         return np.sqrt(squared_distance(first, second, self._shape, periodic=self.periodic))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the map, with its bands and metric, as a NumPy ``.npz`` archive."""
+        """Write the map, with its bands and metric, as a NumPy ``.npz`` archive.
+
+        Parameters
+        ----------
+        path
+            The file to write or replace. No suffix is added.
+        """
         storage.write_map(path, self._weights, self._shape, self._metric, self._bands)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a map that `save` wrote."""
+        """Read a map that `save` wrote.
+
+        Parameters
+        ----------
+        path
+            Its file. Nothing in it is unpickled.
+
+        Returns
+        -------
+        SOM
+            The map, with its bands and metric.
+
+        Raises
+        ------
+        InputError
+            If the file is missing, damaged, or from a later format.
+        """
         arguments = storage.read_map(path)
         try:
             return cls(**arguments)
@@ -191,12 +251,24 @@ class SOM:
 
         Parameters
         ----------
+        path
+            A file of fluxes, of shape (cells, bands) or (rows, columns, bands).
         bands
             The band of each column of the file.
         shape
             Rows and columns. By default the file's, or else a square.
         metric
             `DES_ASSIGNMENT` gives the DES code's cells.
+
+        Returns
+        -------
+        SOM
+            The map.
+
+        Raises
+        ------
+        InputError
+            If the file is not an array of positive fluxes of that shape.
         """
         weights = storage.read_weights(path)
         side = math.isqrt(len(weights))
@@ -290,6 +362,67 @@ class SOM:
         return [names.index(band) for band in self._bands]
 
 
+def misfit(som: SOM, flux: ArrayLike, flux_err: ArrayLike) -> tuple[float, float]:
+    """Return how much worse `som` fits galaxies than a new map does, and that ratio's error.
+
+    The new map has the same shape and is trained on some of the galaxies. The ratio is the
+    geometric mean, over others, of one plus the SOMF distance to the nearest cell.
+
+    Parameters
+    ----------
+    som
+        The map to test, usually one that was trained elsewhere.
+    flux, flux_err
+        Shape (galaxies, bands), in the units and order of the map.
+
+    Returns
+    -------
+    ratio, error : float
+        The ratio, which is about 1 for a map of the right galaxies, and its standard error.
+
+    Raises
+    ------
+    InputError
+        If fewer than ten galaxies have an observed band.
+    """
+    values, errors = checked_photometry(flux, flux_err)
+    rows = np.flatnonzero(observed_bands(values, errors).any(axis=1))
+    if len(rows) < MISFIT_MIN_ROWS:
+        raise InputError(
+            f"Testing a map takes at least {MISFIT_MIN_ROWS} galaxies, not {len(rows)}."
+        )
+    rows = np.random.default_rng(0).permutation(rows)[: MISFIT_TESTED_ROWS + MISFIT_TRAINING_ROWS]
+    tested, others = np.split(rows, [min(MISFIT_TESTED_ROWS, len(rows) // 3)])
+    new = SOM.train(values[others], errors[others], shape=som.shape)
+    given, best = (_log_distances(each, values[tested], errors[tested]) for each in (som, new))
+    ratio = float(np.exp(np.mean(given - best)))
+    return ratio, ratio * float(np.std(given - best) / np.sqrt(len(tested)))
+
+
+def check_fit(som: SOM, flux: ArrayLike, flux_err: ArrayLike) -> None:
+    """Refuse a map that does not describe a sample of galaxies.
+
+    Parameters
+    ----------
+    som
+        The map to test.
+    flux, flux_err
+        Shape (galaxies, bands), in the units and order of the map.
+
+    Raises
+    ------
+    InputError
+        If the `misfit` is above 1.2, and more than three standard errors above 1. The usual causes
+        are bands in the wrong order and a wrong zero point.
+    """
+    ratio, error = misfit(som, flux, flux_err)
+    if ratio > MAX_MISFIT and np.log(ratio) > MISFIT_SIGMAS * error / ratio:
+        raise InputError(
+            f"The map fits these galaxies {ratio:.3g} times worse than one trained on them, and "
+            f"the limit is {MAX_MISFIT}. Check the order of its bands and its zero point."
+        )
+
+
 def _checked_weights(weights: ArrayLike, shape: Shape, metric: Metric) -> FloatArray:
     """Return a read-only copy of `weights`, of shape (cells, bands)."""
     cells = np.array(weights, dtype=np.float64, order="C")
@@ -322,3 +455,11 @@ def _thread_count(threads: int | None) -> int:
     if not isinstance(threads, Integral) or threads < 1:
         raise InputError(f"threads must be None or an integer of at least 1, not {threads!r}.")
     return int(threads)
+
+
+def _log_distances(som: SOM, flux: FloatArray, flux_err: FloatArray) -> FloatArray:
+    cells = SOM(som.weights, shape=som.shape).assign(flux, flux_err, threads=1, device="cpu")
+    nearest = zip(som.weights[cells, None], flux, flux_err, strict=True)
+    return np.log1p(
+        [reference.distances(cell, _FINE_STEPS, *galaxy)[0] for cell, *galaxy in nearest]
+    )

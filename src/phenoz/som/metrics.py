@@ -1,4 +1,4 @@
-"""The two measures of distance between a galaxy and a cell.
+"""The distances on a map: two metrics between a galaxy and a cell, and that between two cells.
 
 Equation numbers are those of Campos et al. (2024).
 """
@@ -33,6 +33,12 @@ BLEND_CAP = 1000.0
 
 SCALE_RANGE = 3.0
 """The bound on the scale s of Eq 17, in units of its prior width, as in the DES code."""
+
+
+NO_CELL = -1
+"""The cell of a galaxy that has too few observed bands to be placed."""
+
+Shape = tuple[int, int]
 
 
 def _require_positive(name: str, value: object) -> None:
@@ -137,16 +143,49 @@ class Chi2:
         return 2 if self.magnitude_band is None else 1
 
     def luptitude(self, flux: FloatArray) -> FloatArray:
-        """Return luptitudes of fluxes (..., bands), in e-folds and with no zero point."""
+        """Return the luptitudes ``-asinh(flux / 2b) - ln b``, where b is the `softening`.
+
+        Parameters
+        ----------
+        flux
+            Shape (..., bands), in the unit of `softening`.
+
+        Returns
+        -------
+        FloatArray
+            Of the same shape, in e-folds of flux and with no zero point.
+        """
         softening = np.asarray(self.softening)
         return -np.arcsinh(flux / (2 * softening)) - np.log(softening)
 
     def luptitude_err(self, flux: FloatArray, flux_err: FloatArray) -> FloatArray:
-        """Return the error of `luptitude`, to first order."""
+        """Return the error of `luptitude`, to first order.
+
+        Parameters
+        ----------
+        flux, flux_err
+            Shape (..., bands), in the unit of `softening`.
+
+        Returns
+        -------
+        FloatArray
+            Of the same shape, in e-folds of flux.
+        """
         return flux_err / np.hypot(flux, 2 * np.asarray(self.softening))
 
     def flux(self, luptitude: FloatArray) -> FloatArray:
-        """Return the fluxes that have these luptitudes."""
+        """Return the fluxes that have these luptitudes.
+
+        Parameters
+        ----------
+        luptitude
+            Shape (..., bands), as `luptitude` gives them.
+
+        Returns
+        -------
+        FloatArray
+            Of the same shape, in the unit of `softening`.
+        """
         softening = np.asarray(self.softening)
         return -2 * softening * np.sinh(luptitude + np.log(softening))
 
@@ -168,12 +207,6 @@ def check_metric(metric: Metric, n_bands: int) -> None:
         )
     if metric.softening is not None and len(metric.softening) != n_bands:
         raise InputError(f"softening has {len(metric.softening)} values for {n_bands} bands.")
-
-
-NO_CELL = -1
-"""The cell of a galaxy that has too few observed bands to be placed."""
-
-Shape = tuple[int, int]
 
 
 def checked_shape(shape: Sequence[int]) -> Shape:
@@ -200,7 +233,22 @@ def checked_cells(cells: ArrayLike, shape: Shape) -> IntArray:
 def squared_distance(
     cells_a: IntArray | int, cells_b: IntArray | int, shape: Shape, *, periodic: bool
 ) -> IntArray:
-    """Return the squared distance between cells on the grid (Campos et al. 2024, Eq 4)."""
+    """Return the squared distance between cells on the grid (Campos et al. 2024, Eq 4).
+
+    Parameters
+    ----------
+    cells_a, cells_b
+        Numbers of cells, counted row by row. They broadcast against each other.
+    shape
+        Rows and columns of the grid.
+    periodic
+        Whether the grid wraps round at its edges.
+
+    Returns
+    -------
+    IntArray
+        Of the broadcast shape, in squared spacings of the cells.
+    """
     rows, columns = shape
     down = np.abs(cells_a // columns - cells_b // columns)
     across = np.abs(cells_a % columns - cells_b % columns)

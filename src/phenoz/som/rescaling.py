@@ -6,7 +6,6 @@ from numpy.typing import ArrayLike
 from phenoz.arrays import IntArray
 from phenoz.errors import InputError
 from phenoz.photometry import checked_photometry
-from phenoz.som.kernels import cpu
 from phenoz.som.map import SOM
 
 #: The cells found at a time, which bounds the memory of those that need a search of their own.
@@ -21,16 +20,20 @@ def assign_rescaled(som: SOM, flux: ArrayLike, flux_err: ArrayLike, ratios: Arra
 
     Parameters
     ----------
+    som
+        The map.
     flux, flux_err
-        Shape (galaxies, bands).
+        Shape (galaxies, bands), in the units and order of the map.
     ratios
-        Shape (sets, bands), positive.
+        Shape (sets, bands): positive factors on the fluxes, a row for each set of zero points.
 
     Returns
     -------
     IntArray
         Shape (sets, galaxies), int32.
     """
+    from phenoz.som.kernels import cpu  # Numba's kernels load at first use, as in `SOM`.
+
     values, errors = checked_photometry(flux, flux_err)
     scales, n_bands = np.asarray(ratios, dtype=np.float64), som.weights.shape[1]
     if values.shape[1] != n_bands or scales.shape[1:] != (n_bands,):
@@ -40,13 +43,13 @@ def assign_rescaled(som: SOM, flux: ArrayLike, flux_err: ArrayLike, ratios: Arra
         )
     if not np.all((scales > 0) & np.isfinite(scales)):
         raise InputError("ratios must all be finite and above zero.")
-    found = np.empty((len(scales), len(values)), dtype=np.int32)
+    assigned = np.empty((len(scales), len(values)), dtype=np.int32)
     step = max(BLOCK_CELLS // max(len(scales), 1), 1)
     for start in range(0, len(values), step):
-        own = values[start : start + step], errors[start : start + step]
-        cells = cpu.assign_shifted(som.weights, som.shape, som.metric, *own, np.log(scales))
+        block = values[start : start + step], errors[start : start + step]
+        cells = cpu.assign_shifted(som.weights, som.shape, som.metric, *block, np.log(scales))
         galaxy, row = np.nonzero(cells < 0)
-        scaled = (each[galaxy] * scales[row] for each in own)
+        scaled = (each[galaxy] * scales[row] for each in block)
         cells[galaxy, row] = som.assign(*scaled, threads=1, device="cpu")
-        found[:, start : start + step] = cells.T
-    return found
+        assigned[:, start : start + step] = cells.T
+    return assigned

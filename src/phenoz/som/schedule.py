@@ -35,6 +35,20 @@ def make_schedule(order: IntArray, shape: Shape, metric: Metric) -> Schedule:
 
     Under SOMF the reciprocals of rate and width vary linearly, as in the DES code. Under Chi2
     both fall geometrically (Campos et al. 2024, Eq 3, 5 and 7).
+
+    Parameters
+    ----------
+    order
+        Shape (steps,): the galaxy's row at each step.
+    shape
+        Rows and columns of the grid.
+    metric
+        It decides which rule is used.
+
+    Returns
+    -------
+    Schedule
+        The rate and the width of the neighbourhood at each step.
     """
     time = np.arange(len(order)) / max(len(order), 1)
     if isinstance(metric, SOMF):

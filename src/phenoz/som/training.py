@@ -28,7 +28,27 @@ def seeded_rng(seed: int) -> np.random.Generator:
 def training_sample(
     flux: FloatArray, flux_err: FloatArray, metric: Metric, min_colour: float | None
 ) -> tuple[FloatArray, FloatArray]:
-    """Return the galaxies to learn from, with a NaN flux in every band that is left out."""
+    """Return the galaxies to learn from, with a NaN flux in every band that is left out.
+
+    Parameters
+    ----------
+    flux, flux_err
+        Shape (galaxies, bands), in any one unit of flux.
+    metric
+        It sets how many observed bands a galaxy needs.
+    min_colour
+        The limit for `physical_colours` in magnitudes, or None for no cut.
+
+    Returns
+    -------
+    flux, flux_err : FloatArray
+        Shape (usable galaxies, bands).
+
+    Raises
+    ------
+    InputError
+        If no galaxy is usable, or a band is never observed.
+    """
     usable = observed_bands(flux, flux_err) & (flux / -IMPOSSIBLE_SNR >= -flux_err)
     if min_colour is not None:
         usable &= physical_colours(flux, flux_err, min_colour)[:, None]
@@ -50,7 +70,20 @@ def training_sample(
 
 
 def with_softening(metric: Metric, flux: FloatArray, flux_err: FloatArray) -> Metric:
-    """Return `metric`, with any unset softening at the sample's median error in each band."""
+    """Return `metric`, with any unset softening at the sample's median error in each band.
+
+    Parameters
+    ----------
+    metric
+        Only a `Chi2` without a softening is changed.
+    flux, flux_err
+        Shape (galaxies, bands), from `training_sample`.
+
+    Returns
+    -------
+    Metric
+        One that is ready to use.
+    """
     if not isinstance(metric, Chi2) or metric.softening is not None:
         return metric
     median = np.nanmedian(np.where(np.isnan(flux), np.nan, flux_err), axis=0)
@@ -63,6 +96,20 @@ def initial_weights(
     """Return cells that are random galaxies, with each flux raised to at least its error.
 
     A band that the galaxy lacks comes from a random galaxy that has it.
+
+    Parameters
+    ----------
+    flux, flux_err
+        Shape (galaxies, bands), from `training_sample`.
+    n_cells
+        The number of cells.
+    rng
+        Chooses the galaxies.
+
+    Returns
+    -------
+    FloatArray
+        Shape (cells, bands): positive fluxes.
     """
     rows = rng.choice(len(flux), n_cells, replace=len(flux) < n_cells)
     weights = np.maximum(flux[rows], flux_err[rows])
@@ -74,6 +121,19 @@ def initial_weights(
 
 
 def presentation_order(n_galaxies: int, n_cells: int, rng: np.random.Generator) -> IntArray:
-    """Return one shuffled pass over the rows, or as many as a small sample needs to converge."""
+    """Return one shuffled pass over the rows, or as many as a small sample needs to converge.
+
+    Parameters
+    ----------
+    n_galaxies, n_cells
+        The sizes of the sample and of the map.
+    rng
+        Shuffles each pass.
+
+    Returns
+    -------
+    IntArray
+        Shape (steps,): the row that each step presents.
+    """
     passes = math.ceil(max(MIN_STEPS, MIN_STEPS_PER_CELL * n_cells) / n_galaxies)
     return rng.permuted(np.tile(np.arange(n_galaxies), (passes, 1)), axis=1).ravel()

@@ -1,4 +1,8 @@
-"""The back ends that assign galaxies and train maps. `reference` defines the answer."""
+"""The back ends that assign galaxies and train maps, and the constants that their searches share.
+
+`reference` defines the answer. Under SOMF, y is the logarithm of a scaled cell's S/N, f(y) is a
+band's residual, and s is the scale of Eq 17 in Campos et al. (2024).
+"""
 
 from importlib import import_module
 from typing import Protocol, cast
@@ -9,6 +13,23 @@ from phenoz.som.metrics import Metric, Shape
 from phenoz.som.schedule import Schedule
 
 BACKENDS = {"cpu": "phenoz.som.kernels.cpu", "reference": "phenoz.som.kernels.reference"}
+
+ROOTED_SNR = 0.3
+"""Below this S/N the zero of f is too far left to be useful, and its tangent at y = 0 is used."""
+
+ROOT_STEPS = 3
+"""Newton steps that take the logarithm of the galaxy's S/N to the zero of f, within rounding."""
+
+ASYMPTOTE = 20.0
+"""Beyond this size of y, asinh(exp(y)) is y + ln 2, or zero, within rounding."""
+
+SHORTEST_SECANT = 0.01
+
+SCALE_TOLERANCE, MAX_STEPS = 1e-13, 100
+"""Where the float64 search for s stops."""
+
+FREE_OFFSET = 1e6
+"""Under Chi2, more than any two luptitudes differ."""
 
 
 class Backend(Protocol):

@@ -30,14 +30,21 @@ BISECTIONS = 40
 def distances(
     weights: FloatArray, metric: Metric, flux: FloatArray, flux_err: FloatArray
 ) -> FloatArray:
-    """Return one galaxy's distance to every cell, or NaN if it has too few observed bands.
+    """Return one galaxy's distance to every cell (Eq 2 or 17).
 
     Parameters
     ----------
     weights
-        Shape (cells, bands).
+        Shape (cells, bands): the cells' fluxes.
+    metric
+        The distance to use.
     flux, flux_err
-        Shape (bands,).
+        Shape (bands,), in the unit of `weights`.
+
+    Returns
+    -------
+    FloatArray
+        Shape (cells,). It is NaN if the galaxy has too few observed bands.
     """
     seen = observed_bands(flux, flux_err)
     if seen.sum() < metric.min_bands:
@@ -56,7 +63,7 @@ def assign(
     flux_err: FloatArray,
     threads: int = 1,
 ) -> IntArray:
-    """Return each galaxy's nearest cell (Eq 1)."""
+    """Return each galaxy's nearest cell (Eq 1). The arguments are those of `Backend.assign`."""
     galaxies = zip(flux, flux_err, strict=True)
     return np.array([_nearest(weights, metric, *galaxy) for galaxy in galaxies], dtype=np.int32)
 
@@ -69,7 +76,7 @@ def train(
     flux_err: FloatArray,
     schedule: Schedule,
 ) -> FloatArray:
-    """Return the weights after the steps of `schedule`."""
+    """Return the weights after the steps of `schedule`, as `Backend.train` does."""
     weights = weights.copy()
     cells = np.arange(len(weights))
     for row, rate, falloff in zip(*schedule, strict=True):

@@ -6,9 +6,9 @@ from types import ModuleType
 import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
-from phenoz.som.kernels.cpu import chi2, somf, somf_search, somf_shifts
+from phenoz.som.kernels.cpu import chi2, somf, somf_shifts
 from phenoz.som.kernels.cpu.boxes import Cells, pack, unpack
-from phenoz.som.kernels.cpu.learning import make_lesson
+from phenoz.som.kernels.cpu.learning import make_update
 from phenoz.som.metrics import SOMF, Metric, Shape
 from phenoz.som.schedule import Schedule
 
@@ -25,7 +25,7 @@ def assign(
     flux_err: FloatArray,
     threads: int = 1,
 ) -> IntArray:
-    """Return each galaxy's nearest cell."""
+    """Return each galaxy's nearest cell. The arguments are those of `Backend.assign`."""
     cells = pack(_features(weights, metric), shape)
     flux, flux_err = _read_only(flux), _read_only(flux_err)
     out = np.empty(len(flux), dtype=np.int32)
@@ -55,15 +55,25 @@ def assign_shifted(
 ) -> IntArray:
     """Return each galaxy's nearest cell with its fluxes and errors times each ``exp(shifts)``.
 
-    The result has shape (galaxies, shifts). It is negative wherever `assign` must decide.
+    Parameters
+    ----------
+    weights, shape, metric, flux, flux_err
+        As for `Backend.assign`.
+    shifts
+        Shape (sets, bands), in the natural logarithm of flux.
+
+    Returns
+    -------
+    IntArray
+        Shape (galaxies, sets), int32. It is negative wherever `assign` must decide.
     """
     out = np.full((len(flux), len(shifts)), somf_shifts.UNDECIDED, dtype=np.int32)
     fits = out.size > 0 and len(weights) <= somf_shifts.MAX_CELLS
     if fits and isinstance(metric, SOMF) and metric.scale_steps is None:
         cells = pack(np.log(weights), shape)
         cells.lowest[:] -= np.abs(shifts).max(axis=0)
-        search, contest = somf_search.make_search(cells, metric), somf_shifts.make_contest(-shifts)
-        somf_shifts.assign(cells, search, contest, _read_only(flux), _read_only(flux_err), out)
+        search, shifted = somf.make_search(cells, metric), somf_shifts.make_shift_search(-shifts)
+        somf_shifts.assign(cells, search, shifted, _read_only(flux), _read_only(flux_err), out)
     return out
 
 
@@ -78,8 +88,8 @@ def train(
     """Return the weights after the steps of `schedule`, each of which depends on the last."""
     cells = pack(_features(weights, metric), shape)
     kernels, search = _kernels(cells, metric)
-    lesson = make_lesson(cells, periodic=metric.periodic)
-    kernels.train(cells, search, _read_only(flux), _read_only(flux_err), schedule, lesson)
+    update = make_update(cells, periodic=metric.periodic)
+    kernels.train(cells, search, _read_only(flux), _read_only(flux_err), schedule, update)
     return np.exp(unpack(cells)) if isinstance(metric, SOMF) else metric.flux(unpack(cells))
 
 
@@ -87,12 +97,10 @@ def _features(weights: FloatArray, metric: Metric) -> FloatArray:
     return np.log(weights) if isinstance(metric, SOMF) else metric.luptitude(weights)
 
 
-def _kernels(
-    cells: Cells, metric: Metric
-) -> tuple[ModuleType, somf_search.SomfSearch | chi2.Chi2Search]:
+def _kernels(cells: Cells, metric: Metric) -> tuple[ModuleType, somf.SomfSearch | chi2.Chi2Search]:
     """Return the metric's kernels, and new working space for one thread."""
     if isinstance(metric, SOMF):
-        return somf, somf_search.make_search(cells, metric)
+        return somf, somf.make_search(cells, metric)
     return chi2, chi2.make_search(cells, metric)
 
 

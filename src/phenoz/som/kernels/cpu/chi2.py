@@ -12,9 +12,9 @@ import numpy as np
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.simd.compiling import called, inlined, kernel
 from phenoz.simd.elementary import ROUNDING
-from phenoz.som.kernels.constants import FREE_OFFSET
+from phenoz.som.kernels import FREE_OFFSET
 from phenoz.som.kernels.cpu.boxes import Cells, fit_boxes
-from phenoz.som.kernels.cpu.learning import Lesson, learn
+from phenoz.som.kernels.cpu.learning import Update, learn
 from phenoz.som.kernels.cpu.screening import (
     Screen,
     bound_tiles,
@@ -123,7 +123,7 @@ def train(
     flux: FloatArray,
     flux_err: FloatArray,
     schedule: Schedule,
-    lesson: Lesson,
+    update: Update,
 ) -> None:
     """Move `cells` through the steps of `schedule`."""
     fit_boxes(cells, search.screen.boxes)
@@ -133,11 +133,11 @@ def train(
         if winner == NO_CELL:
             continue
         follows = False
-        for band in range(len(lesson.target)):
+        for band in range(len(update.target)):
             observed = search.precision[band] > 0
-            lesson.target[band] = search.luptitude[band]
-            lesson.threshold[band] = -math.inf if observed else math.inf
-            lesson.share[band] = search.precision[band]
+            update.target[band] = search.luptitude[band]
+            update.threshold[band] = -math.inf if observed else math.inf
+            update.share[band] = search.precision[band]
             follows |= search.colours_only and not observed
         rate, falloff = schedule.rate[step], schedule.falloff[step]
-        learn(cells, search.screen.boxes, lesson, winner, rate, falloff, follows)
+        learn(cells, search.screen.boxes, update, winner, rate, falloff, follows)

@@ -15,8 +15,8 @@ WIDE_SHARE = 0.4
 """While a step moves more of the map than this, boxes cost more to redraw than they save."""
 
 
-class Lesson(NamedTuple):
-    """What one galaxy teaches, and working space for its neighbourhood.
+class Update(NamedTuple):
+    """Where one galaxy moves the cells, and working space for its neighbourhood.
 
     Attributes
     ----------
@@ -40,10 +40,10 @@ class Lesson(NamedTuple):
     periodic: bool
 
 
-def make_lesson(cells: Cells, *, periodic: bool) -> Lesson:
+def make_update(cells: Cells, *, periodic: bool) -> Update:
     """Allocate the working space for this map."""
     target, threshold, share = np.zeros((3, len(cells.centre)))
-    return Lesson(
+    return Update(
         target,
         threshold,
         share,
@@ -68,24 +68,24 @@ def _fill_profile(profile: FloatArray, falloff: float) -> None:
 
 
 @inlined
-def _fill_factor(factor: FloatArray, lesson: Lesson, size: int, centre: int, peak: float) -> None:
-    period = size if lesson.periodic else 2 * size
+def _fill_factor(factor: FloatArray, update: Update, size: int, centre: int, peak: float) -> None:
+    period = size if update.periodic else 2 * size
     for position in range(size):
         distance = abs(position - centre)
-        factor[position] = peak * lesson.profile[min(distance, period - distance)]
+        factor[position] = peak * update.profile[min(distance, period - distance)]
 
 
 @inlined
-def _move_tile(cells: Cells, lesson: Lesson, start: int, learning: Lanes, follows: bool) -> None:
-    n_bands = len(lesson.target)
+def _move_tile(cells: Cells, update: Update, start: int, learning: Lanes, follows: bool) -> None:
+    n_bands = len(update.target)
     mean_step = full_float64(0.0)
     if follows:
         for band in range(n_bands):
-            step = lesson.target[band] - load(cells.exact, (band, start))
-            mean_step += step * lesson.share[band]
+            step = update.target[band] - load(cells.exact, (band, start))
+            mean_step += step * update.share[band]
     for band in range(n_bands):
         feature = load(cells.exact, (band, start))
-        step = where(feature >= lesson.threshold[band], lesson.target[band] - feature, mean_step)
+        step = where(feature >= update.threshold[band], update.target[band] - feature, mean_step)
         feature += learning * step
         store(cells.exact, (band, start), feature)
         store(cells.rounded, (band, start), feature)
@@ -95,7 +95,7 @@ def _move_tile(cells: Cells, lesson: Lesson, start: int, learning: Lanes, follow
 def learn(
     cells: Cells,
     boxes: Boxes,
-    lesson: Lesson,
+    update: Update,
     winner: int,
     rate: float,
     falloff: float,
@@ -104,18 +104,18 @@ def learn(
     """Move the cells around cell `winner`; unobserved bands move too only if `follows`."""
     area = math.pi * math.log(rate / MIN_LEARNING) / falloff
     wide = area > WIDE_SHARE * cells.rows * cells.columns
-    _fill_profile(lesson.profile, falloff)
-    _fill_factor(lesson.by_row, lesson, cells.rows, winner // cells.columns, rate)
-    _fill_factor(lesson.by_column, lesson, cells.columns, winner % cells.columns, 1.0)
+    _fill_profile(update.profile, falloff)
+    _fill_factor(update.by_row, update, cells.rows, winner // cells.columns, rate)
+    _fill_factor(update.by_column, update, cells.columns, winner % cells.columns, 1.0)
     for row in range(0, cells.rows, TILE_SIDE):
-        if not bits(outer(lesson.by_row, row, lesson.by_row, row) > 0.0):
+        if not bits(outer(update.by_row, row, update.by_row, row) > 0.0):
             continue
-        start = row * len(lesson.by_column)
+        start = row * len(update.by_column)
         for column in range(0, cells.columns, TILE_SIDE):
-            learning = outer(lesson.by_row, row, lesson.by_column, column)
+            learning = outer(update.by_row, row, update.by_column, column)
             near = learning >= MIN_LEARNING
             if bits(near):
-                _move_tile(cells, lesson, start, where(near, learning, 0.0), follows)
+                _move_tile(cells, update, start, where(near, learning, 0.0), follows)
                 if wide:
                     boxes.padding[start // WIDTH] = OPEN
                 else:

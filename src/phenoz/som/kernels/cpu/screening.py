@@ -157,9 +157,11 @@ def find(cells: Cells, screen: Screen, form: Form) -> int:
             tile = start + lowest_bit(word)
             word &= word - 1
             distance = _distances(cells, screen, form, tile)
-            screen.lower[tile] = own = least(distance)
-            slot = tile * WIDTH + lowest_bit(bits(distance <= own)) if own < nearest else slot
-            nearest = min(nearest, own)
+            screen.lower[tile] = in_tile = least(distance)
+            slot = (
+                tile * WIDTH + lowest_bit(bits(distance <= in_tile)) if in_tile < nearest else slot
+            )
+            nearest = min(nearest, in_tile)
     return slot
 
 

@@ -31,8 +31,7 @@ from phenoz.simd.lanes import (
 )
 from phenoz.som.kernels.cpu.boxes import Cells, aligned_zeros, fit_boxes, round_up
 from phenoz.som.kernels.cpu.screening import bound_tiles, find, pick
-from phenoz.som.kernels.cpu.somf_bands import BATCH, Bands, prepare, read_galaxy, residual
-from phenoz.som.kernels.cpu.somf_search import (
+from phenoz.som.kernels.cpu.somf import (
     USUAL_LIMIT,
     Galaxy,
     SomfSearch,
@@ -40,6 +39,7 @@ from phenoz.som.kernels.cpu.somf_search import (
     set_secants,
     summarise,
 )
+from phenoz.som.kernels.cpu.somf_cost import BATCH, Bands, prepare, read_galaxy, residual
 
 UNDECIDED = -2
 
@@ -58,7 +58,7 @@ COST, SLOPE, SCALE = range(3)
 CEILING, LOWEST, SECOND, LEADER = range(4)
 
 
-class Contest(NamedTuple):
+class ShiftSearch(NamedTuple):
     """The shifts, and one thread's working space.
 
     Attributes
@@ -84,14 +84,14 @@ class Contest(NamedTuple):
     standing: FloatArray
 
 
-def make_contest(shifts: FloatArray) -> Contest:
+def make_shift_search(shifts: FloatArray) -> ShiftSearch:
     """Allocate the working space for shifts of shape (shifts, bands)."""
     n_bands, n_lanes = shifts.shape[1], round_up(len(shifts), BLOCK)
     in_lanes = aligned_zeros(n_bands, n_lanes)
     in_lanes[:] = np.resize(shifts, (n_lanes, n_bands)).T
     base, tilt = aligned_zeros(2, 2, n_lanes)
     expansion, gradient = aligned_zeros(3, WIDTH), aligned_zeros(n_bands, WIDTH)
-    return Contest(
+    return ShiftSearch(
         in_lanes, base, tilt, aligned_zeros(2), expansion, gradient, aligned_zeros(4, n_lanes)
     )
 
@@ -106,66 +106,66 @@ def curvatures(bands: Bands, index: int) -> tuple[float, float]:
 
 
 @inlined
-def _set_parabolas(search: SomfSearch, contest: Contest, galaxy: Galaxy) -> None:
+def _set_parabolas(search: SomfSearch, shifted: ShiftSearch, galaxy: Galaxy) -> None:
     """Sum the curvatures' bounds, each widened by what float32 can lose of the whole expansion."""
     for side in range(2):
-        for start in range(0, contest.shifts.shape[1], BLOCK):
+        for start in range(0, shifted.shifts.shape[1], BLOCK):
             base, tilt, margin = full_block(0.0), full_block(0.0), (2 * side - 1) * galaxy.slack
             stiffness = search.scale.prior * (1 + margin)
-            for band in range(len(contest.shifts)):
+            for band in range(len(shifted.shifts)):
                 below, above = curvatures(search.bands, galaxy.first + band)
                 curvature = above if side == ABOVE else below
-                shift = load_block(contest.shifts, (band, start))
+                shift = load_block(shifted.shifts, (band, start))
                 base += shift * shift * (curvature + margin * above)
                 tilt += shift * curvature
                 stiffness += curvature + margin * above
-            store(contest.base, (side, start), base)
-            store(contest.tilt, (side, start), tilt)
-            contest.stiffness[side] = stiffness
+            store(shifted.base, (side, start), base)
+            store(shifted.tilt, (side, start), tilt)
+            shifted.stiffness[side] = stiffness
 
 
 @inlined
-def _expand(cells: Cells, search: SomfSearch, contest: Contest, first: int, start: int) -> None:
+def _expand(cells: Cells, search: SomfSearch, shifted: ShiftSearch, first: int, start: int) -> None:
     """Expand the costs of a vector of picked cells. Any s is valid, and the best is tightest."""
     bands, scale = search.bands, search.scale
-    for band in range(len(contest.shifts)):
+    for band in range(len(shifted.shifts)):
         features = gather(cells.rounded, (band, 0), search.screen.slots, start)
         store(search.log_snr, (band, 0), features + bands.offset[first + band])
     at = guess_scale(bands, search.log_snr, first, scale)
     cost, slope = at * at * scale.prior, at * scale.prior
-    for band in range(len(contest.shifts)):
+    for band in range(len(shifted.shifts)):
         index, y = first + band, load(search.log_snr, (band, 0)) + at
         value, rise, _ = residual(y, full(bands.softness[index]), full(bands.target[index]))
         weighted = value * bands.weight[index]
         cost += weighted * value
         slope += weighted * rise
-        store(contest.gradient, (band, 0), 2.0 * weighted * rise)
-    store(contest.expansion, (COST, 0), cost)
-    store(contest.expansion, (SLOPE, 0), slope)
-    store(contest.expansion, (SCALE, 0), at)
+        store(shifted.gradient, (band, 0), 2.0 * weighted * rise)
+    store(shifted.expansion, (COST, 0), cost)
+    store(shifted.expansion, (SLOPE, 0), slope)
+    store(shifted.expansion, (SCALE, 0), at)
 
 
 @inlined
-def _curved(contest: Contest, side: int, lane: int, start: int, bound: float) -> Lanes:
+def _curved(shifted: ShiftSearch, side: int, lane: int, start: int, bound: float) -> Lanes:
     """Return the least, over s, of all but the constant and linear terms in the shifts."""
-    at, stiffness = contest.expansion[SCALE, lane], contest.stiffness[side]
-    tilt = load_block(contest.tilt, (side, start)) + contest.expansion[SLOPE, lane]
+    at, stiffness = shifted.expansion[SCALE, lane], shifted.stiffness[side]
+    tilt = load_block(shifted.tilt, (side, start)) + shifted.expansion[SLOPE, lane]
     move = minimum(maximum(tilt * (np.float32(-1) / stiffness), -bound - at), bound - at)
-    return load_block(contest.base, (side, start)) + move * (move * stiffness + (tilt + tilt))
+    return load_block(shifted.base, (side, start)) + move * (move * stiffness + (tilt + tilt))
 
 
 @inlined
-def _enter(contest: Contest, galaxy: Galaxy, bound: float, lane: int, cell: int) -> None:
+def _enter(shifted: ShiftSearch, galaxy: Galaxy, bound: float, lane: int, cell: int) -> None:
     """Enter one expanded cell in the standings."""
-    standing, cost = contest.standing, contest.expansion[COST, lane]
+    standing, cost = shifted.standing, shifted.expansion[COST, lane]
     for start in range(0, standing.shape[1], BLOCK):
         linear = full_block(cost * (1 - galaxy.slack))
-        for band in range(len(contest.shifts)):
-            linear += load_block(contest.shifts, (band, start)) * contest.gradient[band, lane]
-        lower = linear + _curved(contest, BELOW, lane, start, bound)
+        for band in range(len(shifted.shifts)):
+            linear += load_block(shifted.shifts, (band, start)) * shifted.gradient[band, lane]
+        lower = linear + _curved(shifted, BELOW, lane, start, bound)
         if not bits(lower <= load_block(standing, (CEILING, start))):
             continue
-        upper = linear + 2 * cost * galaxy.slack + _curved(contest, ABOVE, lane, start, bound)
+        upper = linear + 2 * cost * galaxy.slack + _curved(shifted, ABOVE, lane, start, bound)
         root = sqrt(maximum(upper, 0.0)) + 2 * galaxy.noise
         ceiling = minimum(root * root * (1 + galaxy.slack), load_block(standing, (CEILING, start)))
         store(standing, (CEILING, start), ceiling)
@@ -180,22 +180,22 @@ def _enter(contest: Contest, galaxy: Galaxy, bound: float, lane: int, cell: int)
 
 
 @inlined
-def _reach(search: SomfSearch, contest: Contest, galaxy: Galaxy) -> float:
+def _reach(search: SomfSearch, shifted: ShiftSearch, galaxy: Galaxy) -> float:
     """Return a distance by the current lines, without a shift, that holds every shift's winner."""
     reach = full_block(0.0)
-    for start in range(0, contest.shifts.shape[1], BLOCK):
+    for start in range(0, shifted.shifts.shape[1], BLOCK):
         step = full_block(0.0)
-        for band in range(len(contest.shifts)):
-            part = load_block(contest.shifts, (band, start)) * search.screen.slope[band]
+        for band in range(len(shifted.shifts)):
+            part = load_block(shifted.shifts, (band, start)) * search.screen.slope[band]
             step += part * part
-        reach = maximum(reach, sqrt(step) + sqrt(load_block(contest.standing, (CEILING, start))))
+        reach = maximum(reach, sqrt(step) + sqrt(load_block(shifted.standing, (CEILING, start))))
     return greatest(reach) ** 2 * (1 + galaxy.slack)
 
 
 @inlined
-def _hold_contest(cells: Cells, search: SomfSearch, contest: Contest, galaxy: Galaxy) -> None:
+def _search_shifts(cells: Cells, search: SomfSearch, shifted: ShiftSearch, galaxy: Galaxy) -> None:
     """Set the ceilings from one likely cell, and then try all that these leave."""
-    screen, scale, standing = search.screen, search.scale, contest.standing
+    screen, scale, standing = search.screen, search.scale, shifted.standing
     limit, n_lanes = USUAL_LIMIT * len(cells.lowest), standing.shape[1]
     for start in range(0, n_lanes, BLOCK):
         store(standing, (CEILING, start), full_block(np.inf))
@@ -203,7 +203,7 @@ def _hold_contest(cells: Cells, search: SomfSearch, contest: Contest, galaxy: Ga
         set_secants(cells, search, galaxy.first, limit)
         form, count = bound_tiles(screen, scale.prior, scale.bound), 1
         if final:
-            count = pick(cells, screen, form, _reach(search, contest, galaxy))
+            count = pick(cells, screen, form, _reach(search, shifted, galaxy))
         else:
             screen.slots[0] = find(cells, screen, form)
         for start in range(0, n_lanes, BLOCK):
@@ -211,8 +211,8 @@ def _hold_contest(cells: Cells, search: SomfSearch, contest: Contest, galaxy: Ga
             store(standing, (SECOND, start), full_block(np.inf))
         for index in range(count):
             if index % WIDTH == 0:
-                _expand(cells, search, contest, galaxy.first, index)
-            _enter(contest, galaxy, scale.bound, index % WIDTH, cells.number[screen.slots[index]])
+                _expand(cells, search, shifted, galaxy.first, index)
+            _enter(shifted, galaxy, scale.bound, index % WIDTH, cells.number[screen.slots[index]])
         for start in range(0, n_lanes, BLOCK):
             limit = max(limit, greatest(load_block(standing, (CEILING, start))))
 
@@ -221,7 +221,7 @@ def _hold_contest(cells: Cells, search: SomfSearch, contest: Contest, galaxy: Ga
 def assign(
     cells: Cells,
     search: SomfSearch,
-    contest: Contest,
+    shifted: ShiftSearch,
     flux: FloatArray,
     flux_err: FloatArray,
     out: IntArray,
@@ -230,7 +230,7 @@ def assign(
 
     ``cells.lowest`` must allow for the shifts, and s must be continuous.
     """
-    n_bands, standing = flux.shape[1], contest.standing
+    n_bands, standing = flux.shape[1], shifted.standing
     fit_boxes(cells, search.screen.boxes)
     for start in range(0, len(flux), BATCH):
         count = min(BATCH, len(flux) - start)
@@ -240,10 +240,10 @@ def assign(
         prepare(search.bands, count * n_bands)
         for index in range(count):
             galaxy = summarise(search.bands, index * n_bands, n_bands, search.scale)
-            _set_parabolas(search, contest, galaxy)
-            if galaxy.noise == 0 or contest.stiffness[BELOW] < MIN_STIFFNESS:
+            _set_parabolas(search, shifted, galaxy)
+            if galaxy.noise == 0 or shifted.stiffness[BELOW] < MIN_STIFFNESS:
                 continue
-            _hold_contest(cells, search, contest, galaxy)
+            _search_shifts(cells, search, shifted, galaxy)
             for lane in range(out.shape[1]):
                 alone = standing[LOWEST, lane] <= standing[CEILING, lane] < standing[SECOND, lane]
                 out[start + index, lane] = int(standing[LEADER, lane]) if alone else UNDECIDED

@@ -18,37 +18,6 @@ from phenoz.som.kernels.cuda.kernel import assignment_kernel, take_rows
 from phenoz.som.kernels.cuda.screening import CENTRE, EXTENT, LOWEST, SOFTENING, WORD
 from phenoz.som.metrics import SNR_CEILING, SOMF, TIE, Metric, Shape
 
-
-class DeviceMap(NamedTuple):
-    """The search for a map's metric, and its arguments, as `somf.nearest` describes them."""
-
-    nearest: Callable[..., int]
-    table: FloatArray
-    exact: FloatArray
-    facts: FloatArray
-    given: tuple[float, ...]
-
-    @classmethod
-    def of(cls, weights: FloatArray, metric: Metric) -> Self:
-        """Lay out weights of shape (cells, bands)."""
-        facts = np.zeros((4, weights.shape[1]))
-        if isinstance(metric, SOMF):
-            nearest, features, given = somf.nearest, np.log(weights), somf.settings(metric)
-        else:
-            nearest, features, given = (
-                chi2.nearest,
-                metric.luptitude(weights),
-                chi2.settings(metric),
-            )
-            facts[SOFTENING] = metric.softening
-        facts[CENTRE] = np.median(features, axis=0)
-        exact = np.ascontiguousarray(features - facts[CENTRE])
-        facts[LOWEST], facts[EXTENT] = exact.min(axis=0), np.abs(exact).max(axis=0)
-        # The padding repeats the last cell, so it is never the first of the nearest.
-        table = np.pad(exact, ((0, -len(exact) % WORD), (0, 0)), mode="edge").astype(np.float32)
-        return cls(nearest, table, exact, facts, given)
-
-
 BATCH_ROWS = 1 << 17
 BATCHES_IN_FLIGHT = 3
 """One is being filled or copied while the others are searched."""
@@ -58,32 +27,34 @@ TIE_PER_SNR = 1e-13
 """Float64 rounding in the square root of a distance, for each unit of S/N."""
 
 
-class _Channel:
-    """A stream, with a batch's buffers in pinned host memory and on the device."""
+class DeviceMap(NamedTuple):
+    """The search for a map's metric, and its arguments, as `somf.nearest` describes them."""
 
-    def __init__(self, rows: int, n_bands: int) -> None:
-        self.stream = cuda.stream()
-        kinds = [((rows, n_bands), np.float64)] * 2 + [((rows,), np.int32)]
-        self.host = [cuda.pinned_array(shape, dtype=dtype) for shape, dtype in kinds]
-        self.device = [cuda.device_array(shape, dtype=dtype) for shape, dtype in kinds]
+    nearest: Callable[..., int]
+    table: FloatArray
+    exact: FloatArray
+    band_stats: FloatArray
+    options: tuple[float, ...]
 
-    def start(self, layout: DeviceMap, flux: FloatArray, flux_err: FloatArray) -> None:
-        """Queue a batch's copy to the device, its search and the copy back, without waiting."""
-        host, device = ([each[: len(flux)] for each in side] for side in (self.host, self.device))
-        for values, pinned, target in zip((flux, flux_err), host, device, strict=False):
-            pinned[:] = values
-            target.copy_to_device(pinned, stream=self.stream)
-        _search(layout, device[0], device[1], range(flux.shape[1]), device[2], self.stream)
-        device[2].copy_to_host(host[2], stream=self.stream)
-
-    def finish(self, out: IntArray) -> None:
-        """Wait for the batch, and write its cells to `out`."""
-        self.stream.synchronize()
-        out[:] = self.host[2][: len(out)]
-
-
-# Pinning memory is slow, so channels are kept, by shape. A thread owns one from `pop` to `append`.
-_IDLE: defaultdict[tuple[int, int], list[_Channel]] = defaultdict(list)
+    @classmethod
+    def from_weights(cls, weights: FloatArray, metric: Metric) -> Self:
+        """Lay out weights of shape (cells, bands)."""
+        band_stats = np.zeros((4, weights.shape[1]))
+        if isinstance(metric, SOMF):
+            nearest, features, options = somf.nearest, np.log(weights), somf.settings(metric)
+        else:
+            nearest, features, options = (
+                chi2.nearest,
+                metric.luptitude(weights),
+                chi2.settings(metric),
+            )
+            band_stats[SOFTENING] = metric.softening
+        band_stats[CENTRE] = np.median(features, axis=0)
+        exact = np.ascontiguousarray(features - band_stats[CENTRE])
+        band_stats[LOWEST], band_stats[EXTENT] = exact.min(axis=0), np.abs(exact).max(axis=0)
+        # The padding repeats the last cell, so it is never the first of the nearest.
+        table = np.pad(exact, ((0, -len(exact) % WORD), (0, 0)), mode="edge").astype(np.float32)
+        return cls(nearest, table, exact, band_stats, options)
 
 
 def assign(
@@ -116,19 +87,6 @@ def assign(
     return out
 
 
-def checked_device_photometry(flux: Any, flux_err: Any) -> tuple[DeviceArray, DeviceArray]:
-    """Return views of two GPU arrays of floats, of shape (galaxies, bands)."""
-    values, errors = as_device_array(flux), as_device_array(flux_err)
-    if len(values.shape) != 2 or tuple(errors.shape) != tuple(values.shape):
-        raise InputError(
-            f"flux and flux_err must both have shape (galaxies, bands), not {values.shape} and "
-            f"{errors.shape}."
-        )
-    if not all(each.dtype in (np.float32, np.float64) for each in (values, errors)):
-        raise InputError("On a GPU, flux and flux_err must be float32 or float64.")
-    return values, errors
-
-
 def assign_resident(
     weights: FloatArray,
     shape: Shape,
@@ -153,13 +111,56 @@ def assign_resident(
     return out
 
 
+def checked_device_photometry(flux: Any, flux_err: Any) -> tuple[DeviceArray, DeviceArray]:
+    """Return views of two GPU arrays of floats, of shape (galaxies, bands)."""
+    values, errors = as_device_array(flux), as_device_array(flux_err)
+    if len(values.shape) != 2 or tuple(errors.shape) != tuple(values.shape):
+        raise InputError(
+            f"flux and flux_err must both have shape (galaxies, bands), not {values.shape} and "
+            f"{errors.shape}."
+        )
+    if not all(each.dtype in (np.float32, np.float64) for each in (values, errors)):
+        raise InputError("On a GPU, flux and flux_err must be float32 or float64.")
+    return values, errors
+
+
+class _Channel:
+    """A stream, with a batch's buffers in pinned host memory and on the device."""
+
+    def __init__(self, rows: int, n_bands: int) -> None:
+        self.stream = cuda.stream()
+        kinds = [((rows, n_bands), np.float64)] * 2 + [((rows,), np.int32)]
+        self.host = [cuda.pinned_array(shape, dtype=dtype) for shape, dtype in kinds]
+        self.device = [cuda.device_array(shape, dtype=dtype) for shape, dtype in kinds]
+
+    def start(self, layout: DeviceMap, flux: FloatArray, flux_err: FloatArray) -> None:
+        """Queue a batch's copy to the device, its search and the copy back, without waiting."""
+        host, device = ([each[: len(flux)] for each in side] for side in (self.host, self.device))
+        for values, pinned, target in zip((flux, flux_err), host, device, strict=False):
+            pinned[:] = values
+            target.copy_to_device(pinned, stream=self.stream)
+        _search(layout, device[0], device[1], range(flux.shape[1]), device[2], self.stream)
+        device[2].copy_to_host(host[2], stream=self.stream)
+
+    def finish(self, out: IntArray) -> None:
+        """Wait for the batch, and write its cells to `out`."""
+        self.stream.synchronize()
+        out[:] = self.host[2][: len(out)]
+
+
+# Pinning memory is slow, so channels are kept, by shape. A thread owns one from `pop` to `append`.
+_IDLE: defaultdict[tuple[int, int], list[_Channel]] = defaultdict(list)
+
+
 @lru_cache(maxsize=32)
 def _uploaded(weights: bytes, n_cells: int, metric: Metric) -> DeviceMap:
     """Return a map on the GPU. Its bytes are the key, as each task may bring a copy of it."""
-    nearest, *arrays, given = DeviceMap.of(np.frombuffer(weights).reshape(n_cells, -1), metric)
-    table, exact, facts = map(cuda.to_device, arrays)
+    nearest, *arrays, options = DeviceMap.from_weights(
+        np.frombuffer(weights).reshape(n_cells, -1), metric
+    )
+    table, exact, band_stats = map(cuda.to_device, arrays)
     cuda.synchronize()
-    return DeviceMap(nearest, table, exact, facts, given)
+    return DeviceMap(nearest, table, exact, band_stats, options)
 
 
 def _search(

@@ -10,7 +10,7 @@ import numpy as np
 
 from phenoz.arrays import FloatArray
 from phenoz.simd.scalars import clip, lesser, on_device
-from phenoz.som.kernels.constants import FREE_OFFSET
+from phenoz.som.kernels import FREE_OFFSET
 from phenoz.som.kernels.cuda import screening
 from phenoz.som.kernels.cuda.screening import (
     CENTRE,
@@ -35,15 +35,15 @@ def settings(metric: Chi2) -> tuple[float, ...]:
 
 
 @on_device
-def _prepare(terms: FloatArray, facts: FloatArray) -> int:
+def _prepare(terms: FloatArray, band_stats: FloatArray) -> int:
     """Set luptitudes, and precisions that sum to one. Return the number of observed bands."""
     n_observed, total = 0, 0.0
     for band in range(terms.shape[1]):
-        flux, error, softening = terms[FLUX, band], terms[ERROR, band], facts[SOFTENING, band]
+        flux, error, softening = terms[FLUX, band], terms[ERROR, band], band_stats[SOFTENING, band]
         luptitude = precision = 0.0
         if math.isfinite(flux) and 0 < error < math.inf:
             luptitude = -math.asinh(flux / (2 * softening)) - math.log(softening)
-            luptitude -= facts[CENTRE, band]
+            luptitude -= band_stats[CENTRE, band]
             snr = clip(math.hypot(flux, 2 * softening) / error, 1 / SNR_CEILING, SNR_CEILING)
             precision = snr * snr
             n_observed += 1
@@ -67,17 +67,19 @@ def _distance(terms: FloatArray, exact: FloatArray, cell: int, bound: float) -> 
 
 
 @on_device
-def nearest(table: FloatArray, exact: FloatArray, facts: FloatArray, given: Any, space: Any) -> int:
+def nearest(
+    table: FloatArray, exact: FloatArray, band_stats: FloatArray, options: Any, space: Any
+) -> int:
     """Return a galaxy's nearest cell. The arguments are as in `somf.nearest`."""
-    bound, min_bands = given
+    bound, min_bands = options
     terms, _, lines, marks = space
-    if _prepare(terms, facts) < min_bands:
+    if _prepare(terms, band_stats) < min_bands:
         return NO_CELL
     noise = 0.0
     for band in range(terms.shape[1]):
         slope = math.sqrt(terms[PRECISION, band])
         lines[SLOPE, band], lines[INTERCEPT, band] = slope, slope * terms[LUPTITUDE, band]
-        noise += slope * (abs(terms[LUPTITUDE, band]) + facts[EXTENT, band])
+        noise += slope * (abs(terms[LUPTITUDE, band]) + band_stats[EXTENT, band])
     first = _distance(terms, exact, screening.guess(table, lines, 0.0, bound), bound)
     limit = screening.limit_of(first, ROUNDING * noise + UNDERFLOW)
     screening.mark(table, lines, 0.0, bound, limit, marks)

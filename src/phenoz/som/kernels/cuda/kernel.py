@@ -1,4 +1,8 @@
-"""The kernels that give each galaxy a thread."""
+"""The kernels that give each galaxy a thread.
+
+They cannot share a file with the host's code: while one runs, Numba's simulator replaces `cuda`
+throughout its module, which would break the calls of other threads.
+"""
 
 from collections.abc import Callable
 from functools import cache
@@ -8,7 +12,7 @@ import numpy as np
 
 from phenoz.simd.cuda import BLOCK, DeviceArray, Kernel, cuda
 from phenoz.som.kernels.cuda.screening import WORD
-from phenoz.som.kernels.cuda.somf_cost import ERROR, FLUX, TERMS
+from phenoz.som.kernels.cuda.somf import ERROR, FLUX, TERMS
 
 SHARED_BYTES = 48 << 10
 """A larger table is read through the L1 cache instead."""
@@ -23,8 +27,8 @@ def assignment_kernel(nearest: Callable[..., int], n_slots: int, n_bands: int) -
     def assign(
         table: DeviceArray,
         exact: DeviceArray,
-        facts: DeviceArray,
-        given: Any,
+        band_stats: DeviceArray,
+        options: Any,
         flux: DeviceArray,
         flux_err: DeviceArray,
         columns: Any,
@@ -46,7 +50,7 @@ def assignment_kernel(nearest: Callable[..., int], n_slots: int, n_bands: int) -
                 terms[FLUX, band] = flux[row, columns[band]]
                 terms[ERROR, band] = flux_err[row, columns[band]]
             space = terms, rough, lines, marks
-            out[row] = nearest(staged if fits else table, exact, facts, given, space)
+            out[row] = nearest(staged if fits else table, exact, band_stats, options, space)
 
     return assign
 

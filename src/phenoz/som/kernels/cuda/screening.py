@@ -30,8 +30,8 @@ SLOPE, INTERCEPT = range(2)
 """The rows of a galaxy's lines, whose columns are bands."""
 
 LOWEST, EXTENT, SOFTENING, CENTRE = range(4)
-"""The rows of a map's facts, whose columns are bands: the least centred feature, the greatest in
-size, the luptitude's softening, and what was taken from the features to centre them."""
+"""The rows of a map's `band_stats`, whose columns are bands: the least centred feature, the
+greatest in size, the luptitude's softening, and what was taken from the features to centre them."""
 
 
 @on_device
@@ -67,12 +67,12 @@ def _quadratic(
 def guess(table: FloatArray, lines: FloatArray, prior: float, bound: float) -> int:
     """Return the first cell with the least quadratic distance."""
     stiffness = _stiffness(lines, np.float32(prior))
-    give, least, found = np.float32(-1) / stiffness, np.float32(np.inf), np.int32(0)
+    give, least, best = np.float32(-1) / stiffness, np.float32(np.inf), np.int32(0)
     for cell in range(len(table)):
         distance = _quadratic(table, cell, lines, stiffness, give, np.float32(bound))
         if distance < least:
-            least, found = distance, np.int32(cell)
-    return int(found)
+            least, best = distance, np.int32(cell)
+    return int(best)
 
 
 @on_device

@@ -1,7 +1,12 @@
-"""Interpolation in the table that tools/matter_table.py makes with CAMB."""
+"""Distances, growth and the matter power spectrum at one fixed cosmology.
+
+It is flat LCDM with h = 0.67, Omega_m = 0.315, Omega_b = 0.045, A_s = 2.1e-9, n_s = 0.96 and
+massless neutrinos. Lengths are comoving Mpc, with no factor of h. Values are interpolated in
+matter.npz, which tools/matter_table.py makes with CAMB.
+"""
 
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,23 +14,59 @@ from scipy.interpolate import CubicSpline, RectBivariateSpline
 
 from phenoz.arrays import FloatArray
 
+__all__ = ["H0", "OMEGA_M", "comoving_distance", "growth", "hubble_distance", "power"]
+
+
 OMEGA_M = 0.315
 #: In km/s/Mpc.
 H0 = 67.0
 
 
 def comoving_distance(z: ArrayLike) -> FloatArray:
-    """Return the comoving distance in Mpc, for 0 <= z <= 1100."""
+    """Return the comoving distance along the line of sight.
+
+    Parameters
+    ----------
+    z
+        Redshifts from 0 to 1100, of any shape.
+
+    Returns
+    -------
+    FloatArray
+        Of the same shape, in Mpc.
+    """
     return _spline("z_distance", "comoving_distance")(np.log1p(z))
 
 
 def hubble_distance(z: ArrayLike) -> FloatArray:
-    """Return c / H(z) in Mpc, the derivative of the comoving distance."""
+    """Return c / H(z), the derivative of the comoving distance with redshift.
+
+    Parameters
+    ----------
+    z
+        Redshifts from 0 to 1100, of any shape.
+
+    Returns
+    -------
+    FloatArray
+        Of the same shape, in Mpc.
+    """
     return _spline("z_distance", "hubble_distance")(np.log1p(z))
 
 
 def growth(z: ArrayLike) -> FloatArray:
-    """Return the linear growth factor, 1 at z = 0. Beyond z = 6 it falls as 1 / (1 + z)."""
+    """Return the linear growth factor.
+
+    Parameters
+    ----------
+    z
+        Redshifts of any shape. Beyond z = 6 the growth falls as 1 / (1 + z).
+
+    Returns
+    -------
+    FloatArray
+        Of the same shape; 1 at z = 0.
+    """
     inside = np.minimum(z, _table()["z"][-1])
     return _spline("z", "growth")(np.log1p(inside)) * (1 + inside) / np.add(1, z)
 
@@ -39,6 +80,11 @@ def power(k: ArrayLike, z: ArrayLike) -> FloatArray:
         In 1/Mpc. Outside 1e-4 to 100 the spectrum continues as a power law, so P(0) = 0.
     z
         Broadcasts against `k`. Beyond z = 6 the spectrum scales as the square of the growth.
+
+    Returns
+    -------
+    FloatArray
+        Of the broadcast shape.
     """
     table, spline = _table(), _power_spline()
     with np.errstate(divide="ignore"):
@@ -55,7 +101,7 @@ def power(k: ArrayLike, z: ArrayLike) -> FloatArray:
 
 @cache
 def _table() -> dict[str, FloatArray]:
-    with files(__package__).joinpath("table.npz").open("rb") as file, np.load(file) as table:
+    with np.load(Path(__file__).with_suffix(".npz")) as table:
         return dict(table)
 
 
