@@ -19,7 +19,7 @@ from phenoz.commands.init.roles import (
     REDSHIFT_QUALITY,
     SPECTROSCOPIC,
     TRUE_REDSHIFT,
-    File,
+    InputFile,
     in_expression,
     is_like,
 )
@@ -34,12 +34,32 @@ MAX_SHARE = 10
 WHOLE_SKY_DEG2 = 41253.0
 
 
+#: Stars are a small share of a galaxy survey's spectra. More zeros than this mean "unknown".
+MAX_STARS = 0.2
+FAINTER_CHANCE = 1e-3
+MAX_FIELDS = 20
+AREA = (
+    "The deep field's area in square degrees, which sets the sample variance; or .inf if its "
+    "galaxies are drawn from the whole of the wide sample's sky."
+)
+
+
 def covered_area(ra: FloatArray, dec: FloatArray) -> float | None:
-    """Return the area in square degrees, or None if the positions are too few to tell.
+    """Estimate the area of sky that a catalogue covers.
 
     Among random points, the circle out to a point's k-th neighbour holds k points' share of the
-    area on average. The sum of those shares follows any outline, and leaves out holes and the
-    gaps between fields. Edges make it too large by about 1.5 / sqrt(points).
+    area on average. The sum of those shares follows any outline, and leaves out holes and the gaps
+    between fields. Edges make it too large by about 1.5 / sqrt(points).
+
+    Parameters
+    ----------
+    ra, dec
+        Shape (rows,), in degrees. Repeated and impossible positions are left out.
+
+    Returns
+    -------
+    float | None
+        In square degrees, or None if the positions are too few to tell.
     """
     rows = np.flatnonzero(np.isfinite(ra) & (np.abs(dec) <= 90))
     rows = np.random.default_rng(0).choice(rows, min(len(rows), MAX_POSITIONS), replace=False)
@@ -52,33 +72,18 @@ def covered_area(ra: FloatArray, dec: FloatArray) -> float | None:
     return min(float(np.minimum(share, MAX_SHARE * np.median(share)).sum()), WHOLE_SKY_DEG2)
 
 
-#: Stars are a small share of a galaxy survey's spectra. More zeros than this mean "unknown".
-MAX_STARS = 0.2
-FAINTER_CHANCE = 1e-3
-MAX_FIELDS = 20
-AREA = (
-    "The deep field's area in square degrees, which sets the sample variance; or .inf if its "
-    "galaxies are drawn from the whole of the wide sample's sky."
-)
-
-
-def own_redshift(deep: File, catalogs: Sequence[File]) -> str | None:
+def deep_redshift(deep: InputFile, catalogs: Sequence[InputFile]) -> str | None:
     """Return the deep file's redshift column, unless it is a truth that `catalogs` stand in for."""
     name = deep.redshift
     return None if name and catalogs and is_like(name, TRUE_REDSHIFT) else name
 
 
-def zero_share(file: File, name: str | None) -> float:
-    """Return the share of a column's redshifts that are exactly 0."""
-    return float(np.mean(file.known_redshifts(name) == 0)) if name else 0.0
-
-
-def zeros_are_unknown(file: File, name: str | None) -> bool:
-    """Say whether redshifts of exactly 0 are too many to be stars, or faint, as failures are."""
-    share = zero_share(file, name)
+def zeros_are_unknown(file: InputFile, name: str | None) -> bool:
+    """Return whether redshifts of exactly 0 are too many to be stars, or faint, as failures are."""
+    share = _zero_share(file, name)
     if name is None or not 0 < share <= MAX_STARS:
         return share > 0
-    z, fluxes = file.sample.numbers(name), file.photometry.fluxes()
+    z, fluxes = file.preview.numbers(name), file.photometry.fluxes()
     flux = fluxes[len(fluxes) // 2]
     zeros, others = (flux[rows & np.isfinite(flux)] for rows in (z == 0, z > 0))
     if not (len(zeros) and len(others)):
@@ -86,18 +91,20 @@ def zeros_are_unknown(file: File, name: str | None) -> bool:
     return bool(stats.mannwhitneyu(zeros, others, alternative="less").pvalue < FAINTER_CHANCE)
 
 
-def star_cut(deep: File, name: str | None) -> tuple[str | None, str]:
+def star_cut(deep: InputFile, name: str | None) -> tuple[str | None, str]:
     """Return the cut that removes objects at a redshift of exactly 0, and the reason for it."""
-    share = zero_share(deep, name)
+    share = _zero_share(deep, name)
     if name is None or not share or zeros_are_unknown(deep, name):
         return None, ""
     why = f"{share:.1%} of the redshifts are exactly 0, and are taken to be stars."
     return f"{in_expression(name)} != 0", why
 
 
-def write_redshifts(page: YamlPage, deep: File, catalogs: Sequence[File], folder: Path) -> None:
+def write_redshifts(
+    page: YamlPage, deep: InputFile, catalogs: Sequence[InputFile], folder: Path
+) -> None:
     """Write the redshift column, or the list of catalogues."""
-    name = own_redshift(deep, catalogs)
+    name = deep_redshift(deep, catalogs)
     if not catalogs:
         page.guess("redshift", name or EDIT_ME, _why_redshift(deep, name))
         _suggest_quality(page, deep, name)
@@ -109,12 +116,36 @@ def write_redshifts(page: YamlPage, deep: File, catalogs: Sequence[File], folder
     for entry, why in sorted(entries, key=lambda each: each[0]["kind"] != "spectroscopic"):
         ask = f"Set kind of {entry.get('path', name)} to spectroscopic or photometric. "
         page.item(entry, ask * (entry["kind"] == EDIT_ME) + why)
-        page.tell(
+        page.report(
             f"deep.redshift: {entry['redshift']} in {entry.get('path', 'the deep file')}. {why}"
         )
 
 
-def _why_redshift(file: File, name: str | None) -> str:
+def write_area(page: YamlPage, deep: InputFile) -> None:
+    """Write the position, any fields, and the area that the positions cover."""
+    field = deep.first(r"(deep)?field(name|id)?")
+    labels = deep.preview.whole(field)[0] if field else np.zeros(0)
+    names = np.unique(labels) if labels.dtype.kind != "f" else labels[:0]
+    fields = names.tolist() if 1 < len(names) <= MAX_FIELDS else []
+    areas: list[float | None] = [None] * max(len(fields), 1)
+    if deep.position:
+        page.set("position", deep.position, "RA and Dec, in degrees.")
+        ra, dec = (as_numbers(each, what="position") for each in deep.preview.whole(*deep.position))
+        members = [labels == name for name in fields] or [np.ones(len(ra), dtype=bool)]
+        areas = [covered_area(ra[rows], dec[rows]) for rows in members]
+    values = [float(f"{area:.3g}") if area else EDIT_ME for area in areas]
+    why = f"Estimated from the positions: replace it if you know it. {AREA}" if all(areas) else AREA
+    if fields:
+        page.set("field", field, f"{len(fields)} deep fields.")
+    page.guess("area_deg2", dict(zip(fields, values, strict=True)) if fields else values[0], why)
+
+
+def _zero_share(file: InputFile, name: str | None) -> float:
+    """Return the share of a column's redshifts that are exactly 0."""
+    return float(np.mean(file.known_redshifts(name) == 0)) if name else 0.0
+
+
+def _why_redshift(file: InputFile, name: str | None) -> str:
     others = [
         f"{other} ({fault or 'also possible'})"
         for other, fault in file.redshift_verdicts.items()
@@ -123,19 +154,19 @@ def _why_redshift(file: File, name: str | None) -> str:
     passed_over = f" Passed over: {', '.join(others)}." if others else ""
     if name is None:
         return f"The column of true redshifts, of which none was found.{passed_over}"
-    z, rows = file.known_redshifts(name), len(file.sample.values(name))
+    z, rows = file.known_redshifts(name), len(file.preview.values(name))
     doubt = " Make sure that it is not a photo-z." * is_like(name, PLAIN_REDSHIFT)
     doubt += " It is named as a simulation's truth." * is_like(name, TRUE_REDSHIFT)
     known = f"Known for {len(z) / rows:.0%} of rows, from {z.min():.2f} to {z.max():.2f}."
     return known + doubt + passed_over
 
 
-def _suggest_quality(page: YamlPage, file: File, name: str | None) -> None:
+def _suggest_quality(page: YamlPage, file: InputFile, name: str | None) -> None:
     if name and (flag := file.first(REDSHIFT_QUALITY)):
         entry = {"redshift": name, "kind": "spectroscopic", "select": _quality_cut(flag)}
         why = f"Every redshift is trusted. If {flag} grades them, keep the secure ones instead:"
         page.suggest("redshift", [entry], why)
-        page.tell(
+        page.report(
             f"deep.redshift: every one is trusted. If {flag} grades them, see the draft's cut."
         )
 
@@ -144,17 +175,17 @@ def _quality_cut(flag: str) -> str:
     return in_expression(flag) + (" == 0" if "warn" in flag.lower() else " >= 3")
 
 
-def _kind(file: File, name: str) -> str:
-    if is_like(name, PHOTO_Z) or re.search("phot", file.sample.name, re.IGNORECASE):
+def _kind(file: InputFile, name: str) -> str:
+    if is_like(name, PHOTO_Z) or re.search("phot", file.preview.name, re.IGNORECASE):
         return "spectroscopic" if is_like(name, SPECTROSCOPIC) else "photometric"
-    named = is_like(name, SPECTROSCOPIC) or "spec" in file.sample.name.lower()
+    named = is_like(name, SPECTROSCOPIC) or "spec" in file.preview.name.lower()
     return "spectroscopic" if named else EDIT_ME
 
 
-def _entry(file: File, deep: File, folder: Path) -> tuple[dict[str, Any], str]:
+def _entry(file: InputFile, deep: InputFile, folder: Path) -> tuple[dict[str, Any], str]:
     photo_z = [name for name, fault in file.redshift_verdicts.items() if fault == "a photo-z"]
     name = file.redshift or next(iter(photo_z), None)
-    entry = {"path": path_from(folder, file), **file.sample.layout, "redshift": name or EDIT_ME}
+    entry = {"path": path_from(folder, file), **file.preview.layout, "redshift": name or EDIT_ME}
     entry["kind"] = _kind(file, name or "")
     why = _why_redshift(file, name)
     link = file.first(DEEP_LINK)
@@ -166,28 +197,9 @@ def _entry(file: File, deep: File, folder: Path) -> tuple[dict[str, Any], str]:
     else:
         entry["id"] = EDIT_ME
         why += " Match it by id, a column of deep IDs, or by position: [RA, DEC]."
-    if name and zero_share(file, name):
+    if name and _zero_share(file, name):
         entry["missing"] = [0]
         why += " Redshifts of exactly 0 are not used."
     if flag := file.first(REDSHIFT_QUALITY):
         why += f' If {flag} grades them, add select: "{_quality_cut(flag)}".'
     return entry, why
-
-
-def write_area(page: YamlPage, deep: File) -> None:
-    """Write the position, any fields, and the area that the positions cover."""
-    field = deep.first(r"(deep)?field(name|id)?")
-    labels = deep.sample.whole(field)[0] if field else np.zeros(0)
-    names = np.unique(labels) if labels.dtype.kind != "f" else labels[:0]
-    fields = names.tolist() if 1 < len(names) <= MAX_FIELDS else []
-    areas: list[float | None] = [None] * max(len(fields), 1)
-    if deep.position:
-        page.set("position", deep.position, "RA and Dec, in degrees.")
-        ra, dec = (as_numbers(each, what="position") for each in deep.sample.whole(*deep.position))
-        members = [labels == name for name in fields] or [np.ones(len(ra), dtype=bool)]
-        areas = [covered_area(ra[rows], dec[rows]) for rows in members]
-    values = [float(f"{area:.3g}") if area else EDIT_ME for area in areas]
-    why = f"Estimated from the positions: replace it if you know it. {AREA}" if all(areas) else AREA
-    if fields:
-        page.set("field", field, f"{len(fields)} deep fields.")
-    page.guess("area_deg2", dict(zip(fields, values, strict=True)) if fields else values[0], why)

@@ -11,15 +11,22 @@ import numpy as np
 
 from phenoz.commands.init.deep_section import (
     AREA,
-    own_redshift,
+    deep_redshift,
     star_cut,
     write_area,
     write_redshifts,
     zeros_are_unknown,
 )
-from phenoz.commands.init.photometry_columns import Photometry
+from phenoz.commands.init.photometry_columns import BandSet
 from phenoz.commands.init.preview import Preview
-from phenoz.commands.init.roles import REDSHIFTS, ROLES, TIMES_INJECTED, File, Roles, assign_roles
+from phenoz.commands.init.roles import (
+    REDSHIFTS,
+    ROLES,
+    TIMES_INJECTED,
+    InputFile,
+    Roles,
+    assign_roles,
+)
 from phenoz.commands.init.sections import (
     fewer_bands,
     find_link,
@@ -46,12 +53,101 @@ HEADER = (
     "what was guessed: read them. Paths start from this file. NaN, empty values, -99, -99.9, "
     "magnitude 99 and the like are understood without being named."
 )
-STAND_IN = (
+DEEP_AS_WIDE = (
     "The sample whose n(z) is wanted. With one catalogue, this is the deep file again in fewer "
     "bands, so the n(z) is that of its own galaxies. For a real wide sample, run "
     "`phenoz init WIDE_FILE DEEP_FILE`, or put its path, bands and columns here: the injections "
     "must then have that survey's photometry, or be `injections: synthesize`."
 )
+
+
+MAX_FILES = 16
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A drafted configuration.
+
+    Attributes
+    ----------
+    path
+        Its file.
+    guesses
+        A sentence for each guess on which the result depends.
+    edits
+        A sentence for each key that the user must fill in before a run.
+    """
+
+    path: Path
+    guesses: list[str]
+    edits: list[str]
+
+
+def init(
+    *files: str | PathLike[str],
+    output: str | PathLike[str] = "config.yaml",
+    groups: Sequence[str] = (),
+    columns: Sequence[str] | None = None,
+) -> Draft:
+    """Draft a commented configuration from the catalogues' columns, as a new file.
+
+    Parameters
+    ----------
+    files
+        Up to three catalogues and any lists of redshifts, in any order: files, globs or folders.
+        ``wide=``, ``deep=``, ``injections=`` or ``redshifts=`` before a name states its role.
+    output
+        The file to write, which must not exist.
+    groups
+        HDF5 groups or FITS extensions. A file is read from the first of them that it has.
+    columns
+        The names for a text table whose header is absent or wrong.
+
+    Returns
+    -------
+    Draft
+        The file, what was guessed, and what is left to fill in.
+
+    Raises
+    ------
+    InputError
+        If `output` exists, or a file cannot be read or has neither photometry nor redshifts.
+    """
+    path = Path(output)
+    exists = f"{path} exists, and is left as it is. Choose another name with --output."
+    if os.path.lexists(path):
+        raise InputError(exists)
+    opened, stated = _open([os.fspath(file) for file in files], groups, columns)
+    results = "out" if path.stem == "config" else f"out-{path.stem}"
+    page = Drafter(assign_roles(opened, stated), path.absolute().parent).write(results)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with path.open("x", encoding="utf-8") as stream:
+            stream.write(page.text)
+    except FileExistsError:
+        raise InputError(exists) from None
+    return Draft(path, page.guesses, page.edits)
+
+
+def _open(
+    given: list[str], groups: Sequence[str], columns: Sequence[str] | None
+) -> tuple[list[InputFile], dict[InputFile, str]]:
+    if not 0 < len(given) <= MAX_FILES:
+        raise InputError(
+            f"give 1 to {MAX_FILES} files, not {len(given):,}. Give a catalogue that is in many "
+            "files as its folder, or as a glob in quotes."
+        )
+    problems, files, stated = Problems(), [], {}
+    for text in dict.fromkeys(given):
+        role, _, rest = text.partition("=")
+        has_role = rest and role in (*ROLES, REDSHIFTS) and not Path(text).exists()
+        path = Path(rest if has_role else text).expanduser()
+        with problems.collecting():
+            files.append(InputFile.from_preview(Preview.open(str(path), groups, columns)))
+            if has_role:
+                stated[files[-1]] = role
+    problems.raise_any()
+    return files, stated
 
 
 @dataclass(frozen=True)
@@ -76,13 +172,13 @@ class Drafter:
         return self.page
 
     @property
-    def _wide_file(self) -> File:
+    def _wide_file(self) -> InputFile:
         return self.roles.files.get("wide") or self.roles.files["deep"]
 
     @cached_property
-    def _wide_bands(self) -> Photometry:
-        found = self._wide_file.photometry
-        return found if "wide" in self.roles.files else fewer_bands(found)
+    def _wide_photometry(self) -> BandSet:
+        photometry = self._wide_file.photometry
+        return photometry if "wide" in self.roles.files else fewer_bands(photometry)
 
     @cached_property
     def _needs_scale(self) -> bool:
@@ -97,7 +193,7 @@ class Drafter:
 
     @cached_property
     def _redshift(self) -> str | None:
-        return own_redshift(self.roles.files["deep"], self.roles.redshifts)
+        return deep_redshift(self.roles.files["deep"], self.roles.redshifts)
 
     @cached_property
     def _star_cut(self) -> tuple[str | None, str]:
@@ -111,32 +207,32 @@ class Drafter:
             return find_link(files["injections"], files["deep"])
         return None, next(iter(files["deep"].ids), None)
 
-    def _begin(self, role: str, file: File, what: str) -> None:
+    def _begin(self, role: str, file: InputFile, what: str) -> None:
         reason = self.roles.reasons.get(role)
         self.page.section(role, f"{what} Chosen because {reason}." if reason else what)
-        self.page.tell(
-            f"{role}: {file.sample.name}" + (f", because {reason}." if reason else f". {what}")
+        self.page.report(
+            f"{role}: {file.preview.name}" + (f", because {reason}." if reason else f". {what}")
         )
         write_place(self.page, file, self.folder)
 
-    def _photometry(self, file: File, found: Photometry) -> None:
-        write_columns(self.page, file, found)
-        if found.is_vector and len(found.bands) < len(file.photometry.bands):
+    def _photometry(self, file: InputFile, photometry: BandSet) -> None:
+        write_columns(self.page, file, photometry)
+        if photometry.is_vector and len(photometry.bands) < len(file.photometry.bands):
             self.page.set("vector_bands", list(file.photometry.bands), "All that the column holds.")
-        write_zero_point(self.page, file, found, needed=self._needs_scale)
+        write_zero_point(self.page, file, photometry, needed=self._needs_scale)
 
     def _wide(self) -> None:
         page, file, real = self.page, self._wide_file, "wide" in self.roles.files
-        self._begin("wide", file, "The sample whose n(z) is wanted." if real else STAND_IN)
-        write_bands(page, self._wide_bands, by_name=self._needs_names)
-        self._photometry(file, self._wide_bands)
-        write_missing(page, self._wide_bands)
+        self._begin("wide", file, "The sample whose n(z) is wanted." if real else DEEP_AS_WIDE)
+        write_bands(page, self._wide_photometry, by_name=self._needs_names)
+        self._photometry(file, self._wide_photometry)
+        write_missing(page, self._wide_photometry)
         if file.ids:
             page.set("id", file.ids[0], "Copied to the assignments.")
         write_cuts(page, file, *(() if real else self._star_cut))
         write_weights(page, file)
 
-    def _deep(self, file: File) -> None:
+    def _deep(self, file: InputFile) -> None:
         page = self.page
         self._begin("deep", file, "Galaxies with more bands, and some with redshifts.")
         write_bands(page, file.photometry, by_name=self._needs_names)
@@ -152,7 +248,7 @@ class Drafter:
         if count and injected and not injected.first(TIMES_INJECTED):
             page.guess("times_injected", count, "By its name.")
 
-    def _injections(self, deep_file: File) -> None:
+    def _injections(self, deep_file: InputFile) -> None:
         what = "Deep galaxies as the wide survey sees them."
         if file := self.roles.files.get("injections"):
             self._injection_file(file, deep_file, f"{what} Other keys are the wide sample's.")
@@ -160,55 +256,57 @@ class Drafter:
         if "wide" not in self.roles.files:
             self._begin("injections", deep_file, f"{what} Here, the deep rows in the wide bands.")
             return
-        found, ratio = find_overlap(self._wide_file, deep_file)
+        photometry, ratio = find_overlap(self._wide_file, deep_file)
         noise = f" The deep file's errors are {ratio:.2g} times the wide sample's"
         if self._needs_names:
-            found, ratio = None, np.nan
-        if found is None:
+            photometry, ratio = None, np.nan
+        if photometry is None:
             self._synthesized(what + (f"{noise}." if np.isfinite(ratio) else ""), deep_file)
             return
         self._begin("injections", deep_file, f"{what}{noise}, so its rows serve as they are.")
-        self._unlike_wide(deep_file, found)
+        self._unlike_wide(deep_file, photometry)
         if self._star_cut[0]:
             self.page.set(
                 "select", self._star_cut[0], "As for deep. Add any cut of the wide sample."
             )
 
-    def _injection_file(self, file: File, deep_file: File, what: str) -> None:
+    def _injection_file(self, file: InputFile, deep_file: InputFile, what: str) -> None:
         page, link = self.page, self._link[0]
         self._begin("injections", file, what)
         why = "Its values are among the deep IDs." if link else "The column of deep IDs."
         page.guess("deep_id", link or EDIT_ME, why)
-        options = [in_bands_of(self._wide_bands, each) for each in file.photometries]
+        options = [in_bands_of(self._wide_photometry, each) for each in file.photometries]
         usable = [each for each in options if each]
-        alike = [each for each in usable if each.columns == self._wide_bands.columns]
-        found = next(iter(alike or usable), None)
-        if found is None:
+        alike = [each for each in usable if each.columns == self._wide_photometry.columns]
+        photometry = next(iter(alike or usable), None)
+        if photometry is None:
             have = ", ".join(file.photometry.bands)
             page.set("flux", EDIT_ME, f"Its columns in the wide bands. Found only {have}.")
-        self._unlike_wide(file, found or self._wide_bands, own=found is not None)
-        write_counting(page, file, found or file.photometry, deep_file, link)
+        self._unlike_wide(
+            file, photometry or self._wide_photometry, has_bands=photometry is not None
+        )
+        write_counting(page, file, photometry or file.photometry, deep_file, link)
 
-    def _unlike_wide(self, file: File, found: Photometry, *, own: bool = True) -> None:
+    def _unlike_wide(self, file: InputFile, photometry: BandSet, *, has_bands: bool = True) -> None:
         """Write the keys that the injections cannot take from the wide sample."""
-        if found.columns != self._wide_bands.columns:
-            self._photometry(file, found)
-        if own and found.markers() != self._wide_bands.markers():
-            write_missing(self.page, found)
+        if photometry.columns != self._wide_photometry.columns:
+            self._photometry(file, photometry)
+        if has_bands and photometry.markers() != self._wide_photometry.markers():
+            write_missing(self.page, photometry)
         present = weight_columns(file)
         for key, name in weight_columns(self._wide_file).items():
             if present.get(key) != name:
                 why = "By its name." if key in present else f"This file has no {name}."
                 self.page.guess(key, present.get(key), why)
 
-    def _synthesized(self, what: str, deep_file: File) -> None:
+    def _synthesized(self, what: str, deep_file: InputFile) -> None:
         why = f"{what} With no file of them, the wide sample's noise is added to the deep fluxes."
-        if in_bands_of(self._wide_bands, deep_file.photometry) is None:
+        if in_bands_of(self._wide_photometry, deep_file.photometry) is None:
             why += " That needs each wide band among the deep bands, under the same name."
         if not self._needs_scale:
             why += " The two files are taken to have one flux unit."
         self.page.section("injections", why, "synthesize")
-        self.page.tell(f"injections: synthesize. {why}")
+        self.page.report(f"injections: synthesize. {why}")
 
     def _blank_deep(self) -> None:
         page, file = self.page, self._wide_file
@@ -220,76 +318,9 @@ class Drafter:
             + ". Run `phenoz init` again with their catalogue too, or fill this in.",
         )
         page.set("path", EDIT_ME, "A catalogue with the wide bands, and redshifts.")
-        page.set("bands", list(self._wide_bands.bands))
-        for key, value in self._wide_bands.columns.items():
+        page.set("bands", list(self._wide_photometry.bands))
+        for key, value in self._wide_photometry.columns.items():
             page.set(key, value)
         page.set("redshift", EDIT_ME, "Its column of true redshifts.")
         page.set("area_deg2", EDIT_ME, AREA)
         page.section("injections", "The wide sample's noise, added to deep fluxes.", "synthesize")
-
-
-MAX_FILES = 16
-
-
-@dataclass(frozen=True)
-class Draft:
-    """A drafted configuration: its file, what was guessed, and what the user must fill in."""
-
-    path: Path
-    guesses: list[str]
-    edits: list[str]
-
-
-def init(
-    *files: str | PathLike[str],
-    output: str | PathLike[str] = "config.yaml",
-    groups: Sequence[str] = (),
-    columns: Sequence[str] | None = None,
-) -> Draft:
-    """Draft a commented configuration from the catalogues' columns, as a new file.
-
-    Parameters
-    ----------
-    files
-        Up to three catalogues and any lists of redshifts, in any order: files, globs or folders.
-        ``wide=``, ``deep=``, ``injections=`` or ``redshifts=`` before a name states its role.
-    groups
-        HDF5 groups or FITS extensions. A file is read from the first of them that it has.
-    columns
-        The names for a text table whose header is absent or wrong.
-    """
-    path = Path(output)
-    exists = f"{path} exists, and is left as it is. Choose another name with --output."
-    if os.path.lexists(path):
-        raise InputError(exists)
-    opened, stated = _open([os.fspath(file) for file in files], groups, columns)
-    results = "out" if path.stem == "config" else f"out-{path.stem}"
-    page = Drafter(assign_roles(opened, stated), path.absolute().parent).write(results)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with path.open("x", encoding="utf-8") as stream:
-            stream.write(page.text)
-    except FileExistsError:
-        raise InputError(exists) from None
-    return Draft(path, page.guesses, page.edits)
-
-
-def _open(
-    given: list[str], groups: Sequence[str], columns: Sequence[str] | None
-) -> tuple[list[File], dict[File, str]]:
-    if not 0 < len(given) <= MAX_FILES:
-        raise InputError(
-            f"give 1 to {MAX_FILES} files, not {len(given):,}. Give a catalogue that is in many "
-            "files as its folder, or as a glob in quotes."
-        )
-    problems, files, stated = Problems(), [], {}
-    for text in dict.fromkeys(given):
-        role, _, rest = text.partition("=")
-        has_role = rest and role in (*ROLES, REDSHIFTS) and not Path(text).exists()
-        path = Path(rest if has_role else text).expanduser()
-        with problems.collecting():
-            files.append(File.of(Preview.open(str(path), groups, columns)))
-            if has_role:
-                stated[files[-1]] = role
-    problems.raise_any()
-    return files, stated

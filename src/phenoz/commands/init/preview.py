@@ -106,14 +106,14 @@ class Preview:
 
         Patterns are matched to whole names in lower case, without their separators.
         """
-        found = [
+        names = [
             name
             for pattern in patterns
             for name in self.columns
             if re.fullmatch(pattern, squashed(name).lower())
         ]
-        self.load(found)
-        return [name for name in dict.fromkeys(found) if self.values(name).ndim == 1]
+        self.load(names)
+        return [name for name in dict.fromkeys(names) if self.values(name).ndim == 1]
 
 
 def squashed(name: str) -> str:

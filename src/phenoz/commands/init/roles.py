@@ -1,4 +1,7 @@
-"""Which file is the wide sample, the deep sample, the injections or a list of redshifts."""
+"""What the columns of each of the user's files seem to be, and so which role the file has.
+
+The roles are the wide sample, the deep sample, the injections, and any lists of redshifts.
+"""
 
 import keyword
 import re
@@ -11,7 +14,7 @@ from typing import Self
 import numpy as np
 
 from phenoz.arrays import FloatArray
-from phenoz.commands.init.photometry_columns import Photometry, find_pairs, find_photometry
+from phenoz.commands.init.photometry_columns import BandSet, find_pairs, find_photometry
 from phenoz.commands.init.preview import Preview, squashed
 from phenoz.errors import InputError
 from phenoz.pipeline.deep.redshift_catalogs import HIGHEST_REDSHIFT
@@ -41,37 +44,47 @@ CUTS = {
 MIN_DISTINCT_REDSHIFTS = 5
 
 
+ROLES = ("deep", "wide", "injections")
+REDSHIFTS = "redshifts"
+_FILE_NAMES = {
+    "wide": "wide|source|lens|shear|target",
+    "deep": "deep|spec|train|calib",
+    "injections": "inject|balrog",
+}
+STATED = "you said so"
+
+
 @dataclass(frozen=True, eq=False)
-class File:
+class InputFile:
     """One of the user's files, and what its columns seem to be."""
 
-    sample: Preview
-    photometries: list[Photometry]
+    preview: Preview
+    photometries: list[BandSet]
 
     @classmethod
-    def of(cls, sample: Preview) -> Self:
-        """Find the photometry."""
-        return cls(sample, find_photometry(sample))
+    def from_preview(cls, preview: Preview) -> Self:
+        """Search the columns for photometry, which reads a sample of their rows."""
+        return cls(preview, find_photometry(preview))
 
     @property
-    def photometry(self) -> Photometry:
+    def photometry(self) -> BandSet:
         """The likeliest set of bands."""
         return self.photometries[0]
 
     def first(self, *patterns: str) -> str | None:
         """Return the column that best matches, if any."""
-        return next(iter(self.sample.named(*patterns)), None)
+        return next(iter(self.preview.named(*patterns)), None)
 
     def known_redshifts(self, name: str) -> FloatArray:
-        """Return the sampled values that a run would take as redshifts."""
-        z = self.sample.numbers(name)
+        """Return a column's sampled values that a run would take as redshifts."""
+        z = self.preview.numbers(name)
         return z[(z >= 0) & (z < HIGHEST_REDSHIFT)]
 
     @cached_property
     def redshift_verdicts(self) -> dict[str, str | None]:
         """Each column named like a redshift, best first, with any reason not to use it."""
         bands = {band.pair.value for each in self.photometries for band in each.bands.values()}
-        names = self.sample.named(SPECTROSCOPIC, PLAIN_REDSHIFT, TRUE_REDSHIFT, PHOTO_Z)
+        names = self.preview.named(SPECTROSCOPIC, PLAIN_REDSHIFT, TRUE_REDSHIFT, PHOTO_Z)
         return {name: self._fault(name) for name in names if name not in bands}
 
     @property
@@ -80,7 +93,7 @@ class File:
         return next((name for name, fault in self.redshift_verdicts.items() if not fault), None)
 
     def _fault(self, name: str) -> str | None:
-        known, z = self.known_redshifts(name), self.sample.numbers(name)
+        known, z = self.known_redshifts(name), self.preview.numbers(name)
         distinct = np.unique(known)
         if len(distinct) == 1:
             return f"all {distinct[0]:g}"
@@ -93,10 +106,10 @@ class File:
     @cached_property
     def ids(self) -> list[str]:
         """The columns that could identify a row, best first."""
-        return [name for name in self.sample.named(*ID) if self._is_unique(name)]
+        return [name for name in self.preview.named(*ID) if self._is_unique(name)]
 
     def _is_unique(self, name: str) -> bool:
-        values = self.sample.values(name)
+        values = self.preview.values(name)
         exact = values.dtype.kind != "f" or np.all((values % 1 == 0) & (np.spacing(values) <= 1))
         return bool(exact) and len(np.unique(values)) == len(values)
 
@@ -106,58 +119,33 @@ class File:
         ra, dec = self.first(RA), self.first(DEC)
         if ra is None or dec is None:
             return None
-        across, up = np.abs(self.sample.numbers(ra)), np.abs(self.sample.numbers(dec))
+        across, up = np.abs(self.preview.numbers(ra)), np.abs(self.preview.numbers(dec))
         on_sky = (across <= 360) & (up <= 90)
         could_be_radians = (across <= 2 * np.pi) & (up <= np.pi / 2)
         return [ra, dec] if on_sky.mean() > 0.5 and not could_be_radians[on_sky].all() else None
 
     def cuts(self) -> list[str]:
         """Return the usual cuts on stars and flags that would keep most rows, but not all."""
-        found = []
+        cuts = []
         for pattern, form in CUTS.items():
-            for name in filter(_can_be_quoted, self.sample.named(pattern)):
+            for name in filter(_can_be_quoted, self.preview.named(pattern)):
                 cut = form.format(in_expression(name))
-                values = {name: self.sample.numbers(name)}
-                if 0.3 < self.sample.table.expression(cut, key="select").holds(values).mean() < 1:
-                    found.append(cut)
-        return found
-
-
-def is_like(name: str, pattern: str) -> bool:
-    """Say whether a column's name matches one of the patterns above."""
-    return bool(re.fullmatch(pattern, squashed(name).lower()))
-
-
-def in_expression(name: str) -> str:
-    """Spell a column's name for use within an expression."""
-    plain = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
-    return name if plain else f"`{name}`"
-
-
-def _can_be_quoted(name: str) -> bool:
-    return "`" not in name
-
-
-ROLES = ("deep", "wide", "injections")
-REDSHIFTS = "redshifts"
-_FILE_NAMES = {
-    "wide": "wide|source|lens|shear|target",
-    "deep": "deep|spec|train|calib",
-    "injections": "inject|balrog",
-}
-STATED = "you said so"
+                values = {name: self.preview.numbers(name)}
+                if 0.3 < self.preview.table.expression(cut, key="select").holds(values).mean() < 1:
+                    cuts.append(cut)
+        return cuts
 
 
 @dataclass(frozen=True)
 class Roles:
     """The catalogues by role, the reasons for each, and the files that hold only redshifts."""
 
-    files: dict[str, File]
+    files: dict[str, InputFile]
     reasons: dict[str, str]
-    redshifts: list[File]
+    redshifts: list[InputFile]
 
 
-def assign_roles(files: Sequence[File], stated: Mapping[File, str]) -> Roles:
+def assign_roles(files: Sequence[InputFile], stated: Mapping[InputFile, str]) -> Roles:
     """Give each file the role that the user `stated` or else, taken together, the likeliest."""
     redshifts = [
         f for f in files if stated.get(f) == REDSHIFTS or not (f.photometries or f in stated)
@@ -182,7 +170,7 @@ def assign_roles(files: Sequence[File], stated: Mapping[File, str]) -> Roles:
     if not options:
         raise InputError("give each of wide=, deep= and injections= to one file at most")
 
-    def evidence(role: str, file: File) -> dict[str, float]:
+    def evidence(role: str, file: InputFile) -> dict[str, float]:
         return {STATED: 0} if file in stated else _evidence(role, file, catalogs)
 
     best = max(options, key=lambda each: sum(sum(evidence(*i).values()) for i in each.items()))
@@ -190,44 +178,61 @@ def assign_roles(files: Sequence[File], stated: Mapping[File, str]) -> Roles:
     return Roles(best, reasons, redshifts)
 
 
-def _is_only_wide(file: File, stated: Mapping[File, str], redshifts: Sequence[File]) -> bool:
+def is_like(name: str, pattern: str) -> bool:
+    """Return whether a column's name matches one of the patterns above."""
+    return bool(re.fullmatch(pattern, squashed(name).lower()))
+
+
+def in_expression(name: str) -> str:
+    """Spell a column's name for use within an expression."""
+    plain = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
+    return name if plain else f"`{name}`"
+
+
+def _can_be_quoted(name: str) -> bool:
+    return "`" not in name
+
+
+def _is_only_wide(
+    file: InputFile, stated: Mapping[InputFile, str], redshifts: Sequence[InputFile]
+) -> bool:
     return file.redshift is None and not redshifts and file not in stated
 
 
-def _evidence(role: str, file: File, catalogs: Sequence[File]) -> dict[str, float]:
+def _evidence(role: str, file: InputFile, catalogs: Sequence[InputFile]) -> dict[str, float]:
     """Return the signs that a file has this role, with the weight of each."""
     others = [other for other in catalogs if other is not file]
-    bands, rows = len(file.photometry.bands), file.sample.table.n_rows
-    found: dict[str, float] = {}
-    if others and (word := re.search(_FILE_NAMES[role], file.sample.name, re.IGNORECASE)):
-        found[f'its name has "{word[0]}"'] = 3
+    bands, rows = len(file.photometry.bands), file.preview.table.n_rows
+    signs: dict[str, float] = {}
+    if others and (word := re.search(_FILE_NAMES[role], file.preview.name, re.IGNORECASE)):
+        signs[f'its name has "{word[0]}"'] = 3
     if role == "injections" and (link := file.first(DEEP_LINK)):
-        found[f"it has {link}"] = 6
+        signs[f"it has {link}"] = 6
     if role == "wide" and others and file.redshift is None:
-        found["it has no redshifts"] = 1
-    if role == "wide" and all(rows > other.sample.table.n_rows for other in others):
-        found["it has the most rows" if others else "it has no redshifts"] = 0.5
+        signs["it has no redshifts"] = 1
+    if role == "wide" and all(rows > other.preview.table.n_rows for other in others):
+        signs["it has the most rows" if others else "it has no redshifts"] = 0.5
     if role == "deep" and file.redshift:
-        found["it has redshifts"] = 1 if is_like(file.redshift, TRUE_REDSHIFT) else 4
+        signs["it has redshifts"] = 1 if is_like(file.redshift, TRUE_REDSHIFT) else 4
     if role == "deep" and others and file.redshift and is_like(file.redshift, SPECTROSCOPIC):
-        found["they are named as spectroscopic"] = 1
+        signs["they are named as spectroscopic"] = 1
     if role == "deep" and others and all(bands > len(o.photometry.bands) for o in others):
-        found["it has the most bands"] = 4
-    return found
+        signs["it has the most bands"] = 4
+    return signs
 
 
-def _refuse_lone_injections(catalogs: Sequence[File], stated: Mapping[File, str]) -> None:
+def _refuse_lone_injections(catalogs: Sequence[InputFile], stated: Mapping[InputFile, str]) -> None:
     for file in catalogs if len(catalogs) < len(ROLES) else ():
-        named = re.search(_FILE_NAMES["injections"], file.sample.name, re.IGNORECASE)
+        named = re.search(_FILE_NAMES["injections"], file.preview.name, re.IGNORECASE)
         if stated.get(file, "injections" if named else None) == "injections":
             raise InputError(
-                f"{file.sample.name} seems to hold injections, which need a wide and a deep "
+                f"{file.preview.name} seems to hold injections, which need a wide and a deep "
                 "catalogue beside them. Give all three, or write wide= or deep= before its name."
             )
 
 
-def _unusable(file: File, *, as_redshifts: bool) -> str:
-    columns, path = file.sample.columns, file.sample.table.settings.path
+def _unusable(file: InputFile, *, as_redshifts: bool) -> str:
+    columns, path = file.preview.columns, file.preview.table.settings.path
     listed = ", ".join(columns[:40]) + ", ..." * (len(columns) > 40)
     if as_redshifts:
         return f"{path} has no column named like a redshift. Its columns are: {listed}."

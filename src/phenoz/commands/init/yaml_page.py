@@ -32,29 +32,29 @@ class YamlPage:
         self._section = ""
         self.lines.append("")
         self.comment(why)
-        self.lines.append(f"{name}:" if value is None else f"{name}: {spell(value)}")
+        self.lines.append(f"{name}:" if value is None else f"{name}: {_spell(value)}")
         self._section = name
 
     def comment(self, text: str, depth: int = 1) -> None:
         """Add lines that YAML passes over."""
         start = "  " * depth + "# " if self._section else "# "
         wrapped = textwrap.wrap(
-            printable(text), WIDTH - len(start), break_long_words=False, break_on_hyphens=False
+            _printable(text), WIDTH - len(start), break_long_words=False, break_on_hyphens=False
         )
         self.lines += [start + line for line in wrapped]
 
     def set(self, key: str, value: Any, why: str = "") -> None:
         """Add a key, with the reason beside it or, if that is long, above it."""
-        self._add(f"{key}: {spell(value)}", why)
-        if EDIT_ME in spell(value):
-            self.edits.append(printable(f"{self._section}.{key}: {why}"))
+        self._add(f"{key}: {_spell(value)}", why)
+        if EDIT_ME in _spell(value):
+            self.edits.append(_printable(f"{self._section}.{key}: {why}"))
 
     def item(self, value: dict[str, Any], why: str) -> None:
         """Add an entry to the list under the last key."""
         self.comment(why, depth=2)
-        self._add(f"  - {spell(value)}", "")
-        if EDIT_ME in spell(value):
-            self.edits.append(printable(f"{self._section}.redshift: {why}"))
+        self._add(f"  - {_spell(value)}", "")
+        if EDIT_ME in _spell(value):
+            self.edits.append(_printable(f"{self._section}.redshift: {why}"))
 
     def begin_list(self, key: str, why: str) -> None:
         """Add a key whose entries follow."""
@@ -63,20 +63,20 @@ class YamlPage:
     def guess(self, key: str, value: Any, why: str) -> None:
         """Add a key on which the result depends, so that the user is told of it too."""
         self.set(key, value, why)
-        if EDIT_ME not in spell(value):
-            self.tell(f"{self._section}.{key}: {spell(value)}. {why}")
+        if EDIT_ME not in _spell(value):
+            self.report(f"{self._section}.{key}: {_spell(value)}. {why}")
 
-    def tell(self, text: str) -> None:
+    def report(self, text: str) -> None:
         """Tell the user of a guess."""
-        self.guesses.append(printable(text))
+        self.guesses.append(_printable(text))
 
     def suggest(self, key: str, value: Any, why: str) -> None:
         """Add a key that takes effect once its # is removed."""
-        self._add(f"# {key}: {spell(value)}", why)
+        self._add(f"# {key}: {_spell(value)}", why)
 
     def _add(self, entry: str, why: str) -> None:
         line = "  " * bool(self._section) + entry
-        beside = f"{line:<{COMMENT_COLUMN}}  # {printable(why)}"
+        beside = f"{line:<{COMMENT_COLUMN}}  # {_printable(why)}"
         if why and len(beside) <= WIDTH:
             self.lines.append(beside)
         else:
@@ -84,17 +84,17 @@ class YamlPage:
             self.lines.append(line)
 
 
-def printable(text: str) -> str:
+def _printable(text: str) -> str:
     """Escape line breaks and control characters."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def spell(value: Any) -> str:
+def _spell(value: Any) -> str:
     """Return a value as one line of YAML."""
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{spell(k)}: {spell(v)}" for k, v in value.items()) + "}"
+        return "{" + ", ".join(f"{_spell(k)}: {_spell(v)}" for k, v in value.items()) + "}"
     if isinstance(value, list):
-        return "[" + ", ".join(map(spell, value)) + "]"
+        return "[" + ", ".join(map(_spell, value)) + "]"
     if not isinstance(value, str):
         return yaml.safe_dump(value).splitlines()[0]
     if _PLAIN.fullmatch(value) and yaml.safe_load(value) == value:
