@@ -29,19 +29,12 @@ __all__ = [
     "smooth",
 ]
 
-
 #: The ends of the central 68.3% interval.
 ONE_SIGMA_QUANTILES = (0.15865525393145707, 0.8413447460685429)
-
-
 #: The median and the ends of the central 68.3% and 95% intervals.
 LEVELS = (0.025, ONE_SIGMA_QUANTILES[0], 0.5, ONE_SIGMA_QUANTILES[1], 0.975)
-
-
 #: The distance in redshift between the peaks of the `sawtooth`'s triangles.
 SPACING = 0.05
-
-
 #: The e-folds by which `smoothing_matrix`'s kernel falls across a window, and its rescalings.
 KERNEL_DECAY, RESCALINGS = 12.0, 100
 
@@ -198,7 +191,7 @@ class Ensemble:
         return np.sqrt(np.diag(self.summary_covariance)).reshape(2, -1)
 
     def bands(self, z_edges: FloatArray | None = None) -> FloatArray:
-        """Return the quantiles of density among the stored draws, for plotting n(z) with its errors.
+        """Return the quantiles of density among the stored draws, which are n(z)'s error bands.
 
         Parameters
         ----------

@@ -5,7 +5,7 @@ import pytest
 import yaml
 from numpy.testing import assert_array_equal
 
-from phenoz.commands import examples as mock_files
+from phenoz.commands import examples
 from phenoz.commands.examples import FILES, write_mock
 from phenoz.errors import InputError
 from phenoz.mock import PRESETS, Effects, Universe
@@ -16,7 +16,7 @@ def small(name, **sizes):
 
 
 def test_files_hold_the_universe(tmp_path, monkeypatch):
-    monkeypatch.setattr(mock_files, "ROW_GROUP", 10_000)
+    monkeypatch.setattr(examples, "ROW_GROUP", 10_000)
     preset, calls = small("des-y6-lens"), []
     path = write_mock(preset, tmp_path, seed=3, progress=lambda *call: calls.append(call))
     universe = Universe(preset, 3)

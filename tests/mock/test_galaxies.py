@@ -3,8 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from phenoz.mock import galaxies
-from phenoz.mock import galaxies as spectra
-from phenoz.mock.columns import to_magnitude
+from phenoz.mock.columns import clipped_magnitude
 from phenoz.mock.contaminants import draw_quasars
 
 DECAM = {band: f"decam_{band}" for band in "ugriz"}
@@ -15,31 +14,31 @@ def test_template_colours_match_sedpy_integration():
     from astropy.io import fits
     from sedpy.observate import getSED, load_filters
 
-    path = spectra.distribution("kcorrect").locate_file(spectra.TEMPLATE_FILE)
+    path = galaxies.distribution("kcorrect").locate_file(galaxies.TEMPLATE_FILE)
     table = fits.getdata(str(path), "FLUX")
     wavelength, flux = table["wave"][0].astype(float), table["flux"][0].astype(float)
     names = ["decam_g", "decam_i", "lsst_baseline_y", "vista_vircam_Ks", "wise_w1"]
     rest = getSED(wavelength, flux, load_filters(["bessell_B"]))
     for index in (0, 400, 900):
-        stretch = 1 + spectra.REDSHIFT[index]
+        stretch = 1 + galaxies.REDSHIFT[index]
         expected = getSED(wavelength * stretch, flux / stretch**2, load_filters(names)) - rest
-        ours = np.transpose([spectra.galaxy_fluxes(name)[:, index] for name in names])
+        ours = np.transpose([galaxies.galaxy_fluxes(name)[:, index] for name in names])
         assert_allclose(-2.5 * np.log10(ours), expected, atol=0.01)
 
 
 def test_the_forest_follows_madau():
     observed = np.array([3000, 4500, 5000])
     expected = [0, np.exp(-0.0036 * (4500 / 1216) ** 3.46), 1]
-    assert_allclose(spectra.igm_transmission(observed, np.array(3.0)), expected)
+    assert_allclose(galaxies.igm_transmission(observed, np.array(3.0)), expected)
 
 
 @pytest.mark.parametrize("limit", [22, 23, 24])
 def test_counts_and_redshifts_are_near_the_lsst_formulae(limit):
-    counts = galaxies.counts("lsst_baseline_i", limit).sum() / 3600
+    counts = galaxies.galaxy_counts("lsst_baseline_i", limit).sum() / 3600
     assert counts == pytest.approx(42.9 * 10 ** (0.359 * (limit - 25)), rel=0.25)
     population = galaxies.GalaxyPopulation("decam_i", limit)
     drawn = population.draw(np.random.default_rng(1), 20_000, DECAM)
-    assert to_magnitude(drawn["i"]).max() == pytest.approx(limit, abs=0.01)
+    assert clipped_magnitude(drawn["i"]).max() == pytest.approx(limit, abs=0.01)
     assert np.median(drawn["z_true"]) == pytest.approx(2.674 * (0.0417 * limit - 0.744), rel=0.25)
 
 
@@ -61,6 +60,6 @@ def test_counts_follow_the_shells():
 def test_quasars_lose_their_ultraviolet_excess_to_the_forest():
     """In SDSS, quasars below z = 2.2 are chosen by u - g < 0.6, which fails toward z = 3."""
     quasars = draw_quasars(np.random.default_rng(1), 5000, {b: f"sdss_{b}0" for b in "ugi"}, 22)
-    colour = to_magnitude(quasars["u"]) - to_magnitude(quasars["g"])
+    colour = clipped_magnitude(quasars["u"]) - clipped_magnitude(quasars["g"])
     assert np.mean(colour[quasars["z_true"] < 2.2] < 0.6) > 0.95
     assert np.median(colour[quasars["z_true"] > 2.8]) > 0.6

@@ -1,9 +1,13 @@
-"""Examples: each writes its catalogues and a configuration, and knows its true redshifts."""
+"""``phenoz mock`` and ``phenoz demo``: example catalogues, with a configuration that runs on them.
+
+An example is one of the mock surveys, or real SDSS galaxies. Each knows its true redshifts.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from importlib.metadata import distribution
 from itertools import chain
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -13,109 +17,21 @@ from astropy.io import fits
 
 from phenoz.arrays import FloatArray
 from phenoz.errors import InputError, did_you_mean
-from phenoz.mock import PRESETS, ZERO_POINT, Columns, Effects, Preset, Universe
-from phenoz.mock.density import SHELL_DEPTH
-from phenoz.mock.presets import Band, LensCuts
+from phenoz.mock import (
+    PRESETS,
+    SHELL_DEPTH,
+    ZERO_POINT,
+    Band,
+    Columns,
+    Effects,
+    LensCuts,
+    Preset,
+    Universe,
+)
 from phenoz.mock.redshift_catalogs import MANY_BAND_SURVEYS, SPECTRA
 from phenoz.parallel import Progress, no_progress
 from phenoz.results.reading import Results
 from phenoz.runtime.folder import writing_example
-
-
-def mock_config(universe: Universe) -> str:
-    """Return the text of config.yaml."""
-    preset = universe.preset
-    lens = preset.wide.lens
-    exact_fields = universe.effects.sample_variance and not universe.effects.zero_points
-    lines = [
-        f"# The mock {preset.name}, seed {universe.seed}. The columns z_true and kind are truth.",
-        "output: out",
-        "seed: 1",
-        "wide:",
-        "  path: wide.parquet",
-        *_photometry(preset.wide.bands),
-        "  weight: weight",
-        *([] if lens else ["  response: response", "  shapes: [e1, e2]"]),
-        f"  area_deg2: {sum(tile.area_deg2 for tile in universe.tiles):.2f}",
-        "  regions: [depth]            # n(z) is split by these columns, as a check",
-        *_deep(universe),
-        "injections:                   # the other columns are the wide sample's",
-        "  path: injections.parquet",
-        "  deep_id: deep_id",
-        "  detected: detected",
-        *(_lens_selection(lens) if lens else ["tomography:", "  count: 4"]),
-        *(["uncertainty:", "  zero_points: false"] if exact_fields else []),
-        *_clustering(universe),
-    ]
-    return "\n".join(lines) + "\n"
-
-
-def _photometry(bands: Iterable[Band]) -> list[str]:
-    return [
-        f"  bands: [{', '.join(band.name for band in bands)}]",
-        "  flux: flux_{band}",
-        "  flux_err: flux_err_{band}",
-        f"  zero_point: {ZERO_POINT:g}",
-        "  id: id",
-    ]
-
-
-def _deep(universe: Universe) -> list[str]:
-    preset = universe.preset
-    varies = universe.effects.sample_variance
-    areas = ", ".join(f"{f.name}: {f.area_deg2 if varies else '.inf'}" for f in preset.fields)
-    lines = [
-        "deep:",
-        "  path: deep.parquet",
-        *_photometry(preset.deep_bands),
-        "  position: [ra, dec]",
-        *(
-            ["  field: field", f"  area_deg2: {{{areas}}}"]
-            if varies or universe.effects.zero_points
-            else ["  area_deg2: .inf             # no sample variance"]
-        ),
-        f"  galaxy_bias: {preset.galaxy_bias}",
-        "  redshift:                   # best first",
-    ]
-    for name, catalog in universe.redshifts.items():
-        lines += [
-            f"    - name: {name}",
-            f"      path: {name}.parquet",
-            "      redshift: z",
-            "      id: id" if "id" in catalog else "      position: [ra, dec]",
-            f"      kind: {'spectroscopic' if name == SPECTRA else 'photometric'}",
-        ]
-    return lines
-
-
-def _lens_selection(cuts: LensCuts) -> list[str]:
-    return [
-        "tomography:",
-        "  column: z_photo",
-        f"  edges: {list(cuts.edges)}",
-        "selection:",
-        f"  magnitude: {{band: i, bright: {cuts.bright:g}, intercept: {cuts.intercept:g}, "
-        f"slope: {cuts.slope:g}}}",
-        "  stars:                      # keeps z - W1 > slope * (r - z) + intercept",
-        "    w1_mag: mag_w1",
-        f"    lines: {[list(line) for line in cuts.star_lines]}",
-        "  cleaning: {photo_z_err: z_photo_err, second_photo_z: z_neighbour}",
-    ]
-
-
-def _clustering(universe: Universe) -> list[str]:
-    if (survey := universe.reference_survey) is None:
-        return []
-    return [
-        "clustering:                   # sharpens n(z) by cross-correlation with spectra",
-        "  references:",
-        "    - name: reference",
-        "      path: reference.parquet",
-        "      redshift: z",
-        "      randoms: {path: reference_randoms.parquet}",
-        f"      slices: {{z_min: {survey.z_min:g}, z_max: {survey.z_max:g}, width: {SHELL_DEPTH}}}",
-    ]
-
 
 #: Every name that a mock may write, the configuration first.
 FILES = (
@@ -129,95 +45,14 @@ FILES = (
     f"{SPECTRA}.parquet",
     *(f"{survey.name}.parquet" for survey in MANY_BAND_SURVEYS),
 )
+#: The rows in each group of a Parquet file.
 ROW_GROUP = 100_000
 ALL_EFFECTS = Effects()
 
 
-def write_mock(
-    preset: Preset | str,
-    folder: Path,
-    *,
-    galaxies: int | None = None,
-    seed: int = 1,
-    effects: Effects = ALL_EFFECTS,
-    progress: Progress | None = None,
-) -> Path:
-    """Write a mock in `folder`, in place of any earlier one, and return its configuration's path.
-
-    Parameters
-    ----------
-    preset
-        A preset or its name.
-    galaxies
-        The rows of the wide catalogue; by default, the preset's.
-    """
-    if isinstance(preset, str):
-        if preset not in PRESETS:
-            raise InputError(
-                f'there is no mock "{preset}".{did_you_mean(preset, PRESETS)} '
-                f"The mocks: {', '.join(PRESETS)}."
-            )
-        preset = PRESETS[preset]
-    if galaxies is not None:
-        preset = replace(preset, galaxies=galaxies)
-    universe, folder = Universe(preset, seed, effects), Path(folder)
-    with writing_example(folder, FILES, mock_config(universe)) as staging:
-        if preset.wide.lens:
-            write_randoms(universe, staging, progress or no_progress)
-        write_catalogs(universe, staging, progress or no_progress)
-    return folder / FILES[0]
-
-
-def write_catalogs(universe: Universe, folder: Path, progress: Progress = no_progress) -> None:
-    """Write the catalogues in a folder that the caller has claimed."""
-    preset = universe.preset
-    whole = {"deep": universe.deep, **universe.redshifts}
-    if universe.reference_survey:
-        whole |= {"reference": universe.reference, "reference_randoms": universe.reference_randoms}
-    for name, catalog in whole.items():
-        pq.write_table(pa.table(catalog), folder / f"{name}.parquet")
-    injected = preset.deep_galaxies * preset.injections
-    for name, description, blocks, total in (
-        ("injections", "Injecting deep galaxies", universe.injection_blocks(), injected),
-        ("wide", "Drawing wide galaxies", universe.wide_blocks(), preset.galaxies),
-    ):
-        _write_blocks(blocks, folder / f"{name}.parquet", description, total, progress)
-
-
-def write_randoms(universe: Universe, folder: Path, progress: Progress = no_progress) -> None:
-    """Write the random points of the wide tiles in a folder that the caller has claimed."""
-    total = universe.preset.randoms * universe.preset.galaxies
-    path = folder / "randoms.parquet"
-    _write_blocks(universe.random_blocks(), path, "Drawing random points", total, progress)
-
-
-def _write_blocks(
-    blocks: Iterable[Columns], path: Path, description: str, total: int, progress: Progress
-) -> None:
-    progress(description, 0, total)
-    groups, done = _row_groups(blocks), 0
-    first = next(groups)
-    with pq.ParquetWriter(path, first.schema, use_dictionary=False) as out:
-        for group in chain([first], groups):
-            out.write_table(group)
-            done += len(group)
-            progress(description, done, total)
-
-
-def _row_groups(blocks: Iterable[Columns]) -> Iterator[pa.Table]:
-    held = None
-    for block in map(pa.table, blocks):
-        held = block if held is None else pa.concat_tables([held, block])
-        while len(held) >= ROW_GROUP:
-            yield held.slice(0, ROW_GROUP)
-            held = held.slice(ROW_GROUP)
-    if held is not None and len(held):
-        yield held
-
-
 SDSS_FILES = ("config.yaml", "wide.parquet", "deep.parquet", "injections.parquet")
 
-SDSS_FILE = "kcorrect/data/test/gst_tests_small.fits"
+SDSS_SOURCE = "kcorrect/data/test/gst_tests_small.fits"
 SDSS_DEEP_GALAXIES = 5000
 SDSS_INJECTIONS = 10
 #: The imagined wide survey's noise in nanomaggies: signal-to-noise near 25 at r = 17.7.
@@ -250,9 +85,261 @@ tomography:
 """
 
 
-def write_sdss(folder: Path) -> None:
+DEMOS = ("sdss", *PRESETS)
+
+
+def write_demo(name: str, folder: Path, progress: Progress = no_progress) -> Path:
+    """Write an example at its usual size.
+
+    Parameters
+    ----------
+    name
+        One of `DEMOS`: "sdss", or the name of a mock.
+    folder
+        Where to write it.
+    progress
+        Called with a description, the rows written and the rows in all.
+
+    Returns
+    -------
+    Path
+        The path of its configuration.
+    """
+    if name not in DEMOS:
+        raise InputError(
+            f'there is no demo "{name}".{did_you_mean(name, DEMOS)} The demos: {", ".join(DEMOS)}.'
+        )
+    if name in PRESETS:
+        return write_mock(name, folder, progress=progress)
+    with writing_example(folder, SDSS_FILES, SDSS_CONFIG) as staging:
+        _write_sdss(staging)
+    return folder / SDSS_FILES[0]
+
+
+def true_means(results: Results, z_true: FloatArray) -> FloatArray:
+    """Return the true mean redshift of the galaxies that a run put in each bin, with their weights.
+
+    Parameters
+    ----------
+    results
+        The run, which must have written its assignments.
+    z_true
+        Shape (rows,): the true redshift of every row of the wide catalogue.
+
+    Returns
+    -------
+    FloatArray
+        Shape (bins,).
+    """
+    assigned = pq.read_table(results.folder / "assignments", columns=["row", "bin", "weight"])
+    row, number, weight = (column.to_numpy() for column in assigned.columns)
+    return np.bincount(number, weight * z_true[row])[1:] / np.bincount(number, weight)[1:]
+
+
+def write_mock(
+    preset: Preset | str,
+    folder: str | PathLike[str],
+    *,
+    galaxies: int | None = None,
+    seed: int = 1,
+    effects: Effects = ALL_EFFECTS,
+    progress: Progress | None = None,
+) -> Path:
+    """Write a mock survey as Parquet files, with a configuration that runs on them.
+
+    The files are the wide and deep catalogues, the injections and the redshift catalogues, and any
+    reference sample and random points. The wide catalogue is written in blocks, so it need not fit
+    in memory. Its columns `z_true` and `kind` are the truth.
+
+    Parameters
+    ----------
+    preset
+        A `phenoz.mock.Preset`, or the name of one: "des-y3-source", "des-y6-lens" or
+        "lsst-y10-source".
+    folder
+        Where to write. It is made if need be, and an earlier mock in it is replaced.
+    galaxies
+        The rows of the wide catalogue; by default, the preset's.
+    seed
+        Fixes every random number.
+    effects
+        Which of the real world's faults the mock has; by default all.
+    progress
+        Called with a description, the rows written and the rows in all.
+
+    Returns
+    -------
+    Path
+        The path of ``config.yaml`` in `folder`, which `phenoz.run` takes.
+
+    Raises
+    ------
+    InputError
+        If there is no such preset, a size or the seed is out of range, or writing would replace a
+        file that phenoz did not write or that has been edited.
+    """
+    if isinstance(preset, str):
+        if preset not in PRESETS:
+            raise InputError(
+                f'there is no mock "{preset}".{did_you_mean(preset, PRESETS)} '
+                f"The mocks: {', '.join(PRESETS)}."
+            )
+        preset = PRESETS[preset]
+    if galaxies is not None:
+        preset = replace(preset, galaxies=galaxies)
+    universe, folder = Universe(preset, seed, effects), Path(folder)
+    with writing_example(folder, FILES, mock_config(universe)) as staging:
+        if preset.wide.lens:
+            _write_randoms(universe, staging, progress or no_progress)
+        write_catalogs(universe, staging, progress or no_progress)
+    return folder / FILES[0]
+
+
+def write_catalogs(universe: Universe, folder: Path, progress: Progress = no_progress) -> None:
+    """Write the catalogues in a folder that the caller has claimed."""
+    preset = universe.preset
+    whole = {"deep": universe.deep, **universe.redshifts}
+    if universe.reference_survey:
+        whole |= {"reference": universe.reference, "reference_randoms": universe.reference_randoms}
+    for name, catalog in whole.items():
+        pq.write_table(pa.table(catalog), folder / f"{name}.parquet")
+    injected = preset.deep_galaxies * preset.injections
+    for name, description, blocks, total in (
+        ("injections", "Injecting deep galaxies", universe.injection_blocks(), injected),
+        ("wide", "Drawing wide galaxies", universe.wide_blocks(), preset.galaxies),
+    ):
+        _write_blocks(blocks, folder / f"{name}.parquet", description, total, progress)
+
+
+def _write_randoms(universe: Universe, folder: Path, progress: Progress = no_progress) -> None:
+    """Write the random points of the wide tiles in a folder that the caller has claimed."""
+    total = universe.preset.randoms * universe.preset.galaxies
+    path = folder / "randoms.parquet"
+    _write_blocks(universe.random_blocks(), path, "Drawing random points", total, progress)
+
+
+def _write_blocks(
+    blocks: Iterable[Columns], path: Path, description: str, total: int, progress: Progress
+) -> None:
+    progress(description, 0, total)
+    groups, done = _row_groups(blocks), 0
+    first = next(groups)
+    with pq.ParquetWriter(path, first.schema, use_dictionary=False) as out:
+        for group in chain([first], groups):
+            out.write_table(group)
+            done += len(group)
+            progress(description, done, total)
+
+
+def _row_groups(blocks: Iterable[Columns]) -> Iterator[pa.Table]:
+    held = None
+    for block in map(pa.table, blocks):
+        held = block if held is None else pa.concat_tables([held, block])
+        while len(held) >= ROW_GROUP:
+            yield held.slice(0, ROW_GROUP)
+            held = held.slice(ROW_GROUP)
+    if held is not None and len(held):
+        yield held
+
+
+def mock_config(universe: Universe) -> str:
+    """Return the text of the config.yaml that runs on a mock's files."""
+    preset = universe.preset
+    lens = preset.wide.lens
+    exact_fields = universe.effects.sample_variance and not universe.effects.zero_points
+    lines = [
+        f"# The mock {preset.name}, seed {universe.seed}. The columns z_true and kind are truth.",
+        "output: out",
+        "seed: 1",
+        "wide:",
+        "  path: wide.parquet",
+        *_photometry_lines(preset.wide.bands),
+        "  weight: weight",
+        *([] if lens else ["  response: response", "  shapes: [e1, e2]"]),
+        f"  area_deg2: {sum(tile.area_deg2 for tile in universe.tiles):.2f}",
+        "  regions: [depth]            # n(z) is split by these columns, as a check",
+        *_deep_lines(universe),
+        "injections:                   # the other columns are the wide sample's",
+        "  path: injections.parquet",
+        "  deep_id: deep_id",
+        "  detected: detected",
+        *(_lens_selection_lines(lens) if lens else ["tomography:", "  count: 4"]),
+        *(["uncertainty:", "  zero_points: false"] if exact_fields else []),
+        *_clustering_lines(universe),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _photometry_lines(bands: Iterable[Band]) -> list[str]:
+    return [
+        f"  bands: [{', '.join(band.name for band in bands)}]",
+        "  flux: flux_{band}",
+        "  flux_err: flux_err_{band}",
+        f"  zero_point: {ZERO_POINT:g}",
+        "  id: id",
+    ]
+
+
+def _deep_lines(universe: Universe) -> list[str]:
+    preset = universe.preset
+    varies = universe.effects.sample_variance
+    areas = ", ".join(f"{f.name}: {f.area_deg2 if varies else '.inf'}" for f in preset.fields)
+    lines = [
+        "deep:",
+        "  path: deep.parquet",
+        *_photometry_lines(preset.deep_bands),
+        "  position: [ra, dec]",
+        *(
+            ["  field: field", f"  area_deg2: {{{areas}}}"]
+            if varies or universe.effects.zero_points
+            else ["  area_deg2: .inf             # no sample variance"]
+        ),
+        f"  galaxy_bias: {preset.galaxy_bias}",
+        "  redshift:                   # best first",
+    ]
+    for name, catalog in universe.redshifts.items():
+        lines += [
+            f"    - name: {name}",
+            f"      path: {name}.parquet",
+            "      redshift: z",
+            "      id: id" if "id" in catalog else "      position: [ra, dec]",
+            f"      kind: {'spectroscopic' if name == SPECTRA else 'photometric'}",
+        ]
+    return lines
+
+
+def _lens_selection_lines(cuts: LensCuts) -> list[str]:
+    return [
+        "tomography:",
+        "  column: z_photo",
+        f"  edges: {list(cuts.edges)}",
+        "selection:",
+        f"  magnitude: {{band: i, bright: {cuts.bright:g}, intercept: {cuts.intercept:g}, "
+        f"slope: {cuts.slope:g}}}",
+        "  stars:                      # keeps z - W1 > slope * (r - z) + intercept",
+        "    w1_mag: mag_w1",
+        f"    lines: {[list(line) for line in cuts.star_lines]}",
+        "  cleaning: {photo_z_err: z_photo_err, second_photo_z: z_neighbour}",
+    ]
+
+
+def _clustering_lines(universe: Universe) -> list[str]:
+    if (survey := universe.reference_survey) is None:
+        return []
+    return [
+        "clustering:                   # sharpens n(z) by cross-correlation with spectra",
+        "  references:",
+        "    - name: reference",
+        "      path: reference.parquet",
+        "      redshift: z",
+        "      randoms: {path: reference_randoms.parquet}",
+        f"      slices: {{z_min: {survey.z_min:g}, z_max: {survey.z_max:g}, width: {SHELL_DEPTH}}}",
+    ]
+
+
+def _write_sdss(folder: Path) -> None:
     """Split the SDSS galaxies that kcorrect ships into a deep and a noisier wide sample."""
-    table = fits.getdata(str(distribution("kcorrect").locate_file(SDSS_FILE)))
+    table = fits.getdata(str(distribution("kcorrect").locate_file(SDSS_SOURCE)))
     flux, z = table["MODELFLUX"].astype(np.float64), table["Z"].astype(np.float64)
     with np.errstate(divide="ignore"):
         flux_err = table["MODELFLUX_IVAR"].astype(np.float64) ** -0.5
@@ -275,26 +362,3 @@ def write_sdss(folder: Path) -> None:
     }
     for name, columns in catalogs.items():
         pq.write_table(pa.table(columns), folder / f"{name}.parquet")
-
-
-DEMOS = ("sdss", *PRESETS)
-
-
-def write_demo(name: str, folder: Path, progress: Progress = no_progress) -> Path:
-    """Write the example `name` in `folder`, and return the path of its configuration."""
-    if name not in DEMOS:
-        raise InputError(
-            f'there is no demo "{name}".{did_you_mean(name, DEMOS)} The demos: {", ".join(DEMOS)}.'
-        )
-    if name in PRESETS:
-        return write_mock(name, folder, progress=progress)
-    with writing_example(folder, SDSS_FILES, SDSS_CONFIG) as staging:
-        write_sdss(staging)
-    return folder / SDSS_FILES[0]
-
-
-def true_means(results: Results, z_true: FloatArray) -> FloatArray:
-    """Return each bin's true mean redshift, given that of every row of the wide catalogue."""
-    assigned = pq.read_table(results.folder / "assignments", columns=["row", "bin", "weight"])
-    row, number, weight = (column.to_numpy() for column in assigned.columns)
-    return np.bincount(number, weight * z_true[row])[1:] / np.bincount(number, weight)[1:]

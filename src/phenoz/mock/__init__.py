@@ -1,23 +1,46 @@
-"""Surveys with known truth: wide and deep catalogues, injections and redshifts."""
+"""Surveys with known truth: wide and deep catalogues, injections and redshifts.
 
-from phenoz.mock.columns import GALAXY, QUASAR, STAR, ZERO_POINT, Columns, photometry
-from phenoz.mock.density import SHELL_EDGES, Patch
-from phenoz.mock.presets import PRESETS, DeepField, Effects, Preset, ReferenceSurvey
+Start from ``Universe(PRESETS["des-y3-source"])``, which holds its catalogues in memory.
+`phenoz.write_mock` writes them as files, with a configuration.
+"""
+
+from phenoz.mock.columns import GALAXY, QUASAR, STAR, Columns, clipped_magnitude, photometry
+from phenoz.mock.density import SHELL_DEPTH, SHELL_EDGES, Patch, Placer
+from phenoz.mock.galaxies import GalaxyPopulation, galaxy_counts
+from phenoz.mock.presets import (
+    PRESETS,
+    Band,
+    DeepField,
+    Effects,
+    LensCuts,
+    Preset,
+    ReferenceSurvey,
+    WideSurvey,
+)
 from phenoz.mock.universe import Universe
+from phenoz.photometry import ZERO_POINT
 
 __all__ = [
     "GALAXY",
     "PRESETS",
     "QUASAR",
+    "SHELL_DEPTH",
     "SHELL_EDGES",
     "STAR",
     "ZERO_POINT",
+    "Band",
     "Columns",
     "DeepField",
     "Effects",
+    "GalaxyPopulation",
+    "LensCuts",
     "Patch",
+    "Placer",
     "Preset",
     "ReferenceSurvey",
     "Universe",
+    "WideSurvey",
+    "clipped_magnitude",
+    "galaxy_counts",
     "photometry",
 ]

@@ -1,4 +1,4 @@
-"""Catalogues as columns of arrays, and the units that they share."""
+"""What every part of a mock shares: catalogues as columns, magnitudes, and random streams."""
 
 import zlib
 from collections.abc import Iterable, Sequence
@@ -8,29 +8,51 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phenoz.arrays import FloatArray
+from phenoz.photometry import LN_FLUX_PER_MAGNITUDE, ZERO_POINT
 
+#: A catalogue: each column's name, and its array of shape (rows,).
 Columns = dict[str, NDArray[Any]]
 
-#: The AB magnitude of a flux of 1.
-ZERO_POINT = 30.0
 #: The values of the column `kind`.
 GALAXY, STAR, QUASAR = 0, 1, 2
-#: A change of one magnitude, in the natural logarithm of flux.
-LN_PER_MAG = 0.9210340371976184
 
 
-def to_flux(magnitude: Any) -> Any:
-    """Return the flux of an AB magnitude."""
-    return np.exp(LN_PER_MAG * (ZERO_POINT - magnitude))
+def flux_of_magnitude(magnitude: Any) -> Any:
+    """Return the flux of an AB magnitude, or of an array of them, on a zero point of 30."""
+    return np.exp(LN_FLUX_PER_MAGNITUDE * (ZERO_POINT - magnitude))
 
 
-def to_magnitude(flux: FloatArray) -> FloatArray:
-    """Return the AB magnitude of a flux: 37.5 at most, also for a negative flux."""
-    return ZERO_POINT - np.log(np.maximum(flux, 1e-3)) / LN_PER_MAG
+def clipped_magnitude(flux: FloatArray) -> FloatArray:
+    """Return AB magnitudes that are always finite, unlike those of `photometry.to_magnitude`.
+
+    Parameters
+    ----------
+    flux
+        Of any shape, on a zero point of 30.
+
+    Returns
+    -------
+    FloatArray
+        Of the same shape and precision. It is 37.5 for a flux below 0.001 or negative.
+    """
+    return ZERO_POINT - np.log(np.maximum(flux, 1e-3)) / LN_FLUX_PER_MAGNITUDE
 
 
 def photometry(catalog: Columns, bands: Iterable[str]) -> tuple[FloatArray, FloatArray]:
-    """Return a catalogue's fluxes and their errors, each of shape (rows, bands)."""
+    """Return a mock catalogue's fluxes and their errors, as the maps take them.
+
+    Parameters
+    ----------
+    catalog
+        Such as `Universe.wide`, with the columns ``flux_{band}`` and ``flux_err_{band}``.
+    bands
+        Their names, such as ``"griz"``.
+
+    Returns
+    -------
+    flux, flux_err : FloatArray
+        Shape (rows, bands), on a zero point of 30.
+    """
     names = list(bands)
     return (
         np.column_stack([catalog[f"flux_{band}"] for band in names]),
@@ -39,7 +61,7 @@ def photometry(catalog: Columns, bands: Iterable[str]) -> tuple[FloatArray, Floa
 
 
 def take(catalog: Columns, rows: NDArray[Any] | slice) -> Columns:
-    """Return the given rows."""
+    """Return a catalogue's `rows`, which are indices, a mask or a slice."""
     return {name: column[rows] for name, column in catalog.items()}
 
 

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from phenoz.arrays import FloatArray
-from phenoz.mock.columns import LN_PER_MAG, Columns, normal, to_flux, uniform
+from phenoz.mock.columns import Columns, flux_of_magnitude, normal, uniform
 from phenoz.mock.galaxies import mean_wavelength, quasar_fluxes, redshift_index
+from phenoz.photometry import LN_FLUX_PER_MAGNITUDE
 
-BRIGHTEST = 17.0
+BRIGHTEST_CONTAMINANT = 17.0
 
 #: An approximate stellar locus: AB magnitudes relative to i at these wavelengths (ugrizJHK and W1).
 STELLAR_WAVELENGTHS = (3550, 4690, 6170, 7480, 8930, 12350, 16620, 21590, 33500)
@@ -39,9 +40,23 @@ QUASAR_TILT = 0.25
 def draw_stars(
     rng: np.random.Generator, count: int, filters: Mapping[str, str], faintest: float
 ) -> Columns:
-    """Return `z_true`, which is 0, and the true flux under each band's name.
+    """Draw unresolved pairs of stars, which is what those that look extended often are.
 
-    Each is an unresolved pair of stars, as those that look extended often are.
+    Parameters
+    ----------
+    rng
+        The source of randomness.
+    count
+        How many to draw.
+    filters
+        Each band's name, and that of its curve in astro-sedpy. One band must be "i".
+    faintest
+        The limit in true i magnitude.
+
+    Returns
+    -------
+    Columns
+        `z_true`, which is 0, and the true flux under each band's name, on a zero point of 30.
     """
     rows = np.arange(len(STELLAR_LOCUS))
     place = np.interp(rng.random((2, count)), np.cumsum([0, *STELLAR_SHARES]), rows)
@@ -50,8 +65,8 @@ def draw_stars(
     for band, name in filters.items():
         ln_wavelength = np.log(mean_wavelength(name))
         locus = [np.interp(ln_wavelength, np.log(STELLAR_WAVELENGTHS), m) for m in STELLAR_LOCUS]
-        first, second = np.exp(-LN_PER_MAG * np.interp(place, rows, locus))
-        scatter = np.exp(LN_PER_MAG * STAR_SCATTER * normal(rng, count))
+        first, second = np.exp(-LN_FLUX_PER_MAGNITUDE * np.interp(place, rows, locus))
+        scatter = np.exp(LN_FLUX_PER_MAGNITUDE * STAR_SCATTER * normal(rng, count))
         f_nu[band] = (first + companion * second) * scatter
     return _scaled(np.zeros(count), f_nu, _magnitudes(rng, count, STAR_SLOPE, faintest))
 
@@ -59,25 +74,42 @@ def draw_stars(
 def draw_quasars(
     rng: np.random.Generator, count: int, filters: Mapping[str, str], faintest: float
 ) -> Columns:
-    """Return `z_true` and the true flux under each band's name."""
+    """Draw quasars, each a typical spectrum with its own slope.
+
+    Parameters
+    ----------
+    rng
+        The source of randomness.
+    count
+        How many to draw.
+    filters
+        Each band's name, and that of its curve in astro-sedpy. One band must be "i".
+    faintest
+        The limit in true i magnitude.
+
+    Returns
+    -------
+    Columns
+        `z_true`, and the true flux under each band's name, on a zero point of 30.
+    """
     lowest, highest = QUASAR_REDSHIFTS
     z = lowest + (highest - lowest) * rng.beta(2, 2.5, count)
     index, tilt = redshift_index(z), QUASAR_TILT * normal(rng, count)
     f_nu = {
         band: quasar_fluxes(name)[index]
         * (mean_wavelength(name) / 7800) ** tilt
-        * np.exp(LN_PER_MAG * QUASAR_SCATTER * normal(rng, count))
+        * np.exp(LN_FLUX_PER_MAGNITUDE * QUASAR_SCATTER * normal(rng, count))
         for band, name in filters.items()
     }
     return _scaled(z, f_nu, _magnitudes(rng, count, QUASAR_SLOPE, faintest))
 
 
 def _magnitudes(rng: np.random.Generator, count: int, slope: float, faintest: float) -> FloatArray:
-    growth = 10 ** (slope * (faintest - BRIGHTEST))
-    return BRIGHTEST + np.log10(1 + (growth - 1) * uniform(rng, count)) / slope
+    growth = 10 ** (slope * (faintest - BRIGHTEST_CONTAMINANT))
+    return BRIGHTEST_CONTAMINANT + np.log10(1 + (growth - 1) * uniform(rng, count)) / slope
 
 
 def _scaled(z: FloatArray, f_nu: Columns, i_magnitude: FloatArray) -> Columns:
-    scale = to_flux(i_magnitude) / f_nu["i"]
+    scale = flux_of_magnitude(i_magnitude) / f_nu["i"]
     columns = {"z_true": z} | {band: scale * value for band, value in f_nu.items()}
     return {name: column.astype(np.float32) for name, column in columns.items()}

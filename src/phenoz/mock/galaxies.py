@@ -1,11 +1,13 @@
-"""Galaxies from evolving red and blue luminosity functions.
+"""The mock's galaxies: how many there are, and their fluxes through any filter.
 
-A galaxy's type runs from 0 (old and red) to 1 (a starburst) and sets its mean mixture of templates.
-The luminosity functions give counts in cells of redshift, type and apparent i magnitude, from which
-galaxies are drawn directly. Each then gets its own mixture, dust and colour scatter.
+Evolving red and blue luminosity functions give counts in cells of redshift, type and apparent i
+magnitude, from which galaxies are drawn directly. A galaxy's type runs from 0 (old and red) to 1 (a
+starburst) and sets its mean mixture of templates. Each then gets its own mixture, dust and colour
+scatter.
 
-Galaxy templates come from kcorrect (Blanton and Roweis 2007) and filter curves from astro-sedpy.
-Spectra are f_nu on a grid even in ln(wavelength), where a redshift is a shift of the index.
+The templates come from kcorrect (Blanton and Roweis 2007) and filter curves from astro-sedpy.
+Spectra, a quasar's among them, are f_nu on a grid even in ln(wavelength), where a redshift is a
+shift of the index.
 """
 
 from collections.abc import Mapping
@@ -19,7 +21,8 @@ from scipy.special import ndtr
 
 from phenoz import matter
 from phenoz.arrays import FloatArray, IntArray
-from phenoz.mock.columns import LN_PER_MAG, Columns, normal, to_flux, uniform
+from phenoz.mock.columns import Columns, flux_of_magnitude, normal, uniform
+from phenoz.photometry import LN_FLUX_PER_MAGNITUDE
 
 Z_MAX = 3.0
 #: The step in ln(wavelength) and in ln(1 + z).
@@ -53,78 +56,7 @@ QUASAR_LINES = (
 )
 
 
-def redshift_index(z: FloatArray) -> IntArray:
-    """Return the nearest entry of `REDSHIFT`."""
-    return (np.log1p(z) / STEP + 0.5).astype(np.intp)
-
-
-@cache
-def galaxy_fluxes(filter_name: str) -> FloatArray:
-    """Return the five templates' f_nu through a filter, of shape (5, len(REDSHIFT))."""
-    return _through_filter(_galaxy_templates(), filter_name)
-
-
-@cache
-def quasar_fluxes(filter_name: str) -> FloatArray:
-    """Return a typical quasar's f_nu through a filter at each of `REDSHIFT`."""
-    continuum = (WAVELENGTH / 4400) ** 0.4
-    hot_dust = 0.6 * (WAVELENGTH / 1e4) ** 1.7 * np.exp(-((8000 / WAVELENGTH) ** 2))
-    lines = sum(
-        strength * np.exp(-0.5 * ((WAVELENGTH - centre) / width) ** 2) / np.sqrt(2 * np.pi) / width
-        for centre, strength, width in QUASAR_LINES
-    )
-    return _through_filter((continuum * (1 + lines) + hot_dust)[None], filter_name)[0]
-
-
-@cache
-def mean_wavelength(filter_name: str) -> float:
-    """Return a filter's mean wavelength in Angstrom, taken in the logarithm."""
-    return float(np.exp(_response(filter_name) @ np.log(WAVELENGTH)))
-
-
-def igm_transmission(observed: FloatArray, z: FloatArray) -> FloatArray:
-    """Return the share of light from redshift z that arrives at the `observed` wavelength.
-
-    The forest is Madau's mean. Nothing escapes shortward of the Lyman limit.
-    """
-    rest = observed / (1 + z)
-    depth = sum((rest < line) * tau * (observed / line) ** 3.46 for line, tau in LYMAN_SERIES)
-    return np.exp(-depth) * (rest > LYMAN_LIMIT)
-
-
-def _through_filter(spectra: FloatArray, filter_name: str) -> FloatArray:
-    response = _response(filter_name)
-    observed = np.flatnonzero(response)
-    rest = np.maximum(observed - np.arange(len(REDSHIFT))[:, None], 0)
-    weight = response[observed] * igm_transmission(WAVELENGTH[observed], REDSHIFT[:, None])
-    return np.array([(spectrum[rest] * weight).sum(axis=1) for spectrum in spectra], np.float32)
-
-
-@cache
-def _response(filter_name: str) -> FloatArray:
-    """Return photon-counting weights on `WAVELENGTH` that sum to one."""
-    path = distribution("astro-sedpy").locate_file(f"sedpy/data/filters/{filter_name}.par")
-    wavelength, throughput = np.loadtxt(str(path), usecols=(0, 1), unpack=True)
-    order = np.argsort(wavelength)
-    response = np.interp(WAVELENGTH, wavelength[order], throughput[order], left=0, right=0)
-    response[response < 1e-3 * response.max()] = 0
-    return response / response.sum()
-
-
-@cache
-def _galaxy_templates() -> FloatArray:
-    from astropy.io import fits
-
-    table = fits.getdata(str(distribution("kcorrect").locate_file(TEMPLATE_FILE)), "FLUX")
-    wavelength = table["wave"][0].astype(np.float64)
-    ln_wavelength = np.log(wavelength)
-    # Differences of the integral keep the flux of lines narrower than a step.
-    integrals = cumulative_trapezoid(table["flux"][0] * wavelength**2, ln_wavelength, initial=0)
-    edges = np.log(WAVELENGTH[0]) + STEP * (np.arange(len(WAVELENGTH) + 1) - 0.5)
-    spectra = np.diff([np.interp(edges, ln_wavelength, integral) for integral in integrals])
-    return spectra / (spectra @ _response(REST_FILTER))[:, None]
-
-
+#: The cells of `galaxy_counts`: their widths in redshift and in magnitude, and how many types.
 Z_STEP, MAGNITUDE_STEP, TYPES = 0.01, 0.1, 20
 Z_CELLS = round(Z_MAX / Z_STEP)
 BRIGHTEST = 16.0
@@ -167,11 +99,24 @@ class LuminosityFunction:
     type_scatter: float
 
     def density(self, absolute: FloatArray, z: FloatArray, types: FloatArray) -> FloatArray:
-        """Return galaxies per Mpc^3, magnitude and unit of type."""
+        """Return the number density of galaxies.
+
+        Parameters
+        ----------
+        absolute, z, types
+            Rest-frame B-band AB magnitudes, redshifts and types, which broadcast.
+
+        Returns
+        -------
+        FloatArray
+            Of the broadcast shape, per comoving Mpc^3, magnitude and unit of type.
+        """
         fainter = absolute - (self.m_star - self.brightening * np.tanh(z / 1.3))
-        luminosity = np.exp(-LN_PER_MAG * fainter)
+        luminosity = np.exp(-LN_FLUX_PER_MAGNITUDE * fainter)
         phi_star = self.phi_star * 10 ** (-self.thinning * z)
-        schechter = LN_PER_MAG * phi_star * luminosity ** (self.alpha + 1) * np.exp(-luminosity)
+        schechter = (
+            LN_FLUX_PER_MAGNITUDE * phi_star * luminosity ** (self.alpha + 1) * np.exp(-luminosity)
+        )
         shift = self.type_per_magnitude * np.clip(fainter, -2, 4) + self.type_per_redshift * z
         mean, scatter = np.minimum(self.mean_type + shift, 0.95), self.type_scatter
         gaussian = np.exp(-0.5 * ((types - mean) / scatter) ** 2) / np.sqrt(2 * np.pi) / scatter
@@ -183,10 +128,22 @@ BLUE = LuminosityFunction(3.9e-3, 0.15, -20.35, 1.65, -1.3, 0.45, 0.065, 0.15, 0
 
 
 @lru_cache(maxsize=4)
-def counts(i_filter: str, faintest: float) -> FloatArray:
-    """Return galaxies per square degree in cells of (redshift, type, apparent i magnitude).
+def galaxy_counts(i_filter: str, faintest: float) -> FloatArray:
+    """Return the number of galaxies in cells of redshift, type and apparent i magnitude.
 
-    The cells start at z = 0, type 0 and `BRIGHTEST`. The first redshift cell is empty.
+    Parameters
+    ----------
+    i_filter
+        The name of the i band's curve in astro-sedpy.
+    faintest
+        The magnitude at which the cells end.
+
+    Returns
+    -------
+    FloatArray
+        Shape (300, 20, magnitudes), per square degree. The cells are 0.01 wide from z = 0, 0.05
+        wide from type 0, and 0.1 wide from i = 16. The first redshift cell is empty. The array is
+        cached, so do not change it.
     """
     z = Z_STEP * (np.arange(Z_CELLS) + 0.5)
     types = (np.arange(TYPES) + 0.5) / TYPES
@@ -204,10 +161,18 @@ def counts(i_filter: str, faintest: float) -> FloatArray:
 
 
 class GalaxyPopulation:
-    """The galaxies with `i < min(faintest, faintest_at_z0 + 4 z)` in true i and z."""
+    """The galaxies with ``i < min(faintest, faintest_at_z0 + 4 z)``, in true i and z.
+
+    Parameters
+    ----------
+    i_filter
+        The name of the i band's curve in astro-sedpy.
+    faintest, faintest_at_z0
+        The fixed limit and the intercept of the sliding one, in AB magnitudes.
+    """
 
     def __init__(self, i_filter: str, faintest: float, faintest_at_z0: float = np.inf) -> None:
-        cells = counts(i_filter, faintest)
+        cells = galaxy_counts(i_filter, faintest)
         z, step = np.arange(Z_CELLS)[:, None, None], np.arange(cells.shape[-1])
         inside = BRIGHTEST + MAGNITUDE_STEP * step < faintest_at_z0 + 4 * Z_STEP * z
         cumulative = np.cumsum(cells * inside)
@@ -222,14 +187,24 @@ class GalaxyPopulation:
         filters: Mapping[str, str],
         shell_density: FloatArray | None = None,
     ) -> Columns:
-        """Return `z_true` and the true flux under each band's name, in order of redshift cell.
+        """Draw galaxies, in order of redshift cell.
 
         Parameters
         ----------
+        rng
+            The source of randomness.
+        count
+            How many to draw.
         filters
-            The filter curve of each band, one of which is "i".
+            Each band's name, and that of its curve in astro-sedpy. One band must be "i".
         shell_density
-            1 + overdensity in equal redshift shells from 0 to 3; the counts follow it.
+            Shape (shells,): 1 + overdensity in equal redshift shells from 0 to 3. The counts follow
+            it.
+
+        Returns
+        -------
+        Columns
+            `z_true`, and the true flux under each band's name, on a zero point of 30.
         """
         quantile = np.sort(rng.random(count))
         if shell_density is not None:
@@ -241,8 +216,112 @@ class GalaxyPopulation:
         z, types, step = corner + uniform(rng, 3, count)
         z *= Z_STEP
         f_nu = _spectral_shapes(rng, z, types / TYPES, filters)
-        scale = to_flux(BRIGHTEST + MAGNITUDE_STEP * step) / f_nu["i"]
+        scale = flux_of_magnitude(BRIGHTEST + MAGNITUDE_STEP * step) / f_nu["i"]
         return {"z_true": z} | {band: scale * value for band, value in f_nu.items()}
+
+
+def redshift_index(z: FloatArray) -> IntArray:
+    """Return the index of the nearest entry of `REDSHIFT` to each `z`, in the shape of `z`."""
+    return (np.log1p(z) / STEP + 0.5).astype(np.intp)
+
+
+@cache
+def galaxy_fluxes(filter_name: str) -> FloatArray:
+    """Return the five templates' f_nu through a filter.
+
+    Parameters
+    ----------
+    filter_name
+        The name of its curve in astro-sedpy.
+
+    Returns
+    -------
+    FloatArray
+        Shape (5, len(REDSHIFT)), relative to the rest-frame B band, with no dimming by distance.
+    """
+    return _through_filter(_galaxy_templates(), filter_name)
+
+
+@cache
+def quasar_fluxes(filter_name: str) -> FloatArray:
+    """Return a typical quasar's f_nu through a filter.
+
+    Parameters
+    ----------
+    filter_name
+        The name of its curve in astro-sedpy.
+
+    Returns
+    -------
+    FloatArray
+        Shape (len(REDSHIFT),), in an arbitrary unit that all filters share.
+    """
+    continuum = (WAVELENGTH / 4400) ** 0.4
+    hot_dust = 0.6 * (WAVELENGTH / 1e4) ** 1.7 * np.exp(-((8000 / WAVELENGTH) ** 2))
+    lines = sum(
+        strength * np.exp(-0.5 * ((WAVELENGTH - centre) / width) ** 2) / np.sqrt(2 * np.pi) / width
+        for centre, strength, width in QUASAR_LINES
+    )
+    return _through_filter((continuum * (1 + lines) + hot_dust)[None], filter_name)[0]
+
+
+@cache
+def mean_wavelength(filter_name: str) -> float:
+    """Return a filter's mean wavelength in Angstrom, taken in the logarithm."""
+    return float(np.exp(_response(filter_name) @ np.log(WAVELENGTH)))
+
+
+def igm_transmission(observed: FloatArray, z: FloatArray) -> FloatArray:
+    """Return the share of a source's light that passes the intergalactic medium.
+
+    The forest is Madau's mean. Nothing escapes shortward of the Lyman limit.
+
+    Parameters
+    ----------
+    observed, z
+        Observed wavelengths in Angstrom, and the source's redshifts. They broadcast.
+
+    Returns
+    -------
+    FloatArray
+        Of the broadcast shape, from 0 to 1.
+    """
+    rest = observed / (1 + z)
+    depth = sum((rest < line) * tau * (observed / line) ** 3.46 for line, tau in LYMAN_SERIES)
+    return np.exp(-depth) * (rest > LYMAN_LIMIT)
+
+
+def _through_filter(spectra: FloatArray, filter_name: str) -> FloatArray:
+    response = _response(filter_name)
+    observed = np.flatnonzero(response)
+    rest = np.maximum(observed - np.arange(len(REDSHIFT))[:, None], 0)
+    weight = response[observed] * igm_transmission(WAVELENGTH[observed], REDSHIFT[:, None])
+    return np.array([(spectrum[rest] * weight).sum(axis=1) for spectrum in spectra], np.float32)
+
+
+@cache
+def _response(filter_name: str) -> FloatArray:
+    """Return photon-counting weights on `WAVELENGTH` that sum to one."""
+    path = distribution("astro-sedpy").locate_file(f"sedpy/data/filters/{filter_name}.par")
+    wavelength, throughput = np.loadtxt(str(path), usecols=(0, 1), unpack=True)
+    order = np.argsort(wavelength)
+    response = np.interp(WAVELENGTH, wavelength[order], throughput[order], left=0, right=0)
+    response[response < 1e-3 * response.max()] = 0
+    return response / response.sum()
+
+
+@cache
+def _galaxy_templates() -> FloatArray:
+    from astropy.io import fits
+
+    table = fits.getdata(str(distribution("kcorrect").locate_file(TEMPLATE_FILE)), "FLUX")
+    wavelength = table["wave"][0].astype(np.float64)
+    ln_wavelength = np.log(wavelength)
+    # Differences of the integral keep the flux of lines narrower than a step.
+    integrals = cumulative_trapezoid(table["flux"][0] * wavelength**2, ln_wavelength, initial=0)
+    edges = np.log(WAVELENGTH[0]) + STEP * (np.arange(len(WAVELENGTH) + 1) - 0.5)
+    spectra = np.diff([np.interp(edges, ln_wavelength, integral) for integral in integrals])
+    return spectra / (spectra @ _response(REST_FILTER))[:, None]
 
 
 def _spectral_shapes(
@@ -256,7 +335,7 @@ def _spectral_shapes(
     for band, name in filters.items():
         light = np.einsum("tn,tn->n", shares, galaxy_fluxes(name).take(index, axis=1))
         dimming = dust * (5500 / mean_wavelength(name)) + BAND_SCATTER * normal(rng, len(z))
-        f_nu[band] = light * np.exp(-LN_PER_MAG * dimming)
+        f_nu[band] = light * np.exp(-LN_FLUX_PER_MAGNITUDE * dimming)
     return f_nu
 
 

@@ -13,11 +13,11 @@ from phenoz.mock.columns import (
     QUASAR,
     STAR,
     Columns,
+    clipped_magnitude,
     concatenate,
     normal,
     stream,
     take,
-    to_magnitude,
 )
 from phenoz.mock.contaminants import draw_quasars, draw_stars
 from phenoz.mock.galaxies import GalaxyPopulation
@@ -41,10 +41,28 @@ def draw_objects(
     extra_bands: tuple[Band, ...] = (),
     shell_density: FloatArray | None = None,
 ) -> Columns:
-    """Return `z_true`, `kind`, `size`, and the true flux under each band's name, in random order.
+    """Draw true objects, in random order.
 
-    `size` is the object's area over the point-spread function's. Contaminants take the place of
-    galaxies, so that the other rows are the same without them.
+    Contaminants take the place of galaxies, so that the other rows are the same without them.
+
+    Parameters
+    ----------
+    preset, effects
+        The survey, and whether it has contaminants.
+    seed, key
+        The mock's seed, and the name of this draw's random streams.
+    count
+        How many to draw.
+    extra_bands
+        Bands besides the wide survey's.
+    shell_density
+        Shape (shells,): 1 + overdensity in each redshift shell. By default it is 1.
+
+    Returns
+    -------
+    Columns
+        `z_true`, `kind`, `size`, and the true flux under each band's name, on a zero point of 30.
+        `size` is the object's area over the point-spread function's.
     """
     survey = preset.wide
     bands = (*extra_bands, *survey.bands, *([survey.infrared] if survey.lens else []))
@@ -56,7 +74,7 @@ def draw_objects(
     objects["kind"] = np.full(count, GALAXY, np.int8)
     if effects.contaminants:
         _contaminate(objects, stream(seed, *key, "contaminants"), preset, filters)
-    ln_size = 0.1 - 0.15 * (to_magnitude(objects["i"]) - 22.5) - 0.15 * objects["z_true"]
+    ln_size = 0.1 - 0.15 * (clipped_magnitude(objects["i"]) - 22.5) - 0.15 * objects["z_true"]
     objects["size"] = np.exp(ln_size + 0.45 * normal(stream(seed, *key, "sizes"), count))
     return objects
 
@@ -82,19 +100,19 @@ def _selectable(
     draw: Callable[[int], Columns], rng: np.random.Generator, count: int, survey: WideSurvey
 ) -> Columns:
     """Draw until `count` objects are within reach of the survey's cuts, and shuffle them."""
-    batches, found, drawn = [], 0, 0
-    while found < count:
-        size = min(BATCH, int(1.02 * (count - found) * (drawn + 1) / (found + 1)) + 100)
+    batches, kept, drawn = [], 0, 0
+    while kept < count:
+        size = min(BATCH, int(1.02 * (count - kept) * (drawn + 1) / (kept + 1)) + 100)
         batch = draw(size)
         if survey.lens:
             z = trained_photo_z(survey).rough([batch[band] for band in photo_z.BANDS])
-            near = near_lens_cuts(survey.lens, to_magnitude(batch["i"]), z, LENS_MARGINS)
+            near = near_lens_cuts(survey.lens, clipped_magnitude(batch["i"]), z, LENS_MARGINS)
             batch = take(batch, np.flatnonzero(near))
         batches.append(batch)
-        found, drawn = found + len(batch["i"]), drawn + size
-        if not found and drawn > 10 * BATCH:
+        kept, drawn = kept + len(batch["i"]), drawn + size
+        if not kept and drawn > 10 * BATCH:
             raise InputError("no object comes near these cuts. Loosen them.", key="wide.lens")
-    return take(concatenate(batches), rng.permutation(found)[:count])
+    return take(concatenate(batches), rng.permutation(kept)[:count])
 
 
 @lru_cache(maxsize=4)

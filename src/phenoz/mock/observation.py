@@ -9,19 +9,19 @@ from scipy.special import ndtri
 from phenoz.arrays import BoolArray, FloatArray
 from phenoz.mock import photo_z
 from phenoz.mock.columns import (
-    LN_PER_MAG,
     Columns,
+    clipped_magnitude,
     concatenate,
+    flux_of_magnitude,
     normal,
     stream,
     take,
-    to_flux,
-    to_magnitude,
     uniform,
 )
 from phenoz.mock.contaminants import draw_quasars
 from phenoz.mock.galaxies import GalaxyPopulation
 from phenoz.mock.presets import Band, Effects, LensCuts, WideSurvey
+from phenoz.photometry import LN_FLUX_PER_MAGNITUDE
 
 #: A tile has this many pointings along a side, each of one depth.
 POINTINGS = 32
@@ -47,9 +47,27 @@ def measure(
     noise_scale: FloatArray | float,
     error_floor: float,
 ) -> Columns:
-    """Return `flux_{band}` with Gaussian noise, and `flux_err_{band}`.
+    """Add Gaussian noise to true fluxes.
 
     The quoted error takes its floor from the measured flux, so that it does not betray the truth.
+
+    Parameters
+    ----------
+    rng
+        The source of the noise.
+    objects
+        The true flux under each band's name.
+    bands
+        The bands to measure, whose depths set the sky noise.
+    noise_scale
+        A factor on the sky noise: one number, or shape (objects,).
+    error_floor
+        The fractional error of bright fluxes.
+
+    Returns
+    -------
+    Columns
+        ``flux_{band}`` and ``flux_err_{band}``, on a zero point of 30.
     """
     columns = {}
     for band in bands:
@@ -68,19 +86,30 @@ def observe(
     survey: WideSurvey,
     effects: Effects,
 ) -> Columns:
-    """Return the wide survey's columns for every object, and whether each is `detected`.
+    """Measure and select objects as the wide survey does.
 
     Parameters
     ----------
+    rng
+        The source of the noise.
+    objects
+        True objects, from `draw_objects`.
     depth_level
-        Each object's entry of `DEPTH_LEVELS`.
+        Shape (objects,): each object's entry of `DEPTH_LEVELS`.
+    survey, effects
+        The survey, and whether its depth and weights vary.
+
+    Returns
+    -------
+    Columns
+        The wide catalogue's measured columns for every object, and whether each is `detected`.
     """
     deeper = depth_level * (survey.depth_scatter if effects.depth_variation else 0.0)
-    noise_scale = np.exp(-LN_PER_MAG * deeper) * np.sqrt((1 + objects["size"]) / 2)
+    noise_scale = np.exp(-LN_FLUX_PER_MAGNITUDE * deeper) * np.sqrt((1 + objects["size"]) / 2)
     seen = measure(rng, objects, survey.bands, noise_scale, survey.error_floor)
     seen["depth"] = deeper + next(band.depth for band in survey.bands if band.name == "i")
     snr = np.sqrt(sum(np.maximum(seen[f"flux_{b}"] / seen[f"flux_err_{b}"], 0) ** 2 for b in "riz"))
-    i, (bright, faint) = to_magnitude(seen["flux_i"]), survey.magnitudes
+    i, (bright, faint) = clipped_magnitude(seen["flux_i"]), survey.magnitudes
     detected = (snr > MIN_SNR) & (i > bright) & (i < faint)
     fluxes = [seen[f"flux_{band}"] for band in photo_z.BANDS]
     seen["z_photo"], error, neighbour = trained_photo_z(survey).estimate(fluxes)
@@ -105,7 +134,22 @@ def observe(
 def near_lens_cuts(
     cuts: LensCuts, i: FloatArray, z_photo: FloatArray, margins: tuple[float, float]
 ) -> BoolArray:
-    """Return which objects pass the cuts loosened by `margins` in magnitude and in photo-z."""
+    """Return which objects pass the lens cuts once these are loosened.
+
+    Parameters
+    ----------
+    cuts
+        The cuts.
+    i, z_photo
+        Shape (objects,): i magnitudes and point photo-z.
+    margins
+        How far to loosen them, in magnitudes and in photo-z.
+
+    Returns
+    -------
+    BoolArray
+        Shape (objects,); True for those that pass.
+    """
     in_magnitude, in_z = margins
     limit = cuts.intercept + cuts.slope * np.minimum(z_photo, cuts.edges[-1])
     return (
@@ -135,10 +179,10 @@ def trained_photo_z(survey: WideSurvey) -> photo_z.PhotoZ:
 def _infrared_magnitude(rng: np.random.Generator, objects: Columns, band: Band) -> FloatArray:
     """Return forced photometry, no fainter than the one-sigma limit, or NaN where there is none."""
     flux = measure(rng, objects, [band], 1.0, 0.05)[f"flux_{band.name}"]
-    magnitude = to_magnitude(np.maximum(flux, _sky_noise(band)))
+    magnitude = clipped_magnitude(np.maximum(flux, _sky_noise(band)))
     magnitude[uniform(rng, len(flux)) < LACKING_INFRARED] = np.nan
     return magnitude
 
 
 def _sky_noise(band: Band) -> float:
-    return float(to_flux(band.depth)) / 10
+    return float(flux_of_magnitude(band.depth)) / 10

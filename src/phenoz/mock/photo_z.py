@@ -6,7 +6,8 @@ import numpy as np
 from scipy import ndimage
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray
-from phenoz.mock.columns import LN_PER_MAG, Columns, to_magnitude
+from phenoz.mock.columns import Columns, clipped_magnitude
+from phenoz.photometry import LN_FLUX_PER_MAGNITUDE
 
 BANDS = "griz"
 #: The table's first node in g - r, r - i and i - z, its step in magnitudes, and its shape.
@@ -63,14 +64,37 @@ class PhotoZ:
         self._neighbour = neighbour[tuple(nearest)].ravel()
 
     def estimate(self, fluxes: Sequence[FloatArray]) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """Return the photo-z, its rms error, and a neighbour's redshift."""
+        """Return the three estimates.
+
+        Parameters
+        ----------
+        fluxes
+            For each of griz, shape (objects,), on a zero point of 30.
+
+        Returns
+        -------
+        photo_z, error, neighbour : FloatArray
+            Shape (objects,): the photo-z, its rms error, and the redshift of a training object of
+            nearly the same colours.
+        """
         place = self._place(fluxes)
         node = self._node(place)
         intercept = ndimage.map_coordinates(self._intercept, place, order=1)
         return self._redshift(intercept, node, fluxes), self._error[node], self._neighbour[node]
 
     def rough(self, fluxes: Sequence[FloatArray]) -> FloatArray:
-        """Return the photo-z from the nearest node, which is faster."""
+        """Return the photo-z from the nearest node, which is faster.
+
+        Parameters
+        ----------
+        fluxes
+            For each of griz, shape (objects,), on a zero point of 30.
+
+        Returns
+        -------
+        FloatArray
+            Shape (objects,).
+        """
         node = self._node(self._place(fluxes))
         return self._redshift(self._intercept.ravel()[node], node, fluxes)
 
@@ -88,7 +112,7 @@ class PhotoZ:
         ]
         return np.array(
             [
-                np.clip(((red - blue) / LN_PER_MAG - corner) / STEP, 0, size - 1)
+                np.clip(((red - blue) / LN_FLUX_PER_MAGNITUDE - corner) / STEP, 0, size - 1)
                 for blue, red, corner, size in zip(
                     ln_flux, ln_flux[1:], CORNER, SHAPE, strict=False
                 )
@@ -102,7 +126,7 @@ class PhotoZ:
 
 
 def _fainter(fluxes: Sequence[FloatArray]) -> FloatArray:
-    return np.minimum(to_magnitude(fluxes[BANDS.index("i")]), FAINTEST) - PIVOT
+    return np.minimum(clipped_magnitude(fluxes[BANDS.index("i")]), FAINTEST) - PIVOT
 
 
 def _smoothed_mean(

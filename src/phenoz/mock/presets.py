@@ -1,4 +1,7 @@
-"""The surveys that can be mocked. Resize or change one with `dataclasses.replace`."""
+"""The surveys that can be mocked, and the effects that make them hard.
+
+Resize or change one of `PRESETS` with `dataclasses.replace`. Magnitudes are AB.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
@@ -9,18 +12,36 @@ from phenoz.errors import InputError, did_you_mean
 
 @dataclass(frozen=True)
 class Band:
-    """A band of one survey."""
+    """A band of one survey.
+
+    Attributes
+    ----------
+    name
+        As in the columns ``flux_{name}``.
+    filter
+        The name of its curve in astro-sedpy. A band has one curve in the wide and the deep survey.
+    depth
+        The magnitude at which a typical galaxy has a signal-to-noise of 10.
+    """
 
     name: str
-    #: The name of its curve in astro-sedpy. A band has one curve in the wide and the deep survey.
     filter: str
-    #: The magnitude at which a typical galaxy has a signal-to-noise of 10.
     depth: float
 
 
 @dataclass(frozen=True)
 class DeepField:
-    """A square deep field. Its centre is in degrees."""
+    """A square deep field.
+
+    Attributes
+    ----------
+    name
+        Its value in the deep catalogue's column `field`.
+    ra, dec
+        Its centre, in degrees.
+    area_deg2
+        Its area, in square degrees.
+    """
 
     name: str
     ra: float
@@ -30,13 +51,22 @@ class DeepField:
 
 @dataclass(frozen=True)
 class LensCuts:
-    """MagLim: `bright < i < intercept + slope * z_photo`, in bins of the point photo-z."""
+    """MagLim: `bright < i < intercept + slope * z_photo`, in bins of the point photo-z.
+
+    Attributes
+    ----------
+    bright, intercept, slope
+        In magnitudes; the last per unit redshift.
+    edges
+        The bins' edges in photo-z.
+    star_lines
+        For each bin, (slope, intercept): galaxies have z - W1 > slope * (r - z) + intercept.
+    """
 
     bright: float = 17.5
     intercept: float = 18.0
     slope: float = 4.0
     edges: tuple[float, ...] = (0.20, 0.40, 0.55, 0.70, 0.85, 0.95, 1.05)
-    #: For each bin, (slope, intercept): galaxies have z - W1 > slope * (r - z) + intercept.
     star_lines: tuple[tuple[float, float], ...] = (
         (1.0, -1.15),
         (1.0, -1.1),
@@ -49,79 +79,129 @@ class LensCuts:
 
 @dataclass(frozen=True, kw_only=True)
 class WideSurvey:
-    """How the wide survey sees and selects objects."""
+    """How the wide survey sees and selects objects.
 
-    #: Must include griz, from which the point photo-z is made.
+    Attributes
+    ----------
+    bands
+        They must include griz, from which the point photo-z is made.
+    magnitudes
+        The bright and faint limits on the measured i magnitude.
+    faintest
+        The true i magnitude beyond which neither the wide nor the deep survey holds any object.
+    depth_scatter
+        The standard deviation of the depth over the sky, in magnitudes.
+    error_floor
+        The fractional error of bright fluxes.
+    photo_z_bias
+        Pairs of a redshift and the amount by which the point photo-z overestimates it.
+    lens, infrared
+        For a lens sample, which has no shear columns, its cuts and the band of its star cut.
+    """
+
     bands: tuple[Band, ...]
-    #: The limits on the measured i magnitude.
     magnitudes: tuple[float, float]
-    #: The true i magnitude beyond which neither the wide nor the deep survey holds any object.
     faintest: float
-    #: The standard deviation of the depth over the sky, in magnitudes.
     depth_scatter: float = 0.15
-    #: The fractional error of bright fluxes.
     error_floor: float = 0.01
-    #: Pairs of a redshift and the amount by which the point photo-z overestimates it.
     photo_z_bias: tuple[tuple[float, float], ...] = ((0.0, 0.0),)
-    #: For a lens sample, which has no shear columns, its cuts and the band of its star cut.
     lens: LensCuts | None = None
     infrared: Band = Band("W1", "wise_w1", 20.7)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReferenceSurvey:
-    """Galaxies with spectra over the wide tiles, in equal numbers at every redshift."""
+    """Galaxies with spectra over the wide tiles, in equal numbers at every redshift.
+
+    Attributes
+    ----------
+    per_deg2
+        Galaxies per square degree, over all redshifts.
+    z_min, z_max
+        The ends of its range. They should be multiples of the density shells' depth, 0.05.
+    bias
+        Their linear bias.
+    randoms
+        Random points for each galaxy.
+    """
 
     per_deg2: float = 400.0
-    #: The ends of its range. They should be multiples of the density shells' depth, 0.05.
     z_min: float = 0.1
     z_max: float = 1.3
     bias: float = 1.8
-    #: Random points for each galaxy.
     randoms: int = 5
 
 
 @dataclass(frozen=True, kw_only=True)
 class Preset:
-    """Everything about a mock but its seed and its effects."""
+    """Everything about a mock but its seed and its effects.
+
+    Attributes
+    ----------
+    name
+        As `phenoz mock` takes it.
+    wide
+        The wide survey's bands and cuts.
+    galaxies
+        Rows of the wide catalogue.
+    tiles
+        The wide survey is this many square tiles, each with its own density field.
+    tile_pixels, pixel_arcmin
+        The density's pixels along a side of a tile, and the side of one in arcminutes.
+    wide_clustering
+        False spreads the wide galaxies evenly, which is faster.
+    galaxy_bias
+        The linear bias of the wide and deep galaxies.
+    shape_noise
+        The noise in each component of the shear of a source whose weight is 1.
+    randoms
+        A lens sample's random points, for each row of the wide catalogue.
+    reference
+        The sample for clustering redshifts. It is left out if the wide galaxies are unclustered.
+    deep_bands
+        The deep survey's bands.
+    deep_galaxies
+        Rows of the deep catalogue, over all fields.
+    fields
+        The deep fields. The first holds the many-band photo-z, and is the reference for zero
+        points.
+    injections
+        How often each deep galaxy is injected.
+    redshifts
+        "surveys" gives spectra and two photo-z catalogues. "complete" gives every deep galaxy its
+        true redshift, and a number gives that many, chosen at random.
+    redshift_fields
+        The names of the fields to which "complete" or a number is confined; empty for all.
+    spectra_targeted
+        The share of galaxies targeted for spectra, in the first fields.
+    spectra_depth
+        The i magnitude at which half of the spectra succeed.
+    stars, quasars
+        Their shares of the deep catalogue.
+    """
 
     name: str
     wide: WideSurvey
-    #: Rows of the wide catalogue.
     galaxies: int
-    #: The wide survey is this many square tiles, each with its own density field.
     tiles: int = 1
     tile_pixels: int = 512
     pixel_arcmin: float = 1.0
-    #: False spreads the wide galaxies evenly, which is faster.
     wide_clustering: bool = True
     galaxy_bias: float
-    #: The noise in each component of the shear of a source whose weight is 1.
     shape_noise: float = 0.26
-    #: A lens sample's random points, for each row of the wide catalogue.
     randoms: int = 2
-    #: For clustering redshifts. It is left out if the wide galaxies are unclustered.
     reference: ReferenceSurvey | None = None
 
     deep_bands: tuple[Band, ...]
-    #: Rows of the deep catalogue, over all fields.
     deep_galaxies: int
-    #: The first holds the many-band photo-z, and is the reference for zero points.
     fields: tuple[DeepField, ...]
-    #: How often each deep galaxy is injected.
     injections: int
 
-    #: "surveys" gives spectra and two photo-z catalogues. "complete" gives every deep galaxy its
-    #: true redshift, and a number gives that many, chosen at random.
     redshifts: Literal["surveys", "complete"] | int = "surveys"
-    #: The fields to which "complete" or a number is confined; empty for all.
     redshift_fields: tuple[str, ...] = ()
-    #: The share of galaxies targeted for spectra, in the first fields.
     spectra_targeted: tuple[float, ...] = (0.5, 0.1)
-    #: The i magnitude at which half of the spectra succeed.
     spectra_depth: float
 
-    #: Their shares of the deep catalogue.
     stars: float
     quasars: float
 
@@ -144,6 +224,79 @@ class Preset:
                 f'there is no field "{min(unknown)}". The fields: {", ".join(names)}.',
                 key="redshift_fields",
             )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Effects:
+    """What makes a mock hard. Turning one effect off leaves the others' random numbers alone.
+
+    Attributes
+    ----------
+    contaminants
+        There are stars and quasars among the galaxies.
+    sample_variance
+        The deep fields' galaxies follow a density field.
+    zero_points
+        Each deep field but the first has an offset in each band.
+    depth_variation
+        The wide survey's depth varies over the sky.
+    weights
+        Weights and shear responses differ from 1.
+    incomplete_spectra
+        Spectra fail more often for faint and blue galaxies.
+    photo_z_faults
+        Many-band photo-z have bias, scatter and outliers.
+    lensing
+        Sources' shapes are sheared. None means if the preset has `wide_clustering`.
+    """
+
+    contaminants: bool = True
+    sample_variance: bool = True
+    zero_points: bool = True
+    depth_variation: bool = True
+    weights: bool = True
+    incomplete_spectra: bool = True
+    photo_z_faults: bool = True
+    lensing: bool | None = None
+
+    @classmethod
+    def ideal(cls) -> "Effects":
+        """Return the effects under which deep and redshift samples are fair and exact."""
+        return cls(
+            contaminants=False,
+            sample_variance=False,
+            zero_points=False,
+            incomplete_spectra=False,
+            photo_z_faults=False,
+        )
+
+    def without(self, names: Iterable[str]) -> "Effects":
+        """Return these effects with some turned off.
+
+        Parameters
+        ----------
+        names
+            Names of attributes. Hyphens may stand for underscores.
+
+        Returns
+        -------
+        Effects
+            A copy.
+
+        Raises
+        ------
+        InputError
+            If a name is not an effect's.
+        """
+        known = [field.name for field in fields(self)]
+        off = [name.replace("-", "_") for name in names]
+        for name in off:
+            if name not in known:
+                raise InputError(
+                    f'there is no effect "{name}".{did_you_mean(name, known)} '
+                    f"The effects: {', '.join(known)}."
+                )
+        return replace(self, **dict.fromkeys(off, False))
 
 
 def _bands(prefix: str, **depths: float) -> tuple[Band, ...]:
@@ -218,49 +371,5 @@ _LSST_Y10_SOURCE = replace(
     quasars=0.002,
 )
 
+#: The surveys by name.
 PRESETS = {preset.name: preset for preset in (_DES_Y3_SOURCE, _DES_Y6_LENS, _LSST_Y10_SOURCE)}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Effects:
-    """What makes a mock hard. Turning one effect off leaves the others' random numbers alone."""
-
-    #: Stars and quasars among the galaxies.
-    contaminants: bool = True
-    #: The deep fields' galaxies follow a density field.
-    sample_variance: bool = True
-    #: Each deep field but the first has an offset in each band.
-    zero_points: bool = True
-    #: The wide survey's depth varies over the sky.
-    depth_variation: bool = True
-    #: Weights and shear responses differ from 1.
-    weights: bool = True
-    #: Spectra fail more often for faint and blue galaxies.
-    incomplete_spectra: bool = True
-    #: Many-band photo-z have bias, scatter and outliers.
-    photo_z_faults: bool = True
-    #: Sources' shapes are sheared. None means if the preset has `wide_clustering`.
-    lensing: bool | None = None
-
-    @classmethod
-    def ideal(cls) -> "Effects":
-        """Return the effects under which deep and redshift samples are fair and exact."""
-        return cls(
-            contaminants=False,
-            sample_variance=False,
-            zero_points=False,
-            incomplete_spectra=False,
-            photo_z_faults=False,
-        )
-
-    def without(self, names: Iterable[str]) -> "Effects":
-        """Return these effects with the named ones off. Hyphens may stand for underscores."""
-        known = [field.name for field in fields(self)]
-        off = [name.replace("-", "_") for name in names]
-        for name in off:
-            if name not in known:
-                raise InputError(
-                    f'there is no effect "{name}".{did_you_mean(name, known)} '
-                    f"The effects: {', '.join(known)}."
-                )
-        return replace(self, **dict.fromkeys(off, False))

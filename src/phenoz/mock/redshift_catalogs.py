@@ -1,4 +1,8 @@
-"""Redshift catalogues of deep galaxies: spectra, and photo-z from many bands."""
+"""A mock's catalogues of redshifts.
+
+The deep galaxies have spectra, and photo-z from many bands. The wide tiles have a reference sample
+with spectra, for clustering redshifts.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +12,7 @@ from scipy.special import expit
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.errors import InputError
-from phenoz.mock.columns import QUASAR, STAR, Columns, concatenate, stream, to_magnitude
+from phenoz.mock.columns import QUASAR, STAR, Columns, clipped_magnitude, concatenate, stream
 from phenoz.mock.density import Patch, Placer
 from phenoz.mock.presets import Effects, Preset, ReferenceSurvey
 
@@ -44,19 +48,26 @@ MANY_BAND_SURVEYS = (
 def redshift_catalogs(
     deep: Columns, preset: Preset, effects: Effects, seed: int
 ) -> dict[str, Columns]:
-    """Return the catalogues by name, best first.
-
-    Each has `z`, either `id` or `ra` and `dec`, and `deep_row`, the true match.
+    """Return the deep galaxies' redshift catalogues by name, best first.
 
     Parameters
     ----------
     deep
         The true objects with their `id`, `ra`, `dec` and `field` name.
+    preset, effects
+        They choose the catalogues, and their faults.
+    seed
+        The mock's seed.
+
+    Returns
+    -------
+    dict[str, Columns]
+        Each has `z`, either `id` or `ra` and `dec` in degrees, and `deep_row`, the true match.
     """
     if preset.redshifts != "surveys":
         return {SPECTRA: _exact(deep, _random_rows(deep, preset, stream(seed, "redshifts")))}
     catalogs = {SPECTRA: _exact(deep, _spectra_rows(deep, preset, effects, stream(seed, SPECTRA)))}
-    i, in_field = to_magnitude(deep["i"]), deep["field"] == preset.fields[0].name
+    i, in_field = clipped_magnitude(deep["i"]), deep["field"] == preset.fields[0].name
     for survey in MANY_BAND_SURVEYS:
         rng = stream(seed, survey.name)
         # Drawn for every row, so that a galaxy's errors do not depend on which others are there.
@@ -72,6 +83,20 @@ def redshift_catalogs(
             catalog["dec"] = dec + error * north[rows]
         catalogs[survey.name] = catalog
     return catalogs
+
+
+def reference_galaxies(survey: ReferenceSurvey, tiles: Sequence[Patch]) -> Columns:
+    """Return `ra`, `dec` and `z` of galaxies that follow the tiles' density fields."""
+    return concatenate(
+        [_reference_points(survey, tile, "galaxies", 1, survey.bias) for tile in tiles]
+    )
+
+
+def reference_randoms(survey: ReferenceSurvey, tiles: Sequence[Patch]) -> Columns:
+    """Return the same columns for points that are spread evenly."""
+    return concatenate(
+        [_reference_points(survey, tile, "randoms", survey.randoms, 0.0) for tile in tiles]
+    )
 
 
 def _exact(deep: Columns, rows: IntArray) -> Columns:
@@ -100,7 +125,7 @@ def _spectra_rows(
     for field, share in zip(preset.fields, preset.spectra_targeted, strict=False):
         chance[deep["field"] == field.name] = share
     if effects.incomplete_spectra:
-        r, i = to_magnitude(deep["r"]), to_magnitude(deep["i"])
+        r, i = clipped_magnitude(deep["r"]), clipped_magnitude(deep["i"])
         depth = preset.spectra_depth + np.clip(r - i - 0.6, -0.6, 0.6)
         chance *= expit((depth - i) / 0.5)
     return np.flatnonzero(rng.random(len(chance)) < chance)
@@ -121,17 +146,9 @@ def _faulty_redshifts(
     return np.where(deep["kind"] == STAR, 0, measured).astype(np.float32)
 
 
-def reference_galaxies(survey: ReferenceSurvey, tiles: Sequence[Patch]) -> Columns:
-    """Return `ra`, `dec` and `z` of galaxies that follow the tiles' density fields."""
-    return concatenate([_draw(survey, tile, "galaxies", 1, survey.bias) for tile in tiles])
-
-
-def reference_randoms(survey: ReferenceSurvey, tiles: Sequence[Patch]) -> Columns:
-    """Return the same columns for points that are spread evenly."""
-    return concatenate([_draw(survey, tile, "randoms", survey.randoms, 0.0) for tile in tiles])
-
-
-def _draw(survey: ReferenceSurvey, tile: Patch, kind: str, times: int, bias: float) -> Columns:
+def _reference_points(
+    survey: ReferenceSurvey, tile: Patch, kind: str, times: int, bias: float
+) -> Columns:
     rng = stream(tile.seed, "reference", kind, *tile.key)
     count = times * max(1, round(survey.per_deg2 * tile.area_deg2))
     z = rng.uniform(survey.z_min, survey.z_max, count)

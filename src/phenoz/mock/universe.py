@@ -30,7 +30,20 @@ IDS_PER_TILE = 10**12
 
 @dataclass(frozen=True)
 class Universe:
-    """A mock survey. Catalogues map column names to arrays; fluxes have zero point 30."""
+    """A mock survey, whose catalogues are made when they are first asked for.
+
+    A catalogue maps each column's name to an array of shape (rows,). Fluxes have a zero point of
+    30, and positions are in degrees. The columns `z_true` and `kind` are the truth.
+
+    Attributes
+    ----------
+    preset
+        The survey, usually one of `PRESETS` or a changed copy.
+    seed
+        Fixes every random number. It must not be negative.
+    effects
+        Which of the real world's faults it has; by default all.
+    """
 
     preset: Preset
     seed: int = 1
@@ -56,12 +69,12 @@ class Universe:
 
     @cached_property
     def reference(self) -> Columns:
-        """The reference galaxies."""
+        """The reference galaxies' `ra`, `dec` and `z`. It needs a `reference_survey`."""
         return reference_galaxies(self._required_reference(), self.tiles)
 
     @cached_property
     def reference_randoms(self) -> Columns:
-        """The reference sample's random points."""
+        """The reference sample's random points, with the same columns."""
         return reference_randoms(self._required_reference(), self.tiles)
 
     @cached_property
@@ -95,7 +108,7 @@ class Universe:
 
     @cached_property
     def deep(self) -> Columns:
-        """The deep catalogue."""
+        """The deep catalogue, of `preset.deep_galaxies` rows over all the fields."""
         truth, bands = self._deep_objects, self.preset.deep_bands
         seen = measure(stream(self.seed, "deep", "noise"), truth, bands, 1.0, DEEP_ERROR_FLOOR)
         factors = (10 ** (-0.4 * self.zero_point_offsets)).astype(np.float32)
@@ -129,7 +142,7 @@ class Universe:
 
     @cached_property
     def best_redshift(self) -> FloatArray:
-        """Each deep row's redshift from the best catalogue that has one, or NaN."""
+        """Shape (deep rows,): the redshift from the best catalogue that has one, or NaN."""
         z = np.full(self.preset.deep_galaxies, np.nan)
         for catalog in reversed(self.redshifts.values()):
             z[catalog["deep_row"]] = catalog["z"]
