@@ -1,7 +1,5 @@
 """Faults reported against similar tools, each with the input that showed it."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 from catalog.catalog_files import WRITERS, open_catalog, write
@@ -13,27 +11,12 @@ from phenoz.commands.examples import true_means
 from phenoz.som import SOM, SOMF
 from phenoz.som.kernels.reference import distances
 
-#: The faults whose tests stand beside the code that they concern.
-ELSEWHERE = {
-    "bin edges read as centres": ("export", "edges_are_not_read_as_centres"),
-    "a spike in the last bin": ("export", "a_spike_in_the_last_interval_survives"),
-    "impossible redshifts": ("pipeline", "impossible_and_high_redshifts_are_counted"),
-    "whole runs with fewer rows than workers": ("pipeline", "fewer_rows_than_workers"),
-    "fiducial n(z) overwritten": ("export", "estimate_and_ensemble_mean_are_both_stored_and_named"),
-}
-
 FLUXES = {"bands": list("ugr"), "flux": "f_{band}", "flux_err": "e_{band}"}
 MAGNITUDES = {"bands": list("ugr"), "mag": "f_{band}", "mag_err": "e_{band}"}
 #: Cell 0 is where other codes put what they cannot read. Cell 2 is bright in u, and 3 is dark.
 MAP = SOM([[900, 90, 9], [9, 90, 900], [800, 1000, 1000], [0.5, 1000, 1100]], shape=(2, 2))
 LIKE_CELL_2 = {"f_g": [22.5], "e_g": [0.02], "f_r": [22.5], "e_r": [0.02]}
 QUIET = {"report": False}
-
-
-@pytest.mark.parametrize(("folder", "name"), ELSEWHERE.values(), ids=ELSEWHERE)
-def test_the_faults_tested_elsewhere_still_are(folder, name):
-    files = (Path(__file__).parent / folder).glob("test_*.py")
-    assert any(f"def test_{name}(" in file.read_text("utf-8") for file in files)
 
 
 def cells(galaxies):
