@@ -9,7 +9,7 @@ from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
-sys.path += [str(Path(__file__).resolve().parents[1] / folder) for folder in ("src", "tests")]
+sys.path += [str(Path(__file__).resolve().parents[1] / name) for name in ("src", "validation")]
 
 import numpy as np
 from gpu_problems import random_problem

@@ -17,7 +17,7 @@ from phenoz.cosmology.twopoint import XIP
 from phenoz.export.twopoint import read_twopoint
 from phenoz.parallel import no_progress
 
-sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
+sys.path.append(str(Path(__file__).resolve().parents[1] / "validation"))
 import des_clustering
 
 BATCH, DRAWS = 250, 1 << 15

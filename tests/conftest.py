@@ -1,4 +1,5 @@
 import os
+import sys
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -7,6 +8,10 @@ import numba
 import pytest
 
 from phenoz.simd.devices import uses_gpu
+
+# The tests share the science checks' helpers. This is not in pytest's `pythonpath`, because the
+# test that compiles the GPU kernels imports this file without pytest.
+sys.path.append(str(Path(__file__).parents[1] / "validation"))
 
 if find_spec("hypothesis"):  # The kernels' tests run without it, on a bare GPU node.
     from hypothesis import settings

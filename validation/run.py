@@ -63,5 +63,4 @@ def main(wanted):
 
 if __name__ == "__main__":
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    sys.path.append(str(ROOT / "tests"))  # For the surveys of real galaxies.
     main(sys.argv[1:])

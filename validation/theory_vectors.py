@@ -1,17 +1,13 @@
 """The two-point theory against CosmoSIS and CCL, and the emulator against CAMB."""
 
-import sys
-from importlib import import_module
 from time import process_time
 
 import numpy as np
-from harness import DATA, ROOT, table
+from cosmology import ccl_vectors as ccl
+from cosmology import des_vectors as des
+from harness import DATA, table
 
 from phenoz.cosmology.theory import COSMOLOGICAL, CambSpectra, Emulator, Theory
-
-sys.path.insert(0, str(ROOT / "tests"))
-des = import_module("cosmology.des_vectors")
-ccl = import_module("cosmology.test_theory_ccl")
 
 SHEAR_LIMIT, WHOLE_LIMIT = 0.1, 1.0
 SHEAR_NAMES = [f"shear_{name}" for name in ("fid", "noIA", "campos_t5", "offset", "bestfit")]
