@@ -17,7 +17,8 @@ page is made from the schema by `make docs`."""
 TABLE_KEYS = [name for name in TableSettings.model_fields if name != "path"]
 ANY_TABLE = (
     "Beside the `path` of any table of galaxies or points: a catalogue, redshifts, a reference "
-    "sample, random points or shapes."
+    "sample, random points or shapes. From Python, [`table`](catalogues.md#tables-in-memory) may "
+    "stand for `path`."
 )
 
 

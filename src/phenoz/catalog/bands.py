@@ -1,4 +1,4 @@
-"""Which columns hold each band."""
+"""Which columns hold each band, and the zero points that their units imply."""
 
 import logging
 import re
@@ -12,13 +12,25 @@ import numpy as np
 from astropy import units
 
 from phenoz.arrays import FloatArray
-from phenoz.catalog.columns import Columns, as_numbers
+from phenoz.catalog.columns import Array, Columns, as_numbers
 from phenoz.catalog.expression import Expression
 from phenoz.catalog.settings import CatalogSettings
 from phenoz.catalog.table import Table
-from phenoz.errors import InputError, Problems
+from phenoz.errors import InputError, Problems, blaming
 
 _ELEMENT = re.compile(r"(.+)\[([0-9]{1,6})\]")
+
+_LOG = logging.getLogger(__name__)
+_AB_MAGNITUDES = {units.Jy: 8.9, units.mgy: 0.0}
+_POWERS = {"flux_err": 1, "flux_var": 2, "flux_ivar": -2}
+#: Spellings that catalogues use, and Astropy's symbols for them.
+_SYMBOLS = {
+    "jansk(ys?|ies)": "Jy",
+    "magg(y|ies?)|mgy": "mgy",
+    "nano[- ]?": "n",
+    "micro[- ]?|mu(?=Jy)": "u",
+    "milli[- ]?": "m",
+}
 
 
 @dataclass(frozen=True)
@@ -31,8 +43,28 @@ class BandColumn:
     width: int | None = None
 
     def extract(self, columns: Columns) -> FloatArray:
-        values = columns[self.name]
-        what = f'{self.key}: column "{self.name}"'
+        """Return this band's stored values.
+
+        Parameters
+        ----------
+        columns
+            Rows of the table by column, each of shape (rows,) or (rows, values).
+
+        Returns
+        -------
+        FloatArray
+            Shape (rows,), in the column's own unit, with NaN where absent.
+
+        Raises
+        ------
+        InputError
+            If the column holds text, or another number of values a row than the settings imply.
+        """
+        with blaming(self.key):
+            return self._extract(columns[self.name])
+
+    def _extract(self, values: Array) -> FloatArray:
+        what = f'column "{self.name}"'
         width = values.shape[1] if values.ndim > 1 else 1
         if not len(values):
             return np.empty(0)
@@ -61,15 +93,15 @@ def find_band_columns(table: Table, settings: CatalogSettings, setting: str) -> 
             return [BandColumn(key, given, order.index(b), len(order)) for b in settings.bands]
     if isinstance(given, str):
         given = [given.replace("{band}", b).replace("{BAND}", b.upper()) for b in settings.bands]
-    problems, found = Problems(), []
+    problems, columns = Problems(), []
     for place, name in enumerate(given):
         match = None if name in table.columns else _ELEMENT.fullmatch(name)
         name, element = (match[1], int(match[2])) if match else (name, None)
         with problems.collecting():
             table.require(name, key=f"{key}[{place}]")
-            found.append(BandColumn(f"{key}[{place}]", name, element))
+            columns.append(BandColumn(f"{key}[{place}]", name, element))
     problems.raise_any()
-    return found
+    return columns
 
 
 def refuse_shared_columns(table: Table, values: list[BandColumn], errors: list[BandColumn]) -> None:
@@ -95,23 +127,13 @@ def refuse_lookalikes(table: Table, values: list[BandColumn], terms: Iterable[Ex
             )
 
 
-_LOG = logging.getLogger(__name__)
-_AB_MAGNITUDES = {units.Jy: 8.9, units.mgy: 0.0}
-_POWERS = {"flux_err": 1, "flux_var": 2, "flux_ivar": -2}
-#: Spellings that catalogues use, and Astropy's symbols for them.
-_SYMBOLS = {
-    "jansk(ys?|ies)": "Jy",
-    "magg(y|ies?)|mgy": "mgy",
-    "nano[- ]?": "n",
-    "micro[- ]?|mu(?=Jy)": "u",
-    "milli[- ]?": "m",
-}
-
-
 def find_zero_points(
     table: Table, settings: CatalogSettings, values: list[BandColumn], errors: list[BandColumn]
 ) -> list[float] | None:
-    """Return the zero point of each band's fluxes; None if they are unknown."""
+    """Return the AB magnitude of a flux of 1 in each band; None if it is unknown.
+
+    `settings` overrule the units that the `table` declares for its `values` and `errors`.
+    """
     declared = [{_zero_point(unit, 1) for unit in table.units(column.name)} for column in values]
     known = declared_zero_points(table, values)
     if settings.zero_point is not None:
@@ -139,8 +161,8 @@ def find_zero_points(
 
 def declared_zero_points(table: Table, values: list[BandColumn]) -> set[float]:
     """Return the zero points that the units in the files imply."""
-    found = (_zero_point(unit, 1) for column in values for unit in table.units(column.name))
-    return {zero_point for zero_point in found if zero_point is not None}
+    implied = (_zero_point(unit, 1) for column in values for unit in table.units(column.name))
+    return {zero_point for zero_point in implied if zero_point is not None}
 
 
 @lru_cache(maxsize=64)

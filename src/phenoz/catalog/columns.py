@@ -28,12 +28,26 @@ _EXACT_IN_FLOAT = 2**53
 _DIGITS_AND_MARKS = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
 
 
-def is_text(values: Array) -> bool:
-    return values.dtype.kind in "UT"
-
-
 def as_numbers(values: Array, *, what: str) -> FloatArray:
-    """Return `values` as float64, with NaN where absent. `what` names them in a message."""
+    """Return a column as floating-point numbers.
+
+    Parameters
+    ----------
+    values
+        Numbers, booleans, or text that spells numbers, of any shape. They may be masked.
+    what
+        What a message calls them.
+
+    Returns
+    -------
+    FloatArray
+        The same shape, in float64, with NaN where a value is absent.
+
+    Raises
+    ------
+    InputError
+        If some text is not a number.
+    """
     if values.dtype == np.int64:
         values = hide(values, np.ma.filled(values == MISSING_INTEGER, True))
     if not is_text(values):
@@ -45,27 +59,20 @@ def as_numbers(values: Array, *, what: str) -> FloatArray:
         raise InputError(f"{what} must hold numbers, but {_describe_text(words)}") from None
 
 
-def _describe_text(words: Array) -> str:
-    unreadable = [word for word in words.ravel().tolist() if not is_number(word)]
-    for word in unreadable:
-        if not _DIGITS_AND_MARKS.fullmatch(word):
-            return f'holds "{word[:60]}". Correct that value, or leave it empty.'
-    return (
-        f'holds "{unreadable[0]}", whose decimal mark is ambiguous. '
-        "Write every number with a decimal point and no thousands separator."
-    )
-
-
-def is_number(word: str) -> bool:
-    try:
-        float(word)
-    except ValueError:
-        return False
-    return True
-
-
 def with_nan(values: Array) -> Array:
-    """Unmask a column: as floats with NaN, unless its integers are too long for a float."""
+    """Unmask a column, for arithmetic.
+
+    Parameters
+    ----------
+    values
+        A column as a reader gives it, of shape (rows,) or (rows, values).
+
+    Returns
+    -------
+    Array
+        The same shape. Masked integers become float64 with NaN, unless they are too long for a
+        float and are left as `with_every_digit` gives them.
+    """
     if not np.ma.is_masked(values):
         return np.ma.getdata(values)
     if _fits_float(values):
@@ -74,7 +81,19 @@ def with_nan(values: Array) -> Array:
 
 
 def with_every_digit(values: Array) -> Array:
-    """Unmask a column, keeping its type: absent integers become `MISSING_INTEGER`."""
+    """Unmask a column, for identifiers and flags.
+
+    Parameters
+    ----------
+    values
+        A column as a reader gives it, of shape (rows,) or (rows, values).
+
+    Returns
+    -------
+    Array
+        The same shape. An absent integer is `MISSING_INTEGER`, or the largest uint64 in a column of
+        those, and an absent boolean is false.
+    """
     if not np.ma.is_masked(values):
         return np.ma.getdata(values)
     if values.dtype.kind == "b":
@@ -85,7 +104,20 @@ def with_every_digit(values: Array) -> Array:
 
 
 def hide(values: Array, absent: BoolArray) -> Array:
-    """Return `values` with the `absent` ones marked as their type requires."""
+    """Mark some values as absent, in the way that their type allows.
+
+    Parameters
+    ----------
+    values
+        A column as a reader gives it, of shape (rows,) or (rows, values).
+    absent
+        The same shape; true where a value is absent.
+
+    Returns
+    -------
+    Array
+        The same shape: integers and booleans masked, floats with NaN, and text empty.
+    """
     if not absent.any():
         return values
     if values.dtype.kind in "iub":
@@ -94,7 +126,20 @@ def hide(values: Array, absent: BoolArray) -> Array:
 
 
 def is_marker(values: FloatArray, markers: Sequence[float]) -> BoolArray:
-    """Find the `markers` at single precision, in which many files store -99.9."""
+    """Find the values that stand for no measurement.
+
+    Parameters
+    ----------
+    values
+        Numbers of any shape.
+    markers
+        Those to find. They are compared at single precision, in which many files store -99.9.
+
+    Returns
+    -------
+    BoolArray
+        The same shape as `values`.
+    """
     if not values.size:
         return np.zeros(values.shape, dtype=bool)
     with np.errstate(over="ignore"):
@@ -102,7 +147,25 @@ def is_marker(values: FloatArray, markers: Sequence[float]) -> BoolArray:
 
 
 def join(parts: Sequence[Array], *, what: str) -> Array:
-    """Concatenate parts of a column whose types may differ, without rounding an integer."""
+    """Concatenate parts of a column whose types may differ, without rounding an integer.
+
+    Parameters
+    ----------
+    parts
+        One or more, each of shape (rows,) or (rows, values).
+    what
+        What a message calls the column.
+
+    Returns
+    -------
+    Array
+        All their rows, in order; as text if any part is.
+
+    Raises
+    ------
+    InputError
+        If the parts differ in width, or no one type holds them all exactly.
+    """
     parts = [part for part in parts if len(part)] or parts[:1]
     if len(parts) == 1:
         return parts[0]
@@ -121,6 +184,31 @@ def join(parts: Sequence[Array], *, what: str) -> Array:
         parts = [part.astype(np.uint64) for part in parts]
     masked = any(np.ma.is_masked(part) for part in parts)
     return np.ma.concatenate(parts) if masked else np.concatenate(parts)
+
+
+def is_text(values: Array) -> bool:
+    """Say whether the column `values` holds text."""
+    return values.dtype.kind in "UT"
+
+
+def is_number(word: str) -> bool:
+    """Say whether Python reads `word` as a number."""
+    try:
+        float(word)
+    except ValueError:
+        return False
+    return True
+
+
+def _describe_text(words: Array) -> str:
+    unreadable = [word for word in words.ravel().tolist() if not is_number(word)]
+    for word in unreadable:
+        if not _DIGITS_AND_MARKS.fullmatch(word):
+            return f'holds "{word[:60]}". Correct that value, or leave it empty.'
+    return (
+        f'holds "{unreadable[0]}", whose decimal mark is ambiguous. '
+        "Write every number with a decimal point and no thousands separator."
+    )
 
 
 def _absent_as_nan(values: Array) -> Array:

@@ -1,9 +1,13 @@
-"""Selections and arithmetic on columns."""
+"""Selections and arithmetic on columns.
+
+The text is parsed as Python, after SQL's and C's spellings are translated, and only a short list of
+nodes is allowed. The tree is then walked with NumPy: nothing is ever passed to ``eval``.
+"""
 
 import ast
 import operator
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import reduce
@@ -37,8 +41,168 @@ _PARENTHESES = (
     "Put each comparison in parentheses, as in (a > 1) & ((flags & 4) == 0)."
 )
 
+# An array, or a Python scalar: NumPy compares those with a float32 column at its own precision.
+_Value = Any
 
-def parse(text: str, *, functions: Collection[str]) -> ast.expr:
+_FUNCTIONS: dict[str, np.ufunc] = {
+    "abs": np.absolute,
+    "arcsinh": np.arcsinh,
+    "exp": np.exp,
+    "floor": np.floor,
+    "hypot": np.hypot,
+    "isfinite": np.isfinite,
+    "isnan": np.isnan,
+    "ln": np.log,
+    "log10": np.log10,
+    "max": np.maximum,
+    "min": np.minimum,
+    "sqrt": np.sqrt,
+}
+_COMPARISONS: dict[type, Callable[[_Value, _Value], _Value]] = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+_ARITHMETIC: dict[type, np.ufunc] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.Pow: np.power,
+    ast.Mod: np.mod,
+    ast.FloorDiv: np.floor_divide,
+}
+_BITWISE: dict[type, np.ufunc] = {
+    ast.BitAnd: np.bitwise_and,
+    ast.BitOr: np.bitwise_or,
+    ast.LShift: np.left_shift,
+    ast.RShift: np.right_shift,
+}
+
+
+@dataclass(frozen=True)
+class Expression:
+    """A parsed selection or formula. `Table.expression` also checks that its columns exist.
+
+    Attributes
+    ----------
+    text
+        What the user wrote.
+    key
+        The setting that messages name, such as ``"wide.select"``.
+    tree
+        Its syntax tree, in which every name but a function's is a column.
+    """
+
+    text: str
+    key: str
+    tree: ast.expr = field(repr=False, compare=False)
+
+    @classmethod
+    def parse(cls, text: str, *, key: str) -> "Expression":
+        """Parse a selection or a formula.
+
+        Parameters
+        ----------
+        text
+            Such as ``"flags & 4 == 0 and mag_i < 24"``.
+        key
+            The setting that messages name, such as ``"wide.select"``.
+
+        Returns
+        -------
+        Expression
+            Ready to evaluate.
+
+        Raises
+        ------
+        InputError
+            If `text` is not valid, or could be read in two ways.
+        """
+        with _naming(text, key):
+            return cls(text, key, _parse(text))
+
+    @classmethod
+    def column(cls, name: str, *, key: str) -> "Expression":
+        """Return the expression that is one column, whatever its name.
+
+        Parameters
+        ----------
+        name
+            The column, which may hold spaces or symbols.
+        key
+            The setting that messages name, such as ``"wide.select"``.
+
+        Returns
+        -------
+        Expression
+            Ready to evaluate.
+        """
+        return cls(name, key, ast.Name(name))
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that it reads."""
+        return _column_names(self.tree)
+
+    @property
+    def is_column(self) -> bool:
+        """Whether it is just one column's name."""
+        return isinstance(self.tree, ast.Name)
+
+    def evaluate(self, columns: Columns) -> Array:
+        """Return its value in each row.
+
+        Parameters
+        ----------
+        columns
+            The columns that it reads, by name, each of shape (rows,) or (rows, values).
+
+        Returns
+        -------
+        Array
+            Shape (rows,), with NaN where absent. A bare column keeps its shape.
+        """
+        if isinstance(self.tree, ast.Name):
+            return with_nan(columns[self.tree.id])
+        with _naming(self.text, self.key), np.errstate(all="ignore"):
+            result = np.asarray(_evaluate(self.tree, columns))
+        return result if result.ndim else np.full(_length(columns), result)
+
+    def holds(self, columns: Columns) -> BoolArray:
+        """Return where the expression is true: neither zero nor absent.
+
+        Parameters
+        ----------
+        columns
+            The columns that it reads, by name, each of shape (rows,) or (rows, values).
+
+        Returns
+        -------
+        BoolArray
+            Shape (rows,).
+        """
+        with _naming(self.text, self.key), np.errstate(all="ignore"):
+            return np.broadcast_to(_truth(_evaluate(self.tree, columns)), _length(columns))
+
+
+def _length(columns: Columns) -> int:
+    return len(next(iter(columns.values()), [0]))
+
+
+@contextmanager
+def _naming(text: str, key: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        shown = text if len(text) <= 200 else f"{text[:200]}..."
+        raise InputError(f'cannot use "{shown}": {error}', key=key) from None
+
+
+def _parse(text: str) -> ast.expr:
     """Return the tree of `text`, in which every name but a function's is a column."""
     if len(text) > MAX_LENGTH:
         raise InputError(f"it is longer than the limit of {MAX_LENGTH:,} characters.")
@@ -49,18 +213,18 @@ def parse(text: str, *, functions: Collection[str]) -> ast.expr:
         raise InputError(f"it is not a valid expression. {_BACKTICKS}") from None
     _check_depth(tree)
     for node in ast.walk(tree):
-        _check_node(node, functions)
+        _check_node(node)
         if isinstance(node, ast.Name):
             node.id = quoted_names.get(node.id, node.id)
     return _Precedence(source).visit(tree)
 
 
-def column_names(tree: ast.AST) -> tuple[str, ...]:
+def _column_names(tree: ast.AST) -> tuple[str, ...]:
     """Return the columns that a tree reads, each once, from left to right."""
     if isinstance(tree, ast.Name):
         return (tree.id,)
     children = tree.args if isinstance(tree, ast.Call) else ast.iter_child_nodes(tree)
-    return tuple(dict.fromkeys(name for child in children for name in column_names(child)))
+    return tuple(dict.fromkeys(name for child in children for name in _column_names(child)))
 
 
 def _as_python(text: str) -> tuple[str, dict[str, str]]:
@@ -88,12 +252,12 @@ def _check_depth(tree: ast.AST) -> None:
         raise InputError(f"it is nested deeper than the limit of {MAX_DEPTH} levels.")
 
 
-def _check_node(node: ast.AST, functions: Collection[str]) -> None:
+def _check_node(node: ast.AST) -> None:
     match node:
         case ast.BitXor():
             raise InputError("write a power as **, not ^.")
-        case ast.Call(func=ast.Name(id=name)) if name.lower() not in functions:
-            hint = did_you_mean(name, functions) or f" There are: {', '.join(functions)}."
+        case ast.Call(func=ast.Name(id=name)) if name.lower() not in _FUNCTIONS:
+            hint = did_you_mean(name, _FUNCTIONS) or f" There are: {', '.join(_FUNCTIONS)}."
             raise InputError(f'there is no function "{name}".{hint}')
         case ast.Call(func=function) if not isinstance(function, ast.Name):
             raise InputError("call a function by its bare name, as in log10(flux).")
@@ -141,7 +305,7 @@ class _Precedence(ast.NodeTransformer):
         """Allow ``flags & 4 == 0``, but neither ``good & a > 1`` nor ``a == 0 & good``."""
         first = node.left
         if isinstance(first, ast.BinOp) and self._is_bare_bitwise(first):
-            is_bit_test = isinstance(first.op, ast.BitAnd) and not column_names(first.right)
+            is_bit_test = isinstance(first.op, ast.BitAnd) and not _column_names(first.right)
             if not is_bit_test or self._is_bare_bitwise(first.left):
                 raise InputError(_PARENTHESES)
         if self._is_bare_bitwise(node.comparators[-1]):
@@ -151,7 +315,7 @@ class _Precedence(ast.NodeTransformer):
         for operand in (comparison.left, *comparison.comparators):
             if isinstance(operand, ast.UnaryOp) and isinstance(operand.op, ast.Invert):
                 raise InputError(_PARENTHESES)
-        if not column_names(comparison):
+        if not _column_names(comparison):
             raise InputError(f"{ast.unparse(comparison)} compares no column. {_BACKTICKS}")
         self.generic_visit(comparison)
         return comparison
@@ -165,103 +329,6 @@ class _Precedence(ast.NodeTransformer):
 
 def _joined(operator: ast.boolop, terms: list[ast.expr]) -> ast.expr:
     return terms[0] if len(terms) == 1 else ast.BoolOp(operator, terms)
-
-
-# An array, or a Python scalar: NumPy compares those with a float32 column at its own precision.
-_Value = Any
-
-FUNCTIONS: dict[str, np.ufunc] = {
-    "abs": np.absolute,
-    "arcsinh": np.arcsinh,
-    "exp": np.exp,
-    "floor": np.floor,
-    "hypot": np.hypot,
-    "isfinite": np.isfinite,
-    "isnan": np.isnan,
-    "ln": np.log,
-    "log10": np.log10,
-    "max": np.maximum,
-    "min": np.minimum,
-    "sqrt": np.sqrt,
-}
-_COMPARISONS: dict[type, Callable[[_Value, _Value], _Value]] = {
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-}
-_ARITHMETIC: dict[type, np.ufunc] = {
-    ast.Add: np.add,
-    ast.Sub: np.subtract,
-    ast.Mult: np.multiply,
-    ast.Div: np.divide,
-    ast.Pow: np.power,
-    ast.Mod: np.mod,
-    ast.FloorDiv: np.floor_divide,
-}
-_BITWISE: dict[type, np.ufunc] = {
-    ast.BitAnd: np.bitwise_and,
-    ast.BitOr: np.bitwise_or,
-    ast.LShift: np.left_shift,
-    ast.RShift: np.right_shift,
-}
-
-
-@dataclass(frozen=True)
-class Expression:
-    """A parsed expression, with the configuration `key` that names it in messages."""
-
-    text: str
-    key: str
-    tree: ast.expr = field(repr=False, compare=False)
-
-    @classmethod
-    def parse(cls, text: str, *, key: str) -> "Expression":
-        """Parse `text`, or raise `InputError` saying what is wrong with it."""
-        with _naming(text, key):
-            return cls(text, key, parse(text, functions=FUNCTIONS))
-
-    @classmethod
-    def column(cls, name: str, *, key: str) -> "Expression":
-        """Return the expression that is one column, whatever its name."""
-        return cls(name, key, ast.Name(name))
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        """The columns that it reads."""
-        return column_names(self.tree)
-
-    @property
-    def is_column(self) -> bool:
-        return isinstance(self.tree, ast.Name)
-
-    def evaluate(self, columns: Columns) -> Array:
-        """Return one value for each row of `columns`. A bare column is returned as it is."""
-        if isinstance(self.tree, ast.Name):
-            return with_nan(columns[self.tree.id])
-        with _naming(self.text, self.key), np.errstate(all="ignore"):
-            result = np.asarray(_evaluate(self.tree, columns))
-        return result if result.ndim else np.full(_length(columns), result)
-
-    def holds(self, columns: Columns) -> BoolArray:
-        """Return where the expression is true: neither zero nor absent."""
-        with _naming(self.text, self.key), np.errstate(all="ignore"):
-            return np.broadcast_to(_truth(_evaluate(self.tree, columns)), _length(columns))
-
-
-def _length(columns: Columns) -> int:
-    return len(next(iter(columns.values()), [0]))
-
-
-@contextmanager
-def _naming(text: str, key: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        shown = text if len(text) <= 200 else f"{text[:200]}..."
-        raise InputError(f'cannot use "{shown}": {error}', key=key) from None
 
 
 def _evaluate(node: ast.expr, columns: Columns) -> _Value:
@@ -284,7 +351,7 @@ def _evaluate(node: ast.expr, columns: Columns) -> _Value:
             links = zip([left, *others], ops, others, strict=False)
             return reduce(np.logical_and, (_link(a, op, b, columns) for a, op, b in links))
         case ast.Call(func=ast.Name(id=name), args=arguments):
-            function = FUNCTIONS[name.lower()]
+            function = _FUNCTIONS[name.lower()]
             if len(arguments) != function.nin:
                 raise InputError(f"{name}() takes {function.nin} value(s), not {len(arguments)}.")
             return function(*(_floats(_evaluate(argument, columns)) for argument in arguments))
@@ -375,8 +442,8 @@ def _link(left: ast.expr, op: ast.cmpop, right: ast.expr, columns: Columns) -> _
     if not isinstance(right, ast.Tuple | ast.List):
         raise InputError('"in" needs a list, as in quality in [3, 4].')
     matches = (_compare(ast.Eq, value, _evaluate(option, columns)) for option in right.elts)
-    found = reduce(np.logical_or, matches, np.zeros(np.shape(value), dtype=bool))
-    return found if isinstance(op, ast.In) else ~found
+    listed = reduce(np.logical_or, matches, np.zeros(np.shape(value), dtype=bool))
+    return listed if isinstance(op, ast.In) else ~listed
 
 
 def _compare(op: type, left: _Value, right: _Value) -> _Value:

@@ -22,20 +22,35 @@ def find_files(pattern: str) -> list[Path]:
     """Return the tables that a file, folder or glob names, with part2 before part10."""
     path = Path(pattern)
     matches = [path] if path.exists() else map(Path, glob.glob(pattern, recursive=True))  # noqa: PTH207
-    found: dict[Path, Path] = {}
+    files: dict[Path, Path] = {}
     for match in matches:
         if match != path and _is_passed_over(match):
             continue
         for file in _tables_in(match) if match.is_dir() else [match]:
-            found.setdefault(file.resolve(), file)
-    if len(found) > MAX_FILES:
+            files.setdefault(file.resolve(), file)
+    if len(files) > MAX_FILES:
         raise InputError(f"{pattern} names more files than the limit of {MAX_FILES:,}.")
-    if path.is_dir() and not found:
+    if path.is_dir() and not files:
         raise InputError(f"the folder {path} holds no tables.")
-    if not found:
+    if not files:
         siblings = [file.name for file in path.parent.glob("*")]
         raise InputError(f"no file matches {pattern}.{did_you_mean(path.name, siblings)}")
-    return sorted(found.values(), key=_natural_order)
+    return sorted(files.values(), key=_natural_order)
+
+
+def file_fingerprint(path: Path) -> str:
+    """Return a digest that changes when the file is edited or replaced, without reading it all.
+
+    The time of the last status change cannot be set back, as ``cp -p`` sets back the time of
+    modification. The sampled bytes cover edits within one tick of a coarse clock.
+    """
+    status = path.stat()
+    digest = hashlib.sha256(f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}".encode())
+    with path.open("rb") as stream:
+        for offset in (0, status.st_size // 2, max(0, status.st_size - _SAMPLED_BYTES)):
+            stream.seek(offset)
+            digest.update(stream.read(_SAMPLED_BYTES))
+    return digest.hexdigest()
 
 
 def _tables_in(folder: Path) -> list[Path]:
@@ -83,18 +98,3 @@ def _property(file: Path, name: str) -> str | None:
 def _natural_order(path: Path) -> tuple[list[int | str], str]:
     pieces = re.split(r"([0-9]+)", str(path))
     return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)], str(path)
-
-
-def file_fingerprint(path: Path) -> str:
-    """Return a digest that changes when the file is edited or replaced, without reading it all.
-
-    The time of the last status change cannot be set back, as ``cp -p`` sets back the time of
-    modification. The sampled bytes cover edits within one tick of a coarse clock.
-    """
-    status = path.stat()
-    digest = hashlib.sha256(f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}".encode())
-    with path.open("rb") as stream:
-        for offset in (0, status.st_size // 2, max(0, status.st_size - _SAMPLED_BYTES)):
-            stream.seek(offset)
-            digest.update(stream.read(_SAMPLED_BYTES))
-    return digest.hexdigest()

@@ -1,4 +1,7 @@
-"""From stored fluxes or magnitudes to fluxes and errors, with NaN where a band is unobserved."""
+"""From stored fluxes or magnitudes to fluxes and errors, with NaN where a band is unobserved.
+
+A sample of rows also shows whether the columns named as fluxes hold magnitudes, or the reverse.
+"""
 
 import re
 from collections.abc import Sequence
@@ -8,11 +11,7 @@ import numpy as np
 
 from phenoz.arrays import BoolArray, FloatArray
 from phenoz.catalog.columns import is_marker
-from phenoz.photometry import (
-    LN_FLUX_PER_MAGNITUDE,
-    ZERO_POINT,
-    flux_ratio,
-)
+from phenoz.photometry import LN_FLUX_PER_MAGNITUDE, ZERO_POINT, flux_ratio
 
 NEGATIVE_MARKERS = (
     *(-99.0, -99.9, -99.99, -99.999, -99.9999, -999.0, -999.9, -999.99, -999.999),
@@ -26,6 +25,10 @@ _LIMITING_MAGNITUDES = (10.0, 40.0)
 _LARGEST = 1e30
 _SMALLEST_ERROR = float(np.finfo(np.float32).tiny)
 _LARGEST_SNR = 1e12
+
+_USUAL_MAGNITUDES = (10.0, 35.0)
+_POSSIBLE_MAGNITUDES = (5.0, 45.0)
+_MAGNITUDE_NAME = re.compile(r"(?<!i)mag(?!g)", re.IGNORECASE)
 
 
 def to_flux(
@@ -41,7 +44,7 @@ def to_flux(
     Parameters
     ----------
     value, error
-        The stored columns.
+        The stored columns, each of shape (rows,).
     error_key
         What `error` holds: ``flux_err``, ``flux_var``, ``flux_ivar``, or ``mag_err`` if `value`
         holds magnitudes. Those become fluxes at `ZERO_POINT`.
@@ -49,6 +52,11 @@ def to_flux(
         Further values that mark an unobserved band, in either column.
     softening
         The b of asinh magnitudes (Lupton, Gunn and Szalay 1999), in maggies.
+
+    Returns
+    -------
+    flux, flux_err
+        Each of shape (rows,). Fluxes keep their stored unit.
     """
     with np.errstate(all="ignore"):
         if error_key == "mag_err":
@@ -66,53 +74,17 @@ def to_flux(
     return np.where(unobserved, np.nan, flux), np.where(unobserved, np.nan, sigma)
 
 
-def _standard_deviation(error: FloatArray, error_key: str) -> FloatArray:
-    if error_key == "flux_err":
-        return error
-    return np.sqrt(error) if error_key == "flux_var" else 1 / np.sqrt(error)
-
-
-def _flux_markers(flux: FloatArray, error: FloatArray) -> BoolArray:
-    """Find -99 and its kin. An error of 999 can be real, so it counts only beside 0 or itself."""
-    marked = np.zeros(len(flux), dtype=bool)
-    low = np.flatnonzero(flux <= -99)
-    marked[low] = is_marker(flux[low], NEGATIVE_MARKERS)
-    blank = np.flatnonzero((flux == 0) | (flux == error))
-    marked[blank] = is_marker(error[blank], POSITIVE_MARKERS)
-    return marked
-
-
-def _from_magnitudes(
-    mag: FloatArray, mag_err: FloatArray, softening: float
-) -> tuple[FloatArray, FloatArray, BoolArray]:
-    flux = flux_ratio(ZERO_POINT - mag)
-    slope = flux
-    if softening:  # 2b sinh(x) and 2b cosh(x), where b exp(x) is the flux of a plain magnitude
-        tail = (softening * 10 ** (0.4 * ZERO_POINT)) ** 2 / flux
-        flux, slope = flux - tail, flux + tail
-    sigma = LN_FLUX_PER_MAGNITUDE * slope * mag_err
-    unobserved = ~((mag > 0) & (mag < NON_DETECTION[0]))
-    large = np.flatnonzero(mag_err >= 99)
-    unobserved[large] |= is_marker(mag_err[large], POSITIVE_MARKERS)
-
-    undetected = np.flatnonzero((mag >= NON_DETECTION[0]) & (mag < NON_DETECTION[1]))
-    limit = mag_err[undetected]
-    flux[undetected] = 0
-    sigma[undetected] = flux_ratio(ZERO_POINT - limit)
-    unobserved[undetected] = ~(
-        (limit > _LIMITING_MAGNITUDES[0]) & (limit < _LIMITING_MAGNITUDES[1])
-    )
-    return flux, sigma, unobserved
-
-
-_USUAL_MAGNITUDES = (10.0, 35.0)
-_POSSIBLE_MAGNITUDES = (5.0, 45.0)
-_MAGNITUDE_NAME = re.compile(r"(?<!i)mag(?!g)", re.IGNORECASE)
-
-
 @dataclass(frozen=True)
 class BandSample:
-    """The measured values of one band in a sample of rows, and their errors."""
+    """The measured values of one band in a sample of rows, and their errors.
+
+    Attributes
+    ----------
+    column
+        The name of the values' column.
+    value, error
+        Each of shape (measured rows,), as stored.
+    """
 
     column: str
     value: FloatArray
@@ -122,13 +94,29 @@ class BandSample:
     def of(
         cls, column: str, value: FloatArray, error: FloatArray, missing: Sequence[float]
     ) -> "BandSample":
-        """Keep the rows that are measurements whether read as fluxes or as magnitudes."""
+        """Keep the rows that are measurements whether read as fluxes or as magnitudes.
+
+        Parameters
+        ----------
+        column
+            The name of the values' column.
+        value, error
+            Each of shape (rows,), as stored.
+        missing
+            Further values that mark an unobserved band.
+
+        Returns
+        -------
+        BandSample
+            Those rows.
+        """
         measured = np.isfinite(value) & np.isfinite(error) & (error > 0)
         measured &= ~is_marker(value, [*NEGATIVE_MARKERS, *missing]) & ~is_marker(error, missing)
         measured &= (np.abs(value) < NON_DETECTION[0]) | (np.abs(value) > NON_DETECTION[1] + 1)
         return cls(column, value[measured], error[measured])
 
     def describe(self) -> str:
+        """Return the column's name and its 2nd and 98th percentiles, for a message."""
         low, high = np.percentile(self.value, [2, 98], method="nearest")
         return f'"{self.column}" runs from {low:.4g} to {high:.4g}'
 
@@ -168,6 +156,45 @@ def find_fluxes(bands: Sequence[BandSample]) -> BandSample | None:
     if len(pooled) > 1 and _share_within(pooled, _POSSIBLE_MAGNITUDES) < 0.5:
         return min(bands, key=lambda band: _share_within(band.value, _POSSIBLE_MAGNITUDES))
     return None
+
+
+def _standard_deviation(error: FloatArray, error_key: str) -> FloatArray:
+    if error_key == "flux_err":
+        return error
+    return np.sqrt(error) if error_key == "flux_var" else 1 / np.sqrt(error)
+
+
+def _flux_markers(flux: FloatArray, error: FloatArray) -> BoolArray:
+    """Find -99 and its kin. An error of 999 can be real, so it counts only beside 0 or itself."""
+    marked = np.zeros(len(flux), dtype=bool)
+    low = np.flatnonzero(flux <= -99)
+    marked[low] = is_marker(flux[low], NEGATIVE_MARKERS)
+    blank = np.flatnonzero((flux == 0) | (flux == error))
+    marked[blank] = is_marker(error[blank], POSITIVE_MARKERS)
+    return marked
+
+
+def _from_magnitudes(
+    mag: FloatArray, mag_err: FloatArray, softening: float
+) -> tuple[FloatArray, FloatArray, BoolArray]:
+    flux = flux_ratio(ZERO_POINT - mag)
+    slope = flux
+    if softening:  # 2b sinh(x) and 2b cosh(x), where b exp(x) is the flux of a plain magnitude
+        tail = (softening * 10 ** (0.4 * ZERO_POINT)) ** 2 / flux
+        flux, slope = flux - tail, flux + tail
+    sigma = LN_FLUX_PER_MAGNITUDE * slope * mag_err
+    unobserved = ~((mag > 0) & (mag < NON_DETECTION[0]))
+    large = np.flatnonzero(mag_err >= 99)
+    unobserved[large] |= is_marker(mag_err[large], POSITIVE_MARKERS)
+
+    undetected = np.flatnonzero((mag >= NON_DETECTION[0]) & (mag < NON_DETECTION[1]))
+    limit = mag_err[undetected]
+    flux[undetected] = 0
+    sigma[undetected] = flux_ratio(ZERO_POINT - limit)
+    unobserved[undetected] = ~(
+        (limit > _LIMITING_MAGNITUDES[0]) & (limit < _LIMITING_MAGNITUDES[1])
+    )
+    return flux, sigma, unobserved
 
 
 def _share_within(values: FloatArray, limits: tuple[float, float]) -> float:

@@ -7,16 +7,33 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray
-from phenoz.catalog import MISSING_INTEGER
+from phenoz.catalog.columns import MISSING_INTEGER
 from phenoz.errors import InputError
 
 NO_MATCH = -1
 
 
 def find_ids(wanted: NDArray[Any], known: NDArray[Any], *, keys: tuple[str, str]) -> IntArray:
-    """Return the index in `known` of each `wanted` ID, or `NO_MATCH`.
+    """Match IDs, across integer, float and text columns. An absent ID matches nothing.
 
-    `keys` names the two columns in messages. IDs match across integer, float and text columns.
+    Parameters
+    ----------
+    wanted
+        Shape (rows,).
+    known
+        Shape (galaxies,), without repeats.
+    keys
+        The settings that name the two columns, for messages.
+
+    Returns
+    -------
+    IntArray
+        Shape (rows,): the index in `known` of each wanted ID, or `NO_MATCH`.
+
+    Raises
+    ------
+    InputError
+        If a known ID is repeated, or floats cannot hold the IDs exactly.
     """
     as_text = any(ids.dtype.kind not in "iuf" for ids in (wanted, known))
     wanted, wanted_present = _comparable(wanted, keys[0], as_text=as_text)
@@ -28,8 +45,56 @@ def find_ids(wanted: NDArray[Any], known: NDArray[Any], *, keys: tuple[str, str]
 
 
 def refuse_repeated_ids(ids: NDArray[Any], key: str) -> None:
-    """Raise `InputError` if an ID is on more than one row."""
+    """Raise `InputError` if an ID is on more than one row.
+
+    Parameters
+    ----------
+    ids
+        Shape (rows,). Absent ones may repeat.
+    key
+        The setting that names the column, for messages.
+    """
     _ranked(ids, key, as_text=ids.dtype.kind not in "iuf")
+
+
+class SkyIndex:
+    """Positions on the sky, to match others to.
+
+    Parameters
+    ----------
+    ra, dec
+        Each of shape (galaxies,), in degrees; NaN where unknown.
+    key
+        The setting that names the columns, for messages.
+    """
+
+    def __init__(self, ra: FloatArray, dec: FloatArray, key: str) -> None:
+        targets, self._rows = _unit_vectors(ra, dec, key)
+        self._tree = KDTree(targets, balanced_tree=False)
+
+    def find(self, ra: FloatArray, dec: FloatArray, key: str, *, radius: float) -> IntArray:
+        """Match each of some other positions to the nearest of these.
+
+        Parameters
+        ----------
+        ra, dec
+            Each of shape (rows,), in degrees; NaN where unknown.
+        key
+            The setting that names the columns, for messages.
+        radius
+            The largest separation, in arcseconds.
+
+        Returns
+        -------
+        IntArray
+            Shape (rows,): the index of the nearest galaxy, or `NO_MATCH`.
+        """
+        points, placed = _unit_vectors(ra, dec, key)
+        chord = 2 * np.sin(np.radians(radius / 3600) / 2)
+        _, nearest = self._tree.query(points, distance_upper_bound=chord)
+        index = np.full(len(ra), NO_MATCH)
+        index[placed] = np.append(self._rows, NO_MATCH)[nearest]
+        return index
 
 
 def _ranked(ids: NDArray[Any], key: str, *, as_text: bool) -> tuple[NDArray[Any], IntArray]:
@@ -46,23 +111,6 @@ def _ranked(ids: NDArray[Any], key: str, *, as_text: bool) -> tuple[NDArray[Any]
             key=key,
         )
     return ranked, order
-
-
-class SkyIndex:
-    """Positions to match others to: RA and Dec in degrees, which `key` names in messages."""
-
-    def __init__(self, ra: FloatArray, dec: FloatArray, key: str) -> None:
-        targets, self._rows = _unit_vectors(ra, dec, key)
-        self._tree = KDTree(targets, balanced_tree=False)
-
-    def find(self, ra: FloatArray, dec: FloatArray, key: str, *, radius: float) -> IntArray:
-        """Return the nearest position within `radius` arcseconds of each, or `NO_MATCH`."""
-        points, placed = _unit_vectors(ra, dec, key)
-        chord = 2 * np.sin(np.radians(radius / 3600) / 2)
-        _, nearest = self._tree.query(points, distance_upper_bound=chord)
-        index = np.full(len(ra), NO_MATCH)
-        index[placed] = np.append(self._rows, NO_MATCH)[nearest]
-        return index
 
 
 def _unit_vectors(ra: FloatArray, dec: FloatArray, key: str) -> tuple[FloatArray, IntArray]:

@@ -8,15 +8,20 @@ from typing import Self
 import numpy as np
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray
-from phenoz.catalog import Expression, ResponseSettings, RowCounts, Table, as_numbers
-from phenoz.catalog.columns import Array, join
+from phenoz.catalog.columns import Array, as_numbers, join
+from phenoz.catalog.expression import Expression
+from phenoz.catalog.galaxies import RowCounts
 from phenoz.catalog.matching import NO_MATCH, find_ids
 from phenoz.catalog.response import ResponseTable
-from phenoz.catalog.table import WHOLE_TABLE_CHUNK_ROWS
-from phenoz.errors import InputError, Problems
+from phenoz.catalog.settings import ResponseSettings
+from phenoz.catalog.table import WHOLE_TABLE_CHUNK_ROWS, Table
+from phenoz.errors import InputError, Problems, blaming
 
 #: For each quantity, its key in messages and its column or expression.
 Wanted = Mapping[str, tuple[str, str]]
+
+#: Noise takes measured ellipticities past 1, but one beyond this marks a failed measurement.
+MAX_ELLIPTICITY = 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +35,20 @@ class Rows:
         return self.columns[name]
 
     def drop(self, mask: BoolArray, reason: str) -> Self:
-        """Return the rows outside `mask`, counting the others under `reason`."""
+        """Drop some rows, and count them.
+
+        Parameters
+        ----------
+        mask
+            Shape (rows,); true for those to drop.
+        reason
+            What they are counted under.
+
+        Returns
+        -------
+        Rows
+            The others.
+        """
         if not mask.any():
             return self
         columns = {name: values[~mask] for name, values in self.columns.items()}
@@ -74,7 +92,20 @@ class ColumnReader:
         return cls(table, terms, identifier, grid, selects)
 
     def find(self, ids: Array, *, key: str) -> IntArray:
-        """Return the row of each ID, or `NO_MATCH`."""
+        """Match IDs to the table's rows.
+
+        Parameters
+        ----------
+        ids
+            Shape (galaxies,).
+        key
+            The setting that names their column, for messages.
+
+        Returns
+        -------
+        IntArray
+            Shape (galaxies,): each one's row, from 0, or `NO_MATCH`.
+        """
         assert self.id is not None
         rows, known = self._identifiers
         place = find_ids(ids, known, keys=(key, self.id.key))
@@ -88,8 +119,8 @@ class ColumnReader:
         read.setdefault("weight", np.ones(len(rows["row"])))
         if np.sum(np.abs(read["dec"]) > 90) > np.sum(np.isfinite(read["dec"])) / 2:
             raise InputError(
-                f"{self.terms['dec'].key}: most declinations are beyond 90. "
-                "Give RA, then Dec, in degrees."
+                "most declinations are beyond 90. Give RA, then Dec, in degrees.",
+                key=self.terms["dec"].key,
             )
         rows = replace(rows, columns=rows.columns | read)
         placed = (np.abs(rows["ra"]) <= 720) & (np.abs(rows["dec"]) <= 90)
@@ -145,8 +176,5 @@ def _numbers(term: Expression, values: Array) -> FloatArray:
             f'"{term.text}" is a vector column. Pick an element, as in {term.text}[0].',
             key=term.key,
         )
-    return as_numbers(values, what=f'{term.key}: "{term.text}"')
-
-
-#: Noise takes measured ellipticities past 1, but one beyond this marks a failed measurement.
-MAX_ELLIPTICITY = 5.0
+    with blaming(term.key):
+        return as_numbers(values, what=f'"{term.text}"')

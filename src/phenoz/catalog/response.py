@@ -24,6 +24,7 @@ class ResponseTable:
 
     @classmethod
     def load(cls, settings: ResponseSettings, *, key: str) -> "ResponseTable":
+        """Read the file that `settings` name. Messages name their section by `key`."""
         path = Path(settings.table)
         try:
             grid = _read_grid(path)
@@ -36,10 +37,22 @@ class ResponseTable:
         return cls(grid, settings.snr_range, settings.size_ratio_range)
 
     def fingerprint(self) -> str:
+        """Return a digest of the responses."""
         return hashlib.sha256(repr(self.grid.shape).encode() + self.grid.tobytes()).hexdigest()
 
     def look_up(self, snr: FloatArray, size_ratio: FloatArray) -> FloatArray:
-        """Return the entry of each galaxy's cell, or of the nearest; NaN if either is NaN."""
+        """Return the entry of each galaxy's cell or, outside the table, of the nearest.
+
+        Parameters
+        ----------
+        snr, size_ratio
+            Each of shape (galaxies,): signal-to-noise, and size over the PSF's size.
+
+        Returns
+        -------
+        FloatArray
+            Shape (galaxies,); NaN where either is NaN.
+        """
         row = _step(snr, self.snr_range, self.grid.shape[0])
         column = _step(size_ratio, self.size_ratio_range, self.grid.shape[1])
         return np.where(np.isnan(snr) | np.isnan(size_ratio), np.nan, self.grid[row, column])

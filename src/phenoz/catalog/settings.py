@@ -1,4 +1,7 @@
-"""What the configuration says about a table or a catalogue."""
+"""What the configuration says about a table or a catalogue.
+
+Each key is described where it is declared, and the manual's configuration page lists them all.
+"""
 
 import os
 from collections.abc import Callable, Mapping

@@ -17,14 +17,20 @@ from phenoz.catalog.files import find_files
 from phenoz.catalog.formats import JoinedSource, MemoryTable, Source, naming_file, open_source
 from phenoz.catalog.galaxies import RowCounts
 from phenoz.catalog.settings import TableSettings
-from phenoz.errors import InputError, Problems, did_you_mean
+from phenoz.errors import InputError, Problems, blaming, did_you_mean
 
 WHOLE_TABLE_CHUNK_ROWS = 1 << 20
 
 
 @dataclass(frozen=True)
 class Chunk:
-    """The rows from `start` up to `stop`, counted through all the files of a table."""
+    """A range of rows, counted from 0 through all the files of a table.
+
+    Attributes
+    ----------
+    start, stop
+        Its first row, and the one after its last.
+    """
 
     start: int
     stop: int
@@ -35,7 +41,19 @@ class Chunk:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """The layout of a table. It can be pickled, and read from many threads at once."""
+    """The layout of a table. It can be pickled, and read from many threads at once.
+
+    Attributes
+    ----------
+    settings
+        Where it is, and which of its rows count.
+    key
+        Its section of the configuration, which messages name.
+    sources
+        The layout of each file that holds rows, or of the table in memory.
+    source_starts
+        The first row of each source, and then the number of rows.
+    """
 
     settings: TableSettings
     key: str
@@ -44,7 +62,25 @@ class Table:
 
     @classmethod
     def open(cls, settings: TableSettings, *, key: str) -> "Table":
-        """Read the layout of every file. `key` names the table's section in messages."""
+        """Read the layout of every file, or of a table in memory.
+
+        Parameters
+        ----------
+        settings
+            Where it is, and which of its rows count.
+        key
+            What messages call it, such as ``"wide"``.
+
+        Returns
+        -------
+        Table
+            It holds no file open.
+
+        Raises
+        ------
+        InputError
+            With a problem for each file that cannot be read, or if there are no rows.
+        """
         sources = [source for source in _open_sources(settings, key) if source.n_rows]
         if not sources:
             raise InputError(f"{settings.path} has no rows.", key=key)
@@ -55,6 +91,7 @@ class Table:
 
     @property
     def n_rows(self) -> int:
+        """The number of rows, before any selection."""
         return self.source_starts[-1]
 
     @property
@@ -68,7 +105,25 @@ class Table:
         return [path for source in self.sources for path in source.paths()[:1]]
 
     def require(self, column: str, *, key: str | None = None) -> str:
-        """Check that every file has `column`, and return its spelling in the first."""
+        """Check that every file has a column.
+
+        Parameters
+        ----------
+        column
+            Its name, in any letter case unless that is ambiguous.
+        key
+            The setting that messages name; by default, the table's.
+
+        Returns
+        -------
+        str
+            Its spelling in the first file.
+
+        Raises
+        ------
+        InputError
+            If a file lacks it, or it holds neither numbers nor text.
+        """
         spellings, failures = [], []
         for source in self.sources:
             try:
@@ -81,11 +136,40 @@ class Table:
         return spellings[0]
 
     def units(self, column: str) -> set[str | None]:
-        """Return the units that the files declare for `column`, with None for undeclared."""
+        """Return the units that the files declare for a column.
+
+        Parameters
+        ----------
+        column
+            Its name.
+
+        Returns
+        -------
+        set
+            Each distinct unit as text, with None if a file declares none.
+        """
         return {source.columns[_spelling(source, column)].unit for source in self.sources}
 
     def expression(self, text: str, *, key: str) -> Expression:
-        """Parse a column's name or an expression, and check the columns that it reads."""
+        """Parse a column's name or an expression, and check the columns that it reads.
+
+        Parameters
+        ----------
+        text
+            Such as ``"z"`` or ``"flux_i / flux_err_i > 10"``.
+        key
+            The setting that messages name, such as ``"wide.select"``.
+
+        Returns
+        -------
+        Expression
+            For `evaluate` or `read_rows`.
+
+        Raises
+        ------
+        InputError
+            If `text` is not valid, or for each column that a file lacks.
+        """
         if text.lower() in (name.lower() for name in self.columns):
             expression = Expression.column(text, key=key)
         else:
@@ -105,7 +189,7 @@ class Table:
         return None if text is None else self.expression(text, key=f"{self.key}.select")
 
     def fingerprint(self) -> str:
-        """Return a digest that changes whenever one of the files is edited or replaced."""
+        """Return a digest that changes when a file, or the table in memory, is edited."""
         digest = hashlib.sha256()
         for source in self.sources:
             with naming_file(source.name, self.key):
@@ -113,7 +197,18 @@ class Table:
         return digest.hexdigest()
 
     def chunks(self, rows: int) -> list[Chunk]:
-        """Split the table into chunks of `rows` rows, whatever files they lie in."""
+        """Split the table into chunks, whatever files they lie in.
+
+        Parameters
+        ----------
+        rows
+            The number of rows in each but the last.
+
+        Returns
+        -------
+        list of Chunk
+            In order, covering every row.
+        """
         if rows < 1:
             raise InputError(f"a chunk needs at least one row, not {rows}.", key=self.key)
         return [Chunk(n, min(n + rows, self.n_rows)) for n in range(0, self.n_rows, rows)]
@@ -121,15 +216,42 @@ class Table:
     def read(self, chunk: Chunk, columns: Iterable[str]) -> dict[str, Array]:
         """Return every row of a chunk, as stored: without `select`, `index` or `missing`.
 
-        Absent numbers are NaN, except among integers too long for a float, where they are
-        `MISSING_INTEGER`.
+        Parameters
+        ----------
+        chunk
+            The rows to read.
+        columns
+            The names of the columns to read.
+
+        Returns
+        -------
+        dict
+            Each column, of shape (rows,) or (rows, values). Absent numbers are NaN, except among
+            integers too long for a float, where they are `MISSING_INTEGER`.
         """
         return {name: with_nan(values) for name, values in self._read(chunk, columns).items()}
 
     def read_rows(
         self, chunk: Chunk, columns: Iterable[str], selection: Expression | None
     ) -> tuple[IntArray, dict[str, Array]]:
-        """Return the numbers and columns of the selected rows, with absent integers masked."""
+        """Return the rows of a chunk that are in `index` and pass a selection.
+
+        Parameters
+        ----------
+        chunk
+            The rows to read.
+        columns
+            The names of the columns to read.
+        selection
+            Usually `selection()`; None for no cut.
+
+        Returns
+        -------
+        rows
+            Shape (selected,): their places in the table, from 0.
+        columns
+            Each of shape (selected,) or (selected, values), with absent integers masked.
+        """
         columns = list(columns)
         values = self._read(chunk, [*columns, *(selection.columns if selection else ())])
         selected = self._listed(chunk)
@@ -141,7 +263,20 @@ class Table:
         return chunk.start + kept, {name: values[name][kept] for name in columns}
 
     def evaluate(self, expression: Expression, columns: Columns) -> Array:
-        """Evaluate with `missing` as NaN among floats. A bare column keeps its type."""
+        """Evaluate an expression, with the `missing` values as NaN among floats.
+
+        Parameters
+        ----------
+        expression
+            What `expression` returned.
+        columns
+            What `read` or `read_rows` returned, each of shape (rows,) or (rows, values).
+
+        Returns
+        -------
+        Array
+            Shape (rows,). A bare column keeps its type and shape.
+        """
         values = {name: columns[name] for name in expression.columns}
         for name, column in values.items():
             if self.settings.missing and column.dtype.kind == "f":
@@ -151,7 +286,22 @@ class Table:
         return expression.evaluate(values)
 
     def read_all(self, wanted: Mapping[str, str]) -> tuple[IntArray, dict[str, Array], RowCounts]:
-        """Return the selected rows' numbers, and their columns or expressions by key."""
+        """Read some columns or expressions for all the selected rows.
+
+        Parameters
+        ----------
+        wanted
+            Each column or expression, by the key that names it in messages and in the result.
+
+        Returns
+        -------
+        rows
+            Shape (selected,): their places in the table, from 0.
+        values
+            By key, each of shape (selected,) or (selected, values).
+        counts
+            The rows read, and those not selected.
+        """
         selection = self.selection()
         expressions = [self.expression(text, key=key) for key, text in wanted.items()]
         names = [name for expression in expressions for name in expression.columns]
@@ -172,9 +322,8 @@ class Table:
             with naming_file(source.name, self.key):
                 for name, read in _read_source(source, start, stop, pieces).items():
                     pieces[name] += read
-        return {
-            name: join(parts, what=f'{self.key}: column "{name}"') for name, parts in pieces.items()
-        }
+        with blaming(self.key):
+            return {name: join(parts, what=f'column "{name}"') for name, parts in pieces.items()}
 
     def _listed(self, chunk: Chunk) -> BoolArray:
         parts = []

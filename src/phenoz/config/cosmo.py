@@ -1,4 +1,4 @@
-"""The schema of ``phenoz cosmo``'s configuration."""
+"""The schema of ``phenoz cosmo``'s configuration, from ``measure`` to the sampler."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
@@ -26,6 +26,33 @@ MAX_ANGULAR_BINS = 1000
 MAX_ARCMIN = 10_800
 _POSITION = "The columns or expressions of right ascension and declination, in degrees."
 
+Statistic = Literal["xip", "xim", "gammat", "wtheta"]
+Marginalisation = Literal["modes", "shift_stretch", "fixed"]
+PROBES = {
+    "shear": ["xip", "xim"],
+    "2x2pt": ["gammat", "wtheta"],
+    "3x2pt": ["xip", "xim", "gammat", "wtheta"],
+}
+MAX_JOINT = 200
+COSMO_PATH_KEYS = (*PATH_KEYS, "data", "sources", "lenses", "truth", "covariance", "joint_prior")
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+LowerKeys = BeforeValidator(
+    lambda given: (
+        {str(k).lower(): v for k, v in given.items()} if isinstance(given, Mapping) else given
+    )
+)
+#: The smallest angle kept, or the smallest and the largest.
+AngleConfig = Annotated[
+    Annotated[float, Field(ge=0), Tag("[scalar]")] | Annotated[Interval, Tag("[list]")],
+    Discriminator(by_kind),
+]
+CutConfig = Annotated[
+    Annotated[float, Field(ge=0), Tag("[scalar]")]
+    | Annotated[Interval, Tag("[list]")]
+    | Annotated[dict[str, AngleConfig], Tag("[mapping]")],
+    Discriminator(by_kind),
+]
+
 
 class FolderConfig(PathSettings):
     """A folder that phenoz wrote."""
@@ -42,7 +69,7 @@ class AnglesConfig(Settings):
 
     @property
     def edges(self) -> FloatArray:
-        """The bins' edges, in arcminutes."""
+        """The bins' edges in arcminutes, of shape (count + 1,)."""
         return np.geomspace(self.min_arcmin, self.max_arcmin, self.count + 1)
 
     @model_validator(mode="after")
@@ -154,23 +181,6 @@ class MeasureConfig(Settings):
         return self
 
 
-Statistic = Literal["xip", "xim", "gammat", "wtheta"]
-Marginalisation = Literal["modes", "shift_stretch", "fixed"]
-PROBES = {
-    "shear": ["xip", "xim"],
-    "2x2pt": ["gammat", "wtheta"],
-    "3x2pt": ["xip", "xim", "gammat", "wtheta"],
-}
-MAX_JOINT = 200
-COSMO_PATH_KEYS = (*PATH_KEYS, "data", "sources", "lenses", "truth", "covariance", "joint_prior")
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-LowerKeys = BeforeValidator(
-    lambda given: (
-        {str(k).lower(): v for k, v in given.items()} if isinstance(given, Mapping) else given
-    )
-)
-
-
 class NormalConfig(Settings):
     """A normal prior."""
 
@@ -183,17 +193,6 @@ PriorConfig = Annotated[
     Annotated[tuple[FiniteFloat, FiniteFloat], Tag("[list]")]
     | Annotated[NormalConfig, Tag("[mapping]")]
     | Annotated[Literal["fixed"], Tag("[scalar]")],
-    Discriminator(by_kind),
-]
-#: The smallest angle kept, or the smallest and the largest.
-AngleConfig = Annotated[
-    Annotated[float, Field(ge=0), Tag("[scalar]")] | Annotated[Interval, Tag("[list]")],
-    Discriminator(by_kind),
-]
-CutConfig = Annotated[
-    Annotated[float, Field(ge=0), Tag("[scalar]")]
-    | Annotated[Interval, Tag("[list]")]
-    | Annotated[dict[str, AngleConfig], Tag("[mapping]")],
     Discriminator(by_kind),
 ]
 

@@ -1,4 +1,4 @@
-"""The configuration of maps that were trained elsewhere."""
+"""The configuration of maps that were trained elsewhere, and reading them."""
 
 import hashlib
 from collections.abc import Mapping

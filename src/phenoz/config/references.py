@@ -19,6 +19,8 @@ _FILE_KEYS = {"name", "measurements", "prefix", "bias", "magnification"}
 Sigma = Annotated[FiniteFloat, Field(ge=0)]
 Separation = Annotated[float, Field(ge=0.05, le=50)]
 
+MAX_REFERENCES, MAX_TERMS = 8, 10
+
 
 class RandomsConfig(TableSettings):
     """Random points that follow a sample's footprint."""
@@ -46,7 +48,7 @@ class SlicesConfig(Settings):
 
     @property
     def edges(self) -> FloatArray:
-        """The slices' edges."""
+        """The slices' edges in redshift, of shape (slices + 1,)."""
         count = round((self.z_max - self.z_min) / self.width)
         return np.linspace(self.z_min, self.z_max, count + 1)
 
@@ -128,9 +130,6 @@ class ReferenceConfig(TableSettings):
             named = randoms.model_copy(update={"redshift": self.redshift})
             object.__setattr__(self, "randoms", named)
         return self
-
-
-MAX_REFERENCES, MAX_TERMS = 8, 10
 
 
 class ClusteringConfig(Settings):

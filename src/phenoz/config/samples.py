@@ -1,4 +1,8 @@
-"""The configuration of the deep sample and its redshift catalogues."""
+"""The configuration of the deep sample, its redshift catalogues and the cuts on lenses.
+
+The injections, and a catalogue for ``phenoz assign``, take the keys that they lack from the wide
+sample's, by the rules at the end of this file.
+"""
 
 from collections.abc import Mapping
 from os import PathLike
@@ -14,6 +18,10 @@ from phenoz.errors import InputError
 from phenoz.settings import Settings
 
 MAX_CATALOGS = 64
+
+#: Keys that a catalogue may lack, and must then set to null.
+OPTIONAL_KEYS = ("select", "weight", "response", "ebv")
+LAYOUT_KEYS = ("group", "columns", "index")
 
 
 class DensityConfig(Settings):
@@ -237,29 +245,24 @@ class SelectionConfig(Settings):
         return cut + list(self.stars.bands if self.stars else ())
 
 
-#: Keys that a catalogue may lack, and must then set to null.
-OPTIONAL_KEYS = ("select", "weight", "response", "ebv")
-LAYOUT_KEYS = ("group", "columns", "index")
-
-
 def for_injections(
-    own: Mapping[str, Any], wide: Mapping[str, Any], deep: Mapping[str, Any]
+    given: Mapping[str, Any], wide: Mapping[str, Any], deep: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Fill in the injections' keys. In the deep file itself, they share its layout."""
-    content = _with_photometry(own, wide)
-    if not _same_table(own, deep):
+    content = _with_photometry(given, wide)
+    if not _same_table(given, deep):
         return content
     for key in ("weight", "response"):  # The deep galaxy's weight must not count twice.
-        if key not in own and deep.get(key) == content.get(key):
+        if key not in given and deep.get(key) == content.get(key):
             content.pop(key, None)
     layout = {key: deep[key] for key in (*LAYOUT_KEYS, "added_columns") if key in deep}
-    return content if "group" in own and own["group"] != deep.get("group") else layout | content
+    return content if "group" in given and given["group"] != deep.get("group") else layout | content
 
 
-def for_further_catalog(own: Mapping[str, Any], wide: Mapping[str, Any]) -> dict[str, Any]:
+def for_further_catalog(given: Mapping[str, Any], wide: Mapping[str, Any]) -> dict[str, Any]:
     """Fill in the keys of a catalogue that is read as the wide sample was."""
     also = (*LAYOUT_KEYS, "id", "check_photometry")
-    return {key: wide[key] for key in also if key in wide} | _with_photometry(own, wide)
+    return {key: wide[key] for key in also if key in wide} | _with_photometry(given, wide)
 
 
 def _same_table(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
@@ -275,19 +278,19 @@ def _same_table(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
         return False
 
 
-def _with_photometry(own: Mapping[str, Any], wide: Mapping[str, Any]) -> dict[str, Any]:
+def _with_photometry(given: Mapping[str, Any], wide: Mapping[str, Any]) -> dict[str, Any]:
     shared = ["bands", "missing", *OPTIONAL_KEYS]
-    if own.get("ebv", True) is not None:
+    if given.get("ebv", True) is not None:
         shared.append("extinction")
-    if not any(key in own for key in VALUE_KEYS):
+    if not any(key in given for key in VALUE_KEYS):
         shared += VALUE_KEYS
-    if all(wide.get(key) for key in VALUE_KEYS if own.get(key)):  # Both in flux, or both in mag.
+    if all(wide.get(key) for key in VALUE_KEYS if given.get(key)):  # Both in flux, or both in mag.
         shared += ["zero_point", "vector_bands", "softening"]
-        shared += [] if any(key in own for key in ERROR_KEYS) else ERROR_KEYS
-    taken = {key: wide[key] for key in shared if key in wide and key not in own}
-    if own.get("bands", wide.get("bands")) != wide.get("bands"):
+        shared += [] if any(key in given for key in ERROR_KEYS) else ERROR_KEYS
+    taken = {key: wide[key] for key in shared if key in wide and key not in given}
+    if given.get("bands", wide.get("bands")) != wide.get("bands"):
         for key in (*VALUE_KEYS, *ERROR_KEYS):
             is_pattern = "{band}" in str(taken.get(key)).lower()
             if taken.get(key) and not is_pattern and "vector_bands" not in taken:
                 raise InputError(f"a catalogue with bands of its own needs its own {key} too")
-    return {**taken, **own}
+    return {**taken, **given}

@@ -1,4 +1,4 @@
-"""The configuration of the errors."""
+"""The configuration of the errors, of their compression to modes, and of where the work runs."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -10,6 +10,8 @@ from phenoz.settings import Settings
 from phenoz.simd.devices import Device, core_count
 
 Sigma = Annotated[float, Field(ge=0, le=1)]
+
+MAX_MODES = 200
 
 
 class ZeroPointConfig(Settings):
@@ -75,9 +77,6 @@ class UncertaintyConfig(Settings):
         if 0 < count < 10:
             raise ValueError("errors need at least 10 draws; 0 leaves them out")
         return count
-
-
-MAX_MODES = 200
 
 
 class JacobianConfig(PathSettings):

@@ -33,7 +33,21 @@ def describe_type(kind: pa.DataType) -> str | None:
 
 
 def to_numpy(array: pa.Array, name: str) -> Array:
-    """Convert an array, marking its nulls and keeping every digit of its integers."""
+    """Convert an array, marking its nulls and keeping every digit of its integers.
+
+    Parameters
+    ----------
+    array
+        One or more rows of numbers, text, or lists of them that have one length.
+    name
+        The column's name, for messages.
+
+    Returns
+    -------
+    Array
+        Shape (rows,), or (rows, values) for lists. Nulls are NaN among floats, empty among text and
+        masked among integers.
+    """
     kind = array.type
     if isinstance(kind, _LISTS):
         return _vectors(array, name)

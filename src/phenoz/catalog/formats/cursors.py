@@ -18,6 +18,8 @@ MAX_IDLE_CURSORS = 16
 
 
 class Cursor(Protocol):
+    """A place in a stream, in bytes or rows, which can only move forwards."""
+
     def tell(self) -> int: ...
 
     def close(self) -> None: ...

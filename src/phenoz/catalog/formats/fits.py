@@ -33,24 +33,6 @@ def open_fits(stamp: Stamp, extension: str | int | None) -> Source:
     return source
 
 
-def _choose_table(file: fits.HDUList, extension: str | int | None) -> Any:
-    tables = {
-        n: hdu for n, hdu in enumerate(file) if type(hdu) in (fits.BinTableHDU, fits.TableHDU)
-    }
-    if not tables:
-        raise InputError("holds no FITS table. It may be an image, or truncated.")
-    chosen = [
-        hdu
-        for number, hdu in tables.items()
-        if extension is None or str(extension).upper() in (str(number), hdu.name.upper())
-    ]
-    if len(chosen) == 1:
-        return chosen[0]
-    listed = ", ".join(f"{number} {hdu.name}".strip() for number, hdu in tables.items())
-    problem = "holds several tables" if chosen else f'has no table "{extension}"'
-    raise InputError(f"{problem}. Set group to the number or name of one of: {listed}.")
-
-
 @dataclass(frozen=True)
 class _Field:
     """How one column's stored values become physical ones."""
@@ -87,30 +69,8 @@ class _Field:
         return values.astype(np.float64) * self.scale + self.zero
 
 
-def _describe(stamp: Stamp, hdu: Any) -> "FitsSource":
-    spelt_out = isinstance(hdu, fits.TableHDU)
-    columns, fields = {}, {}
-    for column in hdu.columns:
-        code = column.format.format
-        readable = code in "LBIJKAEDF"
-        problem = None if readable else f"has the FITS format {column.format}, which is not read"
-        columns[column.name] = Column(unit=column.unit or None, problem=problem)
-        scale, zero = column.bscale or 1, column.bzero or 0
-        fields[column.name] = _Field(code, spelt_out, scale, zero, column.null)
-    stored = hdu.columns.dtype.newbyteorder(">").fields
-    row = np.dtype(
-        {
-            "names": list(stored),
-            "formats": [field[0] for field in stored.values()],
-            "offsets": [field[1] for field in stored.values()],
-            "itemsize": hdu.header["NAXIS1"],
-        }
-    )
-    return FitsSource(hdu.header["NAXIS2"], columns, stamp, hdu.fileinfo()["datLoc"], row, fields)
-
-
 @dataclass(frozen=True)
-class FitsSource(FileSource):
+class _FitsSource(FileSource):
     """A FITS table, whose rows of type `row` begin `offset` bytes into the file."""
 
     offset: int
@@ -132,3 +92,43 @@ class FitsSource(FileSource):
             for name in names:
                 pieces[name].append(self.fields[name].decode(rows[name], name))
         return pieces
+
+
+def _choose_table(file: fits.HDUList, extension: str | int | None) -> Any:
+    tables = {
+        n: hdu for n, hdu in enumerate(file) if type(hdu) in (fits.BinTableHDU, fits.TableHDU)
+    }
+    if not tables:
+        raise InputError("holds no FITS table. It may be an image, or truncated.")
+    chosen = [
+        hdu
+        for number, hdu in tables.items()
+        if extension is None or str(extension).upper() in (str(number), hdu.name.upper())
+    ]
+    if len(chosen) == 1:
+        return chosen[0]
+    listed = ", ".join(f"{number} {hdu.name}".strip() for number, hdu in tables.items())
+    problem = "holds several tables" if chosen else f'has no table "{extension}"'
+    raise InputError(f"{problem}. Set group to the number or name of one of: {listed}.")
+
+
+def _describe(stamp: Stamp, hdu: Any) -> _FitsSource:
+    spelt_out = isinstance(hdu, fits.TableHDU)
+    columns, fields = {}, {}
+    for column in hdu.columns:
+        code = column.format.format
+        readable = code in "LBIJKAEDF"
+        problem = None if readable else f"has the FITS format {column.format}, which is not read"
+        columns[column.name] = Column(unit=column.unit or None, problem=problem)
+        scale, zero = column.bscale or 1, column.bzero or 0
+        fields[column.name] = _Field(code, spelt_out, scale, zero, column.null)
+    stored = hdu.columns.dtype.newbyteorder(">").fields
+    row = np.dtype(
+        {
+            "names": list(stored),
+            "formats": [field[0] for field in stored.values()],
+            "offsets": [field[1] for field in stored.values()],
+            "itemsize": hdu.header["NAXIS1"],
+        }
+    )
+    return _FitsSource(hdu.header["NAXIS2"], columns, stamp, hdu.fileinfo()["datLoc"], row, fields)

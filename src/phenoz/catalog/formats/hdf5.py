@@ -25,161 +25,32 @@ from phenoz.errors import InputError, did_you_mean
 
 _ASTROPY_HEADER = ".__table_column_meta__"
 
-
-@dataclass(frozen=True)
-class Place:
-    """Where a column is: a dataset, perhaps a field of it, and perhaps one column of that."""
-
-    dataset: str
-    field: str | None = None
-    element: int | None = None
-
-
-def _is_records(node: Any) -> bool:
-    return isinstance(node, h5py.Dataset) and bool(node.shape) and node.dtype.names is not None
-
-
-def _plain_datasets(group: h5py.Group) -> dict[str, h5py.Dataset]:
-    return {
-        name: node
-        for name, node in group.items()
-        if isinstance(node, h5py.Dataset)
-        and node.shape
-        and not _is_records(node)
-        and not name.endswith(_ASTROPY_HEADER)
-    }
-
-
-def _tables_under(node: Any, path: str, depth: int = 8) -> list[str]:
-    if not isinstance(node, h5py.Group) or not depth:
-        return [path] if _is_records(node) else []
-    if "pandas_type" in node.attrs:
-        return [path]
-    below = [
-        table
-        for name, child in node.items()
-        for table in _tables_under(child, f"{path.rstrip('/')}/{name}", depth - 1)
-    ]
-    return [path, *below] if _plain_datasets(node) else below
-
-
-def choose_table(file: h5py.File, group: str | int | None) -> str:
-    """Return the path of the one table at or under `group`."""
-    path = "/" if group is None else "/" + str(group).strip("/")
-    tables = _tables_under(file.get(path), path)
-    if group is not None and path in tables:
-        return path
-    if len(tables) == 1:
-        return tables[0]
-    known = [table.lstrip("/") or "/" for table in tables or _tables_under(file, "/")]
-    if not known:
-        raise InputError("holds no table.")
-    problem = "holds several tables." if tables else f'has no table "{group}".'
-    hint = "" if tables else did_you_mean(str(group), known)
-    raise InputError(f"{problem}{hint} Set group to one of: {', '.join(known[:30])}.")
-
-
-def find_columns(table: Any, path: str) -> dict[str, Place]:
-    """Return the place of each column of the table at `path`."""
-    if _is_records(table):
-        return {name: Place(path, name) for name in table.dtype.names}
-    if "pandas_type" not in table.attrs:
-        return {name: Place(f"{path}/{name}") for name in _plain_datasets(table)}
-    if _is_records(table.get("table")):
-        return _pandas_table_columns(table["table"], f"{path}/table")
-    places = {"index": Place(f"{path}/axis1")} if "axis1" in table else {}
-    for block in range(table.attrs.get("nblocks", 0)):
-        items, values = table.get(f"block{block}_items"), table[f"block{block}_values"]
-        if items is None:
-            raise InputError("has nested column names. Save it with DataFrame.to_parquet.")
-        if "shape" in values.attrs:  # pandas stores a stand-in for an array without rows
-            return {}
-        for element, name in enumerate(native(items[:])):
-            places[str(name)] = Place(f"{path}/block{block}_values", element=element)
-    return places
-
-
-def _pandas_table_columns(records: h5py.Dataset, path: str) -> dict[str, Place]:
-    """Name the columns of pandas' table format, whose names are kept in pickled lists.
-
-    The strings are picked out of the pickle's text; it is never loaded.
-    """
-    places = {}
-    for field in records.dtype.names:
-        if not field.startswith("values_block_"):
-            places[field] = Place(path, field)
-            continue
-        steps = pickletools.genops(bytes(records.attrs[f"{field}_kind"]))
-        names = [str(text) for step, text, _ in steps if "UNICODE" in step.name]
-        if (len(names),) != records.dtype[field].shape:
-            raise InputError("has column names that are not text. Save it as Parquet.")
-        places |= {name: Place(path, field, n) for n, name in enumerate(names)}
-    return places
-
-
-def describe(file: h5py.File, place: Place) -> Column:
-    """Return a column's unit, or the reason why it cannot be read."""
-    dataset = file[place.dataset]
-    dtype = (dataset.dtype[place.field] if place.field else dataset.dtype).base
-    if dtype.kind not in "biuf" and not h5py.check_string_dtype(dtype):
-        return Column(problem="holds pickled or nested values. Save the table as Parquet")
-    if place.field and f"{dirname(place.dataset)}/meta/{place.field}/meta" in file:
-        return Column(problem="holds the codes of pandas' categories. Save the table as Parquet")
-    layout = dataset.id.get_create_plist()
-    for code, _, _, name in map(layout.get_filter, range(layout.get_nfilters())):
-        if not h5py.h5z.filter_avail(code):
-            method = name.decode(errors="replace")
-            return Column(problem=f"needs the {method} plug-in. Save it with gzip, or as Parquet")
-    if place.field:
-        lines = file.get(place.dataset + _ASTROPY_HEADER, [])[:]
-        declared = declared_columns(b"\n".join(lines).decode(errors="replace"))
-        return Column(unit=declared.get(place.field, {}).get("unit"))
-    unit = dataset.attrs.get("unit", dataset.attrs.get("units"))
-    unit = unit.decode(errors="replace") if isinstance(unit, bytes) else unit
-    return Column(unit=unit if isinstance(unit, str) else None)
-
-
 _INDEX_BLOCK = 1 << 18
 
 
 def open_hdf5(stamp: Stamp, group: str | int | None, index: str | None) -> Source:
+    """Read the layout of the table at or under `group`, and scan any `index` of rows to keep."""
     with h5py.File(stamp.path) as file:
-        table = choose_table(file, group)
-        places = find_columns(file[table], table)
+        table = _choose_table(file, group)
+        places = _find_columns(file[table], table)
         datasets = {place.dataset: file[place.dataset] for place in places.values()}
-        columns = {name: describe(file, place) for name, place in places.items()}
+        columns = {name: _describe(file, place) for name, place in places.items()}
         n_rows, columns = _of_one_length(
             columns, {name: len(datasets[place.dataset]) for name, place in places.items()}
         )
         row_index = None if index is None else _RowIndex.scan(file, index, n_rows)
         read = [*datasets.values(), *([] if index is None else [file[index]])]
         holders = {path for dataset in read for path in _holders(dataset)}
-    return Hdf5Source(n_rows, columns, stamp, places, row_index, tuple(sorted(holders)))
+    return _Hdf5Source(n_rows, columns, stamp, places, row_index, tuple(sorted(holders)))
 
 
-def _of_one_length(
-    columns: dict[str, Column], lengths: dict[str, int]
-) -> tuple[int, dict[str, Column]]:
-    """Return the usual length of the readable columns, and mark those of any other."""
-    readable = {name: n for name, n in lengths.items() if not columns[name].problem}
-    counted = Counter((readable or lengths).values())
-    n_rows = max(counted, key=lambda length: (counted[length], length), default=0)
-    return n_rows, columns | {
-        name: Column(problem=f"has {length:,} rows where the others have {n_rows:,}")
-        for name, length in readable.items()
-        if length != n_rows
-    }
+@dataclass(frozen=True)
+class _Place:
+    """Where a column is: a dataset, perhaps a field of it, and perhaps one column of that."""
 
-
-def _holders(dataset: h5py.Dataset) -> list[Path]:
-    """Return the files that hold a dataset, which may be a link or a view of others."""
-    home = Path(dataset.file.filename)
-    names = {part.file_name for part in dataset.virtual_sources()} if dataset.is_virtual else set()
-    parts = [home.parent / name for name in names - {"."}]
-    for part in parts:
-        if not part.is_file():  # HDF5 would fill the gap with zeros
-            raise InputError(f"takes its data from {part}, which does not exist.")
-    return [home, *parts]
+    dataset: str
+    field: str | None = None
+    element: int | None = None
 
 
 @dataclass(frozen=True)
@@ -216,8 +87,10 @@ class _RowIndex:
 
 
 @dataclass(frozen=True)
-class Hdf5Source(FileSource):
-    places: dict[str, Place]
+class _Hdf5Source(FileSource):
+    """An HDF5 table. `holders` are the files in which its datasets really lie."""
+
+    places: dict[str, _Place]
     row_index: _RowIndex | None
     holders: tuple[Path, ...]
 
@@ -231,7 +104,7 @@ class Hdf5Source(FileSource):
             return self.row_index.listed(file, start, stop)
 
     def read(self, start: int, stop: int, names: Sequence[str]) -> dict[str, list[Array]]:
-        by_dataset: dict[str, dict[str, Place]] = {}
+        by_dataset: dict[str, dict[str, _Place]] = {}
         for name in names:
             by_dataset.setdefault(self.places[name].dataset, {})[name] = self.places[name]
         pieces: dict[str, list[Array]] = {name: [] for name in names}
@@ -246,6 +119,135 @@ class Hdf5Source(FileSource):
                         values = values if place.element is None else values[:, place.element]
                         pieces[name].append(native(values))
         return pieces
+
+
+def _is_records(node: Any) -> bool:
+    return isinstance(node, h5py.Dataset) and bool(node.shape) and node.dtype.names is not None
+
+
+def _plain_datasets(group: h5py.Group) -> dict[str, h5py.Dataset]:
+    return {
+        name: node
+        for name, node in group.items()
+        if isinstance(node, h5py.Dataset)
+        and node.shape
+        and not _is_records(node)
+        and not name.endswith(_ASTROPY_HEADER)
+    }
+
+
+def _tables_under(node: Any, path: str, depth: int = 8) -> list[str]:
+    if not isinstance(node, h5py.Group) or not depth:
+        return [path] if _is_records(node) else []
+    if "pandas_type" in node.attrs:
+        return [path]
+    below = [
+        table
+        for name, child in node.items()
+        for table in _tables_under(child, f"{path.rstrip('/')}/{name}", depth - 1)
+    ]
+    return [path, *below] if _plain_datasets(node) else below
+
+
+def _choose_table(file: h5py.File, group: str | int | None) -> str:
+    """Return the path of the one table at or under `group`."""
+    path = "/" if group is None else "/" + str(group).strip("/")
+    tables = _tables_under(file.get(path), path)
+    if group is not None and path in tables:
+        return path
+    if len(tables) == 1:
+        return tables[0]
+    known = [table.lstrip("/") or "/" for table in tables or _tables_under(file, "/")]
+    if not known:
+        raise InputError("holds no table.")
+    problem = "holds several tables." if tables else f'has no table "{group}".'
+    hint = "" if tables else did_you_mean(str(group), known)
+    raise InputError(f"{problem}{hint} Set group to one of: {', '.join(known[:30])}.")
+
+
+def _find_columns(table: Any, path: str) -> dict[str, _Place]:
+    """Return the place of each column of the table at `path`."""
+    if _is_records(table):
+        return {name: _Place(path, name) for name in table.dtype.names}
+    if "pandas_type" not in table.attrs:
+        return {name: _Place(f"{path}/{name}") for name in _plain_datasets(table)}
+    if _is_records(table.get("table")):
+        return _pandas_table_columns(table["table"], f"{path}/table")
+    places = {"index": _Place(f"{path}/axis1")} if "axis1" in table else {}
+    for block in range(table.attrs.get("nblocks", 0)):
+        items, values = table.get(f"block{block}_items"), table[f"block{block}_values"]
+        if items is None:
+            raise InputError("has nested column names. Save it with DataFrame.to_parquet.")
+        if "shape" in values.attrs:  # pandas stores a stand-in for an array without rows
+            return {}
+        for element, name in enumerate(native(items[:])):
+            places[str(name)] = _Place(f"{path}/block{block}_values", element=element)
+    return places
+
+
+def _pandas_table_columns(records: h5py.Dataset, path: str) -> dict[str, _Place]:
+    """Name the columns of pandas' table format, whose names are kept in pickled lists.
+
+    The strings are picked out of the pickle's text; it is never loaded.
+    """
+    places = {}
+    for field in records.dtype.names:
+        if not field.startswith("values_block_"):
+            places[field] = _Place(path, field)
+            continue
+        steps = pickletools.genops(bytes(records.attrs[f"{field}_kind"]))
+        names = [str(text) for step, text, _ in steps if "UNICODE" in step.name]
+        if (len(names),) != records.dtype[field].shape:
+            raise InputError("has column names that are not text. Save it as Parquet.")
+        places |= {name: _Place(path, field, n) for n, name in enumerate(names)}
+    return places
+
+
+def _describe(file: h5py.File, place: _Place) -> Column:
+    """Return a column's unit, or the reason why it cannot be read."""
+    dataset = file[place.dataset]
+    dtype = (dataset.dtype[place.field] if place.field else dataset.dtype).base
+    if dtype.kind not in "biuf" and not h5py.check_string_dtype(dtype):
+        return Column(problem="holds pickled or nested values. Save the table as Parquet")
+    if place.field and f"{dirname(place.dataset)}/meta/{place.field}/meta" in file:
+        return Column(problem="holds the codes of pandas' categories. Save the table as Parquet")
+    layout = dataset.id.get_create_plist()
+    for code, _, _, name in map(layout.get_filter, range(layout.get_nfilters())):
+        if not h5py.h5z.filter_avail(code):
+            method = name.decode(errors="replace")
+            return Column(problem=f"needs the {method} plug-in. Save it with gzip, or as Parquet")
+    if place.field:
+        lines = file.get(place.dataset + _ASTROPY_HEADER, [])[:]
+        declared = declared_columns(b"\n".join(lines).decode(errors="replace"))
+        return Column(unit=declared.get(place.field, {}).get("unit"))
+    unit = dataset.attrs.get("unit", dataset.attrs.get("units"))
+    unit = unit.decode(errors="replace") if isinstance(unit, bytes) else unit
+    return Column(unit=unit if isinstance(unit, str) else None)
+
+
+def _of_one_length(
+    columns: dict[str, Column], lengths: dict[str, int]
+) -> tuple[int, dict[str, Column]]:
+    """Return the usual length of the readable columns, and mark those of any other."""
+    readable = {name: n for name, n in lengths.items() if not columns[name].problem}
+    counted = Counter((readable or lengths).values())
+    n_rows = max(counted, key=lambda length: (counted[length], length), default=0)
+    return n_rows, columns | {
+        name: Column(problem=f"has {length:,} rows where the others have {n_rows:,}")
+        for name, length in readable.items()
+        if length != n_rows
+    }
+
+
+def _holders(dataset: h5py.Dataset) -> list[Path]:
+    """Return the files that hold a dataset, which may be a link or a view of others."""
+    home = Path(dataset.file.filename)
+    names = {part.file_name for part in dataset.virtual_sources()} if dataset.is_virtual else set()
+    parts = [home.parent / name for name in names - {"."}]
+    for part in parts:
+        if not part.is_file():  # HDF5 would fill the gap with zeros
+            raise InputError(f"takes its data from {part}, which does not exist.")
+    return [home, *parts]
 
 
 def _read_rows(dataset: h5py.Dataset, start: int, stop: int) -> Array:

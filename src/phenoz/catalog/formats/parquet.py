@@ -24,11 +24,11 @@ def open_parquet(stamp: Stamp) -> Source:
         schema, metadata = file.schema_arrow, file.metadata
     sizes = (metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))
     starts = tuple(accumulate(sizes, initial=0))
-    return ParquetSource(metadata.num_rows, describe_columns(schema), stamp, starts)
+    return _ParquetSource(metadata.num_rows, describe_columns(schema), stamp, starts)
 
 
 @dataclass(frozen=True)
-class ParquetSource(FileSource):
+class _ParquetSource(FileSource):
     """A Parquet file. `group_starts` has each row group's first row, then the number of rows."""
 
     group_starts: tuple[int, ...]

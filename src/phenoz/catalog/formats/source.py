@@ -74,7 +74,20 @@ class Source(ABC):
 
     @abstractmethod
     def read(self, start: int, stop: int, names: Sequence[str]) -> dict[str, list[Array]]:
-        """Return the rows from `start` up to `stop` of each column, in one or more pieces."""
+        """Read a range of rows.
+
+        Parameters
+        ----------
+        start, stop
+            The first row, from 0, and the one after the last.
+        names
+            The columns, spelt as in `columns`.
+
+        Returns
+        -------
+        dict
+            Each column in one or more pieces, of shape (rows,) or (rows, values).
+        """
 
     def listed(self, start: int, stop: int) -> BoolArray:
         """Return which rows of a range the file's own index lists; all, if none is in use."""
@@ -109,7 +122,19 @@ class FileSource(Source):
 
 
 def native(values: Array) -> Array:
-    """Return a column in native byte order, with bytes as text and shape (N, 1) flattened."""
+    """Copy stored values into the form that every reader gives.
+
+    Parameters
+    ----------
+    values
+        Shape (rows, ...), in any byte order.
+
+    Returns
+    -------
+    Array
+        Shape (rows,), or (rows, values) if a row has several; in native byte order, with bytes as
+        stripped text.
+    """
     if values.ndim > 1:
         values = values.reshape(len(values), -1)
         values = values[:, 0] if values.shape[1] == 1 else values

@@ -1,6 +1,7 @@
 """CSV, ECSV and whitespace tables.
 
-Opening a file counts the rows in each block of it, so that a chunk parses only its own blocks.
+Opening a file counts the rows in each block of it, so that a chunk parses only its own blocks. A
+column takes the narrowest type that holds all its words exactly.
 """
 
 import codecs
@@ -20,64 +21,11 @@ import pyarrow.csv
 from phenoz.catalog.columns import ABSENT_WORDS, Array
 from phenoz.catalog.formats.arrow import to_numpy
 from phenoz.catalog.formats.cursors import read_bytes
-from phenoz.catalog.formats.source import Column, FileSource, Source, Stamp
+from phenoz.catalog.formats.source import REPEATED, Column, FileSource, Source, Stamp
 from phenoz.catalog.formats.text_layout import NOT_A_ROW, TextLayout, ecsv_columns, find_layout
 from phenoz.errors import InputError
 
 _TRUTH_WORDS = ("true", "false")
-
-
-def convert(words: pa.Array, narrowest: pa.DataType, layout: TextLayout) -> pa.Array:
-    """Give words the first type, from `narrowest` on, that holds them all exactly."""
-    if narrowest == pa.string():
-        return words
-    if narrowest == pa.float64() and not layout.decimal_comma:
-        numbers = _cast(words, narrowest)
-        if numbers is not None:
-            return numbers
-    lower = pc.utf8_lower(words)
-    present = pc.if_else(pc.is_in(lower, pa.array(ABSENT_WORDS)), None, lower)
-    if present.null_count == len(present):
-        return pa.nulls(len(present), narrowest)
-    if narrowest != pa.float64() and _all(pc.match_substring_regex(present, r"^[-+]?\d+$")):
-        return _integers(words, present, narrowest)
-    if _all(pc.or_(pc.is_in(present, pa.array(_TRUTH_WORDS)), present.is_null())):
-        return pc.equal(present, "true")
-    numbers = _cast(_respell(present, layout), pa.float64())
-    return words if numbers is None else numbers
-
-
-def _integers(words: pa.Array, present: pa.Array, narrowest: pa.DataType) -> pa.Array:
-    """Convert whole numbers. Those with leading zeros, or beyond 64 bits, stay as text."""
-    if not pc.any(pc.match_substring_regex(present, r"^0\d")).as_py():
-        for kind in (pa.uint64(),) if narrowest == pa.uint64() else (pa.int64(), pa.uint64()):
-            integers = _cast(pc.utf8_ltrim(present, "+"), kind)
-            if integers is not None:
-                return integers
-    return words
-
-
-def _respell(words: pa.Array, layout: TextLayout) -> pa.Array:
-    """Rewrite decimal commas, typeset minus signs and Fortran's exponents."""
-    changes = [("\N{MINUS SIGN}", "-"), ("d+", "e+"), ("d-", "e-")]
-    if layout.decimal_comma:
-        # Beside decimal commas a point may group thousands, so it must not pass as a number.
-        changes += [(".", "?"), (",", ".")]
-    for old, new in changes:
-        words = pc.replace_substring(words, old, new)
-    return words
-
-
-def _all(conditions: pa.Array) -> bool:
-    return bool(pc.all(conditions).as_py())
-
-
-def _cast(words: pa.Array, kind: pa.DataType) -> pa.Array | None:
-    try:
-        return words.cast(kind)
-    except pa.ArrowInvalid:
-        return None
-
 
 BLOCK_BYTES = 1 << 20
 """The unit of reading, and so the limit on the length of a line and of the header."""
@@ -108,9 +56,48 @@ def open_text(stamp: Stamp, given: list[str] | str | None) -> Source:
     sample = _parse(first, layout, range(len(layout.names)), first_row=0)
     columns, types = _describe(sample, layout, ecsv_columns(lines))
     others = (Path(given),) if isinstance(given, str) else ()
-    return TextSource(
+    return _TextSource(
         starts[-1], columns, stamp, layout, types, tuple(offsets), tuple(starts), others
     )
+
+
+@dataclass(frozen=True)
+class _TextSource(FileSource):
+    """A text table, with the byte and the row at which each of its blocks begins."""
+
+    layout: TextLayout
+    types: dict[str, pa.DataType]
+    block_offsets: tuple[int, ...]
+    block_starts: tuple[int, ...]
+    other_paths: tuple[Path, ...]
+
+    def paths(self) -> tuple[Path, ...]:
+        return (self.stamp.path, *self.other_paths)
+
+    def read(self, start: int, stop: int, names: Sequence[str]) -> dict[str, list[Array]]:
+        pieces: dict[str, list[Array]] = {name: [] for name in names}
+        places = [self.layout.names.index(name) for name in names]
+        while start < stop:
+            block = bisect_right(self.block_starts, start) - 1
+            first, end = self.block_starts[block : block + 2]
+            rows = _rows_only(self._read_block(block, again=stop < end), self.layout)
+            parsed = _parse(rows, self.layout, places, first_row=first)
+            for name, words in zip(names, parsed, strict=True):
+                # The whole block is converted, so that a type never depends on the chunking.
+                values = _convert(words, self.types[name], self.layout)
+                pieces[name].append(to_numpy(values[start - first : stop - first], name))
+            start = end
+        return pieces
+
+    def _read_block(self, block: int, *, again: bool) -> bytes:
+        offset, following = self.block_offsets[block : block + 2]
+        return read_bytes(
+            self.stamp,
+            offset,
+            following - offset,
+            end=self.block_offsets[-1],
+            keep_from=offset if again else following,
+        )
 
 
 def _describe(
@@ -120,10 +107,9 @@ def _describe(
     columns, types = {}, {}
     for name, unit, words in zip_longest(layout.names, layout.units, sample):
         facts = declared.get(name, {})
-        problem = "appears more than once" if name in columns else None
-        columns[name] = Column(unit=facts.get("unit", unit), problem=problem)
+        columns[name] = REPEATED if name in columns else Column(facts.get("unit", unit))
         is_text = facts.get("datatype") == "string"
-        types[name] = pa.string() if is_text else convert(words, pa.int64(), layout).type
+        types[name] = pa.string() if is_text else _convert(words, pa.int64(), layout).type
     columns.pop("", None)
     return columns, types
 
@@ -210,38 +196,53 @@ def _parse(
     return [pc.utf8_trim_whitespace(column.combine_chunks()) for column in table.columns]
 
 
-@dataclass(frozen=True)
-class TextSource(FileSource):
-    layout: TextLayout
-    types: dict[str, pa.DataType]
-    block_offsets: tuple[int, ...]
-    block_starts: tuple[int, ...]
-    other_paths: tuple[Path, ...]
+def _convert(words: pa.Array, narrowest: pa.DataType, layout: TextLayout) -> pa.Array:
+    """Give words the first type, from `narrowest` on, that holds them all exactly."""
+    if narrowest == pa.string():
+        return words
+    if narrowest == pa.float64() and not layout.decimal_comma:
+        numbers = _cast(words, narrowest)
+        if numbers is not None:
+            return numbers
+    lower = pc.utf8_lower(words)
+    present = pc.if_else(pc.is_in(lower, pa.array(ABSENT_WORDS)), None, lower)
+    if present.null_count == len(present):
+        return pa.nulls(len(present), narrowest)
+    if narrowest != pa.float64() and _all(pc.match_substring_regex(present, r"^[-+]?\d+$")):
+        return _integers(words, present, narrowest)
+    if _all(pc.or_(pc.is_in(present, pa.array(_TRUTH_WORDS)), present.is_null())):
+        return pc.equal(present, "true")
+    numbers = _cast(_respell(present, layout), pa.float64())
+    return words if numbers is None else numbers
 
-    def paths(self) -> tuple[Path, ...]:
-        return (self.stamp.path, *self.other_paths)
 
-    def read(self, start: int, stop: int, names: Sequence[str]) -> dict[str, list[Array]]:
-        pieces: dict[str, list[Array]] = {name: [] for name in names}
-        places = [self.layout.names.index(name) for name in names]
-        while start < stop:
-            block = bisect_right(self.block_starts, start) - 1
-            first, end = self.block_starts[block : block + 2]
-            rows = _rows_only(self._read_block(block, again=stop < end), self.layout)
-            parsed = _parse(rows, self.layout, places, first_row=first)
-            for name, words in zip(names, parsed, strict=True):
-                # The whole block is converted, so that a type never depends on the chunking.
-                values = convert(words, self.types[name], self.layout)
-                pieces[name].append(to_numpy(values[start - first : stop - first], name))
-            start = end
-        return pieces
+def _integers(words: pa.Array, present: pa.Array, narrowest: pa.DataType) -> pa.Array:
+    """Convert whole numbers. Those with leading zeros, or beyond 64 bits, stay as text."""
+    if not pc.any(pc.match_substring_regex(present, r"^0\d")).as_py():
+        for kind in (pa.uint64(),) if narrowest == pa.uint64() else (pa.int64(), pa.uint64()):
+            integers = _cast(pc.utf8_ltrim(present, "+"), kind)
+            if integers is not None:
+                return integers
+    return words
 
-    def _read_block(self, block: int, *, again: bool) -> bytes:
-        offset, following = self.block_offsets[block : block + 2]
-        return read_bytes(
-            self.stamp,
-            offset,
-            following - offset,
-            end=self.block_offsets[-1],
-            keep_from=offset if again else following,
-        )
+
+def _respell(words: pa.Array, layout: TextLayout) -> pa.Array:
+    """Rewrite decimal commas, typeset minus signs and Fortran's exponents."""
+    changes = [("\N{MINUS SIGN}", "-"), ("d+", "e+"), ("d-", "e-")]
+    if layout.decimal_comma:
+        # Beside decimal commas a point may group thousands, so it must not pass as a number.
+        changes += [(".", "?"), (",", ".")]
+    for old, new in changes:
+        words = pc.replace_substring(words, old, new)
+    return words
+
+
+def _all(conditions: pa.Array) -> bool:
+    return bool(pc.all(conditions).as_py())
+
+
+def _cast(words: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    try:
+        return words.cast(kind)
+    except pa.ArrowInvalid:
+        return None
