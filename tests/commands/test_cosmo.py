@@ -6,9 +6,9 @@ import pytest
 from surveys import Survey
 
 import phenoz
-from phenoz.commands.cosmo.analysis import Analysis
+from phenoz.commands.cosmo.tasks import plan
 from phenoz.config.cosmo import load_cosmo_config
-from phenoz.cosmology.inference.blinding import hidden_cosmology
+from phenoz.cosmology.inference.analysis import hidden_cosmology
 from phenoz.export.twopoint import read_twopoint, write_twopoint
 
 SHEAR, MAGLIM = "des_y3_shear_fiducial.fits", "des_y3_maglim_3x2pt_gausscov.fits"
@@ -36,8 +36,7 @@ def config(data_dir, tmp_path):
 
 
 def analysis(content):
-    settings = load_cosmo_config(content)
-    return Analysis.of(settings, read_twopoint(settings.data))
+    return plan(load_cosmo_config(content)).analysis
 
 
 def test_a_prediction_is_cosmosis_s_and_has_its_chi_square(config, data_dir, tmp_path):
@@ -98,8 +97,8 @@ def test_a_chain_on_noiseless_data_finds_them_as_the_forecast_says(config, tmp_p
     ],
 )
 def test_points_and_parameters_of_the_models(config, name, changes, points, varied):
-    found = analysis(config("chain", name, **changes))
-    assert (found.kept.sum(), len(found.priors)) == (points, varied)
+    planned = analysis(config("chain", name, **changes))
+    assert (planned.kept.sum(), len(planned.priors)) == (points, varied)
 
 
 @pytest.mark.parametrize("suffix", ["fits", "sacc"])
@@ -122,10 +121,10 @@ def test_the_amplitude_that_is_named_is_the_one_fixed(config):
 
 def test_a_runs_nz_brings_its_errors_as_priors(config, tmp_path):
     run = phenoz.run(Survey().write(tmp_path, output=str(tmp_path / "run")))
-    found = analysis(config("chain", sources=run.folder, source_nz="shift_stretch"))
-    assert found.data.sources.mean == pytest.approx(run.nz.mean)
+    planned = analysis(config("chain", sources=run.folder, source_nz="shift_stretch"))
+    assert planned.data.sources.mean == pytest.approx(run.nz.mean)
     error = run.summary["bins"][1]["mean_z_err"]
-    assert found.priors["source_shift_2"].sigma == pytest.approx(error, rel=0.01)
+    assert planned.priors["source_shift_2"].sigma == pytest.approx(error, rel=0.01)
     with pytest.raises(phenoz.InputError, match="another command's results"):
         phenoz.cosmo(config("predict", output=run.folder))
 

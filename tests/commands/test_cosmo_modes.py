@@ -9,7 +9,7 @@ from scipy.special import ndtr
 from surveys import Survey
 
 import phenoz
-from phenoz.commands.cosmo.analysis import Analysis
+from phenoz.commands.cosmo.tasks import plan
 from phenoz.config.cosmo import load_cosmo_config
 from phenoz.cosmology.theory.tables import FixedSpectra
 from phenoz.cosmology.twopoint import Layout, TwoPoint
@@ -41,37 +41,36 @@ def config(run, tmp_path):
 
 
 def analysis(content):
-    settings = load_cosmo_config(content)
-    return Analysis.of(settings, read_twopoint(settings.data))
+    return plan(load_cosmo_config(content)).analysis
 
 
-def varied(found):
-    return {name for name in found.priors if name.startswith("source_")}
+def varied(planned):
+    return {name for name in planned.priors if name.startswith("source_")}
 
 
-def prior_draws(found):
+def prior_draws(planned):
     rng = np.random.default_rng(0)
-    priors = found.coupling.priors
-    return found.coupling.values(
+    priors = planned.copula.priors
+    return planned.copula.values(
         {n: rng.normal(p.mean, p.sigma, 50_000) for n, p in priors.items()}
     )
 
 
 def test_modes_are_the_default_and_move_the_ensembles_mean(config, run):
-    found = analysis(config)
-    assert varied(found) == {"source_mode_1", "source_mode_2"}
-    assert_allclose(found.data.sources.mass, run.ensemble.mean, atol=1e-6)
+    planned = analysis(config)
+    assert varied(planned) == {"source_mode_1", "source_mode_2"}
+    assert_allclose(planned.data.sources.mass, run.ensemble.mean, atol=1e-6)
     assert np.abs(run.ensemble.mean - run.nz.mass).max() > 1e-5
-    levels, draws = ndtr([-1.5, -0.5, 0, 0.5, 1.5]), prior_draws(found)["source_mode_2"]
+    levels, draws = ndtr([-1.5, -0.5, 0, 0.5, 1.5]), prior_draws(planned)["source_mode_2"]
     expected = np.quantile(run.modes.amplitudes[:, 1], levels, method="hazen")
     assert_allclose(np.quantile(draws, levels), expected, atol=0.05)
 
 
 def test_shifts_and_stretches_keep_the_draws_correlations(config, run):
-    found = analysis(config | {"source_nz": "shift_stretch"})
-    assert len(varied(found)) == 8
-    assert_allclose(found.data.sources.mass, run.nz.mass)
-    shifts = np.array([prior_draws(found)[f"source_shift_{number}"] for number in range(1, 5)])
+    planned = analysis(config | {"source_nz": "shift_stretch"})
+    assert len(varied(planned)) == 8
+    assert_allclose(planned.data.sources.mass, run.nz.mass)
+    shifts = np.array([prior_draws(planned)[f"source_shift_{number}"] for number in range(1, 5)])
     expected = (run.ensemble.draws @ run.nz.z_mid - run.nz.mean).T
     assert_allclose(np.corrcoef(shifts), np.corrcoef(expected), atol=0.05)
     assert_allclose(shifts.mean(axis=1), expected.mean(axis=1), atol=0.05 * expected.std())
@@ -86,14 +85,14 @@ def test_shifts_and_stretches_keep_the_draws_correlations(config, run):
     ],
 )
 def test_without_modes_the_nz_is_the_estimate(config, run, changes, count):
-    found = analysis(config | changes)
-    assert len(varied(found)) == count
-    assert_allclose(found.data.sources.mass, run.nz.mass)
+    planned = analysis(config | changes)
+    assert len(varied(planned)) == count
+    assert_allclose(planned.data.sources.mass, run.nz.mass)
 
 
 def test_a_truth_makes_the_values_and_leaves_the_model(config, run, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        "phenoz.commands.cosmo.analysis.CambSpectra", lambda _, z_max: FixedSpectra(z_max)
+        "phenoz.cosmology.inference.analysis.CambSpectra", lambda _, z_max: FixedSpectra(z_max)
     )
     other = phenoz.RedshiftDistribution(run.nz.z_edges, run.nz.mass[::-1])
     data = read_twopoint(config["data"])

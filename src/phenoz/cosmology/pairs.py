@@ -1,15 +1,21 @@
-"""Two-point estimators on the sphere, with pairs counted by TreeCorr."""
+"""Two-point functions of galaxies on the sphere, with pairs counted by TreeCorr.
 
-from collections.abc import Callable, Sequence
+Shapes are calibrated as in metacalibration: each bin's are divided by its mean response, plus the
+response of its selection (Campos et al. 2024, Appendix C).
+"""
+
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from phenoz.arrays import FloatArray, effective_count
-from phenoz.cosmology.twopoint import GAMMAT, XIM, XIP, Layout
+from phenoz.arrays import FloatArray, IntArray, effective_count
+from phenoz.cosmology.twopoint import ARCMIN2_PER_DEG2, GAMMAT, XIM, XIP, Layout, Survey
 from phenoz.errors import InputError
+
+__all__ = ["Points", "Sources", "correlate", "measured_survey", "selection_response"]
 
 #: The default error in a pair's separation, as a fraction of it, and in its direction.
 TOLERANCE = 0.05
@@ -19,7 +25,15 @@ TOP_LAYERS = 6
 
 @dataclass(frozen=True, eq=False)
 class Points:
-    """Weighted positions, in degrees."""
+    """Weighted positions on the sky.
+
+    Attributes
+    ----------
+    ra, dec
+        Shape (points,): right ascension and declination, in degrees.
+    weight
+        Shape (points,), in any unit.
+    """
 
     ra: FloatArray
     dec: FloatArray
@@ -37,6 +51,8 @@ class Sources(Points):
 
     Attributes
     ----------
+    ra, dec, weight
+        As for `Points`.
     ellipticity
         Shape (2, galaxies). The first is positive east-west, the second northwest-southeast.
     response
@@ -51,7 +67,7 @@ class Sources(Points):
 
     @property
     def mean_shear(self) -> FloatArray:
-        """The weighted mean of each component, over the response."""
+        """The weighted mean of each component, over the response, of shape (2,)."""
         return np.average(self.ellipticity, axis=1, weights=self.weight) / self.response
 
     @property
@@ -76,7 +92,7 @@ def correlate(
     threads: int = 1,
     progress: Callable[[int, int], None] | None = None,
 ) -> FloatArray:
-    """Return xi+, xi-, gamma_t and w in the order of `Layout.of`; NaN where there is no pair.
+    """Measure xi+, xi-, gamma_t and w(theta).
 
     xi± follow Campos et al. (2024), Eq 23-24, with each bin's mean response. gamma_t is the
     tangential shear around lenses less that around random points, and w is Landy and Szalay's.
@@ -85,13 +101,22 @@ def correlate(
     ----------
     edges
         Great-circle angles in arcminutes, evenly spaced in their logarithm.
+    sources, lenses
+        The galaxies of each tomographic bin.
     randoms
         Needed with `lenses`, all of which share them.
     bin_slop
         The error allowed in a separation, in bin widths. 0 is exact. By default it is `TOLERANCE`
         of the separation, or half a bin if that is less.
+    threads
+        How many TreeCorr uses.
     progress
         Called with the pairs of bins done, and their number.
+
+    Returns
+    -------
+    ndarray
+        Shape (points,), in the order of `Layout.of`. It is NaN where there is no pair.
     """
     if lenses and randoms is None:
         raise InputError("lenses need random points over their footprint", key="randoms")
@@ -112,6 +137,65 @@ def correlate(
     if progress:
         progress(len(counted), len(counted))
     return np.concatenate([values[tuple(key)] for key in keys])
+
+
+def selection_response(
+    selections: Iterable[tuple[IntArray, FloatArray, FloatArray]], step: float
+) -> FloatArray:
+    """Return how each bin's mean unsheared shape moves with the shear that selects its galaxies.
+
+    Parameters
+    ----------
+    selections
+        The galaxies chosen in four sheared copies of a catalogue: by +`step` and by -`step` in the
+        first component, then in the second. Each is three arrays of shape (galaxies,): the bin,
+        from 0; the weight; and that component of the unsheared ellipticity. No bin may be empty.
+    step
+        The shear of each copy.
+
+    Returns
+    -------
+    ndarray
+        Shape (bins, 2): the response of each component, which adds to that of the shapes.
+    """
+    plus_1, minus_1, plus_2, minus_2 = (
+        np.bincount(bins, weight * ellipticity) / np.bincount(bins, weight)
+        for bins, weight, ellipticity in selections
+    )
+    return np.column_stack([plus_1 - minus_1, plus_2 - minus_2]) / (2 * step)
+
+
+def measured_survey(
+    sources: Sequence[Sources],
+    lenses: Sequence[Points],
+    source_area: float | None,
+    lens_area: float | None,
+) -> Survey | None:
+    """Return what a covariance needs of the galaxies that were correlated.
+
+    Parameters
+    ----------
+    sources, lenses
+        The galaxies of each tomographic bin.
+    source_area, lens_area
+        Each sample's area in square degrees. One that is None is taken to be the other.
+
+    Returns
+    -------
+    Survey or None
+        Each sample's density is over its own area, and the survey has the smaller. It is None if
+        neither area is known.
+    """
+    area = min(filter(None, [source_area, lens_area]), default=None)
+    if area is None:
+        return None
+
+    def density(bins: Sequence[Points], sample_area: float | None) -> FloatArray:
+        counts = np.array([each.effective_count for each in bins])
+        return counts / ((sample_area or area) * ARCMIN2_PER_DEG2)
+
+    noise = np.array([each.shape_noise for each in sources])
+    return Survey(area, density(sources, source_area), noise, density(lenses, lens_area))
 
 
 def _binning(edges: FloatArray, bin_slop: float | None) -> dict[str, Any]:

@@ -1,4 +1,8 @@
-"""How a data vector, in units of its errors, answers to an n(z)."""
+"""How a data vector, in units of its errors, responds to a change of n(z).
+
+The modes of an ensemble are chosen to keep what such a vector can see (Giannini et al. 2025). It
+may be a survey like DES Y6, the user's own two-point data, or any theory and covariance.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -12,19 +16,35 @@ from phenoz.arrays import FloatArray
 from phenoz.cosmology.covariance import gaussian_covariance, whitening
 from phenoz.cosmology.inference.likelihood import Likelihood
 from phenoz.cosmology.legendre import ARCMINUTE
-from phenoz.cosmology.theory import Theory, z_max_for
+from phenoz.cosmology.theory import CambSpectra, Theory, z_max_for
 from phenoz.cosmology.theory.tables import FixedSpectra
-from phenoz.cosmology.twopoint import GAMMAT, XIM, XIP, Layout, Survey
+from phenoz.cosmology.twopoint import GAMMAT, XIM, XIP, Layout, Survey, TwoPoint
 from phenoz.errors import InputError
 from phenoz.nz import RedshiftDistribution
+
+__all__ = ["Sensitivity", "data_sensitivity", "survey_sensitivity", "theory_sensitivity"]
+
+#: DES Y6, in round numbers. Densities are per square arcminute, over all the bins.
+AREA_DEG2, SOURCE_DENSITY, LENS_DENSITY, SHAPE_NOISE = 4031.0, 8.2, 0.63, 0.29
+#: Those of DES's analytic sources, which stand behind a run's lenses.
+SOURCE_MEANS = (0.41, 0.54, 0.85, 1.16)
+SOURCE_WIDTH = 0.27
+#: In arcminutes. Bins twice as wide as DES's hold the same smooth signals.
+ANGLE_EDGES = np.geomspace(2.5, 250, 11)
+#: DES's cuts: in arcminutes on shear, and in Mpc/h on gamma_t and w(theta).
+XIP_CUT, XIM_CUT, GAMMAT_CUT, WTHETA_CUT = 5.0, 60.0, 6.0, 8.0
+ALIGNMENTS = {"ia_a1": 0.3, "ia_z0": 0.3}
+MAX_POINTS = 3000
 
 
 @dataclass(frozen=True, eq=False)
 class Sensitivity:
-    """A whitened data vector, and what it is in words.
+    """A whitened data vector, whose squared length is a chi-square, as a function of an n(z).
 
     Attributes
     ----------
+    description
+        The data vector, in words for a report.
     jacobian
         Shape (points, bins, n_z): the derivative by the probability in each interval.
     predict
@@ -44,7 +64,26 @@ def theory_sensitivity(
     *,
     is_lens: bool,
 ) -> Sensitivity:
-    """Return the response to the theory's lenses or sources, with point masses projected out."""
+    """Return the response of a theory's points, with point masses projected out.
+
+    Parameters
+    ----------
+    description
+        The data vector, in words.
+    theory
+        Its own n(z) is where the derivatives are taken.
+    parameters
+        One value of each of its parameters.
+    covariance
+        Shape (points, points).
+    is_lens
+        Whether the response is to the lenses' n(z), or else to the sources'.
+
+    Returns
+    -------
+    Sensitivity
+        On the grid of that n(z). It has a point fewer for each point mass.
+    """
     white = whitening(covariance, what=f"the covariance of {description}")
     plain = Likelihood(theory.predict, np.zeros(len(white)), white)
     white = plain.without(theory.point_mass_templates(parameters)).whitening
@@ -58,17 +97,32 @@ def theory_sensitivity(
     return Sensitivity(description, np.tensordot(white, jacobian, 1), predict)
 
 
-#: DES Y6, in round numbers. Densities are per square arcminute, over all the bins.
-AREA_DEG2, SOURCE_DENSITY, LENS_DENSITY, SHAPE_NOISE = 4031.0, 8.2, 0.63, 0.29
-#: Those of DES's analytic sources, which stand behind a run's lenses.
-SOURCE_MEANS = (0.41, 0.54, 0.85, 1.16)
-SOURCE_WIDTH = 0.27
-#: In arcminutes. Bins twice as wide as DES's hold the same smooth signals.
-ANGLE_EDGES = np.geomspace(2.5, 250, 11)
-#: DES's cuts: in arcminutes on shear, and in Mpc/h on gamma_t and w(theta).
-XIP_CUT, XIM_CUT, GAMMAT_CUT, WTHETA_CUT = 5.0, 60.0, 6.0, 8.0
-ALIGNMENTS = {"ia_a1": 0.3, "ia_z0": 0.3}
-MAX_POINTS = 3000
+def data_sensitivity(
+    description: str, data: TwoPoint, parameters: Mapping[str, float], *, is_lens: bool
+) -> Sensitivity:
+    """Return the response of a data vector's points, by CAMB with halofit.
+
+    Parameters
+    ----------
+    description
+        The data vector, in words.
+    data
+        The points within the scale cuts, with their covariance and n(z). The values are not used.
+    parameters
+        One value of each of the theory's parameters.
+    is_lens
+        Whether the response is to the lenses' n(z), or else to the sources'.
+
+    Returns
+    -------
+    Sensitivity
+        As from `theory_sensitivity`.
+    """
+    if data.covariance is None:
+        raise InputError(f"{description} has no covariance")
+    spectra = CambSpectra("halofit", z_max_for(data.sources, data.lenses))
+    theory = Theory(data.layout, data.sources, data.lenses, spectra, reference=parameters)
+    return theory_sensitivity(description, theory, parameters, data.covariance, is_lens=is_lens)
 
 
 def survey_sensitivity(
@@ -79,7 +133,33 @@ def survey_sensitivity(
     density: FloatArray | None = None,
     shape_noise: FloatArray | None = None,
 ) -> Sensitivity:
-    """Return the response of 3x2pt to lenses, or of shear to sources. What is None is DES Y6's."""
+    """Return the response of 3x2pt to lenses, or of shear to sources, in a survey like DES Y6.
+
+    It uses one bundled cosmology and a Gaussian covariance, and needs no extra.
+
+    Parameters
+    ----------
+    nz
+        The sample's n(z).
+    is_lens
+        Whether it is of lenses, which then have sources like DES Y6's behind them.
+    area_deg2
+        The area, in square degrees. This and the rest are by default DES Y6's.
+    density
+        Shape (bins,): effective galaxies per square arcminute.
+    shape_noise
+        Shape (bins,): the scatter of one component of the sources' ellipticity.
+
+    Returns
+    -------
+    Sensitivity
+        On the grid of `nz`, for the points within DES's scale cuts.
+
+    Raises
+    ------
+    InputError
+        If no point of the lenses passes the cuts, or there are over 3,000 points.
+    """
     sources, lenses = (_analytic_sources(), nz) if is_lens else (nz, None)
     area = area_deg2 or AREA_DEG2
     if density is None:

@@ -1,95 +1,132 @@
-"""The data vector of an analysis: read or measured, with the configured n(z) and statistics."""
+"""From a configuration to an analysis: the runs, files and priors that it names are read here."""
 
-import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-from phenoz.arrays import BoolArray, FloatArray, IntArray
-from phenoz.config.cosmo import CosmoConfig, Marginalisation, NzConfig
-from phenoz.cosmology.inference.models import DES_Y3_MEANS, MODELS, NEVER
-from phenoz.cosmology.inference.priors import POSSIBLE, GaussianCopula, Prior, family
+from phenoz.arrays import FloatArray
+from phenoz.config.cosmo import (
+    CosmoConfig,
+    CovarianceConfig,
+    JointPriorConfig,
+    NormalConfig,
+    NzConfig,
+    PriorConfig,
+)
+from phenoz.config.loading import read_yaml, validate
+from phenoz.cosmology.covariance import whitening
+from phenoz.cosmology.inference import (
+    Analysis,
+    GaussianCopula,
+    NzTreatment,
+    Prior,
+    build_analysis,
+    joint_calibration_prior,
+    shift_stretch_prior,
+)
+from phenoz.cosmology.inference.analysis import FITTING_TASKS
+from phenoz.cosmology.inference.nz_treatment import (
+    KINDS,
+    PLURAL,
+    Kind,
+    Marginalisation,
+    shift_stretch_families,
+)
+from phenoz.cosmology.inference.priors import family, possible_range
 from phenoz.cosmology.theory import ModeBasis
-from phenoz.cosmology.twopoint import GAMMAT, STATISTICS, Layout, TwoPoint
-from phenoz.errors import InputError
+from phenoz.cosmology.twopoint import Survey, TwoPoint
+from phenoz.errors import InputError, blaming
 from phenoz.export.twopoint import read_covariance, read_nz_file
-from phenoz.modes.prior import JOINT, SCORES, AmplitudePrior, Modes, ShiftStretch
+from phenoz.modes.prior import JOINT, SCORES, AmplitudePrior, Modes
 from phenoz.nz import RedshiftDistribution
 from phenoz.results.reading import Results
 
-Kind = Literal["source", "lens"]
-KINDS: tuple[Kind, Kind] = ("source", "lens")
-PLURAL = {"source": "sources", "lens": "lenses"}
-#: Added to the variance of each shift and stretch, so that one which no draw moves has a prior.
-LEAST_VARIANCE = 1e-12
-
 
 @dataclass(frozen=True, eq=False)
-class NzTreatment:
-    """The treatment of the sources or of the lenses.
+class ConfiguredAnalysis:
+    """An analysis, with what its task needs besides.
 
     Attributes
     ----------
-    nz
-        What replaces the data's n(z). With modes, it is the ensemble's mean, not the estimate.
-    prior
-        That of a run's modes, or of its shifts and stretches.
-    truth
-        The n(z) that synthetic values are made from, if it is another.
+    config, analysis
+        The settings, and what was built from them.
+    runs
+        The finished runs that gave the n(z) of the sources or of the lenses.
+    survey
+        The survey's numbers, if the covariance is to be computed.
     """
 
-    kind: Kind
+    config: CosmoConfig
+    analysis: Analysis
+    runs: dict[Kind, Results]
+    survey: Survey | None
+
+
+@dataclass(frozen=True, eq=False)
+class NamedRedshifts:
+    """The n(z) that a configuration names for a sample, if any, and the run that it is from."""
+
     method: Marginalisation
-    nz: RedshiftDistribution | None = None
-    prior: GaussianCopula = field(default_factory=GaussianCopula)
-    run: Results | None = None
-    basis: ModeBasis | None = None
-    truth: RedshiftDistribution | None = None
-
-    @property
-    def moves(self) -> tuple[str, str]:
-        """The families of its shifts and of its stretches."""
-        return f"{self.kind}_shift", f"{self.kind}_stretch"
-
-    @property
-    def modes(self) -> Modes | None:
-        """The run's modes, if they are in use."""
-        return self.run.modes if self.run and self.basis else None
-
-    def modes_moving(self, bins: IntArray) -> list[str]:
-        """Return the parameters of the modes that move any of these bins."""
-        if self.basis is None:
-            return []
-        modes = zip(self.basis.names, self.basis.decoder, strict=True)
-        return [name for name, mode in modes if mode[bins].any()]
+    nz: RedshiftDistribution | None
+    run: Results | None
 
 
-def redshifts_of(config: CosmoConfig, kind: Kind, named: Collection[str]) -> NzTreatment:
-    """Read what the configuration names for a sample. `named` are the keys that set parameters."""
+def configure_analysis(
+    config: CosmoConfig, data: TwoPoint, measured: Survey | None = None
+) -> ConfiguredAnalysis:
+    """Check that `config` fits `data`, before any long work. `measured` fills in the survey."""
+    joint = _joint_prior(config.joint_prior)
+    names = [*config.parameters, *config.priors, *joint.priors]
+    named = {kind: redshifts_of(config, kind, names) for kind in KINDS}
+    if isinstance(config.covariance, str):
+        data = replace(data, covariance=read_covariance(config.covariance, len(data.layout)))
+    analysis = build_analysis(
+        data,
+        config.model,
+        task=config.task,
+        synthetic=config.synthetic,
+        statistics=config.statistics,
+        cuts=dict(config.cuts.items()),
+        parameters=config.parameters,
+        priors={name: _prior(name, settings) for name, settings in config.priors.items()},
+        joint_prior=joint,
+        source_nz=_treatment("source", named["source"], config.source_nz),
+        lens_nz=_treatment("lens", named["lens"], config.lens_nz),
+        nonlinear=config.nonlinear,
+        point_mass=config.point_mass,
+    )
+    survey = None
+    if isinstance(config.covariance, CovarianceConfig):
+        survey = _survey(config.covariance, analysis.data, measured)
+    elif (covariance := analysis.data.take(analysis.kept).covariance) is not None:
+        whitening(covariance, what=str(config.covariance or config.data))
+    elif config.task in FITTING_TASKS:
+        raise InputError(
+            f"{config.data} has no covariance. Name a file or the survey under covariance:"
+        )
+    runs = {kind: each.run for kind, each in named.items() if each.run}
+    return ConfiguredAnalysis(config, analysis, runs, survey)
+
+
+def redshifts_of(config: CosmoConfig, kind: Kind, names: Collection[str]) -> NamedRedshifts:
+    """Read what `config` names for one `kind` of sample. `names` are the parameters it sets."""
     path = config.sources if kind == "source" else config.lenses
     settings = config.source_nz if kind == "source" else config.lens_nz
-    run, families = _run_at(path), {family(name) for name in named}
-    method = settings.marginalise or _default(config.task, kind, run, families)
-    found = NzTreatment(kind, method, read_nz_file(path, kind) if path else None, run=run)
-    if method == "modes":
-        found = _with_modes(found, settings, path)
-    elif settings.clip:
+    run, nz = _run_at(path), read_nz_file(path, kind) if path else None
+    method = settings.marginalise or _default_method(config.task, kind, run, names)
+    if method != "modes":
+        return NamedRedshifts(method, nz, run)
+    if run is None or run.modes is None:
+        fault = f"{path} is not a run with modes" if path else "the data's own n(z) has no modes"
         raise InputError(
-            f"only modes make an n(z) negative, and none are in use. "
-            f"Set {kind}_nz.marginalise to modes, or remove the key.",
-            key=f"{kind}_nz.clip",
+            f"{fault}. Under {PLURAL[kind]}:, name a finished run that has them, or "
+            "marginalise by shift_stretch.",
+            key=f"{kind}_nz",
         )
-    elif method == "shift_stretch" and run is not None and run.shift_stretch is not None:
-        found = replace(found, prior=_shift_stretch_prior(found, run.shift_stretch))
-    if settings.truth is None:
-        return found
-    other = _run_at(settings.truth)
-    if method == "modes" and other is not None and other.modes is not None:
-        return replace(found, truth=RedshiftDistribution(other.modes.z_edges, other.modes.mean))
-    return replace(found, truth=read_nz_file(settings.truth, kind))
+    return NamedRedshifts(method, RedshiftDistribution(run.modes.z_edges, run.modes.mean), run)
 
 
 def _run_at(named: str | None) -> Results | None:
@@ -100,154 +137,93 @@ def _run_at(named: str | None) -> Results | None:
     return Results.open(run) if run and (run / "summary.json").exists() else None
 
 
-def _default(task: str, kind: Kind, run: Results | None, families: set[str]) -> Marginalisation:
-    """Modes if there are any, unless the configuration speaks of shifts and stretches instead."""
+def _default_method(
+    task: str, kind: Kind, run: Results | None, names: Collection[str]
+) -> Marginalisation:
+    """Choose modes if there are any, unless the configuration names shifts or stretches."""
+    families = set(map(family, names))
     if f"{kind}_mode" in families:
         return "modes"
-    if task not in ("chain", "forecast"):
+    if task not in FITTING_TASKS:
         return "fixed"
-    if run is None or families & {f"{kind}_shift", f"{kind}_stretch"} or run.modes is None:
+    if run is None or families & set(shift_stretch_families(kind)) or run.modes is None:
         return "shift_stretch"
     return "modes"
 
 
-def _with_modes(sample: NzTreatment, settings: NzConfig, path: str | None) -> NzTreatment:
-    kind, modes = sample.kind, sample.run.modes if sample.run else None
-    if modes is None:
-        fault = f"{path} is not a run with modes" if path else "the data's own n(z) has no modes"
+def _treatment(kind: Kind, named: NamedRedshifts, settings: NzConfig) -> NzTreatment:
+    prior, basis, run = GaussianCopula(), None, named.run
+    if named.method == "modes" and run and run.modes:
+        basis = ModeBasis(_mode_names(kind, run.modes), run.modes.decoder, settings.clip)
+        if basis.names:
+            learnt = AmplitudePrior.of(run.modes.amplitudes)
+            prior = GaussianCopula.from_quantiles(
+                basis.names, SCORES, learnt.quantiles, learnt.correlation
+            )
+    elif settings.clip:
         raise InputError(
-            f"{fault}. Under {PLURAL[kind]}:, name a finished run that has them, or "
-            "marginalise by shift_stretch.",
-            key=f"{kind}_nz",
+            f"only modes make an n(z) negative, and none are in use. "
+            f"Set {kind}_nz.marginalise to modes, or remove the key.",
+            key=f"{kind}_nz.clip",
         )
-    names = tuple(
-        f"{kind}_mode_{rank + 1}" if own == JOINT else f"{kind}_mode_{own + 1}_{rank + 1}"
-        for own, rank in zip(modes.bin, modes.rank, strict=True)
-    )
-    return replace(
-        sample,
-        nz=RedshiftDistribution(modes.z_edges, modes.mean),
-        prior=_learnt_prior(names, modes.amplitudes),
-        basis=ModeBasis(names, modes.decoder, settings.clip),
+    elif named.method == "shift_stretch" and run and run.shift_stretch:
+        prior = shift_stretch_prior(kind, run.shift_stretch.mean, run.shift_stretch.covariance)
+    truth = None if settings.truth is None else _truth(settings.truth, kind, named.method)
+    return NzTreatment(kind, named.method, named.nz, prior, basis, truth)
+
+
+def _mode_names(kind: Kind, modes: Modes) -> tuple[str, ...]:
+    return tuple(
+        f"{kind}_mode_{rank + 1}" if index == JOINT else f"{kind}_mode_{index + 1}_{rank + 1}"
+        for index, rank in zip(modes.bin, modes.rank, strict=True)
     )
 
 
-def _learnt_prior(names: tuple[str, ...], amplitudes: FloatArray) -> GaussianCopula:
-    if not names:
+def _truth(path: str, kind: Kind, method: Marginalisation) -> RedshiftDistribution:
+    run = _run_at(path)
+    if method == "modes" and run is not None and run.modes is not None:
+        return RedshiftDistribution(run.modes.z_edges, run.modes.mean)
+    return read_nz_file(path, kind)
+
+
+def _prior(name: str, settings: PriorConfig) -> Prior | Literal["fixed"]:
+    if isinstance(settings, NormalConfig):
+        low, high = settings.limits or possible_range(name)
+        return Prior(low, high, settings.mean, settings.sigma)
+    return settings if isinstance(settings, str) else Prior(*settings)
+
+
+def _joint_prior(settings: JointPriorConfig | str | None) -> GaussianCopula:
+    """Return the configured joint prior, which is empty if there is none."""
+    if settings is None:
         return GaussianCopula()
-    learnt = AmplitudePrior.of(amplitudes)
-    shapes = {n: np.array([SCORES, row]) for n, row in zip(names, learnt.quantiles, strict=True)}
-    return GaussianCopula(dict.fromkeys(names, Prior(sigma=1.0)), learnt.correlation, shapes)
+    with blaming("joint_prior"):
+        if isinstance(settings, JointPriorConfig):
+            return _checked_joint_prior(settings)
+        with blaming(settings):
+            content = read_yaml(Path(settings))
+            return _checked_joint_prior(validate(JointPriorConfig, content, Path()))
 
 
-def _shift_stretch_prior(sample: NzTreatment, stored: ShiftStretch) -> GaussianCopula:
-    mean, covariance = stored.mean, stored.covariance
-    names = [f"{move}_{index + 1}" for move in sample.moves for index in range(mean.shape[1])]
-    prior = GaussianCopula.normal(
-        names, mean.ravel(), covariance + LEAST_VARIANCE * np.eye(len(names))
-    )
-    return prior.among(
-        {n: Prior(*POSSIBLE[family(n)], p.mean, p.sigma) for n, p in prior.priors.items()}
-    )
+def _checked_joint_prior(settings: JointPriorConfig) -> GaussianCopula:
+    names = [name.lower() for name in settings.names]
+    mean = None if settings.mean is None else np.array(settings.mean)
+    return joint_calibration_prior(names, np.array(settings.covariance), mean)
 
 
-SAME_MEAN = 0.005
-
-
-def des_samples(data: TwoPoint) -> set[str]:
-    """Return which of "source" and "lens" are DES Y3's own measurements, going by their n(z)."""
-    found = set()
-    for sample, nz in (("source", data.sources), ("lens", data.lenses)):
-        means = DES_Y3_MEANS[sample][: nz.n_bins if nz else 0]
-        if nz and len(means) == nz.n_bins and np.allclose(nz.mean, means, 0, SAME_MEAN):
-            found.add(sample)
-    return set() if data.from_phenoz else found
-
-
-def prepared(config: CosmoConfig, data: TwoPoint, samples: Sequence[NzTreatment]) -> TwoPoint:
-    """Swap in the configured covariance and n(z), and keep the wanted statistics."""
-    if isinstance(config.covariance, str):
-        data = replace(data, covariance=read_covariance(config.covariance, len(data.layout)))
-    wanted = config.statistics or MODELS[config.model].statistics
-    present = [STATISTICS[index] for index in np.unique(data.layout.statistic)]
-    lacking = [name for name in wanted if name not in present]
-    if len(lacking) == len(wanted) or (config.statistics and lacking):
-        raise InputError(
-            f"the data have {', '.join(present)}, and no {lacking[0]}", key="statistics"
-        )
-    data = data.take(np.isin(data.layout.statistic, [STATISTICS.index(name) for name in wanted]))
-
-    sources, lenses = (
-        _distribution(config, sample, own, int(bins.max(initial=-1)) + 1)
-        for sample, own, bins in zip(
-            samples, (data.sources, data.lenses), data.layout.bins_in_use, strict=True
-        )
-    )
-    return replace(data, sources=sources, lenses=lenses)
-
-
-def _distribution(
-    config: CosmoConfig, sample: NzTreatment, own: RedshiftDistribution | None, n_bins: int
-) -> RedshiftDistribution | None:
-    key = PLURAL[sample.kind]
-    others = {
-        key: (getattr(config, key), sample.nz),
-        f"{sample.kind}_nz.truth": (getattr(config, f"{sample.kind}_nz").truth, sample.truth),
-    }
-    for name, (path, nz) in others.items():
-        if nz is not None and not n_bins:
-            raise InputError(f"{name}: none of the statistics in use has {key}")
-        if nz is not None and nz.n_bins not in (n_bins, own and own.n_bins):
+def _survey(settings: CovarianceConfig, data: TwoPoint, measured: Survey | None) -> Survey:
+    def by_bin(key: str, nz: RedshiftDistribution | None) -> FloatArray:
+        if nz is None:
+            return np.empty(0)
+        values = getattr(settings, key) or getattr(measured, key, [])
+        if len(values) != nz.n_bins:
             raise InputError(
-                f"{name}: the n(z) in {path} has {nz.n_bins} bins, and the data have {n_bins}. "
-                "Give an n(z) of the same bins."
+                f"give a value for each of the {nz.n_bins} bins", key=f"covariance.{key}"
             )
-    return (sample.nz or own) if n_bins else None
+        return np.array(values)
 
-
-Pair = tuple[str, int, int]
-
-
-def kept_points(config: CosmoConfig, layout: Layout, *, strict: bool) -> BoolArray:
-    """Return which points lie within the model's cuts, as the configuration changes them.
-
-    A pair of bins without a cut is refused if `strict`, and otherwise kept whole.
-    """
-    columns = (layout.statistic.tolist(), layout.first.tolist(), layout.second.tolist())
-    pairs = [_pair(STATISTICS[s], i + 1, j + 1) for s, i, j in zip(*columns, strict=True)]
-    limits = {pair: (low, np.inf) for pair, low in MODELS[config.model].cuts.items()}
-    for statistic, cut in config.cuts.items():
-        own = {pair for pair in pairs if pair[0] == statistic}
-        named = (
-            {_named(statistic, text, own): v for text, v in cut.items()}
-            if isinstance(cut, dict)
-            else {pair: cut for pair in own if limits.get(pair, (0,))[0] != NEVER}
-        )
-        limits |= {pair: v if isinstance(v, tuple) else (v, np.inf) for pair, v in named.items()}
-    for name, first, second in pairs:
-        if strict and (name, first, second) not in limits:
-            raise InputError(
-                f"the data have {name} for bins {first} and {second}, for which "
-                f"{config.model} has no scale cut. Give one under cuts.{name}.",
-                key="cuts",
-            )
-    low, high = np.array([limits.get(pair, (0, np.inf)) for pair in pairs]).T
-    kept = (layout.angle >= low) & (layout.angle <= high)
-    if not kept.any() and config.task != "measure":
-        raise InputError("no point is left. Angles are in arcminutes.", key="cuts")
-    return kept
-
-
-def _pair(statistic: str, first: int, second: int) -> Pair:
-    swapped = first > second and statistic != STATISTICS[GAMMAT]
-    return (statistic, second, first) if swapped else (statistic, first, second)
-
-
-def _named(statistic: str, text: str, present: set[Pair]) -> Pair:
-    bins = re.fullmatch(r"\s*(\d{1,3})\s*[, -]\s*(\d{1,3})\s*", text)
-    pair = bins and _pair(statistic, int(bins[1]), int(bins[2]))
-    if not pair or pair not in present:
-        raise InputError(
-            f'"{text}" is not a pair of the data\'s bins, such as "1,2"', key=f"cuts.{statistic}"
-        )
-    return pair
+    area = settings.area_deg2 or (measured and measured.area_deg2)
+    if not isinstance(area, float):
+        raise InputError("this key is required", key="covariance.area_deg2")
+    density, noise = (by_bin(key, data.sources) for key in ("source_density", "shape_noise"))
+    return Survey(area, density, noise, by_bin("lens_density", data.lenses))

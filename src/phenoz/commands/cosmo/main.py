@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from phenoz.config.cosmo import CosmoConfig, load_cosmo_config
 from phenoz.errors import require_extra
 from phenoz.parallel import Progress, no_progress
+from phenoz.results.cosmo_summary import CosmoSummary
 from phenoz.runtime.folder import claim, refuse_other_results, replacing
 from phenoz.runtime.store import Store
 
@@ -20,10 +21,25 @@ def cosmo(
     config: CosmoConfig | Mapping[str, Any] | str | PathLike[str],
     *,
     progress: Progress = no_progress,
-) -> dict[str, Any]:
-    """Do the configured task, and return the content of its ``summary.json``.
+) -> CosmoSummary:
+    """Predict, measure, forecast or fit two-point functions, and write the results.
 
-    `config` is the path of a YAML file, or a mapping with the same keys.
+    Parameters
+    ----------
+    config
+        The path of a YAML file, or a mapping with the same keys.
+    progress
+        Called with a description, the steps done and the steps in all.
+
+    Returns
+    -------
+    dict
+        The content of ``summary.json``.
+
+    Raises
+    ------
+    InputError
+        If the configuration or a file that it names is at fault, or the extra `cosmo` is lacking.
     """
     settings = load_cosmo_config(config)
     require_extra("cosmo", *EXTRA)
@@ -31,7 +47,7 @@ def cosmo(
         return _run(settings, progress)
 
 
-def _run(config: CosmoConfig, progress: Progress) -> dict[str, Any]:
+def _run(config: CosmoConfig, progress: Progress) -> CosmoSummary:
     from phenoz.commands.cosmo import tasks  # These need the extra.
     from phenoz.commands.cosmo.outputs import OUTPUTS, write_outputs
 

@@ -1,7 +1,11 @@
-"""Measuring xi±, gamma_t and w(theta) in the bins of finished runs."""
+"""Measuring xi±, gamma_t and w(theta) in the bins of finished runs.
+
+A run's assignments say which rows are in which bin. Their positions, weights and shapes are read
+from its wide catalogue, which must be as it was, or by ID from a table of shapes.
+"""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -9,8 +13,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from phenoz.arrays import FloatArray
-from phenoz.catalog import ResponseSettings, RowCounts, Table
+from phenoz.arrays import FloatArray, IntArray
+from phenoz.catalog import Catalog, MemoryTable, ResponseSettings, RowCounts, Table
 from phenoz.catalog.galaxies import why_dropped
 from phenoz.catalog.matching import NO_MATCH
 from phenoz.catalog.points import ColumnReader, Rows, drop_bad_weights, position_columns
@@ -18,21 +22,51 @@ from phenoz.config.cosmo import LensesConfig, MeasureConfig, ShearedConfig, Sour
 from phenoz.config.loading import validate
 from phenoz.config.references import RandomsConfig
 from phenoz.config.schema import WideConfig
-from phenoz.cosmology.pairs import Points, Sources, correlate
+from phenoz.cosmology.pairs import Points, Sources, correlate, measured_survey, selection_response
 from phenoz.cosmology.twopoint import GAMMAT, STATISTICS, Layout, Survey, TwoPoint
-from phenoz.errors import InputError, Problems
+from phenoz.errors import InputError, Problems, blaming
 from phenoz.parallel import Progress, no_progress
-from phenoz.pipeline.outputs.survey_tables import ARCMIN2_PER_DEG2
 from phenoz.results.assignments import read_assignments
+from phenoz.results.cosmo_summary import (
+    MeasuredBin,
+    MeasuredLenses,
+    MeasuredRandoms,
+    MeasuredSourceBin,
+    MeasuredSources,
+    MeasurementSummary,
+)
 from phenoz.results.reading import Results
 
 SOURCES, LENSES, RANDOMS = "measure.sources", "measure.lenses", "measure.lenses.randoms"
 COPIES = ("plus_1", "minus_1", "plus_2", "minus_2")
+READING = "Reading catalogues"
+
+
+@dataclass(frozen=True, eq=False)
+class Measured:
+    """A measurement.
+
+    Attributes
+    ----------
+    data
+        The values and the runs' n(z), without a covariance.
+    survey
+        The area, densities and shape noise; None if the area is unknown.
+    summary
+        The rows read, used and dropped, and each bin's response and mean shear.
+    """
+
+    data: TwoPoint
+    survey: Survey | None
+    summary: MeasurementSummary
 
 
 @dataclass(frozen=True, eq=False)
 class MeasuredSample:
-    """A finished run, with a reader of its galaxies' positions, weights and shapes."""
+    """A finished run, with a reader of its galaxies' positions, weights and shapes.
+
+    `key` is the sample's section of the configuration, and `wide` the run's own settings.
+    """
 
     key: str
     run: Results
@@ -41,13 +75,11 @@ class MeasuredSample:
 
     @classmethod
     def open(cls, settings: SourcesConfig | LensesConfig) -> Self:
-        """Check the run and the columns, without reading any row."""
+        """Check the run and the columns, before the long work."""
         key = SOURCES if isinstance(settings, SourcesConfig) else LENSES
-        try:
+        with blaming(f"{key}.run.path"):
             run = Results.open(settings.run.path)
-        except InputError as error:
-            raise InputError(f"{error}", key=f"{key}.run.path") from None
-        wide = validate(WideConfig, run.summary["config"]["wide"], Path.cwd())
+        wide = validate(WideConfig, run.summary["config"]["wide"], Path.cwd(), recorded=True)
         wanted = position_columns(settings.position, key)
         weight = (settings if "weight" in settings.model_fields_set else wide).weight
         wanted |= {} if weight is None else {"weight": (f"{key}.weight", weight)}
@@ -106,9 +138,9 @@ class MeasuredSample:
         return counts
 
     def _matched(self, rows: Rows, key: str) -> Rows:
-        found = self.reader.find(rows.columns.pop("id"), key=key)
-        rows = replace(rows, columns=rows.columns | {"row": found})
-        return rows.drop(found == NO_MATCH, "id_not_found")
+        matched = self.reader.find(rows.columns.pop("id"), key=key)
+        rows = replace(rows, columns=rows.columns | {"row": matched})
+        return rows.drop(matched == NO_MATCH, "id_not_found")
 
     def _usable(self, rows: Rows, key: str) -> Rows:
         rows = self.reader.usable(rows)
@@ -120,173 +152,6 @@ class MeasuredSample:
         return rows
 
 
-def read_sources(
-    sample: MeasuredSample, settings: SourcesConfig
-) -> tuple[list[Sources], dict[str, Any]]:
-    """Return each bin's calibrated sources, and their summary."""
-    sign = np.where([settings.flip_e1, settings.flip_e2], -1.0, 1.0)
-    summary: dict[str, Any] = {"run": str(sample.run.folder)}
-    selection: FloatArray = np.zeros((sample.n_bins, 2))
-    if settings.sheared is not None:
-        selection, summary["sheared_rows"] = _selection_response(sample, settings.sheared)
-        selection *= sign
-    rows = sample.galaxies()
-    bins, entries = [], []
-    for number, selected in enumerate(selection, 1):
-        inside = rows["bin"] == number
-        ra, dec, weight, *shapes = (rows[n][inside] for n in ("ra", "dec", "weight", "e1", "e2"))
-        own = 1.0
-        if "response" in rows.columns:
-            own = float(np.average(rows["response"][inside], weights=weight))
-        response = own + float(selected.mean())
-        if not response > 0:
-            raise InputError(
-                f"the response of bin {number} is not positive: {own:.3g} from the "
-                f"shapes and {selected.mean():.3g} from the selection. Check response and sheared.",
-                key=SOURCES,
-            )
-        ellipticity = sign[:, None] * shapes
-        bins.append(Sources(ra, dec, weight, ellipticity, response, settings.subtract_mean))
-        entries.append(
-            _numbers_of(bins[-1])
-            | {"shear_response": own, "selection_response": selected.tolist(), "response": response}
-            | {"mean_shear": bins[-1].mean_shear.tolist(), "shape_noise": bins[-1].shape_noise}
-        )
-    return bins, summary | {"rows": rows.counts.as_dict(), "bins": entries}
-
-
-def read_lenses(sample: MeasuredSample) -> tuple[list[Points], dict[str, Any]]:
-    """Return each bin's lenses, and their summary."""
-    rows = sample.galaxies()
-    members = (rows["bin"] == number for number in range(1, sample.n_bins + 1))
-    bins = [Points(*(rows[n][inside] for n in ("ra", "dec", "weight"))) for inside in members]
-    summary = {"run": str(sample.run.folder), "rows": rows.counts.as_dict()}
-    return bins, summary | {"bins": list(map(_numbers_of, bins))}
-
-
-def open_randoms(settings: RandomsConfig) -> ColumnReader:
-    """Check the columns of the random points."""
-    wanted = position_columns(settings.position, RANDOMS)
-    wanted |= {} if settings.weight is None else {"weight": (f"{RANDOMS}.weight", settings.weight)}
-    return ColumnReader.open(Table.open(settings, key=RANDOMS), wanted)
-
-
-def read_randoms(reader: ColumnReader) -> tuple[Points, dict[str, Any]]:
-    """Return the random points, and their summary."""
-    selected, _, counts = reader.table.read_all({})
-    rows = reader.usable(Rows({"row": selected}, counts))
-    if not rows.counts.used:
-        raise InputError(f"no point is left; {why_dropped(rows.counts)}", key=RANDOMS)
-    return Points(rows["ra"], rows["dec"], rows["weight"]), {"rows": rows.counts.as_dict()}
-
-
-def _selection_response(
-    sample: MeasuredSample, settings: ShearedConfig
-) -> tuple[FloatArray, dict[str, Any]]:
-    """Return how the mean unsheared shape moves with the shear that selects it, as (bins, 2)."""
-    folders = [Path(getattr(settings, name).path) for name in COPIES]
-    if len({folder.resolve() for folder in folders}) < len(folders):
-        raise InputError(
-            "two copies have the same folder. Give each its own.", key=f"{SOURCES}.sheared"
-        )
-    means, counts = [], {}
-    for name, folder in zip(COPIES, folders, strict=True):
-        key = f"{SOURCES}.sheared.{name}.path"
-        rows = sample.sheared_copy(folder, key=key, own_weights=settings.own_weights)
-        bins, weight = rows["bin"] - 1, rows["weight"]
-        means.append(np.bincount(bins, weight * rows[f"e{name[-1]}"]) / np.bincount(bins, weight))
-        counts[name] = rows.counts.as_dict()
-    change = np.column_stack([means[0] - means[1], means[2] - means[3]])
-    return change / (2 * settings.step), counts
-
-
-def _shape_reader(
-    settings: SourcesConfig, run: Results, wide: WideConfig, wanted: dict[str, tuple[str, str]]
-) -> ColumnReader:
-    shapes = settings.shapes or wide.shapes
-    if shapes is None:
-        raise InputError(
-            "the run has no wide.shapes. Name the two ellipticity columns here.",
-            key=f"{SOURCES}.shapes",
-        )
-    wanted = wanted | {f"e{n + 1}": (f"{SOURCES}.shapes[{n}]", shapes[n]) for n in range(2)}
-    own_response = "response" in settings.model_fields_set
-    response, key = (settings if own_response else wide).response, f"{SOURCES}.response"
-    wanted |= {"response": (key, response)} if isinstance(response, str) else {}
-    grid = (key, response) if isinstance(response, ResponseSettings) else None
-    if settings.catalog is None:
-        table = _wide_table(run, wide, SOURCES)
-        wanted |= {} if wide.id is None else {"id": (f"{SOURCES}: the run's wide.id", wide.id)}
-    elif wide.id is None:
-        raise InputError(
-            "the run has no IDs. Set wide.id, and run it again.", key=f"{SOURCES}.catalog"
-        )
-    else:
-        table = Table.open(settings.catalog, key=f"{SOURCES}.catalog")
-        wanted |= {"id": (f"{SOURCES}.catalog.id", settings.catalog.id)}
-    reader = ColumnReader.open(table, wanted, response=grid, selects=settings.catalog is not None)
-    inherited = None if own_response else reader.response_table
-    if inherited and not run.summary["inputs"]["wide"].endswith(inherited.fingerprint()):
-        raise InputError("the response table has changed since the run. Run it again.", key=key)
-    return reader
-
-
-def _wide_table(run: Results, wide: WideConfig, key: str) -> Table:
-    table = Table.open(wide, key=f"{key}: the run's wide")
-    if not run.summary["inputs"]["wide"].startswith(table.fingerprint()):
-        raise InputError(
-            f"{wide.path} has been edited or replaced since the run in "
-            f"{run.folder}, so its rows may no longer be the run's. Repeat `phenoz run`.",
-            key=f"{key}.run.path",
-        )
-    return table
-
-
-def _dropped_before(counts: dict[str, Any]) -> RowCounts:
-    return RowCounts(counts["read"] - counts["used"], counts["dropped"])
-
-
-def _numbers_of(points: Points) -> dict[str, Any]:
-    return {"n_galaxies": len(points.ra), "effective_count": points.effective_count}
-
-
-READING = "Reading catalogues"
-
-
-@dataclass(frozen=True, eq=False)
-class Measured:
-    """A measurement.
-
-    Attributes
-    ----------
-    data
-        The values and the runs' n(z), without a covariance.
-    survey
-        The area, densities and shape noise; None if the area is unknown.
-    summary
-        JSON values: the rows read, used and dropped, and each bin's response and mean shear.
-    """
-
-    data: TwoPoint
-    survey: Survey | None
-    summary: dict[str, Any]
-
-
-def open_samples(
-    settings: MeasureConfig,
-) -> tuple[MeasuredSample | None, MeasuredSample | None, ColumnReader | None]:
-    """Check the sources, the lenses and their random points, without reading any row."""
-    problems = Problems()
-    with problems.collecting():
-        source = MeasuredSample.open(settings.sources) if settings.sources else None
-    with problems.collecting():
-        lens = MeasuredSample.open(settings.lenses) if settings.lenses else None
-    with problems.collecting():
-        random = open_randoms(settings.lenses.randoms) if settings.lenses else None
-    problems.raise_any()
-    return source, lens, random
-
-
 def measure(
     settings: MeasureConfig, *, threads: int = 1, progress: Progress = no_progress
 ) -> Measured:
@@ -294,16 +159,16 @@ def measure(
     source, lens, random = open_samples(settings)
     source_nz, lens_nz = (sample.run.nz if sample else None for sample in (source, lens))
 
-    summary: dict[str, Any] = {}
+    summary: MeasurementSummary = {}
     sources: list[Sources] = []
     lenses: list[Points] = []
     randoms = None
     progress(READING, 0, 1)
     if source and settings.sources:
-        sources, summary["sources"] = read_sources(source, settings.sources)
+        sources, summary["sources"] = _read_sources(source, settings.sources)
     if lens and random:
-        lenses, summary["lenses"] = read_lenses(lens)
-        randoms, summary["randoms"] = read_randoms(random)
+        lenses, summary["lenses"] = _read_lenses(lens)
+        randoms, summary["randoms"] = _read_randoms(random)
     progress(READING, 1, 1)
 
     edges = settings.angles.edges
@@ -319,28 +184,188 @@ def measure(
     layout = Layout.of(edges, sources=len(sources), lenses=len(lenses))
     _refuse_empty_bins(layout, values)
     areas = [(settings.area_deg2 or s.wide.area_deg2) if s else None for s in (source, lens)]
-    survey = _survey(sources, lenses, *areas)
+    survey = measured_survey(sources, lenses, *areas)
     summary["area_deg2"] = survey.area_deg2 if survey else None
     return Measured(TwoPoint(layout, values, None, source_nz, lens_nz), survey, summary)
 
 
-def _survey(
-    sources: Sequence[Sources],
-    lenses: Sequence[Points],
-    source_area: float | None,
-    lens_area: float | None,
-) -> Survey | None:
-    """Give each sample its density over its own area, and the survey the smaller area."""
-    area = min(filter(None, [source_area, lens_area]), default=None)
-    if area is None:
-        return None
+def open_samples(
+    settings: MeasureConfig,
+) -> tuple[MeasuredSample | None, MeasuredSample | None, ColumnReader | None]:
+    """Check the sources, the lenses and their random points, before the long work."""
+    problems = Problems()
+    with problems.collecting():
+        source = MeasuredSample.open(settings.sources) if settings.sources else None
+    with problems.collecting():
+        lens = MeasuredSample.open(settings.lenses) if settings.lenses else None
+    with problems.collecting():
+        random = _open_randoms(settings.lenses.randoms) if settings.lenses else None
+    problems.raise_any()
+    return source, lens, random
 
-    def density(bins: Sequence[Points], own_area: float | None) -> FloatArray:
-        counts = np.array([each.effective_count for each in bins])
-        return counts / ((own_area or area) * ARCMIN2_PER_DEG2)
 
-    noise = np.array([each.shape_noise for each in sources])
-    return Survey(area, density(sources, source_area), noise, density(lenses, lens_area))
+def _read_sources(
+    sample: MeasuredSample, settings: SourcesConfig
+) -> tuple[list[Sources], MeasuredSources]:
+    """Return each bin's calibrated sources, and their summary."""
+    sign = np.where([settings.flip_e1, settings.flip_e2], -1.0, 1.0)
+    selection: FloatArray = np.zeros((sample.n_bins, 2))
+    sheared_rows = None
+    if settings.sheared is not None:
+        selection, sheared_rows = _selection_response(sample, settings.sheared)
+        selection *= sign
+    rows = sample.galaxies()
+    bins, entries = [], list[MeasuredSourceBin]()
+    for number, of_selection in enumerate(selection, 1):
+        inside = rows["bin"] == number
+        ra, dec, weight, *shapes = (rows[n][inside] for n in ("ra", "dec", "weight", "e1", "e2"))
+        of_shapes = 1.0
+        if "response" in rows.columns:
+            of_shapes = float(np.average(rows["response"][inside], weights=weight))
+        response = of_shapes + float(of_selection.mean())
+        if not response > 0:
+            raise InputError(
+                f"the response of bin {number} is not positive: {of_shapes:.3g} from the shapes "
+                f"and {of_selection.mean():.3g} from the selection. Check response and sheared.",
+                key=SOURCES,
+            )
+        sources = Sources(ra, dec, weight, sign[:, None] * shapes, response, settings.subtract_mean)
+        bins.append(sources)
+        entries.append(
+            {
+                **_numbers_of(sources),
+                "shear_response": of_shapes,
+                "selection_response": of_selection.tolist(),
+                "response": response,
+                "mean_shear": sources.mean_shear.tolist(),
+                "shape_noise": sources.shape_noise,
+            }
+        )
+    run, counts = str(sample.run.folder), rows.counts.as_dict()
+    if sheared_rows is None:
+        return bins, MeasuredSources(run=run, rows=counts, bins=entries)
+    return bins, MeasuredSources(run=run, sheared_rows=sheared_rows, rows=counts, bins=entries)
+
+
+def _read_lenses(sample: MeasuredSample) -> tuple[list[Points], MeasuredLenses]:
+    """Return each bin's lenses, and their summary."""
+    rows = sample.galaxies()
+    members = (rows["bin"] == number for number in range(1, sample.n_bins + 1))
+    bins = [Points(*(rows[n][inside] for n in ("ra", "dec", "weight"))) for inside in members]
+    entries = list(map(_numbers_of, bins))
+    return bins, {"run": str(sample.run.folder), "rows": rows.counts.as_dict(), "bins": entries}
+
+
+def _open_randoms(settings: RandomsConfig) -> ColumnReader:
+    """Check the columns of the random points."""
+    wanted = position_columns(settings.position, RANDOMS)
+    wanted |= {} if settings.weight is None else {"weight": (f"{RANDOMS}.weight", settings.weight)}
+    return ColumnReader.open(Table.open(settings, key=RANDOMS), wanted)
+
+
+def _read_randoms(reader: ColumnReader) -> tuple[Points, MeasuredRandoms]:
+    """Return the random points, and their summary."""
+    selected, _, counts = reader.table.read_all({})
+    rows = reader.usable(Rows({"row": selected}, counts))
+    if not rows.counts.used:
+        raise InputError(f"no point is left; {why_dropped(rows.counts)}", key=RANDOMS)
+    return Points(rows["ra"], rows["dec"], rows["weight"]), {"rows": rows.counts.as_dict()}
+
+
+def _selection_response(
+    sample: MeasuredSample, settings: ShearedConfig
+) -> tuple[FloatArray, dict[str, Any]]:
+    """Return the selection response, of shape (bins, 2), and each sheared copy's row counts."""
+    folders = [Path(getattr(settings, name).path) for name in COPIES]
+    if len({folder.resolve() for folder in folders}) < len(folders):
+        raise InputError(
+            "two copies have the same folder. Give each its own.", key=f"{SOURCES}.sheared"
+        )
+    counts = {}
+
+    def selections() -> Iterator[tuple[IntArray, FloatArray, FloatArray]]:
+        for name, folder in zip(COPIES, folders, strict=True):
+            key = f"{SOURCES}.sheared.{name}.path"
+            rows = sample.sheared_copy(folder, key=key, own_weights=settings.own_weights)
+            counts[name] = rows.counts.as_dict()
+            yield rows["bin"] - 1, rows["weight"], rows[f"e{name[-1]}"]
+
+    return selection_response(selections(), settings.step), counts
+
+
+def _shape_reader(
+    settings: SourcesConfig, run: Results, wide: WideConfig, wanted: dict[str, tuple[str, str]]
+) -> ColumnReader:
+    shapes = settings.shapes or wide.shapes
+    if shapes is None:
+        raise InputError(
+            "the run has no wide.shapes. Name the two ellipticity columns here.",
+            key=f"{SOURCES}.shapes",
+        )
+    wanted = wanted | {f"e{n + 1}": (f"{SOURCES}.shapes[{n}]", shapes[n]) for n in range(2)}
+    names_response = "response" in settings.model_fields_set
+    response, key = (settings if names_response else wide).response, f"{SOURCES}.response"
+    wanted |= {"response": (key, response)} if isinstance(response, str) else {}
+    grid = (key, response) if isinstance(response, ResponseSettings) else None
+    if settings.catalog is None:
+        table = _wide_table(run, wide, SOURCES)
+        wanted |= {} if wide.id is None else {"id": (f"{SOURCES}: the run's wide.id", wide.id)}
+    elif wide.id is None:
+        raise InputError(
+            "the run has no IDs. Set wide.id, and run it again.", key=f"{SOURCES}.catalog"
+        )
+    else:
+        table = Table.open(settings.catalog, key=f"{SOURCES}.catalog")
+        wanted |= {"id": (f"{SOURCES}.catalog.id", settings.catalog.id)}
+        if grid is not None and not names_response:
+            _require_same_response(run, wide)
+    return ColumnReader.open(table, wanted, response=grid, selects=settings.catalog is not None)
+
+
+def _wide_table(run: Results, wide: WideConfig, key: str) -> Table:
+    """Open a run's wide catalogue, whose rows must still be those that were assigned."""
+    if _was_in_memory(wide):
+        remedy = "Save it as a file, and repeat `phenoz run` on that."
+        if key == SOURCES and wide.id is not None:
+            remedy = f"Name a table of its IDs, positions and shapes under {SOURCES}.catalog."
+        raise InputError(
+            f"the run in {run.folder} had its wide catalogue in memory, so it cannot be opened "
+            f"again. {remedy}",
+            key=f"{key}.run.path",
+        )
+    catalog = Catalog.open(wide, key=f"{key}: the run's wide")
+    if catalog.fingerprint() != run.summary["inputs"]["wide"]:
+        files = wide.path + " or its response table" * isinstance(wide.response, ResponseSettings)
+        raise InputError(
+            f"{files} has been edited or replaced since the run in "
+            f"{run.folder}, so its rows may no longer be the run's. Repeat `phenoz run`.",
+            key=f"{key}.run.path",
+        )
+    return catalog.table
+
+
+def _require_same_response(run: Results, wide: WideConfig) -> None:
+    """Check the run's response table, which has one fingerprint with its wide catalogue."""
+    try:
+        _wide_table(run, wide, SOURCES)
+    except InputError as error:
+        raise InputError(
+            "the run's response table may have changed: it is checked with the wide catalogue, "
+            "and one of the two was in memory or is no longer as it was. Name the response here.",
+            key=f"{SOURCES}.response",
+        ) from error
+
+
+def _was_in_memory(wide: WideConfig) -> bool:
+    return isinstance(wide.path, MemoryTable) or wide.added_columns is not None
+
+
+def _dropped_before(counts: dict[str, Any]) -> RowCounts:
+    return RowCounts(counts["read"] - counts["used"], counts["dropped"])
+
+
+def _numbers_of(points: Points) -> MeasuredBin:
+    return {"n_galaxies": len(points.ra), "effective_count": points.effective_count}
 
 
 def _refuse_empty_bins(layout: Layout, values: FloatArray) -> None:

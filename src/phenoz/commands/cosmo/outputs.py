@@ -1,22 +1,21 @@
 """The files that ``phenoz cosmo`` writes."""
 
-from dataclasses import asdict, replace
+import hashlib
+from dataclasses import asdict, astuple, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 import phenoz
-from phenoz.commands.cosmo.analysis import Analysis, digest
-from phenoz.commands.cosmo.data import PLURAL
 from phenoz.commands.cosmo.tasks import Outcome
-from phenoz.cosmology.inference.models import MODELS
-from phenoz.cosmology.inference.priors import Prior
-from phenoz.cosmology.twopoint import STATISTICS
+from phenoz.cosmology.inference import MODELS, Analysis, Posterior, Prior
+from phenoz.cosmology.inference.nz_treatment import PLURAL
+from phenoz.cosmology.twopoint import TwoPoint
 from phenoz.export.twopoint import write_twopoint
 from phenoz.report.cosmo_figures import FitView
 from phenoz.report.cosmo_page import ModesView, cosmo_page
 from phenoz.results.chains import CHAIN_FILES, write_chain
+from phenoz.results.cosmo_summary import CosmoSummary, TaskSummary
 from phenoz.results.summary import FORMAT_VERSION, Check
 from phenoz.runtime.disk import strict_json, write_json
 
@@ -29,10 +28,10 @@ OUTPUTS = (
 )
 
 
-def write_outputs(outcome: Outcome, folder: Path) -> dict[str, Any]:
-    """Write a task's files, and return the content of ``summary.json``."""
-    analysis, summary = outcome.analysis, _summary(outcome)
-    config, data = analysis.config, analysis.data
+def write_outputs(outcome: Outcome, folder: Path) -> CosmoSummary:
+    """Write the files of `outcome` in `folder`, and return the content of ``summary.json``."""
+    config, analysis = outcome.configured.config, outcome.configured.analysis
+    data, summary = analysis.data, _summary(outcome)
     write_json(folder / "summary.json", summary)
     if outcome.posterior is not None:
         limits = (
@@ -65,9 +64,9 @@ def write_outputs(outcome: Outcome, folder: Path) -> dict[str, Any]:
 def _mode_views(analysis: Analysis) -> list[ModesView]:
     rng = np.random.default_rng(0)
     draws = {name: p.quantile(rng.random(PRIOR_DRAWS)) for name, p in analysis.priors.items()}
-    draws |= analysis.coupling.values(draws)
+    draws |= analysis.copula.values(draws)
     views = []
-    for sample in analysis.samples:
+    for sample in analysis.treatments:
         if sample.basis and sample.nz:
             modes = zip(sample.basis.names, sample.basis.decoder, strict=True)
             varied = {name: mode for name, mode in modes if name in draws}
@@ -75,29 +74,10 @@ def _mode_views(analysis: Analysis) -> list[ModesView]:
     return views
 
 
-def _prior_text(analysis: Analysis, name: str) -> str:
-    if name in analysis.coupling.shapes:
-        return "learnt, joint"
-    return str(analysis.priors[name]) + ", joint" * (name in analysis.coupling.priors)
-
-
-def _summary(outcome: Outcome) -> dict[str, Any]:
-    analysis, posterior = outcome.analysis, outcome.posterior
-    config, data = analysis.config, analysis.data
-    statistics = [STATISTICS[index] for index in np.unique(analysis.data.layout.statistic)]
-    checks = list(outcome.checks)
-    for sample in analysis.samples:
-        checks += [
-            Check(f"{sample.kind}_{own['name']}", False, f"The {sample.kind} run: {own['message']}")
-            for own in (sample.run.summary["checks"] if sample.run else [])
-            if not own["passed"]
-        ]
-    if config.data and (
-        lacking := set(config.statistics or MODELS[config.model].statistics) - set(statistics)
-    ):
-        message = f"The data have no {' or '.join(sorted(lacking))} of {config.model}."
-        checks.append(Check("statistics", False, message))
-    content = {
+def _summary(outcome: Outcome) -> CosmoSummary:
+    config, analysis = outcome.configured.config, outcome.configured.analysis
+    settings = config.model_dump(exclude_unset=True, exclude={"output", "blind"})
+    return {
         "format_version": FORMAT_VERSION,
         "phenoz_version": phenoz.__version__,
         "task": config.task,
@@ -105,17 +85,51 @@ def _summary(outcome: Outcome) -> dict[str, Any]:
         "seed": config.seed,
         "blinded": config.task in BLINDED_TASKS and config.blind is not None,
         "points": {"all": len(analysis.kept), "kept": int(analysis.kept.sum())},
-        "statistics": statistics,
-        "checks": [asdict(check) for check in checks],
+        "statistics": analysis.data.layout.statistic_names,
+        "checks": [asdict(check) for check in _checks(outcome)],
         **outcome.summary,
+        **_posterior_summary(analysis, outcome.posterior),
+        "inputs": {"data": _digest(analysis.data)},
+        "config": strict_json(settings),
     }
-    if posterior is not None:
-        content["parameters"] = {name: posterior.describe(name) for name in posterior.samples}
-        content["priors"] = {name: _prior_text(analysis, name) for name in analysis.priors}
-        content["marginalised"] = {
-            PLURAL[sample.kind]: sample.method
-            for sample, nz in zip(analysis.samples, (data.sources, data.lenses), strict=True)
-            if nz is not None
-        }
-    settings = config.model_dump(exclude_unset=True, exclude={"output", "blind"})
-    return content | {"inputs": {"data": digest(analysis.data)}, "config": strict_json(settings)}
+
+
+def _checks(outcome: Outcome) -> list[Check]:
+    """Return the task's checks, with those that its runs failed, and one for absent statistics."""
+    config, checks = outcome.configured.config, list(outcome.checks)
+    for kind, run in outcome.configured.runs.items():
+        checks += [
+            Check(f"{kind}_{check['name']}", False, f"The {kind} run: {check['message']}")
+            for check in run.summary["checks"]
+            if not check["passed"]
+        ]
+    present = outcome.configured.analysis.data.layout.statistic_names
+    lacking = set(config.statistics or MODELS[config.model].statistics) - set(present)
+    if config.data and lacking:
+        message = f"The data have no {' or '.join(sorted(lacking))} of {config.model}."
+        checks.append(Check("statistics", False, message))
+    return checks
+
+
+def _posterior_summary(analysis: Analysis, posterior: Posterior | None) -> TaskSummary:
+    if posterior is None:
+        return {}
+    samples = zip(analysis.treatments, (analysis.data.sources, analysis.data.lenses), strict=True)
+    return {
+        "parameters": {name: posterior.describe(name) for name in posterior.samples},
+        "priors": {name: _prior_text(analysis, name) for name in analysis.priors},
+        "marginalised": {PLURAL[each.kind]: each.method for each, nz in samples if nz is not None},
+    }
+
+
+def _prior_text(analysis: Analysis, name: str) -> str:
+    if name in analysis.copula.shapes:
+        return "learnt, joint"
+    return str(analysis.priors[name]) + ", joint" * (name in analysis.copula.priors)
+
+
+def _digest(data: TwoPoint) -> str:
+    """Return a fingerprint of a data vector, by which ``phenoz compare`` knows the same data."""
+    arrays = [*astuple(data.layout), data.values, data.covariance]
+    arrays += [array for nz in (data.sources, data.lenses) if nz for array in (nz.z_edges, nz.mass)]
+    return hashlib.sha256(b"".join(a.tobytes() for a in arrays if a is not None)).hexdigest()

@@ -1,13 +1,29 @@
-"""The DES analyses: their statistics, scale cuts, fiducial values and priors."""
+"""The named models, which are DES's analyses: statistics, scale cuts, fiducial values and priors.
 
+The sources are Campos et al. (2024), Table 5, and Giannini et al. (2025), Tables 1 and 2, with the
+corrections that docs/chains.md lists.
+"""
+
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from types import MappingProxyType
 from typing import TypeVar
 
+import numpy as np
+
+from phenoz.arrays import BoolArray
 from phenoz.cosmology.inference.priors import Prior
+from phenoz.cosmology.twopoint import GAMMAT, STATISTICS, Layout, TwoPoint
+from phenoz.errors import InputError
 
 T = TypeVar("T")
-Cuts = Mapping[tuple[str, int, int], float]
+#: A statistic's name, and its two bins from 1.
+Pair = tuple[str, int, int]
+#: The smallest angle kept, or the smallest and the largest, in arcminutes.
+AngleCut = float | tuple[float, float]
+#: By statistic: one cut for all its pairs of bins, or cuts by pair, as in ``{"1,2": 10}``.
+CutChanges = Mapping[str, AngleCut | Mapping[str, AngleCut]]
 
 #: Parameters that each bin has, by sample, with their values where a model gives none.
 PER_SOURCE: dict[str, float | None] = {"m": 0.0, "source_shift": 0.0, "source_stretch": 1.0}
@@ -19,20 +35,36 @@ PER_LENS: dict[str, float | None] = {
 }
 #: A cut that leaves a pair of bins out.
 NEVER = float("inf")
+#: The mean redshifts of the DES Y3 samples, on whose calibrations the Y3 priors are centred.
+DES_Y3_MEANS = {
+    "source": (0.336, 0.521, 0.741, 0.936),
+    "lens": (0.3007, 0.4569, 0.6206, 0.7689, 0.8853, 0.9670),
+}
+#: An n(z) is DES's own if its means are this near to those.
+SAME_MEAN = 0.005
 
 
 @dataclass(frozen=True)
 class Model:
-    """An analysis. A parameter without a prior is fixed at its fiducial value.
+    """A survey's choices for an analysis.
 
     Attributes
     ----------
+    name
+        What messages call it.
+    statistics
+        Those that it fits, among "xip", "xim", "gammat" and "wtheta".
     cuts
         The smallest angle kept, in arcminutes, by statistic and bins from 1.
+    fiducial
+        The values of the parameters, by name.
+    priors
+        The prior of each that varies. The others are fixed at their fiducial values.
     """
 
+    name: str
     statistics: tuple[str, ...]
-    cuts: Cuts
+    cuts: Mapping[Pair, float]
     fiducial: Mapping[str, float]
     priors: Mapping[str, Prior]
 
@@ -59,6 +91,7 @@ _Y3_CUTS = {
 }
 
 _Y3_SHEAR = Model(
+    name="des-y3-shear",
     statistics=("xip", "xim"),
     cuts=_Y3_CUTS,
     fiducial={"omega_m": 0.3, "omega_b": 0.048, "h": 0.69, "n_s": 0.97, "a_s": 2.19e-9}
@@ -80,6 +113,7 @@ _Y3_SHEAR = Model(
 
 _Y3_MAGLIM = replace(
     _Y3_SHEAR,
+    name="des-y3-maglim",
     statistics=("xip", "xim", "gammat", "wtheta"),
     fiducial={
         **_Y3_SHEAR.fiducial,
@@ -108,6 +142,7 @@ _Y6_SHIFTS = (0.0063, 0.0077, 0.0073, 0.0065, 0.0062, 0.0131)
 _Y6_WIDTHS = (0.0793, 0.0916, 0.0605, 0.0692, 0.0604, 0.0889)
 _Y6_WIDTH_ERRORS = (0.0027, 0.0040, 0.0021, 0.0021, 0.0028, 0.0088)
 _Y6 = Model(
+    name="des-y6-3x2pt",
     statistics=_Y3_MAGLIM.statistics,
     cuts=_Y3_CUTS,
     fiducial={"omega_m": 0.31, "omega_b": 0.051, "h": 0.69, "n_s": 0.965, "a_s": 1.831e-9}
@@ -138,10 +173,76 @@ _Y6 = Model(
     },
 )
 
-#: The mean redshifts of the DES Y3 samples, on whose calibrations the Y3 priors are centred.
-DES_Y3_MEANS = {
-    "source": (0.336, 0.521, 0.741, 0.936),
-    "lens": (0.3007, 0.4569, 0.6206, 0.7689, 0.8853, 0.9670),
-}
+MODELS = {model.name: model for model in (_Y3_SHEAR, _Y3_MAGLIM, _Y6)}
 
-MODELS = {"des-y3-shear": _Y3_SHEAR, "des-y3-maglim": _Y3_MAGLIM, "des-y6-3x2pt": _Y6}
+
+def des_samples(data: TwoPoint) -> set[str]:
+    """Return which of "source" and "lens" in `data` are DES Y3's own, going by their n(z)."""
+    kinds = set()
+    for kind, nz in (("source", data.sources), ("lens", data.lenses)):
+        means = DES_Y3_MEANS[kind][: nz.n_bins if nz else 0]
+        if nz and len(means) == nz.n_bins and np.allclose(nz.mean, means, 0, SAME_MEAN):
+            kinds.add(kind)
+    return set() if data.from_phenoz else kinds
+
+
+def kept_points(
+    model: Model, layout: Layout, cuts: CutChanges = MappingProxyType({}), *, strict: bool = True
+) -> BoolArray:
+    """Return which points lie within a model's scale cuts.
+
+    Parameters
+    ----------
+    model
+        Gives the cuts.
+    layout
+        The points, which are judged by their representative angles.
+    cuts
+        Changes, by statistic. Each is the smallest angle in arcminutes, or a tuple of the smallest
+        and the largest. It is for every pair of bins that the model uses, or is given by pair, as
+        in ``{"xip": {"1,2": 10}}``.
+    strict
+        Whether to refuse a pair of bins that has no cut, or else keep it whole.
+
+    Returns
+    -------
+    ndarray
+        Shape (points,): true for those kept.
+    """
+    columns = (layout.statistic.tolist(), layout.first.tolist(), layout.second.tolist())
+    pairs = [_pair(STATISTICS[s], i + 1, j + 1) for s, i, j in zip(*columns, strict=True)]
+    limits = {pair: (low, np.inf) for pair, low in model.cuts.items()}
+    for statistic, cut in cuts.items():
+        if statistic not in STATISTICS:
+            raise InputError(f'"{statistic}" is not one of {", ".join(STATISTICS)}', key="cuts")
+        present = {pair for pair in pairs if pair[0] == statistic}
+        named = (
+            {_named_pair(statistic, text, present): angles for text, angles in cut.items()}
+            if isinstance(cut, Mapping)
+            else {pair: cut for pair in present if limits.get(pair, (0,))[0] != NEVER}
+        )
+        limits |= {pair: v if isinstance(v, tuple) else (v, np.inf) for pair, v in named.items()}
+    for name, first, second in pairs:
+        if strict and (name, first, second) not in limits:
+            raise InputError(
+                f"the data have {name} for bins {first} and {second}, for which "
+                f"{model.name} has no scale cut. Give one under cuts.{name}.",
+                key="cuts",
+            )
+    low, high = np.array([limits.get(pair, (0, np.inf)) for pair in pairs]).T
+    return (layout.angle >= low) & (layout.angle <= high)
+
+
+def _pair(statistic: str, first: int, second: int) -> Pair:
+    swapped = first > second and statistic != STATISTICS[GAMMAT]
+    return (statistic, second, first) if swapped else (statistic, first, second)
+
+
+def _named_pair(statistic: str, text: str, present: set[Pair]) -> Pair:
+    bins = re.fullmatch(r"\s*(\d{1,3})\s*[, -]\s*(\d{1,3})\s*", text)
+    pair = bins and _pair(statistic, int(bins[1]), int(bins[2]))
+    if not pair or pair not in present:
+        raise InputError(
+            f'"{text}" is not a pair of the data\'s bins, such as "1,2"', key=f"cuts.{statistic}"
+        )
+    return pair

@@ -27,8 +27,19 @@ GOOD_EFFICIENCY, MOST_DRAWS = 0.7, 32
 class Chain:
     """A posterior, its evidence, and what it cost.
 
-    `efficiency` is the share of effective samples left by the weights that make the integration of
-    near-linear parameters exact.
+    Attributes
+    ----------
+    posterior
+        The weighted samples.
+    log_evidence
+        The natural logarithm, without the normalisation of the data's covariance.
+    effective_samples
+        The number of equally weighted samples that the sampler's are worth.
+    calls
+        How often the likelihood was evaluated.
+    efficiency
+        The share of effective samples left by the weights that make the integration of near-linear
+        parameters exact.
     """
 
     posterior: Posterior
@@ -45,13 +56,33 @@ def sample(
     live_points: int,
     effective_samples: int,
     seed: int,
-    checkpoint: Path,
+    checkpoint: Path | None,
     progress: Callable[[float, float], None],
 ) -> Chain:
-    """Sample, going on from the HDF5 file `checkpoint` if it is there.
+    """Sample a posterior.
 
-    `progress` gets the logarithm of the prior volume still to explore, and the share of the
-    effective samples that there are.
+    Parameters
+    ----------
+    likelihood
+        It may have parameters integrated out, which are then drawn for each sample.
+    space
+        The sampled parameters and their priors.
+    live_points
+        nautilus's live points.
+    effective_samples
+        The effective number of samples to reach.
+    seed
+        Fixes the result, whether or not the sampling is interrupted.
+    checkpoint
+        An HDF5 file to save the sampler in, and to go on from if it is there.
+    progress
+        Gets the logarithm of the prior volume still to explore, and the share of the effective
+        samples that there are.
+
+    Returns
+    -------
+    Chain
+        Its posterior has the derived, the sampled and the integrated parameters.
     """
     from nautilus import Sampler
     from sklearn.exceptions import ConvergenceWarning
@@ -83,15 +114,17 @@ def sample(
         filepath=checkpoint,
     )
     sampler.filepath = None  # It writes in place, where a kill would ruin the file.
-    partial, finished = checkpoint.with_suffix(".partial.hdf5"), False
+    finished = False
     while not finished:
         with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
             limit = sampler.n_like + CALLS_PER_CHECKPOINT
             finished = sampler.run(
                 n_eff=effective_samples, n_like_max=limit, discard_exploration=True
             )
-        sampler.write(partial, overwrite=True)
-        partial.replace(checkpoint)
+        if checkpoint is not None:
+            partial = checkpoint.with_suffix(".partial.hdf5")
+            sampler.write(partial, overwrite=True)
+            partial.replace(checkpoint)
         progress(
             sampler.log_v_live if not sampler.explored else -np.inf,
             sampler.explored * sampler.n_eff / effective_samples,

@@ -7,7 +7,7 @@ on A_s.
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, TypedDict
 
 import numpy as np
 
@@ -19,6 +19,24 @@ from phenoz.nz import LEVELS
 
 #: Every posterior has these first, whether they are sampled, derived or fixed.
 DERIVED = ("s8", "omega_m", "sigma8", "a_s")
+#: The lowest and highest value of each cosmological parameter that an emulator varies.
+Box = dict[str, tuple[float, float]]
+
+FIRST_S8_RANGE, S8_LIMITS = (0.55, 1.0), (0.1, 2.0)
+#: A posterior presses on an edge if more than this share of it is within this share of the range.
+EDGE_WEIGHT, EDGE_WIDTH = 0.002, 0.02
+#: Boxes are rounded outward to this, so that like data find the same cached emulator.
+ROUNDING = 0.05
+#: In a fit, the limits of A_s are walls of this share of its prior's deviation.
+SOFT_WALL = 0.05
+
+
+class ParameterSummary(TypedDict):
+    """One parameter's posterior: its mean, standard deviation, and quantiles at `nz.LEVELS`."""
+
+    mean: float
+    std: float
+    quantiles: list[float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +47,7 @@ class Posterior:
     weight: FloatArray
     log_likelihood: FloatArray
 
-    def describe(self, name: str) -> dict[str, float | list[float]]:
+    def describe(self, name: str) -> ParameterSummary:
         """Return a parameter's mean, standard deviation and quantiles at `LEVELS`."""
         values = self.samples[name]
         mean = float(np.average(values, weights=self.weight))
@@ -42,17 +60,6 @@ class Posterior:
         """Return equally weighted samples."""
         rows = rng.choice(len(self.weight), count, p=self.weight / self.weight.sum())
         return {name: values[rows] for name, values in self.samples.items()}
-
-
-Box = dict[str, tuple[float, float]]
-
-FIRST_S8_RANGE, S8_LIMITS = (0.55, 1.0), (0.1, 2.0)
-#: A posterior presses on an edge if more than this share of it is within this share of the range.
-EDGE_WEIGHT, EDGE_WIDTH = 0.002, 0.02
-#: Boxes are rounded outward to this, so that like data find the same cached emulator.
-ROUNDING = 0.05
-#: In a fit, the limits of A_s are walls of this share of its prior's deviation.
-SOFT_WALL = 0.05
 
 
 def widest_box(priors: Mapping[str, Prior]) -> Box:

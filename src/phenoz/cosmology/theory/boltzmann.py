@@ -1,7 +1,8 @@
 """Tables straight from CAMB: slow, and the reference for the emulator."""
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,7 @@ class CosmologyError(InputError):
     """A cosmology that is unphysical, or that CAMB cannot compute."""
 
 
+@dataclass(frozen=True, eq=False)
 class CambSpectra:
     """Computes tables with CAMB, for a flat universe with three neutrinos of equal mass.
 
@@ -49,13 +51,15 @@ class CambSpectra:
         The highest redshift of the tables: see `z_max_for`.
     """
 
-    def __init__(self, nonlinear: str = "halofit", z_max: float = 3.1) -> None:
-        if nonlinear not in K_MAX:
-            raise InputError(f'the nonlinear model is "halofit" or "hmcode", not "{nonlinear}"')
+    nonlinear: str = "halofit"
+    z_max: float = 3.1
+
+    def __post_init__(self) -> None:
+        if self.nonlinear not in K_MAX:
+            raise InputError(
+                f'the nonlinear model is "halofit" or "hmcode", not "{self.nonlinear}"'
+            )
         require_extra("cosmo", "camb", "fastpt")
-        self.nonlinear, self.z_max = nonlinear, float(z_max)
-        self._run = lru_cache(_RUNS_KEPT)(self._new_run)
-        self._row = lru_cache(_TABLES_KEPT)(self._new_row)
 
     def tables(self, parameters: Parameters) -> Tables:
         """Return a batch of tables, or one if the cosmological parameters are all scalars."""
@@ -78,6 +82,14 @@ class CambSpectra:
     def row(self, point: dict[str, float]) -> tuple[FloatArray, float, float]:
         """Return one cosmology's packed tables, its a_s and its sigma8."""
         return self._row(tuple(sorted(point.items())))
+
+    @cached_property
+    def _run(self) -> Callable[..., "_TransferRun"]:
+        return lru_cache(_RUNS_KEPT)(self._new_run)
+
+    @cached_property
+    def _row(self) -> Callable[..., tuple[FloatArray, float, float]]:
+        return lru_cache(_TABLES_KEPT)(self._new_row)
 
     def _points(self, parameters: Parameters) -> Iterator[dict[str, float]]:
         cosmology = cosmology_of(parameters, self.nonlinear)
