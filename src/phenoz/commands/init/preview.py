@@ -44,9 +44,7 @@ class Preview:
             try:
                 table = Table.open(TableSettings(path=path, **layout), key="init")
             except InputError as error:
-                errors.append(
-                    (layout, str(error).removeprefix("init.path: ").removeprefix("init: "))
-                )
+                errors.append((layout, "\n".join(each.message for each in error.problems)))
                 continue
             if "group" in layout:
                 with suppress(InputError):
