@@ -59,6 +59,7 @@ nav:
           - Exports: validation/exports.md
           - Cosmology: validation/cosmology.md
           - GPU kernels: validation/gpu.md
+          - Test data: test-data.md
       - Benchmarks:
           - Speed: benchmarks.md
           - Scale: scale.md

@@ -9,12 +9,13 @@ The codes run as black boxes, in an environment of their own that does not hold 
 
 pz-rail-sompz trains the maps, assigns galaxies and makes the unweighted n(z). The DES scripts of
 sompz_y6 add what it lacks: weights, conditioning on the bin, and the pile-up. Each file's `made_by`
-holds the versions. The arrays are described in docs/test-data.md.
+holds the versions.
 """
 
 import argparse
 import subprocess
 import sys
+import tempfile
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
@@ -39,25 +40,27 @@ Z_STEP, PILE_UP = 0.01, 3.0
 TOMOGRAPHIC_EDGES = [0.0, 0.4, 0.7, 1.1, 2.0]
 
 
-def photometry(rng, count, wavelengths, median_snr):
-    """Return noisy fluxes and errors of power laws with a redshifted 4000 Å break.
+def rounded(values):
+    """Keep three digits of an input, before any code sees it, so that the files compress well."""
+    return values.astype(np.float16).astype(float)
 
-    They are rounded to float16, which keeps the files small, before any code sees them.
-    """
+
+def photometry(rng, count, wavelengths, median_snr):
+    """Return redshifts, noisy fluxes and errors of power laws with a redshifted 4000 Å break."""
     z = rng.gamma(3, 0.27, (count, 1))
     slope, depth = rng.normal(0.8, 0.6, (count, 1)), rng.uniform(0, 1.5, (count, 1))
     blueward = 1 / (1 + (np.array(wavelengths) / (0.4 * (1 + z))) ** 12)
     level = median_snr * rng.lognormal(0, 1.4, (count, 1))
     flux = level * (np.array(wavelengths) / 0.8) ** slope * np.exp(-depth * blueward)
     flux_err = rng.lognormal(0, 0.25, flux.shape)
-    return rng.normal(flux, flux_err).astype(np.float16), flux_err.astype(np.float16)
+    return rounded(z[:, 0]), rounded(rng.normal(flux, flux_err)), rounded(flux_err)
 
 
 def map_reference(seed, side, wavelengths, median_snr, training_rows):
     """Return a map that pz-rail-sompz trains, and its cells and distances for other galaxies."""
     rng = np.random.default_rng(seed)
-    train_flux, train_err = photometry(rng, training_rows, wavelengths, median_snr)
-    flux, err = photometry(rng, ASSIGNED_ROWS, wavelengths, median_snr)
+    _, train_flux, train_err = photometry(rng, training_rows, wavelengths, median_snr)
+    z, flux, err = photometry(rng, ASSIGNED_ROWS, wavelengths, median_snr)
     # The peer draws its first cells, and then its order, from NumPy's global state.
     same_draws = np.random.RandomState(seed)
     np.random.seed(seed)  # noqa: NPY002
@@ -67,10 +70,10 @@ def map_reference(seed, side, wavelengths, median_snr, training_rows):
         "train_err": train_err,
         "train_init_index": same_draws.choice(training_rows, side**2, replace=False),
         "train_order": same_draws.permutation(training_rows),
+        "z": z,
         "flux": flux,
         "err": err,
     }
-    train_flux, train_err, flux, err = (a.astype(float) for a in (train_flux, train_err, flux, err))
 
     metric = rail_som.AsinhMetric(lnScaleSigma=0.4, lnScaleStep=0.03)
     som = rail_som.NoiseSOM(
@@ -124,7 +127,10 @@ def calibration_inputs(rng):
         "inj_wide_cell": wide_cell,
         "des_inj_weight": rng.integers(1, 9, len(galaxy)) / injected[galaxy],
         "wide_cell": wide,
-        "des_wide_weight": rng.integers(1, 9, len(wide)) / 8,
+        "wide_shear_weight": rng.integers(1, 9, len(wide)) / 8,
+        "wide_snr": rounded(rng.lognormal(3.7, 1, len(wide))),
+        "wide_size_ratio": rounded(rng.lognormal(0.4, 0.6, len(wide))),
+        "response_grid": rounded(rng.uniform(0.5, 1.5, (20, 20))),
     }
 
 
@@ -141,6 +147,11 @@ def calibration_reference(seed, des, des_bins):
         }
     )
     redshifts = injections.dropna()
+    with tempfile.NamedTemporaryFile() as file:
+        np.savetxt(file.name, arrays["response_grid"])
+        arrays["des_wide_weight"] = des.calculate_wide_overlap_weight(
+            file.name, *(arrays[f"wide_{name}"] for name in ("snr", "size_ratio", "shear_weight"))
+        )
     wide = pd.DataFrame({key: arrays["wide_cell"], "overlap_weight": arrays["des_wide_weight"]})
 
     # The DES scripts come last, so their transfer function and bins remain for what follows.
