@@ -20,7 +20,11 @@ import som_speed
 from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
 from threadpoolctl import threadpool_limits
 
-PAGE = Path(__file__).resolve().parents[1] / "docs/benchmarks.md"
+ROOT = Path(__file__).resolve().parents[1]
+sys.path.append(str(ROOT / "validation"))
+from stamp import code_stamp  # noqa: E402
+
+PAGE = ROOT / "docs/benchmarks.md"
 HEADER = (
     "| Work | phenoz, µs | Compared with | Its µs | Ratio | MiniSom, µs | Bare pass, µs "
     "| phenoz in passes | Equal to the twin |\n|---|---:|---|---:|---:|---:|---:|---:|---:|"
@@ -59,11 +63,11 @@ def main():
     parser.add_argument("--peer-python", help="a Python that has pz-rail-sompz and MiniSom")
     given = parser.parse_args()
     if given.data is None or not (given.data / "golden").is_dir():
-        parser.error("set PHENOZ_TEST_DATA, or give --data, as the folder of test data")
+        parser.error("set PHENOZ_TEST_DATA, or give --data, as in docs/test-data.md")
     python = given.peer_python or som_speed.peer_environment()
     rows = som_speed.rows(given.data, python), draw_speed.rows(), likelihood_speed.rows(given.data)
 
-    lines = [f"{hardware()}\n\n{HEADER}"]
+    lines = [f"{code_stamp()} {hardware()}\n\n{HEADER}"]
     print(lines[0])
     with threadpool_limits(1):
         for row in chain(*rows):

@@ -6,7 +6,7 @@ from harness import LENS, in_parallel, table, universe, written
 
 from phenoz.results.cross_correlations import write_measurement
 
-UNIVERSES, BIAS = 16, 0.01
+UNIVERSES, BIAS = 24, 0.01
 SIZES = {"galaxies": 400_000, "deep_galaxies": 10_000, "injections": 3, "wide_clustering": True}
 SETTINGS = {
     "uncertainty": {"realizations": 2000, "points": 10, "redshift_bias": False},

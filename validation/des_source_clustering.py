@@ -1,10 +1,14 @@
-"""The real DES Y6 source measurements, with three references, in a whole run."""
+"""A smoke test: the real DES Y6 source measurements, with three references, in a whole run.
+
+The prior is a mock's, of other galaxies than those measured, so there is no right answer to meet.
+"""
 
 from harness import DATA, SOURCE, bin_names, table, universe, written
 
 from phenoz.mock import Effects
 from phenoz.pipeline.outputs.clustering_tables import clustering_checks
 
+SMOKE_TEST = True
 PATH = str(DATA / "clustering/metadetect_wz_2024oct.npz")
 SIZES = {"galaxies": 40_000, "deep_galaxies": 10_000, "injections": 3, "redshifts": 400}
 

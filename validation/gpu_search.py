@@ -10,6 +10,7 @@ from astropy.io import fits
 from gpu_problems import random_problem
 from harness import DATA, table
 from numba import njit
+from phenoz.som.kernels.cuda.somf_cost import ERROR, FLUX, TERMS
 from som.galaxies import assert_nearest, spoil
 
 from phenoz.clustering.cuda.kernel import log_likelihood, make_draw, normalise
@@ -17,7 +18,6 @@ from phenoz.clustering.cuda.problem import TILE
 from phenoz.som import SOM, SOMF, Chi2
 from phenoz.som.kernels.cuda.assignment import DeviceMap
 from phenoz.som.kernels.cuda.screening import WORD
-from phenoz.som.kernels.cuda.somf_cost import ERROR, FLUX, TERMS
 
 DES_FLUX_TO_MAP = 0.1  # The galaxies' zero point is 32.5, and the map's 30.
 DRAWS, MAX_LOG_DIFFERENCE, MAX_Z_DIFFERENCE = 20_000, 1e-3, 1e-6

@@ -38,6 +38,8 @@ PAPER_OVERLAPS = [
 ]
 PAIRS = list(combinations(range(4), 2))
 NEIGHBOURS = [index for index, (low, high) in enumerate(PAIRS) if high == low + 1]
+#: The mock's galaxies are not DES's, so a gain may differ from the paper's by this factor.
+FACTOR = 2
 
 
 def recipe(metric, bands, **deep):
@@ -70,6 +72,15 @@ def one_mock(seed):
     changes += [recipe("chi2", "riz", redshift_in=use, redshift_weight=w) for use, w in FEATURES]
     with written(universe(SOURCE, seed, Effects.ideal(), **SIZES)) as survey:
         return [measure(survey, each) for each in changes]
+
+
+def gains_as_the_paper(ours, paper):
+    """Return whether each fractional fall from the first recipe to the last is like the paper's.
+
+    Both arguments have a row for each quantity and a column for each recipe.
+    """
+    gain, expected = (1 - each[:, -1] / each[:, 0] for each in map(np.asarray, (ours, paper)))
+    return bool(np.all((expected / FACTOR < gain) & (gain < expected * FACTOR)))
 
 
 def reductions(overlaps):
@@ -117,7 +128,9 @@ def main():
         + [f"{found['uncalibrated'][n]:.1%}", f"{np.abs(found['error'][n]).max():.4f}"]
         for n, label in labels.items()
     ]
-    passed = np.all(found["overlap"][3, NEIGHBOURS] < found["overlap"][0, NEIGHBOURS])
+    passed = gains_as_the_paper(
+        found["overlap"][: len(RECIPES), NEIGHBOURS].T, [PAPER_OVERLAPS[n] for n in NEIGHBOURS]
+    )
     return passed, [
         table(["Mean z (the paper's)", *bin_names(4), "Quartiles of σ(z given wide cell)"], means),
         table(["Overlap (its reduction)", "", *RECIPES], overlaps),

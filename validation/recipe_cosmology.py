@@ -1,7 +1,8 @@
 """Campos et al. (2024), Table 4 and Fig 9-10, with the n(z) of the source mock."""
 
+import numpy as np
 from harness import DATA, FIGURES, SOURCE, in_parallel, table, universe, written
-from map_recipes import RECIPES, recipe
+from map_recipes import RECIPES, gains_as_the_paper, recipe
 
 import phenoz
 from phenoz.export.cosmosis import write_nz
@@ -70,4 +71,6 @@ def main():
             ]
         )
     header = ["Half of the 68% interval", "S8", "Table 4", "Ωm", "Table 4", "A1", "A2"]
-    return errors[-1][0] < errors[0][0], [table(header, rows)]
+    published = [(s8, (above + below) / 2) for s8, above, below in PAPER]
+    passed = gains_as_the_paper(np.transpose(errors)[:2], np.transpose(published))
+    return passed, [table(header, rows)]

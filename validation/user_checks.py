@@ -1,6 +1,7 @@
 """Whether each check of a run fires on a mock with its fault, and stays quiet on clean ones."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from harness import LENS, NAMES, SOURCE, in_parallel, table, universe, written
@@ -11,6 +12,20 @@ from phenoz.mock import Effects
 CLEAN_MOCKS, FAULTY_MOCKS = 10, 2
 SIZES = {"galaxies": 200_000}
 REFUSED = "refused"
+
+
+class Refusal(NamedTuple):
+    """The error that must stop a run: its key, and a phrase that that key's others lack."""
+
+    key: str
+    phrase: str
+
+    def __str__(self):
+        return REFUSED
+
+
+OTHER_UNITS = Refusal("injections", "flux units differ")
+OTHER_CELLS = Refusal("injections", "other parts of the wide map")
 
 
 def bluer_injections(survey):
@@ -72,13 +87,13 @@ FAULTS = {
     ),
     "Redshifts in half of COSMOS are 10% too high": (shifted_half, "halves"),
     "The shallowest quarter is 0.1 mag too faint in r": (miscalibrated_region, "regions"),
-    "The injections are in undeclared nJy": (other_units, REFUSED),
-    "The injections' g and r are swapped": (swapped_bands, REFUSED),
+    "The injections are in undeclared nJy": (other_units, OTHER_UNITS),
+    "The injections' g and r are swapped": (swapped_bands, OTHER_CELLS),
 }
 
 
 def fired(name, fault, seed):
-    """Return the names of the checks that fail."""
+    """Return the names of the checks that fail, or `REFUSED` with the refusal if it is known."""
     with written(universe(name, seed, Effects(), **SIZES)) as survey:
         changes = (fault and fault(survey)) or {}
         changes["wide"] = changes.get("wide", {}) | {"regions": ["depth"]}
@@ -86,8 +101,9 @@ def fired(name, fault, seed):
             checks = phenoz.run(survey.config(uncertainty={"realizations": 0}, **changes)).summary[
                 "checks"
             ]
-        except phenoz.InputError:
-            return {REFUSED}
+        except phenoz.InputError as error:
+            known = OTHER_UNITS, OTHER_CELLS
+            return {REFUSED, *(r for r in known if error.key == r.key and r.phrase in str(error))}
     return {check["name"] for check in checks if not check["passed"]}
 
 
@@ -98,9 +114,8 @@ def main():
         caught = [
             in_parallel(partial(fired, name, fault), range(FAULTY_MOCKS)) for name in (SOURCE, LENS)
         ]
-        hits, false = (
-            [sum(check in each for each in runs) for runs in group] for group in (caught, alarms)
-        )
+        hits = [sum(check in each for each in runs) for runs in caught]
+        false = [sum(check in each or REFUSED in each for each in runs) for runs in alarms]
         passed &= min(hits) == FAULTY_MOCKS and not any(false)
         rows.append(
             [
