@@ -20,30 +20,59 @@ MAX_RUNS = 32
 
 
 def compare(
-    runs: Sequence[str | PathLike[str]], *, output: str | PathLike[str] | None = None
+    runs: Sequence[str | PathLike[str] | Results[Path | None]],
+    *,
+    output: str | PathLike[str] | None = None,
 ) -> list[Compared] | list[ComparedChain]:
-    """Return what is compared of each finished run or chain, and write the page `output`."""
+    """Set finished runs, or chains and forecasts, side by side.
+
+    Parameters
+    ----------
+    runs
+        From 2 to 32 output folders or `Results`. Changes are measured from the first.
+    output
+        The HTML page to write, if any. Its figures go in a folder beside it, as PDF.
+
+    Returns
+    -------
+    list
+        What is compared of each: its `name` and `summary`, and its `nz` or its `posterior`.
+
+    Raises
+    ------
+    InputError
+        If a run is unfinished or given twice, chains are mixed with runs, or `output` is a file
+        that phenoz did not write.
+    """
     if not 2 <= len(runs) <= MAX_RUNS:
         raise InputError(f"give the output folders of 2 to {MAX_RUNS} finished runs")
-    folders = [Path(run) for run in runs]
-    chains = [(folder / CHAIN_FILES[0]).exists() for folder in folders]
+    folders = [run.folder if isinstance(run, Results) else Path(run) for run in runs]
+    on_disk = [folder for folder in folders if folder is not None]
+    short = dict(zip(on_disk, _short_names(on_disk), strict=True))
+    names = [short[folder] if folder else f"run {n}" for n, folder in enumerate(folders, start=1)]
+    if len(set(names)) < len(names):
+        raise InputError(
+            f"two runs would be called {max(names, key=names.count)}. Rename its folder."
+        )
+    chains = [folder is not None and (folder / CHAIN_FILES[0]).exists() for folder in folders]
     if any(chains):
         if not all(chains):
+            odd = chains.index(False)
             raise InputError(
-                f"{folders[chains.index(False)]} holds no chain or forecast, as others do"
+                f"{folders[odd] or names[odd]} holds no chain or forecast, as others do"
             )
-        opened = list(map(_open_chain, folders, _names(folders)))
+        opened = list(map(_open_chain, on_disk, names))
         if output is not None:
             _write_page(Path(output), chains_page(opened))
         return opened
-    compared = [_open(folder, name) for folder, name in zip(folders, _names(folders), strict=True)]
+    compared = list(map(_open_run, runs, names))
     if output is not None:
         _write_page(Path(output), comparison_page(compared))
     return compared
 
 
-def _open(folder: Path, name: str) -> Compared:
-    results = Results.open(folder)
+def _open_run(run: str | PathLike[str] | Results[Path | None], name: str) -> Compared:
+    results = run if isinstance(run, Results) else Results.open(run)
     mean, sigma = (results.wide_cells[key].to_numpy() for key in ("mean_z", "sigma_z"))
     known = np.isfinite(sigma)
     return Compared(name, results.nz, mean[known], sigma[known], results.summary)
@@ -53,13 +82,13 @@ def _open_chain(folder: Path, name: str) -> ComparedChain:
     return ComparedChain(name, read_summary(folder, needs="parameters"), read_chain(folder))
 
 
-def _names(folders: list[Path]) -> list[str]:
-    """Name each run by the parts of its path that the others do not share."""
+def _short_names(folders: list[Path]) -> list[str]:
+    """Name each folder by the parts of its path that the others do not share."""
     paths = [list(folder.resolve().parts) for folder in folders]
     if len(set(map(tuple, paths))) < len(paths):
         raise InputError(f"{Path(*max(paths, key=paths.count))} is given more than once")
     for end in (0, -1):
-        while min(map(len, paths)) > 1 and len({path[end] for path in paths}) == 1:
+        while len({path[end] for path in paths}) == 1 and min(map(len, paths)) > 1:
             for path in paths:
                 path.pop(end)
     return ["/".join(path) for path in paths]
