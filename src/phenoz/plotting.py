@@ -1,4 +1,8 @@
-"""The look that all figures share. No series is told from another by colour alone."""
+"""The look that all figures share, and the figures of n(z) itself.
+
+A series is known by its `index`, from 0, and no two are told apart by colour alone. Figures are
+made without pyplot, within `figure_style`.
+"""
 
 import io
 import warnings
@@ -31,8 +35,12 @@ PALETTES = {
     "signed": "RdBu_r",
 }
 NO_VALUE = "#D9D9D9"
+#: In inches, as is the height of a legend's row.
 PAGE_WIDTH = 10
 LEGEND_ROW, LEGEND_LETTERS_PER_INCH = 0.2, 13
+
+#: About so many steps are drawn across the narrowest bin's σ68.
+INTERVALS_PER_WIDTH = 5
 
 
 class PageFigure(Figure):
@@ -42,6 +50,103 @@ class PageFigure(Figure):
         image = io.BytesIO()
         self.savefig(image, format="png")
         return image.getvalue()
+
+
+@contextmanager
+def figure_style() -> Iterator[None]:
+    """Build and render figures in this context, whatever the user's own Matplotlib settings."""
+    settings = {
+        "text.parse_math": False,  # Users' names stay plain text.
+        "font.size": 9,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.titley": 1.0,  # Placing titles automatically measures every tick.
+        "figure.constrained_layout.hspace": 0.05,
+        "legend.frameon": False,
+        "legend.handlelength": 3,
+        "hatch.linewidth": 0.6,
+        "image.composite_image": False,
+    }
+    with matplotlib.style.context(["default", settings]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"Glyph \d+ .* missing from")
+        yield
+
+
+def nz_figure(nz: RedshiftDistribution, ensemble: Ensemble | None) -> Figure:
+    """Draw each bin's n(z), its mean and its bands (Giannini et al. 2025, Fig 7).
+
+    Parameters
+    ----------
+    nz
+        It is drawn as a density, on the grid of `display_edges`.
+    ensemble
+        Gives the 68% and 95% bands and the errors on the means, if there is one.
+
+    Returns
+    -------
+    Figure
+        One panel, under a legend of the means.
+    """
+    figure = page_figure(3.8)
+    axes, shown = figure.subplots(), nz.rebin(display_edges(nz))
+    z, density = steps(shown.z_edges, shown.density)
+    labels, lines = [], []
+    for index, mean in enumerate(nz.mean):
+        error = f" ± {ensemble.summary_err[0, index]:.4f}" if ensemble else ""
+        labels.append(f"bin {index + 1}: ⟨z⟩ = {mean:.4f}{error}")
+        lines += axes.plot(z, density[index], lw=1.2, **_numbered_line(index))
+        axes.axvline(mean, color=colour(index), lw=0.8, ls=":")
+    for index, band in enumerate(ensemble.bands(shown.z_edges).swapaxes(0, 1) if ensemble else []):
+        shade_bands(axes, *steps(shown.z_edges, band), index)
+    _label_axes(axes, nz)
+    _number_peaks(axes, z, density)
+    top_legend(figure, lines, labels)
+    return figure
+
+
+def overlay_figure(curves: Mapping[str, Sequence[RedshiftDistribution | None]]) -> Figure:
+    """Draw a panel for each bin, with a line for each series.
+
+    Parameters
+    ----------
+    curves
+        By the series' names and then by bin: an n(z) of that one bin, or None.
+
+    Returns
+    -------
+    Figure
+        The panels, under a legend of the names.
+    """
+    figure, panels = panel_grid(max(map(len, curves.values())), height=2.4)
+    styles = [line(series, lw=1.2) for series in range(len(curves))]
+    for index, axes in enumerate(panels):
+        series = zip(curves.values(), styles, strict=True)
+        drawn = [(nz, style) for bins, style in series if index < len(bins) and (nz := bins[index])]
+        axes.set_title(f"bin {index + 1}")
+        for nz, style in drawn:
+            shown = nz.rebin(display_edges(nz))
+            axes.plot(shown.z_mid, shown.density[0], **style)
+        if drawn:
+            _label_axes(axes, max((nz for nz, _ in drawn), key=lambda nz: nz.mean[0]))
+    top_legend(figure, [Line2D([], [], **style) for style in styles], list(curves))
+    return figure
+
+
+def _label_axes(axes: Axes, nz: RedshiftDistribution) -> None:
+    """Label the axes, and end them where the last bin's tail has nearly run out."""
+    z_top = min(1.15 * quantile(nz.z_edges, nz.mass, 0.99).max(), nz.z_edges[-1])
+    axes.set(xlabel="redshift z", ylabel="n(z)", xlim=(0, z_top))
+    axes.set_ylim(bottom=0)
+
+
+def _number_peaks(axes: Axes, z: FloatArray, curves: FloatArray) -> None:
+    """Write each bin's number above the peak of its curve, and leave room for it."""
+    for number, curve in enumerate(curves, start=1):
+        peak = z[curve == curve.max()].mean(), curve.max()
+        axes.annotate(
+            str(number), peak, (0, 3), textcoords="offset points", ha="center", weight="bold"
+        )
+    axes.set_ylim(0, max(axes.get_ylim()[1], 1.1 * curves.max()))
 
 
 def colour(index: int) -> str:
@@ -59,7 +164,7 @@ def line(index: int, **more: Any) -> dict[str, Any]:
     return {"color": colour(index), "linestyle": LINE_STYLES[_pattern(index)], **more}
 
 
-def numbered_line(index: int) -> dict[str, Any]:
+def _numbered_line(index: int) -> dict[str, Any]:
     """Return the style of a line that bears its number, which is solid until the colours repeat."""
     return line(index, linestyle=LINE_STYLES[index // len(COLOURS) % len(LINE_STYLES)])
 
@@ -104,95 +209,53 @@ def top_legend(figure: Figure, handles: Sequence[Artist], names: Sequence[str]) 
     figure.legend(handles, labels, loc="outside upper center", ncols=n_columns)
 
 
-@contextmanager
-def figure_style() -> Iterator[None]:
-    """Build and render figures in this context, whatever the user's own Matplotlib settings."""
-    settings = {
-        "text.parse_math": False,  # Users' names stay plain text.
-        "font.size": 9,
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-        "axes.titley": 1.0,  # Placing titles automatically measures every tick.
-        "figure.constrained_layout.hspace": 0.05,
-        "legend.frameon": False,
-        "legend.handlelength": 3,
-        "hatch.linewidth": 0.6,
-        "image.composite_image": False,
-    }
-    with matplotlib.style.context(["default", settings]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", r"Glyph \d+ .* missing from")
-        yield
-
-
-INTERVALS_PER_WIDTH = 5
-
-
 def display_edges(nz: RedshiftDistribution) -> FloatArray:
-    """Return every few edges of the grid, so that the narrowest bin still shows its shape."""
+    """Thin the redshift grid for drawing, so far that the narrowest bin still shows its shape.
+
+    Parameters
+    ----------
+    nz
+        The bins to draw.
+
+    Returns
+    -------
+    numpy.ndarray
+        Shape (steps + 1,): every few of ``nz.z_edges``, with the first and the last.
+    """
     step = np.diff(nz.z_edges).mean()
     stride = max(1, round(nz.sigma68.min() / INTERVALS_PER_WIDTH / step))
     return np.append(nz.z_edges[:-1:stride], nz.z_edges[-1])
 
 
-def label_axes(axes: Axes, nz: RedshiftDistribution) -> None:
-    """Label the axes, and end them where the last bin's tail has nearly run out."""
-    z_top = min(1.15 * quantile(nz.z_edges, nz.mass, 0.99).max(), nz.z_edges[-1])
-    axes.set(xlabel="redshift z", ylabel="n(z)", xlim=(0, z_top))
-    axes.set_ylim(bottom=0)
-
-
 def steps(edges: FloatArray, values: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Return the corners of histograms along the last axis. `Axes.stairs` is far slower."""
+    """Return the corners of histograms, to draw as lines. `Axes.stairs` is far slower.
+
+    Parameters
+    ----------
+    edges
+        Shape (n + 1,).
+    values
+        Shape (..., n).
+
+    Returns
+    -------
+    x, y
+        Shapes (2 n,) and (..., 2 n).
+    """
     return np.repeat(edges, 2)[1:-1], np.repeat(values, 2, axis=-1)
 
 
 def shade_bands(axes: Axes, z: FloatArray, levels: FloatArray, index: int) -> None:
-    """Shade a series' 68% and 95% bands. `levels` has shape (5, n_z), at an ensemble's `LEVELS`."""
+    """Shade a series' 68% and 95% bands.
+
+    Parameters
+    ----------
+    axes, index
+        Where to draw, and which series.
+    z
+        Shape (n_z,).
+    levels
+        Shape (5, n_z): the quantiles at `phenoz.nz.LEVELS`.
+    """
     for low, high in ((levels[0], levels[-1]), (levels[1], levels[-2])):
         axes.fill_between(z, low, high, color=colour(index), alpha=0.2, lw=0)
-
-
-def number_peaks(axes: Axes, z: FloatArray, curves: FloatArray) -> None:
-    """Write each bin's number above the peak of its curve, and leave room for it."""
-    for number, curve in enumerate(curves, start=1):
-        peak = z[curve == curve.max()].mean(), curve.max()
-        axes.annotate(
-            str(number), peak, (0, 3), textcoords="offset points", ha="center", weight="bold"
-        )
-    axes.set_ylim(0, max(axes.get_ylim()[1], 1.1 * curves.max()))
-
-
-def overlay_figure(curves: Mapping[str, Sequence[RedshiftDistribution | None]]) -> Figure:
-    """Draw a panel for each bin, with the n(z) of each named series that has one there."""
-    figure, panels = panel_grid(max(map(len, curves.values())), height=2.4)
-    styles = [line(series, lw=1.2) for series in range(len(curves))]
-    for index, axes in enumerate(panels):
-        series = zip(curves.values(), styles, strict=True)
-        drawn = [(nz, style) for bins, style in series if index < len(bins) and (nz := bins[index])]
-        axes.set_title(f"bin {index + 1}")
-        for nz, style in drawn:
-            shown = nz.rebin(display_edges(nz))
-            axes.plot(shown.z_mid, shown.density[0], **style)
-        if drawn:
-            label_axes(axes, max((nz for nz, _ in drawn), key=lambda nz: nz.mean[0]))
-    top_legend(figure, [Line2D([], [], **style) for style in styles], list(curves))
-    return figure
-
-
-def nz_figure(nz: RedshiftDistribution, ensemble: Ensemble | None) -> Figure:
-    """Draw each bin's n(z), its mean and its bands (Giannini et al. 2025, Fig 7)."""
-    figure = page_figure(3.8)
-    axes, shown = figure.subplots(), nz.rebin(display_edges(nz))
-    z, density = steps(shown.z_edges, shown.density)
-    labels, lines = [], []
-    for index, mean in enumerate(nz.mean):
-        error = f" ± {ensemble.summary_err[0, index]:.4f}" if ensemble else ""
-        labels.append(f"bin {index + 1}: ⟨z⟩ = {mean:.4f}{error}")
-        lines += axes.plot(z, density[index], lw=1.2, **numbered_line(index))
-        axes.axvline(mean, color=colour(index), lw=0.8, ls=":")
-    for index, band in enumerate(ensemble.bands(shown.z_edges).swapaxes(0, 1) if ensemble else []):
-        shade_bands(axes, *steps(shown.z_edges, band), index)
-    label_axes(axes, nz)
-    number_peaks(axes, z, density)
-    top_legend(figure, lines, labels)
-    return figure

@@ -4,7 +4,7 @@ from surveys import Survey
 
 import phenoz
 from phenoz.report.comparison import comparison_tables
-from phenoz.report.page import Picture
+from phenoz.report.page import render_picture
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +50,7 @@ def test_pdfs_replace_an_earlier_pages_and_never_a_users(runs, tmp_path):
     with pytest.raises(phenoz.InputError, match=r"nz\.pdf was not written by phenoz"):
         phenoz.compare(folders, output=tmp_path / "a #1.html")
     (folder / "nz.pdf").rename(folder / "mine.pdf")
-    stale = Picture.of(Figure(figsize=(1, 1)), "cosmology_contours", "")
+    stale = render_picture(Figure(figsize=(1, 1)), "cosmology_contours", "")
     for name in (stale.file_name, "kept.pdf"):
         (folder / name).write_bytes(stale.pdf)
     phenoz.compare(folders, output=tmp_path / "a #1.html")

@@ -11,7 +11,7 @@ from phenoz.cosmology.inference.space import Posterior
 from phenoz.nz import RedshiftDistribution
 from phenoz.plotting import figure_style, nz_figure, overlay_figure
 from phenoz.report.cosmo_figures import triangle_figure
-from phenoz.report.page import KINDS, Picture
+from phenoz.report.page import KINDS, render_picture
 
 EDGES = np.linspace(0, 2, 41)
 DIGEST = """
@@ -28,7 +28,7 @@ def gaussians(count):
 
 def picture():
     with figure_style():
-        return Picture.of(nz_figure(gaussians(2), None), "nz", "")
+        return render_picture(nz_figure(gaussians(2), None), "nz", "")
 
 
 def density_of(values):
@@ -56,7 +56,7 @@ def test_many_odd_names_are_drawn_as_text_within_the_figure():
     names = ["_under", r"$\x$", "two\nlines", "星", "long" * 200, *map(str, range(10))]
     with figure_style():
         figure = overlay_figure({name: [gaussians(1)] for name in names})
-        Picture.of(figure, "nz", "")
+        render_picture(figure, "nz", "")
         legend = figure.legends[0]
         box = legend.get_window_extent()
     labels = [text.get_text() for text in legend.get_texts()]

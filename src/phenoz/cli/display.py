@@ -20,19 +20,14 @@ from phenoz.parallel import Progress
 from phenoz.pipeline.targets import Targets
 from phenoz.report.comparison import Compared, comparison_tables
 from phenoz.report.cosmo_tables import chain_tables, parameter_table, statements
-from phenoz.results import tables
+from phenoz.results import text_tables
 from phenoz.results.reading import Results
 from phenoz.results.summary import AssignedSummary, CheckSummary
 from phenoz.results.verdict import run_verdict
 
 PIPED_WIDTH = 160
 
-
-def _console() -> Console:
-    console = Console(markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:
-        console.width = PIPED_WIDTH
-    return console
+_UNITS = ((3600, "hours"), (60, "minutes"))
 
 
 @contextmanager
@@ -61,32 +56,26 @@ def progress_bars() -> Iterator[Progress]:
             bars.stop()
 
 
-def show_table(
-    header: Sequence[str], rows: Sequence[Sequence[str]], *, first_number: int = 1
-) -> None:
-    """Print rows of text. Columns from `first_number` on are set flush right."""
-    table = Table(box=box.SIMPLE_HEAD)
-    for index, heading in enumerate(header):
-        table.add_column(
-            heading, justify="left" if index < first_number else "right", overflow="fold"
-        )
-    for row in rows:
-        table.add_row(*row)
-    _console().print(table)
-
-
 def show_results(results: Results[Path | None], true_mean: FloatArray | None = None) -> None:
-    """Print a run's row counts, bins and warnings, beside the true means if they are known."""
+    """Print a run's row counts, bins, warnings and verdict.
+
+    Parameters
+    ----------
+    results
+        A finished run.
+    true_mean
+        Shape (bins,): a mock's true mean redshifts, to set beside the estimates.
+    """
     summary = results.summary
-    show_table(*tables.count_rows(summary["rows"].items()), first_number=2)
-    header, rows = tables.bin_rows(summary)
+    _show_table(*text_tables.count_rows(summary["rows"].items()), first_number=2)
+    header, rows = text_tables.bin_rows(summary)
     if true_mean is not None:
         place = header.index("σ68")
         header[place:place] = ["true mean z", "difference"]
         for row, entry, truth in zip(rows, summary["bins"], true_mean, strict=True):
             row[place:place] = [f"{truth:.4f}", f"{entry['mean_z'] - truth:+.4f}"]
-    show_table(header, rows)
-    show_table(*tables.bin_rows(summary, columns=tables.BIN_DETAILS))
+    _show_table(header, rows)
+    _show_table(*text_tables.bin_rows(summary, columns=text_tables.BIN_DETAILS))
     _show_warnings(summary["checks"])
     verdict = run_verdict(summary)
     _console().print(verdict.lead, verdict.message, soft_wrap=True)
@@ -101,46 +90,37 @@ def show_comparison(runs: Sequence[Any], output: Path) -> None:
     for table in comparison_tables(runs) if of_nz else chain_tables(runs):
         if table.rows:
             print(table.caption)
-            show_table(table.header, table.rows, first_number=table.first_number)
+            _show_table(table.header, table.rows, first_number=table.first_number)
     print("In brackets: the change from the first run. " * of_nz + f"Page: {output}")
 
 
 def show_cosmology(summary: Mapping[str, Any], output: Path) -> None:
-    """Print what `phenoz cosmo` found."""
+    """Print what `phenoz cosmo` targets."""
     if "parameters" in summary:
         table = parameter_table(summary)
-        show_table(table.header, table.rows, first_number=table.first_number)
+        _show_table(table.header, table.rows, first_number=table.first_number)
     print(*statements(summary), sep="\n")
     _show_warnings(summary["checks"])
     print(f"Results: {output}")
 
 
-def _show_warnings(checks: Iterable[CheckSummary]) -> None:
-    for check in checks:
-        if not check["passed"]:
-            _console().print(f"Warning: {check['message']}", style="yellow", soft_wrap=True)
-
-
-def show_targets(found: Targets, output: Path) -> None:
+def show_targets(targets: Targets, output: Path) -> None:
     """Print the gain that `phenoz targets` predicts."""
-    errors = zip(found.error_before, found.error_after, strict=True)
+    errors = zip(targets.error_before, targets.error_after, strict=True)
     rows = [
         [str(number), f"{before:.4f}", f"{after:.4f}", f"{after / (before or 1) - 1:+.0%}"]
         for number, (before, after) in enumerate(errors, start=1)
     ]
     print("The error on mean z from shot noise, injections and sample variance, if all succeed:")
-    show_table(["bin", "now", "predicted", "change"], rows)
-    print(f"{len(found.table):,} targets: {output}")
+    _show_table(["bin", "now", "predicted", "change"], rows)
+    print(f"{len(targets.table):,} targets: {output}")
 
 
 def show_assigned(content: AssignedSummary, output: Path) -> None:
     """Print what `phenoz assign` did."""
-    show_table(*tables.count_rows(content["rows"].items()), first_number=2)
-    show_table(*tables.bin_rows(content))
+    _show_table(*text_tables.count_rows(content["rows"].items()), first_number=2)
+    _show_table(*text_tables.bin_rows(content))
     print(f"Assignments: {output / 'assignments'}")
-
-
-_UNITS = ((3600, "hours"), (60, "minutes"))
 
 
 def show_draft(draft: Draft) -> None:
@@ -156,7 +136,7 @@ def show_draft(draft: Draft) -> None:
 
 def show_checked(checked: Checked, config: Path) -> None:
     """Print the sizes, the estimates and the next step."""
-    print(f"No problems found in {config}.")
+    print(f"No problems targets in {config}.")
     if cost := checked.cost:
         print("Rows:", ", ".join(f"{name} {rows:,}" for name, rows in checked.rows.items()))
         print(
@@ -167,6 +147,33 @@ def show_checked(checked: Checked, config: Path) -> None:
         )
     _show_list(checked.notes)
     print(f"Next: phenoz {checked.command} {shlex.quote(str(config))}")
+
+
+def _console() -> Console:
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = PIPED_WIDTH
+    return console
+
+
+def _show_table(
+    header: Sequence[str], rows: Sequence[Sequence[str]], *, first_number: int = 1
+) -> None:
+    """Print rows of text. Columns from `first_number` on are set flush right."""
+    table = Table(box=box.SIMPLE_HEAD)
+    for index, heading in enumerate(header):
+        table.add_column(
+            heading, justify="left" if index < first_number else "right", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*row)
+    _console().print(table)
+
+
+def _show_warnings(checks: Iterable[CheckSummary]) -> None:
+    for check in checks:
+        if not check["passed"]:
+            _console().print(f"Warning: {check['message']}", style="yellow", soft_wrap=True)
 
 
 def _show_list(items: Iterable[str]) -> None:

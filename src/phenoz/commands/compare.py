@@ -51,9 +51,7 @@ def compare(
     short = dict(zip(on_disk, _short_names(on_disk), strict=True))
     names = [short[folder] if folder else f"run {n}" for n, folder in enumerate(folders, start=1)]
     if len(set(names)) < len(names):
-        raise InputError(
-            f"two runs would be called {max(names, key=names.count)}. Rename its folder."
-        )
+        raise InputError(f"two runs would be called {max(names, key=names.count)}")
     chains = [folder is not None and (folder / CHAIN_FILES[0]).exists() for folder in folders]
     if any(chains):
         if not all(chains):

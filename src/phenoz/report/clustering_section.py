@@ -11,7 +11,7 @@ from phenoz.arrays import FloatArray
 from phenoz.clustering import CrossCorrelation
 from phenoz.nz import Ensemble, RedshiftDistribution, quantile
 from phenoz.plotting import display_edges, line, panel_grid, shade_bands, top_legend
-from phenoz.report.page import Block, PageTable, Picture, Section
+from phenoz.report.page import Block, PageTable, Section, render_picture
 from phenoz.results.summary import FitSummary, Summary
 
 METHODS = {"tempered": "The tempered sampler", "importance": "Importance sampling"}
@@ -21,7 +21,17 @@ SERIES = {"photometry alone": 1, "with clustering": 0}
 
 @dataclass(frozen=True, eq=False)
 class ClusteringView:
-    """The ensembles before and after, and each reference's data with the best fit of each."""
+    """What is drawn of clustering.
+
+    Attributes
+    ----------
+    ensembles
+        The n(z) before it, and after.
+    measurements
+        The cross-correlations with each reference.
+    before, after
+        For each reference, of shape (bins, slices): the best fit of each ensemble's mean n(z).
+    """
 
     ensembles: tuple[Ensemble, Ensemble]
     measurements: Sequence[CrossCorrelation]
@@ -37,7 +47,7 @@ def clustering_section(summary: Summary, view: ClusteringView | None) -> Section
     blocks: list[Block] = [
         f"{METHODS[content['method']]} took {content['likelihood_calls']:,} likelihood calls.",
         _changes(summary),
-        Picture.of(
+        render_picture(
             _bands(*view.ensembles),
             "clustering_nz",
             "Each bin's mean n(z), with 68% and 95% of the draws.",
@@ -50,7 +60,9 @@ def clustering_section(summary: Summary, view: ClusteringView | None) -> Section
             f"Cross-correlations with {data.name}, from {data.scales[0]:g} to {data.scales[1]:g} "
             "Mpc, and the mean n(z)'s model with the bias and magnification at their best fit."
         )
-        blocks.append(Picture.of(_data(data, models), "cross_correlations", caption, number=number))
+        blocks.append(
+            render_picture(_data(data, models), "cross_correlations", caption, number=number)
+        )
     return Section("Clustering", blocks)
 
 

@@ -24,9 +24,9 @@ from phenoz.report.page import (
     COMPARISON_TITLE,
     Page,
     PageTable,
-    Picture,
     Section,
     provenance_section,
+    render_picture,
     verdicts_section,
 )
 from phenoz.results.summary import Summary
@@ -38,13 +38,51 @@ SMALL_OVERLAP = 0.01
 
 @dataclass(frozen=True, eq=False)
 class Compared:
-    """One run: its n(z), its wide cells' mean and scatter of redshift, and its summary."""
+    """What is compared of one run.
+
+    Attributes
+    ----------
+    name
+        What the page calls it.
+    nz
+        Its estimate of each bin's n(z).
+    cell_mean, cell_sigma
+        Shape (wide cells with redshifts,): the mean and the scatter of each cell's p(z).
+    summary
+        The content of its ``summary.json``.
+    """
 
     name: str
     nz: RedshiftDistribution
     cell_mean: FloatArray
     cell_sigma: FloatArray
     summary: Summary
+
+
+def comparison_page(runs: Sequence[Compared]) -> Page:
+    """Return the page that sets runs side by side."""
+    _, means, widths, overlaps, scatter = comparison_tables(runs)
+    curves = {
+        run.name: [RedshiftDistribution(run.nz.z_edges, row) for row in run.nz.mass] for run in runs
+    }
+    with figure_style():
+        nz = render_picture(overlay_figure(curves), "nz", "The n(z) of each bin.")
+        results = [Section("n(z)", [nz, means, widths])]
+        if overlaps.rows:
+            caption = "1 for equal n(z), 0 for disjoint ones."
+            bars = render_picture(_overlap_figure(runs), "overlap", caption)
+            results.append(Section("Overlap", [bars, overlaps]))
+        caption = "Each wide cell, and each run's median."
+        cells = render_picture(scatter_figure(runs), "cell_scatter", caption)
+    verdicts = {run.name: run_verdict(run.summary) for run in runs}
+    sections = [
+        verdicts_section(verdicts),
+        Section("Results", [f"In brackets: the change from {runs[0].name}."], results),
+        Section("Diagnostics", sections=[Section("Wide cells", [cells, scatter])]),
+        provenance_section({run.name: run.summary for run in runs}),
+    ]
+    verdict = comparison_verdict(verdicts, _agreement(runs))
+    return Page(COMPARISON_TITLE, "Redshift distributions.", verdict, sections)
 
 
 def comparison_tables(runs: Sequence[Compared]) -> list[PageTable]:
@@ -73,51 +111,6 @@ def comparison_tables(runs: Sequence[Compared]) -> list[PageTable]:
     return tables
 
 
-def comparison_page(runs: Sequence[Compared]) -> Page:
-    """Return the page that sets runs side by side."""
-    _, means, widths, overlaps, scatter = comparison_tables(runs)
-    curves = {
-        run.name: [RedshiftDistribution(run.nz.z_edges, row) for row in run.nz.mass] for run in runs
-    }
-    with figure_style():
-        nz = Picture.of(overlay_figure(curves), "nz", "The n(z) of each bin.")
-        results = [Section("n(z)", [nz, means, widths])]
-        if overlaps.rows:
-            caption = "1 for equal n(z), 0 for disjoint ones."
-            bars = Picture.of(overlap_figure(runs), "overlap", caption)
-            results.append(Section("Overlap", [bars, overlaps]))
-        caption = "Each wide cell, and each run's median."
-        cells = Picture.of(scatter_figure(runs), "cell_scatter", caption)
-    verdicts = {run.name: run_verdict(run.summary) for run in runs}
-    sections = [
-        verdicts_section(verdicts),
-        Section("Results", [f"In brackets: the change from {runs[0].name}."], results),
-        Section("Diagnostics", sections=[Section("Wide cells", [cells, scatter])]),
-        provenance_section({run.name: run.summary for run in runs}),
-    ]
-    verdict = comparison_verdict(verdicts, _agreement(runs))
-    return Page(COMPARISON_TITLE, "Redshift distributions.", verdict, sections)
-
-
-def _agreement(runs: Sequence[Compared]) -> str:
-    if len({run.nz.n_bins for run in runs}) > 1:
-        return "They have different numbers of bins, so their means do not correspond."
-    span = np.ptp([run.nz.mean for run in runs], axis=0)
-    return f"Their means differ most in bin {span.argmax() + 1}, where they span {span.max():.4f}."
-
-
-def overlap_figure(runs: Sequence[Compared]) -> Figure:
-    """Draw the overlap of each pair of bins, with a bar for each run."""
-    pairs, overlap = _overlaps(runs)
-    figure = page_figure(2.8)
-    axes, width, place = figure.subplots(), 0.8 / len(runs), np.arange(len(pairs))
-    bars = [axes.bar(place + n * width, v, width, **fill(n)) for n, v in enumerate(overlap.T)]
-    axes.set_xticks(place + 0.4 - width / 2, pairs)
-    axes.set(xlabel="bins", ylabel="overlap")
-    top_legend(figure, [own[0] for own in bars], [run.name for run in runs])
-    return figure
-
-
 def scatter_figure(runs: Sequence[Compared]) -> Figure:
     """Draw the redshift scatter of each run's wide cells against their mean, and its spread."""
     figure = page_figure(3.2)
@@ -135,6 +128,25 @@ def scatter_figure(runs: Sequence[Compared]) -> Figure:
     return figure
 
 
+def _agreement(runs: Sequence[Compared]) -> str:
+    if len({run.nz.n_bins for run in runs}) > 1:
+        return "They have different numbers of bins, so their means do not correspond."
+    span = np.ptp([run.nz.mean for run in runs], axis=0)
+    return f"Their means differ most in bin {span.argmax() + 1}, where they span {span.max():.4f}."
+
+
+def _overlap_figure(runs: Sequence[Compared]) -> Figure:
+    """Draw the overlap of each pair of bins, with a bar for each run."""
+    pairs, overlap = _overlaps(runs)
+    figure = page_figure(2.8)
+    axes, width, place = figure.subplots(), 0.8 / len(runs), np.arange(len(pairs))
+    bars = [axes.bar(place + n * width, v, width, **fill(n)) for n, v in enumerate(overlap.T)]
+    axes.set_xticks(place + 0.4 - width / 2, pairs)
+    axes.set(xlabel="bins", ylabel="overlap")
+    top_legend(figure, [series[0] for series in bars], [run.name for run in runs])
+    return figure
+
+
 def _padded(values: Sequence[FloatArray]) -> FloatArray:
     """Return shape (bins, runs), with NaN where a run lacks a bin."""
     return np.array(list(zip_longest(*values, fillvalue=np.nan)))
@@ -142,12 +154,12 @@ def _padded(values: Sequence[FloatArray]) -> FloatArray:
 
 def _overlaps(runs: Sequence[Compared]) -> tuple[list[str], FloatArray]:
     """Return the pairs of bins worth showing, and their overlaps of shape (pairs, runs)."""
-    matrices, found = [run.nz.overlap for run in runs], {}
+    matrices, shown = [run.nz.overlap for run in runs], {}
     for low, high in combinations(range(max(map(len, matrices))), 2):
         row = [matrix[low, high] if high < len(matrix) else np.nan for matrix in matrices]
         if high == low + 1 or np.nanmax(row) >= SMALL_OVERLAP:
-            found[f"{low + 1}-{high + 1}"] = row
-    return list(found), np.array(list(found.values()))
+            shown[f"{low + 1}-{high + 1}"] = row
+    return list(shown), np.array(list(shown.values()))
 
 
 def _with_differences(row: FloatArray) -> list[str]:

@@ -1,4 +1,7 @@
-"""Posteriors, as contours and densities (Campos et al. 2024, Fig 8-10)."""
+"""The figures of a cosmological analysis: its posterior, and its data against the theory.
+
+Posteriors are drawn as contours and densities, as in Campos et al. 2024, Fig 8-10.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -27,9 +30,51 @@ OUTSIDE = 1e-4
 #: much there when it is cut at 2.5σ. Beyond any other end, the grid runs on for a few smoothings.
 LIMIT_WEIGHT, MARGIN = 0.005, 3.5
 
+#: By the index of a statistic: its kind of figure, its symbol, and the factor on its values.
+FIT_KINDS = ("xi_plus", "xi_minus", "gamma_t", "w_theta")
+SYMBOLS = ("ξ+", "ξ−", "γt", "w")
+SCALES = (1e4, 1e4, 1e2, 1)
+CURVES = {"lensing": "lensing", "gi": "lensing × alignment", "ii": "alignment × alignment"}
+COLUMNS, MAX_PANELS = 5, 60
+
+
+@dataclass(frozen=True, eq=False)
+class FitView:
+    """What is drawn of a data vector.
+
+    Attributes
+    ----------
+    data
+        All the points, before the scale cuts.
+    kept
+        Shape (points,): those within the cuts.
+    theory
+        Shape (points,), or None if there is none to show.
+    terms
+        Parts of the theory by the keys of `CURVES`, each of shape (points,).
+    """
+
+    data: TwoPoint
+    kept: BoolArray
+    theory: FloatArray | None
+    terms: Mapping[str, FloatArray]
+
 
 def triangle_figure(posteriors: Mapping[str, Posterior], names: Sequence[str]) -> Figure | None:
-    """Draw each pair of those parameters that vary, with contours that hold 68% and 95%."""
+    """Draw each pair of parameters, with contours that hold 68% and 95%.
+
+    Parameters
+    ----------
+    posteriors
+        By the names in the legend, which is left out if there is only one.
+    names
+        The parameters to draw, if they vary.
+
+    Returns
+    -------
+    Figure or None
+        None if none of them varies.
+    """
     names = [name for name in names if any(_varies(each, name) for each in posteriors.values())]
     if not names:
         return None
@@ -44,7 +89,9 @@ def triangle_figure(posteriors: Mapping[str, Posterior], names: Sequence[str]) -
         pair = list(dict.fromkeys([names[column], names[row]]))
         for index, posterior in enumerate(posteriors.values()):
             if all(_varies(posterior, name) for name in pair):
-                _draw(axes, [posterior.samples[name] for name in pair], posterior.weight, index)
+                _draw_density(
+                    axes, [posterior.samples[name] for name in pair], posterior.weight, index
+                )
         if row == len(names) - 1:
             axes.set_xlabel(LABELS.get(names[column], names[column]))
         if column == row:
@@ -74,7 +121,7 @@ def _grid_ends(values: FloatArray, weight: FloatArray, width: float) -> tuple[fl
     return low - below, high + above
 
 
-def _draw(axes: Axes, values: list[FloatArray], weight: FloatArray, index: int) -> None:
+def _draw_density(axes: Axes, values: list[FloatArray], weight: FloatArray, index: int) -> None:
     covariance = np.atleast_2d(np.cov(values, aweights=weight, ddof=0))
     widths = SMOOTHING * np.sqrt(np.diag(covariance))
     ends = [_grid_ends(each, weight, width) for each, width in zip(values, widths, strict=True)]
@@ -96,41 +143,28 @@ def _draw(axes: Axes, values: list[FloatArray], weight: FloatArray, index: int) 
     axes.contour(*centres, density.T, levels, colors=colour(index), linewidths=1, linestyles=dashes)
 
 
-KINDS = ("xi_plus", "xi_minus", "gamma_t", "w_theta")
-SYMBOLS = ("ξ+", "ξ−", "γt", "w")
-SCALES = (1e4, 1e4, 1e2, 1)
-CURVES = {"lensing": "lensing", "gi": "lensing × alignment", "ii": "alignment × alignment"}
-COLUMNS, MAX_PANELS = 5, 60
-
-
-@dataclass(frozen=True, eq=False)
-class FitView:
-    """Uncut data, the points that are kept, and the theory and its terms at all of them."""
-
-    data: TwoPoint
-    kept: BoolArray
-    theory: FloatArray | None
-    terms: Mapping[str, FloatArray]
-
-
 def fit_figure(view: FitView, statistic: int) -> Figure:
-    """Draw a panel for each pair of bins. Points that are cut are pale and open."""
+    """Draw a panel for each pair of bins of one `statistic`. Cut points are pale and open."""
     layout = view.data.layout
     scale = layout.angle * SCALES[statistic]
-    own = layout.statistic == statistic
-    pairs = np.unique(np.column_stack([layout.first, layout.second])[own], axis=0)[:MAX_PANELS]
+    of_statistic = layout.statistic == statistic
+    pairs = np.unique(np.column_stack([layout.first, layout.second])[of_statistic], axis=0)[
+        :MAX_PANELS
+    ]
     n_rows = -(-len(pairs) // COLUMNS)
     height = 1.6 * n_rows + 0.9
     figure, legend = Figure(figsize=(PAGE_WIDTH, height)), {}
     figure.subplots_adjust(0.07, 0.55 / height, 0.99, 1 - 0.55 / height, 0.3, 0.45)
     curves = {} if view.theory is None else {"theory": view.theory}
-    if KINDS[statistic] != "w_theta":
-        curves |= {CURVES[name]: term for name, term in view.terms.items() if term[own].any()}
+    if FIT_KINDS[statistic] != "w_theta":
+        curves |= {
+            CURVES[name]: term for name, term in view.terms.items() if term[of_statistic].any()
+        }
     for index, (first, second) in enumerate(pairs):
         axes = figure.add_subplot(
             n_rows, COLUMNS, index + 1, xscale="log", title=f"{first + 1}, {second + 1}"
         )
-        rows = np.flatnonzero(own & (layout.first == first) & (layout.second == second))
+        rows = np.flatnonzero(of_statistic & (layout.first == first) & (layout.second == second))
         rows = rows[np.argsort(layout.angle[rows])]
         _draw_points(axes, view, rows, scale)
         for series, (name, values) in enumerate(curves.items()):

@@ -15,7 +15,7 @@ from phenoz.plotting import colour, figure_style, line, panel_grid, top_legend
 from phenoz.report.cosmo_figures import (
     ALIGNMENTS,
     COSMOLOGY,
-    KINDS,
+    FIT_KINDS,
     SYMBOLS,
     FitView,
     fit_figure,
@@ -32,10 +32,10 @@ from phenoz.report.page import (
     COMPARISON_TITLE,
     Block,
     Page,
-    Picture,
     Section,
     checks_section,
     provenance_section,
+    render_picture,
     verdicts_section,
 )
 from phenoz.results.verdict import (
@@ -47,10 +47,34 @@ from phenoz.results.verdict import (
 MAX_CURVES, MAX_AMPLITUDES = 4, 24
 PIXELS, SMOOTHING = 100, 2.0
 
+TITLES = {
+    "predict": "Prediction",
+    "forecast": "Forecast",
+    "chain": "Cosmology",
+    "measure": "Measurement",
+}
+CONTOURS = {
+    "cosmology_contours": ("Cosmology", COSMOLOGY),
+    "alignment_contours": ("Intrinsic alignments", ALIGNMENTS),
+}
+
 
 @dataclass(frozen=True, eq=False)
 class ModesView:
-    """The modes that vary in a sample, each of shape (bins, n_z), and draws from their prior."""
+    """What is drawn of the modes that vary in one sample.
+
+    Attributes
+    ----------
+    sample
+        "source" or "lens".
+    mean
+        The n(z) that the modes change.
+    modes
+        By parameter, of shape (bins, n_z): the probability that an amplitude of 1 adds to each
+        redshift interval.
+    prior
+        By parameter, of shape (draws,): amplitudes from the prior.
+    """
 
     sample: str
     mean: RedshiftDistribution
@@ -58,17 +82,81 @@ class ModesView:
     prior: Mapping[str, FloatArray]
 
 
-def mode_blocks(view: ModesView, posterior: Posterior) -> list[Block]:
+def cosmo_page(
+    summary: Mapping[str, Any],
+    fit: FitView,
+    posterior: Posterior | None,
+    modes: Sequence[ModesView],
+) -> Page:
+    """Return the report. Without a posterior, the data vector is the result."""
+    results, diagnostics = [], []
+    with figure_style():
+        data = Section("Data and theory" if fit.theory is not None else "Data", _fits(fit))
+        if posterior is None:
+            results.append(data)
+        else:
+            blocks = [*_contours({"": posterior}), parameter_table(summary)]
+            results.append(Section("Posterior", blocks))
+            diagnostics.append(data)
+            if figures := [block for view in modes for block in _mode_blocks(view, posterior)]:
+                table = parameter_table(summary, modes=True)
+                diagnostics.append(Section("Redshift modes", [*figures, table]))
+    sections = [checks_section(summary["checks"]), Section("Results", statements(summary), results)]
+    sections += [Section("Diagnostics", sections=diagnostics)] if diagnostics else []
+    sections.append(provenance_section({"this analysis": summary}))
+    verdict = cosmo_verdict(summary, headline=headline(summary))
+    return Page(TITLES[summary["task"]], f"The model is {summary['model']}.", verdict, sections)
+
+
+def chains_page(chains: Sequence[ComparedChain]) -> Page:
+    """Return the page that overlays chains."""
+    verdicts = {c.name: cosmo_verdict(c.summary, headline=headline(c.summary)) for c in chains}
+    with figure_style():
+        figures = _contours({chain.name: chain.posterior for chain in chains})
+    sections = [
+        verdicts_section(verdicts),
+        Section("Results", [*chain_tables(chains), *figures]),
+        provenance_section({chain.name: chain.summary for chain in chains}),
+    ]
+    if any(chain.summary["blinded"] for chain in chains):
+        message = "Blinded means compare only with others of the same secret."
+    else:
+        s8 = [chain.summary["parameters"]["s8"]["mean"] for chain in chains]
+        message = f"Their means of S8 span {np.ptp(s8):.4f}."
+    verdict = comparison_verdict(verdicts, message)
+    return Page(COMPARISON_TITLE, "Chains and forecasts.", verdict, sections)
+
+
+def _fits(fit: FitView) -> list[Block]:
+    return [
+        render_picture(
+            fit_figure(fit, statistic),
+            FIT_KINDS[statistic],
+            f"{SYMBOLS[statistic]} for each pair of bins. Pale, open points are cut.",
+        )
+        for statistic in np.unique(fit.data.layout.statistic).tolist()
+    ]
+
+
+def _contours(posteriors: Mapping[str, Posterior]) -> list[Block]:
+    return [
+        render_picture(figure, kind, f"{title}. Contours hold 68% and 95%.")
+        for kind, (title, names) in CONTOURS.items()
+        if (figure := triangle_figure(posteriors, names))
+    ]
+
+
+def _mode_blocks(view: ModesView, posterior: Posterior) -> list[Block]:
     """Return the two figures of a sample."""
     shown = sorted(view.modes, key=_rank)[:MAX_AMPLITUDES]
     return [
-        Picture.of(
+        render_picture(
             _basis_figure(view),
             f"{view.sample}_modes",
             f"The {view.sample} modes: the change in n(z) for an amplitude of 1, for up to "
             f"{MAX_CURVES} modes a bin. The mean n(z) is shaded, to a smaller scale.",
         ),
-        Picture.of(
+        render_picture(
             _amplitude_figure(view, [name for name in view.modes if name in shown], posterior),
             f"{view.sample}_amplitudes",
             f"The prior (shaded) and posterior (line) of the amplitudes of the leading "
@@ -110,12 +198,12 @@ def _basis_figure(view: ModesView) -> Figure:
 def _amplitude_figure(view: ModesView, names: list[str], posterior: Posterior) -> Figure:
     figure, panels = panel_grid(len(names), height=1.3)
     for axes, name in zip(panels, names, strict=True):
-        prior, found = view.prior[name], posterior.samples[name]
-        ends = np.quantile([prior[: len(found)], found[: len(prior)]], [0.001, 0.999])
+        prior, samples = view.prior[name], posterior.samples[name]
+        ends = np.quantile([prior[: len(samples)], samples[: len(prior)]], [0.001, 0.999])
         edges = np.linspace(min(ends[0], -4), max(ends[1], 4), PIXELS + 1)
         before, after = (
             gaussian_filter1d(np.histogram(v, edges, weights=w, density=True)[0], SMOOTHING)
-            for v, w in ((prior, None), (found, posterior.weight))
+            for v, w in ((prior, None), (samples, posterior.weight))
         )
         centres = (edges[1:] + edges[:-1]) / 2
         axes.fill_between(centres, before, color="0.8", lw=0)
@@ -123,79 +211,3 @@ def _amplitude_figure(view: ModesView, names: list[str], posterior: Posterior) -
         axes.set(yticks=[], ylim=(0, None))
         axes.set_title(name, fontsize=9)
     return figure
-
-
-TITLES = {
-    "predict": "Prediction",
-    "forecast": "Forecast",
-    "chain": "Cosmology",
-    "measure": "Measurement",
-}
-CONTOURS = {
-    "cosmology_contours": ("Cosmology", COSMOLOGY),
-    "alignment_contours": ("Intrinsic alignments", ALIGNMENTS),
-}
-
-
-def cosmo_page(
-    summary: Mapping[str, Any],
-    fit: FitView,
-    posterior: Posterior | None,
-    modes: Sequence[ModesView],
-) -> Page:
-    """Return the report. Without a posterior, the data vector is the result."""
-    results, diagnostics = [], []
-    with figure_style():
-        data = Section("Data and theory" if fit.theory is not None else "Data", _fits(fit))
-        if posterior is None:
-            results.append(data)
-        else:
-            blocks = [*_contours({"": posterior}), parameter_table(summary)]
-            results.append(Section("Posterior", blocks))
-            diagnostics.append(data)
-            if figures := [block for view in modes for block in mode_blocks(view, posterior)]:
-                table = parameter_table(summary, modes=True)
-                diagnostics.append(Section("Redshift modes", [*figures, table]))
-    sections = [checks_section(summary["checks"]), Section("Results", statements(summary), results)]
-    sections += [Section("Diagnostics", sections=diagnostics)] if diagnostics else []
-    sections.append(provenance_section({"this analysis": summary}))
-    verdict = cosmo_verdict(summary, headline=headline(summary))
-    return Page(TITLES[summary["task"]], f"The model is {summary['model']}.", verdict, sections)
-
-
-def chains_page(chains: Sequence[ComparedChain]) -> Page:
-    """Return the page that overlays chains."""
-    verdicts = {c.name: cosmo_verdict(c.summary, headline=headline(c.summary)) for c in chains}
-    with figure_style():
-        figures = _contours({chain.name: chain.posterior for chain in chains})
-    sections = [
-        verdicts_section(verdicts),
-        Section("Results", [*chain_tables(chains), *figures]),
-        provenance_section({chain.name: chain.summary for chain in chains}),
-    ]
-    if any(chain.summary["blinded"] for chain in chains):
-        message = "Blinded means compare only with others of the same secret."
-    else:
-        s8 = [chain.summary["parameters"]["s8"]["mean"] for chain in chains]
-        message = f"Their means of S8 span {np.ptp(s8):.4f}."
-    verdict = comparison_verdict(verdicts, message)
-    return Page(COMPARISON_TITLE, "Chains and forecasts.", verdict, sections)
-
-
-def _fits(fit: FitView) -> list[Block]:
-    return [
-        Picture.of(
-            fit_figure(fit, statistic),
-            KINDS[statistic],
-            f"{SYMBOLS[statistic]} for each pair of bins. Pale, open points are cut.",
-        )
-        for statistic in np.unique(fit.data.layout.statistic).tolist()
-    ]
-
-
-def _contours(posteriors: Mapping[str, Posterior]) -> list[Block]:
-    return [
-        Picture.of(figure, kind, f"{title}. Contours hold 68% and 95%.")
-        for kind, (title, names) in CONTOURS.items()
-        if (figure := triangle_figure(posteriors, names))
-    ]

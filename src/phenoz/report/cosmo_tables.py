@@ -29,12 +29,12 @@ class ComparedChain:
 
 
 def headline(summary: Mapping[str, Any]) -> str:
-    """Return S8 and Ωm as a sentence, which is empty where neither varies."""
-    found = summary.get("parameters", {})
+    """Return S8 and Ωm as a sentence, which is empty place neither varies."""
+    parameters = summary.get("parameters", {})
     values = [
-        f"{label} = {_with_error(found[name])}"
+        f"{label} = {_with_error(parameters[name])}"
         for name, label in (("s8", "S8"), ("omega_m", "Ωm"))
-        if name in found and found[name]["std"]
+        if name in parameters and parameters[name]["std"]
     ]
     return f"{' and '.join(values)}{', blinded' * summary['blinded']}." if values else ""
 
@@ -44,8 +44,8 @@ def statements(summary: Mapping[str, Any]) -> list[str]:
     points = summary["points"]
     lines = [f"{points['kept']:,} of {points['all']:,} points are within the scale cuts."]
     if "chi2" in summary:
-        where = "best fit" if summary["task"] == "chain" else "given parameters"
-        lines.append(f"χ² is {summary['chi2']:.2f} at the {where}.")
+        place = "best fit" if summary["task"] == "chain" else "given parameters"
+        lines.append(f"χ² is {summary['chi2']:.2f} at the {place}.")
     if "log_evidence" in summary:
         lines.append(
             f"The log evidence is {summary['log_evidence']:.2f}. There are "

@@ -1,85 +1,17 @@
 """The report's section on the errors."""
 
-from collections.abc import Sequence
-
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.artist import Artist
-from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
-from phenoz.plotting import NO_VALUE, PALETTES, fill, page_figure, short_name, top_legend
-from phenoz.report.page import Block, PageTable, Picture, Section
+from phenoz.plotting import fill, page_figure, top_legend
+from phenoz.report.page import Block, PageTable, Section, render_picture
 from phenoz.results.summary import BudgetSummary, Summary
-from phenoz.results.tables import bin_headings, error_rows
-from phenoz.uncertainty.redshift_bias import MIN_MATCHES, BiasMap
+from phenoz.results.text_tables import bin_headings, error_rows
 
 CROSS_TERM = "cross_term"
 #: Sources below this share of every variance are left out of the figure.
 SMALL_SHARE = 0.002
-
-
-def source_name(source: str) -> str:
-    """Return a source of error as it is shown."""
-    return source.replace("_", " ")
-
-
-def budget_figure(budget: BudgetSummary) -> Figure:
-    """Draw each bin's variance, stacked by source. `budget` holds signed roots of variances."""
-    figure = page_figure(3.3)
-    legend: dict[str, Artist] = {}
-    series: dict[str, int] = {}
-    panels = {"variance of mean z": budget["mean_z"], "variance of σ68": budget["sigma68"]}
-    for axes, (label, errors) in zip(figure.subplots(1, 2), panels.items(), strict=True):
-        variance = {name: np.multiply(e, np.abs(e)) * 1e6 for name, e in errors.items()}
-        total = np.sum(list(variance.values()), axis=0)
-        bins, below = np.arange(len(total)) + 1, np.zeros(len(total))
-        for name, values in variance.items():
-            if name != CROSS_TERM and np.any(values > SMALL_SHARE * total):
-                style = fill(series.setdefault(name, len(series)))
-                legend[source_name(name)] = axes.bar(bins, values, 0.7, below, **style)[0]
-                below = below + values
-        (legend["total, with the cross-term"],) = axes.plot(
-            bins, total, "D", ms=5, mfc="w", mec="k"
-        )
-        axes.set(xlabel="bin", ylabel=f"{label} × 10⁶", xticks=bins)
-    top_legend(figure, list(legend.values()), list(legend))
-    return figure
-
-
-def bias_figure(maps: Sequence[tuple[str, BiasMap]], magnitude_name: str) -> Figure:
-    """Draw each catalogue's spectra, bias and scatter in cells of magnitude and photo-z."""
-    figure = page_figure(2.6 * len(maps))
-    for row, (name, found) in zip(figure.subplots(len(maps), 3, squeeze=False), maps, strict=True):
-        reach = max(np.percentile(np.abs(found.bias), 95), 1e-3)
-        matches = np.where(found.matches >= MIN_MATCHES, found.matches, np.nan)
-        panels = {
-            "spectra": (matches, "count", LogNorm(MIN_MATCHES, max(found.matches.max(), 100))),
-            "median Δz": (found.bias, "signed", Normalize(-reach, reach)),
-            "scatter of Δz": (
-                found.scatter,
-                "scatter",
-                Normalize(0, max(found.scatter.max(), 1e-3)),
-            ),
-        }
-        for axes, (title, (values, palette, norm)) in zip(row, panels.items(), strict=True):
-            shades = colormaps[PALETTES[palette]].with_extremes(bad=NO_VALUE)
-            mesh = axes.pcolormesh(
-                found.z_edges,
-                found.magnitude_edges,
-                values,
-                cmap=shades,
-                norm=norm,
-                rasterized=True,
-            )
-            axes.set(
-                title=f"{short_name(name, 18)}: {title}",
-                xlabel="photo-z",
-                ylabel=short_name(magnitude_name),
-            )
-            figure.colorbar(mesh, ax=axes, format="%g").minorticks_off()
-    return figure
-
 
 METHODS = {"response": "the estimate's response to each galaxy", "3sdir": "3sDir as published"}
 
@@ -93,8 +25,8 @@ def error_section(summary: Summary) -> Section | None:
     blocks: list[Block] = [
         f"From {content['realizations']:,} draws{points}. Shot noise and sample variance come from "
         f"{METHODS[content['method']]}.",
-        Picture.of(
-            budget_figure(content["budget"]),
+        render_picture(
+            _budget_figure(content["budget"]),
             "error_budget",
             "What each source adds to the variance"
             + " before clustering" * ("clustering" in summary)
@@ -119,6 +51,34 @@ def error_section(summary: Summary) -> Section | None:
 def _budget_table(
     name: str, sources: dict[str, list[float]], totals: dict[str, list[float]], headings: list[str]
 ) -> PageTable:
-    rows = {source_name(source): errors for source, errors in sources.items() if any(errors)}
+    rows = {_source_name(source): errors for source, errors in sources.items() if any(errors)}
     caption = f"The error on {name}. Sources add in squares; a negative cross-term subtracts."
     return PageTable(caption, ["source", *headings], error_rows(rows | totals))
+
+
+def _source_name(source: str) -> str:
+    """Return a source of error as it is shown."""
+    return source.replace("_", " ")
+
+
+def _budget_figure(budget: BudgetSummary) -> Figure:
+    """Draw each bin's variance, stacked by source. `budget` holds signed roots of variances."""
+    figure = page_figure(3.3)
+    legend: dict[str, Artist] = {}
+    series: dict[str, int] = {}
+    panels = {"variance of mean z": budget["mean_z"], "variance of σ68": budget["sigma68"]}
+    for axes, (label, errors) in zip(figure.subplots(1, 2), panels.items(), strict=True):
+        variance = {name: np.multiply(e, np.abs(e)) * 1e6 for name, e in errors.items()}
+        total = np.sum(list(variance.values()), axis=0)
+        bins, below = np.arange(len(total)) + 1, np.zeros(len(total))
+        for name, values in variance.items():
+            if name != CROSS_TERM and np.any(values > SMALL_SHARE * total):
+                style = fill(series.setdefault(name, len(series)))
+                legend[_source_name(name)] = axes.bar(bins, values, 0.7, below, **style)[0]
+                below = below + values
+        (legend["total, with the cross-term"],) = axes.plot(
+            bins, total, "D", ms=5, mfc="w", mec="k"
+        )
+        axes.set(xlabel="bin", ylabel=f"{label} × 10⁶", xticks=bins)
+    top_legend(figure, list(legend.values()), list(legend))
+    return figure

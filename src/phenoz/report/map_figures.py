@@ -23,18 +23,24 @@ QUARTILES = {25: "-", 50: "--", 75: ":"}
 
 @dataclass(frozen=True, eq=False)
 class MapView:
-    """What is drawn of one map. Arrays run over cells, row by row.
+    """What is drawn of one map. Cells are counted row by row.
 
     Attributes
     ----------
+    shape, bands
+        The map's rows and columns, and its bands.
     magnitudes
         Shape (cells, bands), of the cells' own fluxes.
     main_band
-        The band whose magnitude is shown.
+        The index of the band whose magnitude is shown.
     absolute
         Whether the magnitudes are on a known zero point.
+    count
+        Shape (cells,): the galaxies in each.
+    redshifts
+        The redshifts in each.
     cell_bin
-        The tomographic bin of each cell of a source sample's wide map, from 1, with 0 for none.
+        Shape (cells,), for a source sample's wide map: the bin, from 1, with 0 for none.
     """
 
     shape: tuple[int, int]
@@ -63,50 +69,6 @@ def map_figure(view: MapView) -> Figure:
     return figure
 
 
-def _draw_cells(axes: Axes, values: FloatArray, palette: str, left: float, top: float) -> None:
-    """Draw a grid of values with its top left corner here, and a colour bar on its right."""
-    known = values[np.isfinite(values)]
-    whole = bool(np.all(known == np.rint(known)))
-    low, high = np.percentile(known, [0, 100] if whole else [1, 99]) if known.size else (0, 1)
-    if high - low < 1e-6:
-        low, high = low - 0.5, high + 0.5
-    shades = colormaps[palette].with_extremes(bad=NO_VALUE)
-    height, width = MAP_SIDE * np.array(values.shape) / max(values.shape)
-    bar, bottom = left + MAP_SIDE + 0.04, top + MAP_SIDE
-    images = {
-        (left, left + width, top + height, top): (values - low) / (high - low),
-        (bar, bar + 0.07, bottom, top): np.linspace(1, 0, shades.N)[:, None],
-    }
-    for extent, levels in images.items():
-        axes.imshow(shades(levels, bytes=True), extent=extent, aspect="auto", interpolation="none")
-    ticks = np.asarray(MaxNLocator(4, integer=whole).tick_values(low, high))
-    for tick in ticks[(ticks >= low) & (ticks <= high)]:
-        label = f"{tick:.0f}" if whole else f"{round(tick, 9):zg}".replace("-", "−")
-        y = bottom - MAP_SIDE * (tick - low) / (high - low)
-        axes.text(bar + 0.1, y, label, va="center", size=7)
-
-
-def _panels(view: MapView) -> list[tuple[str, FloatArray, str]]:
-    def nonzero(values: IntArray) -> FloatArray:
-        return np.where(values > 0, values, np.nan)
-
-    bands = [short_name(band, 10) for band in view.bands]
-    middle = view.main_band
-    magnitude = f"{bands[middle]} magnitude" + ("" if view.absolute else " (relative)")
-    panels = [
-        ("galaxies", nonzero(view.count), "count"),
-        ("redshifts", nonzero(view.redshifts.count), "count"),
-        ("mean z", view.redshifts.mean, "redshift"),
-        ("σ(z)", view.redshifts.sigma, "scatter"),
-        (magnitude, view.magnitudes[:, middle], "magnitude"),
-    ]
-    for index, (blue, red) in enumerate(pairwise(bands[: MAX_COLOURS + 1])):
-        panels.append((f"{blue} − {red}", -np.diff(view.magnitudes)[:, index], "magnitude"))
-    if view.cell_bin is not None:
-        panels.append(("tomographic bin", nonzero(view.cell_bin), "count"))
-    return panels
-
-
 def cell_scatter_figure(deep: MapView, wide: MapView) -> Figure:
     """Draw the redshift scatter of the cells against their mean, and the galaxies that have it."""
     figure = Figure(figsize=(PAGE_WIDTH, 3.2))
@@ -132,3 +94,47 @@ def cell_scatter_figure(deep: MapView, wide: MapView) -> Figure:
     galaxies.set(xlabel="σ(z | cell)", ylabel="share of galaxies", ylim=(0, None))
     galaxies.legend(loc="upper right")
     return figure
+
+
+def _panels(view: MapView) -> list[tuple[str, FloatArray, str]]:
+    def nonzero(values: IntArray) -> FloatArray:
+        return np.where(values > 0, values, np.nan)
+
+    bands = [short_name(band, 10) for band in view.bands]
+    middle = view.main_band
+    magnitude = f"{bands[middle]} magnitude" + ("" if view.absolute else " (relative)")
+    panels = [
+        ("galaxies", nonzero(view.count), "count"),
+        ("redshifts", nonzero(view.redshifts.count), "count"),
+        ("mean z", view.redshifts.mean, "redshift"),
+        ("σ(z)", view.redshifts.sigma, "scatter"),
+        (magnitude, view.magnitudes[:, middle], "magnitude"),
+    ]
+    for index, (blue, red) in enumerate(pairwise(bands[: MAX_COLOURS + 1])):
+        panels.append((f"{blue} − {red}", -np.diff(view.magnitudes)[:, index], "magnitude"))
+    if view.cell_bin is not None:
+        panels.append(("tomographic bin", nonzero(view.cell_bin), "count"))
+    return panels
+
+
+def _draw_cells(axes: Axes, values: FloatArray, palette: str, left: float, top: float) -> None:
+    """Draw a grid of values with its top left corner here, and a colour bar on its right."""
+    known = values[np.isfinite(values)]
+    whole = bool(np.all(known == np.rint(known)))
+    low, high = np.percentile(known, [0, 100] if whole else [1, 99]) if known.size else (0, 1)
+    if high - low < 1e-6:
+        low, high = low - 0.5, high + 0.5
+    shades = colormaps[palette].with_extremes(bad=NO_VALUE)
+    height, width = MAP_SIDE * np.array(values.shape) / max(values.shape)
+    bar, bottom = left + MAP_SIDE + 0.04, top + MAP_SIDE
+    images = {
+        (left, left + width, top + height, top): (values - low) / (high - low),
+        (bar, bar + 0.07, bottom, top): np.linspace(1, 0, shades.N)[:, None],
+    }
+    for extent, levels in images.items():
+        axes.imshow(shades(levels, bytes=True), extent=extent, aspect="auto", interpolation="none")
+    ticks = np.asarray(MaxNLocator(4, integer=whole).tick_values(low, high))
+    for tick in ticks[(ticks >= low) & (ticks <= high)]:
+        label = f"{tick:.0f}" if whole else f"{round(tick, 9):zg}".replace("-", "−")
+        y = bottom - MAP_SIDE * (tick - low) / (high - low)
+        axes.text(bar + 0.1, y, label, va="center", size=7)

@@ -19,96 +19,11 @@ from phenoz.plotting import (
     steps,
     top_legend,
 )
-from phenoz.report.page import Block, PageTable, Picture, Section
+from phenoz.report.page import Block, PageTable, Section, render_picture
 from phenoz.results.summary import ModesSummary, ShiftStretchSummary, Summary
-from phenoz.results.tables import bin_headings, error_rows
+from phenoz.results.text_tables import bin_headings, error_rows
 
 SHOWN_MODES = 3
-
-
-def discarded_figure(content: ModesSummary) -> Figure:
-    """Draw the discarded chi-square against the number of modes, from the summary's `modes`."""
-    figure = Figure(figsize=(PAGE_WIDTH, 3.2))
-    axes = figure.add_axes((0.08, 0.15, 0.62, 0.81))
-    curves = {"": content["curve"]}
-    if content["shape_weight"]:
-        curves[", Fisher matrix alone"] = content["published_recipe"]["curve"]
-    for index, (name, curve) in enumerate(curves.items()):
-        for kind, values, dashes, face in (
-            ("true", curve.get("true_chi2"), "-", colour(index)),
-            ("linear", curve["linear_chi2"], "--", "white"),
-        ):
-            if values:
-                style = points(index, ls=dashes, mfc=face, ms=5, label=kind + name)
-                axes.plot(curve["count"], np.maximum(values, 1e-12), **style)
-    axes.axhline(content["max_chi2"], color="0.4", lw=0.8, label="allowed")
-    axes.axvline(content["count"], color="0.4", lw=0.8, ls=":", label="kept")
-    xlabel = "joint modes" if content["joint"] else "modes for each bin"
-    axes.set(xlabel=xlabel, ylabel="discarded χ²", yscale="log")
-    axes.yaxis.set(major_formatter="{x:g}", minor_locator=NullLocator())
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.legend(loc="upper left", bbox_to_anchor=(1.02, 1))
-    return figure
-
-
-def rebuilt_figure(modes: Modes, draws: FloatArray) -> Figure:
-    """Draw the bands of the draws as the modes rebuild them, and of what that changes."""
-    z, to_density, z_top = _display(modes)
-    original, rebuilt = draws @ to_density, modes.decode(modes.encode(draws)) @ to_density
-    residual = (rebuilt - original) / (1 + original.mean(axis=0))
-    figure = page_figure(4.8)
-    upper, lower = figure.subplots(2, sharex=True, height_ratios=(2, 1))
-    before, after, change = (
-        np.quantile(values, LEVELS, axis=0).swapaxes(0, 1)
-        for values in (original, rebuilt, residual)
-    )
-    for axes, bands, outlined in ((upper, after, before), (lower, change, change)):
-        for index, (band, outline) in enumerate(zip(bands, outlined, strict=True)):
-            shade_bands(axes, z, band, index)
-            axes.plot(z, outline[[0, -1]].T, lw=0.9, **line(index))
-    upper.set(ylabel="n(z)")
-    lower.set(xlabel="redshift z", ylabel="change / (1 + n)", xlim=(0, z_top))
-    return _with_legend(figure, modes)
-
-
-def shapes_figure(modes: Modes) -> Figure:
-    """Draw a row for each leading mode: its shape in every bin, and its amplitudes."""
-    z, to_density, z_top = _display(modes)
-    count = min(SHOWN_MODES, int(modes.per_bin.max()))
-    figure = page_figure(1.6 * count + 0.5)
-    rows = figure.subplots(count, 2, sharex="col", squeeze=False, width_ratios=(3, 1))
-    edges = np.linspace(-4, 4, 25)
-    for rank, (left, right) in enumerate(rows):
-        own = np.flatnonzero(modes.rank == rank)
-        for index, shape in enumerate(modes.decoder[own].sum(axis=0) @ to_density):
-            left.plot(z, shape, lw=1.2, **line(index))
-        for mode in own:
-            counts = np.histogram(modes.amplitudes[:, mode], edges)[0]
-            style = line(0, color="k") if modes.joint else line(modes.bin[mode])
-            right.plot(
-                *steps(edges, counts / len(modes.amplitudes) / np.diff(edges)), lw=1, **style
-            )
-        normal = np.exp(-(edges**2) / 2) / np.sqrt(2 * np.pi)
-        right.fill_between(edges, normal, color="0.88", lw=0, zorder=0)
-        left.set(ylabel=f"mode {rank + 1}", xlim=(0, z_top))
-    left.set_xlabel("redshift z")
-    right.set_xlabel("amplitude")
-    return _with_legend(figure, modes)
-
-
-def _with_legend(figure: Figure, modes: Modes) -> Figure:
-    bins = range(len(modes.mean))
-    top_legend(figure, [Line2D([], [], **line(n)) for n in bins], [f"bin {n + 1}" for n in bins])
-    return figure
-
-
-def _display(modes: Modes) -> tuple[FloatArray, FloatArray, float]:
-    """Return the redshifts to draw at, the matrix from mass to density there, and the last."""
-    own = modes.z_edges
-    edges = display_edges(RedshiftDistribution(own, modes.mean))
-    below = np.clip((edges - own[:-1, None]) / np.diff(own)[:, None], 0, 1)
-    z_top = min(1.15 * quantile(own, modes.mean, 0.99).max(), own[-1])
-    return midpoints(edges), np.diff(below) / np.diff(edges), z_top
 
 
 def modes_section(
@@ -127,19 +42,19 @@ def modes_section(
         "the modes were not learnt from.",
         _counts(content),
         _errors_kept(summary, content),
-        Picture.of(
-            discarded_figure(content),
+        render_picture(
+            _discarded_figure(content),
             "modes_discarded_chi2",
             "What each number of modes leaves out.",
         ),
-        Picture.of(
-            rebuilt_figure(modes, ensemble.draws),
+        render_picture(
+            _rebuilt_figure(modes, ensemble.draws),
             "modes_rebuilt_nz",
             "Above: bands hold 68% and 95% of the rebuilt draws, and lines 95% of the original "
             "ones. Below: rebuilt less original, with lines at the edges of the 95% bands.",
         ),
-        Picture.of(
-            shapes_figure(modes),
+        render_picture(
+            _shapes_figure(modes),
             "modes_shapes",
             "Left: what an amplitude of 1 adds to each bin's n(z), for the leading modes. Right: "
             "the amplitudes of the draws, which are the prior, over a standard normal.",
@@ -173,7 +88,7 @@ def _errors_kept(summary: Summary, content: ModesSummary) -> PageTable:
     }
     return PageTable(
         "The error on mean z. The modes drop what this analysis cannot see, so a more precise one "
-        "needs its own.",
+        "needs its z_edges.",
         ["", *bin_headings(summary)],
         error_rows(rows),
     )
@@ -189,3 +104,88 @@ def _shift_stretch(prior: ShiftStretchSummary) -> PageTable:
     ]
     caption = "Priors on a shift and a stretch of each bin. summary.json has their covariance."
     return PageTable(caption, ["bin", "shift", "stretch"], rows)
+
+
+def _discarded_figure(content: ModesSummary) -> Figure:
+    """Draw the discarded chi-square against the number of modes, from the summary's `modes`."""
+    figure = Figure(figsize=(PAGE_WIDTH, 3.2))
+    axes = figure.add_axes((0.08, 0.15, 0.62, 0.81))
+    curves = {"": content["curve"]}
+    if content["shape_weight"]:
+        curves[", Fisher matrix alone"] = content["published_recipe"]["curve"]
+    for index, (name, curve) in enumerate(curves.items()):
+        for kind, values, dashes, face in (
+            ("true", curve.get("true_chi2"), "-", colour(index)),
+            ("linear", curve["linear_chi2"], "--", "white"),
+        ):
+            if values:
+                style = points(index, ls=dashes, mfc=face, ms=5, label=kind + name)
+                axes.plot(curve["count"], np.maximum(values, 1e-12), **style)
+    axes.axhline(content["max_chi2"], color="0.4", lw=0.8, label="allowed")
+    axes.axvline(content["count"], color="0.4", lw=0.8, ls=":", label="kept")
+    xlabel = "joint modes" if content["joint"] else "modes for each bin"
+    axes.set(xlabel=xlabel, ylabel="discarded χ²", yscale="log")
+    axes.yaxis.set(major_formatter="{x:g}", minor_locator=NullLocator())
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.legend(loc="upper left", bbox_to_anchor=(1.02, 1))
+    return figure
+
+
+def _rebuilt_figure(modes: Modes, draws: FloatArray) -> Figure:
+    """Draw the bands of the draws as the modes rebuild them, and of what that changes."""
+    z, to_density, z_top = _display(modes)
+    original, rebuilt = draws @ to_density, modes.decode(modes.encode(draws)) @ to_density
+    residual = (rebuilt - original) / (1 + original.mean(axis=0))
+    figure = page_figure(4.8)
+    upper, lower = figure.subplots(2, sharex=True, height_ratios=(2, 1))
+    before, after, change = (
+        np.quantile(values, LEVELS, axis=0).swapaxes(0, 1)
+        for values in (original, rebuilt, residual)
+    )
+    for axes, bands, outlined in ((upper, after, before), (lower, change, change)):
+        for index, (band, outline) in enumerate(zip(bands, outlined, strict=True)):
+            shade_bands(axes, z, band, index)
+            axes.plot(z, outline[[0, -1]].T, lw=0.9, **line(index))
+    upper.set(ylabel="n(z)")
+    lower.set(xlabel="redshift z", ylabel="change / (1 + n)", xlim=(0, z_top))
+    return _with_legend(figure, modes)
+
+
+def _shapes_figure(modes: Modes) -> Figure:
+    """Draw a row for each leading mode: its shape in every bin, and its amplitudes."""
+    z, to_density, z_top = _display(modes)
+    count = min(SHOWN_MODES, int(modes.per_bin.max()))
+    figure = page_figure(1.6 * count + 0.5)
+    rows = figure.subplots(count, 2, sharex="col", squeeze=False, width_ratios=(3, 1))
+    edges = np.linspace(-4, 4, 25)
+    for rank, (left, right) in enumerate(rows):
+        ranked = np.flatnonzero(modes.rank == rank)
+        for index, shape in enumerate(modes.decoder[ranked].sum(axis=0) @ to_density):
+            left.plot(z, shape, lw=1.2, **line(index))
+        for mode in ranked:
+            counts = np.histogram(modes.amplitudes[:, mode], edges)[0]
+            style = line(0, color="k") if modes.joint else line(modes.bin[mode])
+            right.plot(
+                *steps(edges, counts / len(modes.amplitudes) / np.diff(edges)), lw=1, **style
+            )
+        normal = np.exp(-(edges**2) / 2) / np.sqrt(2 * np.pi)
+        right.fill_between(edges, normal, color="0.88", lw=0, zorder=0)
+        left.set(ylabel=f"mode {rank + 1}", xlim=(0, z_top))
+    left.set_xlabel("redshift z")
+    right.set_xlabel("amplitude")
+    return _with_legend(figure, modes)
+
+
+def _with_legend(figure: Figure, modes: Modes) -> Figure:
+    bins = range(len(modes.mean))
+    top_legend(figure, [Line2D([], [], **line(n)) for n in bins], [f"bin {n + 1}" for n in bins])
+    return figure
+
+
+def _display(modes: Modes) -> tuple[FloatArray, FloatArray, float]:
+    """Return the redshifts to draw at, the matrix from mass to density there, and the last."""
+    z_edges = modes.z_edges
+    edges = display_edges(RedshiftDistribution(z_edges, modes.mean))
+    below = np.clip((edges - z_edges[:-1, None]) / np.diff(z_edges)[:, None], 0, 1)
+    z_top = min(1.15 * quantile(z_edges, modes.mean, 0.99).max(), z_edges[-1])
+    return midpoints(edges), np.diff(below) / np.diff(edges), z_top

@@ -1,4 +1,7 @@
-"""A self-contained HTML page of sections, tables and figures. All text is escaped."""
+"""A self-contained HTML page of tables and figures, and the sections that all pages share.
+
+A `Page` holds plain text, and the template ``page.html`` escapes all of it.
+"""
 
 import base64
 import io
@@ -51,6 +54,13 @@ KINDS = {
     "w_theta": "The clustering of the lenses against angle, in a panel for each bin",
 }
 
+#: The page and the folder of its PDFs, in an output folder.
+REPORT, FIGURES = "report.html", "figures"
+COMPARISON_TITLE = "Runs compared"
+
+#: The page wraps long lines itself. YAML would do so inside names.
+NO_WRAP = 10**6
+
 
 @dataclass(frozen=True)
 class Picture:
@@ -61,33 +71,6 @@ class Picture:
     caption: str
     png: str
     pdf: bytes
-
-    @classmethod
-    def of(cls, figure: Figure, kind: str, caption: str, *, number: int | None = None) -> "Picture":
-        """Render a figure of one of the `KINDS`. `number` tells apart those of a kind."""
-        alt, name = KINDS[kind], kind if number is None else f"{kind}_{number:d}"
-        figure.set_dpi(PNG_DPI)
-        if engine := figure.get_layout_engine():  # With one, every save lays out and draws anew.
-            engine.execute(figure)
-            figure.set_layout_engine(None)
-        png, pdf = io.BytesIO(), io.BytesIO()
-        figure.savefig(png, format="png", dpi=PNG_DPI, metadata={"Software": None})
-        metadata = {"Title": name, "Creator": CREATOR, "Producer": None, "CreationDate": None}
-        figure.savefig(pdf, format="pdf", dpi=PDF_DPI, metadata=metadata)
-        encoded = base64.b64encode(png.getvalue()).decode()
-        return cls(f"{name}.pdf", alt, caption, encoded, pdf.getvalue())
-
-
-def is_our_pdf(path: Path) -> bool:
-    """Return whether a file is a `Picture`'s PDF, still under the name that it was given."""
-    content = path.read_bytes() if path.is_file() else b""
-    entries = (f"/Creator ({CREATOR})", f"/Title ({path.stem})")
-    return all(os.fsencode(entry) in content for entry in entries)
-
-
-#: The page and the folder of its PDFs, in an output folder.
-REPORT, FIGURES = "report.html", "figures"
-COMPARISON_TITLE = "Runs compared"
 
 
 @dataclass(frozen=True)
@@ -161,11 +144,33 @@ class Page:
             (folder / FIGURES / name).write_bytes(pdf)
 
 
-def is_comparison(path: Path) -> bool:
-    """Return whether a file starts as a page of compared runs does."""
-    start = Page(COMPARISON_TITLE, "", Verdict(True, "", ""), []).html().partition(b"<style>")[0]
-    with path.open("rb") as file:
-        return file.read(len(start)) == start
+def render_picture(
+    figure: Figure, kind: str, caption: str, *, number: int | None = None
+) -> Picture:
+    """Render a figure as a PNG and a PDF, whose bytes depend on nothing else.
+
+    Parameters
+    ----------
+    figure
+        It is laid out here, once.
+    kind
+        One of `KINDS`, which gives the PDF's name and the alternative text.
+    caption
+        Plain text.
+    number
+        Tells apart the figures of one kind on a page.
+    """
+    alt, name = KINDS[kind], kind if number is None else f"{kind}_{number:d}"
+    figure.set_dpi(PNG_DPI)
+    if engine := figure.get_layout_engine():  # With one, every save lays out and draws anew.
+        engine.execute(figure)
+        figure.set_layout_engine(None)
+    png, pdf = io.BytesIO(), io.BytesIO()
+    figure.savefig(png, format="png", dpi=PNG_DPI, metadata={"Software": None})
+    metadata = {"Title": name, "Creator": CREATOR, "Producer": None, "CreationDate": None}
+    figure.savefig(pdf, format="pdf", dpi=PDF_DPI, metadata=metadata)
+    encoded = base64.b64encode(png.getvalue()).decode()
+    return Picture(f"{name}.pdf", alt, caption, encoded, pdf.getvalue())
 
 
 def checks_section(checks: Sequence[CheckSummary]) -> Section:
@@ -181,10 +186,6 @@ def verdicts_section(verdicts: Mapping[str, Verdict]) -> Section:
     """Show the `verdicts` on the named runs."""
     notices = [Verdict(v.passed, f"{name}: {v.lead}", v.message) for name, v in verdicts.items()]
     return Section("Checks", notices)
-
-
-#: The page wraps long lines itself. YAML would do so inside names.
-NO_WRAP = 10**6
 
 
 def provenance_section(summaries: Mapping[str, Summary | Mapping[str, Any]]) -> Section:
@@ -204,3 +205,17 @@ def provenance_section(summaries: Mapping[str, Summary | Mapping[str, Any]]) -> 
         )
         blocks.append(Listing(f"The configuration of {name}, without the defaults", settings))
     return Section("Provenance", blocks)
+
+
+def is_our_pdf(path: Path) -> bool:
+    """Return whether a file is a `Picture`'s PDF, still under the name that it was given."""
+    content = path.read_bytes() if path.is_file() else b""
+    entries = (f"/Creator ({CREATOR})", f"/Title ({path.stem})")
+    return all(os.fsencode(entry) in content for entry in entries)
+
+
+def is_comparison(path: Path) -> bool:
+    """Return whether a file starts as a page of compared runs does."""
+    start = Page(COMPARISON_TITLE, "", Verdict(True, "", ""), []).html().partition(b"<style>")[0]
+    with path.open("rb") as file:
+        return file.read(len(start)) == start

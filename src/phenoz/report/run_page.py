@@ -15,10 +15,10 @@ from phenoz.report.page import (
     Block,
     Page,
     PageTable,
-    Picture,
     Section,
     checks_section,
     provenance_section,
+    render_picture,
 )
 from phenoz.report.sample_sections import (
     RedshiftSampleView,
@@ -28,7 +28,7 @@ from phenoz.report.sample_sections import (
     rows_section,
     selection_section,
 )
-from phenoz.results import tables
+from phenoz.results import text_tables
 from phenoz.results.summary import Summary
 from phenoz.results.verdict import run_verdict
 from phenoz.uncertainty.redshift_bias import BiasMap
@@ -36,7 +36,25 @@ from phenoz.uncertainty.redshift_bias import BiasMap
 
 @dataclass(frozen=True, eq=False)
 class RunView:
-    """What is drawn of a run. `maps` holds the deep and the wide map of each pair."""
+    """What is drawn of a run.
+
+    Attributes
+    ----------
+    summary
+        The content of ``summary.json``.
+    nz, ensemble, modes
+        The result, with its errors and modes if it has them.
+    maps
+        The deep and the wide map of each pair.
+    redshifts
+        The redshift sample.
+    regions
+        The n(z) of each region of the wide survey.
+    bias_maps
+        Each photo-z catalogue's name, and its bias against spectra.
+    clustering
+        None without clustering.
+    """
 
     summary: Summary
     nz: RedshiftDistribution
@@ -50,7 +68,7 @@ class RunView:
 
 
 def run_report(view: RunView, folder: Path) -> None:
-    """Write the page and its PDFs into a staging folder."""
+    """Write the page that shows `view`, and its PDFs, into the staging `folder`."""
     summary = view.summary
     with figure_style():
         results = [
@@ -73,7 +91,7 @@ def run_report(view: RunView, folder: Path) -> None:
         Section("Diagnostics", sections=[section for section in diagnostics if section]),
         provenance_section({"this run": summary}),
     ]
-    subtitle = f"{tables.describe_sample(summary)}."
+    subtitle = f"{text_tables.describe_sample(summary)}."
     Page("Redshift distributions", subtitle, run_verdict(summary), sections).write(folder)
 
 
@@ -84,22 +102,24 @@ def _nz_section(summary: Summary, nz: RedshiftDistribution, ensemble: Ensemble |
         "Dotted lines are the means." + " Bands hold 68% and 95% of the draws." * bool(ensemble)
     )
     blocks: list[Block] = [
-        Picture.of(nz_figure(nz, ensemble), "nz", caption),
-        PageTable("σ68 is half the width of the central 68% of n(z).", *tables.bin_rows(summary)),
+        render_picture(nz_figure(nz, ensemble), "nz", caption),
+        PageTable(
+            "σ68 is half the width of the central 68% of n(z).", *text_tables.bin_rows(summary)
+        ),
         PageTable(
             "Uncalibrated weight lies in deep cells without redshifts or wide cells without "
             "injections.",
-            *tables.bin_rows(summary, columns=tables.BIN_DETAILS),
+            *text_tables.bin_rows(summary, columns=text_tables.BIN_DETAILS),
         ),
     ]
     caption = "Overlap between bins: 1 for equal n(z), 0 for disjoint ones."
-    return Section("n(z)", [*blocks, PageTable(caption, *tables.overlap_rows(summary))])
+    return Section("n(z)", [*blocks, PageTable(caption, *text_tables.overlap_rows(summary))])
 
 
 def _maps(deep: MapView, wide: MapView, number: int | None) -> Section:
     """Show a pair of maps. Those of a lens bin, which has a `number`, are folded away."""
     blocks: list[Block] = [
-        Picture.of(
+        render_picture(
             map_figure(view),
             f"{name}_map",
             f"The {name} map, of {view.shape[0]} × {view.shape[1]} cells. Pale grey is no value.",
@@ -111,6 +131,8 @@ def _maps(deep: MapView, wide: MapView, number: int | None) -> Section:
         "Left: the redshift scatter of each wide cell, with its quartiles. Right: how many "
         "galaxies lie in cells of each scatter."
     )
-    scatter = Picture.of(cell_scatter_figure(deep, wide), "cell_scatter", caption, number=number)
+    scatter = render_picture(
+        cell_scatter_figure(deep, wide), "cell_scatter", caption, number=number
+    )
     title = f"Maps of bin {number}" if number else "Maps"
     return Section(title, [*blocks, scatter], folded=number is not None)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
+from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -14,29 +16,46 @@ from phenoz.calibration.redshifts import NO_CATALOG, quality
 from phenoz.nz import RedshiftDistribution
 from phenoz.plotting import (
     NO_VALUE,
+    PALETTES,
     fill,
     line,
     overlay_figure,
+    page_figure,
     panel_grid,
     points,
     short_name,
     steps,
     top_legend,
 )
-from phenoz.report.error_section import bias_figure
-from phenoz.report.page import Block, PageTable, Picture, Section
-from phenoz.results import tables
+from phenoz.report.page import Block, PageTable, Picture, Section, render_picture
+from phenoz.results import text_tables
 from phenoz.results.summary import Summary
-from phenoz.uncertainty.redshift_bias import BiasMap
+from phenoz.uncertainty.redshift_bias import MIN_MATCHES, BiasMap
 
 NO_REDSHIFT = "no redshift"
 MAX_POINTS, MAX_FIELDS = 6000, 12
-MAGNITUDE_STEP, MIN_MATCHES = 0.5, 20
+#: The quality of photo-z is drawn in steps of magnitude that hold at least so many spectra.
+MAGNITUDE_STEP, MIN_SPECTRA = 0.5, 20
+
+STEPS = {"magnitude_cut": "magnitude cut", "star_cut": "star cut", "som_cleaning": "SOM cleaning"}
+
+#: For each column that splits the survey, each region's n(z) by bin.
+RegionCurves = Mapping[str, Mapping[str, Sequence[RedshiftDistribution | None]]]
 
 
 @dataclass(frozen=True, eq=False)
 class BinMakeUp:
-    """A bin's deep galaxies, the catalogue of each one's redshift, and its weight in the bin."""
+    """The deep galaxies that calibrate one bin. Arrays have shape (those galaxies,).
+
+    Attributes
+    ----------
+    galaxies
+        Their places among all the deep galaxies.
+    source
+        The catalogue of each one's redshift, as an index of the view's `names`, or `NO_CATALOG`.
+    weight
+        The summed weight of each one's injections in the bin.
+    """
 
     galaxies: IntArray
     source: IntArray
@@ -45,9 +64,24 @@ class BinMakeUp:
 
 @dataclass(frozen=True, eq=False)
 class RedshiftSampleView:
-    """What is drawn of the redshift sample. Arrays run over the deep galaxies.
+    """What is drawn of the redshift sample. Arrays have shape (deep galaxies,).
 
-    `photo_z` holds the redshifts of each photometric catalogue, by its place in `names`.
+    Attributes
+    ----------
+    names
+        The catalogues of redshifts, best first.
+    photo_z
+        The redshifts of each photometric catalogue, by its place in `names`.
+    spectra
+        Spectroscopic redshifts, NaN where there is none.
+    magnitude, magnitude_name
+        Magnitudes in the main band, and their axis's label.
+    fields, field
+        The deep fields' names, and each galaxy's place among them.
+    position
+        Right ascension and declination in degrees, if they are known.
+    bins
+        One for each tomographic bin.
     """
 
     names: list[str]
@@ -61,157 +95,18 @@ class RedshiftSampleView:
     bins: list[BinMakeUp]
 
 
-def sky_figure(view: RedshiftSampleView) -> Figure | None:
-    """Draw each deep field's galaxies, marked by where their redshift comes from."""
-    if view.position is None:
-        return None
-    source = np.full(len(view.field), NO_CATALOG)
-    for part in reversed(view.bins):
-        known = part.source != NO_CATALOG
-        source[part.galaxies[known]] = part.source[known]
-    styles = {index: points(index, ls="") for index in range(len(view.names))}
-    styles[NO_CATALOG] = {"color": NO_VALUE, "marker": ".", "ls": ""}
-    placed = np.isfinite(view.position[0] + view.position[1])
-    shown = np.unique(view.field[placed])[:MAX_FIELDS]
-    if not shown.size:
-        return None
-    figure, panels = panel_grid(len(shown), height=2.7)
-    for axes, field in zip(panels, shown, strict=True):
-        rows = np.flatnonzero(placed & (view.field == field))
-        rows = np.random.default_rng(0).permutation(rows)[:MAX_POINTS]
-        ra, dec = (values[rows] for values in view.position)
-        ra = (ra - ra[0] + 180) % 360 + ra[0] - 180
-        for index, style in reversed(styles.items()):  # The best catalogue lies on top.
-            own = source[rows] == index
-            axes.plot(ra[own], dec[own], ms=2, mew=0.4, rasterized=True, **style)
-        axes.set(title=short_name(view.fields[field]), xlabel="RA", ylabel="Dec")
-        axes.set_aspect(1 / max(np.cos(np.radians(dec.mean())), 0.1), adjustable="datalim")
-        axes.invert_xaxis()
-    handles = [Line2D([], [], **style) for style in styles.values()]
-    top_legend(figure, handles, [*view.names, NO_REDSHIFT])
-    return figure
-
-
-def make_up_figure(view: RedshiftSampleView) -> Figure:
-    """Draw each bin's deep magnitudes, stacked by catalogue."""
-    low, high = np.nanpercentile(view.magnitude, [0.05, 99.9])
-    edges = np.linspace(low - 0.2, high + 0.2, 41)
-    styles: dict[int, dict[str, Any]] = {index: fill(index) for index in range(len(view.names))}
-    styles[NO_CATALOG] = {"facecolor": NO_VALUE}
-    figure, panels = panel_grid(len(view.bins), height=2.2)
-    for number, (axes, part) in enumerate(zip(panels, view.bins, strict=True), start=1):
-        magnitude, below = view.magnitude[part.galaxies], np.zeros(len(edges) - 1)
-        share = part.weight / max(part.weight.sum(), 1e-300)
-        for source, style in styles.items():
-            top = below + np.histogram(magnitude, edges, weights=share * (part.source == source))[0]
-            corners, (lower, upper) = steps(edges, np.array([below, top]))
-            axes.fill_between(corners, lower, upper, **style)
-            below = top
-        axes.set(title=f"bin {number}", xlabel=short_name(view.magnitude_name), ylim=(0, None))
-    panels[0].set_ylabel("share of the bin")
-    top_legend(figure, [Patch(**style) for style in styles.values()], [*view.names, NO_REDSHIFT])
-    return figure
-
-
-def quality_figure(view: RedshiftSampleView) -> Figure | None:
-    """Draw each photometric catalogue's bias, scatter and outlier rate against magnitude."""
-    step = np.floor(view.magnitude / MAGNITUDE_STEP)
-    figure, panels = panel_grid(3, height=2.9)
-    styles = {index: line(index) | points(index, ms=4) for index in view.photo_z}
-    for index, photo_z in view.photo_z.items():
-        rows = []
-        for value in np.unique(step[np.isfinite(step)]):
-            found = quality(photo_z[step == value], view.spectra[step == value])
-            if found and found.matches >= MIN_MATCHES:
-                rows.append([value + 0.5, found.bias, found.sigma68, 100 * found.outlier_rate])
-        if rows:
-            centre, *measures = np.transpose(rows)
-            for axes, values in zip(panels, measures, strict=True):
-                axes.plot(centre * MAGNITUDE_STEP, values, **styles[index])
-    if not panels[0].lines:
-        return None
-    labels = ("median Δz / (1 + z)", "σ68 of Δz / (1 + z)", "outliers (%)")
-    for axes, label in zip(panels, labels, strict=True):
-        axes.set(xlabel=short_name(view.magnitude_name), ylabel=label)
-        axes.axhline(0, color="0.6", lw=0.6)
-    handles = [Line2D([], [], **style) for style in styles.values()]
-    top_legend(figure, handles, [view.names[index] for index in styles])
-    return figure
-
-
-STEPS = {"magnitude_cut": "magnitude cut", "star_cut": "star cut", "som_cleaning": "SOM cleaning"}
-
-#: For each column that splits the survey, each region's n(z) by bin.
-RegionCurves = Mapping[str, Mapping[str, Sequence[RedshiftDistribution | None]]]
-
-
 def rows_section(summary: Summary) -> Section:
     """Show what became of every row, and what weighs it."""
     counts = dict(summary["rows"])
     references = summary["clustering"]["rows"] if "clustering" in summary else {}
     for name, catalogs in references.items():
         counts |= {f"{name}: {kind.replace('_', ' ')}": count for kind, count in catalogs.items()}
-    table = PageTable("Every row read.", *tables.count_rows(counts.items()), first_number=2)
+    table = PageTable("Every row read.", *text_tables.count_rows(counts.items()), first_number=2)
     weights = [
         f"Weight of the {name}: {' × '.join(factors) or 'none'}."
         for name, factors in summary["weights"].items()
     ]
     return Section("Rows and weights", [table, *weights])
-
-
-def redshift_section(
-    summary: Summary, view: RedshiftSampleView, bias_maps: Sequence[tuple[str, BiasMap]]
-) -> Section:
-    """Show where the redshifts come from, and how good they are."""
-    counts, catalogs = summary["redshifts"], summary["redshift_catalogs"]
-    blocks: list[Block] = [
-        f"Of the deep galaxies used, {counts['known']:,} have a redshift and "
-        f"{counts['unknown'] + counts['impossible']:,} have none."
-    ]
-    if catalogs:
-        header, rows = tables.count_rows([(entry["name"], entry["rows"]) for entry in catalogs])
-        blocks.append(PageTable("The catalogues, best first.", header, rows, first_number=2))
-        header = ["catalogue", *tables.bin_headings(summary)]
-        rows = [[entry["name"], *(f"{s:.1%}" for s in entry["share"])] for entry in catalogs]
-        blocks.append(PageTable("Each catalogue's share of each n(z).", header, rows))
-    tested = [
-        [
-            entry["name"],
-            f"{q['matches']:,}",
-            f"{q['bias']:+.4f}",
-            f"{q['sigma68']:.4f}",
-            f"{q['outlier_rate']:.1%}",
-        ]
-        for entry in catalogs
-        if (q := entry["against_spectra"])
-    ]
-    if tested:
-        caption = "Photo-z against spectra, in Δz / (1 + z). An outlier is off by over 0.1."
-        blocks.append(
-            PageTable(caption, ["catalogue", "spectra", "bias", "σ68", "outliers"], tested)
-        )
-    return Section("Redshift sample", [*blocks, *_redshift_pictures(view, bias_maps)])
-
-
-def _redshift_pictures(
-    view: RedshiftSampleView, bias_maps: Sequence[tuple[str, BiasMap]]
-) -> list[Picture]:
-    figures = {
-        "photo_z_quality": (quality_figure(view), "The same, by deep magnitude."),
-        "photo_z_bias": (
-            bias_figure(bias_maps, view.magnitude_name) if bias_maps else None,
-            "Photo-z less spectroscopic z. Cells with under 10 spectra copy the nearest.",
-        ),
-        "redshift_make_up": (
-            make_up_figure(view),
-            "Each bin's deep galaxies, weighted by their injections in it.",
-        ),
-        "deep_fields": (
-            sky_figure(view),
-            "The deep fields, thinned to at most 6,000 galaxies each.",
-        ),
-    }
-    return [Picture.of(figure, kind, text) for kind, (figure, text) in figures.items() if figure]
 
 
 def selection_section(summary: Summary) -> Section | None:
@@ -238,12 +133,48 @@ def selection_section(summary: Summary) -> Section | None:
     return Section("Selection", [*blocks, "The injections passed the same cuts."])
 
 
+def redshift_section(
+    summary: Summary, view: RedshiftSampleView, bias_maps: Sequence[tuple[str, BiasMap]]
+) -> Section:
+    """Show where the redshifts come from, and how good they are."""
+    counts, catalogs = summary["redshifts"], summary["redshift_catalogs"]
+    blocks: list[Block] = [
+        f"Of the deep galaxies used, {counts['known']:,} have a redshift and "
+        f"{counts['unknown'] + counts['impossible']:,} have none."
+    ]
+    if catalogs:
+        header, rows = text_tables.count_rows(
+            [(entry["name"], entry["rows"]) for entry in catalogs]
+        )
+        blocks.append(PageTable("The catalogues, best first.", header, rows, first_number=2))
+        header = ["catalogue", *text_tables.bin_headings(summary)]
+        rows = [[entry["name"], *(f"{s:.1%}" for s in entry["share"])] for entry in catalogs]
+        blocks.append(PageTable("Each catalogue's share of each n(z).", header, rows))
+    tested = [
+        [
+            entry["name"],
+            f"{q['matches']:,}",
+            f"{q['bias']:+.4f}",
+            f"{q['sigma68']:.4f}",
+            f"{q['outlier_rate']:.1%}",
+        ]
+        for entry in catalogs
+        if (q := entry["against_spectra"])
+    ]
+    if tested:
+        caption = "Photo-z against spectra, in Δz / (1 + z). An outlier is off by over 0.1."
+        blocks.append(
+            PageTable(caption, ["catalogue", "spectra", "bias", "σ68", "outliers"], tested)
+        )
+    return Section("Redshift sample", [*blocks, *_redshift_pictures(view, bias_maps)])
+
+
 def region_section(summary: Summary, curves: RegionCurves) -> Section | None:
     """Show the n(z) of each region beside the whole survey's."""
     blocks: list[Block] = []
     whole = [entry["mean_z"] for entry in summary["bins"]]
     for number, (column, regions) in enumerate(summary.get("regions", {}).items(), start=1):
-        header = [column, "injections", "galaxies", *tables.bin_headings(summary)]
+        header = [column, "injections", "galaxies", *text_tables.bin_headings(summary)]
         rows = [
             [
                 region["name"],
@@ -259,5 +190,142 @@ def region_section(summary: Summary, curves: RegionCurves) -> Section | None:
         caption = "Each region's mean z, less the whole survey's. Its own injections add noise."
         blocks.append(PageTable(caption, header, rows, first_number=2))
         figure = overlay_figure(curves[column])
-        blocks.append(Picture.of(figure, "nz_by_region", f"n(z) by {column}.", number=number))
+        blocks.append(render_picture(figure, "nz_by_region", f"n(z) by {column}.", number=number))
     return Section("Regions", blocks) if blocks else None
+
+
+def _redshift_pictures(
+    view: RedshiftSampleView, bias_maps: Sequence[tuple[str, BiasMap]]
+) -> list[Picture]:
+    figures = {
+        "photo_z_quality": (_quality_figure(view), "The same, by deep magnitude."),
+        "photo_z_bias": (
+            _bias_figure(bias_maps, view.magnitude_name) if bias_maps else None,
+            "Photo-z less spectroscopic z. Cells with under 10 spectra copy the nearest.",
+        ),
+        "redshift_make_up": (
+            _make_up_figure(view),
+            "Each bin's deep galaxies, weighted by their injections in it.",
+        ),
+        "deep_fields": (
+            _sky_figure(view),
+            "The deep fields, thinned to at most 6,000 galaxies each.",
+        ),
+    }
+    return [
+        render_picture(figure, kind, text) for kind, (figure, text) in figures.items() if figure
+    ]
+
+
+def _quality_figure(view: RedshiftSampleView) -> Figure | None:
+    """Draw each photometric catalogue's bias, scatter and outlier rate against magnitude."""
+    step = np.floor(view.magnitude / MAGNITUDE_STEP)
+    figure, panels = panel_grid(3, height=2.9)
+    styles = {index: line(index) | points(index, ms=4) for index in view.photo_z}
+    for index, photo_z in view.photo_z.items():
+        rows = []
+        for value in np.unique(step[np.isfinite(step)]):
+            tested = quality(photo_z[step == value], view.spectra[step == value])
+            if tested and tested.matches >= MIN_SPECTRA:
+                rows.append([value + 0.5, tested.bias, tested.sigma68, 100 * tested.outlier_rate])
+        if rows:
+            centre, *measures = np.transpose(rows)
+            for axes, values in zip(panels, measures, strict=True):
+                axes.plot(centre * MAGNITUDE_STEP, values, **styles[index])
+    if not panels[0].lines:
+        return None
+    labels = ("median Δz / (1 + z)", "σ68 of Δz / (1 + z)", "outliers (%)")
+    for axes, label in zip(panels, labels, strict=True):
+        axes.set(xlabel=short_name(view.magnitude_name), ylabel=label)
+        axes.axhline(0, color="0.6", lw=0.6)
+    handles = [Line2D([], [], **style) for style in styles.values()]
+    top_legend(figure, handles, [view.names[index] for index in styles])
+    return figure
+
+
+def _bias_figure(maps: Sequence[tuple[str, BiasMap]], magnitude_name: str) -> Figure:
+    """Draw each catalogue's spectra, bias and scatter in cells of magnitude and photo-z."""
+    figure = page_figure(2.6 * len(maps))
+    for row, (name, bias_map) in zip(
+        figure.subplots(len(maps), 3, squeeze=False), maps, strict=True
+    ):
+        reach = max(np.percentile(np.abs(bias_map.bias), 95), 1e-3)
+        matches = np.where(bias_map.matches >= MIN_MATCHES, bias_map.matches, np.nan)
+        panels = {
+            "spectra": (matches, "count", LogNorm(MIN_MATCHES, max(bias_map.matches.max(), 100))),
+            "median Δz": (bias_map.bias, "signed", Normalize(-reach, reach)),
+            "scatter of Δz": (
+                bias_map.scatter,
+                "scatter",
+                Normalize(0, max(bias_map.scatter.max(), 1e-3)),
+            ),
+        }
+        for axes, (title, (values, palette, norm)) in zip(row, panels.items(), strict=True):
+            shades = colormaps[PALETTES[palette]].with_extremes(bad=NO_VALUE)
+            mesh = axes.pcolormesh(
+                bias_map.z_edges,
+                bias_map.magnitude_edges,
+                values,
+                cmap=shades,
+                norm=norm,
+                rasterized=True,
+            )
+            axes.set(
+                title=f"{short_name(name, 18)}: {title}",
+                xlabel="photo-z",
+                ylabel=short_name(magnitude_name),
+            )
+            figure.colorbar(mesh, ax=axes, format="%g").minorticks_off()
+    return figure
+
+
+def _make_up_figure(view: RedshiftSampleView) -> Figure:
+    """Draw each bin's deep magnitudes, stacked by catalogue."""
+    low, high = np.nanpercentile(view.magnitude, [0.05, 99.9])
+    edges = np.linspace(low - 0.2, high + 0.2, 41)
+    styles: dict[int, dict[str, Any]] = {index: fill(index) for index in range(len(view.names))}
+    styles[NO_CATALOG] = {"facecolor": NO_VALUE}
+    figure, panels = panel_grid(len(view.bins), height=2.2)
+    for number, (axes, part) in enumerate(zip(panels, view.bins, strict=True), start=1):
+        magnitude, below = view.magnitude[part.galaxies], np.zeros(len(edges) - 1)
+        share = part.weight / max(part.weight.sum(), 1e-300)
+        for source, style in styles.items():
+            top = below + np.histogram(magnitude, edges, weights=share * (part.source == source))[0]
+            corners, (lower, upper) = steps(edges, np.array([below, top]))
+            axes.fill_between(corners, lower, upper, **style)
+            below = top
+        axes.set(title=f"bin {number}", xlabel=short_name(view.magnitude_name), ylim=(0, None))
+    panels[0].set_ylabel("share of the bin")
+    top_legend(figure, [Patch(**style) for style in styles.values()], [*view.names, NO_REDSHIFT])
+    return figure
+
+
+def _sky_figure(view: RedshiftSampleView) -> Figure | None:
+    """Draw each deep field's galaxies, marked by where their redshift comes from."""
+    if view.position is None:
+        return None
+    source = np.full(len(view.field), NO_CATALOG)
+    for part in reversed(view.bins):
+        known = part.source != NO_CATALOG
+        source[part.galaxies[known]] = part.source[known]
+    styles = {index: points(index, ls="") for index in range(len(view.names))}
+    styles[NO_CATALOG] = {"color": NO_VALUE, "marker": ".", "ls": ""}
+    placed = np.isfinite(view.position[0] + view.position[1])
+    shown = np.unique(view.field[placed])[:MAX_FIELDS]
+    if not shown.size:
+        return None
+    figure, panels = panel_grid(len(shown), height=2.7)
+    for axes, field in zip(panels, shown, strict=True):
+        rows = np.flatnonzero(placed & (view.field == field))
+        rows = np.random.default_rng(0).permutation(rows)[:MAX_POINTS]
+        ra, dec = (values[rows] for values in view.position)
+        ra = (ra - ra[0] + 180) % 360 + ra[0] - 180
+        for index, style in reversed(styles.items()):  # The best catalogue lies on top.
+            marked = source[rows] == index
+            axes.plot(ra[marked], dec[marked], ms=2, mew=0.4, rasterized=True, **style)
+        axes.set(title=short_name(view.fields[field]), xlabel="RA", ylabel="Dec")
+        axes.set_aspect(1 / max(np.cos(np.radians(dec.mean())), 0.1), adjustable="datalim")
+        axes.invert_xaxis()
+    handles = [Line2D([], [], **style) for style in styles.values()]
+    top_legend(figure, handles, [*view.names, NO_REDSHIFT])
+    return figure

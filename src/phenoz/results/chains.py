@@ -27,7 +27,7 @@ LATEX = {
 
 
 def write_chain(folder: Path, posterior: Posterior, limits: Mapping[str, Prior]) -> None:
-    """Write the samples. A parameter without one of the `limits` is marked as derived."""
+    """Write `posterior` in `folder`. A parameter without `limits` is marked as derived."""
     samples = posterior.samples
     columns = [posterior.weight, -posterior.log_likelihood, *samples.values()]
     np.savetxt(
@@ -47,7 +47,7 @@ def write_chain(folder: Path, posterior: Posterior, limits: Mapping[str, Prior])
 
 
 def read_chain(folder: Path) -> Posterior:
-    """Read what `write_chain` wrote."""
+    """Read what `write_chain` wrote in `folder`, or raise `InputError`."""
     try:
         lines = (folder / CHAIN_FILES[1]).read_text(encoding="utf-8").splitlines()
         weight, minus_log, *columns = np.loadtxt(folder / CHAIN_FILES[0], ndmin=2, unpack=True)

@@ -1,4 +1,7 @@
-"""Cross-correlations in an .npz file, under the key names of the DES Y6 working files."""
+"""``clustering/*.npz``: cross-correlations, under the key names of the DES Y6 working files.
+
+Users supply the same format, so the reader checks every array and names what is wrong.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,7 +29,7 @@ KEYS = (
 
 
 def write_measurement(path: Path, data: CrossCorrelation) -> None:
-    """Write a file that `read_measurement` gives back unchanged."""
+    """Write `data` to `path`, as a file that `read_measurement` gives back unchanged."""
     arrays: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "z_ref": data.z,
@@ -51,9 +54,26 @@ def write_measurement(path: Path, data: CrossCorrelation) -> None:
 def read_measurement(
     path: Path, *, name: str = "reference", prefix: str = "", bins: int | None = None
 ) -> CrossCorrelation:
-    """Read the reference whose keys start with `prefix`, and which must have this many `bins`."""
+    """Read the cross-correlations with one reference sample.
+
+    Parameters
+    ----------
+    path
+        An .npz file, which may hold several references.
+    name
+        What to call the reference.
+    prefix
+        The start of its arrays' names.
+    bins
+        The number of tomographic bins that it must have, if that is known.
+
+    Raises
+    ------
+    InputError
+        If an array is missing, unknown, of the wrong shape or not finite.
+    """
     try:
-        data = _decode(_Arrays.of(read_arrays(path, max_bytes=MAX_BYTES), prefix), name)
+        data = _decode(_Arrays.from_stored(read_arrays(path, max_bytes=MAX_BYTES), prefix), name)
         if bins not in (None, len(data.w)):
             raise InputError(
                 f"{prefix}w has {len(data.w)} tomographic bins, and the run has {bins}. "
@@ -72,7 +92,7 @@ class _Arrays:
     prefix: str
 
     @classmethod
-    def of(cls, everything: dict[str, Any], prefix: str) -> "_Arrays":
+    def from_stored(cls, everything: dict[str, Any], prefix: str) -> "_Arrays":
         if not np.array_equal(version := everything.get("format_version", 1), FORMAT_VERSION):
             raise InputError(f"its format_version is {version!s:.20}. Upgrade phenoz to read it.")
         prefixes = [key.removesuffix("z_ref") for key in everything if key.endswith("z_ref")]
@@ -83,9 +103,9 @@ class _Arrays:
             )
             raise InputError(f'there is no array "{prefix}z_ref". {remedy}')
         longer = tuple(each for each in prefixes if len(each) > len(prefix))
-        own = [key for key in everything if key.startswith(prefix) and not key.startswith(longer)]
+        keys = [key for key in everything if key.startswith(prefix) and not key.startswith(longer)]
         stored = {key: everything[key] for key in BIN_MAGNIFICATION if key in everything}
-        stored |= {key.removeprefix(prefix): everything[key] for key in own}
+        stored |= {key.removeprefix(prefix): everything[key] for key in keys}
         for key in stored:
             if key not in KEYS:
                 hint = did_you_mean(key, KEYS) or f" The names: {', '.join(KEYS)}."
@@ -103,7 +123,7 @@ class _Arrays:
         if values.dtype.kind not in "iuf" or not np.isfinite(values).all():
             raise InputError(f"{name} must hold only finite numbers.")
         pairs = zip(shape, values.shape, strict=False)
-        fits = all(isinstance(wanted, str) or wanted == found for wanted, found in pairs)
+        fits = all(isinstance(wanted, str) or wanted == size for wanted, size in pairs)
         if values.ndim != len(shape) or not fits or not values.size:
             expected = ", ".join(map(str, shape))
             raise InputError(f"{name} must have the shape ({expected}), not {values.shape}.")

@@ -8,7 +8,7 @@ import numpy as np
 
 from phenoz.modes import Modes
 from phenoz.nz import Ensemble
-from phenoz.results.files import read_npz
+from phenoz.results.opening import read_npz
 
 FORMAT_VERSION = 1
 

@@ -30,10 +30,14 @@ def write_exports(
 
     Parameters
     ----------
+    folder
+        Where to write them.
     sample
         "source" or "lens".
     nz, estimate
         The run's result, and the photometric point estimate. Clustering makes them differ.
+    ensemble, modes
+        The errors of `nz` and their compressed form, if the run has them.
     shift_stretch
         Measured from `nz`.
     per_bin

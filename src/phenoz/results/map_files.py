@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.calibration.sample import CellRedshifts
 from phenoz.nz import RedshiftDistribution
-from phenoz.results.files import naming_damage, read_npz, read_parquet
+from phenoz.results.opening import naming_damage, read_npz, read_parquet
 from phenoz.selection import Cleaning
 from phenoz.som import SOM
 

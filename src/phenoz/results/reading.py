@@ -18,10 +18,10 @@ from phenoz.nz import Ensemble, RedshiftDistribution
 from phenoz.results.assignments import read_assignment_table
 from phenoz.results.ensembles import read_ensemble, read_modes
 from phenoz.results.exports import EXPORTS
-from phenoz.results.files import naming_damage, read_parquet
 from phenoz.results.map_files import read_cells, read_cleaning, read_maps, read_wide_photometry
+from phenoz.results.opening import naming_damage, read_parquet
 from phenoz.results.summary import Summary, read_summary
-from phenoz.results.tables import BIN_COLUMNS, BIN_DETAILS, bin_rows, describe_sample
+from phenoz.results.text_tables import BIN_COLUMNS, BIN_DETAILS, bin_rows, describe_sample
 from phenoz.results.verdict import run_verdict
 from phenoz.selection import Cleaning
 from phenoz.som import SOM
