@@ -88,7 +88,7 @@ def _errors_kept(summary: Summary, content: ModesSummary) -> PageTable:
     }
     return PageTable(
         "The error on mean z. The modes drop what this analysis cannot see, so a more precise one "
-        "needs its z_edges.",
+        "needs its own.",
         ["", *bin_headings(summary)],
         error_rows(rows),
     )
