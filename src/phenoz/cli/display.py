@@ -95,7 +95,7 @@ def show_comparison(runs: Sequence[Any], output: Path) -> None:
 
 
 def show_cosmology(summary: Mapping[str, Any], output: Path) -> None:
-    """Print what `phenoz cosmo` targets."""
+    """Print what `phenoz cosmo` found."""
     if "parameters" in summary:
         table = parameter_table(summary)
         _show_table(table.header, table.rows, first_number=table.first_number)
@@ -136,7 +136,7 @@ def show_draft(draft: Draft) -> None:
 
 def show_checked(checked: Checked, config: Path) -> None:
     """Print the sizes, the estimates and the next step."""
-    print(f"No problems targets in {config}.")
+    print(f"No problems found in {config}.")
     if cost := checked.cost:
         print("Rows:", ", ".join(f"{name} {rows:,}" for name, rows in checked.rows.items()))
         print(
