@@ -1,4 +1,5 @@
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -78,6 +79,35 @@ def test_a_chain_on_noiseless_data_finds_them_as_the_forecast_says(config, tmp_p
     assert hidden["s8"]["mean"] == pytest.approx(moved, abs=0.3 * s8["std"])
     assert blinded["chi2"] < 1
     assert "marmalade" not in json.dumps(blinded)
+
+
+class StoppedError(Exception):
+    pass
+
+
+@pytest.mark.slow
+def test_a_chain_resumes_and_outlives_changes_that_it_does_not_see(config, tmp_path):
+    tiny = SMALL | {"sampler": {"live_points": 100, "effective_samples": 100}}
+    tiny |= {"synthetic": False, "priors": SMALL["priors"] | {"m": "fixed"}}
+    steps = []
+
+    def interrupt(description, done, total):
+        if description == "Sampling":
+            raise StoppedError
+
+    with pytest.raises(StoppedError):
+        phenoz.cosmo(config("chain", **tiny), progress=interrupt)
+    (checkpoint,) = (tmp_path / "out/store").glob("chain-*/1.hdf5")
+    first = phenoz.cosmo(config("chain", **tiny))
+    assert (checkpoint.parent / "result.npz").exists()
+
+    (tmp_path / "out").rename(tmp_path / "moved")
+    data = shutil.copy(config("chain")["data"], tmp_path / "copy.fits")
+    unseen = {"output": tmp_path / "moved", "data": data, "statistics": "shear"}
+    again = phenoz.cosmo(config("chain", **tiny, **unseen), progress=lambda *s: steps.append(s))
+    assert (again["parameters"], steps) == (first["parameters"], [])
+    with pytest.raises(StoppedError):
+        phenoz.cosmo(config("chain", **tiny, **unseen, seed=2), progress=interrupt)
 
 
 @pytest.mark.parametrize(

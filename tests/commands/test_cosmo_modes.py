@@ -11,7 +11,7 @@ from surveys import Survey
 import phenoz
 from phenoz.commands.cosmo.tasks import plan
 from phenoz.config.cosmo import load_cosmo_config
-from phenoz.cosmology.theory.tables import FixedSpectra
+from phenoz.cosmology.theory.spectra import FixedSpectra
 from phenoz.cosmology.twopoint import Layout, TwoPoint
 from phenoz.export.twopoint import read_twopoint, write_twopoint
 from phenoz.results.chains import read_chain

@@ -176,6 +176,36 @@ def test_a_changed_catalogue_and_lost_assignments_are_refused(runs, tmp_path):
         measured(tmp_path, sources={"run": {"path": "."}})
 
 
+def test_a_run_from_memory_is_measured_through_a_table_of_shapes(runs, tmp_path):
+    folder, wide, _ = runs
+    config = deepcopy(phenoz.Results.open(folder / "out").summary["config"])
+    del config["wide"]["path"]
+    config["wide"]["table"] = wide
+    phenoz.run(config | {"output": tmp_path / "out"})
+    with pytest.raises(InputError, match=r"in memory.*under measure\.sources\.catalog") as refusal:
+        measured(tmp_path, sources=SOURCES)
+    assert refusal.value.key == "measure.sources.run.path"
+    catalog = {"path": folder / "wide.parquet", "id": "id"}
+    through = measured(tmp_path, sources=SOURCES | {"catalog": catalog})
+    assert_allclose(through.data.values, measured(folder, sources=SOURCES).data.values)
+
+
+def test_a_changed_response_table_is_refused(runs, tmp_path):
+    folder, _, _ = runs
+    np.save(tmp_path / "response.npy", [[0.5]])
+    config = deepcopy(phenoz.Results.open(folder / "out").summary["config"])
+    config["wide"]["response"] = {"table": tmp_path / "response.npy", "snr": "r", "size_ratio": "r"}
+    phenoz.run(config | {"output": tmp_path / "out"})
+    by_id = SOURCES | {"catalog": {"path": folder / "wide.parquet", "id": "id"}}
+    for sources in (SOURCES, by_id):
+        assert measured(tmp_path, sources=sources).summary["sources"]["bins"][0]["response"] == 0.5
+    np.save(tmp_path / "response.npy", [[0.25]])
+    with pytest.raises(InputError, match="or its response table has been edited"):
+        measured(tmp_path, sources=SOURCES)
+    with pytest.raises(InputError, match=r"sources\.response: the run's response table may have"):
+        measured(tmp_path, sources=by_id)
+
+
 def test_the_command_writes_the_measurement_with_its_covariance(runs, tmp_path, monkeypatch):
     monkeypatch.chdir(runs[0])
     sections = {"angles": ANGLES, "sources": SOURCES}

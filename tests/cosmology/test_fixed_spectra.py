@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from phenoz.cosmology.theory import CambSpectra
-from phenoz.cosmology.theory.tables import ELL, FixedSpectra
+from phenoz.cosmology.theory.spectra import ELL, FixedSpectra
 
 COSMOLOGY = {"omega_m": 0.315, "omega_b": 0.045, "h": 0.67, "a_s": 2.1e-9, "n_s": 0.96, "m_nu": 0}
 

@@ -15,11 +15,24 @@ ARCMINUTE = np.pi / (180 * 60)
 def bin_averaged_kernels(
     statistic: int, angle_min: FloatArray, angle_max: FloatArray, ell_max: int
 ) -> FloatArray:
-    """Return kernels of shape (angular bins, ell_max + 1): the statistic is `kernels @ C_ell`.
+    """Return the kernels that take an angular spectrum to a statistic, as `kernels @ C_ell`.
 
-    Angles are in arcminutes, and the average over each bin is by area. As in DES's pipeline, the
-    spectra of shear are those of the convergence: the kernels hold the factor of
-    sqrt((l + 2)(l - 1) / (l (l + 1))) for each shear field.
+    As in DES's pipeline, the spectra of shear are those of the convergence: the kernels hold the
+    factor of sqrt((l + 2)(l - 1) / (l (l + 1))) for each shear field.
+
+    Parameters
+    ----------
+    statistic
+        An index of `STATISTICS`.
+    angle_min, angle_max
+        Shape (angular bins,): the edges in arcminutes, between which the average is by area.
+    ell_max
+        The last multipole.
+
+    Returns
+    -------
+    ndarray
+        Shape (angular bins, ell_max + 1), from l = 0.
     """
     low, high = np.atleast_1d(angle_min) * ARCMINUTE, np.atleast_1d(angle_max) * ARCMINUTE
     edges, index = np.unique(np.concatenate([low, high]), return_inverse=True)

@@ -17,7 +17,7 @@ from phenoz.cosmology.covariance import gaussian_covariance, whitening
 from phenoz.cosmology.inference.likelihood import Likelihood
 from phenoz.cosmology.legendre import ARCMINUTE
 from phenoz.cosmology.theory import CambSpectra, Theory, z_max_for
-from phenoz.cosmology.theory.tables import FixedSpectra
+from phenoz.cosmology.theory.spectra import FixedSpectra
 from phenoz.cosmology.twopoint import GAMMAT, XIM, XIP, Layout, Survey, TwoPoint
 from phenoz.errors import InputError
 from phenoz.nz import RedshiftDistribution

@@ -3,6 +3,7 @@
 from typing import Any, NotRequired, TypedDict
 
 from phenoz.cosmology.inference.space import ParameterSummary
+from phenoz.results.summary import CheckSummary, RowSummary
 
 
 class PointCounts(TypedDict):
@@ -49,8 +50,8 @@ class MeasuredSources(TypedDict):
     """The sources' run, the rows of each sheared copy and of the catalogue, and the bins."""
 
     run: str
-    sheared_rows: NotRequired[dict[str, dict[str, Any]]]
-    rows: dict[str, Any]
+    sheared_rows: NotRequired[dict[str, RowSummary]]
+    rows: RowSummary
     bins: list[MeasuredSourceBin]
 
 
@@ -58,14 +59,14 @@ class MeasuredLenses(TypedDict):
     """The lenses' run, the rows read, used and dropped, and the bins."""
 
     run: str
-    rows: dict[str, Any]
+    rows: RowSummary
     bins: list[MeasuredBin]
 
 
 class MeasuredRandoms(TypedDict):
     """The rows of random points read, used and dropped."""
 
-    rows: dict[str, Any]
+    rows: RowSummary
 
 
 class MeasurementSummary(TypedDict, total=False):
@@ -142,6 +143,6 @@ class CosmoSummary(TaskSummary):
     blinded: bool
     points: PointCounts
     statistics: list[str]
-    checks: list[dict[str, Any]]
+    checks: list[CheckSummary]
     inputs: dict[str, str]
     config: dict[str, Any]

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -36,6 +36,7 @@ from phenoz.results.cosmo_summary import (
     MeasurementSummary,
 )
 from phenoz.results.reading import Results
+from phenoz.results.summary import AssignedSummary, RowSummary
 
 SOURCES, LENSES, RANDOMS = "measure.sources", "measure.lenses", "measure.lenses.randoms"
 COPIES = ("plus_1", "minus_1", "plus_2", "minus_2")
@@ -97,7 +98,7 @@ class MeasuredSample:
         before, by_id = self.run.summary["rows"]["wide"], self.reader.selects
         key = f"{self.key}.run.path"
         rows = read_assignments(self.run.folder, ["id"] * by_id, expected=before["used"], key=key)
-        rows = replace(rows, counts=rows.counts + _dropped_before(before))  # type: ignore[arg-type]
+        rows = replace(rows, counts=rows.counts + _dropped_before(before))
         return self._usable(self._matched(rows, key) if by_id else rows, self.key)
 
     def sheared_copy(self, folder: Path, *, key: str, own_weights: bool) -> Rows:
@@ -120,10 +121,10 @@ class MeasuredSample:
         rows = self._usable(drop_bad_weights(rows, "own_weight"), key)
         return replace(rows, columns=rows.columns | {"weight": rows["own_weight"]})
 
-    def _assigned(self, folder: Path, key: str) -> dict[str, Any]:
+    def _assigned(self, folder: Path, key: str) -> RowSummary:
         """Return a copy's row counts, after checking that it was assigned by this run."""
         try:
-            content = json.loads((folder / "assigned.json").read_bytes())
+            content: AssignedSummary = json.loads((folder / "assigned.json").read_bytes())
             run, bins, counts = Path(content["run"]), len(content["bins"]), content["rows"]["wide"]
         except (OSError, ValueError, KeyError, TypeError):
             raise InputError(
@@ -155,7 +156,7 @@ class MeasuredSample:
 def measure(
     settings: MeasureConfig, *, threads: int = 1, progress: Progress = no_progress
 ) -> Measured:
-    """Read the samples that `settings` names, and correlate them."""
+    """Read the samples that `settings` names, and correlate them on so many `threads`."""
     source, lens, random = open_samples(settings)
     source_nz, lens_nz = (sample.run.nz if sample else None for sample in (source, lens))
 
@@ -241,7 +242,7 @@ def _read_sources(
                 "shape_noise": sources.shape_noise,
             }
         )
-    run, counts = str(sample.run.folder), rows.counts.as_dict()
+    run, counts = str(sample.run.folder), _row_summary(rows)
     if sheared_rows is None:
         return bins, MeasuredSources(run=run, rows=counts, bins=entries)
     return bins, MeasuredSources(run=run, sheared_rows=sheared_rows, rows=counts, bins=entries)
@@ -253,7 +254,7 @@ def _read_lenses(sample: MeasuredSample) -> tuple[list[Points], MeasuredLenses]:
     members = (rows["bin"] == number for number in range(1, sample.n_bins + 1))
     bins = [Points(*(rows[n][inside] for n in ("ra", "dec", "weight"))) for inside in members]
     entries = list(map(_numbers_of, bins))
-    return bins, {"run": str(sample.run.folder), "rows": rows.counts.as_dict(), "bins": entries}
+    return bins, {"run": str(sample.run.folder), "rows": _row_summary(rows), "bins": entries}
 
 
 def _open_randoms(settings: RandomsConfig) -> ColumnReader:
@@ -269,12 +270,12 @@ def _read_randoms(reader: ColumnReader) -> tuple[Points, MeasuredRandoms]:
     rows = reader.usable(Rows({"row": selected}, counts))
     if not rows.counts.used:
         raise InputError(f"no point is left; {why_dropped(rows.counts)}", key=RANDOMS)
-    return Points(rows["ra"], rows["dec"], rows["weight"]), {"rows": rows.counts.as_dict()}
+    return Points(rows["ra"], rows["dec"], rows["weight"]), {"rows": _row_summary(rows)}
 
 
 def _selection_response(
     sample: MeasuredSample, settings: ShearedConfig
-) -> tuple[FloatArray, dict[str, Any]]:
+) -> tuple[FloatArray, dict[str, RowSummary]]:
     """Return the selection response, of shape (bins, 2), and each sheared copy's row counts."""
     folders = [Path(getattr(settings, name).path) for name in COPIES]
     if len({folder.resolve() for folder in folders}) < len(folders):
@@ -287,7 +288,7 @@ def _selection_response(
         for name, folder in zip(COPIES, folders, strict=True):
             key = f"{SOURCES}.sheared.{name}.path"
             rows = sample.sheared_copy(folder, key=key, own_weights=settings.own_weights)
-            counts[name] = rows.counts.as_dict()
+            counts[name] = _row_summary(rows)
             yield rows["bin"] - 1, rows["weight"], rows[f"e{name[-1]}"]
 
     return selection_response(selections(), settings.step), counts
@@ -360,8 +361,12 @@ def _was_in_memory(wide: WideConfig) -> bool:
     return isinstance(wide.path, MemoryTable) or wide.added_columns is not None
 
 
-def _dropped_before(counts: dict[str, Any]) -> RowCounts:
+def _dropped_before(counts: RowSummary) -> RowCounts:
     return RowCounts(counts["read"] - counts["used"], counts["dropped"])
+
+
+def _row_summary(rows: Rows) -> RowSummary:
+    return cast(RowSummary, rows.counts.as_dict())
 
 
 def _numbers_of(points: Points) -> MeasuredBin:

@@ -1,7 +1,7 @@
 """The files that ``phenoz cosmo`` writes."""
 
 import hashlib
-from dataclasses import asdict, astuple, replace
+from dataclasses import astuple, replace
 from pathlib import Path
 
 import numpy as np
@@ -86,7 +86,7 @@ def _summary(outcome: Outcome) -> CosmoSummary:
         "blinded": config.task in BLINDED_TASKS and config.blind is not None,
         "points": {"all": len(analysis.kept), "kept": int(analysis.kept.sum())},
         "statistics": analysis.data.layout.statistic_names,
-        "checks": [asdict(check) for check in _checks(outcome)],
+        "checks": [check.as_dict() for check in _checks(outcome)],
         **outcome.summary,
         **_posterior_summary(analysis, outcome.posterior),
         "inputs": {"data": _digest(analysis.data)},

@@ -1,4 +1,7 @@
-"""The covariance of Gaussian fields, on the full sky and scaled by the observed fraction."""
+"""The covariance of Gaussian fields, on the full sky and scaled by the observed fraction.
+
+`Projection` takes a covariance of angular spectra to one of the points, and serves every term.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,6 +18,9 @@ SKY_DEG2 = 4 * np.pi * (180 / np.pi) ** 2
 # Averaging damps a kernel beyond l = 1 / (the bin's width). Sums go this many times further.
 REACH = 10
 ELL_MAX_RANGE = (3_000, 300_000)
+NODES_PER_DECADE = 50
+# Beyond this the spectra continue as 1 / l^2. Noise dominates wherever that matters.
+LAST_SPECTRUM = 30_000
 
 
 def steradians(survey: Survey) -> float:
@@ -47,14 +53,14 @@ class Projection:
     pair_of: IntArray
 
     @classmethod
-    def of(cls, layout: Layout, *, sources: int, lenses: int, described_by: str) -> Self:
-        """Index the layout. `described_by` names what gave the numbers of bins."""
+    def from_layout(cls, layout: Layout, *, sources: int, lenses: int, described_by: str) -> Self:
+        """Index a `layout` of so many `sources` and `lenses`, which `described_by` gave."""
         if not len(layout):
             raise InputError("a covariance needs at least one point")
         bins = np.column_stack([layout.first, layout.second])
         is_lens = np.column_stack([layout.statistic > XIM, layout.statistic == WTHETA])
-        for sample, own, known in (("source", ~is_lens, sources), ("lens", is_lens, lenses)):
-            used = bins[own].max(initial=-1) + 1
+        for sample, belongs, known in (("source", ~is_lens, sources), ("lens", is_lens, lenses)):
+            used = bins[belongs].max(initial=-1) + 1
             if used > known:
                 raise InputError(
                     f"the data use {used} {sample} bins, and {described_by} has {known}"
@@ -79,7 +85,17 @@ class Projection:
     def combine(self, angular: FloatArray, coupling: Callable[[int], FloatArray]) -> FloatArray:
         """Return the sum over nodes of an angular factor times a factor of the tracers.
 
-        `angular` has shape (kernels, kernels, nodes). `coupling(pair)` has shape (pairs, nodes).
+        Parameters
+        ----------
+        angular
+            Shape (kernels, kernels, nodes).
+        coupling
+            From a row of `pairs` to its factor with every pair, of shape (pairs, nodes).
+
+        Returns
+        -------
+        ndarray
+            Shape (points, points), and symmetric.
         """
         covariance = np.empty((len(self.pair_of), len(self.pair_of)))
         for pair in range(len(self.pairs)):
@@ -89,27 +105,31 @@ class Projection:
         return (covariance + covariance.T) / 2
 
 
-NODES_PER_DECADE = 50
-# Beyond this the spectra continue as 1 / l^2. Noise dominates wherever that matters.
-LAST_SPECTRUM = 30_000
-
-
 def gaussian_covariance(
     layout: Layout, spectra: Callable[[IntArray], FloatArray], survey: Survey
 ) -> FloatArray:
-    """Return the Gaussian covariance of the points, in their order.
+    """Return the Gaussian covariance of some points.
 
     Cov[C_ij, C_km] = (T_ik T_jm + T_im T_jk) / ((2l + 1) f_sky), where T is signal plus noise.
     The product of two noises converges slowly in l, so it is added in closed form.
 
     Parameters
     ----------
+    layout
+        The points.
     spectra
         Called once, with multipoles from 1 to at most `LAST_SPECTRUM`. Returns noiseless spectra
         of shape (tracers, tracers, multipoles): the survey's sources, then its lenses.
+    survey
+        The area, densities and shape noise.
+
+    Returns
+    -------
+    ndarray
+        Shape (points, points), in the layout's order.
     """
     area, noise, sources = steradians(survey), _noise(survey), len(survey.source_density)
-    projection = Projection.of(
+    projection = Projection.from_layout(
         layout, sources=sources, lenses=len(noise) - sources, described_by="the survey"
     )
     count = int(NODES_PER_DECADE * np.log10(projection.ell_max))

@@ -1,4 +1,4 @@
-"""The super-sample and connected terms of the covariance."""
+"""The super-sample and connected terms of the covariance, on pyccl's halo model."""
 
 from collections.abc import Collection, Mapping
 from typing import Literal, get_args
@@ -8,7 +8,7 @@ from scipy.interpolate import CubicSpline
 
 from phenoz.arrays import FloatArray
 from phenoz.cosmology.covariance.gaussian import Projection, steradians
-from phenoz.cosmology.theory.tables import HUBBLE_DISTANCE
+from phenoz.cosmology.theory.spectra import HUBBLE_DISTANCE
 from phenoz.cosmology.twopoint import Layout, Survey
 from phenoz.errors import InputError, did_you_mean, require_extra
 from phenoz.nz import RedshiftDistribution, midpoints
@@ -19,13 +19,98 @@ RESPONSE_SAMPLING, TRISPECTRUM_SAMPLING = 40, 10
 EPOCHS = 8
 NEUTRINO_EV = 93.14  # The summed mass at which Omega_nu h^2 is 1.
 
+Term = Literal["super_sample", "connected"]
+COSMOLOGY = ("omega_m", "omega_b", "h", "n_s", "a_s", "m_nu", "w")
+NODES_PER_DECADE = 25
+SLICE = 0.01
+
+
+def non_gaussian_covariance(
+    layout: Layout,
+    sources: RedshiftDistribution | None,
+    lenses: RedshiftDistribution | None,
+    parameters: Mapping[str, float],
+    survey: Survey,
+    terms: Collection[Term],
+) -> FloatArray:
+    """Return the terms that are added to the Gaussian covariance.
+
+    Both use the Limber approximation and linear bias, for a round footprint of the survey's
+    area. They leave out intrinsic alignments, magnification and terms with shot noise.
+
+    Parameters
+    ----------
+    layout
+        The points.
+    sources, lenses
+        Each sample's n(z), or None.
+    parameters
+        `omega_m`, which includes neutrinos, `omega_b`, `h`, `n_s`, `a_s`, `m_nu` and `w`; and
+        `bias_1`, `bias_2`... for the lens bins that the points use.
+    survey
+        Gives the area.
+    terms
+        Any of "super_sample" and "connected".
+
+    Returns
+    -------
+    ndarray
+        Shape (points, points): their sum, in the layout's order.
+    """
+    for term in set(terms) - set(get_args(Term)):
+        hint = did_you_mean(term, get_args(Term))
+        raise InputError(f'the covariance has no term "{term}".{hint}')
+    covariance = np.zeros((len(layout), len(layout)))
+    if not terms:
+        return covariance
+    area, counts = steradians(survey), [0 if nz is None else nz.n_bins for nz in (sources, lenses)]
+    projection = Projection.from_layout(
+        layout, sources=counts[0], lenses=counts[1], described_by="the n(z)"
+    )
+    bias = _bias(parameters, projection, *counts)
+    z_edges = _slices(max(nz.z_edges[-1] for nz in (sources, lenses) if nz is not None))
+    model, z = HaloModel(parameters, z_edges[-1]), midpoints(z_edges)
+    distance, thickness = model.distance(z), np.diff(model.distance(z_edges))
+
+    windows = np.zeros((len(bias), len(z)))
+    if sources is not None:
+        strength = 1.5 * parameters["omega_m"] * (parameters["h"] / HUBBLE_DISTANCE) ** 2
+        behind = sources.rebin(z_edges).mass @ np.maximum(1 - distance / distance[:, None], 0)
+        windows[: counts[0]] = strength * (1 + z) * distance * behind
+    if lenses is not None:
+        windows[counts[0] :] = bias[counts[0] :, None] * lenses.rebin(z_edges).mass / thickness
+    weight = windows[projection.pairs].prod(axis=1) / distance**2
+    ell, transform = _transform(projection)
+    k = (ell + 0.5) / distance[:, None]
+
+    if "super_sample" in terms:
+        power, response = (
+            (transform @ table.T)[projection.kernel_of] for table in model.power_and_response(z, k)
+        )
+        # Lenses are counted against the survey's own mean, which the background also raises.
+        response -= bias[projection.pairs].sum(axis=1)[projection.pair_of, None] * power
+        spread = np.sqrt(thickness * model.background_variance(z, area / (4 * np.pi)))
+        change = weight[projection.pair_of] * response * spread
+        covariance += change @ change.T
+    if "connected" in terms:
+        per_volume = weight * thickness / (area * distance**2)
+        angular = model.projected_trispectrum(z, k, transform)
+        covariance += projection.combine(angular, lambda pair: weight[pair] * per_volume)
+    return covariance
+
 
 class HaloModel:
     """NFW haloes of 200 times the mean density. Lengths are in Mpc.
 
     Concentrations are those of Duffy et al. (2008), and abundance and bias those of Tinker et al.
-    (2010). Each quantity is tabulated up to `z_max`, and interpolated to the `k` asked for, of
-    shape (redshifts, wavenumbers).
+    (2010). Each quantity is tabulated, and then interpolated to where it is asked for.
+
+    Parameters
+    ----------
+    parameters
+        Those of `COSMOLOGY`.
+    z_max
+        The highest redshift of the tables.
     """
 
     def __init__(self, parameters: Mapping[str, float], z_max: float) -> None:
@@ -55,17 +140,43 @@ class HaloModel:
         self._a = np.geomspace(1 / (1 + z_max), 1, EPOCHS)
 
     def distance(self, z: FloatArray) -> FloatArray:
-        """Return the comoving distance."""
+        """Return the comoving distance to each redshift `z`, in Mpc."""
         return self.cosmology.comoving_radial_distance(1 / (1 + z))
 
     def background_variance(self, z: FloatArray, sky_fraction: float) -> FloatArray:
-        """Return the variance of the mean density in a thin disc, times its thickness."""
+        """Return the variance of the mean density in a thin disc, times its thickness.
+
+        Parameters
+        ----------
+        z
+            Shape (redshifts,), increasing.
+        sky_fraction
+            The share of the sky that the disc covers.
+
+        Returns
+        -------
+        ndarray
+            Shape (redshifts,), in Mpc.
+        """
         nodes = np.geomspace(z[0], z[-1], 24)
         variance = self.cosmology.sigma2_B_disc(a_arr=1 / (1 + nodes), fsky=sky_fraction)
         return np.exp(CubicSpline(np.log(nodes), np.log(variance))(np.log(z)))
 
     def power_and_response(self, z: FloatArray, k: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """Return P(k), and its derivative by the background density."""
+        """Return P(k), and its derivative by the background's overdensity.
+
+        Parameters
+        ----------
+        z
+            Shape (redshifts,), increasing.
+        k
+            Shape (redshifts, wavenumbers), per Mpc.
+
+        Returns
+        -------
+        power, response : ndarray
+            Shape (redshifts, wavenumbers), in Mpc³.
+        """
         cosmology, profile = self.cosmology, self._profile
         linear, moments = cosmology.get_linear_power(), {"prof_2pt": self._halos.Profile2pt()}
         nodes, power, response = _wavenumbers(RESPONSE_SAMPLING), [], []
@@ -81,10 +192,24 @@ class HaloModel:
     def projected_trispectrum(
         self, z: FloatArray, k: FloatArray, transform: FloatArray
     ) -> FloatArray:
-        """Return ``transform @ T(k, k') @ transform.T`` at each redshift, on the last axis.
+        """Return ``transform @ T(k, k') @ transform.T`` at each redshift.
 
-        T is the sum of the one-, two-, three- and four-halo terms, averaged over the angle
+        T is the sum of the one-, two-, three- and four-halo terms, in Mpc⁹, averaged over the angle
         between k and k'.
+
+        Parameters
+        ----------
+        z
+            Shape (redshifts,), increasing.
+        k
+            Shape (redshifts, wavenumbers), per Mpc.
+        transform
+            Shape (kernels, wavenumbers).
+
+        Returns
+        -------
+        ndarray
+            Shape (kernels, kernels, redshifts).
         """
         halos, nodes = self._halos, _wavenumbers(TRISPECTRUM_SAMPLING)
         arguments = (self.cosmology, self._calculator, nodes, self._a, self._profile)
@@ -116,71 +241,6 @@ class HaloModel:
 
 def _wavenumbers(per_decade: int) -> FloatArray:
     return np.geomspace(*K_RANGE, round(per_decade * np.log10(K_RANGE[1] / K_RANGE[0])) + 1)
-
-
-Term = Literal["super_sample", "connected"]
-COSMOLOGY = ("omega_m", "omega_b", "h", "n_s", "a_s", "m_nu", "w")
-NODES_PER_DECADE = 25
-SLICE = 0.01
-
-
-def non_gaussian_covariance(
-    layout: Layout,
-    sources: RedshiftDistribution | None,
-    lenses: RedshiftDistribution | None,
-    parameters: Mapping[str, float],
-    survey: Survey,
-    terms: Collection[Term],
-) -> FloatArray:
-    """Return the sum of `terms`, to be added to the Gaussian covariance.
-
-    Both use the Limber approximation and linear bias, for a round footprint of the survey's
-    area. They leave out intrinsic alignments, magnification and terms with shot noise.
-
-    Parameters
-    ----------
-    parameters
-        Those of `COSMOLOGY`, where ``omega_m`` includes neutrinos, and ``bias_1``, ``bias_2``...
-        for the lens bins that the points use.
-    """
-    for term in set(terms) - set(get_args(Term)):
-        hint = did_you_mean(term, get_args(Term))
-        raise InputError(f'the covariance has no term "{term}".{hint}')
-    covariance = np.zeros((len(layout), len(layout)))
-    if not terms:
-        return covariance
-    area, counts = steradians(survey), [0 if nz is None else nz.n_bins for nz in (sources, lenses)]
-    projection = Projection.of(layout, sources=counts[0], lenses=counts[1], described_by="the n(z)")
-    bias = _bias(parameters, projection, *counts)
-    z_edges = _slices(max(nz.z_edges[-1] for nz in (sources, lenses) if nz is not None))
-    model, z = HaloModel(parameters, z_edges[-1]), midpoints(z_edges)
-    distance, thickness = model.distance(z), np.diff(model.distance(z_edges))
-
-    windows = np.zeros((len(bias), len(z)))
-    if sources is not None:
-        strength = 1.5 * parameters["omega_m"] * (parameters["h"] / HUBBLE_DISTANCE) ** 2
-        behind = sources.rebin(z_edges).mass @ np.maximum(1 - distance / distance[:, None], 0)
-        windows[: counts[0]] = strength * (1 + z) * distance * behind
-    if lenses is not None:
-        windows[counts[0] :] = bias[counts[0] :, None] * lenses.rebin(z_edges).mass / thickness
-    weight = windows[projection.pairs].prod(axis=1) / distance**2
-    ell, transform = _transform(projection)
-    k = (ell + 0.5) / distance[:, None]
-
-    if "super_sample" in terms:
-        power, response = (
-            (transform @ table.T)[projection.kernel_of] for table in model.power_and_response(z, k)
-        )
-        # Lenses are counted against the survey's own mean, which the background also raises.
-        response -= bias[projection.pairs].sum(axis=1)[projection.pair_of, None] * power
-        spread = np.sqrt(thickness * model.background_variance(z, area / (4 * np.pi)))
-        change = weight[projection.pair_of] * response * spread
-        covariance += change @ change.T
-    if "connected" in terms:
-        per_volume = weight * thickness / (area * distance**2)
-        angular = model.projected_trispectrum(z, k, transform)
-        covariance += projection.combine(angular, lambda pair: weight[pair] * per_volume)
-    return covariance
 
 
 def _bias(

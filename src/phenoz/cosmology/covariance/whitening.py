@@ -13,8 +13,25 @@ SINGULAR = 1e-12
 def whitening(covariance: FloatArray, *, what: str) -> FloatArray:
     """Return the inverse Cholesky factor W, so that chi-square is ``|W @ residual|**2``.
 
-    It is found from the correlation matrix, because variances span many decades. `what` names
-    the matrix in messages, as in "the covariance of des.fits". They count points from 1.
+    It is computed from the correlation matrix, because variances span many decades.
+
+    Parameters
+    ----------
+    covariance
+        Shape (points, points).
+    what
+        Names the matrix in messages, as in "the covariance of des.fits". They count points from
+        1.
+
+    Returns
+    -------
+    ndarray
+        Shape (points, points), and lower triangular.
+
+    Raises
+    ------
+    InputError
+        If the matrix is not square, finite, symmetric and positive definite.
     """
     covariance = np.asarray(covariance, dtype=np.float64)
     if covariance.ndim != 2 or len(covariance) != covariance.shape[1] or not covariance.size:

@@ -1,4 +1,8 @@
-"""The Gaussian likelihood of a data vector, with near-linear parameters integrated out."""
+"""The Gaussian likelihood of a data vector, with its best fit and its Fisher matrix.
+
+It is that of Campos et al. (2024), Eq 29-30. Parameters in which the theory is nearly linear can be
+integrated out, and then drawn again with weights that make the result exact.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -18,23 +22,8 @@ Predict = Callable[[Parameters], FloatArray]
 #: Finite differences take this share of a prior's deviation: enough to dwarf CAMB's own noise.
 STEP = 0.05
 CURVATURE_DRAWS = 1000
-
-
-def derivatives(
-    function: Predict, at: Mapping[str, float], priors: Mapping[str, Prior], *, step: float = STEP
-) -> FloatArray:
-    """Return shape (outputs, parameters), by differences that stay within the priors' limits."""
-    batch = {name: np.full(2 * len(priors), float(at[name])) for name in priors}
-    for index, (name, prior) in enumerate(priors.items()):
-        ends = at[name] + step * prior.std * np.array([-1, 1])
-        batch[name][2 * index : 2 * index + 2] = np.clip(
-            ends, min(prior.low, at[name]), max(prior.high, at[name])
-        )
-    values = function({**at, **batch})
-    steps = [
-        batch[name][2 * index + 1] - batch[name][2 * index] for index, name in enumerate(priors)
-    ]
-    return (values[1::2] - values[::2]).T / steps
+#: A flat prior pulls this feebly toward its middle, which settles directions that data leave free.
+FLAT_PULL = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,13 +32,16 @@ class Linearised:
 
     Attributes
     ----------
+    priors
+        Those of these parameters, which are normal.
     offset
-        The mean, over the priors, of what the linear theory leaves out.
+        Shape (points,): the mean, over the priors, of what the linear theory leaves out.
     plain, widened, log_volume
         The data's own whitening; one that counts the scatter of what is left out as noise too; and
         the logarithm of the ratio of their determinants.
     response
-        The slopes, in units of the priors' deviations, times `widened`.
+        Shape (independent points, parameters): the slopes, in units of the priors' deviations,
+        times `widened`.
     """
 
     priors: Mapping[str, Prior]
@@ -59,44 +51,23 @@ class Linearised:
     log_volume: float
     response: FloatArray
 
-    @classmethod
-    def of(
-        cls,
-        predict: Predict,
-        whitening: FloatArray,
-        priors: Mapping[str, Prior],
-        at: Mapping[str, float],
-    ) -> Self:
-        """Expand about the priors' peaks, by the mean slopes over a deviation, with the rest `at`.
-
-        Clustering is quadratic in n(z), so many small modes together raise it. Draws from the
-        priors measure that.
-        """
-        at = {**at, **{name: prior.mean for name, prior in priors.items()}}
-        low, high, mean, std = np.array([(p.low, p.high, p.mean, p.std) for p in priors.values()]).T
-        slopes = derivatives(predict, at, priors, step=1.0)
-        scores = np.random.default_rng(0).standard_normal((CURVATURE_DRAWS, len(priors)))
-        draws = np.clip(mean + std * scores, low, high)
-        rest = predict({**at, **dict(zip(priors, draws.T, strict=True))}) - predict(at)
-        rest -= (draws - mean) @ slopes.T
-        scatter = whitening @ (rest - rest.mean(axis=0)).T / np.sqrt(len(rest))
-        widened, log_volume = _with_noise(whitening, scatter)
-        return cls(
-            priors, rest.mean(axis=0), whitening, widened, log_volume, widened @ slopes * std
-        )
-
-
-def _with_noise(whitening: FloatArray, columns: FloatArray) -> tuple[FloatArray, float]:
-    """Add a unit normal multiple of each whitened column. Also return the log determinant."""
-    root = linalg.cholesky(np.eye(len(columns)) + columns @ columns.T, lower=True)
-    return linalg.solve_triangular(root, whitening, lower=True), -float(np.log(np.diag(root)).sum())
-
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
     """Data, a theory, and the matrix that turns their difference into independent unit errors.
 
-    `linear` holds the parameters that are integrated out.
+    Attributes
+    ----------
+    predict
+        From parameters to the theory, of shape (batch, points).
+    values
+        Shape (points,): the data.
+    whitening
+        Shape (independent points, points).
+    linear
+        The parameters that are integrated out, if any.
+    log_volume
+        What integrating them adds to the log likelihood.
     """
 
     predict: Predict
@@ -106,7 +77,18 @@ class Likelihood:
     log_volume: float = 0.0
 
     def without(self, templates: FloatArray) -> Self:
-        """Return the likelihood that is blind to any multiple of each row of `templates`."""
+        """Return the likelihood that is blind to any multiple of each template.
+
+        Parameters
+        ----------
+        templates
+            Shape (templates, points). Rows of zeros are ignored.
+
+        Returns
+        -------
+        Likelihood
+            It has an independent point fewer for each of the others.
+        """
         whitened = templates @ self.whitening.T
         size = np.linalg.norm(whitened, axis=1)
         if not size.any():
@@ -115,21 +97,34 @@ class Likelihood:
         return replace(self, whitening=kept.T @ self.whitening)
 
     def integrating(self, priors: Mapping[str, Prior], at: Mapping[str, float]) -> Self:
-        """Return the likelihood with parameters of normal prior integrated out, as if linear."""
+        """Return the likelihood with some parameters integrated out, as if linear.
+
+        Parameters
+        ----------
+        priors
+            Their priors, which are normal.
+        at
+            The values of the other parameters at which the slopes are taken.
+
+        Returns
+        -------
+        Likelihood
+            A function of the other parameters.
+        """
         if not priors:
             return self
-        linear = Linearised.of(self.predict, self.whitening, priors, at)
+        linear = _linearise(self.predict, self.whitening, priors, at)
         whitening, log_volume = _with_noise(linear.widened, linear.response)
         return replace(
             self, whitening=whitening, linear=linear, log_volume=log_volume + linear.log_volume
         )
 
     def residuals(self, parameters: Parameters) -> FloatArray:
-        """Return the whitened data less theory, of shape (batch, independent points)."""
+        """Return whitened data less theory at `parameters`, as (batch, independent points)."""
         return self._difference(parameters) @ self.whitening.T
 
     def log_value(self, parameters: Parameters) -> FloatArray:
-        """Return the log likelihood, without the data covariance's own normalisation."""
+        """Return ln L at `parameters`, of shape (batch,), without the covariance's determinant."""
         return self.log_volume - np.sum(self.residuals(parameters) ** 2, axis=1) / 2
 
     def draw_linear(
@@ -137,7 +132,19 @@ class Likelihood:
     ) -> Iterator[tuple[dict[str, FloatArray], FloatArray]]:
         """Draw the integrated parameters from their posterior given the others, again and again.
 
-        Each draw comes with the weights that undo the error of taking them as linear.
+        Parameters
+        ----------
+        parameters
+            The others, each a scalar or of shape (batch,).
+        rng
+            The source of the draws.
+
+        Yields
+        ------
+        drawn : dict
+            Each integrated parameter, of shape (batch,).
+        weight : ndarray
+            Shape (batch,): undoes the error of taking them as linear.
         """
         linear = self.linear
         assert linear is not None
@@ -162,16 +169,24 @@ class Likelihood:
         return self.values - self.linear.offset - self.predict({**parameters, **peaks})
 
 
-#: A flat prior pulls this feebly toward its middle, which settles directions that data leave free.
-FLAT_PULL = 0.05
-
-
 def best_fit(
     misfit: Predict, start: Mapping[str, float], priors: Mapping[str, Prior]
 ) -> dict[str, float]:
-    """Return all of `start`, with the parameters of `priors` moved to the nearest peak.
+    """Find the nearest peak of a posterior, by least squares.
 
-    `misfit` gives residuals of unit variance.
+    Parameters
+    ----------
+    misfit
+        From parameters to residuals of unit variance, of shape (batch, residuals).
+    start
+        A value of every parameter.
+    priors
+        Those of the parameters to move.
+
+    Returns
+    -------
+    dict
+        All of `start`, with those parameters at the peak.
     """
     centre, std, low, high = np.array([(p.centre, p.std, p.low, p.high) for p in priors.values()]).T
     pull = np.array([FLAT_PULL if p.sigma is None else p.std / p.sigma for p in priors.values()])
@@ -194,7 +209,87 @@ def best_fit(
 def fisher_covariance(
     likelihood: Likelihood, at: Mapping[str, float], priors: Mapping[str, Prior]
 ) -> FloatArray:
-    """Return the parameters' covariance, with each prior as a Gaussian of its own variance."""
+    """Return the inverse of the Fisher matrix.
+
+    Parameters
+    ----------
+    likelihood
+        Gives the residuals to differentiate.
+    at
+        A value of every parameter.
+    priors
+        Those of the parameters that vary. Each counts as a Gaussian of its own variance.
+
+    Returns
+    -------
+    ndarray
+        Shape (parameters, parameters), in the order of `priors`.
+    """
     std = np.array([prior.std for prior in priors.values()])
     slopes = derivatives(likelihood.residuals, at, priors) * std
     return np.linalg.inv(slopes.T @ slopes + np.eye(len(std))) * np.outer(std, std)
+
+
+def derivatives(
+    function: Predict, at: Mapping[str, float], priors: Mapping[str, Prior], *, step: float = STEP
+) -> FloatArray:
+    """Differentiate a function, by central differences that stay within the priors' limits.
+
+    Parameters
+    ----------
+    function
+        From parameters to shape (batch, outputs).
+    at
+        A value of every parameter.
+    priors
+        Those of the parameters to differentiate by.
+    step
+        The step each way, as a share of each prior's standard deviation.
+
+    Returns
+    -------
+    ndarray
+        Shape (outputs, parameters), in the order of `priors`.
+    """
+    batch = {name: np.full(2 * len(priors), float(at[name])) for name in priors}
+    for index, (name, prior) in enumerate(priors.items()):
+        ends = at[name] + step * prior.std * np.array([-1, 1])
+        batch[name][2 * index : 2 * index + 2] = np.clip(
+            ends, min(prior.low, at[name]), max(prior.high, at[name])
+        )
+    values = function({**at, **batch})
+    steps = [
+        batch[name][2 * index + 1] - batch[name][2 * index] for index, name in enumerate(priors)
+    ]
+    return (values[1::2] - values[::2]).T / steps
+
+
+def _linearise(
+    predict: Predict,
+    whitening: FloatArray,
+    priors: Mapping[str, Prior],
+    at: Mapping[str, float],
+) -> Linearised:
+    """Expand about the priors' peaks, by the mean slopes over a deviation, with the rest `at`.
+
+    Clustering is quadratic in n(z), so many small modes together raise it. Draws from the
+    priors measure that.
+    """
+    at = {**at, **{name: prior.mean for name, prior in priors.items()}}
+    low, high, mean, std = np.array([(p.low, p.high, p.mean, p.std) for p in priors.values()]).T
+    slopes = derivatives(predict, at, priors, step=1.0)
+    scores = np.random.default_rng(0).standard_normal((CURVATURE_DRAWS, len(priors)))
+    draws = np.clip(mean + std * scores, low, high)
+    rest = predict({**at, **dict(zip(priors, draws.T, strict=True))}) - predict(at)
+    rest -= (draws - mean) @ slopes.T
+    scatter = whitening @ (rest - rest.mean(axis=0)).T / np.sqrt(len(rest))
+    widened, log_volume = _with_noise(whitening, scatter)
+    return Linearised(
+        priors, rest.mean(axis=0), whitening, widened, log_volume, widened @ slopes * std
+    )
+
+
+def _with_noise(whitening: FloatArray, columns: FloatArray) -> tuple[FloatArray, float]:
+    """Add a unit normal multiple of each whitened column. Also return the log determinant."""
+    root = linalg.cholesky(np.eye(len(columns)) + columns @ columns.T, lower=True)
+    return linalg.solve_triangular(root, whitening, lower=True), -float(np.log(np.diag(root)).sum())

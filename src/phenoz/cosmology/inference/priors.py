@@ -2,7 +2,7 @@
 
 Fits, forecasts and chains work on decorrelated parameters, which have the parameters' names and
 independent priors. A Gaussian copula turns them into the values that the theory sees, and that
-are reported (Giannini et al. 2025, Appendix B, leave the bins independent).
+are reported.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""The parameters that a chain samples, inside an emulator's box.
+"""The parameters that a chain samples, the emulator's box around them, and their posterior.
 
 S8 is sampled in place of A_s, since lensing fixes it almost by itself. A weight restores the prior
 on A_s.
@@ -41,14 +41,24 @@ class ParameterSummary(TypedDict):
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """Samples by parameter name, with their weights and log likelihoods."""
+    """Weighted samples of a posterior.
+
+    Attributes
+    ----------
+    samples
+        Each parameter's values, of shape (samples,), by name.
+    weight
+        Shape (samples,), of any sum.
+    log_likelihood
+        Shape (samples,), up to a constant.
+    """
 
     samples: dict[str, FloatArray]
     weight: FloatArray
     log_likelihood: FloatArray
 
     def describe(self, name: str) -> ParameterSummary:
-        """Return a parameter's mean, standard deviation and quantiles at `LEVELS`."""
+        """Return the mean, standard deviation and quantiles at `LEVELS` of the parameter `name`."""
         values = self.samples[name]
         mean = float(np.average(values, weights=self.weight))
         variance = np.average((values - mean) ** 2, weights=self.weight)
@@ -57,53 +67,9 @@ class Posterior:
         return {"mean": mean, "std": float(np.sqrt(variance)), "quantiles": levels.tolist()}
 
     def draw(self, count: int, rng: np.random.Generator) -> dict[str, FloatArray]:
-        """Return equally weighted samples."""
+        """Return `count` equally weighted samples by `rng`: each parameter's, of shape (count,)."""
         rows = rng.choice(len(self.weight), count, p=self.weight / self.weight.sum())
         return {name: values[rows] for name, values in self.samples.items()}
-
-
-def widest_box(priors: Mapping[str, Prior]) -> Box:
-    """Return the range of each cosmological parameter that varies, with S8 for A_s."""
-    box = {name: prior.reach for name, prior in priors.items() if name in COSMOLOGICAL}
-    if box.pop("a_s", None) or (box and "s8" not in box):
-        box["s8"] = S8_LIMITS
-    return box
-
-
-def first_box(priors: Mapping[str, Prior], amplitudes: Mapping[str, float]) -> Box:
-    """Return the box to start in. It meets the S8 that A_s allows at the fiducial point."""
-    box = widest_box(priors)
-    if box.get("s8") != S8_LIMITS:
-        return box
-    a_s = np.array(priors["a_s"].reach if "a_s" in priors else [amplitudes["a_s"]] * 2)
-    lowest, highest = amplitudes["s8"] * np.sqrt(a_s / amplitudes["a_s"])
-    s8 = min(FIRST_S8_RANGE[0], 0.8 * highest), max(FIRST_S8_RANGE[1], 1.15 * lowest)
-    return box_around(box | {"s8": s8}, priors)
-
-
-def box_around(ranges: Box, priors: Mapping[str, Prior]) -> Box:
-    """Return the widest box, but for the `ranges` of Omega_m and S8."""
-    box = widest_box(priors)
-    for name in {"omega_m", "s8"} & set(box):
-        steps = np.round(np.array(ranges[name]) / ROUNDING, 6)
-        low, high = np.floor(steps[0]), np.ceil(steps[1])
-        low, high = np.clip(np.round([low * ROUNDING, high * ROUNDING], 6), *box[name]).tolist()
-        box[name] = low, high
-    return box
-
-
-def pressed_edges(posterior: Posterior, box: Box, priors: Mapping[str, Prior]) -> Box:
-    """Return wider ranges for parameters that press on an edge which is not their prior's."""
-    wider = {}
-    for name, (low, high) in box.items():
-        place = (posterior.samples[name] - low) / (high - low)
-        near = np.average(
-            [place < EDGE_WIDTH, place > 1 - EDGE_WIDTH], axis=1, weights=posterior.weight
-        )
-        pressed = (near > EDGE_WEIGHT) & (np.array([low, high]) != widest_box(priors)[name])
-        if pressed.any():
-            wider[name] = low - pressed[0] * (high - low) / 2, high + pressed[1] * (high - low) / 2
-    return wider
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,10 +78,14 @@ class Space:
 
     Attributes
     ----------
+    fiducial, priors
+        A value of every parameter, and the prior of each that varies.
+    box
+        The emulator's ranges, to which the priors are cut.
     amplitudes
         Gives `a_s`, `sigma8` and `s8` for parameters that have the first or the last.
     covers
-        Says which parameters the theory can take.
+        Says which of a batch of parameters the theory can take.
     """
 
     fiducial: Mapping[str, float]
@@ -126,13 +96,13 @@ class Space:
 
     @cached_property
     def _restricted(self) -> dict[str, tuple[Prior, float]]:
-        found = {
+        priors = {
             name: prior.within(*self.box[name]) if name in self.box else (prior, 1.0)
             for name, prior in self.priors.items()
         }
-        if found.pop("a_s", None):
-            found["s8"] = Prior(*self.box["s8"]), 1.0
-        return found
+        if priors.pop("a_s", None):
+            priors["s8"] = Prior(*self.box["s8"]), 1.0
+        return priors
 
     @property
     def sampled(self) -> dict[str, Prior]:
@@ -146,13 +116,24 @@ class Space:
         return {name: value for name, value in self.fiducial.items() if name not in taken}
 
     def without(self, names: Collection[str]) -> Self:
-        """Return the space in which these parameters are not sampled."""
+        """Return the space in which the parameters `names` are not sampled."""
         return replace(
             self, priors={n: prior for n, prior in self.priors.items() if n not in names}
         )
 
     def from_unit(self, unit: FloatArray) -> dict[str, FloatArray]:
-        """Return the sampled parameters at points of the unit cube."""
+        """Return the sampled parameters at points of the unit cube.
+
+        Parameters
+        ----------
+        unit
+            Shape (batch, sampled parameters or more): quantiles of their priors.
+
+        Returns
+        -------
+        dict
+            Each parameter, of shape (batch,).
+        """
         return {
             name: prior.quantile(u)
             for (name, prior), u in zip(self.sampled.items(), unit.T, strict=False)
@@ -164,15 +145,26 @@ class Space:
             return likelihood.residuals
 
         def residuals(parameters: Parameters) -> FloatArray:
-            found, a_s = likelihood.residuals(parameters), self.amplitudes(parameters)["a_s"]
+            of_data, a_s = likelihood.residuals(parameters), self.amplitudes(parameters)["a_s"]
             pull = (a_s - np.clip(a_s, prior.low, prior.high)) / (SOFT_WALL * prior.std)
             pull = pull + (0 if prior.sigma is None else (a_s - prior.mean) / prior.sigma)
-            return np.column_stack([found, np.broadcast_to(pull, len(found))])
+            return np.column_stack([of_data, np.broadcast_to(pull, len(of_data))])
 
         return residuals
 
     def log_weight(self, sampled: Mapping[str, FloatArray]) -> FloatArray:
-        """Return the prior's density over that of `sampled`, as a logarithm."""
+        """Return the logarithm of the prior's density over the one that `from_unit` draws from.
+
+        Parameters
+        ----------
+        sampled
+            The sampled parameters, each of shape (batch,).
+
+        Returns
+        -------
+        ndarray
+            Shape (batch,). It is minus infinity where the theory cannot go.
+        """
         size = len(next(iter(sampled.values())))
         inside = np.broadcast_to(self.covers({**self.fixed, **sampled}), size)
         weight = np.where(
@@ -184,3 +176,60 @@ class Space:
             stretch = 2 * a_s / kept["s8"] * np.ptp(self.box["s8"])
             weight[inside] += self.priors["a_s"].log_density(a_s) + np.log(stretch)
         return weight
+
+
+def first_box(priors: Mapping[str, Prior], amplitudes: Mapping[str, float]) -> Box:
+    """Return the box that a chain's first emulator is trained in.
+
+    Parameters
+    ----------
+    priors
+        Those of the parameters that vary.
+    amplitudes
+        `a_s` and `s8` at the fiducial point.
+
+    Returns
+    -------
+    dict
+        Each cosmological parameter's range. That of S8 meets what the prior on A_s allows.
+    """
+    box = _widest_box(priors)
+    if box.get("s8") != S8_LIMITS:
+        return box
+    a_s = np.array(priors["a_s"].reach if "a_s" in priors else [amplitudes["a_s"]] * 2)
+    lowest, highest = amplitudes["s8"] * np.sqrt(a_s / amplitudes["a_s"])
+    s8 = min(FIRST_S8_RANGE[0], 0.8 * highest), max(FIRST_S8_RANGE[1], 1.15 * lowest)
+    return box_around(box | {"s8": s8}, priors)
+
+
+def box_around(ranges: Box, priors: Mapping[str, Prior]) -> Box:
+    """Return the widest box that `priors` allow, but for the `ranges` of Omega_m and S8."""
+    box = _widest_box(priors)
+    for name in {"omega_m", "s8"} & set(box):
+        steps = np.round(np.array(ranges[name]) / ROUNDING, 6)
+        low, high = np.floor(steps[0]), np.ceil(steps[1])
+        low, high = np.clip(np.round([low * ROUNDING, high * ROUNDING], 6), *box[name]).tolist()
+        box[name] = low, high
+    return box
+
+
+def pressed_edges(posterior: Posterior, box: Box, priors: Mapping[str, Prior]) -> Box:
+    """Return wider ranges where `posterior` presses on an edge of `box` within the `priors`."""
+    wider = {}
+    for name, (low, high) in box.items():
+        place = (posterior.samples[name] - low) / (high - low)
+        near = np.average(
+            [place < EDGE_WIDTH, place > 1 - EDGE_WIDTH], axis=1, weights=posterior.weight
+        )
+        pressed = (near > EDGE_WEIGHT) & (np.array([low, high]) != _widest_box(priors)[name])
+        if pressed.any():
+            wider[name] = low - pressed[0] * (high - low) / 2, high + pressed[1] * (high - low) / 2
+    return wider
+
+
+def _widest_box(priors: Mapping[str, Prior]) -> Box:
+    """Return the range of each cosmological parameter that varies, with S8 for A_s."""
+    box = {name: prior.reach for name, prior in priors.items() if name in COSMOLOGICAL}
+    if box.pop("a_s", None) or (box and "s8" not in box):
+        box["s8"] = S8_LIMITS
+    return box

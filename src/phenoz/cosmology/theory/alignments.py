@@ -11,7 +11,7 @@ from scipy.interpolate import CubicSpline
 
 from phenoz.arrays import FloatArray
 from phenoz.cosmology.theory.parameters import Parameters, column
-from phenoz.cosmology.theory.tables import ELL, LOG_STEP, N_ELL, N_K, N_LOOPS, K, Tables
+from phenoz.cosmology.theory.spectra import ELL, LOG_STEP, N_ELL, N_K, N_LOOPS, K, Tables
 
 # The conventional amplitude, 5e-14 / (h^2 Msun / Mpc^3), times the critical density.
 NORMALISATION = 0.013877
@@ -26,7 +26,16 @@ _TRUSTED_K = (1e-3, 30.0)
 
 @dataclass(frozen=True, eq=False)
 class AlignmentPower:
-    """Matter-shape and shape-shape spectra, like `Tables.power`. NLA has no B modes."""
+    """The spectra of intrinsic shapes, in the shape and units of `Tables.power`.
+
+    Attributes
+    ----------
+    gi
+        That of matter with shapes.
+    ee, bb
+        Those of shapes with shapes, in E and B modes. NLA has no B modes, and `bb` is then
+        None.
+    """
 
     gi: FloatArray
     ee: FloatArray
@@ -34,7 +43,18 @@ class AlignmentPower:
 
 
 def loop_spectra(linear_power: Callable[[FloatArray], FloatArray]) -> FloatArray:
-    """Return the eight one-loop spectra at `K`, given the linear P(k) today."""
+    """Return TATT's one-loop spectra today, by FAST-PT.
+
+    Parameters
+    ----------
+    linear_power
+        From k in h/Mpc to the linear P(k) today, in (Mpc/h)³.
+
+    Returns
+    -------
+    ndarray
+        Shape (8, wavenumbers), at `K`, in (Mpc/h)³.
+    """
     integrals, power = _fast_pt(), linear_power(_LOOP_K)
     options = {"P_window": np.array([0.2, 0.2]), "C_window": 0.65}
     weighted_a, weighted_c, weighted_e, weighted_b = integrals.IA_ta(power, **options)
@@ -61,7 +81,22 @@ def _fast_pt() -> Any:
 def alignment_power(
     tables: Tables, z_nodes: FloatArray, parameters: Parameters
 ) -> AlignmentPower | None:
-    """Return the spectra of alignments (Blazek et al. 2019, Eq 37-39), or None without any."""
+    """Return the spectra of alignments (Blazek et al. 2019, Eq 37-39).
+
+    Parameters
+    ----------
+    tables
+        A batch of cosmologies.
+    z_nodes
+        Shape (nodes,): their redshifts.
+    parameters
+        The theory's parameters, each a scalar or of shape (batch,).
+
+    Returns
+    -------
+    AlignmentPower or None
+        None if `ia_a1` and `ia_a2` are zero.
+    """
     a1, a2, eta1, eta2, b_ta = (
         column(parameters, f"ia_{name}", 0.0)[:, None]
         for name in ("a1", "a2", "eta1", "eta2", "b_ta")

@@ -9,7 +9,7 @@ from scipy.interpolate import BSpline, make_interp_spline
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.cosmology.legendre import bin_averaged_kernels
-from phenoz.cosmology.theory.tables import ELL, ELL_MAX, N_ELL
+from phenoz.cosmology.theory.spectra import ELL, ELL_MAX, N_ELL
 from phenoz.cosmology.twopoint import XIM, Layout
 
 _TAPER_START = 30_000
@@ -41,10 +41,25 @@ class Block:
     angle: IntArray
 
     @classmethod
-    def of(
+    def from_layout(
         cls, layout: Layout, statistics: list[int], first_bins: IntArray, second_bins: IntArray
     ) -> Self | None:
-        """Return the block of some statistics, or None if the layout has none of them."""
+        """Return the block of some statistics.
+
+        Parameters
+        ----------
+        layout
+            All the points.
+        statistics
+            Indices of `STATISTICS` that correlate the same two fields.
+        first_bins, second_bins
+            The sorted tomographic bins in use of each field, from 0.
+
+        Returns
+        -------
+        Block or None
+            None if the layout has no such point.
+        """
         points = np.flatnonzero(np.isin(layout.statistic, statistics))
         if not points.size:
             return None
@@ -60,16 +75,16 @@ class Block:
         transform = np.empty((N_ELL, len(statistic)))
         for which in np.unique(statistic):
             columns = statistic == which
-            transform[:, columns] = node_transform(int(which), low[columns], high[columns]).T
+            transform[:, columns] = _node_transform(int(which), low[columns], high[columns]).T
         sign = np.where(statistic == XIM, -1.0, 1.0)
         return cls(first, second, transform, sign, points, pair.ravel(), angle.ravel())
 
     def pick(self, values: FloatArray) -> FloatArray:
-        """Return the points of an array of shape (..., pairs, angles)."""
+        """Return shape (..., points), from `values` of shape (..., pairs, angles)."""
         return values[..., self.pair, self.angle]
 
 
-def node_transform(statistic: int, angle_min: FloatArray, angle_max: FloatArray) -> FloatArray:
+def _node_transform(statistic: int, angle_min: FloatArray, angle_max: FloatArray) -> FloatArray:
     """Return the matrix, of shape (angular bins, multipoles), that acts on C_l at `ELL`.
 
     It holds a spline of (l + 1/2) C_l to every multipole, a taper, and the Legendre sums.

@@ -18,7 +18,7 @@ from phenoz.cosmology.theory.parameters import (
     omega_cold,
     s8_per_sigma8,
 )
-from phenoz.cosmology.theory.tables import ELL, Tables, pack, redshift_nodes
+from phenoz.cosmology.theory.spectra import ELL, Tables, pack, redshift_nodes
 from phenoz.errors import InputError, require_extra
 
 # Where CAMB stops, in 1/Mpc.
@@ -62,25 +62,79 @@ class CambSpectra:
         require_extra("cosmo", "camb", "fastpt")
 
     def tables(self, parameters: Parameters) -> Tables:
-        """Return a batch of tables, or one if the cosmological parameters are all scalars."""
+        """Return the tables of distance, growth and power.
+
+        Parameters
+        ----------
+        parameters
+            The theory's parameters, each a scalar or of shape (batch,).
+
+        Returns
+        -------
+        Tables
+            A batch, or one if the cosmological parameters are all scalars.
+        """
         rows, _, sigma8 = zip(*(self.row(point) for point in self._points(parameters)), strict=True)
         omega_m = cosmology_of(parameters, self.nonlinear)["omega_m"]
         return Tables.unpack(np.array(rows), omega_m, np.array(sigma8))
 
     def amplitudes(self, parameters: Parameters) -> dict[str, FloatArray]:
-        """Return `a_s`, `sigma8` and `s8`, given either `a_s` or `s8`."""
+        """Return all three measures of the amplitude of the power spectrum.
+
+        Parameters
+        ----------
+        parameters
+            The theory's parameters, each a scalar or of shape (batch,). They have one of `a_s` and
+            `s8`.
+
+        Returns
+        -------
+        dict
+            `a_s`, `sigma8` and `s8`, each of shape (batch or 1,).
+        """
         pairs = [self._normalised(point)[1:] for point in self._points(parameters)]
         a_s, sigma8 = np.transpose(pairs)
         return {"a_s": a_s, "sigma8": sigma8, "s8": sigma8 * s8_per_sigma8(parameters)}
 
     def linear_power(self, parameters: Parameters, k: FloatArray) -> FloatArray:
-        """Return one cosmology's linear P(k) today, in units of Mpc/h."""
+        """Return the linear power spectrum of matter today.
+
+        Parameters
+        ----------
+        parameters
+            One value of each of the theory's parameters.
+        k
+            Wavenumbers, in h/Mpc.
+
+        Returns
+        -------
+        ndarray
+            P(k) in (Mpc/h)³, in the shape of `k`.
+        """
         (point,) = self._points(parameters)
         run, a_s, _ = self._normalised(point)
         return run.linear_power(k, a_s, point["n_s"])
 
     def row(self, point: dict[str, float]) -> tuple[FloatArray, float, float]:
-        """Return one cosmology's packed tables, its a_s and its sigma8."""
+        """Return one cosmology in the form that an emulator is trained on.
+
+        Parameters
+        ----------
+        point
+            The cosmological parameters.
+
+        Returns
+        -------
+        row : ndarray
+            Shape (numbers,): the packed tables.
+        a_s, sigma8 : float
+            Its amplitudes.
+
+        Raises
+        ------
+        CosmologyError
+            If it is unphysical, or CAMB fails.
+        """
         return self._row(tuple(sorted(point.items())))
 
     @cached_property

@@ -30,13 +30,26 @@ _NARROW = 0.5
 
 
 def variables(cosmology: Parameters, names: Iterable[str]) -> FloatArray:
-    """Return the variables of some parameters, with shape (batch, len(names))."""
+    """Return the variables in which an emulator's polynomials are written.
+
+    Parameters
+    ----------
+    cosmology
+        The cosmological parameters, each of shape (batch,).
+    names
+        Those whose variables are wanted.
+
+    Returns
+    -------
+    ndarray
+        Shape (batch, names).
+    """
     columns = [VARIABLES[name](cosmology) for name in names]
     return np.reshape(columns, (len(columns), len(column(cosmology, "omega_m")))).T
 
 
 def number_of_runs(box: Box, fixed: Mapping[str, float]) -> int:
-    """Return enough runs of CAMB for a cubic, or in a narrow box for a quadratic."""
+    """Return enough runs of CAMB for a cubic in `box`, or for a quadratic if it is narrow."""
     slow = [name for name in box if name in SLOW]
     if not slow:
         return 1
@@ -49,20 +62,31 @@ def number_of_runs(box: Box, fixed: Mapping[str, float]) -> int:
 
 
 def training_points(box: Box, runs: int, seed: int) -> list[list[dict[str, float]]]:
-    """Return, for each run of CAMB, points that share its transfer functions."""
+    """Return, for each of CAMB's `runs`, points of `box` that share its transfer functions."""
     slow_box = {name: ends for name, ends in box.items() if name in SLOW}
     fast_box = {name: ends for name, ends in box.items() if name not in SLOW}
     per_run = max(2 * len(fast_box) + 1, ceil(10 * len(fast_box) ** 2 / runs))
     rng = np.random.default_rng(seed)
     slow, fast = _sobol(slow_box, runs, rng), _sobol(fast_box, runs * per_run, rng)
     return [
-        [shared | own for own in fast[run * per_run : (run + 1) * per_run]]
+        [shared | point for point in fast[run * per_run : (run + 1) * per_run]]
         for run, shared in enumerate(slow)
     ]
 
 
 def training_weight(omega_m: FloatArray, a_s: FloatArray) -> FloatArray:
-    """Return weights, at most one, that keep a box's wild corners from spoiling its middle."""
+    """Return weights that keep a box's wild corners from spoiling its middle.
+
+    Parameters
+    ----------
+    omega_m, a_s
+        Shape (points,): those of the training points.
+
+    Returns
+    -------
+    ndarray
+        Shape (points,). The largest is one.
+    """
     distance = (np.log(omega_m / _LIKELY_OMEGA_M) / _OMEGA_M_SPREAD) ** 2
     distance += (np.log(a_s / _LIKELY_A_S) / _A_S_SPREAD) ** 2
     return (1 + distance.min()) / (1 + distance)

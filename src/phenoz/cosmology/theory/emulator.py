@@ -1,4 +1,7 @@
-"""Tables from polynomials fitted to CAMB, within a box of cosmological parameters."""
+"""Tables from polynomials fitted to CAMB, within a box of cosmological parameters.
+
+Only what depends on cosmology is emulated, so one emulator serves any n(z) and nuisance parameters.
+"""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -21,12 +24,20 @@ from phenoz.cosmology.theory.parameters import (
     omega_cold,
     s8_per_sigma8,
 )
-from phenoz.cosmology.theory.tables import Tables
+from phenoz.cosmology.theory.spectra import Tables
 from phenoz.errors import InputError, did_you_mean
 
 _MAX_DEGREE, _MAX_TERMS = 6, 240
 # Terms expected to be smaller than this fraction of the noise are left out.
 _NEGLIGIBLE = 0.1
+
+FORMAT_VERSION = 1
+
+# The scatter of the tables, and of ln sigma8, that no smooth function would follow.
+_TABLE_NOISE, _AMPLITUDE_NOISE = 5e-4, 3e-4
+_ROUNDING = 1e-9
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +47,9 @@ class Polynomial:
     Attributes
     ----------
     centre
-        Shape (variables,).
+        Shape (variables,): the point that they are expanded about.
     powers
-        Shape (terms, variables).
+        Shape (terms, variables): the exponents in each term.
     coefficients
         Shape (terms, outputs).
     """
@@ -49,11 +60,24 @@ class Polynomial:
 
     @classmethod
     def fit(cls, x: FloatArray, y: FloatArray, weight: FloatArray, noise: float) -> Self:
-        """Fit `y`, of shape (rows, outputs), at `x`, of shape (rows, variables).
+        """Fit polynomials, in which terms that the rows cannot fix stay small.
 
-        The variables are in units over which the outputs change by about one. The prior on the
-        coefficients is then that of a Gaussian process with a squared-exponential kernel, so
-        terms that the rows cannot fix stay small. A row's error is `noise / weight`.
+        The prior on the coefficients is that of a Gaussian process with a squared-exponential
+        kernel.
+
+        Parameters
+        ----------
+        x
+            Shape (rows, variables), in units over which the outputs change by about one.
+        y
+            Shape (rows, outputs).
+        weight, noise
+            Shape (rows,), and a number. A row's error is `noise / weight`.
+
+        Returns
+        -------
+        Polynomial
+            One for each output.
         """
         centre = np.average(x, axis=0, weights=weight)
         powers = _largest_terms(np.sqrt(np.mean((x - centre) ** 2, axis=0)), _NEGLIGIBLE * noise)
@@ -68,7 +92,7 @@ class Polynomial:
         return cls(centre, powers, coefficients)
 
     def __call__(self, x: FloatArray) -> FloatArray:
-        """Return shape (rows, outputs)."""
+        """Return shape (rows, outputs), at `x` of shape (rows, variables)."""
         return _monomials(x - self.centre, self.powers) @ self.coefficients
 
     def to_arrays(self, prefix: str) -> dict[str, np.ndarray]:
@@ -81,45 +105,14 @@ class Polynomial:
         return cls(*(np.asarray(arrays[f"{prefix}_{field.name}"]) for field in fields(cls)))
 
 
-def _largest_terms(spread: FloatArray, floor: float) -> IntArray:
-    """Return the powers of the terms that matter over this spread, the constant first."""
-    powers = np.array(
-        [
-            np.bincount(np.array(factors, dtype=np.intp), minlength=len(spread))
-            for degree in range(_MAX_DEGREE + 1)
-            for factors in combinations_with_replacement(range(len(spread)), degree)
-        ]
-    )
-    size = _prior(powers) * np.prod((1.5 * spread) ** powers, axis=1)
-    size[powers.sum(axis=1) < 2] = np.inf
-    order = np.argsort(-size, kind="stable")[:_MAX_TERMS]
-    return powers[order[size[order] > floor]]
-
-
-def _prior(powers: IntArray) -> FloatArray:
-    return 1 / np.sqrt(factorial(powers).prod(axis=1))
-
-
-def _monomials(x: FloatArray, powers: IntArray) -> FloatArray:
-    raised = x[..., None] ** np.arange(powers.max(initial=0) + 1)
-    return raised[:, np.arange(x.shape[1]), powers].prod(axis=-1)
-
-
-FORMAT_VERSION = 1
-
-# The scatter of the tables, and of ln sigma8, that no smooth function would follow.
-_TABLE_NOISE, _AMPLITUDE_NOISE = 5e-4, 3e-4
-_ROUNDING = 1e-9
-
-logger = logging.getLogger(__name__)
-
-
 @dataclass(frozen=True, eq=False)
 class Emulator:
-    """A fast stand-in for `CambSpectra`. It refuses cosmologies that it was not trained for.
+    """A fast substitute for `CambSpectra`. It refuses cosmologies that it was not trained for.
 
     Attributes
     ----------
+    nonlinear, z_max
+        Those of the `CambSpectra` that it was trained on.
     box, fixed
         The ranges of the cosmological parameters that vary, and the values of the rest.
     rows
@@ -146,11 +139,35 @@ class Emulator:
         runs: int | None = None,
         progress: Callable[[int, int], object] | None = None,
     ) -> Self:
-        """Run CAMB at quasi-random points of the box, and fit the tables.
+        """Run CAMB at quasi-random points of a box, and fit the tables.
 
-        Points that are unphysical, or where CAMB fails, are left out. `fixed` may hold any
-        parameters: those in the box, and those that are not cosmological, are ignored.
-        `progress` is given the runs done and their total.
+        Points that are unphysical, or where CAMB fails, are left out.
+
+        Parameters
+        ----------
+        spectra
+            CAMB, with its nonlinear model and range of redshift.
+        box
+            The lowest and highest value of each cosmological parameter that varies.
+        fixed
+            The values of the others. Those in the box, and those that are not cosmological, are
+            ignored.
+        seed
+            Fixes the points.
+        runs
+            The number of transfer functions that CAMB computes. By default it follows the box.
+        progress
+            Called with the runs done and their total.
+
+        Returns
+        -------
+        Emulator
+            It serves any n(z) up to the spectra's `z_max`.
+
+        Raises
+        ------
+        InputError
+            If the box cannot be emulated, or CAMB fails on over half of it.
         """
         box, fixed = _checked(box, fixed, spectra.nonlinear)
         runs = design.number_of_runs(box, fixed) if runs is None else runs
@@ -167,7 +184,7 @@ class Emulator:
         return cls(spectra.nonlinear, spectra.z_max, box, fixed, *fits)
 
     def covers(self, parameters: Parameters) -> BoolArray:
-        """Return which cosmologies `tables` accepts, with shape (batch,)."""
+        """Return which of a batch of `parameters` `tables` accepts, with shape (batch,)."""
         cosmology = cosmology_of(parameters, self.nonlinear)
         with np.errstate(all="ignore"):
             checks = self._checks(cosmology | self._amplitudes(cosmology))
@@ -175,7 +192,23 @@ class Emulator:
         return np.broadcast_to(covered, batch_size(parameters)).copy()
 
     def tables(self, parameters: Parameters) -> Tables:
-        """Return a batch of tables, or one if the cosmological parameters are all scalars."""
+        """Return the tables of distance, growth and power.
+
+        Parameters
+        ----------
+        parameters
+            The theory's parameters, each a scalar or of shape (batch,).
+
+        Returns
+        -------
+        Tables
+            A batch, or one if the cosmological parameters are all scalars.
+
+        Raises
+        ------
+        InputError
+            If any cosmology is outside the box.
+        """
         cosmology = cosmology_of(parameters, self.nonlinear)
         with np.errstate(all="ignore"):
             cosmology |= self._amplitudes(cosmology)
@@ -184,9 +217,20 @@ class Emulator:
         return Tables.unpack(rows, cosmology["omega_m"], cosmology["sigma8"])
 
     def amplitudes(self, parameters: Parameters) -> dict[str, FloatArray]:
-        """Return `a_s`, `sigma8` and `s8`, given either `a_s` or `s8`.
+        """Return all three measures of the amplitude of the power spectrum.
 
         The conversion holds at any amplitude, so only the other parameters must be in the box.
+
+        Parameters
+        ----------
+        parameters
+            The theory's parameters, each a scalar or of shape (batch,). They have one of `a_s` and
+            `s8`.
+
+        Returns
+        -------
+        dict
+            `a_s`, `sigma8` and `s8`, each of shape (batch or 1,).
         """
         cosmology = cosmology_of(parameters, self.nonlinear)
         self._require(cosmology, self._checks(cosmology, skip=AMPLITUDES))
@@ -208,7 +252,7 @@ class Emulator:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        """Undo `to_arrays`."""
+        """Return the emulator whose `to_arrays` gave these `arrays`."""
         if int(arrays.get("format_version", -1)) != FORMAT_VERSION:
             raise InputError("the stored emulator has another format: train it again")
         ranges = map(tuple, arrays["box_ranges"].tolist())
@@ -320,3 +364,27 @@ def _run_camb(
         logger.info("The emulator leaves out %d of %d training points", len(failures), total)
     rows, a_s, sigma8 = map(np.array, zip(*results, strict=True))
     return {name: np.array([p[name] for p in points]) for name in points[0]}, rows, a_s, sigma8
+
+
+def _largest_terms(spread: FloatArray, floor: float) -> IntArray:
+    """Return the powers of the terms that matter over this spread, the constant first."""
+    powers = np.array(
+        [
+            np.bincount(np.array(factors, dtype=np.intp), minlength=len(spread))
+            for degree in range(_MAX_DEGREE + 1)
+            for factors in combinations_with_replacement(range(len(spread)), degree)
+        ]
+    )
+    size = _prior(powers) * np.prod((1.5 * spread) ** powers, axis=1)
+    size[powers.sum(axis=1) < 2] = np.inf
+    order = np.argsort(-size, kind="stable")[:_MAX_TERMS]
+    return powers[order[size[order] > floor]]
+
+
+def _prior(powers: IntArray) -> FloatArray:
+    return 1 / np.sqrt(factorial(powers).prod(axis=1))
+
+
+def _monomials(x: FloatArray, powers: IntArray) -> FloatArray:
+    raised = x[..., None] ** np.arange(powers.max(initial=0) + 1)
+    return raised[:, np.arange(x.shape[1]), powers].prod(axis=-1)

@@ -11,7 +11,7 @@ from scipy.interpolate import CubicSpline
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.cosmology.theory.alignments import AlignmentPower
-from phenoz.cosmology.theory.tables import ELL, LOG_STEP, N_ELL, Tables
+from phenoz.cosmology.theory.spectra import ELL, LOG_STEP, N_ELL, Tables
 from phenoz.cosmology.theory.tracers import Geometry, Grid
 
 TERMS = ("lensing", "gi", "ii")
@@ -21,9 +21,19 @@ TERMS = ("lensing", "gi", "ii")
 class Limber:
     """The integrals in a batch of cosmologies.
 
-    Kernels have shape (batch or 1, bins, intervals), and `first` and `second` list pairs of bins.
-    Each method returns the nonzero terms, in the order of `TERMS`, with shape (batch, pairs,
-    columns of `transform`).
+    The methods share their arguments. `lenses` is a kernel of shape (batch or 1, bins, intervals),
+    and `sources` is two: those of lensing and of alignments. `first` and `second`, of shape
+    (pairs,), list pairs of bins. `transform`, of shape (multipoles, columns), acts on C_l at `ELL`.
+    Each returns the nonzero terms, in the order of `TERMS`, with shape (batch, pairs, columns).
+
+    Attributes
+    ----------
+    grid
+        The intervals of redshift.
+    tables, geometry
+        The cosmologies, at the nodes and on the grid.
+    alignments
+        Their spectra of intrinsic shapes, if there are any.
     """
 
     grid: Grid
@@ -39,7 +49,7 @@ class Limber:
         transform: FloatArray,
         b_mode_sign: FloatArray | float,
     ) -> list[FloatArray]:
-        """Correlate shapes with shapes."""
+        """Correlate shapes with shapes. B modes count `b_mode_sign` times in each column."""
         lensing, density = sources
         near, far = (lensing * self.geometry.depth)[:, first], lensing[:, second]
         terms = [self._integral(near * far, _times(self.tables.power, transform))]
@@ -89,7 +99,20 @@ def _times(stack: FloatArray, matrix: FloatArray) -> FloatArray:
 def all_spectra(
     limber: Limber, sources: tuple[FloatArray, FloatArray] | None, lenses: FloatArray | None
 ) -> FloatArray:
-    """Return E-mode spectra at `ELL`, with shape (tracers, tracers, multipoles), sources first."""
+    """Return the E-mode spectra of every pair of tracers, in one cosmology.
+
+    Parameters
+    ----------
+    limber
+        The integrals.
+    sources, lenses
+        Their kernels, as for `Limber`, or None.
+
+    Returns
+    -------
+    ndarray
+        Shape (tracers, tracers, multipoles), at `ELL`, with the sources first.
+    """
     n_sources = 0 if sources is None else sources[0].shape[1]
     n_lenses = 0 if lenses is None else lenses.shape[1]
     spectra = np.empty((n_sources + n_lenses, n_sources + n_lenses, N_ELL))
@@ -111,10 +134,22 @@ def all_spectra(
 
 
 def at_multipoles(spectra: FloatArray, ell: FloatArray) -> FloatArray:
-    """Interpolate the result of `all_spectra`. The monopole takes the dipole's value.
+    """Interpolate angular spectra. The monopole takes the dipole's value.
 
     Beyond the tables each auto-spectrum continues as a power law, and the tracers keep their
     correlation coefficients, so the matrix stays positive.
+
+    Parameters
+    ----------
+    spectra
+        The result of `all_spectra`.
+    ell
+        Shape (multipoles,).
+
+    Returns
+    -------
+    ndarray
+        Shape (tracers, tracers, multipoles).
     """
     nodes, wanted = np.log(ELL + 0.5), np.log(np.asarray(ell, dtype=np.float64) + 0.5)
     inside = np.clip(wanted, nodes[0], nodes[-1])

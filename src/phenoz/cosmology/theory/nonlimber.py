@@ -22,11 +22,18 @@ from phenoz.arrays import FloatArray
 from phenoz.cosmology.theory.blocks import Block
 from phenoz.cosmology.theory.boltzmann import CambSpectra
 from phenoz.cosmology.theory.parameters import Parameters
-from phenoz.cosmology.theory.tables import ELL, N_ELL, Tables
+from phenoz.cosmology.theory.spectra import ELL, N_ELL, Tables
 from phenoz.cosmology.theory.tracers import Geometry, Grid
 
 #: The slab repeats after this much redshift.
 _PERIOD = 2.0
+#: From this multipole on, Limber's approximation is used as it is.
+ELL_LIMBER = 200
+
+_DISTANCE = np.geomspace(0.3, 3e5, 8192)
+# The power of distance taken out before the FFT. Both Mellin transforms converge for any value
+# between 0 and 2, but at exactly 1 a pole meets a zero.
+_TILT = 1.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,36 +54,8 @@ class SecondOrderNonLimber:
     reference: np.ndarray
     weight: FloatArray
 
-    @classmethod
-    def of(
-        cls,
-        block: Block,
-        grid: Grid,
-        geometry: Geometry,
-        mass: FloatArray,
-        per_mass: FloatArray,
-        power: Callable[[FloatArray], FloatArray],
-        ell_limber: float,
-    ) -> Self:
-        """`per_mass`, of shape (2, intervals), turns an n(z) into density and into distortion."""
-        width, low = np.diff(grid.z_edges), ell_limber > ELL
-        frequency = 2 * np.pi / _PERIOD * (np.arange(round(_PERIOD / 2 / width[0])) + 0.5)
-        mean = mass @ grid.z_mid
-        distance, per_z, density, distortion = (
-            np.interp((mean[block.first] + mean[block.second]) / 2, grid.z_mid, row)[:, None, None]
-            for row in (geometry.distance[0, 0], geometry.depth[0, 0] / width, *per_mass)
-        )
-        along, across = frequency[:, None] / per_z, (ELL[low] + 0.5) / distance
-        k = np.hypot(along, across)
-        fields = np.array(np.broadcast_arrays(density, -distortion * (along / k) ** 2))
-        excess = fields[:, None] * fields * power(k.ravel()).reshape(k.shape)
-        excess[0, 0] -= density**2 * power(across.ravel()).reshape(across.shape)
-        weight = excess * 2 / (_PERIOD * per_z * distance**2) @ block.transform[low]
-        reference = mass @ np.exp(1j * np.outer(grid.z_mid, frequency))
-        return cls(frequency, reference, np.moveaxis(weight, (0, 1), (2, 3)).copy())
-
     def waves(self, z_mid: FloatArray) -> FloatArray:
-        """Return the cosines and sines, in turn, with shape (intervals, 2 * waves)."""
+        """Return the cosines and sines at `z_mid`, in turn, with shape (intervals, 2 * waves)."""
         return np.exp(1j * np.outer(z_mid, self.frequency)).view(np.float64)
 
     def __call__(self, block: Block, mass: FloatArray, waves: FloatArray) -> FloatArray:
@@ -86,20 +65,14 @@ class SecondOrderNonLimber:
         return shared @ self.weight.reshape(*self.weight.shape[:2], -1)
 
 
-ELL_LIMBER = 200
-
-_DISTANCE = np.geomspace(0.3, 3e5, 8192)
-# The power of distance taken out before the FFT. Both Mellin transforms converge for any value
-# between 0 and 2, but at exactly 1 a pole meets a zero.
-_TILT = 1.01
-
-
 @dataclass(frozen=True, eq=False)
-class Correction:
+class NonLimberCorrection:
     """The excess of w(theta) over Limber's value.
 
     Attributes
     ----------
+    block, z_mid
+        The points of w(theta), and the middles of the intervals of redshift.
     offset
         Shape (2, 2, points): the excess, less the slopes times the reference's n(z). The first two
         axes are the field of each lens bin: the density, which is multiplied by the bias, and the
@@ -107,7 +80,7 @@ class Correction:
     slopes
         Shape (2, pairs, intervals, 2, 2, angles): its derivatives by the mass at `z_mid` of the
         first bin of each pair, and of the second.
-    ripples, waves
+    second_order, waves
         The second order, and its waves at `z_mid`.
     scale
         Shape (2, 2, 1): 1 / sigma8 squared for the terms that are wanted, and otherwise 0.
@@ -117,40 +90,9 @@ class Correction:
     offset: FloatArray
     z_mid: FloatArray
     slopes: FloatArray
-    ripples: SecondOrderNonLimber
+    second_order: SecondOrderNonLimber
     waves: FloatArray
     scale: FloatArray
-
-    @classmethod
-    def at(
-        cls,
-        reference: Parameters,
-        spectra: CambSpectra,
-        block: Block,
-        grid: Grid,
-        mass: FloatArray,
-        *,
-        non_limber: bool,
-        rsd: bool,
-    ) -> Self:
-        """Compute it for lenses whose `mass` has shape (bins, intervals)."""
-        tables = spectra.tables(reference)
-        geometry = Geometry.of(tables, grid)
-        per_mass, distance = _field_per_mass(tables, grid), geometry.distance[0, 0]
-        fields = _resampled(distance, per_mass[:, None] * geometry.density(mass)[0])
-        power = partial(spectra.linear_power, reference)
-        excess = np.zeros((2, 2, len(block.first), N_ELL))
-        response = np.zeros((2, 2, *mass.shape, N_ELL))
-        for index, ell in enumerate(ELL[ELL < ELL_LIMBER]):
-            excess[..., index], response[..., index] = _excess(fields, block, ell, power, distance)
-
-        scale = np.array([[non_limber, rsd], [rsd, rsd]])[..., None] / tables.sigma8**2
-        response = np.einsum("az,abnzt->nzabt", per_mass, response @ block.transform)
-        slopes = np.array([response[block.second], response[block.first].swapaxes(2, 3)])
-        offset = block.pick(excess @ block.transform)
-        offset -= _points(block, _linear(slopes, block, mass[:, None]))[0]
-        ripples = SecondOrderNonLimber.of(block, grid, geometry, mass, per_mass, power, ELL_LIMBER)
-        return cls(block, offset, grid.z_mid, slopes, ripples, ripples.waves(grid.z_mid), scale)
 
     def on(self, grid: Grid) -> Self:
         """Return the correction for an n(z) on another grid."""
@@ -159,21 +101,110 @@ class Correction:
             self,
             z_mid=grid.z_mid,
             slopes=slopes(np.minimum(grid.z_mid, self.z_mid[-1])),
-            waves=self.ripples.waves(grid.z_mid),
+            waves=self.second_order.waves(grid.z_mid),
         )
 
     def __call__(self, bias: FloatArray, sigma8: FloatArray, mass: FloatArray) -> FloatArray:
-        """Return the excess, of shape (batch, points).
+        """Return the excess of w(theta).
 
-        `bias` has shape (batch or 1, bins), and `mass` has shape (batch or 1, bins, intervals).
+        Parameters
+        ----------
+        bias
+            Shape (batch or 1, bins).
+        sigma8
+            Shape (batch or 1,).
+        mass
+            Shape (batch or 1, bins, intervals): the probability in each interval.
+
+        Returns
+        -------
+        ndarray
+            Shape (batch, points).
         """
         block, mass = self.block, mass.swapaxes(0, 1)
         near, far = (bias[:, bins[block.pair]] for bins in (block.first, block.second))
-        change = _linear(self.slopes, block, mass) + self.ripples(block, mass, self.waves)
+        change = _linear(self.slopes, block, mass) + self.second_order(block, mass, self.waves)
         terms = self.scale * (self.offset + _points(block, change))
         (densities, near_density), (far_density, distortions) = np.moveaxis(terms, 0, 2)
         total = near * (far * densities + near_density) + far * far_density + distortions
         return sigma8[:, None] ** 2 * total
+
+
+def non_limber_correction(
+    reference: Parameters,
+    spectra: CambSpectra,
+    block: Block,
+    grid: Grid,
+    mass: FloatArray,
+    *,
+    non_limber: bool,
+    rsd: bool,
+) -> NonLimberCorrection:
+    """Compute the excess of w(theta) over Limber's value, and its response to the n(z).
+
+    Parameters
+    ----------
+    reference
+        The cosmology at which it is exact.
+    spectra
+        CAMB, for the linear power there.
+    block, grid
+        The points of w(theta), and the intervals of redshift.
+    mass
+        Shape (bins, intervals): the lenses' n(z) there, as probability in each interval.
+    non_limber, rsd
+        Whether to include the density's own term, and those of redshift-space distortions.
+
+    Returns
+    -------
+    NonLimberCorrection
+        A function of the biases, sigma8 and the n(z).
+    """
+    tables = spectra.tables(reference)
+    geometry = Geometry.from_tables(tables, grid)
+    per_mass, distance = _field_per_mass(tables, grid), geometry.distance[0, 0]
+    fields = _resampled(distance, per_mass[:, None] * geometry.density(mass)[0])
+    power = partial(spectra.linear_power, reference)
+    excess = np.zeros((2, 2, len(block.first), N_ELL))
+    response = np.zeros((2, 2, *mass.shape, N_ELL))
+    for index, ell in enumerate(ELL[ELL < ELL_LIMBER]):
+        excess[..., index], response[..., index] = _excess(fields, block, ell, power, distance)
+
+    scale = np.array([[non_limber, rsd], [rsd, rsd]])[..., None] / tables.sigma8**2
+    response = np.einsum("az,abnzt->nzabt", per_mass, response @ block.transform)
+    slopes = np.array([response[block.second], response[block.first].swapaxes(2, 3)])
+    offset = block.pick(excess @ block.transform)
+    offset -= _points(block, _linear(slopes, block, mass[:, None]))[0]
+    second_order = _second_order(block, grid, geometry, mass, per_mass, power)
+    return NonLimberCorrection(
+        block, offset, grid.z_mid, slopes, second_order, second_order.waves(grid.z_mid), scale
+    )
+
+
+def _second_order(
+    block: Block,
+    grid: Grid,
+    geometry: Geometry,
+    mass: FloatArray,
+    per_mass: FloatArray,
+    power: Callable[[FloatArray], FloatArray],
+) -> SecondOrderNonLimber:
+    """`per_mass`, of shape (2, intervals), turns an n(z) into density and into distortion."""
+    width, low = np.diff(grid.z_edges), ELL < ELL_LIMBER
+    frequency = 2 * np.pi / _PERIOD * (np.arange(round(_PERIOD / 2 / width[0])) + 0.5)
+    mean = mass @ grid.z_mid
+    distance, per_z, density, distortion = (
+        np.interp((mean[block.first] + mean[block.second]) / 2, grid.z_mid, row)[:, None, None]
+        for row in (geometry.distance[0, 0], geometry.depth[0, 0] / width, *per_mass)
+    )
+    along, across = frequency[:, None] / per_z, (ELL[low] + 0.5) / distance
+    k = np.hypot(along, across)
+    fields = np.array(np.broadcast_arrays(density, -distortion * (along / k) ** 2))
+    excess = fields[:, None] * fields * power(k.ravel()).reshape(k.shape)
+    excess[0, 0] -= density**2 * power(across.ravel()).reshape(across.shape)
+    weight = excess * 2 / (_PERIOD * per_z * distance**2) @ block.transform[low]
+    reference = mass @ np.exp(1j * np.outer(grid.z_mid, frequency))
+    return SecondOrderNonLimber(frequency, reference, np.moveaxis(weight, (0, 1), (2, 3)).copy())
 
 
 def _linear(slopes: FloatArray, block: Block, mass: FloatArray) -> FloatArray:
@@ -238,10 +269,23 @@ def _resampled(distance: FloatArray, kernels: FloatArray) -> FloatArray:
 def bessel_transforms(
     distance: FloatArray, fields: FloatArray, ell: float
 ) -> tuple[FloatArray, FloatArray]:
-    """Integrate `fields[0]` times j_l(k r), and `fields[1]` times j_l''(k r), over r.
+    """Integrate one field times j_l(k r), and another times j_l''(k r), over r.
 
-    `distance` is evenly spaced in its logarithm, and `fields` has shape (2, bins, distances), or
-    (1, bins, distances) for both. Returns k, and the integrals with shape (2, bins, wavenumbers).
+    Parameters
+    ----------
+    distance
+        Shape (distances,): r, evenly spaced in its logarithm.
+    fields
+        Shape (2, bins, distances), or (1, bins, distances) if the two are the same.
+    ell
+        The multipole.
+
+    Returns
+    -------
+    k : ndarray
+        Shape (distances,), in the inverse of the unit of `distance`.
+    integrals : ndarray
+        Shape (2, bins, distances), at each `k`.
     """
     count, step = len(distance), np.log(distance[1] / distance[0])
     k = (ell + 1) / distance[::-1]

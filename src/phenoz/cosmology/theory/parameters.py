@@ -1,4 +1,8 @@
-"""Named parameters, each a scalar or a batch of values."""
+"""Named parameters, each a scalar or a batch of values of shape (batch,).
+
+What is computed from them has a first axis of that length, or of length 1 if all that it depends on
+are scalars. docs/theory.md lists the names.
+"""
 
 from collections.abc import Iterable, Mapping
 
@@ -18,7 +22,7 @@ NEUTRINO_MASS_UNIT = 93.04
 
 
 def batch_size(parameters: Parameters, *stacks: FloatArray | None) -> int:
-    """Return the length that the parameters, and the first axes of `stacks`, share."""
+    """Return the length that the `parameters`, and the first axes of `stacks`, share."""
     shapes = {np.shape(value) for value in parameters.values()}
     shapes |= {stack.shape[:1] for stack in stacks if stack is not None}
     shapes -= {(), (1,)}
@@ -30,7 +34,7 @@ def batch_size(parameters: Parameters, *stacks: FloatArray | None) -> int:
 
 
 def column(parameters: Parameters, name: str, default: float | None = None) -> FloatArray:
-    """Return a parameter with shape (batch,), or (1,) if it is a scalar."""
+    """Return the parameter `name`, or else its `default`, with shape (batch or 1,)."""
     value = parameters.get(name, default)
     if value is None:
         raise InputError(f'the theory needs a value for the parameter "{name}"')
@@ -40,14 +44,31 @@ def column(parameters: Parameters, name: str, default: float | None = None) -> F
 def per_bin(
     parameters: Parameters, prefix: str, bins: Iterable[int], default: float | None = None
 ) -> FloatArray:
-    """Return `prefix_1`, `prefix_2`... for bins counted from 0, with shape (batch or 1, bins)."""
+    """Return a parameter that each tomographic bin has.
+
+    Parameters
+    ----------
+    parameters
+        The theory's parameters, each a scalar or of shape (batch,).
+    prefix
+        The name without its number, as "bias" is of `bias_1`.
+    bins
+        The bins, counted from 0.
+    default
+        The value of any that is absent. Without it, that is an error.
+
+    Returns
+    -------
+    ndarray
+        Shape (batch or 1, bins).
+    """
     return side_by_side(parameters, [f"{prefix}_{index + 1}" for index in bins], default)
 
 
 def side_by_side(
     parameters: Parameters, names: Iterable[str], default: float | None = None
 ) -> FloatArray:
-    """Return the named parameters, with shape (batch or 1, names)."""
+    """Return those `parameters` in `names`, or their `default`, with shape (batch or 1, names)."""
     columns = [column(parameters, name, default) for name in names]
     result = np.empty((max(map(len, columns), default=1), len(columns)))
     for index, values in enumerate(columns):
@@ -56,7 +77,7 @@ def side_by_side(
 
 
 def cosmology_of(parameters: Parameters, nonlinear: str) -> dict[str, FloatArray]:
-    """Return the parameters that fix the matter spectra, broadcast to one length."""
+    """Return the `parameters` that fix the `nonlinear` model's spectra, each as (batch,)."""
     amplitude = [name for name in AMPLITUDES if name in parameters]
     if len(amplitude) != 1:
         raise InputError('give exactly one of the parameters "a_s" and "s8"')
@@ -69,15 +90,15 @@ def cosmology_of(parameters: Parameters, nonlinear: str) -> dict[str, FloatArray
 
 
 def omega_neutrinos(cosmology: Parameters) -> FloatArray:
-    """Return the density of massive neutrinos today, over the critical density."""
+    """Return Omega of the massive neutrinos today in `cosmology`, with shape (batch or 1,)."""
     return column(cosmology, "m_nu") / (NEUTRINO_MASS_UNIT * column(cosmology, "h") ** 2)
 
 
 def omega_cold(cosmology: Parameters) -> FloatArray:
-    """Return the density of cold dark matter today, over the critical density."""
+    """Return Omega of the cold dark matter today in `cosmology`, with shape (batch or 1,)."""
     return column(cosmology, "omega_m") - column(cosmology, "omega_b") - omega_neutrinos(cosmology)
 
 
 def s8_per_sigma8(cosmology: Parameters) -> FloatArray:
-    """Return S8 / sigma8."""
+    """Return S8 / sigma8 in `cosmology`, with shape (batch or 1,)."""
     return np.sqrt(column(cosmology, "omega_m") / 0.3)

@@ -1,4 +1,4 @@
-"""The prediction of a data vector."""
+"""The prediction of xi+, xi-, gamma_t and w(theta) (Campos et al. 2024, Eq 25-28)."""
 
 from collections.abc import Callable, Mapping
 from copy import copy
@@ -13,9 +13,9 @@ from phenoz.cosmology.theory.alignments import alignment_power
 from phenoz.cosmology.theory.blocks import Block
 from phenoz.cosmology.theory.boltzmann import CambSpectra
 from phenoz.cosmology.theory.limber import TERMS, Limber, all_spectra, at_multipoles
-from phenoz.cosmology.theory.nonlimber import Correction
+from phenoz.cosmology.theory.nonlimber import non_limber_correction
 from phenoz.cosmology.theory.parameters import Parameters, batch_size, per_bin
-from phenoz.cosmology.theory.tables import Spectra, highest_redshift
+from phenoz.cosmology.theory.spectra import Spectra, highest_redshift
 from phenoz.cosmology.theory.tracers import (
     Geometry,
     Grid,
@@ -39,7 +39,8 @@ class Theory:
     """Predicts the points of a layout.
 
     Parameters map names to scalars, or to arrays of shape (batch,). `docs/theory.md` lists them.
-    Other names are ignored. Only `predict` takes a batch.
+    Other names are ignored. Only `predict` takes a batch. If the points include w(theta), making
+    a theory runs CAMB at `reference`, which takes seconds; `with_spectra` does not.
 
     Parameters
     ----------
@@ -79,21 +80,21 @@ class Theory:
         self._lenses = _sample("lens", lenses, lens_bins, lens_modes)
         self._modes = {"source": source_modes, "lens": lens_modes}
         self._use(spectra)
-        self._shear = Block.of(layout, [XIP, XIM], source_bins, source_bins)
-        self._galaxy_shear = Block.of(layout, [GAMMAT], lens_bins, source_bins)
-        self._clustering = Block.of(layout, [WTHETA], lens_bins, lens_bins)
+        self._shear = Block.from_layout(layout, [XIP, XIM], source_bins, source_bins)
+        self._galaxy_shear = Block.from_layout(layout, [GAMMAT], lens_bins, source_bins)
+        self._clustering = Block.from_layout(layout, [WTHETA], lens_bins, lens_bins)
         self._correction = None
         if self._lenses and self._clustering and (non_limber or rsd):
             if not isinstance(spectra, CambSpectra):
                 spectra = CambSpectra(spectra.nonlinear, spectra.z_max)
             mass = self._lenses.mass(reference, self._grid)[0]
-            self._correction = Correction.at(
+            self._correction = non_limber_correction(
                 reference, spectra, self._clustering, self._grid, mass,
                 non_limber=non_limber, rsd=rsd,
             )  # fmt: skip
 
     def with_spectra(self, spectra: Spectra) -> Self:
-        """Return the same theory on other tables, with the same non-Limber terms."""
+        """Return the same theory on other `spectra`, with the same non-Limber terms."""
         other = copy(self)
         other._use(spectra)
         if self._correction and spectra.z_max != self.spectra.z_max:
@@ -107,10 +108,20 @@ class Theory:
         source_mass: FloatArray | None = None,
         lens_mass: FloatArray | None = None,
     ) -> FloatArray:
-        """Return the data vectors, of shape (batch, points), without point masses.
+        """Return data vectors, without point masses.
 
-        `source_mass` and `lens_mass`, of shape (batch or 1, bins, n_z) on the distributions' own
-        grids, replace their n(z). They are normalised, shifted and stretched in the same way.
+        Parameters
+        ----------
+        parameters
+            The theory's parameters, each a scalar or of shape (batch,).
+        source_mass, lens_mass
+            Shape (batch or 1, bins, n_z): probability on the grid of that sample's n(z), which
+            it replaces. It is normalised, shifted and stretched in the same way.
+
+        Returns
+        -------
+        ndarray
+            Shape (batch, points), in the layout's order.
         """
         _check_mass("source", source_mass, self.sources)
         _check_mass("lens", lens_mass, self.lenses)
@@ -124,10 +135,18 @@ class Theory:
         return result
 
     def shear_terms(self, parameters: Parameters) -> dict[str, FloatArray]:
-        """Return the parts of one prediction, each of shape (points,).
+        """Return the parts of one prediction.
 
-        `lensing` is all that remains without alignments, w(theta) included. `gi` is linear in
-        the intrinsic shapes, and `ii` is quadratic.
+        Parameters
+        ----------
+        parameters
+            One value of each of the theory's parameters.
+
+        Returns
+        -------
+        dict
+            Three arrays of shape (points,). `lensing` is all that remains without alignments,
+            w(theta) included. `gi` is linear in the intrinsic shapes, and `ii` is quadratic.
         """
         terms = self._terms(self._limber(_single(parameters)), parameters)
         return dict(zip(TERMS, terms[:, 0], strict=True))
@@ -135,8 +154,17 @@ class Theory:
     def nz_jacobian(self, parameters: Parameters) -> tuple[FloatArray | None, FloatArray | None]:
         """Return the derivatives of `predict` by `source_mass` and by `lens_mass`.
 
-        Each has shape (points, bins, n_z), or is None without that sample. As `predict`
-        normalises each bin, adding mass in proportion to the n(z) changes nothing.
+        As `predict` normalises each bin, adding mass in proportion to the n(z) changes nothing.
+
+        Parameters
+        ----------
+        parameters
+            One value of each of the theory's parameters.
+
+        Returns
+        -------
+        sources, lenses : ndarray or None
+            Shape (points, bins, n_z), or None without that sample.
         """
         limber = self._limber(_single(parameters))
 
@@ -152,15 +180,23 @@ class Theory:
         )
 
     def point_mass_templates(self, parameters: Parameters) -> FloatArray:
-        """Return the shear of 10^13 Msun/h at each lens of a bin, with shape (lens bins, points).
+        """Return the shear of 10^13 Msun/h at each lens of a bin (MacCrann et al. 2020).
 
-        It falls as 1 / theta^2, and is zero outside gamma_t (MacCrann et al. 2020).
+        Parameters
+        ----------
+        parameters
+            One value of each of the theory's parameters.
+
+        Returns
+        -------
+        ndarray
+            Shape (lens bins, points). It falls as 1 / theta², and is zero outside gamma_t.
         """
         templates = np.zeros((self.lenses.n_bins if self.lenses else 0, len(self.layout)))
         block, grid = self._galaxy_shear, self._grid
         if not (block and self._sources and self._lenses):
             return templates
-        geometry = Geometry.of(self.spectra.tables(_single(parameters)), grid)
+        geometry = Geometry.from_tables(self.spectra.tables(_single(parameters)), grid)
         mass = self._sources.mass(parameters, grid)
         lensing, _ = source_kernels(self._sources, mass, geometry, parameters)
         per_lens = lensing / geometry.lensing * (1 + grid.z_mid) / geometry.distance
@@ -174,10 +210,20 @@ class Theory:
         return templates
 
     def angular_spectra(self, parameters: Parameters, ell: FloatArray | IntArray) -> FloatArray:
-        """Return Limber E-mode spectra without noise, with shape (tracers, tracers, len(ell)).
+        """Return Limber E-mode spectra, with alignments, shear calibration and magnification.
 
-        The tracers are all the sources and then all the lenses, whatever the layout uses.
-        Alignments, shear calibration and magnification are included.
+        Parameters
+        ----------
+        parameters
+            One value of each of the theory's parameters.
+        ell
+            Shape (multipoles,).
+
+        Returns
+        -------
+        ndarray
+            Shape (tracers, tracers, multipoles): C_l without noise, in steradians. The tracers
+            are all the sources and then all the lenses, whatever the layout uses.
         """
         limber = self._limber(_single(parameters))
         sources, lenses = (
@@ -197,12 +243,12 @@ class Theory:
                 f"an n(z) reaches z = {highest:g}, but the spectra end at {spectra.z_max:g}. "
                 "Make them with z_max=z_max_for(sources, lenses)"
             )
-        self.spectra, self._grid = spectra, Grid.of(spectra.z_max, samples)
+        self.spectra, self._grid = spectra, Grid.from_samples(spectra.z_max, samples)
 
     def _limber(self, parameters: Parameters) -> Limber:
         tables = self.spectra.tables(parameters)
         alignments = alignment_power(tables, self._grid.z_nodes, parameters)
-        return Limber(self._grid, tables, Geometry.of(tables, self._grid), alignments)
+        return Limber(self._grid, tables, Geometry.from_tables(tables, self._grid), alignments)
 
     def _kernels(
         self,

@@ -1,4 +1,8 @@
-"""The source and lens samples, with their nuisance parameters."""
+"""The radial kernels of sources and lenses, with their nuisance parameters.
+
+An n(z) has any modes added, and is shifted and stretched onto one grid of redshift (Giannini et al.
+2025, Eq 12-15). The geometry of a cosmology then turns it into density and lensing.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +13,7 @@ from scipy.interpolate import CubicSpline
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.cosmology.theory.parameters import Parameters, per_bin, side_by_side
-from phenoz.cosmology.theory.tables import (
+from phenoz.cosmology.theory.spectra import (
     HUBBLE_DISTANCE,
     N_NODES,
     Tables,
@@ -22,13 +26,23 @@ from phenoz.nz import RedshiftDistribution, moved_mass
 _STEP, _FINEST_STEP = 0.01, 0.002
 _STEPS_PER_SIGMA = 4
 _TAIL_START, _TAIL_STEP = 3.0, 0.05
+# A last interval is a pile-up if it is this much denser than its neighbour, yet holds little.
+_PILE_UP_CONTRAST, _PILE_UP_MASS = 5.0, 0.05
+_PILE_UP_SPREAD = 0.1
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """The intervals of the redshift integrals, and the spline from the tables' nodes to them.
+    """The intervals of the redshift integrals.
 
-    `spline` has shape (intervals, nodes).
+    Attributes
+    ----------
+    z_nodes
+        Shape (nodes,): the redshifts of the tables.
+    z_edges, z_mid
+        Shapes (intervals + 1,) and (intervals,).
+    spline
+        Shape (intervals, nodes): interpolates from the nodes to `z_mid`.
     """
 
     z_nodes: FloatArray
@@ -37,8 +51,8 @@ class Grid:
     spline: FloatArray
 
     @classmethod
-    def of(cls, z_max: float, samples: list[RedshiftDistribution]) -> Self:
-        """Return a grid that resolves the narrowest bin, and is coarser in the far tail."""
+    def from_samples(cls, z_max: float, samples: list[RedshiftDistribution]) -> Self:
+        """Return a grid to `z_max` that resolves the `samples`, and is coarser in their tail."""
         narrowest = min(float(sample.sigma68.min()) for sample in samples)
         step = _STEP / np.ceil(_STEP / max(narrowest / _STEPS_PER_SIGMA, _FINEST_STEP))
         bulk = max(float(np.max(sample.mean + 3 * sample.sigma68)) for sample in samples)
@@ -53,9 +67,14 @@ class Grid:
 
 @dataclass(frozen=True, eq=False)
 class Geometry:
-    """The grid in a batch of cosmologies. Arrays have shape (batch, 1, intervals).
+    """The grid in a batch of cosmologies. Each array has shape (batch, 1, intervals).
 
-    `depth` is each interval's comoving length, and `lensing` is 3/2 Omega_m (H0/c)^2 distance / a.
+    Attributes
+    ----------
+    distance, depth
+        The comoving distance to each interval, and its comoving length, in Mpc/h.
+    lensing
+        3/2 Omega_m (H0/c)² distance / a, in h/Mpc.
     """
 
     distance: FloatArray
@@ -63,30 +82,47 @@ class Geometry:
     lensing: FloatArray
 
     @classmethod
-    def of(cls, tables: Tables, grid: Grid) -> Self:
-        """Interpolate the tables."""
+    def from_tables(cls, tables: Tables, grid: Grid) -> Self:
+        """Interpolate the `tables` onto the `grid`."""
         distance = (tables.distance / grid.z_nodes) @ grid.spline.T * grid.z_mid
         depth = (HUBBLE_DISTANCE / tables.expansion) @ grid.spline.T * np.diff(grid.z_edges)
         lensing = 1.5 * tables.omega_m[:, None] / HUBBLE_DISTANCE**2 * distance * (1 + grid.z_mid)
         return cls(distance[:, None], depth[:, None], lensing[:, None])
 
     def density(self, mass: FloatArray) -> FloatArray:
-        """Return probability per unit comoving distance."""
+        """Return a sample's probability per unit comoving distance.
+
+        Parameters
+        ----------
+        mass
+            Shape (batch or 1, bins, intervals): the probability in each interval of the grid.
+
+        Returns
+        -------
+        ndarray
+            Shape (batch, bins, intervals), in h/Mpc.
+        """
         return mass / self.depth
 
     def convergence(self, mass: FloatArray) -> FloatArray:
-        """Return the convergence of a sample per unit comoving distance of overdensity."""
+        """Return the convergence of a sample per unit comoving distance of overdensity.
+
+        Parameters
+        ----------
+        mass
+            Shape (batch or 1, bins, intervals): the probability in each interval of the grid.
+
+        Returns
+        -------
+        ndarray
+            Shape (batch, bins, intervals), in h/Mpc.
+        """
         behind = _sum_from_end(mass) - self.distance * _sum_from_end(mass / self.distance)
         return self.lensing * behind
 
 
 def _sum_from_end(values: FloatArray) -> FloatArray:
     return np.cumsum(values[..., ::-1], axis=-1)[..., ::-1]
-
-
-# A last interval is a pile-up if it is this much denser than its neighbour, yet holds little.
-_PILE_UP_CONTRAST, _PILE_UP_MASS = 5.0, 0.05
-_PILE_UP_SPREAD = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +144,20 @@ class ModeBasis:
     clip: bool = False
 
     def added_to(self, mass: FloatArray, parameters: Parameters) -> FloatArray:
-        """Return `mass`, of shape (batch or 1, bins, n_z), with the modes added."""
+        """Return an n(z) with the modes added.
+
+        Parameters
+        ----------
+        mass
+            Shape (batch or 1, bins, n_z): the probability in each interval.
+        parameters
+            They include the amplitudes, each a scalar or of shape (batch,).
+
+        Returns
+        -------
+        ndarray
+            Shape (batch or 1, bins, n_z). It is not normalised again after clipping.
+        """
         amplitudes = side_by_side(parameters, self.names, 0.0)
         mass = mass + np.tensordot(amplitudes, self.decoder, 1)
         return np.maximum(mass, 0) if self.clip else mass
@@ -116,7 +165,19 @@ class ModeBasis:
 
 @dataclass(frozen=True, eq=False)
 class TracerSample:
-    """Some bins of the sources or of the lenses. `kind` is "source" or "lens"."""
+    """Some bins of the sources or of the lenses.
+
+    Attributes
+    ----------
+    kind
+        "source" or "lens".
+    distribution
+        The n(z) of all the sample's bins.
+    bins
+        Those in use, counted from 0.
+    modes
+        What is added to the n(z), if anything.
+    """
 
     kind: str
     distribution: RedshiftDistribution
@@ -140,7 +201,23 @@ class TracerSample:
     def mass(
         self, parameters: Parameters, grid: Grid, replacement: FloatArray | None = None
     ) -> FloatArray:
-        """Return the n(z) with its modes, shifted and stretched: (batch or 1, bins, intervals)."""
+        """Return the n(z) of the bins in use, with its modes, shifted and stretched.
+
+        Parameters
+        ----------
+        parameters
+            The theory's parameters, each a scalar or of shape (batch,).
+        grid
+            The intervals to put it on.
+        replacement
+            Shape (batch or 1, all the bins, n_z): what to use in place of the sample's own
+            mass.
+
+        Returns
+        -------
+        ndarray
+            Shape (batch or 1, bins, intervals): the probability in each interval of the grid.
+        """
         mass = self.distribution.mass[None] if replacement is None else replacement
         if self.modes is not None:
             mass = self.modes.added_to(mass, parameters)
@@ -154,7 +231,24 @@ class TracerSample:
 def source_kernels(
     sources: TracerSample, mass: FloatArray, geometry: Geometry, parameters: Parameters
 ) -> tuple[FloatArray, FloatArray]:
-    """Return the kernels of lensing and of alignments, each with its bin's shear calibration."""
+    """Return the kernels of the sources' shapes, each with its bin's shear calibration.
+
+    Parameters
+    ----------
+    sources
+        The bins in use.
+    mass
+        Shape (batch or 1, bins, intervals): the probability in each interval of the grid.
+    geometry
+        The cosmologies.
+    parameters
+        The theory's parameters, each a scalar or of shape (batch,).
+
+    Returns
+    -------
+    lensing, density : ndarray
+        Shape (batch, bins, intervals), in h/Mpc. The second is the kernel of alignments.
+    """
     calibrated = mass * (1 + per_bin(parameters, "m", sources.bins, 0.0))[..., None]
     return geometry.convergence(calibrated), geometry.density(calibrated)
 
@@ -162,7 +256,24 @@ def source_kernels(
 def lens_kernels(
     lenses: TracerSample, mass: FloatArray, geometry: Geometry, parameters: Parameters
 ) -> FloatArray:
-    """Return the kernels of the lenses' counts: linear bias, and magnification."""
+    """Return the kernels of the lenses' counts: linear bias, and magnification.
+
+    Parameters
+    ----------
+    lenses
+        The bins in use.
+    mass
+        Shape (batch or 1, bins, intervals): the probability in each interval of the grid.
+    geometry
+        The cosmologies.
+    parameters
+        The theory's parameters, each a scalar or of shape (batch,).
+
+    Returns
+    -------
+    ndarray
+        Shape (batch, bins, intervals), in h/Mpc.
+    """
     counts = per_bin(parameters, "bias", lenses.bins)[..., None] * geometry.density(mass)
     magnification = per_bin(parameters, "magnification", lenses.bins, 0.0)[..., None]
     if not np.any(magnification):

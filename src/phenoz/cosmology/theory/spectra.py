@@ -1,4 +1,8 @@
-"""The tables that hold all that depends on cosmology, and their grids. Lengths are in Mpc/h."""
+"""The tables that hold all that depends on cosmology, their grids, and what gives them.
+
+Distances, growth and power are tabulated at a few redshifts, the nodes. `Spectra` is any source of
+such tables: CAMB, an emulator, or the one bundled cosmology. Lengths are in Mpc/h.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,25 +28,34 @@ _LOWEST_NODE, _NODE_SOFTENING = 0.005, 0.1
 
 
 def node_coordinate(z: FloatArray) -> FloatArray:
-    """Return the function of redshift in which the nodes are evenly spaced."""
+    """Return the function of redshift `z` in which the nodes are evenly spaced, in its shape."""
     return np.log(z + _NODE_SOFTENING)
 
 
 def redshift_nodes(z_max: float) -> FloatArray:
-    """Return the redshifts of the tables."""
+    """Return the redshifts of tables that end at `z_max`, of shape (nodes,)."""
     ends = node_coordinate(np.array([_LOWEST_NODE, z_max]))
     return np.exp(np.linspace(ends[0], ends[1], N_NODES)) - _NODE_SOFTENING
 
 
 def highest_redshift(distribution: RedshiftDistribution) -> float:
-    """Return the upper edge of the last interval that holds any mass."""
+    """Return the upper edge of the last interval of `distribution` that holds any mass."""
     return float(distribution.z_edges[np.flatnonzero(distribution.mass.any(axis=0))[-1] + 1])
 
 
 def z_max_for(sources: RedshiftDistribution | None, lenses: RedshiftDistribution | None) -> float:
     """Return a `z_max` that holds the samples, with room for shifts.
 
-    It is a whole number plus 0.1, so that similar samples can share an emulator.
+    Parameters
+    ----------
+    sources, lenses
+        Each sample's n(z), or None.
+
+    Returns
+    -------
+    float
+        A whole number plus 0.1, and at least 2.1, so that similar samples can share an
+        emulator.
     """
     tops = [highest_redshift(sample) for sample in (sources, lenses) if sample is not None]
     return round(float(np.ceil(max([2.0, *tops]) - 0.02)) + 0.1, 1)
@@ -74,7 +87,20 @@ class Tables:
 
     @classmethod
     def unpack(cls, rows: FloatArray, omega_m: FloatArray, sigma8: FloatArray) -> Self:
-        """Return the tables of a batch of rows from `pack`."""
+        """Undo `pack`, for a batch of cosmologies.
+
+        Parameters
+        ----------
+        rows
+            Shape (batch, numbers).
+        omega_m, sigma8
+            Shape (batch,).
+
+        Returns
+        -------
+        Tables
+            One for each row.
+        """
         background, power, loops = np.split(rows, [3 * N_NODES, (3 + N_ELL) * N_NODES], axis=1)
         distance, expansion, growth = np.exp(background).reshape(-1, 3, N_NODES).swapaxes(0, 1)
         ratios = loops.reshape(-1, N_LOOPS, N_K)
@@ -88,15 +114,27 @@ class Tables:
 def pack(background: FloatArray, log_power: FloatArray, loops: FloatArray) -> FloatArray:
     """Return one cosmology's tables as a row of numbers that vary slowly with its parameters.
 
-    `background` stacks distance, expansion and growth. Some one-loop spectra change sign, so
-    they are stored as ratios to the first, which is positive.
+    Parameters
+    ----------
+    background
+        Shape (3, nodes): distance, expansion and growth.
+    log_power
+        Shape (nodes, multipoles): the natural logarithm of `Tables.power`.
+    loops
+        Shape (8, wavenumbers). Some change sign, so they are kept as ratios to the first, which
+        is positive.
+
+    Returns
+    -------
+    ndarray
+        Shape (numbers,).
     """
     parts = [np.log(background), log_power, np.log(loops[0]), loops[1:] / loops[0]]
     return np.concatenate([part.ravel() for part in parts])
 
 
 class Spectra(Protocol):
-    """A source of tables."""
+    """A source of the tables of distance, growth and power, such as CAMB or an emulator."""
 
     @property
     def nonlinear(self) -> str:
@@ -107,15 +145,41 @@ class Spectra(Protocol):
         """The redshift of the last node."""
 
     def tables(self, parameters: Parameters) -> Tables:
-        """Return a batch of tables, or one if the cosmological parameters are all scalars."""
+        """Return the tables of distance, growth and power.
+
+        Parameters
+        ----------
+        parameters
+            The theory's parameters, each a scalar or of shape (batch,).
+
+        Returns
+        -------
+        Tables
+            A batch, or one if the cosmological parameters are all scalars.
+        """
 
     def amplitudes(self, parameters: Parameters) -> dict[str, FloatArray]:
-        """Return `a_s`, `sigma8` and `s8`, given either `a_s` or `s8`."""
+        """Return all three measures of the amplitude of the power spectrum.
+
+        Parameters
+        ----------
+        parameters
+            The theory's parameters, each a scalar or of shape (batch,). They have one of `a_s` and
+            `s8`.
+
+        Returns
+        -------
+        dict
+            `a_s`, `sigma8` and `s8`, each of shape (batch or 1,).
+        """
 
 
 @dataclass(frozen=True)
 class FixedSpectra:
-    """Ignores the cosmological parameters. It serves Limber's approximation and NLA alignments."""
+    """The tables of one bundled cosmology, whatever the cosmological parameters.
+
+    It needs no extra, and serves Limber's approximation and NLA alignments up to `z_max`.
+    """
 
     z_max: float
     nonlinear: str = "halofit"
