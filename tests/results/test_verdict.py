@@ -67,8 +67,9 @@ def test_a_chains_verdict_puts_failure_before_blinding():
     assert (both.passed, both.lead) == (False, "Take care with 1 of the 2 runs: two.")
 
 
-def test_a_sample_that_calibrates_itself_is_named():
+@pytest.mark.parametrize("key", ["path", "table"])
+def test_a_sample_that_calibrates_itself_is_named(key):
     summary = {"bins": [{"mean_z": 0.2}], "checks": checks(halves=True)}
     for deep, named in (("a.fits", True), ("b.fits", False)):
-        config = {"wide": {"path": "a.fits"}, "deep": {"path": deep}}
+        config = {"wide": {key: "a.fits"}, "deep": {key: deep}}
         assert ("one table" in run_verdict(summary | {"config": config}).message) is named

@@ -3,7 +3,7 @@
 import shlex
 import shutil
 import textwrap
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from phenoz.pipeline.targets import Targets
 from phenoz.report.comparison import Compared, comparison_tables
 from phenoz.report.cosmo_tables import chain_tables, parameter_table, statements
 from phenoz.results import text_tables
+from phenoz.results.cosmo_summary import CosmoSummary
 from phenoz.results.reading import Results
 from phenoz.results.summary import AssignedSummary, CheckSummary
 from phenoz.results.verdict import run_verdict
@@ -94,7 +95,7 @@ def show_comparison(runs: Sequence[Any], output: Path) -> None:
     print("In brackets: the change from the first run. " * of_nz + f"Page: {output}")
 
 
-def show_cosmology(summary: Mapping[str, Any], output: Path) -> None:
+def show_cosmology(summary: CosmoSummary, output: Path) -> None:
     """Print what `phenoz cosmo` found."""
     if "parameters" in summary:
         table = parameter_table(summary)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -38,6 +37,7 @@ from phenoz.report.page import (
     render_picture,
     verdicts_section,
 )
+from phenoz.results.cosmo_summary import CosmoSummary
 from phenoz.results.verdict import (
     comparison_verdict,
     cosmo_verdict,
@@ -83,7 +83,7 @@ class ModesView:
 
 
 def cosmo_page(
-    summary: Mapping[str, Any],
+    summary: CosmoSummary,
     fit: FitView,
     posterior: Posterior | None,
     modes: Sequence[ModesView],

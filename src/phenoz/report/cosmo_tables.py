@@ -1,13 +1,13 @@
 """Cosmological results as sentences and tables, for the report and the terminal alike."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from phenoz.cosmology.inference.space import Posterior
+from phenoz.cosmology.inference.space import ParameterSummary, Posterior
 from phenoz.report.page import PageTable
+from phenoz.results.cosmo_summary import CosmoSummary
 from phenoz.results.verdict import failed_checks
 
 BLINDED = "Blinded: the data were moved toward a hidden cosmology."
@@ -24,12 +24,12 @@ class ComparedChain:
     """One chain or forecast: its name, the content of its ``summary.json``, and its samples."""
 
     name: str
-    summary: Mapping[str, Any]
+    summary: CosmoSummary
     posterior: Posterior
 
 
-def headline(summary: Mapping[str, Any]) -> str:
-    """Return S8 and Ωm as a sentence, which is empty place neither varies."""
+def headline(summary: CosmoSummary) -> str:
+    """Return S8 and Ωm as a sentence, which is empty where neither varies."""
     parameters = summary.get("parameters", {})
     values = [
         f"{label} = {_with_error(parameters[name])}"
@@ -39,7 +39,7 @@ def headline(summary: Mapping[str, Any]) -> str:
     return f"{' and '.join(values)}{', blinded' * summary['blinded']}." if values else ""
 
 
-def statements(summary: Mapping[str, Any]) -> list[str]:
+def statements(summary: CosmoSummary) -> list[str]:
     """Return a result's headline facts, as sentences."""
     points = summary["points"]
     lines = [f"{points['kept']:,} of {points['all']:,} points are within the scale cuts."]
@@ -57,7 +57,7 @@ def statements(summary: Mapping[str, Any]) -> list[str]:
     return lines + [BLINDED] * summary["blinded"]
 
 
-def parameter_table(summary: Mapping[str, Any], *, modes: bool = False) -> PageTable:
+def parameter_table(summary: CosmoSummary, *, modes: bool = False) -> PageTable:
     """Return the mean, error and interval of the modes' amplitudes, or of the other parameters."""
     rows = [
         [
@@ -81,8 +81,12 @@ def chain_tables(chains: Sequence[ComparedChain]) -> list[PageTable]:
         entries = [chain.summary["parameters"].get(name) for chain in chains]
         if any(entries):
             rows.append([name, *(_with_error(entry) if entry else "" for entry in entries)])
-    for label, key in (("best χ²", "chi2"), ("log evidence", "log_evidence")):
-        rows.append([label, *(f"{c.summary[key]:.2f}" if key in c.summary else "" for c in chains)])
+    fits = {
+        "best χ²": [chain.summary.get("chi2") for chain in chains],
+        "log evidence": [chain.summary.get("log_evidence") for chain in chains],
+    }
+    for label, values in fits.items():
+        rows.append([label, *("" if value is None else f"{value:.2f}" for value in values)])
     rows.append(["points", *(f"{chain.summary['points']['kept']:,}" for chain in chains)])
     rows.append(["blinded", *("yes" * chain.summary["blinded"] for chain in chains)])
     rows.append(["failed checks", *(", ".join(failed_checks(c.summary["checks"])) for c in chains)])
@@ -95,8 +99,8 @@ def chain_tables(chains: Sequence[ComparedChain]) -> list[PageTable]:
     return [PageTable(caption, header, [row for row in rows if any(row[1:])])]
 
 
-def _with_error(entry: Mapping[str, Any]) -> str:
-    return " ± ".join(_number(entry[key], entry["std"]) for key in ("mean", "std"))
+def _with_error(entry: ParameterSummary) -> str:
+    return " ± ".join(_number(value, entry["std"]) for value in (entry["mean"], entry["std"]))
 
 
 def _number(value: float, error: float) -> str:

@@ -9,13 +9,13 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
+from phenoz.results.cosmo_summary import CosmoSummary
 from phenoz.results.summary import CheckSummary, Summary
 from phenoz.results.verdict import Verdict
 
@@ -188,7 +188,7 @@ def verdicts_section(verdicts: Mapping[str, Verdict]) -> Section:
     return Section("Checks", notices)
 
 
-def provenance_section(summaries: Mapping[str, Summary | Mapping[str, Any]]) -> Section:
+def provenance_section(summaries: Mapping[str, Summary | CosmoSummary]) -> Section:
     """Show each named run's version, seed, input fingerprints and configuration."""
     blocks: list[Block] = []
     for name, summary in summaries.items():

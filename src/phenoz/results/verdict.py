@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from phenoz.results.cosmo_summary import CosmoSummary
 from phenoz.results.summary import CheckSummary, Summary
 
 #: The check on the compression of an n(z), whose failure leaves the n(z) itself sound.
@@ -49,17 +49,12 @@ def run_verdict(summary: Summary) -> Verdict:
     precision = _precision(summary) if has_errors else "Its errors were not computed."
     message = f"{_tally(summary['checks'])} {precision}"
     wide, deep = (summary["config"].get(key) for key in ("wide", "deep"))
-    if (
-        wide
-        and deep
-        and wide.get("path")
-        and all(wide.get(key) == deep.get(key) for key in ("path", "group"))
-    ):
+    if wide and deep and all(wide.get(key) == deep.get(key) for key in ("path", "table", "group")):
         message += " The wide and deep samples are one table, so checks between them say little."
     return Verdict(has_errors and not failed, lead, message)
 
 
-def cosmo_verdict(summary: Mapping[str, Any], *, headline: str) -> Verdict:
+def cosmo_verdict(summary: CosmoSummary, *, headline: str) -> Verdict:
     """Say whether a chain, forecast, prediction or measurement can be used."""
     noun = _NOUNS.get(summary["task"], summary["task"])
     if failed := failed_checks(summary["checks"]):
