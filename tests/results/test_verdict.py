@@ -67,9 +67,14 @@ def test_a_chains_verdict_puts_failure_before_blinding():
     assert (both.passed, both.lead) == (False, "Take care with 1 of the 2 runs: two.")
 
 
-@pytest.mark.parametrize("key", ["path", "table"])
-def test_a_sample_that_calibrates_itself_is_named(key):
-    summary = {"bins": [{"mean_z": 0.2}], "checks": checks(halves=True)}
-    for deep, named in (("a.fits", True), ("b.fits", False)):
-        config = {"wide": {key: "a.fits"}, "deep": {key: deep}}
-        assert ("one table" in run_verdict(summary | {"config": config}).message) is named
+@pytest.mark.parametrize(
+    ("wide", "deep", "named"),
+    [
+        ({"path": "a.fits"}, {"path": "a.fits"}, True),
+        ({"path": "a.fits"}, {"path": "b.fits"}, False),
+        ({"table": "9 rows in memory"}, {"table": "9 rows in memory"}, False),
+    ],
+)
+def test_a_file_that_calibrates_itself_is_named(wide, deep, named):
+    summary = {"bins": [{"mean_z": 0.2}], "checks": [], "config": {"wide": wide, "deep": deep}}
+    assert ("one table" in run_verdict(summary).message) is named

@@ -48,8 +48,8 @@ def run_verdict(summary: Summary) -> Verdict:
         lead = "This n(z) can be used, with its errors."
     precision = _precision(summary) if has_errors else "Its errors were not computed."
     message = f"{_tally(summary['checks'])} {precision}"
-    wide, deep = (summary["config"].get(key) for key in ("wide", "deep"))
-    if wide and deep and all(wide.get(key) == deep.get(key) for key in ("path", "table", "group")):
+    wide, deep = (summary["config"].get(key, {}) for key in ("wide", "deep"))
+    if "path" in wide and all(wide.get(key) == deep.get(key) for key in ("path", "group")):
         message += " The wide and deep samples are one table, so checks between them say little."
     return Verdict(has_errors and not failed, lead, message)
 
