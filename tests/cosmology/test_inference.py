@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from phenoz.cosmology.inference.likelihood import Likelihood, best_fit, fisher_covariance
+from phenoz.cosmology.inference.fitting import Likelihood, best_fit, fisher_covariance
 from phenoz.cosmology.inference.priors import GaussianCopula, Prior
 from phenoz.cosmology.inference.sampling import sample
 from phenoz.cosmology.inference.space import Posterior, Space, box_around, pressed_edges

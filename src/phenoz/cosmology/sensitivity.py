@@ -14,7 +14,7 @@ from scipy.special import gammainc
 from phenoz import matter
 from phenoz.arrays import FloatArray
 from phenoz.cosmology.covariance import gaussian_covariance, whitening
-from phenoz.cosmology.inference.likelihood import Likelihood
+from phenoz.cosmology.inference.fitting import Likelihood
 from phenoz.cosmology.legendre import ARCMINUTE
 from phenoz.cosmology.theory import CambSpectra, Theory, z_max_for
 from phenoz.cosmology.theory.spectra import FixedSpectra

@@ -8,13 +8,13 @@ from phenoz.cosmology.inference.chain import (
     first_fit,
     run_chain,
 )
-from phenoz.cosmology.inference.forecast import fisher_forecast, redshift_chi2
-from phenoz.cosmology.inference.likelihood import (
+from phenoz.cosmology.inference.fitting import (
     Likelihood,
     best_fit,
     derivatives,
     fisher_covariance,
 )
+from phenoz.cosmology.inference.forecast import fisher_forecast, redshift_chi2
 from phenoz.cosmology.inference.models import MODELS, Model, kept_points
 from phenoz.cosmology.inference.nz_treatment import NzTreatment, shift_stretch_prior
 from phenoz.cosmology.inference.priors import GaussianCopula, Prior, joint_calibration_prior

@@ -14,7 +14,7 @@ import numpy as np
 
 from phenoz.arrays import BoolArray, FloatArray
 from phenoz.cosmology.covariance import whitening
-from phenoz.cosmology.inference.likelihood import Likelihood
+from phenoz.cosmology.inference.fitting import Likelihood
 from phenoz.cosmology.inference.model_priors import (
     PriorChanges,
     fiducial_values,

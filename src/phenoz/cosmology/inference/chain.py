@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from phenoz.cosmology.inference.analysis import Analysis
-from phenoz.cosmology.inference.likelihood import Likelihood, best_fit, fisher_covariance
+from phenoz.cosmology.inference.fitting import Likelihood, best_fit, fisher_covariance
 from phenoz.cosmology.inference.priors import CALIBRATIONS, family
 from phenoz.cosmology.inference.sampling import Chain, sample
 from phenoz.cosmology.inference.space import (

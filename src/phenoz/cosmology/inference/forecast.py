@@ -6,7 +6,7 @@ import numpy as np
 
 from phenoz.arrays import FloatArray
 from phenoz.cosmology.inference.analysis import Analysis
-from phenoz.cosmology.inference.likelihood import derivatives, fisher_covariance
+from phenoz.cosmology.inference.fitting import derivatives, fisher_covariance
 from phenoz.cosmology.inference.nz_treatment import Kind
 from phenoz.cosmology.inference.space import DERIVED, Posterior
 from phenoz.cosmology.theory.parameters import Parameters, batch_size

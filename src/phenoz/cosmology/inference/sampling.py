@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
-from phenoz.cosmology.inference.likelihood import Likelihood
+from phenoz.cosmology.inference.fitting import Likelihood
 from phenoz.cosmology.inference.space import DERIVED, Posterior, Space
 from phenoz.cosmology.theory import Parameters
 from phenoz.errors import InputError

@@ -12,7 +12,7 @@ from typing import Self, TypedDict
 import numpy as np
 
 from phenoz.arrays import BoolArray, FloatArray
-from phenoz.cosmology.inference.likelihood import Likelihood, Predict
+from phenoz.cosmology.inference.fitting import Likelihood, Predict
 from phenoz.cosmology.inference.priors import Prior
 from phenoz.cosmology.theory.parameters import COSMOLOGICAL, Parameters
 from phenoz.nz import LEVELS
