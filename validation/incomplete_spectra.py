@@ -17,7 +17,7 @@ from harness import (
 from phenoz.mock import Effects
 
 MOCKS = 12
-#: Success depends on photometry alone, so exact weights would leave no bias. What is left must be
+#: Success depends on photometry alone, so the bias can be removed. What is left must be
 #: within two standard errors of the LSST ten-year requirement, which is this times 1 + z.
 LIMIT = 0.001
 SIZES = {"galaxies": 100_000, "spectra_targeted": (1.0, 1.0, 1.0, 1.0)}
