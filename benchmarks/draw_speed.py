@@ -13,6 +13,8 @@ from pathlib import Path
 
 import numpy as np
 from dense_dirichlet import dense_draw
+from phenoz.pipeline.ensemble.model import ErrorModel
+from phenoz.pipeline.job import estimated
 from timing import REPEATS, Row, seconds
 
 import phenoz
@@ -20,8 +22,6 @@ from phenoz.commands.examples import write_mock
 from phenoz.config.loading import read_yaml
 from phenoz.mock import PRESETS
 from phenoz.parallel import no_progress
-from phenoz.pipeline.ensemble.model import ErrorModel
-from phenoz.pipeline.job import estimated
 from phenoz.uncertainty.factored import scale_rows
 from phenoz.uncertainty.sample_variance import in_shells
 from phenoz.uncertainty.streaming import sum_draws

@@ -18,7 +18,7 @@ from som.galaxies import observe
 from phenoz.errors import InputError
 from phenoz.simd.devices import uses_gpu
 from phenoz.som import SOM, SOMF, Chi2
-from phenoz.uncertainty.kernels.quantiles import squared_pivots
+from phenoz.uncertainty.kernels.mixtures import squared_pivots
 
 ROUNDS = 3
 CPU_ROWS, CPU_DRAWS = 200_000, 1 << 15
@@ -62,7 +62,7 @@ def assignment_rates(cuda, rows, shape, n_bands, metric, median):
 
 def draw_times(size, n_bins):
     """Return the seconds to weigh lens draws, a task per point, and what one core would take."""
-    from phenoz.clustering.cuda.weighing import weigh
+    from phenoz.clustering.gpu_weighing import weigh
 
     rng, points = np.random.default_rng(1), min(POINTS, size)
     problem = random_problem(rng, [32] * n_bins, list(range(n_bins + 1)), points=35, rows=7)

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pyccl as ccl
 from numpy.testing import assert_allclose
+from phenoz.commands.cosmo.analysis import Analysis
+from phenoz.commands.cosmo.chain import emulator_for
 from pyccl import nl_pt
 from timing import Row, median_seconds, seconds
 
-from phenoz.commands.cosmo.analysis import Analysis
-from phenoz.commands.cosmo.chain import emulator_for
 from phenoz.config.cosmo import load_cosmo_config
 from phenoz.cosmology.inference.space import Space, first_box
 from phenoz.cosmology.twopoint import XIP

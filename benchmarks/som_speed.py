@@ -12,16 +12,16 @@ import numba
 import numpy as np
 from astropy.io import fits
 from numpy.testing import assert_array_equal
+from phenoz.pipeline.ensemble.perturbations import DES_SIGMA, OTHER_SIGMA
+from phenoz.uncertainty.hypercube import latin_hypercube
 from timing import Row, median_seconds
 
 from phenoz.photometry import flux_ratio
-from phenoz.pipeline.ensemble.perturbations import DES_SIGMA, OTHER_SIGMA
 from phenoz.simd.elementary import clip
 from phenoz.simd.lanes import BLOCK, full_block, least, load_block, minimum
 from phenoz.som import SOM, SOMF, Chi2
 from phenoz.som.kernels.cpu.boxes import pack
 from phenoz.som.rescaling import assign_rescaled
-from phenoz.uncertainty.hypercube import latin_hypercube
 
 HERE = Path(__file__).resolve().parent
 PEER = "pz-rail-sompz"

@@ -16,7 +16,7 @@ import numpy as np
 from gpu_problems import random_problem
 from numba import typeof
 
-from phenoz.clustering.cuda import kernel as draws
+from phenoz.clustering import gpu_kernels as draws
 from phenoz.simd.cuda import count_up, cuda
 from phenoz.som import SOMF, Chi2
 from phenoz.som.kernels.cuda import kernel

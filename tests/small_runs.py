@@ -4,7 +4,7 @@ import numpy as np
 from surveys import Survey
 
 from phenoz.clustering import CrossCorrelation
-from phenoz.clustering.model import kernels
+from phenoz.clustering.correlation_model import kernels
 from phenoz.results.cross_correlations import write_measurement
 
 EDGES, LOW = np.linspace(0, 4, 81), np.arange(0.1, 1.9, 0.2)

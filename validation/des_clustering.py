@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from phenoz.clustering import CrossCorrelation
-from phenoz.clustering.likelihood import ClusteringLikelihood
+from phenoz.clustering.marginal_likelihood import ClusteringLikelihood
 from phenoz.nz import triangles
 from phenoz.uncertainty.dirichlet import ThreeStepDirichlet
 
@@ -35,7 +35,7 @@ def measurement(data_dir, bins):
 
 def likelihood(data_dir, bins, shells=slice(None)):
     basis = triangles(answers(data_dir)["z"], FINE)[shells]
-    return ClusteringLikelihood.of(
+    return ClusteringLikelihood.from_measurements(
         [measurement(data_dir, bins)], FINE, [basis] * len(bins), joint=False
     )
 

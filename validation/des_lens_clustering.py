@@ -4,7 +4,7 @@ import des_clustering as des
 import numpy as np
 from harness import DATA, bin_names, table
 
-from phenoz.clustering.importance import Weighted
+from phenoz.clustering.importance import WeightedDraws
 from phenoz.clustering.tempering import LEARNING_DRAWS, LearntPrior, temper
 
 PRIORS = {"gauss": ("Normal", des.gaussian_prior), "dir": ("3sDir", des.dirichlet_prior)}
@@ -16,7 +16,9 @@ def weighed(draw, likelihood, z):
     for start in range(0, BATCH * BATCHES, BATCH):
         mass = draw(np.arange(start, start + BATCH))
         means = mass @ z[:, None]
-        part = Weighted.of(likelihood.evaluate(mass)[1][:, 0], means, means, 20_000, rng)
+        part = WeightedDraws.from_batch(
+            likelihood.evaluate(mass)[1][:, 0], means, means, 20_000, rng
+        )
         total = part if total is None else total.merged(part, rng)
     return total
 
@@ -24,7 +26,7 @@ def weighed(draw, likelihood, z):
 def one_bin(check, name, index):
     draw, z = PRIORS[name][1](check, index), check["z"]
     likelihood = des.likelihood(DATA, [index])
-    prior = LearntPrior.of(draw(np.arange(LEARNING_DRAWS)), np.array([0]))
+    prior = LearntPrior.from_draws(draw(np.arange(LEARNING_DRAWS)), np.array([0]))
     found = temper(prior, likelihood, z[:, None], effective_samples=WANTED, seed=1)
     means, plain = found.draws @ z, weighed(draw, likelihood, z)
     mean, error = check[f"{name}_post"][index, :2]

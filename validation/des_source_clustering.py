@@ -4,9 +4,9 @@ The prior is a mock's, of other galaxies than those measured, so there is no rig
 """
 
 from harness import DATA, SOURCE, bin_names, table, universe, written
+from phenoz.pipeline.outputs.clustering_tables import clustering_checks
 
 from phenoz.mock import Effects
-from phenoz.pipeline.outputs.clustering_tables import clustering_checks
 
 SMOKE_TEST = True
 PATH = str(DATA / "clustering/metadetect_wz_2024oct.npz")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from phenoz.clustering.cuda.problem import TILE, Problem
+from phenoz.clustering.importance import TILE, WeighingProblem
 
 
 def random_problem(rng, slices, first_bin, points, rows):
@@ -12,7 +12,7 @@ def random_problem(rng, slices, first_bin, points, rows):
     centre = np.concatenate([rng.dirichlet(np.full(count, 5.0)) for count in slices])
     terms = rng.normal(0, 10, (points, size, rows))
     model = np.add.reduceat(terms[:, :, -1] * centre, first_slice[first_bin[:-1]], axis=1).T
-    return Problem(
+    return WeighingProblem(
         key=np.uint64(0xFEDCBA9876543210),
         factor=np.pad(factor, ((0, 0), (0, -size % TILE))).astype(np.float32),
         log_centre=np.log(centre).astype(np.float32),

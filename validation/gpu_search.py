@@ -13,8 +13,8 @@ from numba import njit
 from phenoz.som.kernels.cuda.somf_cost import ERROR, FLUX, TERMS
 from som.galaxies import assert_nearest, spoil
 
-from phenoz.clustering.cuda.kernel import log_likelihood, make_draw, normalise
-from phenoz.clustering.cuda.problem import TILE
+from phenoz.clustering.gpu_kernels import log_likelihood, make_draw, normalise
+from phenoz.clustering.importance import TILE
 from phenoz.som import SOM, SOMF, Chi2
 from phenoz.som.kernels.cuda.assignment import DeviceMap
 from phenoz.som.kernels.cuda.screening import WORD

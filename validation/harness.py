@@ -11,6 +11,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from phenoz.pipeline.ensemble.model import ErrorModel
+from phenoz.pipeline.ensemble.stage import draw_ensemble
+from phenoz.pipeline.findings import find
 
 from phenoz.calibration import Redshifts, redshift_grid
 from phenoz.commands.examples import mock_config, write_catalogs
@@ -19,9 +22,6 @@ from phenoz.config.schema import Config
 from phenoz.mock import PRESETS, Universe
 from phenoz.nz import RedshiftDistribution
 from phenoz.parallel import no_progress
-from phenoz.pipeline.ensemble.model import ErrorModel
-from phenoz.pipeline.ensemble.stage import draw_ensemble
-from phenoz.pipeline.findings import find
 from phenoz.pipeline.inputs import Inputs
 from phenoz.pipeline.stages import run_stages
 from phenoz.runtime.store import Store

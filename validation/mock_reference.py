@@ -4,8 +4,8 @@ import numpy as np
 from harness import LENS, in_parallel, mean_and_error, table
 from scipy import stats
 
+from phenoz.clustering.correlation_model import matter_correlation
 from phenoz.clustering.counting import PairSettings, cross_correlate
-from phenoz.clustering.model import matter_correlation
 from phenoz.clustering.sky import Objects
 from phenoz.mock import PRESETS, Universe
 from phenoz.mock.density import SHELL_DEPTH, Placer

@@ -2,13 +2,13 @@
 
 import numpy as np
 from harness import LENS, SOURCE, table, universe, written
+from phenoz.pipeline.ensemble.model import ErrorModel
 
 from phenoz.cosmology.sensitivity import survey_sensitivity
 from phenoz.mock import Effects
 from phenoz.modes import compress
 from phenoz.nz import RedshiftDistribution, sawtooth
 from phenoz.parallel import no_progress
-from phenoz.pipeline.ensemble.model import ErrorModel
 from phenoz.runtime.workers import start_workers
 
 STORED, FRESH, LIMIT = 1000, 4000, 0.15

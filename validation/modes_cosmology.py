@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 from harness import bin_names, table
 from modes_inputs import MODEL, prepare
-
-import phenoz
 from phenoz.commands.cosmo.analysis import Analysis
 from phenoz.commands.cosmo.chain import emulator_for
+
+import phenoz
 from phenoz.config.cosmo import load_cosmo_config
 from phenoz.cosmology.inference.likelihood import derivatives, fisher_covariance
 from phenoz.cosmology.inference.priors import GaussianCopula

@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow.parquet as pq
 
+from phenoz.clustering.correlation_model import kernels
 from phenoz.clustering.counting import PairSettings, cross_correlate
-from phenoz.clustering.model import kernels
 from phenoz.clustering.sky import Objects
 
 Z_EDGES = np.linspace(0.15, 0.7, 12)

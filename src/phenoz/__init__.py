@@ -1,39 +1,25 @@
 """Redshift distributions of photometric galaxy samples, by the SOMPZ method.
 
-Names are imported on first use, so that ``phenoz.som`` loads with NumPy and Numba alone.
+`run` goes from a configuration to n(z) and its errors. The same steps are functions on arrays in
+`phenoz.calibration`, `phenoz.uncertainty`, `phenoz.clustering` and `phenoz.modes`.
 """
 
-from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
-__version__ = "0.2.0"
+from phenoz.lazy import lazy_exports
+from phenoz.version import __version__
 
-_HOME = {
-    "SOM": "phenoz.som",
-    "SOMF": "phenoz.som",
-    "Chi2": "phenoz.som",
-    "RedshiftDistribution": "phenoz.nz",
-    "Ensemble": "phenoz.nz",
-    "InputError": "phenoz.errors",
-    "Results": "phenoz.results.reading",
-    "assign": "phenoz.commands.assign",
-    "check": "phenoz.commands.check",
-    "init": "phenoz.commands.init.draft",
-    "compare": "phenoz.commands.compare",
-    "realizations": "phenoz.pipeline.ensemble.realizations",
-    "targets": "phenoz.pipeline.targets",
-    "cosmo": "phenoz.commands.cosmo.main",
-    "run": "phenoz.pipeline.run",
-}
+if TYPE_CHECKING:
+    from phenoz.commands.assign import assign
+    from phenoz.commands.check import check
+    from phenoz.commands.compare import compare
+    from phenoz.commands.cosmo.main import cosmo
+    from phenoz.commands.examples import write_mock
+    from phenoz.commands.init.draft import init
+    from phenoz.commands.run import realizations, run, targets
+    from phenoz.errors import InputError
+    from phenoz.nz import Ensemble, RedshiftDistribution
+    from phenoz.results.reading import Results
+    from phenoz.som import SOM, SOMF, Chi2
 
-__all__ = sorted(_HOME)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOME:
-        raise AttributeError(f"module 'phenoz' has no attribute {name!r}")
-    return getattr(import_module(_HOME[name]), name)
-
-
-def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+__getattr__, __dir__, __all__ = lazy_exports(__file__)

@@ -1,19 +1,29 @@
 """Tests of a calibration that need no truth."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import optimize
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray, ratio
-from phenoz.calibration import Calibration, CalibrationSample, Estimator
-from phenoz.calibration.estimator import galaxy_weights, weight_by_bin
+from phenoz.calibration import CalibratedPair, Calibration, CalibrationSample, Estimator, WideCounts
+from phenoz.calibration.estimator import weight_by_bin
 from phenoz.nz import midpoints
-from phenoz.uncertainty.response import FixedBins, sample_variance, shot_noise
-from phenoz.uncertainty.sample_variance import Fields, in_shells
+from phenoz.uncertainty.response import (
+    GALAXY_BIAS,
+    FixedBins,
+    fix_bins,
+    sample_variance,
+    shot_noise,
+)
+from phenoz.uncertainty.sample_variance import Fields, in_shells, shell_covariance
 
 LARGEST_EXCESS = 3.0
+#: Regions may differ as much as patches of this area do through large-scale structure.
+REGION_AREA_DEG2 = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,16 +34,16 @@ class Occupancy:
     noise: FloatArray
 
     @classmethod
-    def of(cls, weight: FloatArray, squared: FloatArray) -> Self:
+    def from_sums(cls, weight: FloatArray, squared: FloatArray) -> Self:
         """Take each cell's sums of weights and squared weights, over independent objects."""
         total, typical = weight.sum(), squared.sum() / weight.sum()
         # One typical object more keeps the noise of a nearly empty cell from vanishing.
         return cls(weight / total, (squared + typical**2) / (weight + typical) / total)
 
     @classmethod
-    def of_injections(cls, sample: CalibrationSample) -> Self:
+    def from_injections(cls, sample: CalibrationSample) -> Self:
         """The independent objects are the deep galaxies, however often each was injected."""
-        return cls.of(sample.injected_weight, sample.links.power(2).sum(axis=0))
+        return cls.from_sums(sample.injected_weight, sample.links.power(2).sum(axis=0))
 
 
 @dataclass(frozen=True)
@@ -194,7 +204,8 @@ def estimate_region(
 
     def shares(calibrators: CalibrationSample, occupancy: Occupancy) -> FloatArray:
         bin_weight = weight_by_bin(occupancy.share, calibration.cell_bin, calibration.nz.n_bins)
-        weight = galaxy_weights(calibrators, bin_weight, calibration.cell_bin, estimator)
+        sharing = estimator.share_out(calibrators, bin_weight, calibration.cell_bin)
+        weight = sharing.galaxy_weight(calibrators)
         return ratio(weight, weight.sum(axis=0))
 
     expected = whole
@@ -202,7 +213,7 @@ def estimate_region(
         local = sample
     else:
         # Against all the injections, since the two share their deep galaxies' fluctuations.
-        inside, everywhere = Occupancy.of_injections(local), Occupancy.of_injections(sample)
+        inside, everywhere = Occupancy.from_injections(local), Occupancy.from_injections(sample)
         share = np.maximum(whole.share + inside.share - everywhere.share, 0)
         expected = Occupancy(share / share.sum(), inside.noise)
     weight = shares(local, region)
@@ -210,3 +221,112 @@ def estimate_region(
     weight += (calibration.galaxy_weight - shares(sample, whole)) * weight.any(axis=0)
     mass = np.maximum(sample.redshifts.mass.T @ weight, 0).T
     return RegionEstimate(mass, local is not sample, mismatch(region, expected, patterns))
+
+
+@dataclass(frozen=True, eq=False)
+class RegionSplit:
+    """One way of splitting the wide survey, such as by depth, on one pair of maps.
+
+    Attributes
+    ----------
+    wide
+        The wide galaxies of each region, on the wide map.
+    injection_region
+        Shape (injections,): each one's region from 0, if the injections have regions.
+    """
+
+    wide: Sequence[WideCounts]
+    injection_region: IntArray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnosis:
+    """The diagnostics of one pair of maps.
+
+    Attributes
+    ----------
+    occupancy
+        Of the injections against the wide sample.
+    reweighting_shift
+        Shape (bins,): how far the weights on the redshifts move each mean, or would if applied.
+    halves
+        One half of the deep sample as calibrated by the other, or None if redshifts are too few.
+    regions
+        By split and region, with None for a region that has no galaxy on this pair.
+    """
+
+    occupancy: Mismatch
+    reweighting_shift: FloatArray
+    halves: HalfTest | None
+    regions: list[list[RegionEstimate | None]]
+
+
+def diagnose(
+    pair: CalibratedPair,
+    *,
+    area_deg2: ArrayLike,
+    galaxy_bias: float = GALAXY_BIAS,
+    ra: FloatArray | None = None,
+    splits: Sequence[RegionSplit] = (),
+    seed: int = 1,
+) -> Diagnosis:
+    """Run every test of a calibration that needs no truth.
+
+    Parameters
+    ----------
+    pair
+        From `phenoz.calibration.calibrate_pair`.
+    area_deg2, galaxy_bias
+        Of the deep fields, as for `phenoz.uncertainty.error_model`.
+    ra
+        Shape (deep galaxies,): right ascension in degrees, by which a field is cut in halves.
+    splits
+        The regions of the wide survey to estimate n(z) in.
+    seed
+        Fixes the halves, where neither fields nor positions can.
+
+    Returns
+    -------
+    Diagnosis
+        The tests' figures, with no verdict on them.
+    """
+    (bins,), sample = fix_bins([pair], area_deg2, galaxy_bias), pair.sample
+    wide = Occupancy.from_sums(pair.wide.weight, pair.wide.weight_squared)
+    variance = bins.fields.combined_variance(sample.redshifts.z_edges[-1], sample.galaxy_weight)
+    return Diagnosis(
+        mismatch(Occupancy.from_injections(sample), wide, shell_patterns(sample, variance)),
+        _reweighting_shift(bins, pair.resemblance.weight),
+        cross_calibrate(sample, bins.cell_bin, pair.estimator, bins.fields, ra=ra, seed=seed),
+        [_estimate_regions(pair, split, wide, galaxy_bias) for split in splits],
+    )
+
+
+def _reweighting_shift(bins: FixedBins, weight: FloatArray | None) -> FloatArray:
+    if weight is None:
+        return np.zeros(bins.n_bins)
+    after, before = (
+        replace(bins, sample=replace(bins.sample, reweighting=each)).mass for each in (weight, None)
+    )
+    return (after - before) @ midpoints(bins.sample.redshifts.z_edges)
+
+
+def _estimate_regions(
+    pair: CalibratedPair, split: RegionSplit, whole: Occupancy, galaxy_bias: float
+) -> list[RegionEstimate | None]:
+    sample, injected_in = pair.sample, split.injection_region
+    variance = np.diag(shell_covariance(float(sample.redshifts.z_edges[-1]), REGION_AREA_DEG2))
+    patterns = shell_patterns(sample, galaxy_bias**2 * variance)
+    return [
+        estimate_region(
+            sample,
+            None if injected_in is None else sample.with_injections(injected_in == index),
+            pair.calibration,
+            pair.estimator,
+            region=Occupancy.from_sums(wide.weight, wide.weight_squared),
+            whole=whole,
+            patterns=patterns,
+        )
+        if wide.weight.any()
+        else None
+        for index, wide in enumerate(split.wide)
+    ]

@@ -18,9 +18,9 @@ from phenoz.som import SOM
 __all__ = [
     "Cleaning",
     "CleaningRule",
+    "clean_cells",
     "is_star",
     "learn_cleaning",
-    "train_cleaning",
     "within_magnitude_limits",
 ]
 
@@ -134,7 +134,7 @@ def learn_cleaning(
     bands: Sequence[str] | None = None,
     seed: int = 0,
 ) -> Cleaning:
-    """Train a map, and choose the cells to remove from it as `train_cleaning` does.
+    """Train a map, and choose the cells to remove from it as `clean_cells` does.
 
     The galaxies should be a fair sample of all the tomographic bins, after the other cuts.
 
@@ -164,7 +164,7 @@ def learn_cleaning(
     side = min(max(math.isqrt(len(flux) // GALAXIES_PER_CLEANING_CELL), 1), CLEANING_SIDE)
     shape = (side, side) if shape is None else shape
     som = SOM.train(flux, flux_err, shape=shape, seed=seed, bands=bands)
-    return train_cleaning(
+    return clean_cells(
         som,
         som.assign(flux, flux_err, device="cpu"),
         photo_z,
@@ -174,7 +174,7 @@ def learn_cleaning(
     )
 
 
-def train_cleaning(
+def clean_cells(
     som: SOM,
     cell: IntArray,
     photo_z: FloatArray,

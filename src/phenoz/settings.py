@@ -1,7 +1,7 @@
 """The base of every section of the configuration, which lists all of a section's faults at once."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -19,6 +19,8 @@ from phenoz.errors import did_you_mean
 RECORDED = "recorded"
 #: The type of pydantic's error for a key that its section does not have.
 UNKNOWN_KEY = "unknown_key"
+
+Section = TypeVar("Section", bound="Settings")
 
 
 class Settings(BaseModel):
@@ -47,6 +49,11 @@ class Settings(BaseModel):
         except ValidationError as error:
             faults = _with_suggestions(error.errors(), [*cls.model_fields, *cls.other_keys])
             raise ValidationError.from_exception_data(error.title, faults) from None
+
+
+def narrowed(settings: Section, base: type[Section]) -> Section:
+    """Return only the keys that `settings` has from its `base`, so no stage is keyed on more."""
+    return base.model_construct(**{key: getattr(settings, key) for key in base.model_fields})
 
 
 def is_recorded(info: ValidationInfo) -> bool:

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from samples import overlap_sample
 
-from phenoz.calibration import DES, NO_BIN, EqualCounts, Estimator, OneBin, Vote, calibrate
+from phenoz.calibration import DES, NO_BIN, CellEstimator, EqualCounts, OneBin, Vote, calibrate
 from phenoz.calibration.sample import deep_cell_redshifts, wide_cell_redshifts
 from phenoz.calibration.tomography import bins_by_edges
 
@@ -19,7 +19,7 @@ def test_complete_redshifts_give_equation_10():
     assert_allclose(result.nz.mean, np.average(cell_mean, weights=wide_weight))
 
 
-@pytest.mark.parametrize(("estimator", "taken"), [(Estimator(), 0.2), (DES, 0.8)])
+@pytest.mark.parametrize(("estimator", "taken"), [(CellEstimator(), 0.2), (DES, 0.8)])
 def test_a_cell_with_no_redshift_in_a_bin(estimator, taken):
     # Deep cell 1 reaches wide cell 0 only through a galaxy that has no redshift. It takes the
     # bin's nearest redshifts or, as in DES, its own from the other bin.
@@ -43,7 +43,7 @@ def test_lone_redshifts_of_seldom_selected_galaxies_do_not_bias_the_mean(neighbo
     # galaxies, about two. A lone redshift stands for its whole cell whatever its weight w, which
     # biases the cell by 1/6. Complete neighbours that count for s = 1/6 leave
     # E[w (2/3 - w) / (w + s)] = 0.063, or 0.38 of that.
-    rng, errors = np.random.default_rng(0), {Estimator(): [], DES: []}
+    rng, errors = np.random.default_rng(0), {CellEstimator(): [], DES: []}
     cell = np.repeat(np.arange(500), 40)
     weight = rng.uniform(0, 1, len(cell))
     z = 1.5 - weight
@@ -53,7 +53,7 @@ def test_lone_redshifts_of_seldom_selected_galaxies_do_not_bias_the_mean(neighbo
         for estimator, offsets in errors.items():
             mean = calibrate(sample, np.ones(1), OneBin(), estimator=estimator).nz.mean[0]
             offsets.append(mean - np.average(z, weights=weight))
-    assert abs(np.mean(errors[Estimator()])) < 0.6 * np.mean(errors[DES])
+    assert abs(np.mean(errors[CellEstimator()])) < 0.6 * np.mean(errors[DES])
 
 
 def test_neighbours_count_as_a_quarter_of_a_galaxy_in_an_incomplete_cell():
@@ -85,7 +85,7 @@ def test_bins_made_from_noise_are_not_taken_to_differ():
         sample = overlap_sample(rng.uniform(0.1, 1.1, 1000), cells, cells)
         for folds, gap in gaps.items():
             result = calibrate(
-                sample, count * 1.0, EqualCounts(2, count), estimator=Estimator(folds=folds)
+                sample, count * 1.0, EqualCounts(2, count), estimator=CellEstimator(folds=folds)
             )
             gap.append(np.diff(result.nz.mean))
     # Half-normal means of the cells' noise: 2 sqrt(2 / pi) / sqrt(12 x 5).

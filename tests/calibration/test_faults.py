@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose
 from samples import overlap_sample
 
 from phenoz import InputError
-from phenoz.calibration import DES, NO_BIN, Estimator, OneBin, Vote, calibrate
+from phenoz.calibration import DES, NO_BIN, CellEstimator, OneBin, Vote, calibrate
 
-EITHER = pytest.mark.parametrize("estimator", [Estimator(), DES], ids=["default", "des"])
+EITHER = pytest.mark.parametrize("estimator", [CellEstimator(), DES], ids=["default", "des"])
 
 
 def three_cells(z=(0.2, 0.4, 0.9)):
@@ -23,9 +23,9 @@ def test_binned_cell_with_no_wide_galaxy_weighs_nothing(estimator):
     assert_allclose(result.nz.mean, [0.2, 0.9])
 
 
-@pytest.mark.parametrize("as_des", [False, True])
-def test_cell_beyond_the_last_edge_has_no_bin(as_des):
-    vote = Vote(np.array([0, 0.5, 1.0]), as_des=as_des)
+@pytest.mark.parametrize("abstain", [False, True])
+def test_cell_beyond_the_last_edge_has_no_bin(abstain):
+    vote = Vote(np.array([0, 0.5, 1.0]), abstain=abstain)
     result = calibrate(three_cells((0.2, 0.9, 2.5)), np.ones(3), vote)
     assert list(result.cell_bin) == [0, 1, NO_BIN]
     assert_allclose(result.nz.mean, [0.2, 0.9])

@@ -31,7 +31,7 @@ def run(golden, estimator, *, weighted=True):
     wide_weight = np.bincount(
         golden["wide_cell"], golden["des_wide_weight"] if weighted else None, sample.n_wide
     )
-    vote = Vote(golden["tomo_edges"], as_des=True)
+    vote = Vote(golden["tomo_edges"], abstain=True)
     return sample, calibrate(sample, wide_weight, vote, estimator=estimator)
 
 

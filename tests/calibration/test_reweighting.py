@@ -25,9 +25,7 @@ def test_weights_undo_a_preference_for_bright_galaxies():
     # Tilting a Gaussian by exp(-m) moves its mean by minus its variance.
     assert found.offset[0] == pytest.approx(-0.25, abs=0.03)
     before, after = (
-        calibrate(
-            replace(sample, redshift_weight=weight), sample.injected_weight, OneBin()
-        ).nz.mean[0]
+        calibrate(replace(sample, reweighting=weight), sample.injected_weight, OneBin()).nz.mean[0]
         for weight in (None, found.weight)
     )
     assert before - truth == pytest.approx(-0.025, abs=0.003)

@@ -1,6 +1,7 @@
 """Writers of small catalogues in every format, and short ways to open them."""
 
 import gzip
+from dataclasses import dataclass
 
 import h5py
 import numpy as np
@@ -9,6 +10,8 @@ import pyarrow.parquet as pq
 from astropy.table import Table as AstropyTable
 
 from phenoz.catalog import Catalog, CatalogSettings, Table, TableSettings
+from phenoz.catalog.catalog import FurtherColumn
+from phenoz.catalog.galaxies import Galaxies
 
 FLUXES = {"bands": ["g", "r"], "flux": "f_{band}", "flux_err": "e_{band}"}
 MAGNITUDES = {"bands": ["g", "r"], "mag": "f_{band}", "mag_err": "e_{band}"}
@@ -96,4 +99,15 @@ def read_table(path, names=None, **settings):
 
 def open_catalog(path, photometry=FLUXES, extra=None, **settings):
     settings = CatalogSettings(path=path, **(photometry | settings))
-    return Catalog.open(settings, key="wide", extra=extra or {})
+    further = tuple(FurtherColumn(text, key) for key, text in (extra or {}).items())
+    return Catalog.from_table(Table.open(settings, key="wide"), settings, {"further": further})
+
+
+@dataclass(frozen=True, eq=False)
+class WithColumns(Galaxies):
+    further: tuple = ()
+
+
+def read_with_columns(catalog, rows=10**6):
+    chunks = catalog.table.chunks(rows)
+    return Galaxies.concatenate(catalog.read_as(WithColumns, chunk) for chunk in chunks)

@@ -2,11 +2,12 @@ import pickle
 
 import numpy as np
 import pytest
-from catalog.catalog_files import MAGNITUDES, galaxy_columns, open_catalog, write
+from catalog.catalog_files import MAGNITUDES, galaxy_columns, open_catalog, read_with_columns, write
 from numpy.testing import assert_allclose, assert_array_equal
 from pydantic import ValidationError
 
-from phenoz.catalog import MISSING_INTEGER, ZERO_POINT, Galaxies, RowCounts
+from phenoz.catalog import MISSING_INTEGER, ZERO_POINT, RowCounts
+from phenoz.catalog.catalog import Catalog, FurtherColumn
 from phenoz.errors import InputError
 
 ONE_BAND = {"bands": ["g"], "flux": "f_{band}"}
@@ -37,10 +38,10 @@ def test_vector_columns(tmp_path):
     path = write(tmp_path, {"f": flux, "e": flux / 10}, "fits")
     vectors = {"bands": ["r", "u"], "flux": "f", "flux_err": ["e[2]", "e[0]"]}
     catalog = open_catalog(path, vectors, vector_bands=["u", "g", "r"], extra={"pz": "e"})
-    galaxies = catalog.read_all()
+    galaxies = read_with_columns(catalog)
     assert_array_equal(galaxies.flux, flux[:, [2, 0]])
     assert_array_equal(galaxies.flux_err, flux[:, [2, 0]] / 10)
-    assert_array_equal(galaxies.extra["pz"], flux / 10)
+    assert_array_equal(galaxies.further[0], flux / 10)
     with pytest.raises(InputError, match=r"3 value.*not 2.*vector_bands"):
         open_catalog(path, vectors)
 
@@ -98,18 +99,25 @@ def test_extra_columns_keep_their_type_and_digits(tmp_path):
     deep_id = np.ma.masked_array([2**60 + 1, 0, 5], [False, True, False])
     path = write(tmp_path, galaxy_columns(3) | {"deep id": deep_id, "bin": np.int16([1, 2, 3])})
     catalog = open_catalog(path, extra={"id": "deep id", "bin": "bin"})
-    galaxies = Galaxies.concatenate(map(catalog.read, catalog.table.chunks(1)))
-    assert galaxies.extra["id"].tolist() == [2**60 + 1, MISSING_INTEGER, 5]
-    assert galaxies.extra["bin"].dtype == np.int16
+    galaxies = read_with_columns(catalog, rows=1)
+    assert galaxies.further[0].tolist() == [2**60 + 1, MISSING_INTEGER, 5]
+    assert galaxies.further[1].dtype == np.int16
 
 
 def test_extra_columns_as_numbers(tmp_path):
     count = np.ma.masked_array([3, 0], [False, True])
     path = write(tmp_path, galaxy_columns(2) | {"count": count, "z": ["0.5", "about 1"]}, "csv")
-    galaxies = open_catalog(path, extra={"count": "count", "deep.redshift": "z"}).read_all()
-    assert_array_equal(galaxies.numbers("count"), [3, np.nan])
+    plain = open_catalog(path)
+
+    def numbers(text, key):
+        columns = {"further": (FurtherColumn(text, key, numeric=True),)}
+        return read_with_columns(Catalog.from_table(plain.table, plain.settings, columns)).further[
+            0
+        ]
+
+    assert_array_equal(numbers("count", "count"), [3, np.nan])
     with pytest.raises(InputError, match=r'deep\.redshift must hold numbers, but holds "about 1"'):
-        galaxies.numbers("deep.redshift")
+        numbers("z", "deep.redshift")
 
 
 def test_rounded_identifiers_are_refused(tmp_path):

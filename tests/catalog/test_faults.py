@@ -4,7 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from catalog.catalog_files import MAGNITUDES, WRITERS, galaxy_columns, open_catalog, write
+from catalog.catalog_files import (
+    MAGNITUDES,
+    WRITERS,
+    galaxy_columns,
+    open_catalog,
+    read_with_columns,
+    write,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from pydantic import ValidationError
 
@@ -162,5 +169,5 @@ def test_misspelt_option_is_not_ignored(tmp_path):
 def test_impossible_redshifts_reach_the_calibration_unchanged(tmp_path):
     z = np.array([-0.001, -99, np.nan, 7, 9.9999, 0.5])
     path = write(tmp_path, galaxy_columns(6) | {"z": z})
-    galaxies = open_catalog(path, missing=9.9999, extra={"z": "z"}).read_all()
-    assert_array_equal(galaxies.extra["z"], [-0.001, -99, np.nan, 7, np.nan, 0.5])
+    galaxies = read_with_columns(open_catalog(path, missing=9.9999, extra={"z": "z"}))
+    assert_array_equal(galaxies.further[0], [-0.001, -99, np.nan, 7, np.nan, 0.5])

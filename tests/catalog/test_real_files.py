@@ -7,7 +7,14 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from astropy.io import ascii, fits
-from catalog.catalog_files import galaxy_columns, open_catalog, open_table, read_table, write
+from catalog.catalog_files import (
+    galaxy_columns,
+    open_catalog,
+    open_table,
+    read_table,
+    read_with_columns,
+    write,
+)
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 from phenoz.errors import InputError
@@ -51,10 +58,10 @@ def test_bpz_catalogue_with_its_columns_file(data_dir):
     path = data_dir / "formats/bpz_catalog_i2.cat"
     photometry = {"mag": "{band}_megacam", "mag_err": "{band}_megacam_err"}
     settings = {"bands": ["u", "g", "r", "i2", "z"], "columns": path.with_suffix(".columns")}
-    galaxies = open_catalog(path, photometry, {"z": "Z_S"}, id="ID", **settings).read_all()
+    galaxies = read_with_columns(open_catalog(path, photometry, {"z": "Z_S"}, id="ID", **settings))
     stored, places = np.loadtxt(path), np.array([4, 12, 18, 24, 32])
     assert_magnitudes(galaxies, stored[:, places - 1], stored[:, places])
-    assert_array_equal([galaxies.id, galaxies.extra["z"]], stored[:, [0, 39]].T)
+    assert_array_equal([galaxies.id, galaxies.further[0]], stored[:, [0, 39]].T)
 
 
 def test_eazy_fluxes(data_dir):
@@ -127,8 +134,8 @@ def test_cardinal_error_999_is_unobserved(data_dir, name):
             np.column_stack([file[f"{k}_{b}"] for b in bands]) for k in ("FLUX", "FLUX_ERR")
         )
         z = file["z"][:]
-    galaxies = open_catalog(path, photometry, {"z": "z"}).read_all()
-    assert_array_equal(galaxies.extra["z"], z)
+    galaxies = read_with_columns(open_catalog(path, photometry, {"z": "z"}))
+    assert_array_equal(galaxies.further[0], z)
     assert_array_equal(galaxies.flux, np.where(err == 999, np.nan, flux))
     assert_array_equal(galaxies.flux_err, np.where(err == 999, np.nan, err))
 
@@ -137,10 +144,10 @@ def test_des_variances_and_weights(data_dir):
     path = data_dir / "des_wide/des_bfd_10k.fits"
     photometry = {"bands": list("griz"), "flux": "Mf_{band}", "flux_var": "cov_Mf_{band}"}
     catalog = open_catalog(path, photometry, weight="nz_R_weight", extra={"bin": "tomo_bin"})
-    galaxies, table = catalog.read_all(), fits.getdata(path)
+    galaxies, table = read_with_columns(catalog), fits.getdata(path)
     kept = table[table["nz_R_weight"] >= 0]
     assert galaxies.counts.dropped == {"negative_weight": len(table) - len(kept)}
-    assert_array_equal(galaxies.extra["bin"], kept["tomo_bin"][:, 0])
+    assert_array_equal(galaxies.further[0], kept["tomo_bin"][:, 0])
     assert_array_equal(galaxies.weight, kept["nz_R_weight"].ravel())
     for index, band in enumerate("griz"):
         assert_array_equal(galaxies.flux[:, index], kept[f"Mf_{band}"].ravel())

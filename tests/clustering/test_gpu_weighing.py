@@ -11,7 +11,7 @@ from gpu_problems import random_problem
 from numpy.testing import assert_allclose, assert_array_equal
 
 from phenoz.clustering import CrossCorrelation
-from phenoz.clustering.cuda.problem import TILE
+from phenoz.clustering.importance import TILE
 from phenoz.errors import InputError
 from phenoz.nz import RedshiftDistribution
 from phenoz.uncertainty.kernels import reference
@@ -22,7 +22,7 @@ NUMBERS = range(2**33 + 5, 2**33 + 38, 3)
 
 @pytest.fixture
 def weighing(gpu, monkeypatch):
-    module = import_module("phenoz.clustering.cuda.weighing")
+    module = import_module("phenoz.clustering.gpu_weighing")
     monkeypatch.setattr(module, "RUN", 4)
     return module
 
@@ -52,12 +52,12 @@ def by_algebra(problem, numbers):
 
 
 def test_the_kernels_inputs_load_without_scipy():
-    code = "import sys; sys.modules['scipy'] = None; import phenoz.clustering.cuda.problem"
+    code = "import sys; sys.modules['scipy'] = None; import phenoz.clustering.importance"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def test_the_normals_are_the_twins(gpu, problem):
-    from phenoz.clustering.cuda.kernel import make_draw
+    from phenoz.clustering.gpu_kernels import make_draw
 
     normal, tile, mass = (np.empty(size, np.float32) for size in (2 * TILE, TILE, 18))
     make_draw(problem, NUMBERS[0], normal, tile, mass)
@@ -107,8 +107,8 @@ def test_wrong_sums_or_picks_stop_the_run(weighing, problem, monkeypatch, skippe
 @pytest.mark.parametrize("joint", [False, True])
 def test_a_runs_task_gives_the_cpus_sums_and_true_draws(weighing, joint):
     pytest.importorskip("scipy")
-    from phenoz.clustering.likelihood import ClusteringLikelihood
-    from phenoz.pipeline.clustering.weighing import _weigh
+    from phenoz.clustering.marginal_likelihood import ClusteringLikelihood
+    from phenoz.clustering.posterior import _weigh
     from phenoz.uncertainty.sampler import Lognormal, Sampler, Slices
 
     rng, edges, low = np.random.default_rng(4), np.linspace(0.2, 0.8, 7), np.array([0.2, 0.4, 0.6])
@@ -122,13 +122,13 @@ def test_a_runs_task_gives_the_cpus_sums_and_true_draws(weighing, joint):
         systematics=np.array([[1, 0.3], [0.5, 0]]),
     )
     spreads = [fitted.spread(0), fitted.spread(1)]
-    likelihood = ClusteringLikelihood.of([data], edges, spreads, joint=joint)
+    likelihood = ClusteringLikelihood.from_measurements([data], edges, spreads, joint=joint)
     mean_z = np.zeros((7, 2))
     mean_z[:3, 0], mean_z[3:, 1] = (spread @ estimate.z_mid for spread in spreads)
 
     model, numbers = SimpleNamespace(sampler=lambda _: sampler), range(3, 30, 5)
     on_cpu, on_gpu = (
-        _weigh(model, fitted, likelihood, mean_z, 5, 1, device, 0, numbers)
+        _weigh(model, fitted, likelihood, mean_z, 5, 1, device, (0, numbers))
         for device in ("cpu", "gpu")
     )
     every = sampler.draw(np.array(numbers)) @ fitted.conversion(sampler.spreads)

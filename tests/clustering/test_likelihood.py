@@ -6,8 +6,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from phenoz.clustering import CrossCorrelation, model
-from phenoz.clustering.likelihood import (
+from phenoz.clustering import CrossCorrelation
+from phenoz.clustering import correlation_model as model
+from phenoz.clustering.marginal_likelihood import (
     GALAXY_BIAS,
     MIN_VECTOR_DRAWS,
     ClusteringLikelihood,
@@ -52,7 +53,9 @@ def test_real_source_bins_fit_three_references_only_in_their_own_order(data_dir)
     low, *bins = np.loadtxt(data_dir / "des_y3_nz/des_y3_source.nz").T
     mass = bins / np.sum(bins, axis=1, keepdims=True)
     edges = np.append(low, 2 * low[-1] - low[-2])
-    likelihood = ClusteringLikelihood.of(references, edges, [np.eye(len(low))] * 4, joint=True)
+    likelihood = ClusteringLikelihood.from_measurements(
+        references, edges, [np.eye(len(low))] * 4, joint=True
+    )
     assert [len(group.data) for group in likelihood.groups] == [4 * (26 + 14 + 37)]
     own, swapped = likelihood.evaluate(np.array([mass.ravel(), mass[[1, 0, 3, 2]].ravel()]))[0]
     assert own < swapped / 2
@@ -94,7 +97,7 @@ def test_joint_fit_is_the_normal_density_with_nuisances_in_the_covariance():
     misfit = np.concatenate([data.w.ravel() for data in references]) - np.concatenate(means)
     total = covariance + slopes.T @ slopes
 
-    likelihood = ClusteringLikelihood.of(references, EDGES, joint=False)
+    likelihood = ClusteringLikelihood.from_measurements(references, EDGES, joint=False)
     (chi2,), (log_likelihood,) = likelihood.evaluate(mass.ravel())
     assert chi2 == pytest.approx([misfit @ np.linalg.solve(total, misfit)])
     constant = stats.multivariate_normal(cov=covariance).logpdf(0 * misfit)
@@ -109,11 +112,13 @@ def test_joint_fit_is_the_normal_density_with_nuisances_in_the_covariance():
 def test_arguments_of_the_wrong_shape_are_named():
     data = toy(np.random.default_rng(0), 0.2, 5)
     with pytest.raises(InputError, match=r"^references: "):
-        ClusteringLikelihood.of([], EDGES, joint=True)
+        ClusteringLikelihood.from_measurements([], EDGES, joint=True)
     with pytest.raises(InputError, match=r"^spreads: give 2 arrays"):
-        ClusteringLikelihood.of([data], EDGES, [np.eye(40)], joint=True)
+        ClusteringLikelihood.from_measurements([data], EDGES, [np.eye(40)], joint=True)
     with pytest.raises(InputError, match=r"^mass: .* not \(draws, 80\)"):
-        ClusteringLikelihood.of([data], EDGES, joint=True).evaluate(np.full((2, 40), 1 / 40))
+        ClusteringLikelihood.from_measurements([data], EDGES, joint=True).evaluate(
+            np.full((2, 40), 1 / 40)
+        )
 
 
 def test_a_slice_of_known_shape_acts_as_the_top_hat_that_it_is():
@@ -135,7 +140,7 @@ def test_the_vector_kernel_gives_the_twins_likelihood():
     rng = np.random.default_rng(3)
     references = [toy(rng, 0.2, 5), toy(rng, 0.6, 7)]
     apart = [replace(data, covariance=np.diag(np.diag(data.covariance))) for data in references]
-    likelihood = ClusteringLikelihood.of(apart, EDGES, [np.eye(40)] * 2, joint=False)
+    likelihood = ClusteringLikelihood.from_measurements(apart, EDGES, [np.eye(40)] * 2, joint=False)
     masses = likelihood.split(rng.dirichlet(np.ones(40), (MIN_VECTOR_DRAWS + 7, 2)).reshape(-1, 80))
     assert [group.bins for group in likelihood.groups] == [[0], [1]]
     for group in likelihood.groups:

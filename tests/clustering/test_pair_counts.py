@@ -5,6 +5,7 @@ from scipy import stats
 from two_df_lens_split import recover
 
 from phenoz import matter
+from phenoz.clustering.correlation_model import matter_correlation
 from phenoz.clustering.counting import (
     Annuli,
     PairSettings,
@@ -19,7 +20,6 @@ from phenoz.clustering.jackknife import (
     jackknife_covariance,
     with_neighbours,
 )
-from phenoz.clustering.model import matter_correlation
 from phenoz.clustering.sky import Footprint, Objects, Slice
 from phenoz.errors import InputError
 

@@ -4,14 +4,16 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special
 
-from phenoz.clustering.importance import Weighted
+from phenoz.clustering.importance import WeightedDraws
 from phenoz.clustering.tempering import LEARNING_DRAWS, LearntPrior, temper
 
 PRIORS = {"gauss": des.gaussian_prior, "dir": des.dirichlet_prior}
 
 
 def learnt(check, name, index):
-    return LearntPrior.of(PRIORS[name](check, index)(np.arange(LEARNING_DRAWS)), np.array([0]))
+    return LearntPrior.from_draws(
+        PRIORS[name](check, index)(np.arange(LEARNING_DRAWS)), np.array([0])
+    )
 
 
 @pytest.mark.parametrize("name", PRIORS)
@@ -42,7 +44,7 @@ def test_learnt_prior_keeps_skewed_marginals_and_their_covariance():
     rng = np.random.default_rng(0)
     alpha = np.array([0.3, 2, 30, 60, 10, 0.5])
     draws = np.hstack([rng.dirichlet(alpha, LEARNING_DRAWS), np.ones((LEARNING_DRAWS, 1))])
-    again = LearntPrior.of(draws, np.array([0, 6])).draw(rng.standard_normal((50_000, 7)))
+    again = LearntPrior.from_draws(draws, np.array([0, 6])).draw(rng.standard_normal((50_000, 7)))
     mean = alpha / alpha.sum()
     covariance = (np.diag(mean) - np.outer(mean, mean)) / (alpha.sum() + 1)
     deviation = np.sqrt(np.diag(covariance))
@@ -59,7 +61,7 @@ def test_importance_sampling_in_batches_of_very_different_weight():
     x = np.sort(rng.standard_normal(200_000))[:, None]
     log_weight = -((x[:, 0] - 1) ** 2) / 2 / 0.5**2 - 5000  # The posterior is N(0.8, 0.2).
     total, *rest = (
-        Weighted.of(w, part, part, 5000, rng)
+        WeightedDraws.from_batch(w, part, part, 5000, rng)
         for w, part in zip(np.split(log_weight, 10), np.split(x, 10), strict=True)
     )
     for part in rest:
@@ -73,4 +75,7 @@ def test_importance_sampling_in_batches_of_very_different_weight():
 def test_one_heavy_draw_counts_as_one():
     rng = np.random.default_rng(4)
     x = rng.standard_normal((1000, 1))
-    assert Weighted.of(-1e5 * np.abs(x[:, 0] - 9), x, x, 500, rng).effective_samples < 1.01
+    assert (
+        WeightedDraws.from_batch(-1e5 * np.abs(x[:, 0] - 9), x, x, 500, rng).effective_samples
+        < 1.01
+    )

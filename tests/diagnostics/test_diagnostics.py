@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from samples import overlap_sample
 
-from phenoz.calibration import Estimator
+from phenoz.calibration import CellEstimator
 from phenoz.diagnostics import Occupancy, cross_calibrate, mismatch
 from phenoz.uncertainty.sample_variance import Fields
 
@@ -11,7 +11,7 @@ NO_PATTERN = np.zeros((400, 0))
 
 def counted(rng, mean):
     counts = rng.poisson(mean, 400).astype(float)
-    return Occupancy.of(counts, counts)
+    return Occupancy.from_sums(counts, counts)
 
 
 def test_occupancy_recovers_the_scatter_beyond_shot_noise():
@@ -36,7 +36,7 @@ def halves(seed, *, shift=0.0, n_fields=2, ra=None):
     z = rng.normal(0.5 + 0.05 * cell, 0.1) + shift * (np.arange(2000) % 2)
     fields = Fields(field, np.full(n_fields, np.inf), 1.0)
     sample = overlap_sample(z, cell, cell // 2)
-    return cross_calibrate(sample, np.arange(10) // 5, Estimator(), fields, ra=ra, seed=seed)
+    return cross_calibrate(sample, np.arange(10) // 5, CellEstimator(), fields, ra=ra, seed=seed)
 
 
 def test_halves_differ_by_their_error():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from phenoz.mock import galaxies
+from phenoz.mock import population as galaxies
 from phenoz.mock.columns import clipped_magnitude
 from phenoz.mock.contaminants import draw_quasars
 

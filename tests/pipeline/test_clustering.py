@@ -8,11 +8,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from surveys import Survey, assignments, means
 
 import phenoz
-from phenoz.clustering import CrossCorrelation
-from phenoz.clustering.model import kernels
+from phenoz.clustering import Clustered, CrossCorrelation, Fit
+from phenoz.clustering.correlation_model import kernels
 from phenoz.errors import InputError
-from phenoz.pipeline.clustering.stage import Clustered, Fit
-from phenoz.pipeline.outputs.clustering_tables import clustering_checks
+from phenoz.pipeline.checks import clustering_checks
 from phenoz.results.cross_correlations import write_measurement
 
 EDGES, LOW = np.linspace(0, 4, 401), np.arange(0.1, 2.2, 0.1)

@@ -9,8 +9,7 @@ from surveys import rows_of
 import phenoz
 from phenoz import InputError
 from phenoz.config.loading import load_config
-from phenoz.pipeline import limits
-from phenoz.pipeline.inputs import Inputs
+from phenoz.pipeline import preflight
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +55,7 @@ def test_an_empty_or_truncated_array_file_is_named(config, tmp_path, key, size):
     [(400 * 240 - 1, "deep: about 400 rows"), (800 * 176 - 1, "injections: about 800 rows")],
 )
 def test_a_sample_too_large_for_memory(config, tmp_path, monkeypatch, memory, message):
-    monkeypatch.setattr(limits, "machine_memory", lambda: memory)
+    monkeypatch.setattr(preflight, "machine_memory", lambda: memory)
     with pytest.raises(InputError, match=f"{message}.*with select"):
         phenoz.run(config | {"output": tmp_path / "out"})
     assert not (tmp_path / "out").exists()
@@ -65,9 +64,9 @@ def test_a_sample_too_large_for_memory(config, tmp_path, monkeypatch, memory, me
 def test_only_selected_rows_count_towards_the_limit(config, monkeypatch):
     def check(select):
         chosen = load_config(config | {"injections": config["injections"] | {"select": select}})
-        limits.refuse_oversized(chosen, Inputs.open(chosen))
+        preflight.open_run(chosen)
 
-    monkeypatch.setattr(limits, "MAX_ROWS", 500)
+    monkeypatch.setattr(preflight, "MAX_ROWS", 500)
     check("deep_id % 2 == 0")
     with pytest.raises(InputError, match=r"about 600 rows.* is 500 rows"):
         check("deep_id % 4 != 0")
@@ -80,4 +79,4 @@ def test_a_huge_map_for_a_small_catalogue(config, kind):
 
 
 def test_the_machine_s_memory_is_found():
-    assert 1e8 < limits.machine_memory() < 1e15
+    assert 1e8 < preflight.machine_memory() < 1e15

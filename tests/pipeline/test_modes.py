@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -7,7 +5,7 @@ from scipy.special import ndtr
 from surveys import Survey, configuration
 
 import phenoz
-from phenoz.config.stages import ModesDataConfig
+from phenoz.config.options import ModesDataConfig
 from phenoz.cosmology.covariance import whitening
 from phenoz.cosmology.sensitivity import survey_sensitivity
 from phenoz.errors import InputError
@@ -15,7 +13,6 @@ from phenoz.nz import RedshiftDistribution
 from phenoz.pipeline.sensitivities import NamedAnalysis, SuppliedJacobian
 from phenoz.report.modes_section import modes_section
 from phenoz.results.ensembles import read_modes
-from phenoz.results.reading import Results
 
 Z_EDGES = np.linspace(0, 4, 401)
 
@@ -51,12 +48,6 @@ def test_a_run_has_modes_for_shear_by_default(folder):
     assert_allclose(results.shift_stretch.std[0], errors, rtol=0.01)
     section = modes_section(summary, modes, ensemble)
     assert sum(hasattr(block, "png") for block in section.blocks) == 3
-
-    older = json.loads(json.dumps(summary))
-    del older["shift_stretch"], older["bins"][0]["n_modes"]
-    older = Results(results.folder, older)
-    assert older.modes is None
-    assert_allclose(older.shift_stretch.covariance, results.shift_stretch.covariance, rtol=1e-3)
 
 
 def test_modes_for_the_mean_redshifts_hold_all_their_variance(folder):
@@ -103,12 +94,12 @@ def test_a_run_says_when_it_has_no_modes_or_too_few(folder, monkeypatch):
 def test_a_bad_jacobian_is_refused(tmp_path, changes, message):
     path = mean_z_file(tmp_path / "bad.npz", **changes)
     with pytest.raises(InputError, match=message):
-        SuppliedJacobian.read(path).fisher(normal_bins([0.3, 0.5, 0.7, 1.0], 0.1))
+        SuppliedJacobian.read(path).sensitivity(normal_bins([0.3, 0.5, 0.7, 1.0], 0.1))
 
 
 def test_a_supplied_jacobian_moves_to_the_run_s_grid(tmp_path):
     nz = normal_bins([0.3, 0.5, 0.7, 1.0], 0.1)
-    fisher = SuppliedJacobian.read(mean_z_file(tmp_path / "means.npz", error=1)).fisher(nz)
+    fisher = SuppliedJacobian.read(mean_z_file(tmp_path / "means.npz", error=1)).sensitivity(nz)
     assert_allclose(fisher.jacobian, np.eye(4)[..., None] * nz.z_mid, atol=1e-12)
 
 
@@ -126,13 +117,13 @@ def test_named_data_are_whitened_by_their_own_covariance(data_dir):
     )
     analysis = NamedAnalysis.read(settings, is_lens=False)
     data = analysis.data
-    fisher = analysis.fisher(data.sources)
+    fisher = analysis.sensitivity(data.sources)
     assert fisher.jacobian.shape == (227, *data.sources.mass.shape)  # As DES Y3 keeps.
     ours = fisher.predict(data.sources.mass[None])[0]
     chi2 = np.sum((ours - whitening(data.covariance, what="") @ data.values) ** 2)
     assert chi2 == pytest.approx(716.87 * 1.08, rel=0.01)  # CosmoSIS's, and the file's rescaling.
     with pytest.raises(InputError, match="has 4 source bins, and this run has 1"):
-        analysis.fisher(normal_bins([0.5], 0.1))
+        analysis.sensitivity(normal_bins([0.5], 0.1))
     with pytest.raises(InputError, match="has lenses"):
         NamedAnalysis.read(settings, is_lens=True)
 

@@ -6,8 +6,10 @@ from surveys import Survey, means
 
 import phenoz
 from phenoz import InputError
+from phenoz.catalog import Chunk
 from phenoz.config.loading import load_config
-from phenoz.pipeline.inputs import Inputs
+from phenoz.pipeline.inputs import open_inputs
+from phenoz.pipeline.redshift_catalogs import DeepRows
 
 SKY = {"position": ["ra", "dec"]}
 
@@ -62,8 +64,10 @@ def test_limits_by_field_magnitude_and_bin(survey, tmp_path):
 def test_repeats_are_kept_if_they_agree_and_every_row_is_counted(survey, tmp_path):
     columns = {"id": [0, 0, 7, 7, 14, 21, 5, 28], "z": [0.5, 0.502, 0.3, 0.9, -1, 0.7, 0.2, 0.1]}
     source = catalog(tmp_path, "few", columns, select="id != 28")
-    inputs = Inputs.open(load_config(survey.write(tmp_path, deep={"redshift": [source]})))
-    matched = inputs.redshifts[0].match(inputs.deep.read_all())
+    inputs = open_inputs(load_config(survey.write(tmp_path, deep={"redshift": [source]})))
+    matched = inputs.deep.redshifts[0].match(
+        inputs.deep.catalog.read_as(DeepRows, Chunk(0, inputs.deep.catalog.table.n_rows))
+    )
     np.testing.assert_allclose(matched.z[:5], [0.501, np.nan, np.nan, 0.7, np.nan])
     assert matched.counts.dropped == {
         "conflicting": 2,

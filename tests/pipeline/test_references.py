@@ -8,11 +8,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from surveys import Survey
 
 from phenoz.clustering import CrossCorrelation
+from phenoz.commands.run import _job
 from phenoz.config.loading import load_config
 from phenoz.errors import InputError
 from phenoz.parallel import no_progress
-from phenoz.pipeline.clustering.measurements import check_references, measure_stage, row_counts
-from phenoz.pipeline.job import estimated
+from phenoz.pipeline.inputs import open_inputs
+from phenoz.pipeline.references import measure_references
+from phenoz.pipeline.stages import estimate_nz
 from phenoz.results.cross_correlations import read_measurement, write_measurement
 
 ARRAYS = {
@@ -110,9 +112,12 @@ def content(tmp_path):
 
 
 def measure(content):
-    with estimated(content, None, no_progress) as job:
-        stage = measure_stage(*job)
-    return stage.value[0], row_counts(stage)
+    with _job(content, None, no_progress) as (config, inputs, store, workers):
+        wide = estimate_nz(config, inputs, store, workers).wide
+        joint, seed = config.sample.joint, config.seed
+        measured = measure_references(inputs.references, wide, joint, seed, workers=workers)
+    rows = measured.rows.items()
+    return measured.data[0], {name: {k: v.as_dict() for k, v in by.items()} for name, by in rows}
 
 
 def test_stage_measures_the_overlap_and_reads_its_own_file(content, tmp_path):
@@ -157,9 +162,7 @@ def test_faults_show_before_training(content):
         ({"name": "../up"}, "name: String should match"),
     ]:
         with pytest.raises(InputError, match=message):
-            check_references(
-                load_config(content | {"clustering": {"references": reference | change}})
-            )
+            open_inputs(load_config(content | {"clustering": {"references": reference | change}}))
     content["clustering"]["position"] = ["alpha", "dec"]
     with pytest.raises(InputError, match=r'clustering.position\[0\]: .* no column "alpha"'):
-        check_references(load_config(content))
+        open_inputs(load_config(content))

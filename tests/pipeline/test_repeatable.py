@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from surveys import Survey, assignments, configuration, means, rows_of
 
 import phenoz
-from phenoz.pipeline.survey import streaming
-from phenoz.runtime.exact_sums import ExactSums
+from phenoz.pipeline import wide
+from phenoz.runtime.exact_sums import sum_exactly
 from phenoz.runtime.folder import claim
 from phenoz.seeds import lowest_ranks
 
@@ -86,15 +86,15 @@ def test_an_interrupted_run_resumes_from_its_chunks(tmp_path, monkeypatch):
     Survey().write(tmp_path)
     compute = {"workers": 1, "chunk_rows": 1000}
     undisturbed = run(tmp_path, "a", compute=compute)
-    calls, terms = [], streaming._terms
+    calls, terms = [], wide._shear_sums
 
-    def fail_once(galaxies):
+    def fail_once(galaxies, *cells):
         calls.append(galaxies.row[0])
         if len(calls) == 4:
             raise KeyboardInterrupt
-        return terms(galaxies)
+        return terms(galaxies, *cells)
 
-    monkeypatch.setattr(streaming, "_terms", fail_once)
+    monkeypatch.setattr(wide, "_shear_sums", fail_once)
     with pytest.raises(KeyboardInterrupt):
         run(tmp_path, "b", compute=compute)
     assert not (tmp_path / "b/summary.json").exists()
@@ -125,7 +125,7 @@ def test_two_jobs_cannot_share_an_output_folder(tmp_path):
 @given(st.lists(st.floats(0, 1e30), max_size=20), st.integers(0, 20))
 def test_sums_are_exact_however_they_are_split(values, cut):
     def total(*parts):
-        sums = [ExactSums.of(np.zeros(len(part), int), np.array(part), 1) for part in parts]
+        sums = [sum_exactly(np.zeros(len(part), int), np.array(part), 1) for part in parts]
         return sum(sums[1:], sums[0]).total[0]
 
     assert total(values) == total(values[cut:], values[:cut])

@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_info
 import phenoz
 from phenoz.clustering import CrossCorrelation
 from phenoz.config.loading import load_config
-from phenoz.config.stages import ComputeConfig
+from phenoz.config.options import ComputeConfig
 from phenoz.errors import InputError
 from phenoz.parallel import no_progress
 from phenoz.results.cross_correlations import write_measurement

@@ -1,7 +1,5 @@
 """Nothing of the user's is overwritten or deleted, and one job at a time holds a folder."""
 
-import json
-import os
 import shutil
 from pathlib import Path
 
@@ -46,6 +44,10 @@ def test_a_file_written_during_the_job_stays_with_the_earlier_results(tmp_path, 
     assert results_in(tmp_path) == expected
 
 
+def count(folder, key) -> int:
+    return 7
+
+
 def test_a_folder_of_ours_may_outlive_our_files_in_it(tmp_path):
     job(tmp_path)
     (tmp_path / "maps/notes").write_text("mine")
@@ -71,15 +73,6 @@ def test_a_copy_of_the_folder_is_not_taken_for_edited(tmp_path):
     shutil.copytree(tmp_path / "out", tmp_path / "copy", copy_function=shutil.copyfile)
     job(tmp_path / "copy", text="newer")
     assert set(results_in(tmp_path / "copy").values()) == {b"newer"}
-
-
-def test_a_list_of_names_alone_tells_edits_by_their_time(tmp_path):
-    job(tmp_path)
-    (tmp_path / ".phenoz/written.json").write_text(json.dumps(list(results_in(tmp_path))))
-    later = (tmp_path / "nz.txt").stat().st_mtime + 600
-    os.utime(tmp_path / "nz.txt", (later, later))
-    with pytest.raises(InputError, match=r"nz\.txt has been edited"):
-        job(tmp_path)
 
 
 def test_a_damaged_list_costs_no_file(tmp_path):
@@ -111,7 +104,7 @@ def test_a_store_folder_of_the_user_s_keeps_their_files(tmp_path):
         (tmp_path / name).write_text("mine")
     for key in (1, 2):
         store = Store(tmp_path)
-        stage = store.stage("count", int, [key], lambda _: 7)
+        stage = store.run_in_folder("count", count, key)
         store.prune()
     assert {path.name for path in tmp_path.iterdir()} == {
         stage.folder.name,

@@ -3,9 +3,9 @@ import numpy as np
 from phenoz import SOM
 from phenoz.selection import (
     CleaningRule,
+    clean_cells,
     is_star,
     learn_cleaning,
-    train_cleaning,
     within_magnitude_limits,
 )
 
@@ -31,7 +31,7 @@ def cleaned(errors, counts, **rule):
     cell = np.repeat(np.arange(100), [*counts, *[200] * (100 - len(counts))])
     error = np.array([*errors, *rng.uniform(0.025, 0.035, 100 - len(errors))])[cell]
     som = SOM(np.ones((100, 2)), shape=(10, 10))
-    cleaning = train_cleaning(
+    cleaning = clean_cells(
         som, cell, np.full(len(cell), 0.5), photo_z_err=error, rule=CleaningRule(**rule)
     )
     return np.flatnonzero(cleaning.removed).tolist()

@@ -6,7 +6,7 @@ from som.galaxies import assert_nearest, observe, spoil
 
 from phenoz.som import SOM, SOMF, Chi2
 from phenoz.som.kernels import cpu, reference
-from phenoz.som.schedule import Schedule, make_schedule
+from phenoz.som.training import Schedule, make_schedule
 
 METRICS = [SOMF(), SOMF(None, 41), Chi2(None, (1, 1, 1)), Chi2(1, (1, 1, 1))]
 

@@ -8,7 +8,7 @@ from som.galaxies import assert_nearest, observe
 from phenoz.errors import InputError
 from phenoz.som import NO_CELL, SOM, SOMF, Chi2
 from phenoz.som.kernels import get_backend
-from phenoz.som.schedule import Schedule
+from phenoz.som.training import Schedule
 
 BANDS = ("u", "g", "r", "i")
 METRICS = [SOMF(), Chi2(), Chi2(magnitude_band=2)]

@@ -7,7 +7,7 @@ from som.galaxies import assert_nearest
 
 from phenoz.som import SOM, SOMF
 from phenoz.som.kernels import get_backend, reference
-from phenoz.som.schedule import make_schedule
+from phenoz.som.training import make_schedule
 
 FLOAT64_RTOL = 1e-11  # Rounding, accumulated over a sum or over a training.
 TWIN_ROWS = 200

@@ -25,7 +25,7 @@ ON_A_BARE_NODE = """
 import sys
 sys.modules |= dict.fromkeys(["scipy", "hypothesis", "astropy", "pyarrow", "pydantic", "yaml"])
 import conftest, compile_for_h100, phenoz.som.kernels.cuda.assignment
-import phenoz.clustering.cuda.weighing
+import phenoz.clustering.gpu_weighing
 compile_for_h100.main()
 """
 

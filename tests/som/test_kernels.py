@@ -9,12 +9,11 @@ from numba import njit
 from numpy.testing import assert_allclose, assert_array_equal
 from som.galaxies import assert_nearest, observe, spoil, true_fluxes
 
-from phenoz.simd.elementary import ROUNDING
-from phenoz.simd.lanes import WIDTH, load, store
+from phenoz.simd.lanes import ROUNDING, WIDTH, load, store
 from phenoz.som import SOM, SOMF, Chi2
 from phenoz.som.kernels import cpu, reference
 from phenoz.som.kernels.cpu import somf_cost
-from phenoz.som.schedule import Schedule, make_schedule
+from phenoz.som.training import Schedule, make_schedule
 
 SHAPES = [(1, 1), (1, 23), (9, 1), (5, 7), (8, 8), (6, 13)]
 MEDIAN_SNRS = [0.5, 3.0, 10.0, 1000.0]

@@ -7,7 +7,7 @@ from som.galaxies import observe, true_fluxes
 
 from phenoz.som import SOMF, Chi2
 from phenoz.som.kernels import reference
-from phenoz.som.schedule import Schedule, make_schedule
+from phenoz.som.training import Schedule, make_schedule
 
 
 def cost_by_scale(cell, flux, scale, scale_sigma):

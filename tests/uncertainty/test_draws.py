@@ -9,14 +9,14 @@ from numpy.testing import assert_allclose
 from scipy import sparse, stats
 
 from phenoz.nz import RedshiftDistribution
-from phenoz.uncertainty.hypercube import latin_hypercube
+from phenoz.uncertainty.perturbations import latin_hypercube
 from phenoz.uncertainty.redshift_bias import measure_bias, transport
 from phenoz.uncertainty.sampler import Lognormal, Sampler, Slices, linear_variances
 from phenoz.uncertainty.streaming import split_draws, sum_draws
 
 EDGES = np.linspace(0, 2, 201)
 NZ = RedshiftDistribution(EDGES, np.diff(stats.norm.cdf(EDGES, [[0.6], [1.0]], [[0.1], [0.2]])))
-SLICES = Slices.of(NZ)
+SLICES = Slices.from_estimate(NZ)
 #: The covariance of a histogram of 2,000 galaxies in each bin.
 MULTINOMIAL = sparse.block_diag(
     [(np.diag(m) - np.outer(m, m)) / 2000 for m in (SLICES.mass[part] for part in SLICES.parts)]

@@ -5,7 +5,13 @@ import pytest
 from numpy.testing import assert_allclose
 from samples import line, overlap_sample
 
-from phenoz.calibration import CalibrationSample, Estimator, Injections, Redshifts, redshift_grid
+from phenoz.calibration import (
+    CalibrationSample,
+    CellEstimator,
+    Injections,
+    Redshifts,
+    redshift_grid,
+)
 from phenoz.nz import midpoints
 from phenoz.uncertainty.response import FixedBins, Response, sample_variance, shot_noise
 from phenoz.uncertainty.sample_variance import Fields, shell_covariance, shell_edges
@@ -24,7 +30,12 @@ def fixed(sample, wide_weight=None, area=np.inf):
     weight = sample.injected_weight if wide_weight is None else np.asarray(wide_weight, float)
     fields = Fields(np.zeros(count, int), np.array([area]), 2.0)
     return FixedBins(
-        sample, weight[:, None], np.zeros(sample.n_wide, int), Estimator(), fields, np.arange(count)
+        sample,
+        weight[:, None],
+        np.zeros(sample.n_wide, int),
+        CellEstimator(),
+        fields,
+        np.arange(count),
     )
 
 
@@ -94,7 +105,7 @@ def test_injection_noise_is_the_scatter_between_injections_of_the_same_galaxies(
                 replace(sample, injections=replace(found, wide_cell=cell)), sample.injected_weight
             )
         )
-    predicted = variance_of_mean(runs[0], injection_noise, np.full(3000, 3.0))
+    predicted = variance_of_mean(runs[0], injection_noise)
     assert np.std([mean(bins) for bins in runs]) == pytest.approx(np.sqrt(predicted), rel=0.2)
 
 
@@ -126,7 +137,7 @@ def test_only_maps_that_differ_beyond_chance_add_an_error():
         )
         cells = [np.clip(10 * (z + rng.normal(0, s, 6000)), 0, 9).astype(int) for s in noise]
         return unexplained_share(
-            [MapEstimate.of(fixed(sample.on_deep_cells(c))) for c in cells]
+            [MapEstimate.from_bins(fixed(replace(sample, deep_cell=c))) for c in cells]
         ).item()
 
     assert share(rng.random(6000) < 0.1, [0.2] * 30) < 0.5

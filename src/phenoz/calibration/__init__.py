@@ -1,22 +1,77 @@
-"""From cells and redshifts to tomographic bins and their n(z)."""
+"""From photometry and redshifts to tomographic bins and their n(z)."""
 
-from phenoz.calibration.estimator import DES, Calibration, Estimator, calibrate
+from phenoz.calibration.estimator import (
+    DES,
+    Calibration,
+    CellEstimator,
+    Estimator,
+    Sharing,
+    calibrate,
+)
+from phenoz.calibration.map_pairs import (
+    CalibratedPair,
+    MapPair,
+    Postprocessing,
+    calibrate_pair,
+    pair_maps,
+    stacked_nz,
+)
+from phenoz.calibration.maps import (
+    DeepGalaxies,
+    DeepMap,
+    DeepMapOptions,
+    WideCounts,
+    WideMap,
+    train_deep_map,
+    train_wide_map,
+    wide_map_shape,
+)
 from phenoz.calibration.redshifts import Redshifts, redshift_grid
-from phenoz.calibration.sample import CalibrationSample, Injections
+from phenoz.calibration.reweighting import Resemblance
+from phenoz.calibration.sample import (
+    CalibrationSample,
+    CellRedshifts,
+    Injections,
+    deep_cell_redshifts,
+    wide_cell_redshifts,
+)
+from phenoz.calibration.synthesis import Synthesized, synthesize
 from phenoz.calibration.tomography import NO_BIN, Binning, EqualCounts, OneBin, Vote
 
 __all__ = [
     "DES",
     "NO_BIN",
     "Binning",
+    "CalibratedPair",
     "Calibration",
     "CalibrationSample",
+    "CellEstimator",
+    "CellRedshifts",
+    "DeepGalaxies",
+    "DeepMap",
+    "DeepMapOptions",
     "EqualCounts",
     "Estimator",
     "Injections",
+    "MapPair",
     "OneBin",
+    "Postprocessing",
     "Redshifts",
+    "Resemblance",
+    "Sharing",
+    "Synthesized",
     "Vote",
+    "WideCounts",
+    "WideMap",
     "calibrate",
+    "calibrate_pair",
+    "deep_cell_redshifts",
+    "pair_maps",
     "redshift_grid",
+    "stacked_nz",
+    "synthesize",
+    "train_deep_map",
+    "train_wide_map",
+    "wide_cell_redshifts",
+    "wide_map_shape",
 ]

@@ -5,24 +5,115 @@ here is to find one weight per deep galaxy and tomographic bin.
 """
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from scipy import sparse
 
 from phenoz.arrays import FloatArray, IntArray, ratio
-from phenoz.calibration.sample import CalibrationSample, stand_ins
+from phenoz.calibration.sample import CalibrationSample, neighbour_average
 from phenoz.calibration.tomography import Binning, OneBin
 from phenoz.errors import InputError
 from phenoz.nz import RedshiftDistribution
 
 #: Within a deep cell, the nearest cells count as much as this many of its typical galaxies. It
 #: was chosen on mocks, to cancel the bias of weighted means over one or two redshifts.
-NEIGHBOURS_SAY = 0.25
+NEIGHBOUR_WEIGHT = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Sharing:
+    """The steps by which the wide weight of fixed bins reaches the galaxies with redshifts.
+
+    Attributes
+    ----------
+    wide_weight
+        Shape (wide cells, bins), once cells without injections have passed theirs on.
+    wide_weight_per_galaxy
+        Shape (galaxies, bins): each deep galaxy's part of that, through its injections.
+    neighbours
+        For each bin, a matrix of shape (deep cells, deep cells), whose row for a cell averages the
+        cells whose redshifts it takes.
+    cell_weight
+        Shape (deep cells, bins), once cells without redshifts have passed theirs on.
+    share
+        Shape (galaxies, bins): each galaxy's share of its cell's weight.
+    """
+
+    wide_weight: FloatArray
+    wide_weight_per_galaxy: FloatArray
+    neighbours: list[sparse.csr_array]
+    cell_weight: FloatArray
+    share: FloatArray
+
+    def galaxy_weight(self, sample: CalibrationSample) -> FloatArray:
+        """Return what reaches each of the `sample`'s galaxies, of shape (galaxies, bins)."""
+        return self.share * self.cell_weight[sample.deep_cell]
+
+
+class Estimator(Protocol):
+    """What turns a calibration sample into a weight for each galaxy with a redshift, in each bin.
+
+    The estimate, its errors and its checks use an estimator only through this interface.
+    """
+
+    @property
+    def drops_uncalibrated(self) -> bool:
+        """Whether weight in cells without redshifts or injections is left out of n(z)."""
+
+    def share_out(
+        self, sample: CalibrationSample, bin_weight: FloatArray, cell_bin: IntArray
+    ) -> Sharing:
+        """Follow the wide weight of bins that are held fixed to the deep galaxies.
+
+        The errors are the derivatives of this, and the checks apply it to parts of the sample.
+
+        Parameters
+        ----------
+        sample
+            The deep galaxies on their maps.
+        bin_weight
+            Shape (wide cells, bins), from `weight_by_bin`, in any unit.
+        cell_bin
+            Shape (wide cells,): each cell's bin from 0, or `NO_BIN`.
+
+        Returns
+        -------
+        Sharing
+            Each step on the way, in the unit of `bin_weight`.
+        """
+
+    def galaxy_weights(
+        self,
+        sample: CalibrationSample,
+        wide_weight: FloatArray,
+        binning: Binning,
+        cell_bin: IntArray,
+        seed: int,
+    ) -> FloatArray:
+        """Return the weights of the estimate itself, which may allow for how its bins were chosen.
+
+        Parameters
+        ----------
+        sample
+            The deep galaxies on their maps.
+        wide_weight
+            Shape (wide cells,): the wide sample's weight, in any unit.
+        binning, cell_bin
+            The rule for the bins, and the bin that it gave each wide cell from the whole sample.
+        seed
+            Fixes any random choice.
+
+        Returns
+        -------
+        FloatArray
+            Shape (galaxies, bins), with any normalisation, and zero where there is no redshift.
+        """
 
 
 @dataclass(frozen=True)
-class Estimator:
-    """The choices within the method.
+class CellEstimator:
+    """The `Estimator` of SOMPZ, in which a deep cell's redshifts stand for all its galaxies.
 
     Attributes
     ----------
@@ -35,7 +126,7 @@ class Estimator:
         Let the nearest cells stand for deep cells without redshifts in the bin, and wide cells
         without injections. Otherwise a deep cell falls back on p(z | deep cell), or is dropped.
     folds
-        Weight each of this many parts of the deep sample by bins made without that part.
+        Cross-fit in this many folds: each is weighted by bins that were made without it.
         Bins made from the very galaxies that calibrate them look further apart than they are.
     """
 
@@ -44,9 +135,68 @@ class Estimator:
     fill_empty: bool = True
     folds: int = 20
 
+    @property
+    def drops_uncalibrated(self) -> bool:
+        """See `Estimator.drops_uncalibrated`."""
+        return not self.fill_empty
 
-#: The estimate as the DES scripts make it.
-DES = Estimator(match_wide=False, fill_empty=False, folds=1)
+    def share_out(
+        self, sample: CalibrationSample, bin_weight: FloatArray, cell_bin: IntArray
+    ) -> Sharing:
+        """See `Estimator.share_out`."""
+        return self._share_out(sample, bin_weight, cell_bin, None)
+
+    def galaxy_weights(
+        self,
+        sample: CalibrationSample,
+        wide_weight: FloatArray,
+        binning: Binning,
+        cell_bin: IntArray,
+        seed: int,
+    ) -> FloatArray:
+        """See `Estimator.galaxy_weights`."""
+        bin_weight = weight_by_bin(wide_weight, cell_bin, binning.n_bins)
+        weight = self.share_out(sample, bin_weight, cell_bin).galaxy_weight(sample)
+        if self.folds == 1 or isinstance(binning, OneBin):
+            return weight
+        per_galaxy = _cross_fitted(sample, wide_weight, binning, self.folds, seed)
+        crossed = self._share_out(sample, bin_weight, cell_bin, per_galaxy).galaxy_weight(sample)
+        # A bin that only exists through single redshifts has nothing left to cross-check it.
+        return np.where(per_galaxy[sample.has_redshift].any(axis=0), crossed, weight)
+
+    def _share_out(
+        self,
+        sample: CalibrationSample,
+        bin_weight: FloatArray,
+        cell_bin: IntArray,
+        per_galaxy: FloatArray | None,
+    ) -> Sharing:
+        """`per_galaxy` replaces the wide weight that each galaxy's injections have in the bins."""
+        if self.fill_empty:
+            bin_weight = sample.wide_neighbours.T @ bin_weight
+        per_galaxy = sample.wide_shares @ bin_weight if per_galaxy is None else per_galaxy
+        n_bins = per_galaxy.shape[1]
+        in_bin = in_any_bin = np.repeat(sample.galaxy_weight[:, None], n_bins, axis=1)
+        if self.conditioning:
+            indicator = weight_by_bin(np.ones(sample.n_wide), cell_bin, n_bins)
+            in_bin = per_galaxy if self.match_wide else sample.links @ indicator
+        calibrated = sample.members @ (in_bin * sample.has_redshift[:, None])
+        if self.fill_empty:
+            weight_in_cell = np.where(calibrated.any(axis=0), in_bin, in_any_bin)
+            neighbours = [_neighbours(sample, column) for column in weight_in_cell.T]
+        else:
+            weight_in_cell = np.where(calibrated[sample.deep_cell] > 0, in_bin, in_any_bin)
+            neighbours = [sparse.eye_array(sample.n_deep, format="csr")] * n_bins
+        weight_in_cell = weight_in_cell * sample.redshift_weight[:, None]
+        share = ratio(weight_in_cell, (sample.members @ weight_in_cell)[sample.deep_cell])
+        by_cell = (sample.members @ per_galaxy).T
+        received = [matrix.T @ held for matrix, held in zip(neighbours, by_cell, strict=True)]
+        return Sharing(bin_weight, per_galaxy, neighbours, np.column_stack(received), share)
+
+
+#: The default estimate, and the estimate as the DES scripts make it.
+DEFAULT_ESTIMATOR = CellEstimator()
+DES = CellEstimator(match_wide=False, fill_empty=False, folds=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,14 +205,16 @@ class Calibration:
 
     Attributes
     ----------
+    nz
+        The estimate of each bin.
     cell_bin
-        Each wide cell's bin, from 0, or `NO_BIN`.
+        Shape (wide cells,): each cell's bin, from 0, or `NO_BIN`.
     galaxy_weight
         Shape (galaxies, bins): each deep galaxy's share of each n(z). Columns sum to one.
     deep_weight
         Shape (deep cells, bins): each deep cell's share of each bin.
     uncalibrated_fraction
-        Each bin's weight in deep cells without redshifts or wide cells without injections.
+        Shape (bins,): the weight in deep cells without redshifts or wide cells without injections.
     cells_without_redshifts, cells_without_injections
         The deep cells and the wide cells that hold that weight.
     """
@@ -81,23 +233,41 @@ def calibrate(
     wide_weight: FloatArray,
     binning: Binning,
     *,
-    estimator: Estimator = Estimator(),
+    estimator: Estimator = DEFAULT_ESTIMATOR,
     seed: int = 0,
 ) -> Calibration:
-    """Estimate each tomographic bin's n(z), given the wide sample's weight in each wide cell."""
+    """Put the wide cells in tomographic bins, and estimate each bin's n(z).
+
+    Parameters
+    ----------
+    sample
+        The deep galaxies on their maps.
+    wide_weight
+        Shape (wide cells,): the wide sample's weight in each cell, in any unit.
+    binning
+        The rule that gives each wide cell a bin.
+    estimator
+        What turns the sample into galaxy weights; `DES` is the DES scripts' way.
+    seed
+        Fixes the folds of the cross-fitting.
+
+    Returns
+    -------
+    Calibration
+        The n(z) on the grid of the sample's redshifts, and the weights that give it.
+
+    Raises
+    ------
+    InputError
+        If a bin holds no wide galaxy or no redshift.
+    """
     if not sample.has_redshift.any():
         raise InputError("no deep galaxy has both a redshift and a selected injection")
     cell_bin = binning.cell_bins(sample, sample.has_redshift)
     bin_weight = weight_by_bin(wide_weight, cell_bin, binning.n_bins)
-    weight = galaxy_weights(sample, bin_weight, cell_bin, estimator)
-    _refuse_empty_bins(bin_weight, weight)
-
-    if estimator.folds > 1 and not isinstance(binning, OneBin):
-        carried = _cross_fitted(sample, wide_weight, binning, estimator.folds, seed)
-        sharing = share_out(sample, bin_weight, cell_bin, estimator, carried)
-        crossed = sharing.galaxy_weight(sample)
-        # A bin that only exists through single redshifts has nothing left to cross-check it.
-        weight = np.where(carried[sample.has_redshift].any(axis=0), crossed, weight)
+    _refuse_empty_bins(bin_weight, "holds no wide galaxy")
+    weight = estimator.galaxy_weights(sample, wide_weight, binning, cell_bin, seed)
+    _refuse_empty_bins(weight, "has no redshift")
     weight /= weight.sum(axis=0)
 
     deep_weight = sample.transfer @ (bin_weight / bin_weight.sum(axis=0))
@@ -116,90 +286,34 @@ def calibrate(
 
 
 def weight_by_bin(wide_weight: FloatArray, cell_bin: IntArray, n_bins: int) -> FloatArray:
-    """Return the wide weight in shape (wide cells, bins), zero outside each cell's own bin."""
+    """Split the wide sample's weight by tomographic bin.
+
+    Parameters
+    ----------
+    wide_weight, cell_bin
+        Shape (wide cells,): each cell's weight, and its bin from 0 or `NO_BIN`.
+    n_bins
+        The number of bins.
+
+    Returns
+    -------
+    FloatArray
+        Shape (wide cells, bins), zero outside each cell's own bin.
+    """
     return wide_weight[:, None] * (cell_bin[:, None] == np.arange(n_bins))
 
 
-@dataclass(frozen=True, eq=False)
-class Sharing:
-    """The steps by which the wide weight of fixed bins reaches the galaxies with redshifts.
-
-    Attributes
-    ----------
-    wide_weight
-        Shape (wide cells, bins), once cells without injections have passed theirs on.
-    carried
-        Shape (galaxies, bins): what each deep galaxy's injections carry of that.
-    stand_ins
-        For each bin and deep cell, the cells whose redshifts it takes.
-    cell_weight
-        Shape (deep cells, bins), once cells without redshifts have passed theirs on.
-    share
-        Shape (galaxies, bins): each galaxy's share of its cell's weight.
-    """
-
-    wide_weight: FloatArray
-    carried: FloatArray
-    stand_ins: list[sparse.csr_array]
-    cell_weight: FloatArray
-    share: FloatArray
-
-    def galaxy_weight(self, sample: CalibrationSample) -> FloatArray:
-        """Return what reaches each of the sample's galaxies, of shape (galaxies, bins)."""
-        return self.share * self.cell_weight[sample.deep_cell]
-
-
-def share_out(
-    sample: CalibrationSample,
-    bin_weight: FloatArray,
-    cell_bin: IntArray,
-    estimator: Estimator,
-    carried: FloatArray | None = None,
-) -> Sharing:
-    """Follow the wide weight of fixed bins to the deep galaxies, in the units of `bin_weight`.
-
-    `carried` replaces what each galaxy's injections would carry in those bins.
-    """
-    if estimator.fill_empty:
-        bin_weight = sample.wide_stand_ins.T @ bin_weight
-    carried = sample.wide_shares @ bin_weight if carried is None else carried
-
-    in_cell = np.repeat(sample.galaxy_weight[:, None], carried.shape[1], axis=1)
-    in_bin = in_cell
-    if estimator.conditioning:
-        indicator = weight_by_bin(np.ones(sample.n_wide), cell_bin, bin_weight.shape[1])
-        in_bin = carried if estimator.match_wide else sample.links @ indicator
-    own = sample.members @ (in_bin * sample.has_redshift[:, None])
-    if estimator.fill_empty:
-        voice = np.where(own.any(axis=0), in_bin, in_cell)
-        donors = [_donors(sample, column) for column in voice.T]
-    else:
-        voice = np.where(own[sample.deep_cell] > 0, in_bin, in_cell)
-        donors = [sparse.eye_array(sample.n_deep, format="csr")] * carried.shape[1]
-
-    voice = voice * sample.say[:, None]
-    share = ratio(voice, (sample.members @ voice)[sample.deep_cell])
-    received = [d.T @ held for d, held in zip(donors, (sample.members @ carried).T, strict=True)]
-    return Sharing(bin_weight, carried, donors, np.column_stack(received), share)
-
-
-def _donors(sample: CalibrationSample, weight: FloatArray) -> sparse.csr_array:
+def _neighbours(sample: CalibrationSample, weight: FloatArray) -> sparse.csr_array:
     """Return the cells that give each cell its p(z), where the galaxies have this `weight`.
 
     A cell's only redshift may be of a galaxy that hardly counts, such as one that seldom scatters
-    into the bin. So the nearest cells have a say too, which a complete cell does without.
+    into the bin. So the nearest cells count a little too, unless all its galaxies have redshifts.
     """
-    total, own = sample.members @ weight, sample.members @ (weight * sample.has_redshift)
+    total, known = sample.members @ weight, sample.members @ (weight * sample.has_redshift)
     lacking = ratio(sample.members @ (weight * ~sample.has_redshift), total)
-    say = NEIGHBOURS_SAY * ratio(sample.members @ weight**2, total) * lacking
-    return stand_ins(sample.deep_positions, own > 0, np.where(own > 0, ratio(say, say + own), 1))
-
-
-def galaxy_weights(
-    sample: CalibrationSample, bin_weight: FloatArray, cell_bin: IntArray, estimator: Estimator
-) -> FloatArray:
-    """Return each deep galaxy's weight in fixed bins, of shape (galaxies, bins)."""
-    return share_out(sample, bin_weight, cell_bin, estimator).galaxy_weight(sample)
+    nearby = NEIGHBOUR_WEIGHT * ratio(sample.members @ weight**2, total) * lacking
+    borrowed = np.where(known > 0, ratio(nearby, nearby + known), 1)
+    return neighbour_average(sample.deep_positions, known > 0, borrowed)
 
 
 def _cross_fitted(
@@ -215,7 +329,7 @@ def _cross_fitted(
     fold[order[np.argsort(sample.has_redshift[order], kind="stable")]] = (
         np.arange(len(order)) % folds
     )
-    carried = np.zeros((len(fold), binning.n_bins))
+    weight = np.zeros((len(fold), binning.n_bins))
     for index in np.unique(fold):
         rest = sample.with_injections(fold[sample.injections.galaxy] != index)
         if rest.has_redshift.any():
@@ -223,16 +337,14 @@ def _cross_fitted(
                 wide_weight, binning.cell_bins(rest, rest.has_redshift), binning.n_bins
             )
             own = np.flatnonzero(fold == index)
-            carried[own] = sample.wide_shares[own] @ (sample.wide_stand_ins.T @ blind)
-    return carried
+            weight[own] = sample.wide_shares[own] @ (sample.wide_neighbours.T @ blind)
+    return weight
 
 
-def _refuse_empty_bins(bin_weight: FloatArray, galaxy_weight: FloatArray) -> None:
-    for weight, lack in ((bin_weight, "holds no wide galaxy"), (galaxy_weight, "has no redshift")):
-        empty = np.flatnonzero(~weight.any(axis=0))
-        if empty.size:
-            raise InputError(
-                f"bin {empty[0] + 1} of {weight.shape[1]} is empty: it {lack}. "
-                "Ask for fewer bins or other edges, or give the wide map more cells.",
-                key="tomography",
-            )
+def _refuse_empty_bins(weight: FloatArray, lack: str) -> None:
+    if (empty := np.flatnonzero(~weight.any(axis=0))).size:
+        raise InputError(
+            f"bin {empty[0] + 1} of {weight.shape[1]} is empty: it {lack}. "
+            "Ask for fewer bins or other edges, or give the wide map more cells.",
+            key="tomography",
+        )

@@ -110,6 +110,8 @@ def _integration_matrix(z: FloatArray, z_edges: FloatArray) -> sparse.csr_array:
     )
 
 
+#: Catalogues mark a failed redshift with 9, 9.99 or 99, and no survey galaxy is so far.
+HIGHEST_REDSHIFT = 9.0
 NO_CATALOG = -1
 #: A photo-z further than this from the spectrum, over 1 + z, is an outlier.
 OUTLIER = 0.1

@@ -1,8 +1,8 @@
 """Deep galaxies and their injections on a pair of maps: all that ties wide cells to redshift."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +16,7 @@ NEIGHBOURS = 3
 REACH = 1.5
 
 
-def stand_ins(
+def neighbour_average(
     positions: FloatArray, filled: BoolArray, borrowed: FloatArray | None = None
 ) -> sparse.csr_array:
     """Return the matrix whose row for a cell averages the cells that stand for it.
@@ -50,7 +50,7 @@ def stand_ins(
 
 @dataclass(frozen=True, eq=False)
 class Injections:
-    """The detected and selected injections.
+    """Deep galaxies as the wide survey detected and selected them. Arrays have shape (injections,).
 
     Attributes
     ----------
@@ -60,28 +60,76 @@ class Injections:
         Its cell on the wide map.
     weight
         Its shear weight times its response, over the times that its galaxy was injected.
+    times
+        How often its galaxy was injected, detected or not. By default, as often as it is listed.
     """
 
     galaxy: IntArray
     wide_cell: IntArray
     weight: FloatArray
+    times: FloatArray | None = None
+
+    @property
+    def times_injected(self) -> FloatArray:
+        """`times`, or its default, of shape (injections,)."""
+        return 1.0 * np.bincount(self.galaxy)[self.galaxy] if self.times is None else self.times
 
     def take(self, which: BoolArray) -> Self:
-        """Return some of the injections."""
-        return type(self)(self.galaxy[which], self.wide_cell[which], self.weight[which])
+        """Return the injections for which `which`, of shape (injections,), is true."""
+        times = None if self.times is None else self.times[which]
+        return type(self)(self.galaxy[which], self.wide_cell[which], self.weight[which], times)
+
+
+@dataclass(frozen=True, eq=False)
+class _WideLinks:
+    """The sums over injections, which are the same on any deep map and for any redshifts."""
+
+    injections: Injections
+    positions: FloatArray
+    n_galaxies: int
+
+    @cached_property
+    def matrix(self) -> sparse.csr_array:
+        places = np.array([self.injections.galaxy, self.injections.wide_cell], dtype=np.int32)
+        shape = (self.n_galaxies, len(self.positions))
+        return sparse.csr_array((self.injections.weight, places), shape=shape)
+
+    @cached_property
+    def by_galaxy(self) -> FloatArray:
+        return self.matrix.sum(axis=1)
+
+    @cached_property
+    def by_cell(self) -> FloatArray:
+        return self.matrix.sum(axis=0)
+
+    @cached_property
+    def shares(self) -> sparse.csr_array:
+        per_weight = sparse.diags_array(ratio(np.ones(len(self.positions)), self.by_cell))
+        return sparse.csr_array(self.matrix @ per_weight)
+
+    @cached_property
+    def neighbours(self) -> sparse.csr_array:
+        return neighbour_average(self.positions, self.by_cell > 0)
 
 
 @dataclass(frozen=True, eq=False)
 class CalibrationSample:
-    """The deep galaxies, their redshifts and their injections.
+    """The deep galaxies on a pair of maps, with their redshifts and their injections.
+
+    `pair_maps` makes one from photometry. `dataclasses.replace` gives the same sample on other
+    deep cells or with other redshifts, and keeps the sums over its injections.
 
     Attributes
     ----------
     deep_cell
-        Shape (galaxies,).
+        Shape (galaxies,): each galaxy's cell on the deep map.
+    redshifts
+        What is known of each galaxy's redshift.
+    injections
+        The galaxies as the wide survey sees them.
     deep_positions, wide_positions
         Shape (cells, dimensions): where each cell lies in colour and magnitude.
-    redshift_weight
+    reweighting
         Shape (galaxies,): how much each redshift counts within its cell, if not all alike.
     """
 
@@ -90,15 +138,16 @@ class CalibrationSample:
     injections: Injections
     deep_positions: FloatArray
     wide_positions: FloatArray
-    redshift_weight: FloatArray | None = None
+    reweighting: FloatArray | None = None
+    _wide: _WideLinks = field(default=cast(_WideLinks, None), compare=False, repr=False)
 
-    def on_deep_cells(self, cell: IntArray, positions: FloatArray | None = None) -> Self:
-        """Return the sample with its galaxies in other cells, of this deep map or another."""
-        positions = self.deep_positions if positions is None else positions
-        moved = replace(self, deep_cell=cell, deep_positions=positions)
-        for name in ("links", "galaxy_weight", "injected_weight", "wide_shares", "wide_stand_ins"):
-            vars(moved)[name] = getattr(self, name)  # Cached, and the same on any deep map.
-        return moved
+    def __post_init__(self) -> None:
+        links = _WideLinks(self.injections, self.wide_positions, len(self.deep_cell))
+        kept = self._wide or links
+        same = kept.injections is links.injections and kept.positions is links.positions
+        object.__setattr__(
+            self, "_wide", kept if same and kept.n_galaxies == links.n_galaxies else links
+        )
 
     def with_injections(self, which: BoolArray) -> Self:
         """Return the sample that some of the injections make."""
@@ -114,13 +163,10 @@ class CalibrationSample:
         """The number of wide cells."""
         return len(self.wide_positions)
 
-    @cached_property
+    @property
     def links(self) -> sparse.csr_array:
         """Injection weight by deep galaxy and wide cell, of shape (galaxies, wide cells)."""
-        found = self.injections
-        shape = (len(self.deep_cell), self.n_wide)
-        places = np.array([found.galaxy, found.wide_cell], dtype=np.int32)
-        return sparse.csr_array((found.weight, places), shape=shape)
+        return self._wide.matrix
 
     @cached_property
     def members(self) -> sparse.csr_array:
@@ -134,15 +180,15 @@ class CalibrationSample:
         places = self.deep_cell.astype(np.int32), np.arange(count + 1, dtype=np.int32)
         return sparse.csr_array((np.ones(count), *places), shape=(count, self.n_deep))
 
-    @cached_property
+    @property
     def galaxy_weight(self) -> FloatArray:
         """Each deep galaxy's chance of being selected, times its mean weight when it is."""
-        return self.links.sum(axis=1)
+        return self._wide.by_galaxy
 
-    @cached_property
+    @property
     def injected_weight(self) -> FloatArray:
         """The injection weight in each wide cell."""
-        return self.links.sum(axis=0)
+        return self._wide.by_cell
 
     @cached_property
     def has_redshift(self) -> BoolArray:
@@ -150,40 +196,39 @@ class CalibrationSample:
         return self.redshifts.known & (self.galaxy_weight > 0)
 
     @cached_property
-    def say(self) -> FloatArray:
-        """Each galaxy's `redshift_weight`, or zero if it has no redshift."""
-        return self.has_redshift * (1.0 if self.redshift_weight is None else self.redshift_weight)
+    def redshift_weight(self) -> FloatArray:
+        """Each galaxy's `reweighting`, or zero if it has no redshift."""
+        return self.has_redshift * (1.0 if self.reweighting is None else self.reweighting)
 
-    @cached_property
+    @property
     def wide_shares(self) -> sparse.csr_array:
         """Each galaxy's share of each wide cell's injections."""
-        per_weight = sparse.diags_array(ratio(np.ones(self.n_wide), self.injected_weight))
-        return sparse.csr_array(self.links @ per_weight)
+        return self._wide.shares
 
     @cached_property
     def transfer(self) -> sparse.csr_array:
         """p(deep cell | wide cell) (Campos et al. 2024, Eq 12), of shape (deep, wide cells)."""
         return sparse.csr_array(self.members @ self.wide_shares)
 
-    @cached_property
-    def wide_stand_ins(self) -> sparse.csr_array:
+    @property
+    def wide_neighbours(self) -> sparse.csr_array:
         """For each wide cell, itself or else the nearest cells that have injections."""
-        return stand_ins(self.wide_positions, self.injected_weight > 0)
+        return self._wide.neighbours
 
     def deep_cell_means(self, values: FloatArray | sparse.csr_array, used: BoolArray) -> FloatArray:
         """Average columns of per-galaxy `values` over each deep cell's `used` galaxies.
 
         A cell with none takes the average of its stand-ins.
         """
-        weight = self.galaxy_weight * self.say * used
+        weight = self.galaxy_weight * self.redshift_weight * used
         total = self.members @ weight
         sums = self.members @ (sparse.diags_array(weight) @ values)
         means = ratio(sums.toarray() if sparse.issparse(sums) else sums, total[:, None])
-        return stand_ins(self.deep_positions, total > 0) @ means
+        return neighbour_average(self.deep_positions, total > 0) @ means
 
     def wide_cell_means(self, values: FloatArray | sparse.csr_array, used: BoolArray) -> FloatArray:
         """Carry `deep_cell_means` to the wide cells through the transfer function (Eq 8)."""
-        return self.wide_stand_ins @ (self.transfer.T @ self.deep_cell_means(values, used))
+        return self.wide_neighbours @ (self.transfer.T @ self.deep_cell_means(values, used))
 
 
 @dataclass(frozen=True, eq=False)

@@ -54,12 +54,12 @@ class Vote:
     """Each wide cell in the redshift interval that holds most of its injections, as in DES.
 
     Intervals are open below and closed above. Redshifts outside the edges vote for no bin, and the
-    transfer function settles ties and cells with no vote. With `as_des`, those redshifts abstain
+    transfer function settles ties and cells with no vote. With `abstain`, those redshifts abstain
     and a cell with no vote has no bin.
     """
 
     edges: FloatArray
-    as_des: bool = False
+    abstain: bool = False
 
     @property
     def n_bins(self) -> int:
@@ -72,7 +72,7 @@ class Vote:
         voter = used[found.galaxy]
         ballot = found.wide_cell[voter].astype(np.int64) * n_choices + choice[found.galaxy[voter]]
         votes = np.bincount(ballot, minlength=sample.n_wide * n_choices).reshape(-1, n_choices)
-        if self.as_des:
+        if self.abstain:
             inside = votes[:, 1:-1]
             return np.where(inside.any(axis=1), inside.argmax(axis=1), NO_BIN)
         expected = sample.wide_cell_means(np.eye(n_choices)[choice], used)

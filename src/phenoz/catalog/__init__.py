@@ -4,7 +4,7 @@ A `Table` reads any columns a `Chunk` at a time. A `Catalog` adds photometry, an
 `Galaxies`. `find_ids` and `SkyIndex` match one catalogue to another.
 """
 
-from phenoz.catalog.catalog import Catalog
+from phenoz.catalog.catalog import Catalog, FurtherColumn
 from phenoz.catalog.columns import MISSING_INTEGER, as_numbers
 from phenoz.catalog.expression import Expression
 from phenoz.catalog.formats import MemoryTable
@@ -22,6 +22,7 @@ __all__ = [
     "CatalogSettings",
     "Chunk",
     "Expression",
+    "FurtherColumn",
     "Galaxies",
     "MemoryTable",
     "ResponseSettings",

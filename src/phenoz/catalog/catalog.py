@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 
@@ -18,12 +19,13 @@ from phenoz.catalog.bands import (
 from phenoz.catalog.columns import Array, Columns, as_numbers, join, with_every_digit
 from phenoz.catalog.expression import Expression
 from phenoz.catalog.fluxes import BandSample, find_fluxes, find_magnitudes, to_flux
-from phenoz.catalog.galaxies import Galaxies, RowCounts
-from phenoz.catalog.response import ResponseTable
+from phenoz.catalog.galaxies import Galaxies, Kind, RowCounts
 from phenoz.catalog.settings import CatalogSettings, ResponseSettings
+from phenoz.catalog.shear_response import ResponseTable
 from phenoz.catalog.table import WHOLE_TABLE_CHUNK_ROWS, Chunk, Table
 from phenoz.errors import InputError, Problems
 from phenoz.photometry import ZERO_POINT, flux_ratio
+from phenoz.seeds import lowest_ranks
 
 _SAMPLE_WINDOWS = 4
 _SAMPLE_WINDOW_ROWS = 5_000
@@ -32,9 +34,39 @@ _CACHED_ROWS = 1 << 14  # few enough for the passes over them to stay in the pro
 _POSSIBLE_EBV = (-1.0, 90.0)
 
 
+@dataclass(frozen=True)
+class FurtherColumn:
+    """A column to read beside a catalogue's photometry.
+
+    Attributes
+    ----------
+    text
+        Its name, or an expression.
+    key
+        What messages call it.
+    numeric
+        Whether it is read as float64, with NaN where absent. Otherwise it keeps its own type.
+    """
+
+    text: str
+    key: str
+    numeric: bool = False
+
+
+FurtherColumns = Mapping[str, FurtherColumn | tuple[FurtherColumn | None, ...] | None]
+
+
 @dataclass(frozen=True, eq=False)
 class Catalog:
-    """A checked catalogue. It can be pickled, and read from many threads at once."""
+    """A checked catalogue. It can be pickled, and read from many threads at once.
+
+    Attributes
+    ----------
+    table
+        Its rows, as they are stored.
+    settings
+        Which columns hold what.
+    """
 
     table: Table
     settings: CatalogSettings
@@ -42,23 +74,49 @@ class Catalog:
     _errors: list[BandColumn]
     _zero_points: list[float] | None
     _terms: dict[str, Expression]
-    _extra: dict[str, Expression]
+    _columns: FurtherColumns
+    _further: dict[FurtherColumn, Expression]
     _response: ResponseTable | None
 
     @classmethod
-    def open(
-        cls, settings: CatalogSettings, *, key: str, extra: Mapping[str, str] = MappingProxyType({})
-    ) -> "Catalog":
+    def open(cls, settings: CatalogSettings, *, key: str) -> "Catalog":
         """Check every column in every file, and a sample of rows, listing all that is wrong.
 
         Parameters
         ----------
+        settings
+            Where the catalogue is, and which columns hold what.
         key
-            The catalogue's section of the configuration, such as ``"wide"``.
-        extra
-            Further columns or expressions to read, by configuration key.
+            What messages call it: its section of the configuration, such as ``"wide"``.
+
+        Returns
+        -------
+        Catalog
+            Ready to `read`.
         """
-        table = Table.open(settings, key=key)
+        return cls.from_table(Table.open(settings, key=key), settings)
+
+    @classmethod
+    def from_table(
+        cls, table: Table, settings: CatalogSettings, columns: FurtherColumns = MappingProxyType({})
+    ) -> "Catalog":
+        """Do as `open`, on a table that is open already.
+
+        Parameters
+        ----------
+        table
+            Opened with the same `settings`.
+        settings
+            Which columns hold what.
+        columns
+            What `read_as` is to read too, by the name of the field of `Galaxies` that takes it.
+
+        Returns
+        -------
+        Catalog
+            Ready to `read`.
+        """
+        key = table.key
         problems = Problems()
         terms, extras, response = {}, {}, None
         with problems.collecting():
@@ -68,9 +126,9 @@ class Catalog:
         for name, text in _term_texts(settings).items():
             with problems.collecting():
                 terms[name] = table.expression(text, key=f"{key}.{name}")
-        for name, text in extra.items():
+        for column in _listed(columns):
             with problems.collecting():
-                extras[name] = table.expression(text, key=name)
+                extras[column] = table.expression(column.text, key=column.key)
         if isinstance(settings.response, ResponseSettings):
             with problems.collecting():
                 response = ResponseTable.load(settings.response, key=f"{key}.response")
@@ -79,12 +137,15 @@ class Catalog:
         refuse_shared_columns(table, values, errors)
         refuse_lookalikes(table, values, extras.values())
         zero_points = find_zero_points(table, settings, values, errors) if settings.flux else None
-        catalog = cls(table, settings, values, errors, zero_points, terms, extras, response)
+        catalog = cls(
+            table, settings, values, errors, zero_points, terms, dict(columns), extras, response
+        )
         catalog._check_sample()
         return catalog
 
     @property
     def bands(self) -> list[str]:
+        """The names of the bands, in the order of the columns of `Galaxies.flux`."""
         return list(self.settings.bands)
 
     @property
@@ -109,17 +170,48 @@ class Catalog:
         return self.table.fingerprint() + response
 
     def read(self, chunk: Chunk) -> Galaxies:
-        """Return the usable galaxies of a chunk, with a count of the others."""
+        """Return the usable galaxies of a `chunk` of the table, with a count of the others."""
+        return self._read(Galaxies, chunk, {})
+
+    def read_as(self, kind: type[Kind], chunk: Chunk) -> Kind:
+        """Read a `chunk` as a `kind` of `Galaxies` that has fields for the further columns."""
+        return self._read(kind, chunk, self._columns)
+
+    def read_all(self) -> Galaxies:
+        """Return every usable galaxy. Memory follows the size of the catalogue."""
+        return Galaxies.concatenate(map(self.read, self.table.chunks(WHOLE_TABLE_CHUNK_ROWS)))
+
+    def sample(self, size: int, seed: int) -> Galaxies:
+        """Read a fair sample of the usable galaxies, in memory that does not follow their number.
+
+        Parameters
+        ----------
+        size
+            The most galaxies to keep.
+        seed
+            Fixes the choice, which is that of a run with this seed.
+
+        Returns
+        -------
+        Galaxies
+            In the catalogue's order, with the counts of all its rows.
+        """
+        kept: list[Galaxies] = []
+        for chunk in self.table.chunks(WHOLE_TABLE_CHUNK_ROWS):
+            galaxies = Galaxies.concatenate([*kept, self.read(chunk)])
+            kept = [galaxies.take(lowest_ranks(galaxies.row, size, seed))]
+        return kept[0]
+
+    def _read(self, kind: type[Kind], chunk: Chunk, further: FurtherColumns) -> Kind:
         rows, columns = self._read_selected(chunk)
         flux, flux_err = self._photometry(columns, len(rows))
-        extra = {key: self.table.evaluate(term, columns) for key, term in self._extra.items()}
-        galaxies = Galaxies(
+        galaxies = kind(
             row=rows,
             flux=flux,
             flux_err=flux_err,
             weight=self._weight(columns, len(rows)),
             id=self._identifiers(columns),
-            extra=extra,
+            **{name: self._further_values(each, columns) for name, each in further.items()},
             counts=RowCounts(len(chunk), {"not_selected": len(chunk) - len(rows)}),
         )
         if "ebv" in self._terms:
@@ -129,14 +221,20 @@ class Catalog:
         galaxies = galaxies.drop(~np.isfinite(galaxies.weight), "non_finite_weight")
         return galaxies.drop(galaxies.weight < 0, "negative_weight")
 
-    def read_all(self) -> Galaxies:
-        """Return every usable galaxy. Memory follows the size of the catalogue."""
-        return Galaxies.concatenate(map(self.read, self.table.chunks(WHOLE_TABLE_CHUNK_ROWS)))
+    def _further_values(
+        self, column: FurtherColumn | tuple[FurtherColumn | None, ...] | None, columns: Columns
+    ) -> Any:
+        if isinstance(column, tuple):
+            return tuple(self._further_values(each, columns) for each in column)
+        if column is None:
+            return None
+        values = self.table.evaluate(self._further[column], columns)
+        return as_numbers(values, what=column.key) if column.numeric else values
 
     def _read_selected(self, chunk: Chunk) -> tuple[IntArray, Columns]:
         terms = [term for name, term in self._terms.items() if name != "select"]
         names = self.photometry_columns
-        names += [name for term in (*terms, *self._extra.values()) for name in term.columns]
+        names += [name for term in (*terms, *self._further.values()) for name in term.columns]
         return self.table.read_rows(chunk, names, self._terms.get("select"))
 
     def _photometry(self, columns: Columns, n_rows: int) -> tuple[FloatArray, FloatArray]:
@@ -159,7 +257,7 @@ class Catalog:
                 np.multiply(converted[1], scales[band], out=flux_err[rows, band])
         return flux, flux_err
 
-    def _deredden(self, galaxies: Galaxies, ebv: FloatArray) -> Galaxies:
+    def _deredden(self, galaxies: Kind, ebv: FloatArray) -> Kind:
         """Brighten freshly read fluxes and errors in place, and drop rows of unknown E(B-V)."""
         known = (ebv > _POSSIBLE_EBV[0]) & (ebv < _POSSIBLE_EBV[1])
         coefficients = [(self.settings.extinction or {})[band] for band in self.bands]
@@ -215,7 +313,7 @@ class Catalog:
         for name in sorted(self._terms.keys() - {"select", "id"}):
             with problems.collecting():
                 self._numbers(name, columns)
-        for term in self._extra.values():
+        for term in self._further.values():
             with problems.collecting():
                 term.evaluate(columns)
         with problems.collecting():
@@ -227,7 +325,7 @@ class Catalog:
     def _check_kind_of_photometry(self, columns: Columns) -> None:
         missing, key = self.settings.missing, self.table.key
         bands = [
-            BandSample.of(v.name, v.extract(columns), e.extract(columns), missing)
+            BandSample.from_columns(v.name, v.extract(columns), e.extract(columns), missing)
             for v, e in zip(self._values, self._errors, strict=True)
         ]
         if self.settings.flux:
@@ -241,6 +339,11 @@ class Catalog:
                 f"{keys}_err or, if the settings are right, set {key}.check_photometry to false.",
                 key=f"{key}.{self.settings.value_key}",
             )
+
+
+def _listed(columns: FurtherColumns) -> list[FurtherColumn]:
+    groups = (each if isinstance(each, tuple) else (each,) for each in columns.values())
+    return [column for group in groups for column in group if column is not None]
 
 
 def _term_texts(settings: CatalogSettings) -> dict[str, str]:

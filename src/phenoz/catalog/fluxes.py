@@ -91,7 +91,7 @@ class BandSample:
     error: FloatArray
 
     @classmethod
-    def of(
+    def from_columns(
         cls, column: str, value: FloatArray, error: FloatArray, missing: Sequence[float]
     ) -> "BandSample":
         """Keep the rows that are measurements whether read as fluxes or as magnitudes.

@@ -1,19 +1,45 @@
 """The galaxies that a catalogue hands out, and the count of the rows that it dropped."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self, TypedDict, TypeVar
 
 import numpy as np
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray
-from phenoz.catalog.columns import Array, as_numbers, join
+from phenoz.catalog.columns import Array, join
+
+Kind = TypeVar("Kind", bound="Galaxies")
+
+
+class RowSummary(TypedDict):
+    """What became of a catalogue's rows.
+
+    Attributes
+    ----------
+    read, used
+        Numbers of rows.
+    dropped
+        The rest, by the reason.
+    """
+
+    read: int
+    used: int
+    dropped: dict[str, int]
 
 
 @dataclass(frozen=True)
 class RowCounts:
-    """How many rows were read, and how many were dropped for each reason."""
+    """How many rows were read, and how many were dropped. Those of two chunks add with ``+``.
+
+    Attributes
+    ----------
+    read
+        The number of rows read.
+    dropped
+        The number dropped for each reason.
+    """
 
     read: int = 0
     dropped: dict[str, int] = field(default_factory=dict)
@@ -26,12 +52,14 @@ class RowCounts:
 
     @property
     def used(self) -> int:
+        """The rows that were read and not dropped."""
         return self.read - sum(self.dropped.values())
 
     def __add__(self, other: "RowCounts") -> "RowCounts":
         return RowCounts(self.read + other.read, Counter(self.dropped) + Counter(other.dropped))
 
-    def as_dict(self) -> dict[str, Any]:
+    def as_dict(self) -> RowSummary:
+        """Return the counts as ``summary.json`` holds them."""
         return {"read": self.read, "used": self.used, "dropped": dict(self.dropped)}
 
 
@@ -39,18 +67,19 @@ class RowCounts:
 class Galaxies:
     """Usable rows of a catalogue.
 
+    A subclass declares further columns as fields, each an array, None or a tuple of those.
+    `Catalog.read_as` fills them, and the methods here keep them in step.
+
     Attributes
     ----------
     row
-        Each galaxy's place in the input, from 0.
+        Shape (galaxies,): each one's place in the input, from 0.
     flux, flux_err
         Shape (galaxies, bands), float64. Both are NaN where a band is unobserved.
     weight
-        Weight times response; ones if the catalogue has neither.
+        Shape (galaxies,): weight times response; ones if the catalogue has neither.
     id
-        The user's identifiers, if any.
-    extra
-        Further columns, by configuration key.
+        Shape (galaxies,): the user's identifiers, if any.
     counts
         The rows read to obtain these galaxies, and the rows dropped.
     """
@@ -60,30 +89,17 @@ class Galaxies:
     flux_err: FloatArray
     weight: FloatArray
     id: Array | None = None
-    extra: dict[str, Array] = field(default_factory=dict)
     counts: RowCounts = field(default_factory=RowCounts)
 
     def __len__(self) -> int:
         return len(self.row)
 
-    def numbers(self, key: str) -> FloatArray:
-        """Return an extra column as float64 with NaN where absent, refusing one that is text."""
-        return as_numbers(self.extra[key], what=key)
+    def take(self, which: BoolArray | IntArray | slice) -> Self:
+        """Return the galaxies that a mask, indices or a slice picks, with `counts` unchanged."""
+        return _by_column([self], lambda _, columns: columns[0][which], self.counts)
 
-    def take(self, which: BoolArray | IntArray | slice) -> "Galaxies":
-        """Return some of the galaxies, with `counts` unchanged."""
-        return Galaxies(
-            row=self.row[which],
-            flux=self.flux[which],
-            flux_err=self.flux_err[which],
-            weight=self.weight[which],
-            id=None if self.id is None else self.id[which],
-            extra={key: values[which] for key, values in self.extra.items()},
-            counts=self.counts,
-        )
-
-    def drop(self, mask: BoolArray, reason: str) -> "Galaxies":
-        """Return the galaxies outside `mask`, counting the others under `reason`."""
+    def drop(self, mask: BoolArray, reason: str) -> Self:
+        """Return the galaxies outside the boolean `mask`, counting the others under `reason`."""
         mask = np.asarray(mask, dtype=bool)
         if not mask.any():
             return self
@@ -91,22 +107,29 @@ class Galaxies:
         return replace(self.take(np.flatnonzero(~mask)), counts=counts)
 
     @staticmethod
-    def concatenate(parts: Iterable["Galaxies"]) -> "Galaxies":
-        """Join one or more chunks of a catalogue, adding their counts."""
+    def concatenate(parts: Iterable[Kind]) -> Kind:
+        """Join one or more `parts` of a catalogue, adding their counts."""
         parts = list(parts)
-        ids = [part.id for part in parts if part.id is not None]
-        return Galaxies(
-            row=np.concatenate([part.row for part in parts]),
-            flux=np.concatenate([part.flux for part in parts]),
-            flux_err=np.concatenate([part.flux_err for part in parts]),
-            weight=np.concatenate([part.weight for part in parts]),
-            id=join(ids, what="The id column") if ids else None,
-            extra={key: join([p.extra[key] for p in parts], what=key) for key in parts[0].extra},
-            counts=sum((part.counts for part in parts), RowCounts()),
-        )
+        counts = sum((part.counts for part in parts), RowCounts())
+        return _by_column(parts, lambda name, each: join(each, what=f"The {name} column"), counts)
 
 
 def why_dropped(counts: RowCounts) -> str:
     """List the reasons that rows were dropped, for a message."""
     reasons = ", ".join(f"{n:,} {reason}" for reason, n in counts.dropped.items())
     return f"dropped: {reasons or 'none'}"
+
+
+def _by_column(
+    parts: list[Kind], combine: Callable[[str, list[Array]], Array], counts: RowCounts
+) -> Kind:
+    """Return galaxies in which each column is `combine` of that column's name and its parts."""
+
+    def column(name: str, values: list[Any]) -> Any:
+        if isinstance(values[0], tuple):
+            return tuple(column(name, list(each)) for each in zip(*values, strict=True))
+        return None if values[0] is None else combine(name, values)
+
+    names = [each.name for each in fields(parts[0]) if each.name != "counts"]
+    columns = {name: column(name, [getattr(part, name) for part in parts]) for name in names}
+    return type(parts[0])(**columns, counts=counts)

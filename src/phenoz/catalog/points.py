@@ -12,8 +12,8 @@ from phenoz.catalog.columns import Array, as_numbers, join
 from phenoz.catalog.expression import Expression
 from phenoz.catalog.galaxies import RowCounts
 from phenoz.catalog.matching import NO_MATCH, find_ids
-from phenoz.catalog.response import ResponseTable
 from phenoz.catalog.settings import ResponseSettings
+from phenoz.catalog.shear_response import ResponseTable
 from phenoz.catalog.table import WHOLE_TABLE_CHUNK_ROWS, Table
 from phenoz.errors import InputError, Problems, blaming
 

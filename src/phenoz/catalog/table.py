@@ -18,6 +18,7 @@ from phenoz.catalog.formats import JoinedSource, MemoryTable, Source, naming_fil
 from phenoz.catalog.galaxies import RowCounts
 from phenoz.catalog.settings import TableSettings
 from phenoz.errors import InputError, Problems, blaming, did_you_mean
+from phenoz.settings import narrowed
 
 WHOLE_TABLE_CHUNK_ROWS = 1 << 20
 
@@ -316,6 +317,13 @@ class Table:
         counts = RowCounts(self.n_rows, {"not_selected": self.n_rows - len(rows)})
         return rows, {key: join(pieces, what=key) for key, pieces in parts.items()}, counts
 
+    def read_column(self, expression: Expression) -> Array:
+        """Evaluate an `expression` on every row, selected or not, and give a row for each."""
+        chunks = (
+            self._read(each, expression.columns) for each in self.chunks(WHOLE_TABLE_CHUNK_ROWS)
+        )
+        return join([self.evaluate(expression, columns) for columns in chunks], what=expression.key)
+
     def _read(self, chunk: Chunk, columns: Iterable[str]) -> dict[str, Array]:
         pieces: dict[str, list[Array]] = {name: [] for name in columns}
         for source, start, stop in self._spans(chunk) if pieces else ():
@@ -342,6 +350,23 @@ class Table:
             first, end = self.source_starts[place : place + 2]
             yield self.sources[place], start - first, min(chunk.stop, end) - first
             start = end
+
+
+class OpenTables:
+    """Opens each table once, however many sections of a configuration name it."""
+
+    def __init__(self) -> None:
+        self._tables: list[Table] = []
+
+    def open(self, settings: TableSettings, key: str) -> Table:
+        """Do as `Table.open`. The table keeps only those of the `settings` that are a table's."""
+        settings = narrowed(settings, TableSettings)
+        rows = {"select": settings.select, "missing": settings.missing}
+        for table in self._tables:
+            if dict(table.settings) | rows == dict(settings):
+                return replace(table, settings=settings, key=key)
+        self._tables.append(Table.open(settings, key=key))
+        return self._tables[-1]
 
 
 def _open_sources(settings: TableSettings, key: str) -> list[Source]:

@@ -78,11 +78,7 @@ def check(config: Annotated[Path, typer.Argument(help="A YAML configuration.")])
 def run(config: Annotated[Path, typer.Argument(help="A YAML configuration.")]) -> None:
     """Run every stage that a configuration asks for, resuming where it stopped."""
     from phenoz.cli import display
-    from phenoz.commands.check import refuse_problems
-    from phenoz.runtime.on_mpi import launched_ranks
 
-    if launched_ranks() == 1:  # Of an MPI job's ranks, only the leader may open the catalogues.
-        refuse_problems(config)
     with display.progress_bars() as progress:
         results = phenoz.run(config, progress=progress)
     display.show_results(results)

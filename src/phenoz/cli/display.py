@@ -15,9 +15,9 @@ from rich.table import Table
 from phenoz.arrays import FloatArray
 from phenoz.commands.check import Checked
 from phenoz.commands.init.draft import Draft
+from phenoz.commands.run import Targets
 from phenoz.config.loading import EDIT_ME
 from phenoz.parallel import Progress
-from phenoz.pipeline.targets import Targets
 from phenoz.report.comparison import Compared, comparison_tables
 from phenoz.report.cosmo_tables import chain_tables, parameter_table, statements
 from phenoz.results import text_tables

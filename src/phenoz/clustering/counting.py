@@ -14,14 +14,14 @@ import numpy as np
 
 from phenoz import matter
 from phenoz.arrays import FloatArray, effective_count
-from phenoz.clustering.data import CrossCorrelation
+from phenoz.clustering.correlation_model import matter_correlation
 from phenoz.clustering.jackknife import (
     Patches,
     invertible_covariance,
     jackknife_covariance,
     with_neighbours,
 )
-from phenoz.clustering.model import matter_correlation
+from phenoz.clustering.measurement import CrossCorrelation
 from phenoz.clustering.sky import Footprint, Objects, Slice, cut_slices
 from phenoz.errors import InputError
 

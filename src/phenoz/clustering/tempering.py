@@ -18,7 +18,7 @@ from numpy.polynomial.hermite_e import hermevander
 from scipy import optimize, special
 
 from phenoz.arrays import FloatArray, IntArray
-from phenoz.clustering.likelihood import ClusteringLikelihood
+from phenoz.clustering.marginal_likelihood import ClusteringLikelihood
 from phenoz.errors import InputError
 
 #: The number of draws from which a run learns its prior.
@@ -82,7 +82,7 @@ class LearntPrior:
     starts: IntArray
 
     @classmethod
-    def of(cls, draws: FloatArray, starts: IntArray) -> Self:
+    def from_draws(cls, draws: FloatArray, starts: IntArray) -> Self:
         """Learn the prior from draws of it.
 
         Parameters

@@ -1,12 +1,12 @@
 """``phenoz check``: from a configuration to all its problems, or to what it would cost."""
 
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from phenoz.calibration.redshifts import HIGHEST_REDSHIFT
 from phenoz.catalog import Galaxies, Table, as_numbers
 from phenoz.catalog.columns import Array
 from phenoz.catalog.matching import NO_MATCH, find_ids, refuse_repeated_ids
@@ -16,23 +16,19 @@ from phenoz.commands.cost import Cost, estimate_cost, measure_sizes, shortages
 from phenoz.commands.init.preview import windows
 from phenoz.config.cosmo import COSMO_PATH_KEYS, CosmoConfig, is_for_cosmology
 from phenoz.config.loading import ConfigLike, read_content, validate
-from phenoz.config.schema import Config, InjectionConfig
-from phenoz.config.stages import ComputeConfig
+from phenoz.config.options import ComputeConfig
+from phenoz.config.samples import InjectionConfig
+from phenoz.config.schema import Config
 from phenoz.errors import InputError, Problems, did_you_mean, require_extra
 from phenoz.parallel import no_progress
-from phenoz.pipeline.consistency import refuse_mismatch
-from phenoz.pipeline.deep.redshift_catalogs import (
-    HIGHEST_REDSHIFT,
-    MIN_VARYING,
-    RedshiftCatalog,
-    refuse_one_value,
-)
-from phenoz.pipeline.deep.sample import read_deep_sample
-from phenoz.pipeline.inputs import DEEP_ID, Inputs
+from phenoz.pipeline.injections import DEEP_ID
+from phenoz.pipeline.inputs import Inputs
 from phenoz.pipeline.preflight import load_run, open_run
+from phenoz.pipeline.redshift_catalogs import MIN_VARYING, RedshiftCatalog, refuse_one_value
 from phenoz.pipeline.sensitivities import lacking_extra
-from phenoz.pipeline.survey.subsample import draw_subsample
+from phenoz.pipeline.stages import read_samples
 from phenoz.runtime.folder import check_output
+from phenoz.runtime.store import run_unstored
 from phenoz.runtime.workers import start_workers
 
 #: Catalogues of no more rows than this, in all, are read whole.
@@ -87,7 +83,8 @@ def check(config: ConfigLike) -> Checked:
     inputs = open_run(settings)
     _check_rows(settings, inputs)
     notes = []
-    if _is_small(inputs):
+    rows = {table.key: table.n_rows for table in inputs.tables}
+    if sum(rows.values()) <= REHEARSED_ROWS:
         _rehearse(settings, inputs)
     else:
         notes.append("The catalogues are large, so the run will be the first to compare them.")
@@ -96,31 +93,21 @@ def check(config: ConfigLike) -> Checked:
     if settings.clustering:
         notes.append("The estimates leave out the clustering redshifts.")
     cost = estimate_cost(measure_sizes(settings, inputs))
-    return Checked("run", _count_rows(inputs), cost, notes + shortages(cost, settings.output))
-
-
-def refuse_problems(config: ConfigLike) -> None:
-    """Raise one `InputError` for all the faults of a run that show in its keys and columns."""
-    open_run(load_run(config))
-
-
-def _count_rows(inputs: Inputs) -> dict[str, int]:
-    tables = [inputs.wide.catalog.table, inputs.deep.table]
-    tables += [inputs.injections.catalog.table] if inputs.injections else []
-    tables += [catalog.table for catalog in inputs.redshifts if catalog.settings.path]
-    return {table.key: table.n_rows for table in tables}
+    return Checked("run", rows, cost, notes + shortages(cost, settings.output))
 
 
 def _check_rows(config: Config, inputs: Inputs) -> None:
     """List the faults of the IDs and redshifts, but none that a run would accept."""
     problems = Problems()
     with problems.collecting():
-        deep = Galaxies.concatenate(map(inputs.deep.read, windows(inputs.deep.table)))
+        deep = Galaxies.concatenate(
+            map(inputs.deep.catalog.read, windows(inputs.deep.catalog.table))
+        )
         if deep.id is not None:
             refuse_repeated_ids(deep.id, "deep.id")
     with problems.collecting():
         _refuse_unmatched(config, inputs)
-    for catalog in inputs.redshifts:
+    for catalog in inputs.deep.redshifts:
         with problems.collecting():
             _refuse_constant(catalog)
     problems.raise_any()
@@ -135,8 +122,8 @@ def _refuse_unmatched(config: Config, inputs: Inputs) -> None:
     if not (isinstance(settings, InjectionConfig) and settings.deep_id and config.deep.id):
         return
     assert inputs.injections is not None
-    known = _column(inputs.deep.table, config.deep.id, "deep.id")
-    wanted = _column(inputs.injections.catalog.table, settings.deep_id, DEEP_ID)
+    known = _column(inputs.deep.catalog.table, config.deep.id, "deep.id")
+    wanted = _column(inputs.injections.reader.catalog.table, settings.deep_id, DEEP_ID)
     if known is None or wanted is None or not (len(known) and len(wanted)):
         return
     if np.all(find_ids(wanted, np.unique(known, axis=None), keys=(DEEP_ID, "deep.id")) == NO_MATCH):
@@ -155,22 +142,11 @@ def _refuse_constant(catalog: RedshiftCatalog) -> None:
             refuse_one_value(z, catalog.z_key)
 
 
-def _is_small(inputs: Inputs) -> bool:
-    """Say whether the catalogues can be read whole in a few seconds."""
-    readers = [inputs.wide, *([inputs.injections] if inputs.injections else [])]
-    tables = [reader.catalog.table for reader in readers] + [inputs.deep.table]
-    tables += [catalog.table for catalog in inputs.redshifts]
-    return sum(table.n_rows for table in tables) <= REHEARSED_ROWS
-
-
 def _rehearse(config: Config, inputs: Inputs) -> None:
     """Read and compare the catalogues as a run does before it trains any map."""
-    size, rows = config.som.training_rows, config.compute.chunk_rows
-    draw = partial(draw_subsample, size=size, seed=config.seed, chunk_rows=rows)
-    with start_workers(ComputeConfig(), None, no_progress) as workers:
-        wide = draw(inputs.wide, workers)
-        sample = read_deep_sample(config, inputs, wide, workers)
-    refuse_mismatch(config, inputs, wide.galaxies, sample)
+    compute = ComputeConfig(chunk_rows=config.compute.chunk_rows)
+    with start_workers(compute, None, no_progress) as workers:
+        read_samples(config, inputs, run_unstored, workers)
 
 
 def _check_cosmology(content: dict[str, Any]) -> None:

@@ -12,9 +12,9 @@ from pathlib import Path
 from phenoz.catalog import Catalog
 from phenoz.commands.init.preview import windows
 from phenoz.config.schema import Config
-from phenoz.pipeline.deep.injections import MAX_REPEATS, SYNTHESIZED_ROWS
+from phenoz.pipeline.injections import MAX_REPEATS, SYNTHESIZED_ROWS
 from phenoz.pipeline.inputs import Inputs
-from phenoz.pipeline.limits import machine_memory
+from phenoz.pipeline.preflight import machine_memory
 from phenoz.runtime.folder import nearest_existing
 
 #: Each triple is CPU seconds, bytes of memory and bytes of disk. First, what any run takes.
@@ -66,9 +66,9 @@ class Sizes:
 
 def measure_sizes(config: Config, inputs: Inputs) -> Sizes:
     """Count the rows of a run's `inputs`, and judge from a sample how many are selected."""
-    deep, bands, errors = _selected(inputs.deep), len(config.wide.bands), config.uncertainty
+    deep, bands, errors = _selected(inputs.deep.catalog), len(config.wide.bands), config.uncertainty
     synthesized = min(deep * MAX_REPEATS, max(deep, SYNTHESIZED_ROWS))
-    injections = _selected(inputs.injections.catalog) if inputs.injections else synthesized
+    injections = _selected(inputs.injections.reader.catalog) if inputs.injections else synthesized
     return Sizes(
         wide_rows=inputs.wide.catalog.table.n_rows,
         wide_bands=bands,

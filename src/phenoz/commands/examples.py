@@ -28,7 +28,7 @@ from phenoz.mock import (
     Preset,
     Universe,
 )
-from phenoz.mock.redshift_catalogs import MANY_BAND_SURVEYS, SPECTRA
+from phenoz.mock.redshift_surveys import MANY_BAND_SURVEYS, SPECTRA
 from phenoz.parallel import Progress, no_progress
 from phenoz.results.reading import Results
 from phenoz.runtime.folder import writing_example

@@ -16,8 +16,8 @@ from pydantic import (
 
 from phenoz.arrays import FloatArray
 from phenoz.catalog.settings import FilePath, ResponseSettings, TableSettings
+from phenoz.config.clustering import RandomsConfig
 from phenoz.config.loading import PATH_KEYS, ConfigSource, load
-from phenoz.config.references import RandomsConfig
 from phenoz.config.types import Interval, PathSettings, by_kind
 from phenoz.settings import Settings
 

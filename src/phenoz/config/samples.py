@@ -13,7 +13,7 @@ from pydantic import Discriminator, Field, FiniteFloat, Tag, field_validator, mo
 
 from phenoz.catalog import CatalogSettings, MemoryTable, TableSettings
 from phenoz.catalog.settings import ERROR_KEYS, VALUE_KEYS, TablePath
-from phenoz.config.types import MAX_BINS, Area, Interval, Side, by_kind, increasing
+from phenoz.config.types import MAX_BINS, Area, Edges, Interval, Side, by_kind, increasing
 from phenoz.errors import InputError
 from phenoz.settings import Settings
 
@@ -294,3 +294,95 @@ def _with_photometry(given: Mapping[str, Any], wide: Mapping[str, Any]) -> dict[
             if taken.get(key) and not is_pattern and "vector_bands" not in taken:
                 raise InputError(f"a catalogue with bands of its own needs its own {key} too")
     return {**taken, **given}
+
+
+MAX_REGION_COLUMNS = 8
+DEFAULT_BINS = 4
+
+
+class WideConfig(CatalogSettings):
+    """The sample whose n(z) is wanted."""
+
+    area_deg2: Area | None = Field(
+        default=None, allow_inf_nan=False, description="The survey's area, for each bin's density."
+    )
+    shapes: tuple[str, str] | None = Field(
+        default=None, description="The two ellipticity columns, for each bin's shape noise."
+    )
+    regions: list[str] = Field(
+        default=[],
+        max_length=MAX_REGION_COLUMNS,
+        description="Columns or expressions, such as a depth or a patch, to give n(z) by.",
+    )
+
+    @field_validator("regions", mode="before")
+    @classmethod
+    def _accept_one_column(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
+
+
+class InjectionConfig(CatalogSettings):
+    """Deep galaxies as the wide survey sees them. Columns default to the wide sample's."""
+
+    deep_id: str | None = Field(
+        default=None,
+        description="The column of deep IDs. Not needed where this is the deep file itself.",
+    )
+    times_injected: str | Annotated[int, Field(ge=1)] | None = Field(
+        default=None,
+        description="How often each row's galaxy was injected: a column or a number. By default, "
+        "the number of rows with its ID, undetected and unselected ones included.",
+    )
+    detected: str | None = Field(
+        default=None, description="An expression that is true for a detection."
+    )
+
+
+class TomographyConfig(Settings):
+    """How galaxies are put in bins."""
+
+    count: int | None = Field(
+        default=None,
+        ge=1,
+        le=MAX_BINS,
+        description="Source bins of equal numbers. The default is 4.",
+    )
+    edges: Edges | None = Field(
+        default=None,
+        description="Redshift edges for the DES vote or, with `column`, edges in that column.",
+    )
+    column: str | None = Field(
+        default=None,
+        description="Lens bins: a photo-z column with `edges`, or a column of bin numbers.",
+    )
+    labels: list[int | str] | None = Field(
+        default=None,
+        min_length=1,
+        max_length=MAX_BINS,
+        description="The values of `column` that are bins, in order. By default, every whole "
+        "number from 0 or 1 to the largest; negative is no bin.",
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.count is not None and (self.edges or self.column):
+            raise ValueError("count cannot go with edges or column; keep one of them")
+        if self.labels and (self.edges or not self.column):
+            raise ValueError("labels goes with column, and not with edges")
+        if self.labels and len(set(self.labels)) < len(self.labels):
+            raise ValueError("labels must all differ")
+        return self
+
+    @property
+    def by_column(self) -> bool:
+        """Whether bins come from a column, each with its own pair of maps, and not from cells."""
+        return self.column is not None
+
+    @property
+    def n_bins(self) -> int | None:
+        """The number of bins, or None if only the catalogue's column can say."""
+        if self.edges:
+            return len(self.edges) - 1
+        if self.by_column:
+            return len(self.labels) if self.labels else None
+        return self.count or DEFAULT_BINS

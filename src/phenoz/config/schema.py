@@ -1,160 +1,26 @@
 """The schema of a run's configuration."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
-from phenoz.catalog import CatalogSettings
-from phenoz.config.maps import WeightsConfig
-from phenoz.config.references import ClusteringConfig
-from phenoz.config.samples import DeepConfig, SelectionConfig, for_injections
-from phenoz.config.stages import ComputeConfig, ModesConfig, UncertaintyConfig
-from phenoz.config.types import MAX_BINS, Area, Edges, Side, by_kind
+from phenoz.calibration import Postprocessing
+from phenoz.calibration.recipes import LENSES, RECIPES, SOURCES, Recipe, SampleKind
+from phenoz.config.clustering import ClusteringConfig
+from phenoz.config.options import ComputeConfig, ModesConfig, UncertaintyConfig
+from phenoz.config.samples import (
+    DeepConfig,
+    InjectionConfig,
+    SelectionConfig,
+    TomographyConfig,
+    WideConfig,
+    for_injections,
+)
+from phenoz.config.som import SomConfig
+from phenoz.config.types import by_kind
 from phenoz.settings import Settings
-
-MAX_REGION_COLUMNS = 8
-
-
-class WideConfig(CatalogSettings):
-    """The sample whose n(z) is wanted."""
-
-    area_deg2: Area | None = Field(
-        default=None, allow_inf_nan=False, description="The survey's area, for each bin's density."
-    )
-    shapes: tuple[str, str] | None = Field(
-        default=None, description="The two ellipticity columns, for each bin's shape noise."
-    )
-    regions: list[str] = Field(
-        default=[],
-        max_length=MAX_REGION_COLUMNS,
-        description="Columns or expressions, such as a depth or a patch, to give n(z) by.",
-    )
-
-    @field_validator("regions", mode="before")
-    @classmethod
-    def _accept_one_column(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str) else value
-
-
-class InjectionConfig(CatalogSettings):
-    """Deep galaxies as the wide survey sees them. Columns default to the wide sample's."""
-
-    deep_id: str | None = Field(
-        default=None,
-        description="The column of deep IDs. Not needed where this is the deep file itself.",
-    )
-    times_injected: str | Annotated[int, Field(ge=1)] | None = Field(
-        default=None,
-        description="How often each row's galaxy was injected: a column or a number. By default, "
-        "the number of rows with its ID, undetected and unselected ones included.",
-    )
-    detected: str | None = Field(
-        default=None, description="An expression that is true for a detection."
-    )
-
-
-class TomographyConfig(Settings):
-    """How galaxies are put in bins."""
-
-    count: int | None = Field(
-        default=None,
-        ge=1,
-        le=MAX_BINS,
-        description="Source bins of equal numbers. The default is 4.",
-    )
-    edges: Edges | None = Field(
-        default=None,
-        description="Redshift edges for the DES vote or, with `column`, edges in that column.",
-    )
-    column: str | None = Field(
-        default=None,
-        description="Lens bins: a photo-z column with `edges`, or a column of bin numbers.",
-    )
-    labels: list[int | str] | None = Field(
-        default=None,
-        min_length=1,
-        max_length=MAX_BINS,
-        description="The values of `column` that are bins, in order. By default, every whole "
-        "number from 0 or 1 to the largest; negative is no bin.",
-    )
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.count is not None and (self.edges or self.column):
-            raise ValueError("count cannot go with edges or column; keep one of them")
-        if self.labels and (self.edges or not self.column):
-            raise ValueError("labels goes with column, and not with edges")
-        if self.labels and len(set(self.labels)) < len(self.labels):
-            raise ValueError("labels must all differ")
-        return self
-
-
-class MapConfig(Settings):
-    """One of the two maps."""
-
-    shape: tuple[Side, Side] | None = Field(
-        default=None, description="Rows and columns. By default, sized from the data."
-    )
-
-
-class DeepMapConfig(MapConfig):
-    """The deep map."""
-
-    redshift_weight: float = Field(
-        default=0.0,
-        ge=0,
-        le=100,
-        description="The weight λ of redshift as one more feature; 1 counts as much as a band.",
-    )
-    redshift_in: Literal["training", "assignment"] = Field(
-        default="training",
-        description="Use that feature in `training` only, or in `assignment` too.",
-    )
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.redshift_in == "assignment" and self.redshift_weight == 0:
-            raise ValueError("redshift_in needs a redshift_weight above 0")
-        return self
-
-
-class SomConfig(Settings):
-    """The self-organizing maps."""
-
-    metric: Literal["somf", "chi2"] = Field(default="somf", description="SOMF, or the DES Y3 map.")
-    deep: DeepMapConfig = DeepMapConfig()
-    wide: MapConfig = MapConfig()
-    weights: WeightsConfig = WeightsConfig()
-    max_snr: float | None = Field(
-        default=50.0,
-        gt=0,
-        allow_inf_nan=False,
-        description="SOMF's cap on signal-to-noise; null for none.",
-    )
-    magnitude_band: str | None = Field(
-        default=None,
-        description="The band whose luptitude the chi2 wide map takes: i, or the middle one.",
-    )
-    min_colour: float | None = Field(
-        default=-1.0,
-        allow_inf_nan=False,
-        description="Leave galaxies with a bluer colour out of the deep map's training.",
-    )
-    training_rows: int = Field(
-        default=300_000, ge=1, le=20_000_000, description="The most galaxies that train one map."
-    )
-
-    @model_validator(mode="after")
-    def _check_weights(self) -> Self:
-        for kind in ("wide", "deep"):
-            if getattr(self.weights, kind) and getattr(self, kind).shape:
-                raise ValueError(f"{kind}.shape is for training; give weights.{kind} the shape")
-        if self.metric != "somf" and self.weights != WeightsConfig():
-            raise ValueError("weights are those of SOMF maps, so they need metric: somf")
-        if self.weights.deep and self.deep.redshift_weight:
-            raise ValueError("deep.redshift_weight is for training, so not for weights.deep")
-        return self
 
 
 class CalibrationConfig(Settings):
@@ -200,20 +66,29 @@ class CalibrationConfig(Settings):
     )
 
     @property
-    def subtracts_bias(self) -> bool:
-        """Whether photometric catalogues are corrected."""
-        return self.subtract_bias and self.estimator != "des"
+    def recipe(self) -> Recipe:
+        """The choices that these keys make. Nothing else asks which estimator was named."""
+        named = RECIPES[self.estimator]
+        return replace(
+            named,
+            estimator=replace(named.estimator, conditioning=self.conditioning),
+            reweight=named.reweight and self.reweight,
+            subtract_bias=named.subtract_bias and self.subtract_bias,
+        )
 
     @property
-    def reweights(self) -> bool:
-        """Whether an unfair redshift sample is corrected."""
-        return self.reweight and self.estimator != "des"
+    def postprocessing(self) -> Postprocessing:
+        """What is done to the estimate and to its draws."""
+        keep_width = self.sawtooth != "des"
+        return Postprocessing(self.smoothing, bool(self.sawtooth), keep_width, self.z_max)
 
 
 class Config(Settings):
     """A whole run."""
 
-    output: str = Field(default="out", description="The folder for results.")
+    output: str | None = Field(
+        default="out", description="The folder for results. With null, none is left on the disk."
+    )
     seed: int = Field(default=1, ge=0, lt=2**63, description="Fixes the result.")
     report: bool = Field(default=True, description="Whether to draw report.html.")
     wide: WideConfig
@@ -279,7 +154,7 @@ class Config(Settings):
                         f"som.weights.{kind}.bands are {file.bands}, and {kind}.bands are {bands}. "
                         "A map needs the catalogue's bands, in any order."
                     )
-                if file.bin is not None and not self.is_lens:
+                if file.bin is not None and not self.tomography.by_column:
                     raise ValueError(f"som.weights.{kind}.bin is for bins by tomography.column")
         return self
 
@@ -297,7 +172,7 @@ class Config(Settings):
                 f"selection.stars.lines needs one line, or one for each of {n_bins} bins"
             )
         for index, catalog in enumerate(self.deep.catalogs):
-            if catalog.bins is not None and not self.is_lens:
+            if catalog.bins is not None and not self.tomography.by_column:
                 raise ValueError(
                     f"deep.redshift[{index}].bins is for lens bins, made with tomography.column. "
                     "Source bins share one redshift sample: limit it by magnitude instead."
@@ -320,6 +195,6 @@ class Config(Settings):
         return self
 
     @property
-    def is_lens(self) -> bool:
-        """Whether bins come from a column, each with its own pair of maps."""
-        return self.tomography.column is not None
+    def sample(self) -> SampleKind:
+        """What the galaxies are for. How their bins are made is for `tomography` alone to say."""
+        return LENSES if self.tomography.by_column else SOURCES

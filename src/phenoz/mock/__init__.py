@@ -6,7 +6,7 @@ Start from ``Universe(PRESETS["des-y3-source"])``, which holds its catalogues in
 
 from phenoz.mock.columns import GALAXY, QUASAR, STAR, Columns, clipped_magnitude, photometry
 from phenoz.mock.density import SHELL_DEPTH, SHELL_EDGES, Patch, Placer
-from phenoz.mock.galaxies import GalaxyPopulation, galaxy_counts
+from phenoz.mock.population import GalaxyPopulation, galaxy_counts
 from phenoz.mock.presets import (
     PRESETS,
     Band,

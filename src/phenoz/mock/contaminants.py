@@ -6,7 +6,7 @@ import numpy as np
 
 from phenoz.arrays import FloatArray
 from phenoz.mock.columns import Columns, flux_of_magnitude, normal, uniform
-from phenoz.mock.galaxies import mean_wavelength, quasar_fluxes, redshift_index
+from phenoz.mock.population import mean_wavelength, quasar_fluxes, redshift_index
 from phenoz.photometry import LN_FLUX_PER_MAGNITUDE
 
 BRIGHTEST_CONTAMINANT = 17.0

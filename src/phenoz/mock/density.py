@@ -16,7 +16,7 @@ from scipy import fft
 from phenoz import matter
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.mock.columns import normal, stream
-from phenoz.mock.galaxies import Z_MAX
+from phenoz.mock.population import Z_MAX
 
 #: The shells' depth in redshift.
 SHELL_DEPTH = 0.05

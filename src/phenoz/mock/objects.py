@@ -20,8 +20,8 @@ from phenoz.mock.columns import (
     take,
 )
 from phenoz.mock.contaminants import draw_quasars, draw_stars
-from phenoz.mock.galaxies import GalaxyPopulation
 from phenoz.mock.observation import near_lens_cuts, trained_photo_z
+from phenoz.mock.population import GalaxyPopulation
 from phenoz.mock.presets import Band, Effects, Preset, WideSurvey
 
 #: A lens mock holds no galaxy fainter than MagLim's limit at its true redshift by more than this.

@@ -19,7 +19,7 @@ from phenoz.mock.columns import (
     uniform,
 )
 from phenoz.mock.contaminants import draw_quasars
-from phenoz.mock.galaxies import GalaxyPopulation
+from phenoz.mock.population import GalaxyPopulation
 from phenoz.mock.presets import Band, Effects, LensCuts, WideSurvey
 from phenoz.photometry import LN_FLUX_PER_MAGNITUDE
 

@@ -14,7 +14,7 @@ from phenoz.mock.density import Patch, Placer, ShearField
 from phenoz.mock.objects import draw_objects
 from phenoz.mock.observation import DEPTH_LEVELS, POINTINGS, measure, observe
 from phenoz.mock.presets import Effects, Preset, ReferenceSurvey
-from phenoz.mock.redshift_catalogs import redshift_catalogs, reference_galaxies, reference_randoms
+from phenoz.mock.redshift_surveys import redshift_catalogs, reference_galaxies, reference_randoms
 
 #: The objects observed at a time. Changing it changes every mock.
 BLOCK = 1 << 15

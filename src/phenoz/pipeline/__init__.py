@@ -1,1 +1,1 @@
-"""Configuration, stages, the store and executors."""
+"""A run's stages, which connect its configuration to the science. `stages` has their order."""

@@ -1,87 +1,100 @@
-"""From a run's maps and deep sample to the configured calibration."""
+"""The stages that calibrate a run's pairs of maps, and that test the calibrations."""
 
-from dataclasses import replace
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from phenoz.arrays import IntArray
-from phenoz.calibration import (
-    Binning,
-    Calibration,
-    CalibrationSample,
-    EqualCounts,
-    Injections,
-    OneBin,
-    Vote,
-    calibrate,
-)
-from phenoz.calibration.reweighting import resemblance
-from phenoz.config.schema import Config
-from phenoz.photometry import main_band, to_luptitude
-from phenoz.pipeline import maps
-from phenoz.pipeline.deep.injections import GALAXY
-from phenoz.pipeline.deep.sample import BinSubset, DeepSample
-from phenoz.pipeline.products import PlacedSample, estimator_for
-from phenoz.pipeline.survey.streaming import CellSums
-from phenoz.pipeline.survey.subsample import Subsample
-from phenoz.pipeline.survey.wide_maps import WideMaps
+from phenoz.arrays import FloatArray, IntArray
+from phenoz.calibration.estimator import Calibration, Estimator, calibrate
+from phenoz.calibration.map_pairs import CalibratedPair
+from phenoz.calibration.maps import WideCounts
+from phenoz.calibration.sample import CalibrationSample
+from phenoz.calibration.tomography import Binning, EqualCounts, OneBin, Vote
+from phenoz.config.samples import DeepConfig, TomographyConfig
+from phenoz.diagnostics import Diagnosis, RegionSplit, diagnose
+from phenoz.pipeline.deep import DeepSample
+from phenoz.pipeline.wide import BinnedSample, WeightSums, WideMaps
 from phenoz.runtime.workers import Workers
-from phenoz.som import SOM
-from phenoz.uncertainty.sample_variance import Fields
-
-DEFAULT_BINS = 4
 
 
-def prepare(
-    config: Config,
-    deep: DeepSample,
-    members: BinSubset,
-    deep_map: maps.DeepMap,
-    wide_map: SOM,
-    injection_cells: IntArray,
-    subsample: Subsample,
-) -> PlacedSample:
-    """Put one pair of maps' deep galaxies on them, with their redshifts reweighted if need be."""
-    rows = members.injections
-    galaxy = np.searchsorted(members.galaxies, deep.injections.extra[GALAXY][rows])
-    sample = CalibrationSample(
-        deep_cell=deep_map.cell,
-        redshifts=members.redshifts,
-        injections=Injections(galaxy, injection_cells[rows], deep.injections.weight[rows]),
-        deep_positions=maps.cell_positions(deep_map.som, deep.deep),
-        wide_positions=maps.cell_positions(wide_map, subsample.galaxies),
+def wide_counts(maps: WideMaps, sums: WeightSums) -> list[list[WideCounts]]:
+    """Return `sums` by region and then by wide map. The whole sample is one region."""
+    count, weight, squared = (
+        each.total.reshape(-1, maps.starts[-1])
+        for each in (sums.count, sums.weight, sums.weight_squared)
     )
-    areas = np.array(list(config.deep.areas.values()))
-    fields = Fields(deep.candidates.field[members.galaxies], areas, config.deep.galaxy_bias)
-    level = to_luptitude(deep.deep.flux[members.galaxies], maps.typical_errors(deep.deep))
-    band = main_band(config.deep.bands, config.deep.magnitude_band)
-    likeness = resemblance(sample, level[:, band], -np.diff(level, axis=1), fields.index)
-    if likeness.weight is not None and config.calibration.reweights:
-        sample = replace(sample, redshift_weight=likeness.weight)
-    return PlacedSample(members, deep_map, fields, likeness, sample)
+    regions = zip(count.astype(np.int64), weight, squared, strict=True)
+    return [list(map(WideCounts, *map(maps.split, region))) for region in regions]
 
 
-def calibrate_all(
-    config: Config,
+def binning(rule: TomographyConfig, wide: WideCounts, *, abstain: bool) -> Binning:
+    """Return the rule that gives each cell of a wide map its bin."""
+    if rule.by_column:
+        return OneBin()
+    if rule.edges is not None:
+        return Vote(np.array(rule.edges), abstain)
+    assert rule.n_bins is not None
+    return EqualCounts(rule.n_bins, wide.count)
+
+
+def calibrate_samples(
     samples: list[CalibrationSample],
-    wide_maps: WideMaps,
-    sums: CellSums,
+    wide_weights: list[FloatArray],
+    rule: Binning,
+    estimator: Estimator,
+    seed: int,
+    *,
     workers: Workers,
 ) -> list[Calibration]:
     """Calibrate each pair of maps."""
-    estimator = estimator_for(config.calibration)
-    binning = _binning(config, sums.total("count").astype(np.int64))
     tasks = [
-        partial(calibrate, sample, weight, binning, estimator=estimator, seed=config.seed)
-        for sample, weight in zip(samples, wide_maps.split(sums.total("weight")), strict=True)
+        partial(calibrate, sample, weight, rule, estimator=estimator, seed=seed)
+        for sample, weight in zip(samples, wide_weights, strict=True)
     ]
     return workers.run("Calibrating", tasks)
 
 
-def _binning(config: Config, wide_count: IntArray) -> Binning:
-    if config.is_lens:
-        return OneBin()
-    if config.tomography.edges is not None:
-        return Vote(np.array(config.tomography.edges), config.calibration.estimator == "des")
-    return EqualCounts(config.tomography.count or DEFAULT_BINS, wide_count)
+def numbered_bins(calibrations: list[Calibration]) -> IntArray:
+    """Return the bin of each cell of all the wide maps, from 1, with 0 for none."""
+    return np.concatenate([each.cell_bin + 1 + index for index, each in enumerate(calibrations)])
+
+
+def diagnosis_tasks(
+    settings: DeepConfig,
+    deep: DeepSample,
+    wide: BinnedSample,
+    pairs: list[CalibratedPair],
+    seed: int,
+) -> list[Callable[[], Diagnosis]]:
+    """Return `diagnose` with the arguments of each pair of maps."""
+    counts = [wide_counts(wide.maps, sums) for sums in wide.sums.regions]
+    columns = deep.injections.regions or [None] * len(counts)
+    injected_in = [
+        None if column is None else regions.locate(column)
+        for regions, column in zip(wide.regions, columns, strict=True)
+    ]
+    ra, areas = deep.galaxies.ra, list(settings.areas.values())
+    return [
+        partial(
+            diagnose,
+            pair,
+            area_deg2=areas,
+            galaxy_bias=settings.galaxy_bias,
+            ra=None if ra is None else ra[subset.galaxies],
+            splits=[
+                RegionSplit(
+                    [by_map[index] for by_map in by_region],
+                    None if region is None else region[subset.injections],
+                )
+                for by_region, region in zip(counts, injected_in, strict=True)
+            ],
+            seed=seed,
+        )
+        for index, (pair, subset) in enumerate(zip(pairs, deep.subsets, strict=True))
+    ]
+
+
+def run_diagnoses(tasks: list[Callable[[], Diagnosis]], *, workers: Workers) -> list[Diagnosis]:
+    """Run the diagnostics of each pair of maps."""
+    return workers.run("Checking", tasks)

@@ -1,107 +1,178 @@
-"""Opening a run's catalogues, which checks every file's columns before any work."""
+"""Opening all that a run reads, once, which checks every file's columns before any work."""
 
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import get_args
 
-from phenoz.catalog import Catalog, Table
-from phenoz.config.samples import OPTIONAL_KEYS, DeepConfig
-from phenoz.config.schema import Config, InjectionConfig, WideConfig
-from phenoz.errors import InputError, Problems
-from phenoz.pipeline.deep.redshift_catalogs import DEC, RA, RedshiftCatalog
-from phenoz.pipeline.survey.lens_selection import PHOTO_Z_ERR, SECOND_PHOTO_Z
-from phenoz.pipeline.survey.reader import SurveyReader
-from phenoz.pipeline.survey.regions import region_key
-from phenoz.selection import Cleaning
-
-E1, E2, SHEAR_WEIGHT = "wide.shapes[0]", "wide.shapes[1]", "wide.weight"
-DENSITY, FIELD = "deep.redshift_pdf.column", "deep.field"
-DEEP_COUNT, INJECTION_COUNT = "deep.times_injected", "injections.times_injected"
-DEEP_ID = "injections.deep_id"
+from phenoz.catalog import Catalog, CatalogSettings, FurtherColumn, Table
+from phenoz.catalog.catalog import FurtherColumns
+from phenoz.catalog.table import OpenTables
+from phenoz.config.samples import OPTIONAL_KEYS, DeepConfig, InjectionConfig, WideConfig
+from phenoz.config.schema import Config
+from phenoz.errors import InputError, Problem, Problems
+from phenoz.photometry import main_band
+from phenoz.pipeline.deep import DENSITY, FIELD, DeepCatalog
+from phenoz.pipeline.injections import DEEP_ID, InjectionCatalog
+from phenoz.pipeline.mapping import ImportedMap, MapRole
+from phenoz.pipeline.reader import BIN_COLUMN, SurveyReader
+from phenoz.pipeline.redshift_catalogs import RedshiftCatalog
+from phenoz.pipeline.references import Reference, open_references
+from phenoz.pipeline.sensitivities import NamedAnalysis, SuppliedJacobian, read_analysis
+from phenoz.settings import narrowed
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """A run's catalogues. `injections` is None where they are to be synthesized."""
+    """A run's opened catalogues, and its other files as they were read.
+
+    Attributes
+    ----------
+    injections
+        None where they are to be synthesized.
+    imported_maps, references, analysis
+        Those of ``som.weights``, ``clustering.references`` and ``modes``.
+    """
 
     wide: SurveyReader
-    deep: Catalog
-    injections: SurveyReader | None
-    redshifts: list[RedshiftCatalog]
+    deep: DeepCatalog
+    injections: InjectionCatalog | None
+    imported_maps: list[ImportedMap]
+    references: list[Reference]
+    analysis: SuppliedJacobian | NamedAnalysis | None
 
-    @classmethod
-    def open(cls, config: Config) -> Self:
-        """Open them all, and list the problems of all in one error."""
-        openers: list[Callable[[], Any]] = [
-            lambda: open_wide(config.wide, config, _training_columns(config)),
-            lambda: _open_deep(config.deep),
-            *(
-                partial(RedshiftCatalog.open, config.deep, n)
-                for n in range(len(config.deep.catalogs))
-            ),
-            lambda: _open_injections(config),
-        ]
-        opened, problems = [], Problems()
-        for opener in openers:
+    @property
+    def catalogs(self) -> list[Catalog]:
+        """The catalogues with photometry: wide, deep, and any of injections."""
+        injections = [self.injections.reader.catalog] if self.injections else []
+        return [self.wide.catalog, self.deep.catalog, *injections]
+
+    @property
+    def tables(self) -> list[Table]:
+        """Their tables, and those of the redshift catalogues that are not the deep file's own."""
+        redshifts = [each.table for each in self.deep.redshifts if each.settings.path]
+        return [catalog.table for catalog in self.catalogs] + redshifts
+
+
+def open_inputs(config: Config) -> Inputs:
+    """Open everything that `config` names, and list the problems of all in one `InputError`."""
+    tables, problems, n_bins = OpenTables(), Problems(), config.tomography.n_bins
+    redshifts, imported_maps, references = [], [], []
+    with problems.collecting():
+        wide = open_wide(config.wide, config, tables, training=True)
+    with problems.collecting():
+        deep = _open_deep(config.deep, tables)
+    for index in range(len(config.deep.catalogs)):
+        with problems.collecting():
+            redshifts.append(_open_redshifts(config.deep, index, tables))
+    with problems.collecting():
+        injections = _open_injections(config, tables)
+    if not problems.found:
+        with problems.collecting():
+            _require_one_scale(wide.catalog, injections.reader.catalog if injections else deep)
+            if injections:
+                _refuse_overruled_unit(wide.catalog, injections.reader.catalog)
+    if config.clustering is not None:
+        with problems.collecting():
+            references = open_references(config.clustering, config.wide, n_bins, tables)
+    with problems.collecting():
+        analysis = read_analysis(config)
+        if analysis and n_bins and config.uncertainty.realizations:
+            analysis.require_bins(n_bins)
+    for role, bands in zip(get_args(MapRole), (config.wide.bands, config.deep.bands), strict=True):
+        for settings in getattr(config.som.weights, role):
             with problems.collecting():
-                opened.append(opener())
-        problems.raise_any()
-        wide, deep, *redshifts, injections = opened
-        _require_one_scale(wide.catalog, injections.catalog if injections else deep)
-        if injections:
-            _refuse_overruled_unit(wide.catalog, injections.catalog)
-        return cls(wide, deep, injections, redshifts)
-
-    def cleaned_by(self, cleaning: Cleaning | None) -> Self:
-        """Freeze a trained cleaning into the wide sample and the injections alike."""
-        injections = self.injections and self.injections.cleaned_by(cleaning)
-        return replace(self, wide=self.wide.cleaned_by(cleaning), injections=injections)
-
-
-def open_wide(settings: WideConfig, config: Config, columns: Mapping[str, str]) -> SurveyReader:
-    """Open the wide sample, or a further catalogue like it, with further `columns`."""
-    extra = dict(columns)
-    if settings.shapes is not None:
-        extra[E1], extra[E2] = settings.shapes
-    if settings.weight is not None:
-        extra[SHEAR_WEIGHT] = settings.weight
-    return SurveyReader.open(settings, config, key="wide", extra=extra)
+                imported_maps.append(ImportedMap.read(role, settings, bands, config.som.max_snr))
+    problems.raise_any()
+    deep_catalog = DeepCatalog(
+        deep,
+        redshifts,
+        field_names=list(config.deep.areas),
+        magnitude_band=main_band(config.deep.bands, config.deep.magnitude_band),
+        density_range=pdf.z_range if (pdf := config.deep.redshift_pdf) else None,
+        spectra_first=isinstance(config.deep.redshift, list),
+        least_bands=2 if config.som.metric == "chi2" else 1,  # That deep map has only colours.
+    )
+    return Inputs(wide, deep_catalog, injections, imported_maps, references, analysis)
 
 
-def _refuse_overruled_unit(wide: Catalog, injections: Catalog) -> None:
-    """The injections inherit the wide sample's zero point, which must not hide their own unit."""
-    inherited = injections.settings.zero_point == wide.settings.zero_point
-    hidden = injections.overruled_zero_points - wide.overruled_zero_points
-    if inherited and hidden and injections.settings.check_photometry:
-        raise InputError(
-            f"it is the wide sample's, {wide.settings.zero_point:g}, but "
-            f"the file's unit implies {min(hidden):g}. Set it to null to use that unit or, if the "
-            "unit is wrong, set injections.check_photometry to false.",
-            key="injections.zero_point",
-        )
-
-
-def _training_columns(config: Config) -> dict[str, str]:
-    """Return the columns that only a run's own wide sample needs."""
-    columns = {region_key(index): text for index, text in enumerate(config.wide.regions)}
-    if (cleaning := config.selection.cleaning) is not None:
-        named = {PHOTO_Z_ERR: cleaning.photo_z_err, SECOND_PHOTO_Z: cleaning.second_photo_z}
-        columns |= {key: text for key, text in named.items() if text is not None}
-    return columns
-
-
-def _open_deep(deep: DeepConfig) -> Catalog:
-    named = {
-        RA: deep.position and deep.position[0],
-        DEC: deep.position and deep.position[1],
-        DENSITY: deep.redshift_pdf.column if deep.redshift_pdf else None,
-        FIELD: deep.field,
-        DEEP_COUNT: deep.times_injected,
+def open_wide(
+    settings: WideConfig, config: Config, tables: OpenTables, *, training: bool
+) -> SurveyReader:
+    """Open the wide sample or, without the columns for `training`, a further catalogue like it."""
+    e1, e2 = settings.shapes or (None, None)
+    columns: FurtherColumns = {
+        "e1": _numbers(e1, "wide.shapes[0]"),
+        "e2": _numbers(e2, "wide.shapes[1]"),
+        "shear_weight": _numbers(settings.weight, "wide.weight"),
     }
-    catalog = Catalog.open(deep, key="deep", extra={k: v for k, v in named.items() if v})
+    if training:
+        columns = {"regions": _region_columns(config), **_cleaning_columns(config), **columns}
+    return _open_survey(tables.open(settings, "wide"), settings, config, columns)
+
+
+def shared_bands(config: Config) -> list[int]:
+    """Return where each wide band is among the deep bands, for synthesized injections."""
+    deep = list(config.deep.bands)
+    lower = [band.lower() for band in deep]
+    absent = [band for band in config.wide.bands if band.lower() not in lower]
+    if absent:
+        raise InputError(
+            f"synthesize needs every wide band in the deep catalogue, and deep.bands "
+            f"lacks {', '.join(absent)}",
+            key="injections",
+        )
+    return [deep.index(b) if b in deep else lower.index(b.lower()) for b in config.wide.bands]
+
+
+def _open_survey(
+    table: Table, settings: CatalogSettings, config: Config, columns: FurtherColumns
+) -> SurveyReader:
+    rule, selection = config.tomography, config.selection
+    columns = {
+        **columns,
+        "binned_by": FurtherColumn(rule.column, BIN_COLUMN) if rule.column else None,
+        "w1": _numbers(
+            selection.stars.w1_mag if selection.stars else None, "selection.stars.w1_mag"
+        ),
+    }
+    catalog = Catalog.from_table(table, narrowed(settings, CatalogSettings), columns)
+    if selection.bands and catalog.zero_point is None:
+        raise InputError(
+            "the selection needs it, to turn fluxes into magnitudes", key=f"{table.key}.zero_point"
+        )
+    return SurveyReader(
+        catalog, tuple(config.wide.bands), rule if rule.by_column else None, selection
+    )
+
+
+def _numbers(text: str | None, key: str) -> FurtherColumn | None:
+    return None if text is None else FurtherColumn(text, key, numeric=True)
+
+
+def _region_columns(config: Config) -> tuple[FurtherColumn, ...]:
+    regions = enumerate(config.wide.regions)
+    return tuple(FurtherColumn(text, f"wide.regions[{index}]") for index, text in regions)
+
+
+def _cleaning_columns(config: Config) -> FurtherColumns:
+    cleaning = config.selection.cleaning
+    names = ("photo_z_err", "second_photo_z") if cleaning else ()
+    return {name: _numbers(getattr(cleaning, name), f"selection.cleaning.{name}") for name in names}
+
+
+def _open_deep(deep: DeepConfig, tables: OpenTables) -> Catalog:
+    ra, dec = deep.position or (None, None)
+    columns = {
+        "ra": _numbers(ra, "deep.position[0]"),
+        "dec": _numbers(dec, "deep.position[1]"),
+        "density": FurtherColumn(deep.redshift_pdf.column, DENSITY) if deep.redshift_pdf else None,
+        "field": FurtherColumn(deep.field, FIELD) if deep.field else None,
+        "times_injected": _numbers(deep.times_injected, "deep.times_injected"),
+    }
+    catalog = Catalog.from_table(
+        tables.open(deep, "deep"), narrowed(deep, CatalogSettings), columns
+    )
     if catalog.zero_point is None and any(source.magnitude for source in deep.catalogs):
         raise InputError(
             "limits by magnitude need it, to convert the fluxes", key="deep.zero_point"
@@ -109,37 +180,53 @@ def _open_deep(deep: DeepConfig) -> Catalog:
     return catalog
 
 
-def _open_injections(config: Config) -> SurveyReader | None:
+def _open_redshifts(deep: DeepConfig, index: int, tables: OpenTables) -> RedshiftCatalog:
+    key = deep.catalog_key(index)
+    z_key = f"{key}.redshift" if isinstance(deep.redshift, list) else key
+    table = tables.open(deep.catalog_table(index), key)
+    return RedshiftCatalog.from_table(table, deep.catalogs[index], z_key)
+
+
+def _open_injections(config: Config, tables: OpenTables) -> InjectionCatalog | None:
     settings = config.injections
     if not isinstance(settings, InjectionConfig):
         shared_bands(config)
         return None
     _require_link(settings, config.deep)
-    extra = {}
-    for index, text in enumerate(config.wide.regions):
-        with suppress(InputError):  # Without the column, every region uses all the injections.
-            Table.open(settings, key="injections").expression(text, key="wide.regions")
-            extra[region_key(index)] = text
-    if settings.deep_id is not None:
-        extra[DEEP_ID] = settings.deep_id
-    if isinstance(settings.times_injected, str):
-        extra[INJECTION_COUNT] = settings.times_injected
     if settings.detected is not None:
         both = [f"({text})" for text in (settings.detected, settings.select) if text]
         settings = settings.model_copy(update={"select": " and ".join(both)})
+    table, times = tables.open(settings, "injections"), settings.times_injected
+    columns: FurtherColumns = {
+        # Without the column, every region uses all the injections.
+        "regions": tuple(each if _has(table, each) else None for each in _region_columns(config)),
+        "deep_id": FurtherColumn(settings.deep_id, DEEP_ID) if settings.deep_id else None,
+        "times_injected": _numbers(
+            times if isinstance(times, str) else None, "injections.times_injected"
+        ),
+    }
     try:
-        return SurveyReader.open(settings, config, key="injections", extra=extra)
+        reader = _open_survey(table, settings, config, columns)
     except InputError as error:
-        taken = [
-            key
-            for key in OPTIONAL_KEYS
-            if re.search(rf"injections\.{key}\b", str(error)) and getattr(config.wide, key)
-        ]
-        hint = "".join(
-            f"\ninjections.{key} defaults to wide.{key}. Name their own, or set it to null."
-            for key in taken
-        )
-        raise InputError(f"{error}{hint}") from error
+        raise InputError.listing([*error.problems, *_inherited(error, config.wide)]) from None
+    return InjectionCatalog(reader, settings.deep_id, settings.detected, times)
+
+
+def _has(table: Table, column: FurtherColumn) -> bool:
+    with suppress(InputError):
+        table.expression(column.text, key=column.key)
+        return True
+    return False
+
+
+def _inherited(error: InputError, wide: WideConfig) -> Iterator[Problem]:
+    """Explain those of the injections' faulty keys that may have come from the wide sample."""
+    faulty = {tuple((problem.key or "").split(".")[:2]) for problem in error.problems}
+    for key in OPTIONAL_KEYS:
+        if ("injections", key) in faulty and getattr(wide, key):
+            yield Problem(
+                f"injections.{key} defaults to wide.{key}. Name their own, or set it to null."
+            )
 
 
 def _require_link(settings: InjectionConfig, deep: DeepConfig) -> None:
@@ -164,15 +251,14 @@ def _require_one_scale(wide: Catalog, other: Catalog) -> None:
         )
 
 
-def shared_bands(config: Config) -> list[int]:
-    """Return where each wide band is among the deep bands, for synthesized injections."""
-    deep = list(config.deep.bands)
-    lower = [band.lower() for band in deep]
-    absent = [band for band in config.wide.bands if band.lower() not in lower]
-    if absent:
+def _refuse_overruled_unit(wide: Catalog, injections: Catalog) -> None:
+    """The injections inherit the wide sample's zero point, which must not hide their own unit."""
+    inherited = injections.settings.zero_point == wide.settings.zero_point
+    hidden = injections.overruled_zero_points - wide.overruled_zero_points
+    if inherited and hidden and injections.settings.check_photometry:
         raise InputError(
-            f"synthesize needs every wide band in the deep catalogue, and deep.bands "
-            f"lacks {', '.join(absent)}",
-            key="injections",
+            f"it is the wide sample's, {wide.settings.zero_point:g}, but "
+            f"the file's unit implies {min(hidden):g}. Set it to null to use that unit or, if the "
+            "unit is wrong, set injections.check_photometry to false.",
+            key="injections.zero_point",
         )
-    return [deep.index(b) if b in deep else lower.index(b.lower()) for b in config.wide.bands]

@@ -1,29 +1,28 @@
-"""The faults of a run that show in its keys, its files' columns and this machine.
+"""The faults of a run that show in its keys, its files' columns and sizes, and this machine.
 
 `phenoz run`, `phenoz check` and their Python twins all start with `load_run` and then `open_run`,
 so they report the same problems.
 """
 
+import math
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 from pydantic import ValidationError
 
-from phenoz.catalog import Catalog, CatalogSettings, Table, TableSettings
+from phenoz.catalog import Catalog, CatalogSettings, Chunk, Table, TableSettings
 from phenoz.config.cosmo import is_for_cosmology
 from phenoz.config.loading import ConfigLike, read_content, validate
+from phenoz.config.options import ComputeConfig
 from phenoz.config.samples import LAYOUT_KEYS, for_injections
 from phenoz.config.schema import Config
-from phenoz.config.stages import ComputeConfig
 from phenoz.errors import InputError, Problems, blaming, require_extra
-from phenoz.pipeline.clustering.measurements import bins_expected, check_references
-from phenoz.pipeline.imported_maps import imported_map
-from phenoz.pipeline.inputs import Inputs
-from phenoz.pipeline.limits import refuse_oversized
+from phenoz.pipeline.inputs import Inputs, open_inputs
 from phenoz.pipeline.provenance import named_paths
-from phenoz.pipeline.sensitivities import read_analysis
 from phenoz.results.reading import OUTPUTS
 from phenoz.runtime.folder import check_output
 from phenoz.simd.devices import uses_gpu
@@ -32,6 +31,14 @@ from phenoz.simd.devices import uses_gpu
 ENGINES = {"dask": "distributed", "mpi": "mpi4py"}
 #: The keys of a catalogue, beyond those of `CatalogSettings`, that name columns.
 _COLUMN_KEYS = ("redshift", "field", "deep_id", "detected", "times_injected")
+#: The transfer function's indices are 32-bit integers.
+MAX_ROWS = 2_000_000_000
+#: The least that is held as chunks are joined: twice over, a row's number, weight and ID, and a
+#: band's flux and error.
+BYTES_PER_ROW, BYTES_PER_BAND = 48, 32
+#: Training takes time as the square of the cells, so a larger map must have a row for each.
+MAX_UNFILLED_CELLS = 128 * 128
+SAMPLES, SAMPLED_ROWS = 16, 5000
 
 _Section = Mapping[str, Any]
 _Settings = TypeVar("_Settings", bound=TableSettings)
@@ -90,15 +97,8 @@ def open_run(config: Config) -> Inputs:
     """
     problems = Problems()
     with problems.collecting():
-        inputs = Inputs.open(config)
-        refuse_oversized(config, inputs)
-    for check in (check_references, _check_magnification, _check_analysis):
-        with problems.collecting():
-            check(config)
-    for kind in ("wide", "deep"):
-        for file in getattr(config.som.weights, kind):
-            with problems.collecting():
-                imported_map(config, kind, file.bin)
+        inputs = open_inputs(config)
+        _refuse_oversized(config, inputs)
     if config.output is not None:
         with problems.collecting():
             check_output(Path(config.output), OUTPUTS, named_paths(config).values(), needs="bins")
@@ -108,15 +108,54 @@ def open_run(config: Config) -> Inputs:
     return inputs
 
 
-def _check_magnification(config: Config) -> None:
-    if config.clustering and (bins := bins_expected(config)):
-        config.clustering.require_bins(bins)
+def _refuse_oversized(config: Config, inputs: Inputs) -> None:
+    """Raise `InputError` if a map, or a catalogue that is held whole, is past the limits."""
+    _refuse_unfilled(config.som.wide.shape, inputs.wide.catalog.table)
+    _refuse_unfilled(config.som.deep.shape, inputs.deep.catalog.table)
+    held = [(catalog.table, len(catalog.bands)) for catalog in inputs.catalogs[1:]]
+    memory = machine_memory()
+    for table, bands in [*held, *((catalog.table, 0) for catalog in inputs.deep.redshifts)]:
+        row_bytes = BYTES_PER_ROW + BYTES_PER_BAND * bands
+        most = min(MAX_ROWS, memory / row_bytes)
+        if table.n_rows > most and (rows := _selected_rows(table)) > most:
+            raise InputError(
+                f"about {rows:,} rows of {table.settings.path} are selected. They "
+                f"are held in memory, in at least {rows * row_bytes / 1e9:,.1f} GB, and the limit "
+                f"on this machine is {int(most):,} rows. Keep a random part of the galaxies with "
+                "select, or use a machine with more memory.",
+                key=table.key,
+            )
 
 
-def _check_analysis(config: Config) -> None:
-    analysis = read_analysis(config)
-    if analysis and (bins := bins_expected(config)):
-        analysis.require_bins(bins)
+def machine_memory() -> float:
+    """Return the bytes of this machine's memory, or the limit of its container or batch job."""
+    limits = [math.inf]
+    with suppress(AttributeError, ValueError, OSError):
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    with suppress(OSError):
+        group = Path(Path("/proc/self/cgroup").read_text().rpartition("0::/")[2].strip())
+        for level in (group, *group.parents):
+            with suppress(OSError, ValueError):  # With no limit, the file is absent or says "max".
+                limits.append(int(Path("/sys/fs/cgroup", level, "memory.max").read_text()))
+    return min(limits)
+
+
+def _refuse_unfilled(shape: tuple[int, int] | None, table: Table) -> None:
+    if shape is not None and (cells := math.prod(shape)) > max(MAX_UNFILLED_CELLS, table.n_rows):
+        raise InputError(
+            f"{cells:,} cells are more than the {table.n_rows:,} rows of "
+            f"{table.key}, and over the limit of {MAX_UNFILLED_CELLS:,} for such a map. Choose a "
+            "smaller shape, or leave it out.",
+            key=f"som.{table.key}.shape",
+        )
+
+
+def _selected_rows(table: Table) -> int:
+    """Estimate the number from a few ranges, spread over the table."""
+    size, selection = min(SAMPLED_ROWS, table.n_rows), table.selection()
+    starts = np.linspace(0, table.n_rows - size, SAMPLES).astype(np.int64).tolist()
+    kept = sum(len(table.read_rows(Chunk(n, n + size), [], selection)[0]) for n in starts)
+    return table.n_rows * kept // (SAMPLES * size)
 
 
 def _check_machine(compute: ComputeConfig) -> None:

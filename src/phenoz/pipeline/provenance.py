@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from phenoz.catalog import Table
+from pydantic import BaseModel
+
+from phenoz.catalog import MemoryTable, Table
 from phenoz.catalog.files import file_fingerprint, find_files
 from phenoz.config.loading import PATH_KEYS
 from phenoz.config.schema import Config
@@ -20,19 +22,24 @@ Status = tuple[int, int, int, int]
 
 def named_paths(config: Config) -> dict[str, str]:
     """Return each input's file, glob or folder, by its key in the configuration."""
-    return dict(_paths(config.model_dump(exclude={"output", "compute"}), ""))
+    return {key: place for key, place in _places(config, "") if isinstance(place, str)}
 
 
 def fingerprints(config: Config, inputs: Inputs) -> dict[str, str]:
     """Return a fingerprint of each of the run's catalogues by name, and of other inputs by key."""
-    found = {"wide": inputs.wide.catalog.fingerprint(), "deep": inputs.deep.fingerprint()}
-    found |= {"injections": inputs.injections.catalog.fingerprint()} if inputs.injections else {}
-    for index, catalog in enumerate(inputs.redshifts):
-        found[f"redshifts[{index}]"] = catalog.table.fingerprint()
-    for key, pattern in named_paths(config).items():
-        if not key.startswith(("wide.", "deep.", "injections.")) and (files := _files(pattern)):
-            found[key] = hashlib.sha256("".join(map(file_fingerprint, files)).encode()).hexdigest()
-    return found
+    digests = {catalog.table.key: catalog.fingerprint() for catalog in inputs.catalogs}
+    for index, catalog in enumerate(inputs.deep.redshifts):
+        digests[f"redshifts[{index}]"] = catalog.table.fingerprint()
+    for key, place in _places(config, ""):
+        if key.partition(".")[0] in ("wide", "deep", "injections"):
+            continue
+        if isinstance(place, MemoryTable):
+            digests[key] = place.digest
+        elif files := _files(place):
+            digests[key] = hashlib.sha256(
+                "".join(map(file_fingerprint, files)).encode()
+            ).hexdigest()
+    return digests
 
 
 @dataclass(frozen=True)
@@ -78,17 +85,20 @@ class Watch:
                     )
 
 
-def _paths(node: Any, key: str) -> Iterator[tuple[str, str]]:
-    if isinstance(node, Mapping):
-        for name, value in node.items():
-            own = f"{key}.{name}".lstrip(".")
-            if name in PATH_KEYS and isinstance(value, str):
-                yield own, value
+def _places(node: Any, key: str) -> Iterator[tuple[str, str | MemoryTable]]:
+    """Yield the key and the path, or the table in memory, of every input under `node`."""
+    if isinstance(node, BaseModel):
+        for name, value in node:
+            inner = f"{key}.{name}".lstrip(".")
+            if inner in ("output", "compute"):
+                continue
+            if name in PATH_KEYS and value and isinstance(value, str | MemoryTable):
+                yield inner, value
             else:
-                yield from _paths(value, own)
+                yield from _places(value, inner)
     elif isinstance(node, list | tuple):
         for index, value in enumerate(node):
-            yield from _paths(value, f"{key}[{index}]")
+            yield from _places(value, f"{key}[{index}]")
 
 
 def _files(pattern: str) -> list[Path]:

@@ -13,8 +13,8 @@ from pydantic import Field, FiniteFloat, field_validator
 from phenoz.arrays import FloatArray
 from phenoz.config.cosmo import PROBES, CutConfig, LowerKeys, Statistic
 from phenoz.config.loading import validate
+from phenoz.config.options import ModesConfig, ModesDataConfig
 from phenoz.config.schema import Config
-from phenoz.config.stages import ModesConfig, ModesDataConfig
 from phenoz.cosmology.covariance import whitening
 from phenoz.cosmology.inference import MODELS, build_analysis, kept_points
 from phenoz.cosmology.inference.models import CutChanges
@@ -82,7 +82,7 @@ class NamedAnalysis:
                 key="modes.data",
             )
 
-    def fisher(self, nz: RedshiftDistribution) -> Sensitivity:
+    def sensitivity(self, nz: RedshiftDistribution) -> Sensitivity:
         """Return the response of the file's points, with `nz` in place of its own."""
         self.require_bins(nz.n_bins)
         data = replace(self.data, lenses=nz) if self.is_lens else replace(self.data, sources=nz)
@@ -135,7 +135,7 @@ class SuppliedJacobian:
                 key="modes.jacobian",
             )
 
-    def fisher(self, nz: RedshiftDistribution) -> Sensitivity:
+    def sensitivity(self, nz: RedshiftDistribution) -> Sensitivity:
         """Return the response on the grid of `nz`."""
         edges = nz.z_edges
         self.require_bins(nz.n_bins)
@@ -157,7 +157,7 @@ def read_analysis(config: Config) -> SuppliedJacobian | NamedAnalysis | None:
     if settings and settings.jacobian:
         return SuppliedJacobian.read(Path(settings.jacobian.path))
     if settings and settings.data and not lacking_extra(settings):
-        return NamedAnalysis.read(settings.data, is_lens=config.is_lens)
+        return NamedAnalysis.read(settings.data, is_lens=config.sample.is_lens)
     return None
 
 

@@ -1,152 +1,255 @@
-"""The stages up to the estimate of n(z), in order, each keyed by what it depends on."""
+"""The stages of a run, in order.
 
+`estimate_nz` goes from the catalogues to the estimate, `diagnose_pairs` tests it, and `add_errors`
+gives it errors, clustering and modes. `writing` then makes the files. Each `store.run` is a stage:
+it is keyed by its arguments, and reused if they and its code are the same.
+"""
+
+from dataclasses import dataclass, replace
 from functools import partial
 
-import numpy as np
-
-from phenoz.arrays import IntArray
-from phenoz.calibration import Calibration
+from phenoz.calibration.map_pairs import CalibratedPair, MapPair, pair_maps, stacked_nz
+from phenoz.calibration.maps import WideMap, typical_errors
+from phenoz.clustering.posterior import Clustered
 from phenoz.config.schema import Config
-from phenoz.pipeline import calibrating, maps
-from phenoz.pipeline.consistency import (
-    refuse_mismatch,
-    refuse_other_colours,
+from phenoz.diagnostics import Diagnosis
+from phenoz.modes import Modes, ShiftStretch, shift_stretch
+from phenoz.nz import Ensemble, RedshiftDistribution
+from phenoz.photometry import main_band
+from phenoz.pipeline.calibrating import (
+    binning,
+    calibrate_samples,
+    diagnosis_tasks,
+    numbered_bins,
+    run_diagnoses,
+    wide_counts,
 )
-from phenoz.pipeline.deep.sample import DeepSample, read_deep_sample
-from phenoz.pipeline.inputs import Inputs
-from phenoz.pipeline.products import MapPair, Products
-from phenoz.pipeline.survey.regions import Regions, region_key
-from phenoz.pipeline.survey.streaming import CellSums, assign_survey
-from phenoz.pipeline.survey.subsample import Subsample, clean, draw_subsample
-from phenoz.pipeline.survey.wide_maps import WideMaps
-from phenoz.runtime.store import Stage, Store
+from phenoz.pipeline.compress import ModesResult, find_modes, survey_noise
+from phenoz.pipeline.deep import DeepSample, RedshiftOptions, read_deep_sample
+from phenoz.pipeline.draws import draw_errors, model_maker
+from phenoz.pipeline.injections import InjectionCatalog, Synthesis
+from phenoz.pipeline.inputs import Inputs, shared_bands
+from phenoz.pipeline.mapping import (
+    ImportedMap,
+    assign_injections,
+    deep_map_options,
+    imported_for,
+    make_deep_maps,
+    make_wide_maps,
+    map_metric,
+    wide_shapes,
+)
+from phenoz.pipeline.references import (
+    Measurements,
+    combine_options,
+    measure_references,
+    temper_ensemble,
+    weigh_ensemble,
+)
+from phenoz.pipeline.refusals import refuse_mismatch, refuse_other_colours, refuse_uncalibrated_bins
+from phenoz.pipeline.sensitivities import lacking_extra
+from phenoz.pipeline.wide import BinnedSample, Subsample, WideMaps, assign_survey, draw_subsample
+from phenoz.runtime.store import RunStage, Store
 from phenoz.runtime.workers import Workers
+from phenoz.uncertainty.ensemble import Uncertainty
 
 
-def run_stages(config: Config, inputs: Inputs, store: Store, workers: Workers) -> Products:
-    """Run each stage, or take it from the store."""
-    subsample = _subsample(config, inputs, store, workers)
-    inputs = inputs.cleaned_by(subsample.value.cleaning)
-    keys = map(region_key, range(len(config.wide.regions)))
-    regions = [Regions.learn(key, subsample.value.galaxies) for key in keys]
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A run's samples and maps, and the photometric `nz` of every bin, after postprocessing."""
 
-    deep = _deep_sample(config, inputs, subsample, store, workers)
-    refuse_mismatch(config, inputs, subsample.value.galaxies, deep.value)
-    deep_maps = _deep_maps(config, deep, store, workers)
-    wide_maps = _wide_maps(config, subsample, deep.value, store, workers)
-    injection_cells = _injection_cells(config, deep, wide_maps, store, workers)
-    prepared = [
-        calibrating.prepare(config, deep.value, *parts, injection_cells.value, subsample.value)
-        for parts in zip(deep.value.members, deep_maps.value, wide_maps.value.maps, strict=True)
-    ]
-    samples = [part.sample for part in prepared]
-    refuse_other_colours(config, subsample.value, wide_maps.value, samples)
-    rows, device = config.compute.chunk_rows, config.compute.device
-    assign = partial(assign_survey, regions=regions, chunk_rows=rows, device=device)
-    wide_cells = store.stage(
-        "wide_cells", CellSums, [wide_maps], partial(assign, inputs.wide, wide_maps.value, workers)
+    subsample: Subsample
+    deep: DeepSample
+    wide: BinnedSample
+    pairs: list[CalibratedPair]
+    nz: RedshiftDistribution
+
+
+@dataclass(frozen=True, eq=False)
+class FinalNz:
+    """A run's result, `nz` and `ensemble`, and the later stages that it ran.
+
+    Attributes
+    ----------
+    shift_stretch
+        The prior on shifts and stretches of `nz`.
+    uncertainty
+        The photometric errors, before any clustering.
+    """
+
+    nz: RedshiftDistribution
+    ensemble: Ensemble | None = None
+    shift_stretch: ShiftStretch | None = None
+    uncertainty: Uncertainty | None = None
+    measurements: Measurements | None = None
+    clustered: Clustered | None = None
+    compressed: ModesResult | None = None
+
+    @property
+    def modes(self) -> Modes | None:
+        """The modes, if any were made."""
+        compression = self.compressed and self.compressed.compression
+        return compression.modes if compression else None
+
+
+def read_samples(
+    config: Config, inputs: Inputs, run_stage: RunStage, workers: Workers
+) -> tuple[Subsample, DeepSample]:
+    """Read a fair part of the wide sample and all of the deep one, and refuse a mismatch."""
+    size, recipe = config.som.training_rows, config.calibration.recipe
+    subsample = run_stage(
+        "subsample", draw_subsample, inputs.wide, size, config.seed, workers=workers
+    )
+    injector: InjectionCatalog | Synthesis
+    if inputs.injections is None:
+        injector = Synthesis(subsample.galaxies, shared_bands(config), config.seed)
+    else:
+        reader = replace(inputs.injections.reader, cleaning=subsample.cleaning)
+        injector = replace(inputs.injections, reader=reader)
+    grid = config.calibration.z_step, recipe.first_edge, recipe.linear
+    deep = run_stage(
+        "deep_sample",
+        read_deep_sample,
+        inputs.deep,
+        injector,
+        subsample.labels,
+        RedshiftOptions(*grid, recipe.subtract_bias),
+        workers=workers,
+    )
+    refuse_mismatch(config, inputs, subsample.galaxies, deep)
+    refuse_uncalibrated_bins(deep, config.tomography)
+    return subsample, deep
+
+
+def estimate_nz(config: Config, inputs: Inputs, store: Store, workers: Workers) -> Estimate:
+    """Read the samples, make the maps, assign the wide sample, and calibrate it."""
+    subsample, deep = read_samples(config, inputs, store.run, workers)
+    regions, device = subsample.regions(), config.compute.device
+    wide_maps, pairs = _map_pairs(config, inputs.imported_maps, subsample, deep, store, workers)
+    if inputs.injections and inputs.injections.reader.catalog.settings.check_photometry:
+        refuse_other_colours(subsample, pairs, config.seed)
+
+    reader = replace(inputs.wide, cleaning=subsample.cleaning)
+    sums = store.run_in_folder(
+        "wide_cells", assign_survey, reader, wide_maps, regions, device, workers=workers
     )
 
-    settings = config.calibration.model_dump(include={"estimator", "conditioning", "reweight"})
-    calibrations = store.stage(
+    counts = wide_counts(wide_maps, sums.value.cells)[0]
+    estimator = config.calibration.recipe.estimator
+    calibrations = store.run(
         "calibration",
-        list[Calibration],
-        [deep_maps, wide_cells, config.tomography, settings],
-        lambda _: calibrating.calibrate_all(
-            config, samples, wide_maps.value, wide_cells.value, workers
-        ),
+        calibrate_samples,
+        [pair.sample for pair in pairs],
+        [each.weight for each in counts],
+        binning(config.tomography, counts[0], abstain=config.calibration.recipe.abstain),
+        estimator,
+        config.seed,
+        workers=workers,
     )
-    pairs = [
-        MapPair(**vars(part), calibration=calibration)
-        for part, calibration in zip(prepared, calibrations.value, strict=True)
+    calibrated = [
+        CalibratedPair(**vars(pair), wide=wide, estimator=estimator, calibration=calibration)
+        for pair, wide, calibration in zip(pairs, counts, calibrations, strict=True)
     ]
-    return Products(
-        config,
-        inputs,
-        subsample.value,
-        deep.value,
-        wide_maps.value,
-        regions,
-        wide_cells,
-        pairs,
-        calibrations,
-    )
+    wide = BinnedSample(wide_maps, regions, sums, numbered_bins(calibrations))
+    nz = config.calibration.postprocessing.apply(stacked_nz(calibrated))
+    return Estimate(subsample, deep, wide, calibrated, nz)
 
 
-def _subsample(config: Config, inputs: Inputs, store: Store, workers: Workers) -> Stage[Subsample]:
-    size, rows = config.som.training_rows, config.compute.chunk_rows
-
-    def compute() -> Subsample:
-        drawn = draw_subsample(inputs.wide, workers, size=size, seed=config.seed, chunk_rows=rows)
-        return clean(drawn, config) if config.selection.cleaning else drawn
-
-    # Every stage rests on this or on the deep sample, so `device: cpu` redoes what a GPU did.
-    depends_on = [inputs.wide.fingerprint(), config.seed, size, config.compute.device]
-    return store.stage("subsample", Subsample, depends_on, lambda _: compute())
+def diagnose_pairs(
+    config: Config, estimate: Estimate, store: Store, workers: Workers
+) -> list[Diagnosis]:
+    """Run the diagnostics of each pair of maps."""
+    tasks = diagnosis_tasks(config.deep, estimate.deep, estimate.wide, estimate.pairs, config.seed)
+    return store.run("diagnostics", run_diagnoses, tasks, workers=workers)
 
 
-def _deep_sample(
-    config: Config, inputs: Inputs, subsample: Stage[Subsample], store: Store, workers: Workers
-) -> Stage[DeepSample]:
-    depends_on = [
-        inputs.deep.fingerprint(),
-        config.deep.model_dump(exclude={"area_deg2", "galaxy_bias"}),
-        [list(config.deep.areas), *(catalog.table.fingerprint() for catalog in inputs.redshifts)],
-        inputs.injections and [inputs.injections.fingerprint(), config.wide.regions],
-        subsample if inputs.injections is None or config.selection.cleaning else None,
-        [subsample.value.labels, config.som.metric, config.compute.device],
-        [config.calibration.estimator, config.calibration.z_step, config.calibration.subtract_bias],
-    ]
-    compute = partial(read_deep_sample, config, inputs, subsample.value, workers)
-    return store.stage("deep_sample", DeepSample, depends_on, lambda _: compute())
+def add_errors(
+    config: Config, inputs: Inputs, estimate: Estimate, store: Store, workers: Workers
+) -> FinalNz:
+    """Draw the ensemble, update it by clustering and compress it, as far as is configured."""
+    if not (size := config.uncertainty.realizations):
+        return FinalNz(estimate.nz)
+    make_model, clustering = model_maker(config, estimate.deep, estimate.pairs), config.clustering
+    tempered = clustering is not None and clustering.method == "tempered"
+    errors = store.run("uncertainty", draw_errors, make_model, size, tempered, workers=workers)
+
+    nz, ensemble, measured, clustered = estimate.nz, errors.ensemble, None, None
+    if clustering is not None:
+        joint, seed, progress = config.sample.joint, config.seed, workers.progress
+        references, wide = inputs.references, estimate.wide
+        measured = store.run(
+            "cross_correlations", measure_references, references, wide, joint, seed, workers=workers
+        )
+        clustering.require_bins(nz.n_bins)
+        given = errors, measured.data, combine_options(clustering, joint, seed)
+        if tempered:
+            clustered = store.run("clustering", temper_ensemble, nz, *given, progress=progress)
+        else:
+            device = config.compute.device
+            clustered = store.run(
+                "clustering", weigh_ensemble, make_model, *given, device, workers=workers
+            )
+        nz, ensemble = clustered.nz, clustered.ensemble
+
+    if config.modes is None:
+        modes = ModesResult(None, "the configuration has modes: false")
+    elif reason := lacking_extra(config.modes):
+        modes = ModesResult(None, reason)
+    else:
+        analysis = (
+            config.sample,
+            inputs.analysis,
+            survey_noise(estimate.wide, config.wide.area_deg2),
+        )
+        modes = store.run(
+            "modes", find_modes, ensemble, config.modes, *analysis, progress=workers.progress
+        )
+    prior = shift_stretch(nz.z_edges, ensemble.draws, nz.mass)
+    return FinalNz(nz, ensemble, prior, errors, measured, clustered, modes)
 
 
-def _deep_maps(
-    config: Config, deep: Stage[DeepSample], store: Store, workers: Workers
-) -> Stage[list[maps.DeepMap]]:
-    threads = max(1, workers.threads // len(deep.value.members))
-    tasks = [
-        partial(maps.train_deep_map, config, deep.value, members, threads=threads)
-        for members in deep.value.members
-    ]
-    return store.stage(
-        "deep_maps",
-        list[maps.DeepMap],
-        [deep, config.seed, config.som.model_dump(exclude={"wide", "magnitude_band"})],
-        lambda _: workers.run("Training the deep map", tasks),
-    )
-
-
-def _wide_maps(
-    config: Config, subsample: Stage[Subsample], deep: DeepSample, store: Store, workers: Workers
-) -> Stage[WideMaps]:
-    shapes: list[tuple[int, int]] = []
-    tasks = []
-    for members in deep.members:
-        galaxies = subsample.value.of(members.label)
-        shapes.append(maps.wide_shape(config, len(galaxies), len(members.injections)))
-        tasks.append(partial(maps.train_wide_map, config, galaxies, shapes[-1], members.label))
-    return store.stage(
-        "wide_maps",
-        WideMaps,
-        [subsample, shapes, config.som.model_dump(exclude={"deep", "wide", "min_colour"})],
-        lambda _: WideMaps(subsample.value.labels, workers.run("Training the wide map", tasks)),
-    )
-
-
-def _injection_cells(
+def _map_pairs(
     config: Config,
-    deep: Stage[DeepSample],
-    wide_maps: Stage[WideMaps],
+    imported: list[ImportedMap],
+    subsample: Subsample,
+    deep: DeepSample,
     store: Store,
     workers: Workers,
-) -> Stage[IntArray]:
-    def compute() -> IntArray:
-        found, step = deep.value.injections, config.compute.chunk_rows
-        starts = range(0, len(found), step)
-        assign, device = wide_maps.value.assign, config.compute.device
-        tasks = (partial(assign, found.take(slice(n, n + step)), device) for n in starts)
-        parts = workers.map("Assigning injections", tasks, len(starts))
-        return np.concatenate([cell for _, cell in parts])
-
-    return store.stage("injection_cells", np.ndarray, [deep, wide_maps], lambda _: compute())
+) -> tuple[WideMaps, list[MapPair]]:
+    """Make a deep and a wide map for each label, and tie them together by the injections."""
+    som, labels, device = config.som, subsample.labels, config.compute.device
+    galaxies = list(map(deep.galaxies_of, deep.subsets))
+    deep_maps = store.run(
+        "deep_maps",
+        make_deep_maps,
+        galaxies,
+        list(map(deep.weight_of, deep.subsets)),
+        labels,
+        imported_for(imported, "deep", labels),
+        deep_map_options(som, one_bin=config.tomography.by_column),
+        config.seed,
+        device,
+        workers=workers,
+    )
+    wide_maps = store.run(
+        "wide_maps",
+        make_wide_maps,
+        subsample,
+        wide_shapes(som, subsample, deep, config.tomography.count or 0),
+        imported_for(imported, "wide", labels),
+        map_metric(som, main_band(config.wide.bands, som.magnitude_band)),
+        config.wide.bands,
+        config.seed,
+        workers=workers,
+    )
+    cell = store.run(
+        "injection_cells", assign_injections, deep.injections, wide_maps, device, workers=workers
+    )
+    noise, reweight = (
+        typical_errors(subsample.galaxies.flux_err),
+        config.calibration.recipe.reweight,
+    )
+    pair = partial(pair_maps, reweight=reweight, magnitude_band=config.deep.magnitude_band)
+    injections = (deep.injections_of(subset, cell) for subset in deep.subsets)
+    wide = (WideMap(each, noise) for each in wide_maps.maps)
+    return wide_maps, list(map(pair, galaxies, deep_maps, injections, wide))

@@ -2,8 +2,9 @@
 
 from typing import Any, NotRequired, TypedDict
 
+from phenoz.catalog.galaxies import RowSummary
 from phenoz.cosmology.inference.space import ParameterSummary
-from phenoz.results.summary import CheckSummary, RowSummary
+from phenoz.results.summary import CheckSummary
 
 
 class PointCounts(TypedDict):

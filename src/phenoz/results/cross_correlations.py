@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from phenoz.arrays import FloatArray
-from phenoz.clustering.data import CrossCorrelation
+from phenoz.clustering.measurement import CrossCorrelation
 from phenoz.errors import InputError, did_you_mean
 from phenoz.runtime.disk import atomic, read_arrays
 

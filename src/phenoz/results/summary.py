@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NotRequired, TypedDict, final
 
+from phenoz.catalog.galaxies import RowSummary
 from phenoz.errors import InputError
 
 #: Of ``summary.json``, ``assigned.json`` and the output folder as a whole.
@@ -45,22 +46,6 @@ class Check:
     def as_dict(self) -> CheckSummary:
         """Return the check's entry in a summary."""
         return {"name": self.name, "passed": self.passed, "message": self.message}
-
-
-class RowSummary(TypedDict):
-    """What became of a catalogue's rows.
-
-    Attributes
-    ----------
-    read, used
-        Numbers of rows.
-    dropped
-        The rest, by the reason.
-    """
-
-    read: int
-    used: int
-    dropped: dict[str, int]
 
 
 class BinSummary(TypedDict):

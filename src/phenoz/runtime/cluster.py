@@ -18,11 +18,11 @@ from typing import Any
 import scipy.linalg  # noqa: F401  Its own BLAS must be loaded before threads are limited.
 from threadpoolctl import ThreadpoolController
 
-import phenoz
 from phenoz.code_digest import package_digest
 from phenoz.errors import InputError
 from phenoz.runtime.disk import MARKER
 from phenoz.runtime.parcels import PackedTask, Packer, release
+from phenoz.version import __version__
 
 Task = Callable[[], Any]
 SHARED = Path(MARKER, "shared")
@@ -137,7 +137,7 @@ def importing(who: str) -> Iterator[None]:
 def software() -> tuple[str, ...]:
     """Return the versions on which pickles and last digits depend."""
     return (
-        f"phenoz {phenoz.__version__} (code {package_digest()[:8]})",
+        f"phenoz {__version__} (code {package_digest()[:8]})",
         f"Python {platform.python_version().rpartition('.')[0]}",
         *(f"{name} {import_module(name).__version__}" for name in ("numpy", "scipy", "numba")),
     )

@@ -21,16 +21,6 @@ class ExactSums:
     places: IntArray
     digits: IntArray
 
-    @classmethod
-    def of(cls, cell: IntArray, values: FloatArray, n_cells: int) -> Self:
-        """Sum finite `values` by cell."""
-        if len(cell) and not 0 <= cell.min() <= cell.max() < n_cells:
-            raise ValueError("a cell lies outside the map")
-        bits = np.ascontiguousarray(values, dtype=np.float64).view(np.int64)
-        first, digits = _digits(np.asarray(cell, dtype=np.int64), bits, n_cells)
-        used = np.flatnonzero(digits.any(axis=0))
-        return cls(first + used, np.ascontiguousarray(digits[:, used].T))
-
     def __add__(self, other: Self) -> Self:
         places = np.union1d(self.places, other.places)
         digits = np.zeros((len(places), self.digits.shape[1]), dtype=np.int64)
@@ -43,6 +33,16 @@ class ExactSums:
         """Each cell's sum."""
         terms = np.ldexp(self.digits.astype(np.float64), self.places[:, None] * DIGIT_BITS)
         return sum(terms, np.zeros(self.digits.shape[1]))
+
+
+def sum_exactly(cell: IntArray, values: FloatArray, n_cells: int) -> ExactSums:
+    """Sum finite `values` by `cell`, both of shape (rows,), over `n_cells` cells."""
+    if len(cell) and not 0 <= cell.min() <= cell.max() < n_cells:
+        raise ValueError("a cell lies outside the map")
+    bits = np.ascontiguousarray(values, dtype=np.float64).view(np.int64)
+    first, digits = _digits(np.asarray(cell, dtype=np.int64), bits, n_cells)
+    used = np.flatnonzero(digits.any(axis=0))
+    return ExactSums(first + used, np.ascontiguousarray(digits[:, used].T))
 
 
 @cached()

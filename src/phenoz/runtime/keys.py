@@ -8,7 +8,9 @@ import dataclasses
 import hashlib
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import PurePath
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -35,18 +37,15 @@ class StageKeys:
         self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> str:
         """Return a hexadecimal digest that changes whenever the call's result could."""
-        if not function.__qualname__.isidentifier():
-            raise TypeError(f"{function.__qualname__} can see more than its arguments")
-        keyed = {name: kwargs[name] for name in sorted(kwargs) if name not in UNKEYED}
-        digest, modules = hashlib.sha256(function.__qualname__.encode()), {function.__module__}
-        for part in self._content([args, keyed], modules):
+        digest, modules = hashlib.sha256(), set[str]()
+        for part in self._content(partial(function, *args, **kwargs), modules):
             digest.update(b"%d %b" % (len(part), part))
-        digest.update(code_digest(*modules).encode())
+        digest.update(code_digest("phenoz.runtime.records", *modules).encode())
         return digest.hexdigest()
 
     def _content(self, value: Any, modules: set[str]) -> Iterator[bytes]:
         """Yield bytes that fix `value`, and add the `modules` whose methods it brings with it."""
-        modules.add(type(value).__module__)
+        modules.add((value if isinstance(value, FunctionType) else type(value)).__module__)
         if isinstance(value, np.ndarray):
             yield f"{value.dtype} {value.shape}".encode() + self._array_digest(value)
         elif value is None or isinstance(value, int | float | str | bytes | PurePath | np.generic):
@@ -70,6 +69,11 @@ class StageKeys:
 
 def _parts(value: Any) -> Sequence[Any]:
     """Return the values that make up a composite one."""
+    if isinstance(value, partial):
+        keyed = {name: each for name, each in value.keywords.items() if name not in UNKEYED}
+        return value.func, value.args, sorted(keyed.items())
+    if isinstance(value, FunctionType) and value.__qualname__.isidentifier():
+        return value.__module__, value.__qualname__
     if isinstance(value, Table):
         return value.settings, value.fingerprint()
     if isinstance(value, SOM):

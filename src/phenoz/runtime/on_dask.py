@@ -13,7 +13,7 @@ import dask
 from distributed import Client, KilledWorker, LocalCluster
 from distributed.comm import CommClosedError
 
-from phenoz.config.stages import ComputeConfig
+from phenoz.config.options import ComputeConfig
 from phenoz.errors import InputError
 from phenoz.runtime.cluster import Engine, importing, software
 

@@ -51,7 +51,8 @@ def _encode(value: Any, leaves: dict[str, Any]) -> Any:
     if isinstance(value, sparse.csr_array):
         return _encode([value.data, value.indices, value.indptr, value.shape], leaves)
     if dataclasses.is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return [type(value).__name__, _encode(fields, leaves)]
     if isinstance(value, Mapping):
         return {key: _encode(item, leaves) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -64,10 +65,7 @@ def _decode(node: Any, kind: Any, arrays: Mapping[str, Any], path: Path) -> Any:
     if node is None:
         return None
     if origin is types.UnionType or str(origin) == "typing.Union":
-        only, *others = (member for member in inner if member is not types.NoneType)
-        if others:
-            raise TypeError(f"a record cannot say which of {kind} it holds")
-        return _decode(node, only, arrays, path)
+        return _decode(node, _member(node, inner), arrays, path)
     if hasattr(origin, "__value__"):  # A type alias, as NumPy's NDArray is from Python 3.12.
         return _decode(node, origin.__value__, arrays, path)
     if origin is np.ndarray:
@@ -78,10 +76,20 @@ def _decode(node: Any, kind: Any, arrays: Mapping[str, Any], path: Path) -> Any:
         return sparse.csr_array(tuple(arrays[name] for name in node[:3]), shape=tuple(node[3]))
     if dataclasses.is_dataclass(origin):
         hints = get_type_hints(origin)
-        return kind(**{key: _decode(item, hints[key], arrays, path) for key, item in node.items()})
+        return kind(**{key: _decode(n, hints[key], arrays, path) for key, n in node[1].items()})
     if origin in (dict, Mapping):
         return {key: _decode(item, inner[1], arrays, path) for key, item in node.items()}
     if origin in (list, tuple):
         kinds = inner if origin is tuple and ... not in inner else inner[:1] * len(node)
         return origin(_decode(*each, arrays, path) for each in zip(node, kinds, strict=True))
     return node
+
+
+def _member(node: Any, union: tuple[Any, ...]) -> Any:
+    """Return which member of a `union` was stored. Only dataclasses can be told apart."""
+    members = [member for member in union if member is not types.NoneType]
+    if len(members) == 1:
+        return members[0]
+    if not all(map(dataclasses.is_dataclass, members)):
+        raise TypeError(f"a record cannot say which of {members} it holds")
+    return {member.__name__: member for member in members}[node[0]]

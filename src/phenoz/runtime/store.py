@@ -1,25 +1,20 @@
 """Stage results on disk, under keys made of their arguments, so a rerun redoes what changed."""
 
-import hashlib
 import json
 import logging
 import re
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, get_type_hints
-
-from pydantic import BaseModel
+from typing import Concatenate, Generic, ParamSpec, Protocol, TypeVar, get_type_hints
 
 from phenoz.catalog.formats.cursors import close_idle_cursors
-from phenoz.code_digest import code_digest
 from phenoz.errors import InputError
 from phenoz.runtime import records
 from phenoz.runtime.disk import content_digest, remove_partials, write_json
 from phenoz.runtime.keys import StageKeys
 
-FORMAT_VERSION = 1
 #: A stage's record, and the digests of the files that it keeps beside that.
 RESULT, DIGESTS = "result.npz", "result.json"
 _ENTRY = re.compile(r"([a-z_]+)-[0-9a-f]{20}")
@@ -31,10 +26,24 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Stage(Generic[T]):
-    """A stage's result, and the folder that holds it. The folder's name is its key."""
+    """A stage's result, its key, and the folder that holds its files."""
 
-    value: T
-    folder: Path
+    value: T = field(compare=False)
+    key: str
+    folder: Path = field(compare=False)
+
+
+class RunStage(Protocol):
+    """`Store.run`, or `run_unstored`."""
+
+    def __call__(
+        self, name: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T: ...
+
+
+def run_unstored(name: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    """Run a stage, and keep nothing on the disk."""
+    return function(*args, **kwargs)
 
 
 class Store:
@@ -49,7 +58,7 @@ class Store:
                 f"phenoz needs the name {folder} for a folder. Move the file.", key="output"
             )
         self.require_unchanged = require_unchanged
-        self._folder = folder
+        self.folder = folder
         self._used: set[str] = set()
         self._keys = StageKeys()
 
@@ -79,29 +88,14 @@ class Store:
         kind = get_type_hints(function)["return"]
         return self._stage(f"{name}-{key[:20]}", kind, lambda own: function(own, *args, **kwargs))
 
-    def stage(
-        self, name: str, kind: type[T], depends_on: list[Any], compute: Callable[[Path], T]
-    ) -> Stage[T]:
-        """Return the stored result for these dependencies, or else compute and store it.
-
-        `depends_on` holds earlier stages, settings and JSON values. `compute` may keep files in
-        the folder that it is given, where it finds them again after an interruption.
-        """
-        text = json.dumps(
-            [FORMAT_VERSION, code_digest("phenoz.commands.check"), depends_on], default=_describe
-        )
-        return self._stage(
-            f"{name}-{hashlib.sha256(text.encode()).hexdigest()[:20]}", kind, compute
-        )
-
     def _stage(self, entry: str, kind: type[T], compute: Callable[[Path], T]) -> Stage[T]:
-        name, folder = entry.partition("-")[0], self._folder / entry
+        name, folder = entry.partition("-")[0], self.folder / entry
         self._used.add(folder.name)
         if (folder / RESULT).exists():
             stored = records.load(folder / RESULT, kind) if _keep_sound_files(folder) else None
             if stored is not None:
                 log.info("%s: reused", name)
-                return Stage(stored, folder)
+                return Stage(stored, entry, folder)
             log.warning("%s: the stored result is damaged, so it is made again", name)
             (folder / RESULT).unlink(missing_ok=True)
         folder.mkdir(parents=True, exist_ok=True)
@@ -112,7 +106,7 @@ class Store:
             raise InputError(
                 f"{folder / RESULT} cannot be read back. Check that disk.", key="output"
             )
-        return Stage(stored, folder)
+        return Stage(stored, entry, folder)
 
     def _save(self, value: object, folder: Path) -> None:
         close_idle_cursors()
@@ -129,7 +123,7 @@ class Store:
     def prune(self) -> None:
         """Delete the results that this run did not use. Anything else in the folder stays."""
         stages = {name.partition("-")[0] for name in self._used}
-        for entry in self._folder.iterdir():
+        for entry in self.folder.iterdir():
             named = _ENTRY.fullmatch(entry.name)
             stale = named and (named[1] in stages or (entry / RESULT).exists())
             if stale and entry.name not in self._used and entry.is_dir() and not entry.is_symlink():
@@ -146,11 +140,3 @@ def _keep_sound_files(folder: Path) -> bool:
     for name, _ in found.items() - digests.items():
         (folder / name).unlink()
     return found == digests
-
-
-def _describe(dependency: object) -> Any:
-    if isinstance(dependency, Stage):
-        return dependency.folder.name
-    if isinstance(dependency, BaseModel):
-        return dependency.model_dump()
-    raise TypeError(f"cannot key a stage on {dependency!r}")

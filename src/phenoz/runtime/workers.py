@@ -13,9 +13,9 @@ from typing import TypeVar
 from threadpoolctl import threadpool_limits
 
 from phenoz.catalog import Table
-from phenoz.config.stages import ComputeConfig
+from phenoz.config.options import ComputeConfig
 from phenoz.errors import require_extra
-from phenoz.parallel import Progress, no_progress
+from phenoz.parallel import Item, Map, Progress, no_progress
 from phenoz.runtime.cluster import Cluster, Engine, checked, executor_engine, remove_shared
 from phenoz.runtime.on_mpi import rank_pool, refuse_copies
 from phenoz.simd.devices import Device, uses_gpu
@@ -28,7 +28,7 @@ RECOUNT_TASKS = 16
 
 @dataclass(frozen=True)
 class Workers:
-    """Threads or a cluster, how many tasks they run at once, and where to report progress.
+    """Threads or a cluster, how many tasks and rows they take at once, and where progress goes.
 
     A task must pickle, and may be run twice. Values that tasks share should be arguments of a
     `functools.partial`, which a cluster's workers receive once.
@@ -36,6 +36,7 @@ class Workers:
 
     executor: Executor | Cluster
     count: int
+    chunk_rows: int
     progress: Progress = no_progress
 
     @property
@@ -76,6 +77,15 @@ class Workers:
             for future in pending:
                 future.cancel()
 
+    def mapper(self, description: str) -> Map:
+        """Return a `map` for the science to share out its work with, shown as `description`."""
+
+        def mapped(function: Callable[[Item], T], items: Iterable[Item], /) -> Iterable[T]:
+            tasks = [partial(function, item) for item in items]
+            return self.map(description, tasks, len(tasks)) if tasks else ()
+
+        return mapped
+
     def run(self, description: str, tasks: Sequence[Callable[[], T]]) -> list[T]:
         """Return the results of a short list of tasks."""
         return list(self.map(description, tasks, len(tasks)))
@@ -111,11 +121,11 @@ def start_workers(
         stack.enter_context(threadpool_limits(1, "blas"))
         if (starting := _engine(compute, executor)) is None:
             executor = executor or stack.enter_context(ThreadPoolExecutor(compute.worker_count))
-            yield Workers(executor, compute.worker_count, progress)
+            yield Workers(executor, compute.worker_count, compute.chunk_rows, progress)
         else:
-            ends = [path for table in tables for path in (table.files[0], table.files[-1])]
+            ends = [path for table in tables for path in (*table.files[:1], *table.files[-1:])]
             cluster = stack.enter_context(checked(starting, output, ends))
-            yield Workers(cluster, cluster.engine.size(), progress)
+            yield Workers(cluster, cluster.engine.size(), compute.chunk_rows, progress)
 
 
 def _engine(

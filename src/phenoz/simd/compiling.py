@@ -1,4 +1,8 @@
-"""How the kernels and their parts are compiled and cached."""
+"""How the kernels and their parts are compiled and cached, for the CPU and for a GPU.
+
+Numba's own CUDA target cannot compile `min` and `max`, so a GPU's kernels call `lesser`, `greater`
+and `clip`.
+"""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -43,3 +47,26 @@ def inlined(function: Function) -> Function:
 def called(function: Function) -> Function:
     """Let kernels call a function that is large or seldom needed, and so is not copied."""
     return cast(Function, register_jitable(**_OPTIONS)(function))
+
+
+def on_device(function: Function) -> Function:
+    """Let a GPU's kernels call a function. In the simulator it stays plain Python."""
+    return cast(Function, register_jitable(function))
+
+
+@on_device
+def lesser(first: Any, second: Any) -> Any:
+    """Return the smaller of two numbers."""
+    return second if second < first else first
+
+
+@on_device
+def greater(first: Any, second: Any) -> Any:
+    """Return the larger of two numbers."""
+    return second if second > first else first
+
+
+@on_device
+def clip(value: Any, low: Any, high: Any) -> Any:
+    """Return `value`, held between `low` and `high`."""
+    return lesser(greater(value, low), high)

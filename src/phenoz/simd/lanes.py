@@ -3,18 +3,25 @@
 Numba vectorises a loop only when it can prove that safe, and never one with a search in it. These
 values are LLVM vectors, which LLVM splits into whatever registers the processor has. Operators
 work as in NumPy, and a scalar operand takes the lanes' precision. Nothing checks bounds.
+`exp` and `log` take float32 lanes, and are good to a few units in the last place.
 """
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from phenoz.arrays import FloatArray
+from phenoz.simd.compiling import inlined
+
 TILE_SIDE = 4
+CACHE_LINE = 64
 WIDTH = TILE_SIDE**2
 """Lanes in a vector."""
 
@@ -25,6 +32,14 @@ Lanes: TypeAlias = Any
 """In signatures, a vector. It exists only inside compiled code."""
 
 _INDEX = ir.IntType(32)
+
+_MANTISSA_BITS, _EXPONENT_BIAS = 23, 127
+
+LN2 = math.log(2)
+SQRT2 = math.sqrt(2)
+
+ROUNDING = 2.0**-22
+"""Four times the largest relative error of one float32 operation."""
 
 
 class LanesType(types.Type):
@@ -272,8 +287,6 @@ sqrt = _elementwise("sqrt")
 absolute = _elementwise("fabs")
 floor = _elementwise("floor")
 
-_MANTISSA_BITS, _EXPONENT_BIAS = 23, 127
-
 
 @intrinsic
 def power_of_two(typing: Any, exponent: Any) -> Any:
@@ -312,3 +325,44 @@ def _converter(dtype: Any, instruction: str) -> Any:
 
 widen = _converter(types.float64, "fpext")
 narrow = _converter(types.float32, "fptrunc")
+
+
+@inlined
+def clip(value: Lanes, bound: float) -> Lanes:
+    """Return `value` limited to between -bound and bound."""
+    return minimum(maximum(value, -bound), bound)
+
+
+@inlined
+def exp(value: Lanes) -> Lanes:
+    """Return the exponential of values from -87 to 87, by a Taylor series about a power of 2."""
+    exponent = floor(value * (1 / LN2) + 0.5)
+    rest = value - exponent * LN2
+    square = rest * rest
+    even = 1.0 + square * (1 / 2 + square * (1 / 24 + square * (1 / 720)))
+    odd = 1.0 + square * (1 / 6 + square * (1 / 120 + square * (1 / 5040)))
+    return (even + rest * odd) * power_of_two(exponent)
+
+
+@inlined
+def log(value: Lanes) -> Lanes:
+    """Return the logarithm of positive values, by the series of atanh about a power of 2."""
+    exponent = binary_exponent(value * SQRT2)
+    nearest = power_of_two(exponent)
+    ratio = (value - nearest) / (value + nearest)
+    square = ratio * ratio
+    series = 2.0 + square * (2 / 3 + square * (2 / 5 + square * (2 / 7)))
+    return exponent * LN2 + ratio * series
+
+
+def aligned_zeros(*shape: int, dtype: type = np.float32) -> FloatArray:
+    """Return zeros that start on a cache line and share none with another array."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + 2 * CACHE_LINE, dtype=np.uint8)
+    start = -memory.ctypes.data % CACHE_LINE
+    return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def round_up(count: int, multiple: int) -> int:
+    """Return the least multiple of `multiple` that is no less than `count`."""
+    return -(-count // multiple) * multiple

@@ -17,8 +17,7 @@ from numpy.typing import NDArray
 from phenoz.arrays import IntArray
 from phenoz.errors import InputError
 from phenoz.simd.compiling import inlined, kernel
-from phenoz.simd.elementary import log
-from phenoz.simd.lanes import WIDTH, Lanes, LanesType, load, sqrt, store
+from phenoz.simd.lanes import WIDTH, Lanes, LanesType, load, log, sqrt, store
 
 NORMAL_ROUNDS = 10
 GAMMA_ROUNDS = 7

@@ -29,7 +29,7 @@ from phenoz.som.metrics import (
     checked_shape,
     squared_distance,
 )
-from phenoz.som.schedule import make_schedule
+from phenoz.som.training import make_schedule
 
 _DEFAULT_METRIC = SOMF()
 

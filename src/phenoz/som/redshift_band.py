@@ -1,5 +1,6 @@
 """Redshift as one more feature of a map (Campos et al. 2024, Section 4.3)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -94,7 +95,7 @@ class RedshiftBand:
         return np.column_stack([flux, made]), np.column_stack([flux_err, made / snr])
 
 
-def without_redshift(som: SOM, bands: list[str]) -> SOM:
+def without_redshift(som: SOM, bands: Sequence[str] | None) -> SOM:
     """Return a map that was trained with a `RedshiftBand`, in its real bands alone.
 
     Parameters

@@ -1,1 +1,16 @@
-"""How uncertain an estimate of n(z) is."""
+"""How uncertain an estimate of n(z) is: its error model, its ensemble and its budget."""
+
+from typing import TYPE_CHECKING
+
+from phenoz.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from phenoz.uncertainty.ensemble import ErrorModel, Uncertainty, draw_ensemble, error_model
+    from phenoz.uncertainty.perturbations import ZeroPoints
+    from phenoz.uncertainty.redshift_bias import BiasMap, bias_shifts, measure_bias
+    from phenoz.uncertainty.response import FixedBins, fix_bins
+    from phenoz.uncertainty.sample_variance import shell_covariance, shell_edges
+    from phenoz.uncertainty.targets import Plan, plan_targets
+    from phenoz.uncertainty.terms import ErrorSource
+
+__getattr__, __dir__, __all__ = lazy_exports(__file__)

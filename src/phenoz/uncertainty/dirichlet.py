@@ -285,15 +285,16 @@ class PublishedSampler:
     place: IntArray
 
     @classmethod
-    def of(cls, bins: FixedBins, times: FloatArray, mass: FloatArray) -> Self:
+    def from_bins(cls, bins: FixedBins, mass: FloatArray) -> Self:
         """Count each galaxy by its weighted chance of being selected.
 
         There is a slice for each shell in which `mass`, of shape (bins, n_z), has some.
-        `times` says how often each injection's galaxy was injected.
         """
         sample, z_edges = bins.sample, bins.sample.redshifts.z_edges
         # The weights' unit is arbitrary: a selected injection counts as one galaxy on average.
-        count = sample.galaxy_weight / np.mean(sample.injections.weight * times)
+        count = sample.galaxy_weight / np.mean(
+            sample.injections.weight * sample.injections.times_injected
+        )
         known = count * sample.has_redshift
         shells = sample.redshifts.mass @ nearest_shell(z_edges)
         entries = (sample.members @ scale_rows(known, shells)).tocoo()

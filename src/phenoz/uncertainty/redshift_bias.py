@@ -1,5 +1,6 @@
 """A photo-z catalogue's bias and scatter against spectra (Giannini et al. 2025, Section 4.3)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy.spatial import KDTree
 from phenoz.arrays import FloatArray, IntArray, ratio
 from phenoz.calibration.redshifts import OUTLIER
 from phenoz.nz import midpoints
-from phenoz.uncertainty.factored import scale_rows
+from phenoz.uncertainty.factored import one_hot, scale_rows
 
 MAGNITUDE_STEP, REDSHIFT_STEP = 0.5, 0.2
 MIN_MATCHES = 10
@@ -92,6 +93,49 @@ def measure_bias(magnitude: FloatArray, photo_z: FloatArray, spec_z: FloatArray)
         len(difference) >= MIN_MATCHES,
     )
     return BiasMap(*edges, matches.reshape(shape), bias, scatter, measured, bool(len(donors)))
+
+
+def bias_shifts(
+    bias_maps: Sequence[BiasMap | None],
+    magnitude: FloatArray,
+    z: FloatArray,
+    source: IntArray,
+    *,
+    by_cell: bool = True,
+    subtracted: bool = True,
+) -> sparse.csr_array:
+    """Return how the photo-z catalogues' uncertain biases could move each galaxy's redshift.
+
+    Parameters
+    ----------
+    bias_maps
+        For each catalogue, from `measure_bias`, or None for spectra.
+    magnitude
+        Shape (galaxies,), in the band of the bias maps.
+    z
+        Shape (galaxies, catalogues): what each catalogue gives, before any correction.
+    source
+        Shape (galaxies,): the catalogue whose redshift is used, or -1 if it must not move.
+    by_cell
+        Whether each cell of a bias map errs by itself, or a whole catalogue together.
+    subtracted
+        Whether the measured bias was taken out. If not, it is one more error.
+
+    Returns
+    -------
+    scipy.sparse.csr_array
+        Shape (galaxies, errors): the shift in redshift for one deviation of each independent error.
+    """
+    columns = [sparse.csr_array((len(source), 1))]
+    for index, bias_map in enumerate(bias_maps):
+        if bias_map is None:
+            continue
+        used, cell = source == index, bias_map.cell(magnitude, z[:, index])
+        error = one_hot(cell * (by_cell and bias_map.by_cell), bias_map.scatter.size)
+        columns.append(scale_rows(-bias_map.scatter.ravel()[cell] * used, error))
+        if not subtracted:
+            columns.append(sparse.csr_array((bias_map.bias.ravel()[cell] * used)[:, None]))
+    return sparse.hstack(columns, format="csr")
 
 
 def transport(mass: sparse.csr_array, weight: FloatArray, steps: FloatArray) -> sparse.csr_array:

@@ -3,31 +3,37 @@
 A galaxy's influence is the derivative of the estimate with respect to the logarithm of its weight.
 It acts on its cell's p(z), if it has a redshift, and on the transfer function. Shot noise moves
 each galaxy's weight independently, and sample variance moves a whole shell of a field together.
-The manual's page on uncertainties gives the equations.
+The manual's page on the error model gives the equations.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from phenoz.arrays import FloatArray, IntArray, ratio
-from phenoz.calibration import CalibrationSample, Estimator
-from phenoz.calibration.estimator import Sharing, share_out
-from phenoz.calibration.sample import stand_ins
+from phenoz.calibration import CalibratedPair, CalibrationSample, Estimator
+from phenoz.calibration.estimator import Sharing, weight_by_bin
+from phenoz.calibration.sample import neighbour_average
+from phenoz.errors import InputError
 from phenoz.uncertainty.factored import Factored, gram, scale_rows
 from phenoz.uncertainty.sample_variance import Fields, in_shells
 
 #: A cell whose redshifts' shares have a larger sum of squares shows no scatter of its own.
 ALONE = 0.8
 MAX_LEVERAGE = 0.5
+GALAXY_BIAS = 1.5
 
 
 @dataclass(frozen=True, eq=False)
 class FixedBins:
     """The estimate of one pair of maps, with its wide map and bins held fixed.
+
+    It is not cross-fitted, since its bins are not chosen again, and so differs a little from the
+    estimate itself. The errors take only ratios and derivatives from it.
 
     Attributes
     ----------
@@ -53,7 +59,7 @@ class FixedBins:
     def sharing(self) -> Sharing:
         """How a unit of weight in each bin reaches the galaxies."""
         unit = ratio(self.bin_weight, self.bin_weight.sum(axis=0))
-        return share_out(self.sample, unit, self.cell_bin, self.estimator)
+        return self.estimator.share_out(self.sample, unit, self.cell_bin)
 
     @cached_property
     def weight(self) -> FloatArray:
@@ -103,9 +109,9 @@ class Response:
         return self.bins.sharing.share[:, self.index]
 
     @property
-    def carried(self) -> FloatArray:
+    def wide_weight_per_galaxy(self) -> FloatArray:
         """The wide weight that each galaxy's injections carry."""
-        return self.bins.sharing.carried[:, self.index]
+        return self.bins.sharing.wide_weight_per_galaxy[:, self.index]
 
     @property
     def weight(self) -> FloatArray:
@@ -125,7 +131,7 @@ class Response:
     @cached_property
     def cell_means(self) -> FloatArray:
         """The same as the estimate takes it, with what the cell borrows from others."""
-        return self.bins.sharing.stand_ins[self.index] @ self.own_means
+        return self.bins.sharing.neighbours[self.index] @ self.own_means
 
     @property
     def _right(self) -> FloatArray:
@@ -134,7 +140,7 @@ class Response:
     @property
     def outcome(self) -> Factored:
         """What a unit more of each galaxy's injections would add, before wide cells rescale."""
-        pull, in_cell = ratio(self.weight, self.carried), self.sample.in_cell
+        pull, in_cell = ratio(self.weight, self.wide_weight_per_galaxy), self.sample.in_cell
         left = [scale_rows(pull, self.features), scale_rows(-pull, in_cell), in_cell]
         return Factored(sparse.hstack(left, format="csr"), self._right)
 
@@ -151,12 +157,12 @@ class Response:
         left = [
             scale_rows(self.weight, self.features),
             scale_rows(-self.weight, in_cell),
-            scale_rows(self.carried, in_cell),
+            scale_rows(self.wide_weight_per_galaxy, in_cell),
             -routes,
         ]
         right = np.vstack([self._right, self.wide_means])
         # Each galaxy is compared with means that it is part of, which hides some of its scatter.
-        leverage = ratio(routes.multiply(shares).sum(axis=1), self.carried)
+        leverage = ratio(routes.multiply(shares).sum(axis=1), self.wide_weight_per_galaxy)
         inflation = 1 / np.sqrt(1 - np.minimum(leverage, MAX_LEVERAGE))
         return Factored(sparse.hstack(left, format="csr"), right).scaled(inflation)
 
@@ -168,7 +174,7 @@ class Response:
         """
         sample, concentration = self.sample, self.concentration
         alone = concentration > ALONE
-        centres = stand_ins(sample.deep_positions, concentration > 0, 1.0 * alone)
+        centres = neighbour_average(sample.deep_positions, concentration > 0, 1.0 * alone)
         shown = np.where(alone, 1 + centres.power(2) @ concentration, 1 - concentration)
         own_cell = scale_rows(-1.0 * sample.redshifts.known, sample.in_cell)
         left = sparse.hstack([self.features, own_cell], format="csr")
@@ -178,7 +184,9 @@ class Response:
     @property
     def hidden_scatter(self) -> Factored:
         """Rows for the shot noise that cells with few redshifts do not show in their influence."""
-        excess = np.maximum(self.sample.members @ (self.weight**2 - self.carried**2), 0)
+        excess = np.maximum(
+            self.sample.members @ (self.weight**2 - self.wide_weight_per_galaxy**2), 0
+        )
         missing = (self.concentration * excess)[self.sample.deep_cell]
         residual, shown = self.residual
         return residual.scaled(np.sqrt(self.share * missing / shown))
@@ -201,20 +209,58 @@ class Response:
         """The response to each shell's overdensity, of shape (fields, shells, features)."""
         sample, fields = self.sample, self.bins.fields
         own_shells = sample.members @ scale_rows(self.share, self.bins.shells)
-        cell_shells = self.bins.sharing.stand_ins[self.index] @ own_shells
+        cell_shells = self.bins.sharing.neighbours[self.index] @ own_shells
         responses = []
         for field in range(len(fields.area_deg2)):
             inside = fields.index == field
             known = scale_rows(1.0 * (inside & sample.has_redshift), self.bins.shells).T
             unknown = scale_rows(1.0 * (inside & ~sample.has_redshift), sample.in_cell).T
             # As in `hidden_scatter`, a cell's own redshifts show only part of its response.
-            excess = sample.members @ (inside * (self.weight - self.carried))
+            excess = sample.members @ (inside * (self.weight - self.wide_weight_per_galaxy))
             responses.append(
                 self.influence.summed(known)
                 + cell_shells.T @ self.influence.summed(unknown)
                 + self.within_cells(self.concentration * excess)
             )
         return np.array(responses)
+
+
+def fix_bins(
+    pairs: Sequence[CalibratedPair], area_deg2: ArrayLike, galaxy_bias: float = GALAXY_BIAS
+) -> list[FixedBins]:
+    """Hold the bins of calibrated pairs fixed, ready to be perturbed.
+
+    Parameters
+    ----------
+    pairs
+        One for the source bins, or one for each lens bin.
+    area_deg2
+        Shape (fields,), or one number: each deep field's area in square degrees. It is infinite
+        for galaxies drawn from the whole sky.
+    galaxy_bias
+        The galaxies' linear bias, for sample variance.
+
+    Returns
+    -------
+    list of FixedBins
+        One for each pair.
+    """
+    areas = np.atleast_1d(np.asarray(area_deg2, dtype=np.float64))
+    n_fields = 1 + max(int(pair.deep.field.max()) for pair in pairs)
+    if areas.ndim != 1 or len(areas) < n_fields or not np.all(areas > 0):
+        raise InputError(f"give a positive area for each of {n_fields} fields", key="area_deg2")
+    rows = reduce(np.union1d, (pair.deep.row for pair in pairs))
+    return [
+        FixedBins(
+            pair.sample,
+            weight_by_bin(pair.wide.weight, pair.calibration.cell_bin, pair.nz.n_bins),
+            pair.calibration.cell_bin,
+            pair.estimator,
+            Fields(pair.deep.field, areas, galaxy_bias),
+            np.searchsorted(rows, pair.deep.row),
+        )
+        for pair in pairs
+    ]
 
 
 def shot_noise(responses: Sequence[Response]) -> FloatArray:

@@ -1,10 +1,10 @@
 """Drawing n(z) at one point of the hypercube. A draw depends only on the key and its number."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +15,7 @@ from phenoz.nz import ONE_SIGMA_QUANTILES, RedshiftDistribution, midpoints, quan
 from phenoz.uncertainty.dirichlet import PublishedSampler
 from phenoz.uncertainty.factored import one_hot
 from phenoz.uncertainty.kernels import normals
-from phenoz.uncertainty.kernels.quantiles import mixture_quantiles
+from phenoz.uncertainty.kernels.mixtures import mixture_quantiles
 from phenoz.uncertainty.sample_variance import nearest_shell
 
 
@@ -161,7 +161,7 @@ class Slices:
     label: IntArray
 
     @classmethod
-    def of(cls, estimate: RedshiftDistribution, *, quantiles: int = QUANTILES) -> Self:
+    def from_estimate(cls, estimate: RedshiftDistribution, *, quantiles: int = QUANTILES) -> Self:
         """Cut each bin at the shells' edges and at its own quantiles."""
         shell, labels, start = nearest_shell(estimate.z_edges).indices, [], 0
         for mass in estimate.mass:
@@ -216,6 +216,7 @@ class Slices:
 
 #: The density at a quantile is taken over this much probability on either side.
 SECANT = 0.04
+Key = TypeVar("Key")
 
 
 def gradients(sampler: Sampler) -> FloatArray:
@@ -235,7 +236,7 @@ def gradients(sampler: Sampler) -> FloatArray:
     return found
 
 
-def linear_variances(sampler: Sampler, terms: dict[str, FloatArray]) -> dict[str, FloatArray]:
+def linear_variances(sampler: Sampler, terms: Mapping[Key, FloatArray]) -> dict[Key, FloatArray]:
     """Return the variances, of shape (2, bins), that covariances of the slices give."""
     slopes = gradients(sampler)
     return {

@@ -137,7 +137,7 @@ def _choose(
 def _strata(responses: Sequence[Response], n_galaxies: int) -> _Strata:
     weights, columns = [], []
     for response in responses:
-        sample, carried = response.sample, response.carried
+        sample, carried = response.sample, response.wide_weight_per_galaxy
         rows = np.flatnonzero((carried > 0) & ~sample.has_redshift)
         place = (response.bins.galaxies[rows], sample.deep_cell[rows])
         weights.append(sparse.csr_array((carried[rows], place), shape=(n_galaxies, sample.n_deep)))
@@ -155,7 +155,7 @@ def _strata(responses: Sequence[Response], n_galaxies: int) -> _Strata:
 
 def _between_cells(response: Response) -> float:
     """Return the shot noise of the transfer function, from the galaxies that act only on it."""
-    unknown, squared = ~response.sample.has_redshift, response.carried**2
+    unknown, squared = ~response.sample.has_redshift, response.wide_weight_per_galaxy**2
     seen = np.sum(response.influence.dense()[unknown] ** 2)
     return seen * squared.sum() / squared[unknown].sum() if seen else 0.0
 
@@ -174,9 +174,11 @@ def _cell_variance(response: Response) -> FloatArray:
 def _sample_variance_left(response: Response, targets: IntArray, variance: float) -> float:
     """Return what is left of `variance` once new redshifts move cells' p(z) to their fields."""
     sample, fields = response.sample, response.bins.fields
-    held = sample.members @ response.carried
-    now = response.carried * sample.has_redshift
-    then = response.carried * (sample.has_redshift | np.isin(response.bins.galaxies, targets))
+    held = sample.members @ response.wide_weight_per_galaxy
+    now = response.wide_weight_per_galaxy * sample.has_redshift
+    then = response.wide_weight_per_galaxy * (
+        sample.has_redshift | np.isin(response.bins.galaxies, targets)
+    )
     # It falls no faster than the variance of the redshifts' fields, taken together, does.
     z_top = sample.redshifts.z_edges[-1]
     old_fields, new_fields = (fields.combined_variance(z_top, w).sum() for w in (now, then))

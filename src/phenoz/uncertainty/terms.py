@@ -5,6 +5,7 @@ A covariance is of one bin's features.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from typing import Self
 
 import numpy as np
@@ -21,12 +22,31 @@ from phenoz.uncertainty.sampler import Slices
 ERROR_FRACTION = 0.5
 
 
-def injection_noise(response: Response, times: FloatArray) -> FloatArray:
+class ErrorSource(StrEnum):
+    """The terms of the error budget, in the order in which they are shown.
+
+    A new term is a member here, and a covariance under that member in `covariance_terms`. The
+    draws, the budget, the summary and the report then all have it.
+    """
+
+    SHOT_NOISE = "shot_noise"
+    SAMPLE_VARIANCE = "sample_variance"
+    ZERO_POINTS = "zero_points"
+    REDSHIFT_BIAS = "redshift_bias"
+    INJECTIONS = "injections"
+    UNCALIBRATED = "uncalibrated"
+    REWEIGHTING = "reweighting"
+    DEEP_MAP = "deep_map"
+    WIDE_SAMPLE = "wide_sample"
+
+
+def injection_noise(response: Response) -> FloatArray:
     """Return the part of the shot noise that endless injections of the same galaxies would remove.
 
-    `times` says how often each injection's galaxy was injected. Once shows no scatter.
+    A galaxy that was injected once shows no scatter.
     """
     sample, found = response.sample, response.sample.injections
+    times = found.times_injected
     per_weight = ratio(response.bins.sharing.wide_weight[:, response.index], sample.injected_weight)
     rows = np.flatnonzero((per_weight[found.wide_cell] > 0) & (times > 1))
     galaxy, cell, times = found.galaxy[rows], found.wide_cell[rows], times[rows]
@@ -43,7 +63,7 @@ def wide_sample_noise(response: Response, squared: FloatArray) -> FloatArray:
     The features must be a histogram. `squared` is each wide cell's sum of squared weights.
     """
     sample, weight = response.sample, response.bins.bin_weight[:, response.index]
-    by_cell = sample.wide_stand_ins @ (sample.transfer.T @ response.cell_means)
+    by_cell = sample.wide_neighbours @ (sample.transfer.T @ response.cell_means)
     by_cell = ratio(by_cell, by_cell.sum(axis=1, keepdims=True))
     variance = np.where(weight > 0, squared, 0) / weight.sum() ** 2
     return np.diag(variance @ by_cell) - (by_cell.T * variance) @ by_cell
@@ -57,7 +77,7 @@ def uncalibrated_noise(response: Response) -> FloatArray:
     galaxy that no redshift shows: all of it may be off by the bin's width, in mean and in width.
     """
     sample = response.sample
-    held = sample.members @ response.carried
+    held = sample.members @ response.wide_weight_per_galaxy
     alternative = sample.deep_cell_means(response.features, sample.has_redshift)
     lacking = (held > 0) & (response.concentration == 0)
     rows = ERROR_FRACTION * held[lacking, None] * (alternative - response.cell_means)[lacking]
@@ -104,7 +124,7 @@ class MapEstimate:
     hidden: FloatArray
 
     @classmethod
-    def of(cls, bins: FixedBins) -> Self:
+    def from_bins(cls, bins: FixedBins) -> Self:
         """Keep only this much of an estimate."""
         noise = [
             (r.influence.dense()[:, 0].astype(np.float32), np.sum(r.hidden_scatter.dense() ** 2))
@@ -133,8 +153,8 @@ class ErrorInputs:
 
     Attributes
     ----------
-    times
-        For each injection, how often its galaxy was injected.
+    bins
+        The estimate, with its bins held fixed.
     wide_squared
         Each wide cell's sum of squared weights.
     retrained
@@ -142,14 +162,13 @@ class ErrorInputs:
     """
 
     bins: FixedBins
-    times: FloatArray
     wide_squared: FloatArray
     retrained: Sequence[MapEstimate] = ()
 
 
 def covariance_terms(
     evidence: Sequence[ErrorInputs], slices: Slices, *, deep_sample: bool = True
-) -> dict[str, FloatArray]:
+) -> dict[ErrorSource, FloatArray]:
     """Return each source's covariance. Without `deep_sample`, leave out what 3sDir draws."""
     # These two first: their memory is free again before the responses take theirs.
     reweighting, deep_map = _reweighting(evidence, slices), _deep_map(evidence, slices)
@@ -159,17 +178,19 @@ def covariance_terms(
         for number, (each, index) in enumerate(pairs)
     ]
     by_bin = list(zip(responses, (each for each, _ in pairs), strict=True))
-    injections = block_diag(*(injection_noise(r, each.times) for r, each in by_bin))
+    injections = block_diag(*map(injection_noise, responses))
     terms = {}
     if deep_sample:
-        terms["shot_noise"] = shot_noise(responses) - injections
-        terms["sample_variance"] = sample_variance(responses)
+        terms[ErrorSource.SHOT_NOISE] = shot_noise(responses) - injections
+        terms[ErrorSource.SAMPLE_VARIANCE] = sample_variance(responses)
     return terms | {
-        "injections": injections,
-        "uncalibrated": block_diag(*map(uncalibrated_noise, responses)),
-        "reweighting": reweighting,
-        "deep_map": deep_map,
-        "wide_sample": block_diag(*(wide_sample_noise(r, each.wide_squared) for r, each in by_bin)),
+        ErrorSource.INJECTIONS: injections,
+        ErrorSource.UNCALIBRATED: block_diag(*map(uncalibrated_noise, responses)),
+        ErrorSource.REWEIGHTING: reweighting,
+        ErrorSource.DEEP_MAP: deep_map,
+        ErrorSource.WIDE_SAMPLE: block_diag(
+            *(wide_sample_noise(r, each.wide_squared) for r, each in by_bin)
+        ),
     }
 
 
@@ -178,8 +199,8 @@ def _reweighting(evidence: Sequence[ErrorInputs], slices: Slices) -> FloatArray:
     changes = []
     for bins in (each.bins for each in evidence):
         plain = bins
-        if bins.sample.redshift_weight is not None:
-            plain = replace(bins, sample=replace(bins.sample, redshift_weight=None))
+        if bins.sample.reweighting is not None:
+            plain = replace(bins, sample=replace(bins.sample, reweighting=None))
         changes.append(bins.mass - plain.mass)
     change = ERROR_FRACTION * slices.total(np.vstack(changes))
     return np.outer(change, change)
@@ -193,7 +214,7 @@ def _deep_map(evidence: Sequence[ErrorInputs], slices: Slices) -> FloatArray:
     for each in evidence:
         change = np.zeros((count, *each.bins.mass.shape))
         if each.retrained:
-            versions = [MapEstimate.of(each.bins), *each.retrained]
+            versions = [MapEstimate.from_bins(each.bins), *each.retrained]
             mass = np.array([version.mass for version in versions])
             scale = np.sqrt(unexplained_share(versions) / (count - 1))
             change = scale[:, None] * (mass - mass.mean(axis=0))

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Self, cast
+from typing import Self
 
 import numpy as np
 
@@ -18,10 +18,10 @@ from phenoz.catalog import Catalog, MemoryTable, ResponseSettings, RowCounts, Ta
 from phenoz.catalog.galaxies import why_dropped
 from phenoz.catalog.matching import NO_MATCH
 from phenoz.catalog.points import ColumnReader, Rows, drop_bad_weights, position_columns
+from phenoz.config.clustering import RandomsConfig
 from phenoz.config.cosmo import LensesConfig, MeasureConfig, ShearedConfig, SourcesConfig
 from phenoz.config.loading import validate
-from phenoz.config.references import RandomsConfig
-from phenoz.config.schema import WideConfig
+from phenoz.config.samples import WideConfig
 from phenoz.cosmology.pairs import Points, Sources, correlate, measured_survey, selection_response
 from phenoz.cosmology.twopoint import GAMMAT, STATISTICS, Layout, Survey, TwoPoint
 from phenoz.errors import InputError, Problems, blaming
@@ -242,7 +242,7 @@ def _read_sources(
                 "shape_noise": sources.shape_noise,
             }
         )
-    run, counts = str(sample.run.folder), _row_summary(rows)
+    run, counts = str(sample.run.folder), rows.counts.as_dict()
     if sheared_rows is None:
         return bins, MeasuredSources(run=run, rows=counts, bins=entries)
     return bins, MeasuredSources(run=run, sheared_rows=sheared_rows, rows=counts, bins=entries)
@@ -254,7 +254,7 @@ def _read_lenses(sample: MeasuredSample) -> tuple[list[Points], MeasuredLenses]:
     members = (rows["bin"] == number for number in range(1, sample.n_bins + 1))
     bins = [Points(*(rows[n][inside] for n in ("ra", "dec", "weight"))) for inside in members]
     entries = list(map(_numbers_of, bins))
-    return bins, {"run": str(sample.run.folder), "rows": _row_summary(rows), "bins": entries}
+    return bins, {"run": str(sample.run.folder), "rows": rows.counts.as_dict(), "bins": entries}
 
 
 def _open_randoms(settings: RandomsConfig) -> ColumnReader:
@@ -270,7 +270,7 @@ def _read_randoms(reader: ColumnReader) -> tuple[Points, MeasuredRandoms]:
     rows = reader.usable(Rows({"row": selected}, counts))
     if not rows.counts.used:
         raise InputError(f"no point is left; {why_dropped(rows.counts)}", key=RANDOMS)
-    return Points(rows["ra"], rows["dec"], rows["weight"]), {"rows": _row_summary(rows)}
+    return Points(rows["ra"], rows["dec"], rows["weight"]), {"rows": rows.counts.as_dict()}
 
 
 def _selection_response(
@@ -288,7 +288,7 @@ def _selection_response(
         for name, folder in zip(COPIES, folders, strict=True):
             key = f"{SOURCES}.sheared.{name}.path"
             rows = sample.sheared_copy(folder, key=key, own_weights=settings.own_weights)
-            counts[name] = _row_summary(rows)
+            counts[name] = rows.counts.as_dict()
             yield rows["bin"] - 1, rows["weight"], rows[f"e{name[-1]}"]
 
     return selection_response(selections(), settings.step), counts
@@ -363,10 +363,6 @@ def _was_in_memory(wide: WideConfig) -> bool:
 
 def _dropped_before(counts: RowSummary) -> RowCounts:
     return RowCounts(counts["read"] - counts["used"], counts["dropped"])
-
-
-def _row_summary(rows: Rows) -> RowSummary:
-    return cast(RowSummary, rows.counts.as_dict())
 
 
 def _numbers_of(points: Points) -> MeasuredBin:

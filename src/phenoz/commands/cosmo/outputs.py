@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-import phenoz
 from phenoz.commands.cosmo.tasks import Outcome
 from phenoz.cosmology.inference import MODELS, Analysis, Posterior, Prior
 from phenoz.cosmology.inference.nz_treatment import PLURAL
@@ -18,6 +17,7 @@ from phenoz.results.chains import CHAIN_FILES, write_chain
 from phenoz.results.cosmo_summary import CosmoSummary, TaskSummary
 from phenoz.results.summary import FORMAT_VERSION, Check
 from phenoz.runtime.disk import strict_json, write_json
+from phenoz.version import __version__
 
 PRIOR_DRAWS = 20_000
 BLINDED_TASKS = ("predict", "chain")
@@ -79,7 +79,7 @@ def _summary(outcome: Outcome) -> CosmoSummary:
     settings = config.model_dump(exclude_unset=True, exclude={"output", "blind"})
     return {
         "format_version": FORMAT_VERSION,
-        "phenoz_version": phenoz.__version__,
+        "phenoz_version": __version__,
         "task": config.task,
         "model": config.model,
         "seed": config.seed,

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 from phenoz.commands.cosmo.chain_stages import chain_stage, first_fit_stage
-from phenoz.commands.cosmo.data import ConfiguredAnalysis, configure_analysis
+from phenoz.commands.cosmo.configured import ConfiguredAnalysis, configure_analysis
 from phenoz.commands.cosmo.measure import measure
 from phenoz.config.cosmo import CosmoConfig, CovarianceConfig, MeasureConfig
 from phenoz.cosmology.covariance import analytic_covariance

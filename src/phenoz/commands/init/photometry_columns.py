@@ -81,7 +81,7 @@ class BandValues:
     @property
     def measured(self) -> BandSample:
         """The rows that are measurements, whether these are fluxes or magnitudes."""
-        return BandSample.of(self.pair.value, self.value, self.error, ())
+        return BandSample.from_columns(self.pair.value, self.value, self.error, ())
 
 
 @dataclass(frozen=True)

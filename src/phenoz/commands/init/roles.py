@@ -14,10 +14,10 @@ from typing import Self
 import numpy as np
 
 from phenoz.arrays import FloatArray
+from phenoz.calibration.redshifts import HIGHEST_REDSHIFT
 from phenoz.commands.init.photometry_columns import BandSet, find_pairs, find_photometry
 from phenoz.commands.init.preview import Preview, squashed
 from phenoz.errors import InputError
-from phenoz.pipeline.deep.redshift_catalogs import HIGHEST_REDSHIFT
 
 # Patterns of names, for `Preview.named`.
 SPECTROSCOPIC = r"(z|redshift)s?pec(tro)?(best)?|spec(tro)?(z|redshift)|zsp?"

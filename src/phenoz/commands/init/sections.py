@@ -27,7 +27,7 @@ from phenoz.commands.init.roles import (
 )
 from phenoz.commands.init.yaml_page import YamlPage
 from phenoz.config.loading import EDIT_ME
-from phenoz.pipeline.calibrating import DEFAULT_BINS
+from phenoz.config.samples import DEFAULT_BINS
 
 RUBIN_ZERO_POINT = 31.4
 _LAYOUT = {

@@ -10,7 +10,7 @@ from typing import Protocol, cast
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.errors import InputError, did_you_mean
 from phenoz.som.metrics import Metric, Shape
-from phenoz.som.schedule import Schedule
+from phenoz.som.training import Schedule
 
 BACKENDS = {"cpu": "phenoz.som.kernels.cpu", "reference": "phenoz.som.kernels.reference"}
 

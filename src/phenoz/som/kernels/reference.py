@@ -19,7 +19,7 @@ from phenoz.som.metrics import (
     Shape,
     squared_distance,
 )
-from phenoz.som.schedule import LOW_SNR, MIN_LEARNING, Schedule
+from phenoz.som.training import LOW_SNR, MIN_LEARNING, Schedule
 
 SCALE_SCAN_STEP = 0.05
 """Spacing of the scan for minima in s, whose basins are about an e-fold wide."""

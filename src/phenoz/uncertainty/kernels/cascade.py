@@ -19,16 +19,18 @@ from numpy.typing import NDArray
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.errors import InputError
 from phenoz.simd.compiling import called, inlined, kernel
-from phenoz.simd.elementary import exp, log
 from phenoz.simd.lanes import (
     WIDTH,
     Lanes,
     absolute,
+    aligned_zeros,
     bits,
+    exp,
     full,
     full_float64,
     gather,
     load,
+    log,
     lowest_bit,
     maximum,
     narrow,
@@ -43,7 +45,6 @@ from phenoz.simd.random import (
     normal_pair,
     padded_numbers,
 )
-from phenoz.som.kernels.cpu.boxes import aligned_zeros
 
 NEGLIGIBLE = -40.0
 """The logarithm of the least ratio to the largest term of a sum. Smaller terms are raised to it."""

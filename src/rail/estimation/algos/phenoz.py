@@ -1,8 +1,8 @@
 """RAIL stages that measure n(z) with phenoz."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,27 +11,36 @@ from ceci.config import StageParameter as Param
 from rail.core.common_params import TOMOGRAPHY_ALL, TOMOGRAPHY_NONE, SharedParams
 from rail.core.data import ModelHandle, QPHandle, TableHandle
 from rail.estimation.algos.phenoz_options import (
+    BIN_COLUMN,
+    locate,
     merged,
     photometry,
+    read_bins,
     refuse_late_options,
     refuse_unknown_options,
     source_of,
 )
-from rail.estimation.algos.phenoz_tables import BIN_COLUMN, locate, with_bins
 from rail.estimation.informer import CatInformer
 from rail.estimation.summarizer import SZPZSummarizer
 
+from phenoz import Results, run
 from phenoz.arrays import FloatArray, IntArray
-from phenoz.config.loading import load_config
+from phenoz.calibration import wide_map_shape
+from phenoz.catalog import Catalog, CatalogSettings
+from phenoz.catalog.galaxies import why_dropped
+from phenoz.config.loading import load_config, validate
+from phenoz.config.som import MapConfig, SomConfig
 from phenoz.errors import InputError
 from phenoz.photometry import ZERO_POINT
-from phenoz.pipeline.run import run
-from phenoz.pipeline.survey.lone_map import train_lone_map
-from phenoz.results.reading import Results
 from phenoz.som import SOM
 from phenoz.uncertainty.streaming import STORED_DRAWS
 
 _SHARED = ("hdf5_groupname", "bands", "err_bands", "nondetect_val", "nonobserved_val")
+#: The inputs that stand behind these keys of the configuration that a stage makes.
+_TAGS: dict[str | None, str] = {
+    "wide.added_columns": "tomography_bins",
+    "injections.added_columns": "spec_tomography_bins",
+}
 
 
 def _options(base: Any, *shared: str, **own: Param) -> dict[str, Param]:
@@ -91,12 +100,22 @@ class PhenozInformer(CatInformer):
     def run(self, given: Any = None) -> None:
         refuse_unknown_options(self)
         options, source = self.config, source_of(self, "input", given)
-        with TemporaryDirectory() as scratch:
-            catalog = locate(source, options.hdf5_groupname, Path(scratch, "input.parquet"))
-            catalog |= photometry(options, options.bands, options.err_bands, options.catalog)
-            self.model = train_lone_map(
-                catalog | options.catalog, shape=options.som_shape or None, seed=options.seed
+        keys = locate(source, options.hdf5_groupname, "input")
+        keys |= photometry(options, options.bands, options.err_bands, options.catalog)
+        shape = validate(MapConfig, {"shape": options.som_shape or None}, Path.cwd()).shape
+        settings = validate(CatalogSettings, keys | options.catalog, Path.cwd())
+        catalog = Catalog.open(settings, key="catalog")
+        if catalog.zero_point is None:
+            raise InputError(
+                "this is needed to use the map on other catalogues", key="catalog.zero_point"
             )
+        galaxies = catalog.sample(SomConfig().training_rows, options.seed)
+        if not len(galaxies):
+            raise InputError(f"no galaxy is left; {why_dropped(galaxies.counts)}", key="catalog")
+        shape = shape or wide_map_shape(len(galaxies), len(galaxies))
+        self.model = SOM.train(
+            galaxies.flux, galaxies.flux_err, shape=shape, seed=options.seed, bands=catalog.bands
+        )
         self.add_data("model", self.model)
 
 
@@ -150,15 +169,16 @@ class PhenozSummarizer(SZPZSummarizer):
         refuse_unknown_options(self)
         sources = {tag: source_of(self, tag, given.get(tag)) for tag in self.input_tags()}
         count = self.config.n_samples
-        with TemporaryDirectory() as scratch:
-            config = load_config(self._configuration(sources, Path(scratch)))
-            if not 1 <= count <= (most := min(config.uncertainty.realizations, STORED_DRAWS)):
-                raise InputError(
-                    f"the run keeps {most:,} realizations, not {count:,}", key="n_samples"
-                )
+        config = load_config(self._configuration(sources))
+        if not 1 <= count <= (most := min(config.uncertainty.realizations, STORED_DRAWS)):
+            raise InputError(f"the run keeps {most:,} realizations, not {count:,}", key="n_samples")
+        try:
             self._add_outputs(run(config))
+        except InputError as error:
+            named = (replace(each, key=_TAGS.get(each.key, each.key)) for each in error.problems)
+            raise InputError.listing(named) from None
 
-    def _configuration(self, sources: dict[str, Any], scratch: Path) -> dict[str, Any]:
+    def _configuration(self, sources: dict[str, Any]) -> dict[str, Any]:
         options, own = self.config, self.config.settings
         if options.area_deg2 is None and "area_deg2" not in own.get("deep", {}):
             raise InputError(
@@ -166,9 +186,9 @@ class PhenozSummarizer(SZPZSummarizer):
                 "square degrees, or as infinity for galaxies drawn from the whole sky.",
                 key="area_deg2",
             )
-        wide = locate(sources["input"], options.hdf5_groupname, scratch / "input.parquet")
+        wide = locate(sources["input"], options.hdf5_groupname, "input")
         wide |= photometry(options, options.bands, options.err_bands, own.get("wide", {}))
-        deep = locate(sources["spec_input"], options.spec_groupname, scratch / "spec_input.parquet")
+        deep = locate(sources["spec_input"], options.spec_groupname, "spec_input")
         columns = options.deep_bands, options.deep_err_bands
         columns = columns if any(columns) else (options.bands, options.err_bands)
         deep |= photometry(options, *columns, own.get("deep", {}))
@@ -176,15 +196,14 @@ class PhenozSummarizer(SZPZSummarizer):
         if options.ref_band in deep.get("bands", ()):
             deep["magnitude_band"] = options.ref_band
         content = {
-            "output": scratch / "out",
-            "report": "output" in own,
+            "output": None,
             "modes": False,
             "seed": options.seed,
             "wide": wide,
             "deep": deep,
             "injections": {"path": deep["path"]},
             "tomography": {} if "tomography" in own else {"count": options.n_tomo_bins},
-            "som": {"weights": {"wide": _weights_file(sources["model"], scratch / "model.npy")}},
+            "som": {"weights": {"wide": _imported_map(sources["model"])}},
             "calibration": {"z_step": options.dz},
         }
         return merged(content, own)
@@ -224,18 +243,16 @@ class PhenozMaskedSummarizer(PhenozSummarizer):
         ("spec_tomography_bins", TableHandle),
     ]
 
-    def _configuration(self, sources: dict[str, Any], scratch: Path) -> dict[str, Any]:
-        content = super()._configuration(sources, scratch)
+    def _configuration(self, sources: dict[str, Any]) -> dict[str, Any]:
+        content = super()._configuration(sources)
         injections = content["injections"]
         if "tomography" in self.config.settings or not isinstance(injections, dict):
             raise InputError(
                 "a classifier's bins rule out tomography and synthesize", key="settings"
             )
-        holder = "deep" if injections["path"] == content["deep"]["path"] else "injections"
-        for key, tag in (("wide", "tomography_bins"), (holder, "spec_tomography_bins")):
-            bins = locate(sources[tag], None, scratch / f"given {tag}.parquet")
-            content[key] = with_bins(content[key], bins, self._label, scratch / f"{tag}.parquet")
-        content["injections"] = {**content["injections"], "path": content[holder]["path"]}
+        for key, tag in (("wide", "tomography_bins"), ("injections", "spec_tomography_bins")):
+            bins = {BIN_COLUMN: self._label(read_bins(sources[tag], tag))}
+            content = merged(content, {key: {"added_columns": bins}})
         content["tomography"] = {"column": BIN_COLUMN, "labels": self._labels().tolist()}
         # The model's bands and units are known, and a few bins are meant to be unlike its galaxies.
         return merged(content, {"som": {"weights": {"wide": {"check_fit": False}}}})
@@ -256,12 +273,11 @@ class PhenozMaskedSummarizer(PhenozSummarizer):
         return np.array([self.config.selected_bin]) if self._joins_bins() else self._labels()
 
 
-def _weights_file(model: Any, path: Path) -> dict[str, Any]:
+def _imported_map(model: Any) -> dict[str, Any]:
     som = SOM.load(os.path.expandvars(model)) if isinstance(model, str | os.PathLike) else model
     if not isinstance(som, SOM) or som.bands is None or som.periodic:
         raise InputError("give the map that PhenozInformer made, or its file", key="model")
-    np.save(path, som.weights)
-    return {"path": path, "bands": som.bands, "shape": som.shape, "zero_point": ZERO_POINT}
+    return {"map": som, "zero_point": ZERO_POINT}
 
 
 def _histograms(z_edges: FloatArray, mass: FloatArray, ancil: dict[str, Any]) -> qp.Ensemble:

@@ -1,20 +1,27 @@
 """RAIL's options and inputs, in the terms of phenoz's configuration."""
 
 import math
+import os
 from collections.abc import Mapping
 from typing import Any
 
+import h5py
 import yaml
 from ceci.pipeline.templates import read_and_apply_template
 from rail.core.common_params import SHARED_PARAMS
 from rail.core.data import DataHandle
 from rail.core.stage import RailStage
 
+from phenoz.arrays import FloatArray
+from phenoz.catalog import MemoryTable, Table, TableSettings, as_numbers
 from phenoz.catalog.fluxes import NON_DETECTION
-from phenoz.errors import InputError, did_you_mean
+from phenoz.errors import InputError, blaming, did_you_mean
 
 #: What RAIL's pipelines and interactive functions add to a stage's options.
 RAIL_KEYS = ("aliases", "force_exact", "mpi", "training_data", "input_data", "spec_data")
+#: The column of bins that RAIL's classifiers write, from 0. Older ones write class_id, from 1.
+BIN_COLUMN = "tomo_bin_index"
+FIRST_BIN = {"class_id": 1, BIN_COLUMN: 0}
 
 
 def source_of(stage: RailStage, tag: str, given: Any = None) -> Any:
@@ -26,6 +33,30 @@ def source_of(stage: RailStage, tag: str, given: Any = None) -> Any:
     if given is None or (isinstance(given, str) and given.lower() == "none"):
         raise InputError(f"{stage.instance_name} needs its input {tag}")
     return given
+
+
+def locate(source: Any, group: str | None, tag: str) -> dict[str, Any]:
+    """Return the keys that find a table. RAIL's `group` counts wherever there is such a group."""
+    if not isinstance(source, str | os.PathLike):
+        table = source[group] if isinstance(source, Mapping) and group in source else source
+        with blaming(tag):
+            return {"path": MemoryTable.from_table(table)}
+    path = os.path.expandvars(source)
+    if group and h5py.is_hdf5(path):
+        with h5py.File(path, locking=False) as file:
+            if group in file:
+                return {"path": path, "group": group}
+    return {"path": path}
+
+
+def read_bins(source: Any, tag: str) -> FloatArray:
+    """Return the bin that a classifier gave each row, from 0; negative or NaN for none."""
+    table = Table.open(TableSettings(**locate(source, None, tag)), key=tag)
+    name = next((name for name in FIRST_BIN if name in table.columns), None)
+    if name is None:
+        raise InputError(f"this table needs a column {BIN_COLUMN} or class_id", key=tag)
+    index = table.read_column(table.expression(name, key=tag))
+    return as_numbers(index, what=tag) - FIRST_BIN[name]
 
 
 def refuse_unknown_options(stage: RailStage) -> None:

@@ -10,7 +10,7 @@ from phenoz.som.kernels.cpu import chi2, somf, somf_shifts
 from phenoz.som.kernels.cpu.boxes import Cells, pack, unpack
 from phenoz.som.kernels.cpu.learning import make_update
 from phenoz.som.metrics import SOMF, Metric, Shape
-from phenoz.som.schedule import Schedule
+from phenoz.som.training import Schedule
 
 MIN_ROWS_PER_TASK = 1024
 MAX_ROWS_PER_TASK = 32768

@@ -7,18 +7,26 @@ A cell's place in this order is its *slot*. A tile's cells resemble each other, 
 a promising cell is a good set of first guesses, and a neighbourhood touches few vectors.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.simd.compiling import called, inlined
-from phenoz.simd.elementary import ROUNDING
-from phenoz.simd.lanes import BLOCK, TILE_SIDE, WIDTH, Lanes, full, greatest, least, load
+from phenoz.simd.lanes import (
+    BLOCK,
+    ROUNDING,
+    TILE_SIDE,
+    WIDTH,
+    Lanes,
+    aligned_zeros,
+    full,
+    greatest,
+    least,
+    load,
+    round_up,
+)
 from phenoz.som.metrics import NO_CELL, Shape
-
-CACHE_LINE = 64
 
 
 class Cells(NamedTuple):
@@ -46,19 +54,6 @@ class Cells(NamedTuple):
     padding: FloatArray
     rows: int
     columns: int
-
-
-def aligned_zeros(*shape: int, dtype: type = np.float32) -> FloatArray:
-    """Return zeros that start on a cache line and share none with another array."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + 2 * CACHE_LINE, dtype=np.uint8)
-    start = -memory.ctypes.data % CACHE_LINE
-    return memory[start : start + size].view(dtype).reshape(shape)
-
-
-def round_up(count: int, multiple: int) -> int:
-    """Return the least multiple of `multiple` that is no less than `count`."""
-    return -(-count // multiple) * multiple
 
 
 def _slots(shape: Shape) -> IntArray:

@@ -11,7 +11,7 @@ import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.simd.compiling import called, inlined, kernel
-from phenoz.simd.elementary import ROUNDING
+from phenoz.simd.lanes import ROUNDING
 from phenoz.som.kernels import FREE_OFFSET
 from phenoz.som.kernels.cpu.boxes import Cells, fit_boxes
 from phenoz.som.kernels.cpu.learning import Update, learn
@@ -24,7 +24,7 @@ from phenoz.som.kernels.cpu.screening import (
     pick,
 )
 from phenoz.som.metrics import NO_CELL, SNR_CEILING, Chi2
-from phenoz.som.schedule import Schedule
+from phenoz.som.training import Schedule
 
 
 class Chi2Search(NamedTuple):

@@ -7,9 +7,20 @@ import numpy as np
 
 from phenoz.arrays import FloatArray
 from phenoz.simd.compiling import called, inlined
-from phenoz.simd.lanes import TILE_SIDE, WIDTH, Lanes, bits, full_float64, load, outer, store, where
-from phenoz.som.kernels.cpu.boxes import OPEN, Boxes, Cells, fit_box, round_up
-from phenoz.som.schedule import MIN_LEARNING
+from phenoz.simd.lanes import (
+    TILE_SIDE,
+    WIDTH,
+    Lanes,
+    bits,
+    full_float64,
+    load,
+    outer,
+    round_up,
+    store,
+    where,
+)
+from phenoz.som.kernels.cpu.boxes import OPEN, Boxes, Cells, fit_box
+from phenoz.som.training import MIN_LEARNING
 
 WIDE_SHARE = 0.4
 """While a step moves more of the map than this, boxes cost more to redraw than they save."""

@@ -14,12 +14,14 @@ import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.simd.compiling import inlined
-from phenoz.simd.elementary import ROUNDING, clip
 from phenoz.simd.lanes import (
     BLOCK,
+    ROUNDING,
     WIDTH,
     Lanes,
+    aligned_zeros,
     bits,
+    clip,
     full,
     full_block,
     least,
@@ -31,7 +33,7 @@ from phenoz.simd.lanes import (
     sqrt,
     store,
 )
-from phenoz.som.kernels.cpu.boxes import Boxes, Cells, aligned_zeros, make_boxes
+from phenoz.som.kernels.cpu.boxes import Boxes, Cells, make_boxes
 from phenoz.som.metrics import TIE
 
 _TINY, _HUGE = 1e-30, 1e38

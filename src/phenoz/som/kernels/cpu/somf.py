@@ -18,11 +18,13 @@ import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.simd.compiling import called, inlined, kernel
-from phenoz.simd.elementary import ROUNDING, clip
 from phenoz.simd.lanes import (
+    ROUNDING,
     WIDTH,
     Lanes,
+    aligned_zeros,
     bits,
+    clip,
     floor,
     full,
     gather,
@@ -34,7 +36,7 @@ from phenoz.simd.lanes import (
     where,
 )
 from phenoz.som.kernels import ROOTED_SNR, SHORTEST_SECANT
-from phenoz.som.kernels.cpu.boxes import Cells, aligned_zeros, fit_boxes
+from phenoz.som.kernels.cpu.boxes import Cells, fit_boxes
 from phenoz.som.kernels.cpu.learning import Update, learn
 from phenoz.som.kernels.cpu.screening import Screen, bound_tiles, find, make_screen, pick
 from phenoz.som.kernels.cpu.somf_cost import (
@@ -49,7 +51,7 @@ from phenoz.som.kernels.cpu.somf_cost import (
     settle,
 )
 from phenoz.som.metrics import NO_CELL, SOMF
-from phenoz.som.schedule import LOW_SNR, Schedule
+from phenoz.som.training import LOW_SNR, Schedule
 
 MAX_NEWTON_STEPS = 8
 CONVERGED = 1e-5

@@ -15,10 +15,24 @@ import numpy as np
 
 from phenoz.arrays import FloatArray
 from phenoz.simd.compiling import called, inlined
-from phenoz.simd.elementary import LN2, clip, exp, log
-from phenoz.simd.lanes import WIDTH, Lanes, absolute, load, maximum, minimum, sqrt, store, where
+from phenoz.simd.lanes import (
+    LN2,
+    WIDTH,
+    Lanes,
+    absolute,
+    aligned_zeros,
+    clip,
+    exp,
+    load,
+    log,
+    maximum,
+    minimum,
+    sqrt,
+    store,
+    where,
+)
 from phenoz.som.kernels import ASYMPTOTE, MAX_STEPS, ROOT_STEPS, ROOTED_SNR, SCALE_TOLERANCE
-from phenoz.som.kernels.cpu.boxes import Cells, aligned_zeros
+from phenoz.som.kernels.cpu.boxes import Cells
 from phenoz.som.kernels.cpu.screening import Screen, first_of_nearest
 from phenoz.som.kernels.reference import SCALE_SCAN_STEP
 from phenoz.som.metrics import BLEND_CAP, BLEND_PIVOT

@@ -16,6 +16,7 @@ from phenoz.simd.lanes import (
     BLOCK,
     WIDTH,
     Lanes,
+    aligned_zeros,
     bits,
     full,
     full_block,
@@ -25,11 +26,12 @@ from phenoz.simd.lanes import (
     load_block,
     maximum,
     minimum,
+    round_up,
     sqrt,
     store,
     where,
 )
-from phenoz.som.kernels.cpu.boxes import Cells, aligned_zeros, fit_boxes, round_up
+from phenoz.som.kernels.cpu.boxes import Cells, fit_boxes
 from phenoz.som.kernels.cpu.screening import bound_tiles, find, pick
 from phenoz.som.kernels.cpu.somf import (
     USUAL_LIMIT,

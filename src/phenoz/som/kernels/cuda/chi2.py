@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from phenoz.arrays import FloatArray
-from phenoz.simd.scalars import clip, lesser, on_device
+from phenoz.simd.compiling import clip, lesser, on_device
 from phenoz.som.kernels import FREE_OFFSET
 from phenoz.som.kernels.cuda import screening
 from phenoz.som.kernels.cuda.screening import (

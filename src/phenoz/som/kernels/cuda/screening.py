@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
-from phenoz.simd.scalars import clip, on_device
+from phenoz.simd.compiling import clip, on_device
 
 WORD = 32
 """The cells in a word of marks. Maps are padded to whole words."""

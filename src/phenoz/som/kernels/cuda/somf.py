@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
-from phenoz.simd.scalars import clip, greater, lesser, on_device
+from phenoz.simd.compiling import clip, greater, lesser, on_device
 from phenoz.som.kernels import (
     ASYMPTOTE,
     MAX_STEPS,

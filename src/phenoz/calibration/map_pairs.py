@@ -1,0 +1,215 @@
+"""A deep and a wide map together, from their galaxies to the n(z) of their bins.
+
+Source bins share one pair of maps (Campos et al. 2024). Each lens bin has a pair of its own
+(Giannini et al. 2025), and the functions that follow take a list of pairs.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from phenoz.calibration.estimator import DEFAULT_ESTIMATOR, Calibration, Estimator, calibrate
+from phenoz.calibration.maps import (
+    DeepGalaxies,
+    DeepMap,
+    WideCounts,
+    WideMap,
+    cell_positions,
+    checked_weights,
+)
+from phenoz.calibration.reweighting import Resemblance, resemblance
+from phenoz.calibration.sample import CalibrationSample, Injections
+from phenoz.calibration.tomography import Binning
+from phenoz.errors import InputError, blaming
+from phenoz.nz import RedshiftDistribution, sawtooth, smooth
+from phenoz.photometry import main_band, to_luptitude
+
+
+@dataclass(frozen=True, eq=False)
+class MapPair:
+    """A deep and a wide map, tied together by the injections. `pair_maps` makes one.
+
+    Attributes
+    ----------
+    deep, deep_map, wide_map
+        The deep galaxies, and the two maps.
+    sample
+        The same as cells, which is what an `Estimator` takes.
+    resemblance
+        How far the galaxies with redshifts are like the rest of their deep cells.
+    """
+
+    deep: DeepGalaxies
+    deep_map: DeepMap
+    wide_map: WideMap
+    sample: CalibrationSample
+    resemblance: Resemblance
+
+
+@dataclass(frozen=True, eq=False)
+class CalibratedPair(MapPair):
+    """A `MapPair`, with its bins and their n(z). `calibrate_pair` makes one.
+
+    Attributes
+    ----------
+    wide
+        The wide sample on the wide map.
+    estimator
+        What made the estimate.
+    calibration
+        The estimate, and what it rests on.
+    """
+
+    wide: WideCounts
+    estimator: Estimator
+    calibration: Calibration
+
+    @property
+    def nz(self) -> RedshiftDistribution:
+        """The estimate of each of the pair's bins."""
+        return self.calibration.nz
+
+
+@dataclass(frozen=True)
+class Postprocessing:
+    """What is done to an estimate, and to each of its draws, in this order. By default, nothing.
+
+    Attributes
+    ----------
+    smoothing
+        The window of a smoothing filter, in redshift.
+    sawtooth
+        Whether n(z) is made a sum of triangles 0.05 apart.
+    keep_width
+        Whether those triangles keep each bin's variance. DES's do not.
+    z_max
+        Where the grid ends, with the tail piled in its last interval.
+    """
+
+    smoothing: float | None = None
+    sawtooth: bool = False
+    keep_width: bool = True
+    z_max: float | None = None
+
+    def smoothed(self, nz: RedshiftDistribution) -> RedshiftDistribution:
+        """Return `nz` after the steps that keep its grid."""
+        nz = nz if self.smoothing is None else smooth(nz, self.smoothing)
+        return sawtooth(nz, keep_width=self.keep_width) if self.sawtooth else nz
+
+    def apply(self, nz: RedshiftDistribution) -> RedshiftDistribution:
+        """Return `nz` after all the steps."""
+        nz = self.smoothed(nz)
+        return nz if self.z_max is None else nz.pile_up(self.z_max)
+
+
+def pair_maps(
+    deep: DeepGalaxies,
+    deep_map: DeepMap,
+    injections: Injections,
+    wide_map: WideMap,
+    *,
+    reweight: bool = True,
+    magnitude_band: str | None = None,
+) -> MapPair:
+    """Tie the two maps together, and test whether the redshifts are a fair sample of their cells.
+
+    Parameters
+    ----------
+    deep, deep_map
+        The deep galaxies, and their map.
+    injections, wide_map
+        The same galaxies as the wide survey sees them, and the map that they were assigned on.
+    reweight
+        Whether galaxies with redshifts are weighted to resemble their cells, if they do not.
+    magnitude_band
+        The deep band that stands for brightness in that test: by default i, or the middle one.
+
+    Returns
+    -------
+    MapPair
+        What `calibrate_pair` takes.
+
+    Raises
+    ------
+    InputError
+        If the injections name galaxies or cells that do not exist, or have unusable weights.
+    """
+    _require_links(injections, len(deep.flux), wide_map.som.n_cells)
+    if len(deep_map.cell) != len(deep.flux):
+        raise InputError("it was trained on other galaxies than deep", key="deep_map")
+    sample = CalibrationSample(
+        deep_cell=deep_map.cell,
+        redshifts=deep.redshifts,
+        injections=injections,
+        deep_positions=cell_positions(deep_map.som, deep.noise),
+        wide_positions=cell_positions(wide_map.som, wide_map.noise),
+    )
+    if not sample.has_redshift.any():
+        raise InputError("no deep galaxy has both a redshift and a selected injection")
+    level = to_luptitude(deep.flux, deep.noise)
+    band = main_band(deep.bands or [""] * level.shape[1], magnitude_band)
+    likeness = resemblance(sample, level[:, band], -np.diff(level, axis=1), deep.field)
+    if reweight:
+        sample = replace(sample, reweighting=likeness.weight)
+    return MapPair(deep, deep_map, wide_map, sample, likeness)
+
+
+def calibrate_pair(
+    pair: MapPair,
+    wide: WideCounts,
+    binning: Binning,
+    *,
+    estimator: Estimator = DEFAULT_ESTIMATOR,
+    seed: int = 1,
+) -> CalibratedPair:
+    """Put a pair's wide cells in tomographic bins, and estimate each bin's n(z).
+
+    Parameters
+    ----------
+    pair
+        The maps and their injections.
+    wide
+        The wide sample on the pair's wide map, from `WideMap.count`.
+    binning
+        The rule for the bins: `EqualCounts`, `Vote`, or `OneBin` for a lens bin.
+    estimator
+        What turns the pair into galaxy weights; `DES` is the DES scripts' way.
+    seed
+        Fixes the folds of the cross-fitting.
+
+    Returns
+    -------
+    CalibratedPair
+        Its `nz` is the estimate. `phenoz.uncertainty.error_model` takes a list of them.
+    """
+    if len(wide.weight) != pair.sample.n_wide:
+        raise InputError("it was counted on another map than the pair's", key="wide")
+    calibration = calibrate(pair.sample, wide.weight, binning, estimator=estimator, seed=seed)
+    maps = pair.deep, pair.deep_map, pair.wide_map, pair.sample, pair.resemblance
+    return CalibratedPair(*maps, wide, estimator, calibration)
+
+
+def stacked_nz(pairs: Sequence[CalibratedPair]) -> RedshiftDistribution:
+    """Return the estimate of every bin of the `pairs`, in their order. They must share a grid."""
+    z_edges = pairs[0].nz.z_edges
+    if not all(np.array_equal(pair.nz.z_edges, z_edges) for pair in pairs):
+        raise InputError(
+            "their redshift grids differ. Make one DeepGalaxies, and take each bin's from it.",
+            key="pairs",
+        )
+    return RedshiftDistribution(z_edges, np.vstack([pair.nz.mass for pair in pairs]))
+
+
+def _require_links(injections: Injections, n_galaxies: int, n_cells: int) -> None:
+    count = len(injections.galaxy)
+    for name, limit in (("galaxy", n_galaxies), ("wide_cell", n_cells)):
+        index = getattr(injections, name)
+        usable = index.dtype.kind in "iu" and index.shape == (count,)
+        if not (usable and np.all((index >= 0) & (index < limit))):
+            raise InputError(
+                f"it must hold {count:,} whole numbers from 0 to {limit - 1:,}",
+                key=f"injections.{name}",
+            )
+    with blaming("injections"):
+        checked_weights(injections.weight, count)

@@ -1,0 +1,216 @@
+"""`phenoz.run`, and the two commands that take a run as far as its estimate.
+
+`phenoz.pipeline.stages` has the order of the stages themselves.
+"""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from phenoz.arrays import FloatArray
+from phenoz.config.loading import ConfigLike
+from phenoz.config.schema import Config
+from phenoz.errors import InputError
+from phenoz.parallel import Progress, no_progress
+from phenoz.pipeline.deep import DeepSample
+from phenoz.pipeline.draws import model_maker
+from phenoz.pipeline.inputs import Inputs
+from phenoz.pipeline.preflight import load_run, open_run
+from phenoz.pipeline.provenance import Watch, named_paths
+from phenoz.pipeline.stages import Estimate, add_errors, diagnose_pairs, estimate_nz
+from phenoz.pipeline.writing import write_results
+from phenoz.results.reading import OUTPUTS, Results
+from phenoz.runtime.disk import atomic
+from phenoz.runtime.folder import claim, replacing
+from phenoz.runtime.store import Store
+from phenoz.runtime.workers import Workers, check_device, start_workers, take_role
+from phenoz.seeds import Stream, stream_seed
+from phenoz.uncertainty.ensemble import checked_numbers
+from phenoz.uncertainty.response import fix_bins
+from phenoz.uncertainty.targets import Plan, plan_targets
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """Deep galaxies to take spectra of, and what the spectra would gain.
+
+    Attributes
+    ----------
+    table
+        A row for each galaxy, best first.
+    error_before, error_after
+        Shape (bins,): each mean's error from shot noise and sample variance, now and with them all.
+    """
+
+    table: pa.Table
+    error_before: FloatArray
+    error_after: FloatArray
+
+
+def run(
+    config: ConfigLike, *, executor: Executor | None = None, progress: Progress = no_progress
+) -> Results:
+    """Run every stage that the configuration asks for, reusing those already done.
+
+    Parameters
+    ----------
+    config
+        The path of a YAML file, or a mapping with the same keys. In a mapping, ``table`` may stand
+        for any catalogue's ``path``. With ``output`` None, nothing is left on the disk.
+    executor
+        Runs the tasks, in place of local threads. Set ``compute.workers`` to its size.
+    progress
+        Called with a description, the tasks done and the tasks in all.
+
+    Returns
+    -------
+    Results
+        The n(z), its errors and its checks, as the output folder holds them.
+
+    Raises
+    ------
+    InputError
+        With every problem of the keys and columns, before any work.
+    """
+    with _job(config, executor, progress) as (settings, inputs, store, workers):
+        output = store.folder.parent
+        estimate = estimate_nz(settings, inputs, store, workers)
+        diagnoses = diagnose_pairs(settings, estimate, store, workers)
+        final = add_errors(settings, inputs, estimate, store, workers)
+        with replacing(output, OUTPUTS) as staging:
+            write_results(staging, settings, inputs, estimate, diagnoses, final, workers)
+            store.require_unchanged()
+        store.prune()
+        return (Results.in_memory if settings.output is None else Results.open)(output)
+
+
+def realizations(config: ConfigLike, numbers: Sequence[int]) -> FloatArray:
+    """Make any of a run's photometric draws again, from its seed and the draws' numbers.
+
+    Parameters
+    ----------
+    config
+        As for `run`, whose finished stages are reused.
+    numbers
+        The draws, counted from 0. They may lie beyond the configured number.
+
+    Returns
+    -------
+    FloatArray
+        Shape (draws, bins, n_z): the probability in each redshift interval.
+    """
+    wanted = checked_numbers(numbers)
+    with _job(config, None, no_progress) as (settings, inputs, store, workers):
+        if not settings.uncertainty.realizations:
+            raise InputError("uncertainty.realizations is 0, so this run has no draws")
+        estimate = estimate_nz(settings, inputs, store, workers)
+        make_model = model_maker(settings, estimate.deep, estimate.pairs)
+        return make_model(map=workers.mapper("Modelling the errors")).draws(wanted)
+
+
+def targets(
+    config: ConfigLike,
+    *,
+    count: int = 500,
+    faintest: float | None = None,
+    output: str | PathLike[str] | None = None,
+    progress: Progress = no_progress,
+) -> Targets:
+    """Rank the deep galaxies without redshifts by how much a spectrum would shrink the errors.
+
+    Parameters
+    ----------
+    config
+        As for `run`, whose finished stages are reused.
+    count
+        The spectra to be taken.
+    faintest
+        The faintest magnitude within reach, in ``deep.magnitude_band``.
+    output
+        A new CSV file to write the list to.
+    progress
+        As for `run`.
+
+    Returns
+    -------
+    Targets
+        The list as its ``table``, and each mean's ``error_before`` and ``error_after``.
+    """
+    if count < 1:
+        raise InputError(f"must be at least 1, not {count}", key="count")
+    if output is not None and Path(output).suffix.lower() != ".csv":
+        raise InputError(f"the list is written as CSV, so {output} must end in .csv", key="output")
+    if output is not None and Path(output).exists():
+        raise InputError(f"{output} exists, and may be in use. Name another file.", key="output")
+    with _job(config, None, progress) as (settings, inputs, store, workers):
+        has_magnitudes = inputs.deep.catalog.zero_point is not None
+        if faintest is not None and not has_magnitudes:
+            raise InputError("a limit in magnitude needs it", key="deep.zero_point")
+        estimate = estimate_nz(settings, inputs, store, workers)
+        plan = _plan(estimate, settings, count, faintest)
+    has_fields = settings.deep.field is not None
+    table = _target_table(estimate.deep, plan, fields=has_fields, magnitudes=has_magnitudes)
+    if output is not None:
+        Path(output).parent.mkdir(parents=True, exist_ok=True)
+        with atomic(Path(output)) as partial:
+            pyarrow.csv.write_csv(table, partial)
+    return Targets(table, np.sqrt(plan.before), np.sqrt(plan.after))
+
+
+@contextmanager
+def _job(
+    source: ConfigLike, executor: Executor | None, progress: Progress
+) -> Iterator[tuple[Config, Inputs, Store, Workers]]:
+    """Check a configuration, open its catalogues, hold its output folder and start its workers."""
+    config = load_run(source)
+    take_role(config.compute, executor)
+    with ExitStack() as stack:
+        output = Path(config.output or stack.enter_context(TemporaryDirectory(prefix="phenoz-")))
+        watch = Watch.begin(named_paths(config), output)
+        inputs = open_run(config)
+        watch = watch.with_links(inputs.tables)
+        stack.enter_context(claim(output, OUTPUTS, inputs=watch.files))
+        tables = [catalog.table for catalog in inputs.catalogs]
+        workers = stack.enter_context(
+            start_workers(config.compute, executor, progress, output, tables)
+        )
+        check_device(config.compute.device, workers)
+        yield config, inputs, Store(output / "store", watch.require_unchanged), workers
+
+
+def _plan(estimate: Estimate, config: Config, count: int, faintest: float | None) -> Plan:
+    eligible = np.isnan(estimate.deep.point)
+    if faintest is not None:
+        eligible &= estimate.deep.sources.magnitude < faintest
+    if not eligible.any():
+        limit = "" if faintest is None else f" and is brighter than {faintest:g}"
+        raise InputError(f"no deep galaxy in use lacks a redshift{limit}")
+    fixed = fix_bins(estimate.pairs, list(config.deep.areas.values()), config.deep.galaxy_bias)
+    responses = [response for bins in fixed for response in bins.mean_responses()]
+    rng = np.random.default_rng(stream_seed(config.seed, Stream.TARGETS))
+    return plan_targets(responses, eligible, count, rng)
+
+
+def _target_table(deep: DeepSample, plan: Plan, *, fields: bool, magnitudes: bool) -> pa.Table:
+    chosen, sources = deep.galaxies.take(plan.galaxies), deep.sources
+    relative = plan.gain / np.maximum(plan.before, 1e-300)
+    columns = {
+        "rank": np.arange(len(chosen)) + 1,
+        "row": chosen.row,
+        "id": chosen.id,
+        "ra": chosen.ra,
+        "dec": chosen.dec,
+        "field": np.array(sources.field_names)[sources.field[plan.galaxies]] if fields else None,
+        "magnitude": sources.magnitude[plan.galaxies].round(3) if magnitudes else None,
+        "bin": relative.argmax(axis=1) + 1,
+        "gain": relative.max(axis=1),
+    }
+    return pa.table({name: values for name, values in columns.items() if values is not None})

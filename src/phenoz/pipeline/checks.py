@@ -1,0 +1,374 @@
+"""A run's checks: what each looks for, its limit, and a message that stands by itself.
+
+The science gives the figures, and here they are judged. A check that cannot be made, or that speaks
+only when something is wrong, gives no outcome.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from phenoz.arrays import FloatArray, ratio
+from phenoz.calibration.map_pairs import CalibratedPair
+from phenoz.calibration.maps import MAX_UNCOVERED
+from phenoz.calibration.recipes import SampleKind
+from phenoz.calibration.redshifts import merge, quality
+from phenoz.catalog import Catalog, RowCounts
+from phenoz.clustering.posterior import Clustered
+from phenoz.config.options import ModesConfig
+from phenoz.config.schema import Config
+from phenoz.diagnostics import Diagnosis, Mismatch
+from phenoz.nz import Ensemble
+from phenoz.pipeline.compress import ModesResult, modes_mean_error
+from phenoz.pipeline.deep import DeepSample
+from phenoz.pipeline.inputs import Inputs
+from phenoz.pipeline.reader import STEPS
+from phenoz.pipeline.redshift_catalogs import colour_correlation
+from phenoz.pipeline.stages import Estimate, FinalNz
+from phenoz.pipeline.wide import BinnedSample, WeightSums
+from phenoz.results.summary import Check
+from phenoz.uncertainty.redshift_bias import ASSUMED_SCATTER
+
+MAX_UNMATCHED = 0.05
+MAX_WEIGHT_SCATTER = 0.1
+MIN_COMPARED = 30
+#: Against spectra, over 1 + z. Catalogues fit to calibrate with are well inside these.
+MAX_BIAS, MAX_OUTLIERS = 0.02, 0.12
+#: A rank correlation under this many times its noise is what shuffled redshifts would give.
+MIN_CORRELATION_SIGMA, MIN_CORRELATED = 3.0, 100
+MAX_STAR_SHARE, MIN_STAR_SAMPLE = 0.2, 10_000
+#: A difference between cells matters if it is this large beyond chance, and this significant.
+MAX_EXCESS, MIN_SIGNIFICANCE = 0.1, 8.0
+#: An offset within cells matters from this share of the scatter there.
+MAX_OFFSET = 0.05
+#: Halves differ if they are this many errors apart, and further than this over 1 + z.
+MAX_PULL, MAX_DIFFERENCE = 4.0, 0.003
+SPLITS = {"field": "by field", "position": "on the sky", "random": "at random"}
+MIN_P_VALUE, MAX_TENSION, MIN_BIAS = 0.001, 3.5, 0.4
+#: The share of the error on a mean that the modes should hold.
+MIN_HELD = 0.5
+
+
+def run_checks(
+    config: Config, inputs: Inputs, estimate: Estimate, diagnoses: list[Diagnosis], final: FinalNz
+) -> list[Check]:
+    """Return the outcome of every check that applies, in the order in which they are shown."""
+    pairs, deep, wide = estimate.pairs, estimate.deep, estimate.wide
+    of_bin = [f" of bin {n + 1}" * config.tomography.by_column for n in range(len(pairs))]
+    checks = [
+        _uncalibrated_weight(pairs),
+        _unmatched_injections(deep.injections.counts),
+        _unweighted_injections(config, wide.sums.cells),
+        None if inputs.injections else _unfollowed_cuts(inputs.wide.catalog),
+        _redshift_feature(pairs),
+    ]
+    checks += [
+        Check("redshift_catalogs", False, f'The redshift catalogue "{catalog.title}" {fault}')
+        for index, catalog in enumerate(config.deep.catalogs)
+        for fault in _catalog_faults(deep, index, catalog.path is not None)
+    ]
+    if config.selection.stars is not None:
+        checks += [Check("star_cut", False, message) for message in _star_faults(wide)]
+    checks += [
+        _occupancy(diagnoses, of_bin),
+        _resemblance(pairs, diagnoses, deep.bands, of_bin),
+        _halves(diagnoses),
+    ]
+    for index, column in enumerate(config.wide.regions):
+        checks.append(_region(column, index, wide, diagnoses, of_bin))
+    if final.clustered and final.uncertainty:
+        checks += clustering_checks(final.uncertainty.ensemble, final.clustered)
+    if final.compressed and final.ensemble and config.modes:
+        checks.append(_modes(final.compressed, config.modes, final.ensemble, config.sample))
+    return [check for check in checks if check]
+
+
+def clustering_checks(before: Ensemble, clustered: Clustered) -> list[Check]:
+    """Return whether the model fits the cross-correlations, and whether photometry agrees."""
+    fit = min(clustered.fits, key=lambda fit: fit.p_value)
+    whose = f"bin {fit.bins[0]}, the worst" if len(clustered.fits) > 1 else "all bins"
+    figures = f"χ² = {fit.chi2:.1f} for the {fit.points} points of {whose} (p = {fit.p_value:.2g})"
+    fits = fit.p_value >= MIN_P_VALUE
+    fit_message = (
+        f"The model fits the cross-correlations: {figures}."
+        if fits
+        else f"The model does not fit the cross-correlations: {figures}. The n(z) after "
+        "clustering, and its errors, cannot be trusted. Check the scales and the covariance, or "
+        "allow more in clustering.systematics."
+    )
+    tension = np.abs(clustered.tension(before))
+    moved = f"Clustering moves the mean of bin {tension.argmax() + 1} by {tension.max():.1f} times"
+    agree = bool(tension.max() <= MAX_TENSION)
+    tension_message = f"{moved} the amount that the errors expect" + (
+        ", and no bin by more."
+        if agree
+        else ". Photometry and clustering disagree, so one of them has a fault that the errors "
+        "do not hold."
+    )
+    return [
+        Check("clustering_fit", fits, fit_message),
+        Check("clustering_tension", agree, tension_message),
+        *_bias_check(*clustered.bias),
+    ]
+
+
+def _uncalibrated_weight(pairs: list[CalibratedPair]) -> Check:
+    share = np.concatenate([pair.calibration.uncalibrated_fraction for pair in pairs])
+    worst = int(share.argmax())
+    if share[worst] < MAX_UNCOVERED:
+        message = f"At most {share[worst]:.2%} of any bin's weight has no redshifts of its own."
+        return Check("uncalibrated_weight", True, message)
+    dropped = pairs[0].estimator.drops_uncalibrated
+    fate = "is left out of n(z)" if dropped else "takes the nearest cells' redshifts"
+    return Check(
+        "uncalibrated_weight",
+        False,
+        f"{share[worst]:.1%} of bin {worst + 1}'s weight is in deep cells without redshifts or "
+        f"wide cells without injections. It {fate}; summary.json lists the cells.",
+    )
+
+
+def _unmatched_injections(counts: RowCounts) -> Check | None:
+    unmatched = counts.dropped.get("no_deep_galaxy", 0)
+    if unmatched <= MAX_UNMATCHED * (counts.used + unmatched):
+        return None
+    return Check(
+        "unmatched_injections",
+        False,
+        f"{unmatched:,} of {counts.used + unmatched:,} selected injections have no usable deep "
+        "galaxy. n(z) holds only if the deep galaxies that remain are a fair sample.",
+    )
+
+
+def _unweighted_injections(config: Config, sums: WeightSums) -> Check | None:
+    injected = () if isinstance(config.injections, str) else (config.injections, config.deep)
+    if any(settings.weight or settings.response for settings in injected):
+        return None
+    between_cells = ratio(sums.weight.total**2, sums.count.total).sum()
+    scatter = np.sqrt(max(sums.weight_squared.total.sum() / between_cells - 1, 0))
+    if scatter < MAX_WEIGHT_SCATTER:
+        return None
+    return Check(
+        "unweighted_injections",
+        False,
+        f"The wide weights vary by {scatter:.0%} within cells, and the injections have none. "
+        "n(z) holds only if the weights do not depend on redshift at fixed photometry.",
+    )
+
+
+def _unfollowed_cuts(catalog: Catalog) -> Check | None:
+    """Only synthesized injections need this."""
+    selection = catalog.table.selection()
+    fluxes = {name.lower() for name in catalog.photometry_columns}
+    others = [
+        name for name in (selection.columns if selection else ()) if name.lower() not in fluxes
+    ]
+    if not others:
+        return None
+    return Check(
+        "unfollowed_cuts",
+        False,
+        f"wide.select uses {', '.join(others)}, which synthesized injections lack. n(z) holds only "
+        "if that cut does not depend on redshift at fixed photometry.",
+    )
+
+
+def _redshift_feature(pairs: list[CalibratedPair]) -> Check | None:
+    if pairs[0].deep_map.with_redshift is None:
+        return None
+    if all(pair.deep.redshifts.known.all() for pair in pairs):
+        return None
+    return Check(
+        "redshift_feature",
+        False,
+        "som.deep.redshift_in: assignment places galaxies with redshifts by another rule than "
+        "the rest, so they do not stand for their cells, and n(z) is biased.",
+    )
+
+
+def _catalog_faults(sample: DeepSample, index: int, has_own_file: bool) -> Iterator[str]:
+    if sample.catalog_counts[index].used == 0:
+        yield "gives no redshift within its limits by field, magnitude and bin."
+        return
+    if not any(np.any(subset.source == index) for subset in sample.subsets):
+        return
+    if (bias_map := sample.sources.bias_maps[index]) and not bias_map.measured:
+        yield (
+            "shares too few galaxies with spectra for its bias to be measured. The errors assume "
+            f"that it is within {ASSUMED_SCATTER:g} (1 + z)."
+        )
+    z = sample.sources.z[:, index]
+    others = sample.sources.is_spectroscopic & (np.arange(len(sample.catalog_counts)) != index)
+    compared = quality(z, merge(sample.sources.z, others)[0])
+    if compared and compared.matches >= MIN_COMPARED:
+        if abs(compared.bias) > MAX_BIAS or compared.outlier_rate > MAX_OUTLIERS:
+            yield (
+                f"disagrees with the spectra of {compared.matches:,} of its galaxies: its bias is "
+                f"{compared.bias:+.3f} (1 + z), with {compared.outlier_rate:.0%} outliers. One of "
+                "them is wrong. Check their columns, and select only secure spectra."
+            )
+    elif has_own_file and (count := np.isfinite(z).sum()) >= MIN_CORRELATED:
+        correlation = colour_correlation(z, sample.galaxies)
+        if correlation < MIN_CORRELATION_SIGMA / np.sqrt(count):
+            yield (
+                f"has redshifts that do not follow its galaxies' colours (rank correlation "
+                f"{correlation:.2f}). Check that it is matched to the right galaxies."
+            )
+
+
+def _star_faults(wide: BinnedSample) -> Iterator[str]:
+    removed = wide.sums.removed[STEPS.index("star_cut"), wide.maps.labels]
+    kept = wide.by_bin(wide.sums.cells.count)
+    share = removed / (removed + kept)
+    advice = "Check that w1_mag is an AB magnitude (Vega + 2.699), and the lines."
+    if share.max() > MAX_STAR_SHARE:
+        yield f"The star cut removes {share.max():.0%} of bin {share.argmax() + 1}. {advice}"
+    elif not removed.any() and kept.sum() >= MIN_STAR_SAMPLE:
+        yield f"The star cut removes nothing. {advice}"
+
+
+def _differs(mismatch: Mismatch) -> bool:
+    return mismatch.excess > MAX_EXCESS and mismatch.significance > MIN_SIGNIFICANCE
+
+
+def _occupancy(diagnoses: list[Diagnosis], of_bin: list[str]) -> Check:
+    mismatches = [diagnosis.occupancy for diagnosis in diagnoses]
+    worst = max(
+        range(len(mismatches)), key=lambda n: (_differs(mismatches[n]), mismatches[n].excess)
+    )
+    if not _differs(mismatches[worst]):
+        return Check("occupancy", True, "The injections fill the wide map as the wide sample does.")
+    return Check(
+        "occupancy",
+        False,
+        f"The injections do not fill the wide map{of_bin[worst]} as the wide sample does: cells "
+        f"differ by {mismatches[worst].excess:.0%} beyond shot noise and sample variance. "
+        "Check that both have the same selection, weights, depth and zero points.",
+    )
+
+
+def _resemblance(
+    pairs: list[CalibratedPair], diagnoses: list[Diagnosis], bands: Sequence[str], of_bin: list[str]
+) -> Check:
+    tests = [pair.resemblance for pair in pairs]
+    sizes = np.array(
+        [
+            (each.weight is not None) * np.abs(each.offset) / each.scatter.clip(1e-9)
+            for each in tests
+        ]
+    )
+    worst, feature = map(int, np.unravel_index(sizes.argmax(), sizes.shape))
+    if sizes.max() <= MAX_OFFSET:
+        message = "Galaxies with redshifts resemble the rest of their deep cells."
+        return Check("redshift_sample", True, message)
+
+    offset = tests[worst].offset[feature]
+    if feature:
+        how = f"{'redder' if offset > 0 else 'bluer'} in {bands[feature - 1]} - {bands[feature]}"
+    else:
+        how = "fainter" if offset > 0 else "brighter"
+    shifts = np.concatenate([diagnosis.reweighting_shift for diagnosis in diagnoses])
+    largest = int(np.abs(shifts).argmax())
+    reweighted = pairs[worst].sample.reweighting is not None
+    remedy = "They were reweighted, which leaves" if reweighted else ""
+    return Check(
+        "redshift_sample",
+        False,
+        f"Galaxies with redshifts are {abs(offset):.3f} mag {how} than the rest of their deep "
+        f"cells{of_bin[worst]}. {remedy or 'Reweighting is off. It would leave'} "
+        f"{abs(tests[worst].offset_after[feature]):.3f} mag, with means moved by up to "
+        f"{shifts[largest]:+.4f} (bin {largest + 1}). No weight can correct redshifts that fail "
+        "more often at some z for the same photometry.",
+    )
+
+
+def _halves(diagnoses: list[Diagnosis]) -> Check | None:
+    tests = {
+        index: diagnosis.halves for index, diagnosis in enumerate(diagnoses) if diagnosis.halves
+    }
+    if not tests:
+        return None
+    bins = [
+        (index + n + 1, test.split) for index, test in tests.items() for n in range(len(test.own))
+    ]
+    own, other, error = np.hstack([[test.own, test.other, test.error] for test in tests.values()])
+    difference = np.nan_to_num(other - own)
+    limit = np.fmax(MAX_PULL * error, MAX_DIFFERENCE * (1 + np.nan_to_num(own)))
+    worst = int(np.argmax(np.abs(difference) / limit))
+    differs, (number, split) = bool(abs(difference[worst]) > limit[worst]), bins[worst]
+    verdict = "does not calibrate" if differs else "calibrates"
+    remedy = " Check each field's zero points and redshift catalogues." if differs else ""
+    return Check(
+        "halves",
+        not differs,
+        f"One half of the deep sample, split {SPLITS[split]}, {verdict} the other. The means "
+        f"differ most in bin {number}, by {difference[worst]:+.4f} ± {error[worst]:.4f}.{remedy}",
+    )
+
+
+def _region(
+    column: str, index: int, wide: BinnedSample, diagnoses: list[Diagnosis], of_bin: list[str]
+) -> Check:
+    names = wide.regions[index].names
+    if wide.by_region(wide.sums.regions[index].count).any(axis=1).sum() < 2:
+        return Check(
+            "regions", False, f"{column} does not split the survey: all galaxies share one value."
+        )
+    unlike = [
+        (estimate.mismatch.excess, name, number, estimate.own_injections)
+        for number, diagnosis in enumerate(diagnoses)
+        for name, estimate in zip(names, diagnosis.regions[index], strict=True)
+        if estimate and _differs(estimate.mismatch)
+    ]
+    if not unlike:
+        return Check("regions", True, f"No region of {column} has colours that are unexplained.")
+    excess, name, number, own = max(unlike)
+    cause = "its own injections predict" if own else "the whole survey does"
+    remedy = "" if own else " If depth is the cause, give the injections that column too."
+    return Check(
+        "regions",
+        False,
+        f'The region "{name}" of {column} fills the wide map{of_bin[number]} otherwise '
+        f"than {cause}: cells differ by {excess:.0%} beyond chance. Check its zero points and "
+        f"selection.{remedy}",
+    )
+
+
+def _bias_check(bias: FloatArray, error: FloatArray) -> list[Check]:
+    worst = int(np.argmin(bias + 3 * error))
+    if bias[worst] + 3 * error[worst] >= MIN_BIAS:
+        return []
+    message = (
+        f"The cross-correlations give bin {worst + 1} a bias of {bias[worst]:.2f} ± "
+        f"{error[worst]:.2f}, which no galaxies have. Check the positions, the order of the bins "
+        "and the sign of w: the n(z) after clustering cannot be trusted."
+    )
+    return [Check("clustering_bias", False, message)]
+
+
+def _modes(
+    result: ModesResult, settings: ModesConfig, ensemble: Ensemble, sample: SampleKind
+) -> Check:
+    if (compression := result.compression) is None:
+        return Check("modes", False, f"There are no modes: {result.description}.")
+    curve, limit = compression.discarded, settings.max_chi2
+    kind, values = ("linear", curve.linear) if curve.true is None else ("true", curve.true)
+    chi2 = float(values[curve.counts.tolist().index(compression.count)])
+    kept = f"{compression.count} {'joint' if compression.modes.joint else 'for each bin'}"
+    message = f"The modes, {kept}, discard a {kind} χ² of {chi2:.3g} in {result.description}."
+    if chi2 >= limit:
+        chosen = settings.count or (compression.reached and settings.criterion == "linear")
+        cause = "Keep more modes" if chosen else "No number of modes tried does better"
+        message += f" That is over {limit:g}. {cause}; the ensemble's own draws lose nothing."
+    if unknown := sample.is_lens and kind == "linear":
+        message += " For lenses the true χ² can be 100 times more; modes.data measures it."
+    passed = chi2 < limit and not unknown
+    held = modes_mean_error(compression.modes) / (ensemble.summary_err[0] + 1e-12)
+    if held.min() >= MIN_HELD:
+        return Check("modes", passed, message)
+    message += f" They hold only {held.min():.0%} of the error on bin {held.argmin() + 1}'s mean z"
+    if settings.jacobian:  # With a user's own Jacobian, this may be a slip.
+        advice = ". Check that the Jacobian is per unit of probability in each interval."
+        return Check("modes", False, message + advice)
+    advice = ", as that analysis cannot see the rest. A more precise one needs its own modes."
+    return Check("modes", passed, message + advice)

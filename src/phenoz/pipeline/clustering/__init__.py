@@ -1,1 +1,0 @@
-"""Clustering redshifts in a run: the measurements, and their use on the ensemble."""

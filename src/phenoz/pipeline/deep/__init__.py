@@ -1,1 +1,0 @@
-"""The deep galaxies, their redshifts and their injections."""

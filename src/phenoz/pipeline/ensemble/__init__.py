@@ -1,1 +1,0 @@
-"""The errors of a run: what is perturbed, the draws, and the budget."""

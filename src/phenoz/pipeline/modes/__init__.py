@@ -1,1 +1,0 @@
-"""Compressing a run's ensemble to modes."""

@@ -1,0 +1,280 @@
+"""Refusing catalogues and maps that cannot belong together, before the long work starts."""
+
+from itertools import combinations
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from phenoz.arrays import FloatArray
+from phenoz.calibration.likeness import best_rank_correlation, brightness, largest_gap, noise_ratio
+from phenoz.calibration.map_pairs import MapPair
+from phenoz.calibration.maps import typical_errors
+from phenoz.catalog import Galaxies
+from phenoz.config.samples import InjectionConfig, TomographyConfig
+from phenoz.config.schema import Config
+from phenoz.config.som import WeightsFile
+from phenoz.diagnostics import Occupancy, mismatch
+from phenoz.errors import InputError
+from phenoz.photometry import to_luptitude
+from phenoz.pipeline.deep import DeepSample
+from phenoz.pipeline.injections import InjectedGalaxies
+from phenoz.pipeline.inputs import Inputs, shared_bands
+from phenoz.pipeline.reader import WideGalaxies, describe_label, require_bands
+from phenoz.pipeline.wide import Subsample
+from phenoz.seeds import lowest_ranks
+from phenoz.som import check_fit
+
+#: Errors off by the first factor are refused if the fluxes are off too, by the second always.
+NOISE_FACTORS = (1.35, 2.5)
+FLUX_FACTOR = 1.2
+#: Kolmogorov-Smirnov distances in brightness: beyond noise in the weights, and plainly unlike.
+SMALL_GAP, LARGE_GAP = 0.02, 0.15
+COMPARED_ROWS, PLACED_ROWS = 200_000, 60_000
+#: Cells differ by 200% where only one of two samples fills them.
+HOPELESS_EXCESS, HOPELESS_SIGNIFICANCE = 1.1, 20.0
+MIN_COLOURS = 20
+MIN_LINKS, LINKED_ROWS = 100, 5000
+MIN_CORRELATION = 0.4
+MIN_REPEATS, MARKER_SHARE = 10, 0.002
+#: Of objects that truly share a redshift, this share have another as their nearest in colour.
+MIN_ALIKE = 0.3
+
+
+def refuse_mismatch(config: Config, inputs: Inputs, wide: WideGalaxies, sample: DeepSample) -> None:
+    """Raise `InputError` unless the deep sample can stand for the `wide` subsample."""
+    _refuse_other_maps(inputs, wide, sample)
+    for index, z in enumerate(sample.sources.z.T):
+        _refuse_marker_redshifts(z, sample, config.deep.catalog_key(index))
+    injected = sample.injections
+    injected = injected.take(lowest_ranks(injected.row, COMPARED_ROWS, config.seed))
+    wide = wide.take(lowest_ranks(wide.row, COMPARED_ROWS, config.seed))
+    if not isinstance(config.injections, InjectionConfig):
+        declared = inputs.wide.catalog.zero_point is not None
+        _refuse_unlike_deep(config, wide, sample.galaxies, injected, declared=declared)
+        return
+    if config.injections.check_photometry:
+        require_bands(injected, config.wide.bands, key="injections")
+        refuse_other_units(
+            injected, (wide.flux, wide.flux_err), config.wide.bands, key="injections"
+        )
+        _refuse_wrong_links(injected, sample.galaxies)
+    stated = (config.injections.times_injected, config.deep.times_injected)
+    if stated == (None, None):
+        _refuse_detections_only(injected, wide)
+
+
+def refuse_uncalibrated_bins(sample: DeepSample, rule: TomographyConfig) -> None:
+    """Raise `InputError` if a bin has no redshift. Call it after `refuse_mismatch`."""
+    for number, subset in enumerate(sample.subsets, start=1):
+        if not subset.redshifts.known.any():
+            raise InputError(
+                f"bin {number} ({describe_label(subset.label, rule)}) has no injection of a deep "
+                "galaxy with a redshift",
+                key="tomography",
+            )
+
+
+def refuse_other_colours(subsample: Subsample, pairs: list[MapPair], seed: int) -> None:
+    """Raise `InputError` if the injections and the wide sample lie in different parts of a map."""
+    for label, pair in zip(subsample.labels, pairs, strict=True):
+        wide, som = subsample.with_label(label), pair.wide_map.som
+        wide = wide.take(lowest_ranks(wide.row, PLACED_ROWS // len(pairs), seed))
+        cell = som.assign(wide.flux, wide.flux_err, device="cpu")
+        sums = [np.bincount(cell, wide.weight**power, som.n_cells) * 1.0 for power in (1, 2)]
+        if sums[0].any():
+            refuse_other_cells(
+                Occupancy.from_injections(pair.sample), Occupancy.from_sums(*sums), key="injections"
+            )
+
+
+def refuse_other_units(
+    galaxies: Galaxies, wide: tuple[FloatArray, FloatArray], bands: list[str], *, key: str
+) -> None:
+    """Raise `InputError` unless `galaxies` have the units and depth of the `wide` photometry."""
+    for index, band in enumerate(bands if len(galaxies) else []):
+        flux, wide_flux = galaxies.flux[:, index], wide[0][:, index]
+        seen, wide_seen = np.isfinite(flux).mean(), np.isfinite(wide_flux).mean()
+        if abs(seen - wide_seen) > LARGE_GAP + 1 / np.sqrt(min(len(flux), len(wide_flux))):
+            raise InputError(
+                f"band {band} is observed for {seen:.0%} of these galaxies, and for "
+                f"{wide_seen:.0%} of the wide sample. Check its columns, or leave the band out.",
+                key=key,
+            )
+        noise = noise_ratio(flux, galaxies.flux_err[:, index], (wide_flux, wide[1][:, index]))
+        if np.isnan(noise):
+            continue
+        scale = np.nanmedian(np.abs(flux)) / max(np.nanmedian(np.abs(wide_flux)), 1e-300)
+        factor, along = (noise, scale) if noise > 1 else (1 / noise, 1 / max(scale, 1e-300))
+        if factor > NOISE_FACTORS[1] or (factor > NOISE_FACTORS[0] and along > FLUX_FACTOR):
+            raise InputError(
+                f"in band {band}, errors are {noise:.3g} times the wide sample's and fluxes "
+                f"{scale:.3g} times. Either the flux units differ: give each catalogue its "
+                "zero_point. Or this is not the wide survey's photometry: name the columns that "
+                "are. To go on as it is, set its check_photometry to false.",
+                key=key,
+            )
+
+
+def refuse_other_cells(filled: Occupancy, wide: Occupancy, *, key: str) -> None:
+    """Raise `InputError` if a catalogue fills other parts of a map than the `wide` sample."""
+    unlike = mismatch(filled, wide, np.zeros((len(wide.share), 0)))
+    if unlike.excess > HOPELESS_EXCESS and unlike.significance > HOPELESS_SIGNIFICANCE:
+        raise InputError(
+            f"these galaxies lie in other parts of the wide map than the wide sample does "
+            f"(cells differ by {unlike.excess:.0%} beyond chance). Check that each band has the "
+            "right column and zero point, and that both have the same selection. To go on as "
+            "it is, set its check_photometry to false.",
+            key=key,
+        )
+
+
+def refuse_swapped_bands(
+    galaxies: Galaxies, wide: tuple[FloatArray, FloatArray], bands: list[str], *, key: str
+) -> None:
+    """Raise `InputError` if a colour is unlike the `wide` sample's, and its negative is like it."""
+    noise = np.full(len(bands), np.nanmedian(wide[1]))  # One for all, so that a swap only negates.
+    levels = [to_luptitude(flux, noise) for flux in (galaxies.flux[:PLACED_ROWS], wide[0])]
+    for first, second in combinations(range(len(bands)), 2):
+        colours = (level[:, first] - level[:, second] for level in levels)
+        own, other = (colour[np.isfinite(colour)] for colour in colours)
+        if min(len(own), len(other)) < MIN_COLOURS:
+            continue
+        gap, negated = (
+            largest_gap(sign * own, np.ones(len(own)), other, np.ones(len(other)))
+            for sign in (1, -1)
+        )
+        chance = 2 / np.sqrt(min(len(own), len(other)))
+        if gap > LARGE_GAP + chance and negated < min(SMALL_GAP + chance, gap / 2):
+            raise InputError(
+                f"bands {bands[first]} and {bands[second]} seem to be swapped: their "
+                "colour is the opposite of the wide sample's. Check that each band has the right "
+                "columns. To go on as it is, set its check_photometry to false.",
+                key=key,
+            )
+
+
+def _refuse_detections_only(galaxies: InjectedGalaxies, wide: Galaxies) -> None:
+    noise = typical_errors(wide.flux_err)
+    own, other = brightness(galaxies.flux, noise), brightness(wide.flux, noise)
+    by_rows = largest_gap(own, galaxies.weight, other, wide.weight)
+    equal = largest_gap(own, galaxies.weight * galaxies.times, other, wide.weight)
+    if by_rows > max(2 * equal, equal + SMALL_GAP):
+        raise InputError(
+            "the file seems to hold only detections, so its rows do not count how "
+            "often each galaxy was injected. Set injections.times_injected to a column of that "
+            "count, or to one number if it is the same for all.",
+            key="injections",
+        )
+
+
+def _refuse_unlike_deep(
+    config: Config, wide: Galaxies, deep: Galaxies, galaxies: Galaxies, *, declared: bool
+) -> None:
+    noise = typical_errors(wide.flux_err)
+    gap = largest_gap(
+        brightness(galaxies.flux, noise),
+        np.ones(len(galaxies)),
+        brightness(wide.flux, noise),
+        np.ones(len(wide)),
+    )
+    chance = 2 / np.sqrt(min(len(wide), len(deep)))
+    if not declared and gap > LARGE_GAP + chance:
+        raise InputError(
+            "synthesize needs deep and wide fluxes in one unit, and their "
+            "distributions are far apart. Give each catalogue its zero_point.",
+            key="injections",
+        )
+    bands = shared_bands(config)
+    for band, own, index in zip(config.wide.bands, range(len(bands)), bands, strict=True):
+        deep_band = deep.flux[:, index], deep.flux_err[:, index]
+        ratio = noise_ratio(*deep_band, (wide.flux[:, own], wide.flux_err[:, own]))
+        if ratio > NOISE_FACTORS[1]:
+            raise InputError(
+                f"synthesize needs a deep catalogue that is deeper than the wide one, "
+                f"and in band {band} its errors are {ratio:.3g} times as large. Check each "
+                "catalogue's zero_point, or leave that band out of wide.bands.",
+                key="injections",
+            )
+
+
+def _refuse_wrong_links(galaxies: InjectedGalaxies, deep: Galaxies) -> None:
+    _, first = np.unique(galaxies.galaxy, return_index=True)
+    galaxies = galaxies.take(first[:LINKED_ROWS])
+    spread = np.subtract(*np.nanpercentile(galaxies.flux, [84, 16], axis=0)) / 2
+    if len(galaxies) < MIN_LINKS or not np.any(spread > 2 * typical_errors(galaxies.flux_err)):
+        return  # Too few, or all noise.
+    correlation = best_rank_correlation(galaxies.flux, deep.flux[galaxies.galaxy])
+    if correlation < MIN_CORRELATION:
+        raise InputError(
+            "the injections' fluxes are unrelated to their deep galaxies' "
+            f"(rank correlation {correlation:.2f}). Check that deep_id and deep.id number the "
+            "galaxies in the same way.",
+            key="injections.deep_id",
+        )
+
+
+def _refuse_marker_redshifts(z: FloatArray, deep: DeepSample, key: str) -> None:
+    """Raise `InputError` if one value stands in for unknown redshifts.
+
+    Many galaxies may truly share a value, as stars share 0, but then they share colours too.
+    """
+    known = np.isfinite(z)
+    z, level = z[known], to_luptitude(deep.galaxies.flux[known], deep.noise)
+    colours = np.nan_to_num(np.diff(level, axis=1) if level.shape[1] > 1 else level)
+    values, counts = np.unique(z, return_counts=True)
+    for value, count in zip(
+        values[counts >= MIN_REPEATS], counts[counts >= MIN_REPEATS], strict=True
+    ):
+        nearby = counts[np.argsort(np.abs(values - value))[1:7]]
+        if count < MARKER_SHARE * len(z) or len(nearby) < 6 or count < 10 * nearby.max():
+            continue
+        _, nearest = KDTree(colours).query(colours[z == value][:LINKED_ROWS], k=[2])
+        if np.mean(z[nearest] == value) < MIN_ALIKE or count > len(z) / 5:
+            raise InputError(
+                f"{count:,} of {len(z):,} redshifts are exactly {value:g}. If that "
+                f"means unknown, set deep.missing to [{value:g}]. If they are stars, leave them "
+                "out of the deep catalogue with select.",
+                key=key,
+            )
+
+
+def _refuse_other_maps(inputs: Inputs, wide: WideGalaxies, sample: DeepSample) -> None:
+    """Raise `InputError` unless each imported map fits the galaxies that it will serve."""
+    subsets = {subset.label: subset for subset in sample.subsets}
+    for role, catalog in (("wide", inputs.wide.catalog), ("deep", inputs.deep.catalog)):
+        files = [each.settings for each in inputs.imported_maps if each.role == role]
+        _require_match(role, files, catalog.zero_point, list(subsets))
+    for imported in inputs.imported_maps:
+        served: Galaxies = wide if imported.role == "wide" else sample.galaxies
+        if (label := imported.settings.bin) is not None:
+            is_wide = imported.role == "wide"
+            served = served.take(wide.label == label if is_wide else subsets[label].galaxies)
+        try:
+            if imported.settings.check_fit:
+                check_fit(imported.som, served.flux, served.flux_err)
+        except InputError as error:
+            raise InputError(
+                f"{imported.settings.title}: {error} If these are right, it was trained on other "
+                "galaxies: leave it out to train a new one, or set its check_fit to false.",
+                key=f"som.weights.{imported.role}",
+            ) from error
+
+
+def _require_match(
+    role: str, files: list[WeightsFile], zero_point: float | None, labels: list[int]
+) -> None:
+    bins = sorted(file.bin for file in files if file.bin is not None)
+    if bins and bins != labels:
+        raise InputError(
+            f"these maps are for bins {bins}, and the run has {labels}. "
+            "Give one map for each, or a single one with no bin.",
+            key=f"som.weights.{role}",
+        )
+    for file in files:
+        if (file.zero_point is None) != (zero_point is None):
+            absent = role if zero_point is None else f"som.weights.{role}"
+            raise InputError(
+                f"this is needed to put {file.title} and the {role} "
+                "catalogue in one unit, since the other's zero point is known",
+                key=f"{absent}.zero_point",
+            )

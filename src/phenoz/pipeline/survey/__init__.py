@@ -1,1 +1,0 @@
-"""The passes over the wide sample, the only catalogue that is streamed."""

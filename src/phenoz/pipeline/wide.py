@@ -1,0 +1,338 @@
+"""The two passes over the wide sample, which is the only catalogue that is streamed.
+
+The first keeps a fair subsample of each label, to train maps on. In the second, each worker reads a
+range of rows, assigns them, writes their cells, and returns exact sums by cell.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from phenoz.arrays import FloatArray, IntArray
+from phenoz.catalog import Chunk, Galaxies, RowCounts
+from phenoz.catalog.columns import Array
+from phenoz.catalog.galaxies import why_dropped
+from phenoz.catalog.points import MAX_ELLIPTICITY
+from phenoz.config.samples import CleaningConfig
+from phenoz.config.types import MAX_BINS
+from phenoz.errors import InputError, blaming
+from phenoz.pipeline.reader import Regions, SurveyReader, WideGalaxies, all_labels, require_bands
+from phenoz.results.assignments import is_whole, write_part
+from phenoz.runtime import records
+from phenoz.runtime.exact_sums import ExactSums, sum_exactly
+from phenoz.runtime.store import Stage
+from phenoz.runtime.workers import Workers
+from phenoz.seeds import lowest_ranks, row_hash
+from phenoz.selection import Cleaning, CleaningRule, learn_cleaning
+from phenoz.simd.devices import Device
+from phenoz.som import SOM
+
+
+@dataclass(frozen=True, eq=False)
+class Subsample:
+    """Wide galaxies in row order, the labels of the run's pairs of maps, and any cleaning."""
+
+    galaxies: WideGalaxies
+    labels: list[int]
+    cleaning: Cleaning | None = None
+
+    def with_label(self, label: int) -> WideGalaxies:
+        """Return the galaxies of the pair of maps with this `label`."""
+        return self.galaxies.take(self.galaxies.label == label)
+
+    def regions(self) -> list[Regions]:
+        """Return how each of ``wide.regions`` splits the survey."""
+        splits = []
+        for index, column in enumerate(self.galaxies.regions):
+            assert column is not None
+            with blaming(f"wide.regions[{index}]"):
+                splits.append(Regions.from_sample(column))
+        return splits
+
+
+@dataclass(frozen=True, eq=False)
+class WideMaps:
+    """The wide map of each label. Across maps, cells are numbered one map after another."""
+
+    labels: list[int]
+    maps: list[SOM]
+
+    @property
+    def starts(self) -> IntArray:
+        """Where each map's cells start in that numbering, and lastly their total."""
+        return np.cumsum([0, *(som.n_cells for som in self.maps)])
+
+    def split(self, values: Array) -> list[Array]:
+        """Split values by cell, in that numbering, into one array per map."""
+        return np.split(values, self.starts[1:-1])
+
+    def assign(self, galaxies: WideGalaxies, device: Device) -> tuple[IntArray, IntArray]:
+        """Return each galaxy's map and its cell there. Every label must have a map."""
+        map_index = galaxies.label - self.labels[0]
+        cell = np.empty(len(galaxies), dtype=np.int32)
+        for index, som in enumerate(self.maps):
+            rows = map_index == index if len(self.maps) > 1 else slice(None)
+            flux, flux_err = galaxies.flux[rows], galaxies.flux_err[rows]
+            cell[rows] = som.assign(flux, flux_err, threads=1, device=device)
+        return map_index, cell
+
+    def within(self, galaxies: WideGalaxies) -> WideGalaxies:
+        """Drop the galaxies whose label has no map."""
+        label = galaxies.label
+        outside = (label < self.labels[0]) | (label > self.labels[-1])
+        return galaxies.drop(outside, "outside_tomographic_bins")
+
+
+@dataclass(frozen=True, eq=False)
+class WeightSums:
+    """By cell: the number of galaxies, and the sums of their weights and of the squares."""
+
+    count: ExactSums
+    weight: ExactSums
+    weight_squared: ExactSums
+
+
+@dataclass(frozen=True, eq=False)
+class ShearSums:
+    """By cell: the sums that give a bin's effective density and its shape noise.
+
+    Attributes
+    ----------
+    weight, weight_squared
+        Of the shear weight, without the response.
+    shape_weight_squared, shape_squared
+        Over galaxies with shapes: its square, and that times the squared ellipticity.
+    """
+
+    weight: ExactSums
+    weight_squared: ExactSums
+    shape_weight_squared: ExactSums | None
+    shape_squared: ExactSums | None
+
+
+@dataclass(frozen=True, eq=False)
+class CellSums:
+    """What the second pass gives, for one chunk or for all.
+
+    Attributes
+    ----------
+    counts
+        The rows read and dropped.
+    removed
+        Shape (steps, labels from 0): what each step of the lens selection took.
+    cells, shear
+        Over the cells of all the wide maps.
+    regions
+        For each of ``wide.regions``, over its regions and then over those cells.
+    parts
+        The names of the files that hold each galaxy's cell.
+    """
+
+    counts: RowCounts
+    removed: IntArray
+    cells: WeightSums
+    shear: ShearSums
+    regions: tuple[WeightSums, ...]
+    parts: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class BinnedSample:
+    """The whole wide sample, on its maps and in its bins.
+
+    Attributes
+    ----------
+    maps, regions
+        The wide maps, and the splits of the survey.
+    stage
+        The second pass, and the folder of its files.
+    cell_bin
+        Shape (cells of all the maps,): each one's bin from 1, with 0 for none.
+    """
+
+    maps: WideMaps
+    regions: list[Regions]
+    stage: Stage[CellSums]
+    cell_bin: IntArray
+
+    @property
+    def sums(self) -> CellSums:
+        """The sums by cell."""
+        return self.stage.value
+
+    @property
+    def n_bins(self) -> int:
+        """The number of tomographic bins."""
+        return int(self.cell_bin.max())
+
+    @property
+    def parts(self) -> list[Path]:
+        """The files that hold each galaxy's cell."""
+        return [self.stage.folder / name for name in self.sums.parts]
+
+    def by_bin(self, sums: ExactSums) -> FloatArray:
+        """Return `sums` over cells as sums over bins, of shape (bins,)."""
+        return np.bincount(self.cell_bin, sums.total)[1:].astype(np.float64)
+
+    def by_region(self, sums: ExactSums) -> FloatArray:
+        """Return one of the `sums` of a split, in shape (regions, cells)."""
+        return sums.total.reshape(-1, len(self.cell_bin))
+
+
+def draw_subsample(reader: SurveyReader, size: int, seed: int, *, workers: Workers) -> Subsample:
+    """Keep the `size` galaxies of lowest random rank under each label, and train any cleaning."""
+    chunks = reader.catalog.table.chunks(workers.chunk_rows)
+    # Ranks above a label's ceiling can no longer be kept, so workers need not send them.
+    ceiling = np.full(MAX_BINS + 1, np.iinfo(np.uint64).max, dtype=np.uint64)
+    tasks = (partial(_candidates, reader, chunk, ceiling.copy(), seed) for chunk in chunks)
+    parts: list[WideGalaxies] = []
+    counts, waiting = RowCounts(), 0
+    for part in workers.map("Sampling the wide catalogue", tasks, len(chunks), gradually=True):
+        parts.append(part)
+        counts, waiting = counts + part.counts, waiting + len(part)
+        if waiting > size:
+            parts, waiting = [_thin(parts, size, seed, ceiling)], 0
+    galaxies = replace(_thin(parts, size, seed, ceiling), counts=counts)
+    if not len(galaxies):
+        reasons = why_dropped(counts)
+        raise InputError(f"no galaxy is left of {counts.read:,} rows; {reasons}", key="wide")
+    require_bands(galaxies, reader.bands, key="wide")
+    if not galaxies.weight.any():
+        raise InputError("every selected galaxy has a weight of zero", key="wide.weight")
+    labels, cleaning = _filled_labels(galaxies, reader), None
+    if reader.selection.cleaning is not None:
+        # The lowest ranks of all labels together are among the lowest of each: a fair sample.
+        pooled = galaxies.take(lowest_ranks(galaxies.row, size, seed))
+        cleaning = _train_cleaning(pooled, reader.selection.cleaning, reader.bands, seed)
+        galaxies = galaxies.take(~cleaning.removes(galaxies.flux, galaxies.flux_err))
+        labels = _filled_labels(galaxies, reader)
+    return Subsample(galaxies, labels, cleaning)
+
+
+def assign_survey(
+    folder: Path,
+    reader: SurveyReader,
+    maps: WideMaps,
+    regions: Sequence[Regions],
+    device: Device,
+    *,
+    workers: Workers,
+) -> CellSums:
+    """Assign every galaxy, keeping the cells in `folder`. Chunks already there are not redone."""
+    chunks = reader.catalog.table.chunks(workers.chunk_rows)
+    tasks = (partial(_assign_chunk, reader, maps, regions, device, each, folder) for each in chunks)
+    return reduce(_added, workers.map("Assigning galaxies", tasks, len(chunks)))
+
+
+def _candidates(
+    reader: SurveyReader, chunk: Chunk, ceiling: NDArray[np.uint64], seed: int
+) -> WideGalaxies:
+    galaxies = reader.read(chunk)
+    kept = galaxies.take(row_hash(galaxies.row, seed) <= ceiling[galaxies.label])
+    return replace(kept, id=None, counts=galaxies.counts)
+
+
+def _thin(
+    parts: list[WideGalaxies], size: int, seed: int, ceiling: NDArray[np.uint64]
+) -> WideGalaxies:
+    """Join `parts`, keep the lowest ranks under each label, and lower `ceiling` in place."""
+    galaxies = Galaxies.concatenate(parts)
+    kept = np.zeros(len(galaxies), dtype=bool)
+    for label in np.unique(galaxies.label):
+        members = np.flatnonzero(galaxies.label == label)
+        members = members[lowest_ranks(galaxies.row[members], size, seed)]
+        kept[members] = True
+        if len(members) == size:
+            ceiling[label] = row_hash(galaxies.row[members], seed).max()
+    return galaxies.take(kept)
+
+
+def _filled_labels(galaxies: WideGalaxies, reader: SurveyReader) -> list[int]:
+    return all_labels(np.unique(galaxies.label[galaxies.weight > 0]).tolist(), reader.column_bins)
+
+
+def _train_cleaning(
+    galaxies: WideGalaxies, settings: CleaningConfig, bands: Sequence[str], seed: int
+) -> Cleaning:
+    return learn_cleaning(
+        galaxies.flux,
+        galaxies.flux_err,
+        galaxies.photo_z,
+        photo_z_err=galaxies.photo_z_err,
+        second_photo_z=galaxies.second_photo_z,
+        shape=settings.shape,
+        rule=CleaningRule(settings.threshold, settings.max_fraction, settings.min_galaxies),
+        bands=bands,
+        seed=seed,
+    )
+
+
+def _assign_chunk(
+    reader: SurveyReader,
+    maps: WideMaps,
+    regions: Sequence[Regions],
+    device: Device,
+    chunk: Chunk,
+    folder: Path,
+) -> CellSums:
+    name = f"part-{chunk.start:012d}-{chunk.stop:012d}.parquet"
+    finished = (folder / name).with_suffix(".npz")
+    stored = records.load(finished, CellSums)
+    if stored is not None and all(is_whole(folder / part) for part in stored.parts):
+        return stored
+
+    galaxies, removed = reader.read_and_tally(chunk)
+    galaxies = maps.within(galaxies)
+    map_index, cell = maps.assign(galaxies, device)
+    columns = {"row": galaxies.row} | ({} if galaxies.id is None else {"id": galaxies.id})
+    columns |= {"wide_cell": cell, "map": map_index.astype(np.int16), "weight": galaxies.weight}
+    if len(galaxies):
+        write_part(pa.table(columns), folder / name)
+
+    place, n_cells = maps.starts[map_index] + cell, int(maps.starts[-1])
+    by_region = []
+    for split, column in zip(regions, galaxies.regions, strict=True):
+        assert column is not None
+        within, size = split.locate(column) * n_cells + place, len(split.names) * n_cells
+        by_region.append(_weight_sums(galaxies, within, size))
+    sums = CellSums(
+        galaxies.counts,
+        removed,
+        _weight_sums(galaxies, place, n_cells),
+        _shear_sums(galaxies, place, n_cells),
+        tuple(by_region),
+        [name] if len(galaxies) else [],
+    )
+    records.save(finished, sums)
+    return sums
+
+
+def _weight_sums(galaxies: WideGalaxies, cell: IntArray, n_cells: int) -> WeightSums:
+    terms = np.ones(len(galaxies)), galaxies.weight, galaxies.weight**2
+    return WeightSums(*(sum_exactly(cell, term, n_cells) for term in terms))
+
+
+def _shear_sums(galaxies: WideGalaxies, cell: IntArray, n_cells: int) -> ShearSums:
+    total = partial(sum_exactly, cell, n_cells=n_cells)
+    weight = np.ones(len(cell)) if galaxies.shear_weight is None else np.abs(galaxies.shear_weight)
+    if galaxies.e1 is None or galaxies.e2 is None:
+        return ShearSums(total(weight), total(weight**2), None, None)
+    squared = galaxies.e1**2 + galaxies.e2**2
+    measured = squared < MAX_ELLIPTICITY**2
+    shapes = np.where(measured, weight**2, 0), np.where(measured, weight**2 * squared, 0)
+    return ShearSums(*map(total, (weight, weight**2, *shapes)))
+
+
+def _added(first: Any, second: Any) -> Any:
+    """Add two chunks' `CellSums`, field by field."""
+    if isinstance(first, CellSums | WeightSums | ShearSums):
+        return type(first)(*map(_added, vars(first).values(), vars(second).values()))
+    if isinstance(first, tuple):
+        return tuple(map(_added, first, second))
+    return None if first is None else first + second

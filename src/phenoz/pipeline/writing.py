@@ -1,0 +1,187 @@
+"""Handing a run's results to the writers of its files, and to its report."""
+
+from pathlib import Path
+
+import numpy as np
+
+from phenoz.arrays import FloatArray, IntArray
+from phenoz.calibration.map_pairs import CalibratedPair
+from phenoz.calibration.recipes import SampleKind
+from phenoz.calibration.sample import deep_cell_redshifts, wide_cell_redshifts
+from phenoz.catalog import Catalog
+from phenoz.config.schema import Config
+from phenoz.diagnostics import Diagnosis
+from phenoz.nz import RedshiftDistribution
+from phenoz.photometry import main_band, to_luptitude
+from phenoz.pipeline.compress import SurveyNoise, survey_noise
+from phenoz.pipeline.deep import DeepCatalog, DeepSample
+from phenoz.pipeline.inputs import Inputs
+from phenoz.pipeline.stages import Estimate, FinalNz
+from phenoz.pipeline.summarising import named_bias_maps, regions_by_column, summarise
+from phenoz.report.clustering_section import ClusteringView
+from phenoz.report.map_figures import MapView
+from phenoz.report.run_page import RunView, run_report
+from phenoz.report.sample_sections import BinMakeUp, RedshiftSampleView
+from phenoz.results.assignments import write_assignments
+from phenoz.results.cross_correlations import write_measurement
+from phenoz.results.ensembles import write_ensemble, write_modes
+from phenoz.results.exports import write_exports
+from phenoz.results.map_files import MapCells, write_maps, write_regions
+from phenoz.runtime.disk import write_json
+from phenoz.runtime.workers import Workers
+from phenoz.seeds import lowest_ranks
+
+#: Wide galaxies kept with the maps, against which `assign` checks a further catalogue's units.
+REFERENCE_ROWS = 2000
+
+
+def write_results(
+    folder: Path,
+    config: Config,
+    inputs: Inputs,
+    estimate: Estimate,
+    diagnoses: list[Diagnosis],
+    final: FinalNz,
+    workers: Workers,
+) -> None:
+    """Write all the results in the empty `folder`."""
+    wide, finish = estimate.wide, config.calibration.postprocessing
+    regions = regions_by_column(config.wide.regions, estimate, diagnoses, finish)
+    summary = summarise(config, inputs, estimate, diagnoses, final, regions)
+    write_json(folder / "summary.json", summary)
+    _write_nz(folder, config.sample, estimate.nz, final, survey_noise(wide, config.wide.area_deg2))
+    curves = {name: {r.summary["name"]: r.nz for r in parts} for name, parts in regions.items()}
+    write_regions(
+        folder / "regions.parquet",
+        ((name, r.summary["name"], r.nz) for name, parts in regions.items() for r in parts),
+    )
+    cells = [_map_cells(pair) for pair in estimate.pairs]
+    kept = estimate.subsample.galaxies
+    kept = kept.take(lowest_ranks(kept.row, REFERENCE_ROWS, config.seed))
+    write_maps(
+        folder / "maps",
+        *zip(*cells, strict=True),
+        wide_weight=wide.sums.cells.weight.total,
+        cell_bin=wide.cell_bin,
+        photometry=(kept.flux, kept.flux_err),
+        cleaning=estimate.subsample.cleaning,
+    )
+    write_assignments(
+        folder / "assignments",
+        wide.parts,
+        starts=wide.maps.starts,
+        cell_bin=wide.cell_bin,
+        map=workers.mapper("Writing assignments"),
+    )
+    if not config.report or config.output is None:
+        return
+    workers.progress("Drawing the report", 0, 1)
+    cell_bin = None if config.tomography.by_column else wide.cell_bin
+    map_views = [
+        (
+            _map_view(deep_cells, pair.deep.noise, inputs.deep.catalog, None),
+            _map_view(wide_cells, pair.wide_map.noise, inputs.wide.catalog, cell_bin),
+        )
+        for pair, (deep_cells, wide_cells) in zip(estimate.pairs, cells, strict=True)
+    ]
+    view = RunView(
+        summary,
+        final.nz,
+        map_views,
+        _redshift_view(inputs.deep, estimate.deep, estimate.pairs),
+        curves,
+        final.ensemble,
+        named_bias_maps(config.deep, estimate.deep),
+        _clustering_view(final),
+        final.modes,
+    )
+    run_report(view, folder)
+    workers.progress("Drawing the report", 1, 1)
+
+
+def _write_nz(
+    folder: Path,
+    sample: SampleKind,
+    estimate: RedshiftDistribution,
+    final: FinalNz,
+    survey: SurveyNoise,
+) -> None:
+    if final.ensemble is not None:
+        write_ensemble(folder / "ensemble.npz", final.ensemble)
+    if final.modes is not None:
+        write_modes(folder / "modes.npz", final.modes)
+    if final.measurements and final.uncertainty:
+        write_ensemble(folder / "photometric_ensemble.npz", final.uncertainty.ensemble)
+        for data in final.measurements.data:
+            write_measurement(folder / "clustering" / f"{data.name}.npz", data)
+    header = {"NGAL": survey.density, "SIG_E": survey.shape_noise}
+    write_exports(
+        folder,
+        sample=sample.name,
+        nz=final.nz,
+        estimate=estimate,
+        ensemble=final.ensemble,
+        modes=final.modes,
+        shift_stretch=final.shift_stretch,
+        per_bin={prefix: each.tolist() for prefix, each in header.items() if each is not None},
+    )
+
+
+def _map_cells(pair: CalibratedPair) -> tuple[MapCells, MapCells]:
+    count = np.bincount(pair.deep_map.cell, minlength=pair.sample.n_deep)
+    return (
+        MapCells(pair.deep_map.som, count, deep_cell_redshifts(pair.sample)),
+        MapCells(pair.wide_map.som, pair.wide.count, wide_cell_redshifts(pair.sample)),
+    )
+
+
+def _map_view(
+    cells: MapCells, noise: FloatArray, catalog: Catalog, cell_bin: IntArray | None
+) -> MapView:
+    return MapView(
+        cells.som.shape,
+        catalog.bands,
+        # Luptitudes softened well below the noise: magnitudes, but finite at any flux.
+        magnitudes=to_luptitude(cells.som.weights, 0.1 * noise),
+        main_band=main_band(catalog.bands, None),
+        absolute=catalog.zero_point is not None,
+        count=cells.n_galaxies,
+        redshifts=cells.redshifts,
+        cell_bin=cell_bin,
+    )
+
+
+def _redshift_view(
+    catalog: DeepCatalog, deep: DeepSample, pairs: list[CalibratedPair]
+) -> RedshiftSampleView:
+    bins = []
+    for subset, pair in zip(deep.subsets, pairs, strict=True):
+        injections = pair.sample.injections
+        for index in range(pair.nz.n_bins):
+            inside = pair.calibration.cell_bin[injections.wide_cell] == index
+            weight = np.bincount(
+                injections.galaxy, injections.weight * inside, len(subset.galaxies)
+            )
+            bins.append(BinMakeUp(subset.galaxies, subset.source, 1.0 * weight))
+    sources, ra, dec = deep.sources, deep.galaxies.ra, deep.galaxies.dec
+    names = [each.settings.title for each in catalog.redshifts]
+    relative = " (relative)" * (catalog.catalog.zero_point is None)
+    return RedshiftSampleView(
+        names=names + ["p(z)"] * (catalog.density_range is not None),
+        photo_z={int(n): sources.z[:, n] for n in np.flatnonzero(~sources.is_spectroscopic)},
+        spectra=sources.spectra,
+        magnitude=sources.magnitude,
+        magnitude_name=f"{deep.bands[catalog.magnitude_band]} magnitude{relative}",
+        fields=sources.field_names,
+        field=sources.field,
+        position=None if ra is None or dec is None else (ra, dec),
+        bins=bins,
+    )
+
+
+def _clustering_view(final: FinalNz) -> ClusteringView | None:
+    if not (final.clustered and final.uncertainty and final.measurements):
+        return None
+    ensembles = final.uncertainty.ensemble, final.clustered.ensemble
+    fits = final.clustered.before, final.clustered.after
+    return ClusteringView(ensembles, final.measurements.data, *fits)

@@ -1,0 +1,377 @@
+"""The error model of n(z), and the ensemble drawn from it (Giannini et al. 2025, Section 4).
+
+Each bin is cut into slices of redshift. The terms that are linear give the slices a covariance,
+which lognormal factors reproduce. The zero points and redshift biases are not linear: they move the
+centre of the draws, and draw n is made at point n of their hypercube, modulo the number of points.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from phenoz.arrays import FloatArray, IntArray
+from phenoz.calibration import CalibratedPair, Postprocessing, stacked_nz
+from phenoz.calibration.maps import cell_positions
+from phenoz.errors import InputError
+from phenoz.nz import SPACING, Ensemble, RedshiftDistribution, smoothing_matrix
+from phenoz.parallel import Map
+from phenoz.seeds import Stream, stream_seed
+from phenoz.simd.devices import Device
+from phenoz.uncertainty.dirichlet import PublishedSampler
+from phenoz.uncertainty.perturbations import Perturbations, ZeroPoints, perturb
+from phenoz.uncertainty.redshift_bias import transport
+from phenoz.uncertainty.response import GALAXY_BIAS, FixedBins, fix_bins
+from phenoz.uncertainty.sampler import QUANTILES, Lognormal, Sampler, Slices, linear_variances
+from phenoz.uncertainty.streaming import Totals, split_draws, sum_draws
+from phenoz.uncertainty.terms import ErrorInputs, ErrorSource, MapEstimate, covariance_terms
+
+Method = Literal["response", "3sdir"]
+#: The draws from which 3sDir's terms of the budget are measured.
+BUDGET_DRAWS = 2000
+#: The draws from which the tempered sampler of `phenoz.clustering` learns its prior.
+PRIOR_DRAWS = 20_000
+MIN_DRAWS = 10
+DES_ZERO_POINTS, NO_POSTPROCESSING = ZeroPoints(), Postprocessing()
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorModel:
+    """All that the draws of n(z) are made from. `error_model` makes one.
+
+    The draws scatter about the cross-fitted estimate. A perturbation multiplies each of its slices
+    by the ratio of two `FixedBins` estimates, with the perturbation and without.
+
+    Attributes
+    ----------
+    estimate
+        The n(z) of every bin, after postprocessing.
+    pairs, bins
+        The pairs of maps, and each one's estimate with its bins held fixed.
+    slices
+        The slices of the estimate before postprocessing.
+    smoothings
+        For each bin the matrix, of shape (n_z, n_z), that smooths a draw. Empty if none does.
+    terms
+        Each linear term's covariance, of shape (slices, slices).
+    lognormal
+        The factors that give the slices the sum of those.
+    perturbations
+        The hypercube.
+    published
+        Whether 3sDir draws the shot noise and sample variance, which `terms` then lacks.
+    key
+        Fixes the random numbers.
+    """
+
+    estimate: RedshiftDistribution
+    pairs: Sequence[CalibratedPair]
+    bins: list[FixedBins]
+    slices: Slices
+    smoothings: list[FloatArray]
+    terms: dict[ErrorSource, FloatArray]
+    lognormal: Lognormal
+    perturbations: Perturbations
+    published: bool
+    key: int
+
+    def draws(self, numbers: ArrayLike) -> FloatArray:
+        """Make some of the draws. Each depends only on the model and on its own number.
+
+        Parameters
+        ----------
+        numbers
+            Shape (draws,): whole numbers from 0.
+
+        Returns
+        -------
+        FloatArray
+            Shape (draws, bins, n_z), float32: the probability in each interval of `estimate`.
+        """
+        numbers = checked_numbers(numbers)
+        draws = np.empty((len(numbers), *self.estimate.mass.shape), dtype=np.float32)
+        point = numbers % self.perturbations.points
+        for index in np.unique(point).tolist():
+            sampler = self.sampler(index)
+            draws[point == index] = sampler.on_grid(sampler.draw(numbers[point == index]))
+        return draws
+
+    def sampler(self, point: int | None = None) -> Sampler:
+        """Return the sampler at a `point` of the hypercube or, for None, with nothing perturbed."""
+        if point is None:
+            return self._sampler(self.bins)
+        perturbed, moves = [], []
+        for index, (pair, bins) in enumerate(zip(self.pairs, self.bins, strict=True)):
+            if (cell := self.perturbations.deep_cells(point, index, pair)) is not None:
+                bins = replace(bins, sample=replace(bins.sample, deep_cell=cell))
+            perturbed.append(bins)
+            redshifts = bins.sample.redshifts
+            steps = self.perturbations.redshift_shift(point, index) / np.diff(redshifts.z_edges[:2])
+            moves += [
+                transport(redshifts.mass, w, steps) if steps.any() else None for w in bins.weight.T
+            ]
+        return self._sampler(perturbed, moves)
+
+    def _sampler(
+        self, perturbed: list[FixedBins], moves: list[sparse.csr_array | None] | None = None
+    ) -> Sampler:
+        """Return the sampler about the `perturbed` estimate, with each bin's redshifts moved."""
+        slices, n_z = self.slices, self.estimate.mass.shape[1]
+        centre = slices.rescaled(
+            *(np.vstack([bins.mass for bins in each]) for each in (self.bins, perturbed))
+        )
+        spreads = []
+        for index, move in enumerate(moves or [None] * len(slices.parts)):
+            spread = slices.spread(index) if move is None else slices.spread(index) @ move
+            spread = spread @ self.smoothings[index] if self.smoothings else spread
+            spreads.append(np.add.reduceat(spread, np.arange(n_z), axis=1))  # Piles up the tail.
+        masses = np.split(slices.estimate.mass, np.cumsum([b.n_bins for b in perturbed])[:-1])
+        published = (
+            list(map(PublishedSampler.from_bins, perturbed, masses)) if self.published else []
+        )
+        return Sampler(self.estimate.z_edges, centre, spreads, self.key, self.lognormal, published)
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """The ensemble of n(z), and where its scatter comes from. `draw_ensemble` makes one.
+
+    Attributes
+    ----------
+    ensemble
+        The draws' moments and quantiles, and the first 1,000 of the draws themselves.
+    points
+        The points of the hypercube that they were made at.
+    budget
+        By each `ErrorSource`'s name, the variance of the means and of the widths σ68, of shape
+        (2, bins). ``"cross_term"`` is the ensemble's variance less the sum of the others.
+    prior_draws
+        Shape (20,000, slices): draws on the estimate's slices, if they were kept for clustering.
+    """
+
+    ensemble: Ensemble
+    points: int
+    budget: dict[str, FloatArray]
+    prior_draws: FloatArray | None
+
+
+def error_model(
+    pairs: Sequence[CalibratedPair],
+    *,
+    area_deg2: ArrayLike,
+    galaxy_bias: float = GALAXY_BIAS,
+    method: Method = "response",
+    zero_points: ZeroPoints | None = DES_ZERO_POINTS,
+    redshift_shifts: Sequence[sparse.csr_array] | None = None,
+    points: int = 100,
+    retrained_maps: int = 3,
+    postprocessing: Postprocessing = NO_POSTPROCESSING,
+    seed: int = 1,
+    device: Device = "auto",
+    map: Map = map,
+) -> ErrorModel:
+    """Model the errors of n(z). This trains further deep maps, and can take a while.
+
+    Parameters
+    ----------
+    pairs
+        One for the source bins, or one for each lens bin.
+    area_deg2
+        Shape (fields,), or one number: each deep field's area in square degrees, for sample
+        variance. It is infinite for galaxies drawn from the whole sky.
+    galaxy_bias
+        The deep galaxies' linear bias.
+    method
+        For shot noise and sample variance: the estimate's linear ``"response"`` to each galaxy,
+        or ``"3sdir"`` as published.
+    zero_points
+        The errors between the deep fields' zero points, or None if they are exact.
+    redshift_shifts
+        For each pair, how errors in its photo-z catalogues move each redshift, from `bias_shifts`.
+        By default every redshift is exact.
+    points
+        The size of the hypercube of zero points and redshift biases.
+    retrained_maps
+        How many further deep maps measure the scatter between maps.
+    postprocessing
+        Any smoothing or pile-up, of the estimate and of every draw.
+    seed
+        Fixes the hypercube and the draws.
+    device
+        Where the deep galaxies are assigned, as for `SOM.assign`.
+    map
+        Shares out the slow work, as the `map` of an executor does.
+
+    Returns
+    -------
+    ErrorModel
+        What `draw_ensemble` takes.
+    """
+    if method not in get_args(Method):
+        raise InputError(f"choose one of {get_args(Method)}, not {method!r}", key="method")
+    raw, published = stacked_nz(pairs), method == "3sdir"
+    bins = fix_bins(pairs, area_deg2, galaxy_bias)
+    slices = Slices.from_estimate(raw, quantiles=1 if published else QUANTILES)
+    inputs = _error_inputs(pairs, bins, retrained_maps, device, map)
+    terms = covariance_terms(inputs, slices, deep_sample=not published)
+    total = np.sum(list(terms.values()), axis=0)
+    model = ErrorModel(
+        estimate=postprocessing.apply(raw),
+        pairs=pairs,
+        bins=bins,
+        slices=slices,
+        smoothings=_smoothings(raw, postprocessing),
+        terms=terms,
+        lognormal=Lognormal.matching(total, slices.mass),
+        perturbations=perturb(
+            pairs, zero_points, redshift_shifts, points=points, seed=seed, device=device, map=map
+        ),
+        published=False,
+        # The samplers tell their own streams apart in the lower half of the key.
+        key=stream_seed(seed, Stream.DRAWS) << 32,
+    )
+    plain = model.sampler()
+    plain = plain.with_errors(linear_variances(plain, {"total": total})["total"][0])
+    return replace(model, lognormal=plain.lognormal, published=published)
+
+
+def draw_ensemble(
+    model: ErrorModel, size: int = 10_000, *, for_clustering: bool = False, map: Map = map
+) -> Uncertainty:
+    """Draw the ensemble of n(z), in constant memory, and share its variance among the terms.
+
+    Parameters
+    ----------
+    model
+        From `error_model`.
+    size
+        The number of draws: at least 10, and at least one for each point of the hypercube.
+    for_clustering
+        Also keep the draws that `phenoz.clustering.combine` needs.
+    map
+        Shares out the work, as the `map` of an executor does.
+
+    Returns
+    -------
+    Uncertainty
+        The ensemble and the budget.
+    """
+    plain, points = model.sampler(), model.perturbations.points
+    if size < (least := max(MIN_DRAWS, points)):
+        raise InputError(f"this model needs at least {least} draws, not {size}", key="size")
+    prior_slices = Slices.from_estimate(model.estimate) if for_clustering else None
+    tasks, totals, prior_draws = split_draws(size, points), None, []
+    effects: dict[ErrorSource, dict[int, FloatArray]] = {}
+    for (point, _), part in zip(
+        tasks, map(partial(_draw, model, plain, prior_slices), tasks), strict=True
+    ):
+        totals = part.totals if totals is None else totals + part.totals
+        prior_draws += [] if part.prior_draws is None else [part.prior_draws]
+        for source, summaries in part.alone.items():
+            effects.setdefault(source, {})[point] = summaries
+    assert totals is not None
+    ensemble = totals.ensemble(model.estimate)
+    variances = linear_variances(plain, model.terms) | _published_variances(model)
+    variances |= {source: np.var([*each.values()], axis=0) for source, each in effects.items()}
+    budget = _budget(variances, ensemble)
+    return Uncertainty(
+        ensemble, points, budget, np.concatenate(prior_draws) if prior_draws else None
+    )
+
+
+def checked_numbers(numbers: ArrayLike) -> IntArray:
+    """Return the `numbers` of draws as int64, or raise `InputError` unless they count from 0."""
+    wanted = np.asarray(numbers)
+    if wanted.ndim != 1 or wanted.dtype.kind not in "iu" or np.any(wanted < 0):
+        raise InputError("give a list of whole numbers from 0", key="numbers")
+    return wanted.astype(np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """One task's sums. `alone` has the means and widths under each of its point's perturbations."""
+
+    totals: Totals
+    alone: dict[ErrorSource, FloatArray]
+    prior_draws: FloatArray | None
+
+
+def _draw(
+    model: ErrorModel, plain: Sampler, prior_slices: Slices | None, task: tuple[int, range]
+) -> _Part:
+    point, numbers = task
+    sampler, prior_draws = model.sampler(point), None
+    alone = {
+        ErrorSource.ZERO_POINTS: plain.summaries(sampler.centre[None])[0],
+        ErrorSource.REDSHIFT_BIAS: sampler.summaries(plain.centre[None])[0],
+    }
+    if prior_slices is not None and numbers.start == point:
+        drawn = sampler.draw(np.arange(point, PRIOR_DRAWS, numbers.step))
+        prior_draws = drawn @ prior_slices.conversion(sampler.spreads)
+    return _Part(sum_draws(sampler, numbers, model.estimate), alone, prior_draws)
+
+
+def _budget(variances: dict[ErrorSource, FloatArray], ensemble: Ensemble) -> dict[str, FloatArray]:
+    """A term that was drawn and not listed, or the reverse, would hide in the cross term."""
+    if unmatched := variances.keys() ^ set(ErrorSource):
+        raise LookupError(f"the budget and ErrorSource differ in {sorted(unmatched)}")
+    budget = {source.value: variances[source] for source in ErrorSource}
+    return budget | {"cross_term": ensemble.summary_err**2 - sum(budget.values())}
+
+
+def _published_variances(model: ErrorModel) -> dict[ErrorSource, FloatArray]:
+    """As in the paper, sample variance is the difference between ensembles with it and without."""
+    if not model.published:
+        return {}
+    model = replace(model, lognormal=Lognormal(np.zeros_like(model.lognormal.factor)))
+    unclustered = [replace(bins, fields=replace(bins.fields, bias=0.0)) for bins in model.bins]
+    shot_noise, both = (
+        sampler.summaries(sampler.draw(np.arange(BUDGET_DRAWS))).var(axis=0)
+        for sampler in (replace(model, bins=unclustered).sampler(), model.sampler())
+    )
+    return {
+        ErrorSource.SHOT_NOISE: shot_noise,
+        ErrorSource.SAMPLE_VARIANCE: np.maximum(both - shot_noise, 0),
+    }
+
+
+def _smoothings(raw: RedshiftDistribution, postprocessing: Postprocessing) -> list[FloatArray]:
+    window = max(postprocessing.smoothing or 0, 4 * SPACING * postprocessing.sawtooth)
+    smoothed = postprocessing.smoothed(RedshiftDistribution(raw.z_edges, raw.mass))
+    rows = zip(raw.mass, smoothed.mass, strict=True)
+    return [smoothing_matrix(raw.z_mid, *row, window) for row in rows] if window else []
+
+
+def _error_inputs(
+    pairs: Sequence[CalibratedPair], bins: list[FixedBins], count: int, device: Device, map: Map
+) -> list[ErrorInputs]:
+    # With a redshift for every galaxy, the estimate does not depend on the deep map.
+    wanted = [
+        (index, number)
+        for index, pair in enumerate(pairs)
+        for number in range(0 if pair.sample.has_redshift.all() else count)
+    ]
+    retrained = list(map(partial(_on_another_map, pairs, bins, device), wanted))
+    return [
+        ErrorInputs(
+            bins[index],
+            pair.wide.weight_squared,
+            [each for (owner, _), each in zip(wanted, retrained, strict=True) if owner == index],
+        )
+        for index, pair in enumerate(pairs)
+    ]
+
+
+def _on_another_map(
+    pairs: Sequence[CalibratedPair], bins: list[FixedBins], device: Device, task: tuple[int, int]
+) -> MapEstimate:
+    index, number = task
+    pair = pairs[index]
+    deep_map = pair.deep_map.retrained(pair.deep, number, device=device)
+    positions = cell_positions(deep_map.som, pair.deep.noise)
+    sample = replace(pair.sample, deep_cell=deep_map.cell, deep_positions=positions)
+    return MapEstimate.from_bins(replace(bins[index], sample=sample))

@@ -1,0 +1,242 @@
+"""Errors in the inputs: the deep fields' zero points, and the biases of photo-z catalogues.
+
+They are not linear, so the estimate is made again at each point of a Latin hypercube of them
+(Giannini et al. 2025, Sections 4.2 and 4.3).
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+from scipy.special import ndtri
+
+from phenoz.arrays import FloatArray, IntArray
+from phenoz.calibration import DeepGalaxies, DeepMap, MapPair
+from phenoz.errors import InputError
+from phenoz.parallel import Map
+from phenoz.photometry import flux_ratio
+from phenoz.seeds import Stream, stream_seed
+from phenoz.simd.devices import Device
+from phenoz.som import SOMF
+
+#: The DES deep fields' zero-point errors, in magnitudes (Giannini et al. 2025, Section 4.2).
+DES_SIGMA = {"u": 0.055, "j": 0.008, "h": 0.008, "k": 0.008, "ks": 0.008}
+OTHER_SIGMA = 0.005
+#: Galaxies times points. Fewer are assigned sooner than their table's kernel is compiled, and the
+#: table of more, at about 0.7 bytes each, takes too much memory.
+MIN_TABLE, MAX_TABLE = 10**6, 5 * 10**8
+TASK_CELLS = 1 << 22
+DECORRELATING_PASSES = 30
+
+
+@dataclass(frozen=True)
+class ZeroPoints:
+    """How far the deep fields' zero points may lie from those of a reference field.
+
+    Attributes
+    ----------
+    sigma
+        The error in magnitudes, by band's name. Bands left out have DES's: 0.055 in u, 0.008 in J,
+        H and K, and 0.005 in any other.
+    reference
+        The field that stays fixed, from 0. By default, that with most redshifts.
+    """
+
+    sigma: Mapping[str, float] = field(default_factory=dict)
+    reference: int | None = None
+
+    def by_band(self, bands: Sequence[str]) -> list[float]:
+        """Return the error of each of these `bands`, in magnitudes."""
+        return [self.sigma.get(band, DES_SIGMA.get(band.lower(), OTHER_SIGMA)) for band in bands]
+
+
+@dataclass(frozen=True, eq=False)
+class _Moves:
+    """The other cells to which some galaxies of one field move, at every point.
+
+    Attributes
+    ----------
+    rows
+        The galaxies' places in their sample.
+    moved
+        For each point, a bit for each galaxy.
+    cells, starts
+        The new cells, point after point, and where each point's start.
+    """
+
+    rows: IntArray
+    moved: IntArray
+    cells: IntArray
+    starts: IntArray
+
+    def apply(self, point: int, cell: IntArray) -> None:
+        """Move the sample's galaxies in `cell`."""
+        moved = np.unpackbits(self.moved[point], count=len(self.rows)).view(bool)
+        cell[self.rows[moved]] = self.cells[self.starts[point] : self.starts[point + 1]]
+
+
+@dataclass(frozen=True, eq=False)
+class Perturbations:
+    """The hypercube, which has one point where there is nothing to perturb.
+
+    Attributes
+    ----------
+    offsets
+        Shape (points, fields, bands): the zero points' offsets, in magnitudes.
+    normals
+        Shape (points, errors): the deviations of the redshifts' errors.
+    shifts
+        For each pair of maps, how far each of those moves each redshift: (galaxies, errors).
+    tables
+        For each pair, its galaxies' cells at every point, or None if they are assigned anew.
+    device
+        Where they are assigned.
+    """
+
+    offsets: FloatArray
+    normals: FloatArray
+    shifts: list[sparse.csr_array]
+    tables: list[list[_Moves] | None]
+    device: Device
+
+    @property
+    def points(self) -> int:
+        """The number of points."""
+        return len(self.offsets)
+
+    def deep_cells(self, point: int, index: int, pair: MapPair) -> IntArray | None:
+        """Put one pair's deep galaxies on their map, under the zero points of one point.
+
+        Parameters
+        ----------
+        point
+            Of the hypercube, from 0.
+        index, pair
+            The pair's place among those of `perturb`, and the pair itself.
+
+        Returns
+        -------
+        IntArray or None
+            Shape (galaxies,): each one's cell. None if no galaxy's zero point has changed.
+        """
+        deep, offsets, cell = pair.deep, self.offsets[point], pair.deep_map.cell.copy()
+        if (table := self.tables[index]) is not None:
+            for moves in table:
+                moves.apply(point, cell)
+            return cell
+        moved = np.flatnonzero(offsets.any(axis=1)[deep.field])
+        if not len(moved):
+            return None
+        scale, z = flux_ratio(-offsets)[deep.field[moved]], deep.redshifts.point[moved]
+        flux, flux_err = deep.flux[moved] * scale, deep.flux_err[moved] * scale
+        cell[moved] = pair.deep_map.assign(flux, flux_err, z, threads=1, device=self.device)
+        return cell
+
+    def redshift_shift(self, point: int, index: int) -> FloatArray:
+        """Return how far a `point` moves the redshifts of the pair at `index`: (galaxies,)."""
+        return self.shifts[index] @ self.normals[point]
+
+
+def perturb(
+    pairs: Sequence[MapPair],
+    zero_points: ZeroPoints | None,
+    redshift_shifts: Sequence[sparse.csr_array] | None,
+    *,
+    points: int,
+    seed: int,
+    device: Device = "auto",
+    map: Map = map,
+) -> Perturbations:
+    """Lay out the hypercube, and find the deep galaxies' cells at all its points.
+
+    Parameters
+    ----------
+    pairs, zero_points, redshift_shifts, points, seed, device, map
+        As for `error_model`.
+
+    Returns
+    -------
+    Perturbations
+        The hypercube, with a dimension for each uncertain zero point and bias.
+    """
+    sigma = _zero_point_sigma([pair.deep for pair in pairs], zero_points)
+    shifts = redshift_shifts or [sparse.csr_array((len(pair.deep.row), 1)) for pair in pairs]
+    used = np.unique(np.concatenate([each.indices for each in shifts]))
+    free = int(np.count_nonzero(sigma))
+    points = points if free + len(used) else 1
+    rng = np.random.default_rng(stream_seed(seed, Stream.HYPERCUBE))
+    cube = latin_hypercube(points, free + len(used), rng)
+    offsets = np.zeros((points, *sigma.shape))
+    offsets[:, sigma > 0] = cube[:, :free] * sigma[sigma > 0]
+    tables = _tables(pairs, offsets, map)
+    return Perturbations(offsets, cube[:, free:], [s[:, used] for s in shifts], tables, device)
+
+
+def latin_hypercube(points: int, dimensions: int, rng: np.random.Generator) -> FloatArray:
+    """Return shape (points, dimensions). Each column holds every equally likely stratum once.
+
+    Columns have exactly unit variance, and the first are reordered to be nearly uncorrelated
+    (Iman and Conover's method), so that few points give the variance of a linear effect.
+    """
+    strata = ndtri((np.arange(points) + 0.5) / points)
+    strata /= strata.std() or 1
+    cube = rng.permuted(np.tile(strata[:, None], dimensions), axis=0)
+    leading = cube[:, : points // 2]
+    for _ in range(DECORRELATING_PASSES if leading.size else 0):
+        left, _, right = np.linalg.svd(leading, full_matrices=False)
+        leading[...] = strata[np.argsort(np.argsort(left @ right, axis=0), axis=0)]
+    return cube
+
+
+def _zero_point_sigma(samples: list[DeepGalaxies], zero_points: ZeroPoints | None) -> FloatArray:
+    """Return shape (fields, bands), which is zero for the reference field and for empty ones."""
+    fields = np.unique(np.concatenate([deep.field for deep in samples]))
+    bands = samples[0].bands or [""] * len(samples[0].noise)
+    sigma = np.zeros((fields[-1] + 1, len(bands)))
+    if zero_points is None:
+        return sigma
+    if unknown := set(zero_points.sigma) - set(bands):
+        raise InputError(
+            f'the deep galaxies have no band "{min(unknown)}"', key="zero_points.sigma"
+        )
+    reference = zero_points.reference
+    if reference is None:
+        known = [np.stack([deep.row, deep.field])[:, deep.redshifts.known] for deep in samples]
+        row, field_index = np.hstack(known)
+        reference = int(np.bincount(field_index[np.unique(row, return_index=True)[1]]).argmax())
+    elif reference not in fields:
+        raise InputError(f"no galaxy is in field {reference}", key="zero_points.reference")
+    sigma[fields[fields != reference]] = zero_points.by_band(bands)
+    return sigma
+
+
+def _tables(pairs: Sequence[MapPair], offsets: FloatArray, map: Map) -> list[list[_Moves] | None]:
+    """Find the cells at all points at once, which under SOMF is much the cheaper way."""
+    tables: list[list[_Moves] | None] = []
+    room, step = MAX_TABLE, max(TASK_CELLS // len(offsets), 1)
+    for pair in pairs:
+        fields = np.flatnonzero(offsets.any(axis=(0, 2)))
+        members = [np.flatnonzero(pair.deep.field == index) for index in fields]
+        size = len(offsets) * sum(len(rows) for rows in members)
+        if not (isinstance(pair.deep_map.som.metric, SOMF) and MIN_TABLE <= size <= room):
+            tables.append(None)
+            continue
+        blocks = [rows[at : at + step] for rows in members for at in range(0, len(rows), step)]
+        tables.append(list(map(partial(_moves, pair.deep, pair.deep_map, offsets), blocks)))
+        room -= size
+    return tables
+
+
+def _moves(deep: DeepGalaxies, deep_map: DeepMap, offsets: FloatArray, rows: IntArray) -> _Moves:
+    """The `rows` are all in one field."""
+    ratios, z = flux_ratio(-offsets[:, deep.field[rows[0]]]), deep.redshifts.point[rows]
+    cells = deep_map.assign_rescaled(deep.flux[rows], deep.flux_err[rows], z, ratios)
+    moved = cells != deep_map.cell[rows]
+    return _Moves(
+        rows,
+        np.packbits(moved, axis=1),
+        cells[moved].astype(np.min_scalar_type(-deep_map.som.n_cells)),
+        np.append(0, np.cumsum(moved.sum(axis=1))),
+    )
