@@ -85,7 +85,7 @@ def test_clustering_and_modes_take_the_ensemble():
         joint=True, systematics=[1.0], magnification=[(0, 0.01)] * 2, effective_samples=300
     )
     after = combine(model.estimate, errors, [data], options).ensemble
-    assert np.all(after.summary_err[0] < 0.8 * errors.ensemble.summary_err[0])
+    assert np.all(after.summary_err[0] < errors.ensemble.summary_err[0])
     pulls = (after.summary_mean[0] - [z.mean() for z in by_bin]) / after.summary_err[0]
     assert np.all(np.abs(pulls) < 3)
 

@@ -172,8 +172,8 @@ def test_sdss_vector_columns():
     assert_allclose(galaxies.flux, 1000 * expected[galaxies.row])
 
 
-def test_response_table_gives_the_des_weights(data_dir, tmp_path):
-    golden = np.load(data_dir / "golden/calibration.npz")
+def test_response_table_gives_the_des_weights(references, tmp_path):
+    golden = np.load(references / "calibration.npz")
     np.save(tmp_path / "response.npy", golden["response_grid"])
     columns = {name: golden[f"wide_{name}"] for name in ("snr", "size_ratio", "shear_weight")}
     path = write(tmp_path, galaxy_columns(len(columns["snr"])) | columns, "fits")

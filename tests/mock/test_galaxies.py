@@ -2,9 +2,17 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from phenoz.mock import population as galaxies
 from phenoz.mock.columns import clipped_magnitude
 from phenoz.mock.contaminants import draw_quasars
+from phenoz.mock.population import (
+    REDSHIFT,
+    TEMPLATE_FILE,
+    GalaxyPopulation,
+    distribution,
+    galaxy_counts,
+    galaxy_fluxes,
+    igm_transmission,
+)
 
 DECAM = {band: f"decam_{band}" for band in "ugriz"}
 
@@ -14,36 +22,36 @@ def test_template_colours_match_sedpy_integration():
     from astropy.io import fits
     from sedpy.observate import getSED, load_filters
 
-    path = galaxies.distribution("kcorrect").locate_file(galaxies.TEMPLATE_FILE)
+    path = distribution("kcorrect").locate_file(TEMPLATE_FILE)
     table = fits.getdata(str(path), "FLUX")
     wavelength, flux = table["wave"][0].astype(float), table["flux"][0].astype(float)
     names = ["decam_g", "decam_i", "lsst_baseline_y", "vista_vircam_Ks", "wise_w1"]
     rest = getSED(wavelength, flux, load_filters(["bessell_B"]))
     for index in (0, 400, 900):
-        stretch = 1 + galaxies.REDSHIFT[index]
+        stretch = 1 + REDSHIFT[index]
         expected = getSED(wavelength * stretch, flux / stretch**2, load_filters(names)) - rest
-        ours = np.transpose([galaxies.galaxy_fluxes(name)[:, index] for name in names])
+        ours = np.transpose([galaxy_fluxes(name)[:, index] for name in names])
         assert_allclose(-2.5 * np.log10(ours), expected, atol=0.01)
 
 
 def test_the_forest_follows_madau():
     observed = np.array([3000, 4500, 5000])
     expected = [0, np.exp(-0.0036 * (4500 / 1216) ** 3.46), 1]
-    assert_allclose(galaxies.igm_transmission(observed, np.array(3.0)), expected)
+    assert_allclose(igm_transmission(observed, np.array(3.0)), expected)
 
 
 @pytest.mark.parametrize("limit", [22, 23, 24])
 def test_counts_and_redshifts_are_near_the_lsst_formulae(limit):
-    counts = galaxies.galaxy_counts("lsst_baseline_i", limit).sum() / 3600
+    counts = galaxy_counts("lsst_baseline_i", limit).sum() / 3600
     assert counts == pytest.approx(42.9 * 10 ** (0.359 * (limit - 25)), rel=0.25)
-    population = galaxies.GalaxyPopulation("decam_i", limit)
+    population = GalaxyPopulation("decam_i", limit)
     drawn = population.draw(np.random.default_rng(1), 20_000, DECAM)
     assert clipped_magnitude(drawn["i"]).max() == pytest.approx(limit, abs=0.01)
     assert np.median(drawn["z_true"]) == pytest.approx(2.674 * (0.0417 * limit - 0.744), rel=0.25)
 
 
 def test_counts_follow_the_shells():
-    population, density = galaxies.GalaxyPopulation("decam_i", 23), np.ones(60)
+    population, density = GalaxyPopulation("decam_i", 23), np.ones(60)
     density[[8, 12]] = 0, 2
     even, uneven = (
         np.histogram(

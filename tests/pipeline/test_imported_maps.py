@@ -150,8 +150,8 @@ def test_files_that_are_not_weights_are_refused(tmp_path):
         refused(message)
 
 
-def test_a_run_gives_the_des_codes_cells(tmp_path, data_dir):
-    golden = np.load(data_dir / "golden/somf_wide.npz")
+def test_a_run_gives_the_des_codes_cells(tmp_path, references):
+    golden = np.load(references / "somf_wide.npz")
     columns = {"z": golden["z"]}
     for band, flux, flux_err in zip("griz", golden["flux"].T, golden["err"].T, strict=True):
         columns |= {f"flux_{band}": flux, f"flux_err_{band}": flux_err}
