@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from phenoz.commands.cosmo.main import cosmo
     from phenoz.commands.examples import write_mock
     from phenoz.commands.init.draft import init
-    from phenoz.commands.run import realizations, run, targets
+    from phenoz.commands.run import calibrated_pairs, realizations, run, targets
     from phenoz.errors import InputError
     from phenoz.nz import Ensemble, RedshiftDistribution
     from phenoz.results.reading import Results

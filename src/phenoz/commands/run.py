@@ -1,4 +1,4 @@
-"""`phenoz.run`, and the two commands that take a run as far as its estimate.
+"""`phenoz.run`, and the functions that take a run as far as its estimate.
 
 `phenoz.pipeline.stages` has the order of the stages themselves.
 """
@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from phenoz.arrays import FloatArray
+from phenoz.calibration.map_pairs import CalibratedPair
 from phenoz.config.loading import ConfigLike
 from phenoz.config.schema import Config
 from phenoz.errors import InputError
@@ -90,6 +91,23 @@ def run(
             store.require_unchanged()
         store.prune()
         return (Results.in_memory if settings.output is None else Results.open)(output)
+
+
+def calibrated_pairs(config: ConfigLike) -> list[CalibratedPair]:
+    """Take a run as far as its estimate, and return what the functions on arrays take.
+
+    Parameters
+    ----------
+    config
+        As for `run`, whose finished stages are reused. No result is written.
+
+    Returns
+    -------
+    list of phenoz.calibration.CalibratedPair
+        One for the source bins, or one for each lens bin, before any smoothing or pile-up.
+    """
+    with _job(config, None, no_progress) as job:
+        return estimate_nz(*job).pairs
 
 
 def realizations(config: ConfigLike, numbers: Sequence[int]) -> FloatArray:
