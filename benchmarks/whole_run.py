@@ -20,13 +20,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+import yaml
 
 import phenoz
-from phenoz.commands.examples import ROW_GROUP, write_mock
-from phenoz.config.loading import read_yaml
 from phenoz.mock import PRESETS, Effects
 
 DEEP, INJECTIONS, DISTINCT = 2_800_000, 2_400_000, 2_000_000
+#: The rows in each group of a Parquet file, as in the mock's own.
+ROW_GROUP = 100_000
 MAPS = {"deep": {"shape": [64, 64]}, "wide": {"shape": [32, 32]}}
 
 
@@ -34,7 +35,7 @@ def write_catalogs(folder, copies):
     if not (folder / "wide").exists():
         sizes = {"deep_galaxies": DEEP, "injections": 2, "wide_clustering": False}
         preset = replace(PRESETS["des-y3-source"], galaxies=DISTINCT, **sizes)
-        write_mock(preset, folder, effects=Effects())
+        phenoz.write_mock(preset, folder, effects=Effects())
         injections = pq.read_table(folder / "injections.parquet")
         last = np.flatnonzero(injections["detected"].to_numpy())[INJECTIONS]
         pq.write_table(injections[:last], folder / "injections.parquet", row_group_size=ROW_GROUP)
@@ -62,7 +63,11 @@ class Clock(logging.Handler):
         self.marks = [("start", time.perf_counter(), time.process_time(), 0)]
 
     def emit(self, record):
-        self.mark(record.args[0])
+        name, _, event = record.getMessage().partition(": ")
+        if event == "computed":
+            self.mark(name)
+        else:
+            print(record.getMessage(), file=sys.stderr)
 
     def mark(self, name):
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
@@ -73,14 +78,14 @@ class Clock(logging.Handler):
 def timed_run(folder, copies):
     """Print the marks of a run in this process."""
     os.chdir(folder)
-    config, chosen = read_yaml(Path("config.yaml")), Path(f"wide-{copies}")
+    config, chosen = yaml.safe_load(Path("config.yaml").read_bytes()), Path(f"wide-{copies}")
     shutil.rmtree(chosen, ignore_errors=True)
     chosen.mkdir()
     for path in sorted(Path("wide").iterdir())[:copies]:
         (chosen / path.name).hardlink_to(path)
     config["wide"]["path"] = str(chosen)
     shutil.rmtree(output := f"out-{copies}", ignore_errors=True)
-    clock, log = Clock(), logging.getLogger("phenoz.runtime.store")
+    clock, log = Clock(), logging.getLogger("phenoz")
     log.setLevel(logging.INFO)
     log.addHandler(clock)
     phenoz.run(config | {"output": output, "som": MAPS})
