@@ -11,27 +11,18 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from phenoz.pipeline.ensemble.model import ErrorModel
-from phenoz.pipeline.ensemble.stage import draw_ensemble
-from phenoz.pipeline.findings import find
+import yaml
 
+import phenoz
 from phenoz.calibration import Redshifts, redshift_grid
-from phenoz.commands.examples import mock_config, write_catalogs
-from phenoz.config.loading import parse_yaml, validate
-from phenoz.config.schema import Config
 from phenoz.mock import PRESETS, Universe
-from phenoz.nz import RedshiftDistribution
-from phenoz.parallel import no_progress
-from phenoz.pipeline.inputs import Inputs
-from phenoz.pipeline.stages import run_stages
-from phenoz.runtime.store import Store
-from phenoz.runtime.workers import start_workers
 
 ROOT = Path(__file__).resolve().parents[1]
 FIGURES = ROOT / "docs/figures"
 DATA = Path(os.environ.get("PHENOZ_TEST_DATA", ROOT.parent / "shared/data"))
 SOURCE, LENS = "des-y3-source", "des-y6-lens"
 NAMES = {SOURCE: "Sources", LENS: "Lenses"}
+QUIET = {"report": False, "modes": False, "compute": {"workers": 1}, "wide": {"regions": []}}
 
 
 def universe(name, seed, effects, **sizes):
@@ -46,44 +37,31 @@ def merged(content, changes):
 
 
 class Survey:
-    """A mock's files."""
+    """A mock's files. Its runs share the folder `out`, so each reuses the last one's stages."""
 
     def __init__(self, mock, folder):
         self.mock, self.folder = mock, folder
-        write_catalogs(mock, folder)
+        phenoz.write_mock(mock.preset, folder, seed=mock.seed, effects=mock.effects)
 
     def config(self, **changes):
-        """Return the mock's own configuration, with `changes` merged in."""
-        content = parse_yaml(mock_config(self.mock), "the mock")
-        quiet = {
-            "report": False,
-            "modes": False,
-            "compute": {"workers": 1},
-            "wide": {"regions": []},
-        }
-        content = merged(merged(content, quiet | {"seed": self.mock.seed}), changes)
-        return validate(Config, content, self.folder)
+        """Write the mock's own configuration with `changes` merged in, and return its path."""
+        content = yaml.safe_load((self.folder / "config.yaml").read_text("utf-8"))
+        content = merged(merged(content, QUIET | {"seed": self.mock.seed}), changes)
+        path = self.folder / "changed.yaml"
+        path.write_text(yaml.safe_dump(content, sort_keys=False), "utf-8")
+        return path
+
+    def run(self, **changes):
+        """Return the results of a whole run, in memory, where a later run cannot replace them."""
+        return phenoz.Results.in_memory(phenoz.run(self.config(**changes)).folder)
 
     def estimate(self, **changes):
-        """Run the stages up to the estimate."""
-        config = self.config(**changes)
-        with start_workers(config.compute, None, no_progress) as workers:
-            return run_stages(config, Inputs.open(config), Store(self.folder / "store"), workers)
+        """Return the results of a run without errors or clustering."""
+        return self.run(**merged(changes, {"uncertainty": {"realizations": 0}}))
 
-    def findings(self, products):
-        """Run the stages after the estimate."""
-        with start_workers(products.config.compute, None, no_progress) as workers:
-            return find(products, Store(self.folder / "store"), workers)
-
-    def errors(self, products, **settings):
-        """Draw the ensemble of an estimate, with these `uncertainty` settings."""
-        config = products.config
-        changed = config.model_copy(
-            update={"uncertainty": config.uncertainty.model_copy(update=settings)}
-        )
-        with start_workers(config.compute, None, no_progress) as workers:
-            model = ErrorModel.of(replace(products, config=changed), workers)
-            return draw_ensemble(model, changed.uncertainty.realizations, workers)
+    def pairs(self, **changes):
+        """Return the calibrated pairs of maps, which the functions on arrays take."""
+        return phenoz.calibrated_pairs(self.config(**changes))
 
     def edit(self, catalog, change):
         """Replace columns of a file with those that `change` makes from all of them."""
@@ -94,31 +72,21 @@ class Survey:
     def column(self, catalog, name):
         return pq.read_table(self.folder / f"{catalog}.parquet", columns=[name])[name].to_numpy()
 
-    def truth_by_cell(self, products):
-        """Return redshift edges, and the wide sample's true weight in each cell and interval."""
-        parts = [products.wide_cells.folder / name for name in products.wide_cells.value.parts]
-        rows = pq.read_table(parts)
-        row, cell, index, weight = (
-            rows[n].to_numpy() for n in ("row", "wide_cell", "map", "weight")
+    def truth(self, results, cell_bin=None):
+        """Return the true n(z) of a run's bins, or of other bins of its one wide map.
+
+        `cell_bin` gives each cell's bin, from 1, with 0 for none.
+        """
+        rows = results.assignments()
+        row, cell, number, weight = (
+            rows[name].to_numpy() for name in ("row", "wide_cell", "bin", "weight")
         )
+        number = number if cell_bin is None else cell_bin[cell]
         z = self.column("wide", "z_true")[row]
         edges = redshift_grid(z.max(), 0.01)
-        spread, starts = Redshifts.from_points(z, edges).mass.tocoo(), products.wide_maps.starts
-        mass = np.zeros((starts[-1], len(edges) - 1))
-        np.add.at(
-            mass, ((starts[index] + cell)[spread.row], spread.col), spread.data * weight[spread.row]
-        )
-        return edges, mass
-
-    def truth(self, products):
-        """Return the true n(z) of a run's bins."""
-        return in_bins(*self.truth_by_cell(products), products.cell_bin)
-
-
-def in_bins(edges, mass, cell_bin):
-    """Sum the cells' n(z) into bins that count from 1."""
-    numbers = np.arange(1, cell_bin.max() + 1)
-    return RedshiftDistribution(edges, (cell_bin == numbers[:, None]) @ mass)
+        weight_in_bin = weight * (number == np.arange(1, number.max() + 1)[:, None])
+        mass = weight_in_bin @ Redshifts.from_points(z, edges).mass
+        return phenoz.RedshiftDistribution(edges, mass)
 
 
 @contextmanager
