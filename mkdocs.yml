@@ -20,6 +20,7 @@ validation:
 nav:
   - Home: index.md
   - Quick start: quick-start.md
+  - From Python: python.md
   - Guide:
       - Your own data:
           - The three catalogues: your-data.md

@@ -54,7 +54,7 @@ def test_the_code_that_a_page_names_exists(page):
 
 
 def test_the_architecture_has_the_layers_of_the_import_contract():
-    (layers,) = (c["layers"] for c in PROJECT["tool"]["importlinter"]["contracts"] if "layers" in c)
+    layers = PROJECT["tool"]["importlinter"]["contracts"][0]["layers"]
     section = text("docs/architecture.md").split("## Layers")[1].split("\n## ")[0]
     rows = re.findall(r"(?m)^\| (`[^|]*) \|", section)
     assert [re.findall(r"\w+", row) for row in rows] == [layer.split(" | ") for layer in layers]

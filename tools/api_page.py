@@ -10,16 +10,30 @@ import phenoz
 INTRODUCTION = """\
 # API
 
-These are the public Python names. Bad input raises `phenoz.InputError`. [Outputs](outputs.md) and
-[Maps](maps.md) have examples. This page is made from the docstrings by `make docs`."""
+These are the public Python names. Bad input raises `phenoz.InputError`. [From Python](python.md) has
+examples, and `help()` gives any name's shapes and units. `make docs` makes this page from the docstrings."""
 
 #: Further packages whose classes and functions are public, with the pages that describe them.
 PACKAGES = {
     "phenoz.som": "maps.md",
+    "phenoz.calibration": "python.md",
+    "phenoz.uncertainty": "python.md",
+    "phenoz.diagnostics": "checks.md",
+    "phenoz.clustering": "clustering.md",
+    "phenoz.selection": "lenses.md",
+    "phenoz.nz": "calibration.md",
+    "phenoz.photometry": "catalogues.md",
     "phenoz.catalog": "catalogues.md",
     "phenoz.mock": "mocks.md",
     "phenoz.modes": "modes.md",
+    "phenoz.matter": "error-model.md",
+    "phenoz.cosmology.twopoint": "two-point-data.md",
+    "phenoz.cosmology.pairs": "measurement.md",
     "phenoz.cosmology.theory": "theory.md",
+    "phenoz.cosmology.covariance": "covariance.md",
+    "phenoz.cosmology.inference": "cosmology.md",
+    "phenoz.cosmology.sensitivity": "modes.md",
+    "phenoz.export": "exports.md",
     "phenoz.export.twopoint": "two-point-data.md",
 }
 
