@@ -12,18 +12,13 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import yaml
 from dense_dirichlet import dense_draw
-from phenoz.pipeline.ensemble.model import ErrorModel
-from phenoz.pipeline.job import estimated
 from timing import REPEATS, Row, seconds
 
 import phenoz
-from phenoz.commands.examples import write_mock
-from phenoz.config.loading import read_yaml
 from phenoz.mock import PRESETS
-from phenoz.parallel import no_progress
-from phenoz.uncertainty.factored import scale_rows
-from phenoz.uncertainty.sample_variance import in_shells
+from phenoz.uncertainty import error_model
 from phenoz.uncertainty.streaming import sum_draws
 
 LENS = replace(PRESETS["des-y6-lens"], galaxies=200_000, deep_galaxies=29_000)
@@ -36,7 +31,7 @@ SOURCE = replace(PRESETS["des-y3-source"], galaxies=200_000, deep_galaxies=300_0
 
 
 def configuration(preset, folder, changes):
-    content = read_yaml(write_mock(preset, folder))
+    content = yaml.safe_load(phenoz.write_mock(preset, folder).read_bytes())
     content.pop("clustering", None)
     for catalog in (
         content["wide"],
@@ -50,11 +45,11 @@ def configuration(preset, folder, changes):
 
 def compare(title, config, draws, dense_draws):
     """Return the median cost of each way to draw, timed in turn."""
-    jobs = {}
+    jobs, pairs = {}, phenoz.calibrated_pairs(config)
+    deep = config["deep"]
+    fields = {"area_deg2": list(deep["area_deg2"].values()), "galaxy_bias": deep["galaxy_bias"]}
     for method in ("response", "3sdir"):
-        settings = {"uncertainty": {"method": method, "retrained_maps": 0}}
-        with estimated(config | settings, None, no_progress) as (products, _, workers):
-            model = ErrorModel.of(products, workers)
+        model = error_model(pairs, **fields, method=method, retrained_maps=0)
         sampler = model.sampler(0)
         draw = (
             partial(sampler.published[0].dirichlet.draw, 1) if sampler.published else sampler.draw
@@ -65,9 +60,9 @@ def compare(title, config, draws, dense_draws):
             partial(sum_draws, sampler, range(10**6, 10**6 + 8 * draws), model.estimate),
         )
 
-    bins = model.pairs[0]
+    bins = model.bins[0]
     sample, count = bins.sample, bins.sample.galaxy_weight
-    shells = scale_rows(count, sample.redshifts.mass @ in_shells(sample.redshifts.z_edges))
+    shells = bins.shells.multiply(count[:, None])
     variances = [
         bins.fields.combined_variance(sample.redshifts.z_edges[-1], w)
         for w in (count * sample.has_redshift, count)

@@ -15,7 +15,7 @@ import numpy as np
 from gpu_problems import random_problem
 from som.galaxies import observe
 
-from phenoz.errors import InputError
+from phenoz import InputError
 from phenoz.simd.devices import uses_gpu
 from phenoz.som import SOM, SOMF, Chi2
 from phenoz.uncertainty.kernels.mixtures import squared_pivots

@@ -6,16 +6,12 @@ from pathlib import Path
 import numpy as np
 import pyccl as ccl
 from numpy.testing import assert_allclose
-from phenoz.commands.cosmo.analysis import Analysis
-from phenoz.commands.cosmo.chain import emulator_for
 from pyccl import nl_pt
 from timing import Row, median_seconds, seconds
 
-from phenoz.config.cosmo import load_cosmo_config
-from phenoz.cosmology.inference.space import Space, first_box
+from phenoz.cosmology.inference import Space, build_analysis, emulator_source, first_box
 from phenoz.cosmology.twopoint import XIP
 from phenoz.export.twopoint import read_twopoint
-from phenoz.parallel import no_progress
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "validation"))
 import des_clustering
@@ -81,21 +77,20 @@ def with_ccl(data, p):
 def clustering_row(data):
     prior = des_clustering.gaussian_prior(des_clustering.answers(data), 0)
     (group,), masses = des_clustering.likelihood(data, [0]).groups, [prior(np.arange(DRAWS))]
-    assert_allclose(group.evaluate(masses), group.evaluate_plainly(masses), rtol=1e-10)
+    assert_allclose(group.evaluate(masses), group.evaluate_in_numpy(masses), rtol=1e-10)
     return Row(
         f"Clustering likelihood of a DES lens bin, {masses[0].shape[1]} shells",
         median_seconds(lambda: group.evaluate(masses)) / DRAWS,
         "The twin",
-        median_seconds(lambda: group.evaluate_plainly(masses)) / DRAWS,
+        median_seconds(lambda: group.evaluate_in_numpy(masses)) / DRAWS,
         checked=DRAWS,
     )
 
 
 def shear_row(path):
-    config = load_cosmo_config({"data": path, "model": "des-y3-shear", "task": "chain"})
-    analysis = Analysis.of(config, read_twopoint(path))
+    analysis = build_analysis(read_twopoint(path), "des-y3-shear")
     box, fiducial = first_box(analysis.priors, {"a_s": 2.19e-9, "s8": 0.83}), analysis.fiducial
-    emulator = emulator_for(analysis.spectra, box, fiducial, no_progress)
+    emulator = emulator_source(analysis)(box, None)
     space = Space(fiducial, analysis.priors, box, emulator.amplitudes, emulator.covers)
     likelihood = analysis.likelihood(analysis.theory(fiducial).with_spectra(emulator))
     batch = space.fixed | space.from_unit(

@@ -12,16 +12,14 @@ import numba
 import numpy as np
 from astropy.io import fits
 from numpy.testing import assert_array_equal
-from phenoz.pipeline.ensemble.perturbations import DES_SIGMA, OTHER_SIGMA
-from phenoz.uncertainty.hypercube import latin_hypercube
 from timing import Row, median_seconds
 
 from phenoz.photometry import flux_ratio
-from phenoz.simd.elementary import clip
-from phenoz.simd.lanes import BLOCK, full_block, least, load_block, minimum
-from phenoz.som import SOM, SOMF, Chi2
+from phenoz.simd.lanes import BLOCK, clip, full_block, least, load_block, minimum
+from phenoz.som import SOM, SOMF, Chi2, assign_rescaled
 from phenoz.som.kernels.cpu.boxes import pack
-from phenoz.som.rescaling import assign_rescaled
+from phenoz.uncertainty import ZeroPoints
+from phenoz.uncertainty.perturbations import latin_hypercube
 
 HERE = Path(__file__).resolve().parent
 PEER = "pz-rail-sompz"
@@ -171,7 +169,7 @@ def with_peers(row, job, python):
 
 def reassignment_row(job):
     """Time the default hypercube of zero points, against assigning at each of its points."""
-    sigma = [DES_SIGMA.get(band, OTHER_SIGMA) for band in "ugrizjhk"]
+    sigma = ZeroPoints().by_band("ugrizjhk")
     ratios = flux_ratio(latin_hypercube(POINTS, len(sigma), np.random.default_rng(0)) * sigma)
     som, flux, flux_err = job.som, job.flux[:2000], job.flux_err[:2000]
 

@@ -12,12 +12,11 @@ import numpy as np
 from harness import LENS, SOURCE, table, universe, written
 
 from phenoz.cosmology.twopoint import Layout, TwoPoint
+from phenoz.export import write_cosmosis_folder, write_nz, write_sacc
 from phenoz.export.twopoint import write_twopoint
 from phenoz.mock import Effects
-from phenoz.modes.compression import learn_modes
-from phenoz.modes.prior import AmplitudePrior, Modes, ShiftStretch, shift_stretch
+from phenoz.modes import AmplitudePrior, Modes, ShiftStretch, learn_modes, shift_stretch
 from phenoz.nz import Ensemble, RedshiftDistribution, midpoints, moved_mass, sigma68
-from phenoz.results.exports import write_exports
 
 MEAN_Z, SAMPLES = 0.0005, 300
 #: Linear interpolation adds up to half the step squared to a variance: 0.7% of a width of 0.06.
@@ -261,8 +260,12 @@ def exported(folder, sample, nz, ensemble):
     modes = learn_modes(nz.z_edges, draws, jacobian, joint=joint, count=7 if joint else 3)
     prior = shift_stretch(nz.z_edges, draws, nz.mass)
     (staging := folder.with_name("staging")).mkdir()
-    parts = {"nz": nz, "estimate": nz, "ensemble": ensemble, "modes": modes}
-    write_exports(staging, sample=sample, shift_stretch=prior, per_bin=None, **parts)
+    errors = {"ensemble": ensemble, "modes": modes, "shift_stretch": prior}
+    mean = RedshiftDistribution(ensemble.z_edges, ensemble.mean)
+    others = {"estimate": nz, "ensemble_mean": mean}
+    write_nz(staging / "nz.fits", nz, name=f"nz_{sample}", others=others)
+    write_sacc(staging / "nz.sacc", sample, nz, others, **errors)
+    write_cosmosis_folder(staging / "cosmosis", sample, nz, **errors)
     return Case(sample, staging.rename(folder), nz, ensemble, modes, prior)
 
 
@@ -278,8 +281,8 @@ def cell(case, check):
 
 def column(name, sample):
     with written(universe(name, 1, Effects())) as survey:
-        products = survey.estimate()
-        run = products.nz, survey.errors(products, realizations=1000).ensemble
+        results = survey.run(uncertainty={"realizations": 1000}, clustering=False)
+        run = results.nz, results.ensemble
         whole = exported(survey.folder / "whole", sample, *run)
         cores = exported(survey.folder / "cores", sample, *tapered(*run))
         rows = (AGREEING | LOSSY).items()

@@ -10,7 +10,6 @@ from astropy.io import fits
 from gpu_problems import random_problem
 from harness import DATA, table
 from numba import njit
-from phenoz.som.kernels.cuda.somf_cost import ERROR, FLUX, TERMS
 from som.galaxies import assert_nearest, spoil
 
 from phenoz.clustering.gpu_kernels import log_likelihood, make_draw, normalise
@@ -18,6 +17,7 @@ from phenoz.clustering.importance import TILE
 from phenoz.som import SOM, SOMF, Chi2
 from phenoz.som.kernels.cuda.assignment import DeviceMap
 from phenoz.som.kernels.cuda.screening import WORD
+from phenoz.som.kernels.cuda.somf import ERROR, FLUX, TERMS
 
 DES_FLUX_TO_MAP = 0.1  # The galaxies' zero point is 32.5, and the map's 30.
 DRAWS, MAX_LOG_DIFFERENCE, MAX_Z_DIFFERENCE = 20_000, 1e-3, 1e-6
@@ -26,7 +26,7 @@ DRAWS, MAX_LOG_DIFFERENCE, MAX_Z_DIFFERENCE = 20_000, 1e-3, 1e-6
 @cache
 def looped(nearest):
     @njit(error_model="numpy", boundscheck=True)
-    def assign(rounded, exact, facts, given, flux, flux_err):
+    def assign(rounded, exact, band_stats, options, flux, flux_err):
         terms = np.empty((TERMS, flux.shape[1]))
         rough, lines = terms.astype(np.float32), terms[:2].astype(np.float32)
         marks = np.empty(len(rounded) // WORD, np.uint32)
@@ -34,7 +34,7 @@ def looped(nearest):
         for row in range(len(flux)):
             for band in range(flux.shape[1]):
                 terms[FLUX, band], terms[ERROR, band] = flux[row, band], flux_err[row, band]
-            cells[row] = nearest(rounded, exact, facts, given, (terms, rough, lines, marks))
+            cells[row] = nearest(rounded, exact, band_stats, options, (terms, rough, lines, marks))
         return cells
 
     return assign
@@ -86,7 +86,7 @@ def samples():
 def compare(som, flux, flux_err):
     """Return how many cells differ from the CPU kernel's, and how many of those are no tie."""
     flux, flux_err = (np.ascontiguousarray(each, dtype=np.float64) for each in (flux, flux_err))
-    nearest, *arguments = DeviceMap.of(som.weights, som.metric)
+    nearest, *arguments = DeviceMap.from_weights(som.weights, som.metric)
     cells = looped(nearest)(*arguments, flux, flux_err)
     differing, wrong = np.flatnonzero(cells != som.assign(flux, flux_err, device="cpu")), 0
     for row in differing:

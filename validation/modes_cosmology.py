@@ -11,20 +11,26 @@ from pathlib import Path
 import numpy as np
 from harness import bin_names, table
 from modes_inputs import MODEL, prepare
-from phenoz.commands.cosmo.analysis import Analysis
-from phenoz.commands.cosmo.chain import emulator_for
 
 import phenoz
-from phenoz.config.cosmo import load_cosmo_config
-from phenoz.cosmology.inference.likelihood import derivatives, fisher_covariance
-from phenoz.cosmology.inference.priors import GaussianCopula
-from phenoz.cosmology.inference.space import first_box
+from phenoz.cosmology.inference import (
+    GaussianCopula,
+    NzTreatment,
+    Posterior,
+    build_analysis,
+    derivatives,
+    emulator_source,
+    first_box,
+    fisher_covariance,
+    shift_stretch_prior,
+)
+from phenoz.cosmology.theory import ModeBasis
 from phenoz.export.twopoint import read_twopoint
-from phenoz.parallel import no_progress
-from phenoz.results.chains import read_chain
+from phenoz.modes import JOINT, AmplitudePrior
+from phenoz.modes.prior import SCORES
 
 HEADLINES = {"sigma8": "σ8", "s8": "S8", "omega_m": "Ωm"}
-PROBES = ("3x2pt", "2x2pt")
+PROBES = {"3x2pt": ("xip", "xim", "gammat", "wtheta"), "2x2pt": ("gammat", "wtheta")}
 RUNS = {"wz": "SOMPZ+WZ", "sompz": "SOMPZ"}
 #: Table 3's errors, in the order of `HEADLINES`.
 PAPER = {
@@ -41,12 +47,25 @@ PAPER = {
 PAPER_DISTANCES = {("sompz", "wz"): 0.14, ("wz", "sompz"): 0.008}
 SAMPLER = {"live_points": 300, "effective_samples": 2000}
 BINS = range(1, 7)
+VECTOR = "vector/synthetic.fits"
 
 
-def settings(folder, probe="3x2pt", run="wz", lens_nz="modes"):
-    files = {"data": "vector/synthetic.fits", "sources": "sources", "lenses": run}
-    keys = {"task": "chain", "synthetic": True, "statistics": probe, "lens_nz": lens_nz}
-    return MODEL | keys | {key: folder / name for key, name in files.items()}
+def treatment(kind, folder, method, clip=False):
+    """Return the n(z) of the run in `folder`, with the prior that `method` takes from it."""
+    run = phenoz.Results.open(folder)
+    if method == "fixed":
+        return NzTreatment(kind, method, run.nz)
+    if method == "shift_stretch":
+        prior = shift_stretch_prior(kind, run.shift_stretch.mean, run.shift_stretch.covariance)
+        return NzTreatment(kind, method, run.nz, prior)
+    modes, learnt = run.modes, AmplitudePrior.of(run.modes.amplitudes)
+    names = tuple(
+        f"{kind}_mode_{rank + 1}" if index == JOINT else f"{kind}_mode_{index + 1}_{rank + 1}"
+        for index, rank in zip(modes.bin, modes.rank, strict=True)
+    )
+    prior = GaussianCopula.from_quantiles(names, SCORES, learnt.quantiles, learnt.correlation)
+    mean = phenoz.RedshiftDistribution(modes.z_edges, modes.mean)
+    return NzTreatment(kind, method, mean, prior, ModeBasis(names, modes.decoder, clip))
 
 
 class Analyses:
@@ -55,11 +74,20 @@ class Analyses:
     def __init__(self, folder):
         self.folder, self.spectra = folder, None
 
-    def __call__(self, *choices, **changes):
-        config = load_cosmo_config(settings(self.folder, *choices) | changes)
-        found = Analysis.of(config, read_twopoint(config.data))
-        self.spectra = self.spectra or found.spectra
-        return replace(found, spectra=self.spectra).synthetic()
+    def __call__(
+        self, probe="3x2pt", run="wz", lens_nz="modes", *, task, source_nz="modes", clip=False
+    ):
+        analysis = build_analysis(
+            read_twopoint(self.folder / VECTOR),
+            **MODEL,
+            task=task,
+            synthetic=True,
+            statistics=PROBES[probe],
+            source_nz=treatment("source", self.folder / "sources", source_nz),
+            lens_nz=treatment("lens", self.folder / run, lens_nz, clip),
+        )
+        self.spectra = self.spectra or analysis.spectra
+        return replace(analysis, spectra=self.spectra).synthetic()
 
 
 @dataclass
@@ -77,7 +105,7 @@ class Forecast:
         names = list(dict.fromkeys([*HEADLINES, *priors]))
 
         def reported(point):
-            values = point | analysis.coupling.values(point) | analysis.spectra.amplitudes(point)
+            values = point | analysis.copula.values(point) | analysis.spectra.amplitudes(point)
             return np.transpose([values[name] for name in names])
 
         likelihood = analysis.likelihood(analysis.theory(at))
@@ -168,17 +196,15 @@ def moments(posterior, names=HEADLINES):
 
 def clipping(analyses, posterior):
     """Weight the chain by the ratio of the two likelihoods, on its own first emulator."""
-    log_values = []
-    for clip in (False, True):
-        found = analyses("3x2pt", "wz", {"marginalise": "modes", "clip": clip})
-        at = found.fiducial
-        box = first_box(
-            found.priors, {n: v.item() for n, v in found.spectra.amplitudes(at).items()}
-        )
-        theory = found.theory(at).with_spectra(emulator_for(found.spectra, box, at, no_progress))
-        points = at | {name: posterior.samples[name] for name in found.priors}
+    plain, with_clip = (analyses(task="chain", clip=clip) for clip in (False, True))
+    at, log_values = plain.fiducial, []
+    box = first_box(plain.priors, {n: v.item() for n, v in plain.spectra.amplitudes(at).items()})
+    emulator = emulator_source(plain)(box, None)
+    points = at | {name: posterior.samples[name] for name in plain.priors}
+    for analysis in (plain, with_clip):
+        theory = analysis.theory(at).with_spectra(emulator)
         log_values.append(
-            replace(found, coupling=GaussianCopula()).likelihood(theory).log_value(points)
+            replace(analysis, copula=GaussianCopula()).likelihood(theory).log_value(points)
         )
     ratio = np.exp(log_values[1] - log_values[0])
     (mean, std), clipped = moments(posterior), replace(posterior, weight=posterior.weight * ratio)
@@ -194,18 +220,18 @@ def clipping(analyses, posterior):
 
 
 def independence(analysis, forecast, posterior):
-    leading, coupling = [f"lens_mode_{n}_1" for n in BINS], analysis.coupling
-    names = np.array(list(coupling.priors))
+    leading, copula = [f"lens_mode_{n}_1" for n in BINS], analysis.copula
+    names = np.array(list(copula.priors))
     rows = [list(names).index(name) for name in leading]
     covariance = np.cov([posterior.samples[name] for name in leading], aweights=posterior.weight)
     std = np.sqrt(np.diag(covariance))
     before, after = (
         np.abs(matrix - np.eye(len(std))).max(axis=1)
-        for matrix in (coupling.correlation[np.ix_(rows, rows)], covariance / np.outer(std, std))
+        for matrix in (copula.correlation[np.ix_(rows, rows)], covariance / np.outer(std, std))
     )
     owner = np.array([name.rpartition("_")[0] for name in names])
-    apart = replace(coupling, correlation=coupling.correlation * (owner[:, None] == owner))
-    ratio = Forecast.of(replace(analysis, coupling=apart)).errors() / forecast.errors()
+    apart = replace(copula, correlation=copula.correlation * (owner[:, None] == owner))
+    ratio = Forecast.of(replace(analysis, copula=apart)).errors() / forecast.errors()
     cells = [
         ["Largest correlation with another bin, prior", *numbers(before)],
         ["The same, posterior", *numbers(after)],
@@ -225,8 +251,8 @@ def non_limber(analysis):
     rng, theory = np.random.default_rng(0), analysis.theory(analysis.fiducial)
     whitening, chi2 = analysis.likelihood(theory).whitening, []
     for _ in range(10):
-        draw = {name: rng.normal() for name in analysis.coupling.priors}
-        point = analysis.coupling.point(analysis.fiducial | draw)
+        draw = {name: rng.normal() for name in analysis.copula.priors}
+        point = analysis.copula.point(analysis.fiducial | draw)
         error = whitening @ (theory.predict(point) - analysis.theory(point).predict(point))[0]
         chi2.append(error @ error)
     message = f"Over ten draws of the modes, the largest χ² of the error was {max(chi2):.2g}."
@@ -267,8 +293,20 @@ def ratios_of_chains(summary, fixed, posterior, forecasts):
 
 
 def chain(folder, method):
-    changes = {"output": folder / method, "sampler": SAMPLER}
-    return phenoz.cosmo(settings(folder, lens_nz=method) | changes), read_chain(folder / method)
+    """Run the 3x2pt chain that treats the lenses by `method`. Return its summary and posterior."""
+    files = {"data": VECTOR, "sources": "sources", "lenses": "wz", "output": method}
+    keys = {"task": "chain", "synthetic": True, "statistics": "3x2pt", "lens_nz": method}
+    paths = {key: folder / name for key, name in files.items()}
+    summary = phenoz.cosmo(MODEL | keys | paths | {"sampler": SAMPLER})
+    return summary, read_chain(folder / method)
+
+
+def read_chain(folder):
+    """Return the posterior that `folder` holds in GetDist's format."""
+    lines = (folder / "chain.paramnames").read_text("utf-8").splitlines()
+    names = [line.split()[0].rstrip("*") for line in lines]
+    weight, minus_log, *columns = np.loadtxt(folder / "chain.txt", unpack=True)
+    return Posterior(dict(zip(names, columns, strict=True)), weight, -minus_log)
 
 
 def run_checks(folder):

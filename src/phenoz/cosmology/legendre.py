@@ -9,6 +9,8 @@ from scipy.linalg.lapack import dtbtrs
 from phenoz.arrays import FloatArray
 from phenoz.cosmology.twopoint import GAMMAT, WTHETA, XIM, XIP
 
+__all__ = ["bin_averaged_kernels"]
+
 ARCMINUTE = np.pi / (180 * 60)
 
 
