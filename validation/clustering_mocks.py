@@ -1,10 +1,10 @@
 """On mocks, clustering must shrink the errors, undo part of a bias, and keep the coverage."""
 
+import shutil
+
 import numpy as np
 from coverage_of_errors import CLEAN, cells, outcome
 from harness import LENS, in_parallel, table, universe, written
-
-from phenoz.results.cross_correlations import write_measurement
 
 UNIVERSES, BIAS = 24, 0.01
 SIZES = {"galaxies": 400_000, "deep_galaxies": 10_000, "injections": 3, "wide_clustering": True}
@@ -16,23 +16,23 @@ QUICK = {"effective_samples": 300}
 
 
 def before_and_after(survey, truth, **changes):
-    products = survey.estimate(**SETTINGS, **changes)
-    found, truth = survey.findings(products), truth or survey.truth(products)
-    pairs = (products.nz, found.uncertainty.ensemble), (found.nz, found.ensemble)
-    return truth, found, [outcome(nz, truth, ensemble) for nz, ensemble in pairs]
+    estimate, final = survey.estimate(**SETTINGS, **changes), survey.run(**SETTINGS, **changes)
+    truth = truth or survey.truth(estimate)
+    pairs = (estimate.nz, final.photometric_ensemble), (final.nz, final.ensemble)
+    return truth, final, [outcome(nz, truth, ensemble) for nz, ensemble in pairs]
 
 
 def one_universe(seed):
     effects = CLEAN.without(["photo_z_faults"])
     with written(universe(LENS, 7000 + seed, effects, **SIZES)) as survey:
-        truth, found, fair = before_and_after(survey, None, clustering=QUICK)
+        truth, final, fair = before_and_after(survey, None, clustering=QUICK)
         # A lens bin's galaxies do not depend on the redshifts, so the measurement still holds.
-        write_measurement(survey.folder / "wz.npz", found.measurements[0])
+        shutil.copy(survey.folder / "out/clustering/reference.npz", survey.folder / "wz.npz")
         for name in survey.mock.redshifts:
             survey.edit(name, lambda columns: {"z": columns["z"] + BIAS})
         again = QUICK | {"references": [{"measurements": "wz.npz"}]}
         biased = before_and_after(survey, truth, clustering=again)[2]
-    return [fair, biased], [fit.chi2 / fit.points for fit in found.clustered.fits]
+    return [fair, biased], [f["chi2"] / f["points"] for f in final.summary["clustering"]["fits"]]
 
 
 def main():

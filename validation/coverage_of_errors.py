@@ -6,13 +6,17 @@ import numpy as np
 from harness import LENS, NAMES, SOURCE, in_parallel, table, universe, written
 
 from phenoz.mock import Effects
+from phenoz.uncertainty import BiasMap
 
 UNIVERSES = 200
 SIZES = {
     SOURCE: {"galaxies": 40_000, "deep_galaxies": 20_000, "injections": 3},
     LENS: {"galaxies": 40_000, "deep_galaxies": 20_000, "injections": 3},
 }
-SETTINGS = {"uncertainty": {"realizations": 1000, "points": 20}, "som": {"training_rows": 20_000}}
+SETTINGS = {"som": {"training_rows": 20_000}, "clustering": False}
+ERRORS = {"realizations": 1000, "points": 20}
+#: A run reports its bias maps with its errors, however few the draws.
+FEWEST_DRAWS = {"realizations": 10, "points": 4, "retrained_maps": 0}
 CLEAN = Effects(contaminants=False, incomplete_spectra=False)
 SCENARIOS = {
     "Shot noise": CLEAN.without(["sample_variance", "zero_points", "photo_z_faults"]),
@@ -23,11 +27,14 @@ METHODS = {"Default": {}, "3sDir": {"method": "3sdir", "retrained_maps": 0}}
 NOMINAL = np.array([0.6827, 0.95])
 
 
-def draw_biases(survey, products):
+def draw_biases(survey):
     """Give galaxies without spectra photo-z that are off by just what the prior allows."""
     rng, deep = np.random.default_rng([survey.mock.seed, 1]), survey.mock.deep
     magnitude = 30 - 2.5 * np.log10(deep["flux_i"].clip(min=1))
-    for name, prior in products.bias_maps:
+    summary = survey.run(**SETTINGS, uncertainty=FEWEST_DRAWS).summary
+    for entry in summary["uncertainty"]["bias_maps"]:
+        name = entry.pop("name")
+        prior = BiasMap(**{key: np.array(each) for key, each in entry.items()}, by_cell=True)
         catalog = survey.mock.redshifts[name]
         rows = catalog["deep_row"]
         shift = (prior.bias + prior.scatter * rng.standard_normal(prior.bias.shape)).ravel()
@@ -50,15 +57,11 @@ def outcome(nz, truth, ensemble):
 def one_universe(name, scenario, seed):
     effects = list(SCENARIOS.values())[scenario]
     with written(universe(name, 1000 * (scenario + 1) + seed, effects, **SIZES[name])) as survey:
-        products = survey.estimate(**SETTINGS)
         if effects.photo_z_faults:
-            draw_biases(survey, products)
-            products = survey.estimate(**SETTINGS)
-        truth = survey.truth(products)
-        return [
-            outcome(products.nz, truth, survey.errors(products, **m).ensemble)
-            for m in METHODS.values()
-        ]
+            draw_biases(survey)
+        runs = [survey.run(**SETTINGS, uncertainty=ERRORS | each) for each in METHODS.values()]
+        truth = survey.truth(runs[0])
+    return [outcome(run.nz, truth, run.ensemble) for run in runs]
 
 
 def cells(found):

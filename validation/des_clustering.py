@@ -3,10 +3,8 @@
 import numpy as np
 from scipy.linalg import block_diag
 
-from phenoz.clustering import CrossCorrelation
-from phenoz.clustering.marginal_likelihood import ClusteringLikelihood
-from phenoz.nz import triangles
-from phenoz.uncertainty.dirichlet import ThreeStepDirichlet
+from phenoz.clustering import ClusteringLikelihood, CrossCorrelation, triangles
+from phenoz.uncertainty import ThreeStepDirichlet
 
 FINE = np.arange(0, 4.051, 0.002)
 

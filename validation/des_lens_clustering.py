@@ -4,8 +4,7 @@ import des_clustering as des
 import numpy as np
 from harness import DATA, bin_names, table
 
-from phenoz.clustering.importance import WeightedDraws
-from phenoz.clustering.tempering import LEARNING_DRAWS, LearntPrior, temper
+from phenoz.clustering import LEARNING_DRAWS, LearntPrior, WeightedDraws, temper
 
 PRIORS = {"gauss": ("Normal", des.gaussian_prior), "dir": ("3sDir", des.dirichlet_prior)}
 WANTED, BATCH, BATCHES = 1000, 50_000, 40

@@ -4,7 +4,6 @@ The prior is a mock's, of other galaxies than those measured, so there is no rig
 """
 
 from harness import DATA, SOURCE, bin_names, table, universe, written
-from phenoz.pipeline.outputs.clustering_tables import clustering_checks
 
 from phenoz.mock import Effects
 
@@ -18,22 +17,22 @@ def main():
         {"name": n, "measurements": PATH, "prefix": f"{n}_"} for n in ("boss", "qso", "rm")
     ]
     with written(universe(SOURCE, 1, Effects(), **SIZES)) as survey:
-        products = survey.estimate(
+        results = survey.run(
             clustering={"references": references, "effective_samples": 100},
             uncertainty={"realizations": 1000, "points": 10},
         )
-        found = survey.findings(products)
-    before, clustered = found.uncertainty.ensemble, found.clustered
-    (fit,), checks = clustered.fits, clustering_checks(before, clustered)
+    summary, before, after = results.summary, results.photometric_ensemble, results.ensemble
+    (fit,), calls = summary["clustering"]["fits"], summary["clustering"]["likelihood_calls"]
     rows = [
         [label, *map("{:.3f} ± {:.3f}".format, each.summary_mean[0], each.summary_err[0])]
-        for label, each in (("Mean z, the mock's", before), ("With clustering", found.ensemble))
+        for label, each in (("Mean z, the mock's", before), ("With clustering", after))
     ]
-    rows.append(["Effective samples", *(f"{n:,.0f}" for n in clustered.effective_samples)])
-    flagged = [check.name for check in checks if not check.passed]
+    rows.append(["Effective samples", *(f"{b['effective_samples']:,.0f}" for b in summary["bins"])])
+    failed = [check["name"] for check in summary["checks"] if not check["passed"]]
+    flagged = [name for name in failed if name.startswith("clustering")]
     outcome = (
-        f"χ² of {fit.points} points falls from {fit.chi2_before:.0f} to {fit.chi2:.0f} "
-        f"(p = {fit.p_value:.2g}), in {clustered.calls:,} likelihood calls. "
+        f"χ² of {fit['points']} points falls from {fit['chi2_before']:.0f} to {fit['chi2']:.0f} "
+        f"(p = {fit['p_value']:.2g}), in {calls:,} likelihood calls. "
         f"Warnings: {', '.join(flagged) or 'none'}."
     )
-    return fit.chi2 < fit.chi2_before, [table(["", *bin_names(4)], rows), outcome]
+    return fit["chi2"] < fit["chi2_before"], [table(["", *bin_names(4)], rows), outcome]

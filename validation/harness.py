@@ -22,6 +22,8 @@ FIGURES = ROOT / "docs/figures"
 DATA = Path(os.environ.get("PHENOZ_TEST_DATA", ROOT.parent / "shared/data"))
 SOURCE, LENS = "des-y3-source", "des-y6-lens"
 NAMES = {SOURCE: "Sources", LENS: "Lenses"}
+#: Okabe and Ito's colours, which stay apart under colour blindness, and a line for each.
+COLOURS, LINES = ("#0072B2", "#D55E00", "#009E73", "#CC79A7"), ("-", "--", ":", "-.")
 QUIET = {"report": False, "modes": False, "compute": {"workers": 1}, "wide": {"regions": []}}
 
 

@@ -32,7 +32,7 @@ def errors(name, seed):
             survey.estimate(deep={"redshift": SPECTRA}, calibration={"reweight": reweight})
             for reweight in (False, True)
         ]
-        true = [survey.truth(products).mean for products in runs]
+        true = [survey.truth(results).mean for results in runs]
     return runs[0].nz.mean - true[0], runs[1].nz.mean - true[1], true[1]
 
 

@@ -1,7 +1,5 @@
 """The lens preset against Giannini et al. (2025), Table 1, and what its cuts remove."""
 
-from dataclasses import replace
-
 import numpy as np
 from harness import LENS, bin_names, table, universe, written
 
@@ -11,23 +9,15 @@ PAPER_MEANS = np.array([0.3079, 0.4343, 0.6270, 0.7771, 0.8992, 0.9970])
 PAPER_WIDTHS = np.array([0.0769, 0.0947, 0.0637, 0.0756, 0.0653, 0.0970])
 
 
-def survivors(reader, **steps):
-    """Return the rows that pass the selection, with some of its steps left out."""
-    settings = reader.selection.settings.model_copy(update=steps)
-    reader = replace(reader, selection=replace(reader.selection, settings=settings))
-    return reader.read(*reader.catalog.table.chunks(10**7)).row
-
-
 def main():
     with written(universe(LENS, 1, Effects(), wide_clustering=True)) as survey:
-        products = survey.estimate(compute={"workers": None})
-        kind, reader = survey.column("wide", "kind"), products.inputs.wide
-        uncleaned = reader.cleaned_by(None)
-        stages = [survivors(uncleaned, stars=None), survivors(uncleaned), survivors(reader)]
-    nz = products.nz
-    uncalibrated = np.concatenate(
-        [pair.calibration.uncalibrated_fraction for pair in products.pairs]
-    )
+        runs = [
+            survey.estimate(selection=dict.fromkeys(left_out), compute={"workers": None})
+            for left_out in (["stars", "cleaning"], ["cleaning"], [])
+        ]
+        kind = survey.column("wide", "kind")
+    nz, stages = runs[-1].nz, [run.assignments()["row"].to_numpy() for run in runs]
+    uncalibrated = np.array([each["uncalibrated_fraction"] for each in runs[-1].summary["bins"]])
     passed = (
         np.all(np.abs(nz.mean - PAPER_MEANS) < 0.04)
         and np.all(np.abs(nz.sigma68 / PAPER_WIDTHS - 1) < 0.4)

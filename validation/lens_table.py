@@ -25,10 +25,10 @@ def with_errors(values, errors):
 
 def main():
     with written(Universe(PRESETS[LENS], 1, Effects())) as survey:
-        products = survey.estimate()
-        found, truth = survey.findings(products), survey.truth(products)
-    values = np.array([[nz.mean, nz.sigma68] for nz in (products.nz, found.nz, truth)])
-    errors = np.array([found.uncertainty.ensemble.summary_err, found.ensemble.summary_err])
+        estimate, final = survey.estimate(), survey.run()
+        truth = survey.truth(estimate)
+    values = np.array([[nz.mean, nz.sigma68] for nz in (estimate.nz, final.nz, truth)])
+    errors = np.array([final.photometric_ensemble.summary_err, final.ensemble.summary_err])
     rows = []
     for summary, (name, paper) in enumerate(PAPER.items()):
         for stage, label in enumerate(("SOMPZ", "SOMPZ + WZ")):

@@ -3,12 +3,20 @@
 from itertools import combinations
 
 import numpy as np
-from harness import FIGURES, SOURCE, bin_names, in_parallel, table, universe, written
+from harness import (
+    COLOURS,
+    FIGURES,
+    LINES,
+    SOURCE,
+    bin_names,
+    in_parallel,
+    table,
+    universe,
+    written,
+)
+from matplotlib.figure import Figure
 
-from phenoz.calibration.sample import wide_cell_redshifts
 from phenoz.mock import Effects
-from phenoz.plotting import figure_style
-from phenoz.report.comparison import Compared, scatter_figure
 
 MOCKS = 4
 SIZES = {"galaxies": 300_000, "deep_galaxies": 200_000}
@@ -49,21 +57,18 @@ def recipe(metric, bands, **deep):
 
 
 def measure(survey, changes):
-    products = survey.estimate(**changes)
-    nz, truth, cells = (
-        products.nz,
-        survey.truth(products),
-        wide_cell_redshifts(products.pairs[0].sample),
-    )
-    known = np.isfinite(cells.sigma)
+    results = survey.estimate(**changes)
+    nz, truth = results.nz, survey.truth(results)
+    mean, sigma = (results.wide_cells[name].to_numpy() for name in ("mean_z", "sigma_z"))
+    known = np.isfinite(sigma)
     return {
         "mean": nz.mean,
         "error": nz.mean - truth.mean,
         "overlap": [nz.overlap[pair] for pair in PAIRS],
         "true_overlap": [truth.overlap[pair] for pair in PAIRS],
-        "quartiles": np.percentile(cells.sigma[known], [25, 50, 75]),
-        "uncalibrated": products.pairs[0].calibration.uncalibrated_fraction.mean(),
-        "cells": (nz, cells.mean[known], cells.sigma[known]),
+        "quartiles": np.percentile(sigma[known], [25, 50, 75]),
+        "uncalibrated": np.mean([b["uncalibrated_fraction"] for b in results.summary["bins"]]),
+        "cells": (mean[known], sigma[known]),
     }
 
 
@@ -72,6 +77,21 @@ def one_mock(seed):
     changes += [recipe("chi2", "riz", redshift_in=use, redshift_weight=w) for use, w in FEATURES]
     with written(universe(SOURCE, seed, Effects.ideal(), **SIZES)) as survey:
         return [measure(survey, each) for each in changes]
+
+
+def draw_scatter(runs):
+    """Write the paper's Fig 3, from the measurements of each recipe on one mock."""
+    figure = Figure(figsize=(10, 3.2), layout="constrained")
+    cells, spread = figure.subplots(1, 2, sharey=True, width_ratios=[3, 1])
+    for name, run, colour, line, marker in zip(RECIPES, runs, COLOURS, LINES, "o^sx", strict=True):
+        mean, sigma = run["cells"]
+        cells.plot(mean, sigma, marker, color=colour, ms=3, mew=0.5, alpha=0.5)
+        cells.axhline(np.median(sigma), color=colour, ls=line)
+        spread.ecdf(sigma, orientation="horizontal", color=colour, ls=line, label=name)
+    cells.set(xlabel="mean z of the wide cell", ylabel="σ(z | wide cell)", ylim=(0, None))
+    spread.set(xlabel="share of cells below")
+    figure.legend(loc="outside upper center", ncols=len(RECIPES), frameon=False)
+    figure.savefig(FIGURES / "wide_cell_scatter.png", dpi=90)
 
 
 def gains_as_the_paper(ours, paper):
@@ -97,11 +117,7 @@ def main():
         for key in mocks[0][0]
         if key != "cells"
     }
-    with figure_style():
-        compared = [
-            Compared(name, *run["cells"]) for name, run in zip(RECIPES, mocks[0], strict=False)
-        ]
-        scatter_figure(compared).savefig(FIGURES / "wide_cell_scatter.png", dpi=90)
+    draw_scatter(mocks[0][: len(RECIPES)])
 
     means = [
         [

@@ -4,19 +4,9 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from harness import (
-    LENS,
-    SOURCE,
-    bin_names,
-    in_bins,
-    in_parallel,
-    table,
-    universe,
-    with_errors,
-    written,
-)
+from harness import LENS, SOURCE, bin_names, in_parallel, table, universe, with_errors, written
 
-from phenoz.calibration import DES, EqualCounts, Estimator, Redshifts, calibrate
+from phenoz.calibration import DES, CellEstimator, EqualCounts, Redshifts, calibrate
 from phenoz.mock import Effects
 
 SOURCE_MOCKS, LENS_MOCKS = 40, 30
@@ -28,28 +18,28 @@ SIZES = {"galaxies": 200_000, "redshifts": "complete"}
 def complete(name, seed):
     """Return the error of each mean over 1 + z and, for sources, errors with few redshifts."""
     with written(universe(name, seed, Effects.ideal(), **SIZES)) as survey:
-        products = survey.estimate()
-        truth = survey.truth(products).mean
-        scaled = (products.nz.mean - truth) / (1 + truth)
+        results = survey.estimate()
+        truth = survey.truth(results).mean
+        scaled = (results.nz.mean - truth) / (1 + truth)
         return scaled, sparse(survey, seed) if name == SOURCE else None
 
 
 def sparse(survey, seed):
     """Return the mean error of our estimator and DES's, over random choices of the redshifts."""
-    products = survey.estimate(som={"deep": {"shape": [32, 32]}})
-    by_cell, full = survey.truth_by_cell(products), products.pairs[0].sample
-    binning = EqualCounts(4, products.by_map("count")[0].astype(int))
+    som = {"deep": {"shape": [32, 32]}}
+    results, (pair,) = survey.estimate(som=som), survey.pairs(som=som)
+    full, binning = pair.sample, EqualCounts(4, pair.wide.count)
     rng, errors = np.random.default_rng(seed), []
     for _ in range(SPARSE_DRAWS):
         z = np.full(len(full.deep_cell), np.nan)
         chosen = rng.choice(len(z), SPARSE_REDSHIFTS, replace=False)
         z[chosen] = full.redshifts.point[chosen]
         sample = replace(full, redshifts=Redshifts.from_points(z, full.redshifts.z_edges))
-        found = [
-            calibrate(sample, products.by_map("weight")[0], binning, estimator=estimator, seed=seed)
-            for estimator in (Estimator(), DES)
+        both = [
+            calibrate(sample, pair.wide.weight, binning, estimator=estimator, seed=seed)
+            for estimator in (CellEstimator(), DES)
         ]
-        errors.append([c.nz.mean - in_bins(*by_cell, c.cell_bin + 1).mean for c in found])
+        errors.append([c.nz.mean - survey.truth(results, c.cell_bin + 1).mean for c in both])
     return np.mean(errors, axis=0)
 
 

@@ -4,12 +4,11 @@ from itertools import pairwise
 
 import numpy as np
 import pyarrow.csv
-from harness import DATA, FIGURES, table
+from harness import COLOURS, DATA, FIGURES, table
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from phenoz.mock import galaxies
-from phenoz.mock.columns import to_magnitude
-from phenoz.plotting import colour, figure_style
+from phenoz.mock import GalaxyPopulation, clipped_magnitude, galaxy_counts
 
 FIGURE = FIGURES / "mock_colours.png"
 TOLERANCE = 0.25
@@ -44,8 +43,8 @@ def science_book_median(i):
 
 def mock_statistics(limit):
     """Return the counts and median redshift of the mock's galaxies to this i magnitude."""
-    density = galaxies.counts("lsst_baseline_i", limit).sum() / 3600
-    population = galaxies.GalaxyPopulation("lsst_baseline_i", limit)
+    density = galaxy_counts("lsst_baseline_i", limit).sum() / 3600
+    population = GalaxyPopulation("lsst_baseline_i", limit)
     z = population.draw(np.random.default_rng(1), 200_000, {"i": "lsst_baseline_i"})["z_true"]
     return {COUNTS: density, MEDIAN: np.median(z)}
 
@@ -61,12 +60,12 @@ def read_zcosmos():
 
 def draw_colours(real_z, real):
     """Write the figure, and return each median colour's mean excess over zCOSMOS's."""
-    population = galaxies.GalaxyPopulation(COSMOS_FILTERS["i"], ZCOSMOS_LIMIT)
+    population = GalaxyPopulation(COSMOS_FILTERS["i"], ZCOSMOS_LIMIT)
     drawn = population.draw(np.random.default_rng(1), len(real_z), COSMOS_FILTERS)
-    mock = {band: to_magnitude(drawn[band]) for band in COSMOS_FILTERS}
+    mock = {band: clipped_magnitude(drawn[band]) for band in COSMOS_FILTERS}
     samples = {"zCOSMOS": (real_z, real), "Mock, without noise": (drawn["z_true"], mock)}
     edges, differences = np.arange(0.1, 1.25, 0.1), {}
-    with figure_style():
+    with rc_context({"font.size": 9}):
         figure = Figure(figsize=(12, 4.6), layout="constrained")
         axes = figure.subplots(2, len(COSMOS_FILTERS) - 1, sharex=True)
         for column, (blue, red) in zip(axes.T, pairwise(COSMOS_FILTERS), strict=True):
@@ -81,8 +80,8 @@ def draw_colours(real_z, real):
                 slices = [values[(z >= near) & (z < far)] for near, far in pairwise(edges)]
                 curves.append(np.array([np.percentile(each, [16, 50, 84]) for each in slices]))
             for ax in column:
-                ax.plot(edges[:-1] + 0.05, curves[0], color=colour(1), linewidth=1)
-            column[1].plot(edges[:-1] + 0.05, curves[1], "--", color=colour(5), linewidth=1)
+                ax.plot(edges[:-1] + 0.05, curves[0], color=COLOURS[1], linewidth=1)
+            column[1].plot(edges[:-1] + 0.05, curves[1], "--", color=COLOURS[0], linewidth=1)
             column[1].set_xlabel("Redshift")
             differences[label] = np.mean(curves[1][:, 1] - curves[0][:, 1])
         figure.suptitle(

@@ -4,11 +4,8 @@ import numpy as np
 from harness import LENS, in_parallel, mean_and_error, table
 from scipy import stats
 
-from phenoz.clustering.correlation_model import matter_correlation
-from phenoz.clustering.counting import PairSettings, cross_correlate
-from phenoz.clustering.sky import Objects
-from phenoz.mock import PRESETS, Universe
-from phenoz.mock.density import SHELL_DEPTH, Placer
+from phenoz.clustering import Objects, PairSettings, cross_correlate, matter_correlation
+from phenoz.mock import PRESETS, SHELL_DEPTH, Placer, Universe
 
 SEEDS = 16
 #: Bins with normal n(z), and as many galaxies as the preset's.

@@ -2,14 +2,12 @@
 
 import numpy as np
 from harness import LENS, SOURCE, table, universe, written
-from phenoz.pipeline.ensemble.model import ErrorModel
 
+import phenoz
 from phenoz.cosmology.sensitivity import survey_sensitivity
 from phenoz.mock import Effects
 from phenoz.modes import compress
 from phenoz.nz import RedshiftDistribution, sawtooth
-from phenoz.parallel import no_progress
-from phenoz.runtime.workers import start_workers
 
 STORED, FRESH, LIMIT = 1000, 4000, 0.15
 SETTINGS = {"calibration": {"z_max": 3}, "som": {"training_rows": 50_000}}
@@ -18,10 +16,9 @@ PAPER = {SOURCE: "7", LENS: "4; 3 with clustering"}
 
 def draws_of(name):
     with written(universe(name, 1, Effects(), galaxies=100_000)) as survey:
-        products = survey.estimate(**SETTINGS)
-        with start_workers(products.config.compute, None, no_progress) as workers:
-            draws = ErrorModel.of(products, workers).draws(np.arange(STORED + FRESH))
-        return products.nz.z_edges, draws.astype(np.float64)
+        z_edges = survey.estimate(**SETTINGS).nz.z_edges
+        draws = phenoz.realizations(survey.config(**SETTINGS), np.arange(STORED + FRESH))
+    return z_edges, draws.astype(np.float64)
 
 
 def row(label, name, z_edges, draws):

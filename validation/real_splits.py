@@ -9,7 +9,6 @@ from harness import DATA, bin_names, in_parallel, table
 from real_surveys import ZCOSMOS_SETTINGS, zcosmos
 
 import phenoz
-from phenoz.commands.examples import true_means
 
 SPLITS = 50
 LIMITS = (0.8, 1.25)
@@ -23,8 +22,12 @@ def pulls(share, seed):
     survey.deep["z"] = np.where(known, survey.deep["z"], np.nan)
     with tempfile.TemporaryDirectory() as folder:
         results = phenoz.run(survey.write(Path(folder), seed=seed, **ZCOSMOS_SETTINGS, **SETTINGS))
-        error = results.nz.mean - true_means(results, survey.wide["z_true"])
-        return error / results.ensemble.summary_err[0]
+        row, number, weight = (
+            results.assignments()[n].to_numpy() for n in ("row", "bin", "weight")
+        )
+        z = survey.wide["z_true"][row]
+        truth = np.bincount(number, weight * z)[1:] / np.bincount(number, weight)[1:]
+        return (results.nz.mean - truth) / results.ensemble.summary_err[0]
 
 
 def main():

@@ -1,15 +1,13 @@
 """Campos et al. (2024), Table 4 and Fig 9-10, with the n(z) of the source mock."""
 
 import numpy as np
-from harness import DATA, FIGURES, SOURCE, in_parallel, table, universe, written
+from getdist import loadMCSamples, plots
+from harness import COLOURS, DATA, FIGURES, LINES, SOURCE, in_parallel, table, universe, written
 from map_recipes import RECIPES, gains_as_the_paper, recipe
 
 import phenoz
-from phenoz.export.cosmosis import write_nz
+from phenoz.export import write_nz
 from phenoz.mock import Effects
-from phenoz.plotting import figure_style
-from phenoz.report.cosmo_figures import ALIGNMENTS, triangle_figure
-from phenoz.results.chains import read_chain
 
 SETTINGS = {
     "task": "chain",
@@ -29,6 +27,16 @@ SETTINGS = {
 PAPER = [(0.024, 0.044, 0.056), (0.025, 0.041, 0.061), (0.022, 0.042, 0.058), (0.022, 0.039, 0.054)]
 
 
+def draw_contours(folders):
+    """Write the paper's Fig 9 and 10, from the output folder of each recipe's chain."""
+    chains = [loadMCSamples(str(folder / "chain"), no_cache=True) for folder in folders]
+    style = {"legend_labels": list(RECIPES), "contour_colors": COLOURS, "contour_ls": LINES}
+    for name, pair in ("cosmology", ["omega_m", "s8"]), ("alignments", ["ia_a1", "ia_a2"]):
+        plotter = plots.get_subplot_plotter(width_inch=5)
+        plotter.triangle_plot(chains, pair, **style)
+        plotter.export(str(FIGURES / f"recipe_{name}.png"), dpi=90)
+
+
 def main():
     sizes = {"galaxies": 300_000, "deep_galaxies": 200_000}
     with written(universe(SOURCE, 0, Effects.ideal(), **sizes)) as survey:
@@ -38,16 +46,7 @@ def main():
             write_nz(path := survey.folder / f"{index}.fits", nz, name="nz_source")
             configs.append(SETTINGS | {"sources": path, "output": survey.folder / str(index)})
         summaries = in_parallel(phenoz.cosmo, configs)
-        posteriors = {
-            name: read_chain(c["output"]) for name, c in zip(RECIPES, configs, strict=True)
-        }
-    with figure_style():
-        triangle_figure(posteriors, ("omega_m", "s8")).savefig(
-            FIGURES / "recipe_cosmology.png", dpi=90
-        )
-        triangle_figure(posteriors, ALIGNMENTS[:2]).savefig(
-            FIGURES / "recipe_alignments.png", dpi=90
-        )
+        draw_contours([config["output"] for config in configs])
 
     rows, errors = [], []
     for name, summary, paper in zip(RECIPES, summaries, PAPER, strict=True):

@@ -8,7 +8,7 @@ from harness import SOURCE, bin_names, in_parallel, table, universe, written
 from phenoz.calibration import Redshifts
 from phenoz.mock import Effects
 from phenoz.nz import midpoints
-from phenoz.uncertainty.targets import plan_targets
+from phenoz.uncertainty import fix_bins, plan_targets
 
 MOCKS, DRAWS = 16, 25
 KNOWN, NEW = 1000, 500
@@ -20,8 +20,8 @@ TOLERANCE = 0.15
 def one_mock(seed):
     """Return the squared errors with no new spectra, random and targeted; and two predictions."""
     with written(universe(SOURCE, seed, Effects.ideal(), **SIZES)) as survey:
-        products = survey.estimate(**SETTINGS)
-        truth, (complete,) = survey.truth(products).mean, products.fixed_bins()
+        truth = survey.truth(survey.estimate(**SETTINGS)).mean
+        (complete,) = fix_bins(survey.pairs(**SETTINGS), area_deg2=np.inf)
     redshifts, rng, found = complete.sample.redshifts, np.random.default_rng(seed), []
 
     def knowing(galaxies):

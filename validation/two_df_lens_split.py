@@ -3,9 +3,7 @@
 import numpy as np
 import pyarrow.parquet as pq
 
-from phenoz.clustering.correlation_model import kernels
-from phenoz.clustering.counting import PairSettings, cross_correlate
-from phenoz.clustering.sky import Objects
+from phenoz.clustering import Objects, PairSettings, cross_correlate, kernels
 
 Z_EDGES = np.linspace(0.15, 0.7, 12)
 #: The ranges of an imagined photo-z, with errors of 0.06, that make the bins.

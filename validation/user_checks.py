@@ -98,9 +98,7 @@ def fired(name, fault, seed):
         changes = (fault and fault(survey)) or {}
         changes["wide"] = changes.get("wide", {}) | {"regions": ["depth"]}
         try:
-            checks = phenoz.run(survey.config(uncertainty={"realizations": 0}, **changes)).summary[
-                "checks"
-            ]
+            checks = survey.estimate(**changes).summary["checks"]
         except phenoz.InputError as error:
             known = OTHER_UNITS, OTHER_CELLS
             return {REFUSED, *(r for r in known if error.key == r.key and r.phrase in str(error))}

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
         importance_sample,
     )
     from phenoz.clustering.sky import Footprint, Objects
-    from phenoz.clustering.tempering import LearntPrior, PosteriorDraws, temper
+    from phenoz.clustering.tempering import LEARNING_DRAWS, LearntPrior, PosteriorDraws, temper
+    from phenoz.nz import triangles
 
 __getattr__, __dir__, __all__ = lazy_exports(__file__)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from phenoz.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from phenoz.uncertainty.dirichlet import ThreeStepDirichlet
     from phenoz.uncertainty.ensemble import ErrorModel, Uncertainty, draw_ensemble, error_model
     from phenoz.uncertainty.perturbations import ZeroPoints
     from phenoz.uncertainty.redshift_bias import BiasMap, bias_shifts, measure_bias
