@@ -25,6 +25,7 @@ NAMES = {SOURCE: "Sources", LENS: "Lenses"}
 #: Okabe and Ito's colours, which stay apart under colour blindness, and a line for each.
 COLOURS, LINES = ("#0072B2", "#D55E00", "#009E73", "#CC79A7"), ("-", "--", ":", "-.")
 QUIET = {"report": False, "modes": False, "compute": {"workers": 1}, "wide": {"regions": []}}
+ESTIMATE_ALONE = {"uncertainty": {"realizations": 0}, "clustering": False}
 
 
 def universe(name, seed, effects, **sizes):
@@ -59,7 +60,7 @@ class Survey:
 
     def estimate(self, **changes):
         """Return the results of a run without errors or clustering."""
-        return self.run(**merged(changes, {"uncertainty": {"realizations": 0}}))
+        return self.run(**merged(changes, ESTIMATE_ALONE))
 
     def pairs(self, **changes):
         """Return the calibrated pairs of maps, which the functions on arrays take."""
