@@ -1,4 +1,9 @@
-"""Tests of a calibration that need no truth."""
+"""Tests of a calibration that need no truth. `diagnose` runs them all.
+
+`mismatch` asks whether two samples fill the wide map alike, as the injections and the wide sample
+should. `cross_calibrate` asks whether one half of the deep sample recovers the mean redshifts of
+the other. `estimate_region` gives the n(z) of a part of the survey, such as its shallowest.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,28 +26,71 @@ from phenoz.uncertainty.response import (
 )
 from phenoz.uncertainty.sample_variance import Fields, in_shells, shell_covariance
 
+__all__ = [
+    "Diagnosis",
+    "HalfTest",
+    "Mismatch",
+    "Occupancy",
+    "RegionEstimate",
+    "RegionSplit",
+    "cross_calibrate",
+    "diagnose",
+    "estimate_region",
+    "mismatch",
+    "shell_patterns",
+]
+
+#: The upper end of the search for `Mismatch.excess`.
 LARGEST_EXCESS = 3.0
 #: Regions may differ as much as patches of this area do through large-scale structure.
 REGION_AREA_DEG2 = 2.0
+#: The fewest redshifts in each half for which the halves are compared.
+MIN_REDSHIFTS = 50
+#: Whole fields make the halves only if each half then has this share of the redshifts.
+MIN_SHARE = 0.25
+#: With fewer redshifts than this, a region's own injections add more noise than they take away.
+MIN_REGION_REDSHIFTS = 200
 
 
 @dataclass(frozen=True, eq=False)
 class Occupancy:
-    """Each cell's share of a sample, and that share's variance per unit of share."""
+    """How a sample fills the wide map.
+
+    Attributes
+    ----------
+    share
+        Shape (wide cells,): each cell's share of the weight; they sum to one.
+    noise
+        Shape (wide cells,): that share's variance from shot noise, over the share.
+    """
 
     share: FloatArray
     noise: FloatArray
 
     @classmethod
     def from_sums(cls, weight: FloatArray, squared: FloatArray) -> Self:
-        """Take each cell's sums of weights and squared weights, over independent objects."""
+        """Make an occupancy from sums over independent objects.
+
+        Parameters
+        ----------
+        weight, squared
+            Shape (wide cells,): each cell's sum of weights, and of squared weights.
+
+        Returns
+        -------
+        Occupancy
+            It does not depend on the weights' unit.
+        """
         total, typical = weight.sum(), squared.sum() / weight.sum()
         # One typical object more keeps the noise of a nearly empty cell from vanishing.
         return cls(weight / total, (squared + typical**2) / (weight + typical) / total)
 
     @classmethod
     def from_injections(cls, sample: CalibrationSample) -> Self:
-        """The independent objects are the deep galaxies, however often each was injected."""
+        """Return the occupancy of the injections of a `sample`.
+
+        The independent objects are the deep galaxies, however often each was injected.
+        """
         return cls.from_sums(sample.injected_weight, sample.links.power(2).sum(axis=0))
 
 
@@ -63,7 +111,21 @@ class Mismatch:
 
 
 def shell_patterns(sample: CalibrationSample, variance: FloatArray) -> FloatArray:
-    """Return how one deviation of each shell's density changes each wide cell, fractionally."""
+    """Return how large-scale structure changes the occupancy of the wide map.
+
+    Parameters
+    ----------
+    sample
+        The deep galaxies on their maps.
+    variance
+        Shape (shells,): the variance of galaxy overdensity in each redshift shell.
+
+    Returns
+    -------
+    FloatArray
+        Shape (wide cells, shells): the fractional change in each cell's share, for one standard
+        deviation of each shell's density.
+    """
     shells = sample.redshifts.mass @ in_shells(sample.redshifts.z_edges)
     by_cell = sample.wide_cell_means(shells, sample.has_redshift)
     overall = np.average(by_cell, axis=0, weights=sample.injected_weight)
@@ -71,7 +133,21 @@ def shell_patterns(sample: CalibrationSample, variance: FloatArray) -> FloatArra
 
 
 def mismatch(first: Occupancy, second: Occupancy, patterns: FloatArray) -> Mismatch:
-    """Compare two occupancies, allowing each column of `patterns` a unit normal amplitude."""
+    """Compare two occupancies, allowing for shot noise and large-scale structure.
+
+    Parameters
+    ----------
+    first, second
+        Of independent samples, on one wide map.
+    patterns
+        Shape (wide cells, patterns), from `shell_patterns`. Each column may be in the fractional
+        difference, with a unit normal amplitude.
+
+    Returns
+    -------
+    Mismatch
+        What those do not explain.
+    """
     share = (first.share + second.share) / 2
     used = share > 0
     difference = ratio(first.share - second.share, share)[used]
@@ -90,11 +166,6 @@ def mismatch(first: Occupancy, second: Occupancy, patterns: FloatArray) -> Misma
     return Mismatch(float(excess), float(surplus(0) / np.sqrt(2 * freedom)))
 
 
-MIN_REDSHIFTS = 50
-#: Whole fields make the halves only if each half then has this share of the redshifts.
-MIN_SHARE = 0.25
-
-
 @dataclass(frozen=True, eq=False)
 class HalfTest:
     """Each bin's mean redshift for the injections of one half, NaN where a half has none.
@@ -104,9 +175,10 @@ class HalfTest:
     split
         How the halves were made: "field", "position" or "random".
     own, other
-        From that half's own redshifts, and as calibrated by the other half.
+        Shape (bins,): from that half's own redshifts, and as calibrated by the other half.
     error
-        Of their difference, from shot noise and sample variance.
+        Shape (bins,): the standard deviation of their difference, from shot noise and sample
+        variance.
     """
 
     split: str
@@ -124,7 +196,28 @@ def cross_calibrate(
     ra: FloatArray | None,
     seed: int,
 ) -> HalfTest | None:
-    """Treat one half's injections as a wide sample. Return None if redshifts are too few."""
+    """Treat one half's injections as a wide sample, and calibrate them with the other half.
+
+    Parameters
+    ----------
+    sample
+        The deep galaxies on their maps.
+    cell_bin
+        Shape (wide cells,): each cell's bin from 0, or `NO_BIN`.
+    estimator
+        What makes each half's estimate.
+    fields
+        The deep fields. The halves are whole fields if that shares the redshifts evenly enough.
+    ra
+        Shape (galaxies,), in degrees. Failing whole fields, each is cut at its median.
+    seed
+        Fixes the random halves that are used without `ra`.
+
+    Returns
+    -------
+    HalfTest or None
+        None if either half has under `MIN_REDSHIFTS` redshifts.
+    """
     split, first, fields = _split(sample.has_redshift, fields, ra, seed)
     halves = [sample.with_injections(half[sample.injections.galaxy]) for half in (first, ~first)]
     if min(half.has_redshift.sum() for half in halves) < MIN_REDSHIFTS:
@@ -166,10 +259,6 @@ def _split(
     return "position", first, replace(fields, area_deg2=fields.area_deg2 / 2)
 
 
-#: With fewer redshifts than this, a region's own injections add more noise than they take away.
-MIN_REGION_REDSHIFTS = 200
-
-
 @dataclass(frozen=True, eq=False)
 class RegionEstimate:
     """One region, on one pair of maps.
@@ -200,7 +289,26 @@ def estimate_region(
     whole: Occupancy,
     patterns: FloatArray,
 ) -> RegionEstimate:
-    """Estimate a region's n(z) in the survey's bins. `local` holds its injections, if known."""
+    """Estimate a region's n(z) in the survey's bins.
+
+    Parameters
+    ----------
+    sample
+        The deep galaxies, with all their injections.
+    local
+        The same with only the region's injections, if those are known.
+    calibration, estimator
+        The whole survey's estimate, and what made it.
+    region, whole
+        How the region's wide galaxies, and the whole survey's, fill the wide map.
+    patterns
+        Shape (wide cells, shells), from `shell_patterns`, for a region's area.
+
+    Returns
+    -------
+    RegionEstimate
+        From `local` if that has `MIN_REGION_REDSHIFTS` redshifts, and otherwise from `sample`.
+    """
 
     def shares(calibrators: CalibrationSample, occupancy: Occupancy) -> FloatArray:
         bin_weight = weight_by_bin(occupancy.share, calibration.cell_bin, calibration.nz.n_bins)

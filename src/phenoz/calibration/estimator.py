@@ -190,7 +190,7 @@ class CellEstimator:
         weight_in_cell = weight_in_cell * sample.redshift_weight[:, None]
         share = ratio(weight_in_cell, (sample.members @ weight_in_cell)[sample.deep_cell])
         by_cell = (sample.members @ per_galaxy).T
-        received = [matrix.T @ held for matrix, held in zip(neighbours, by_cell, strict=True)]
+        received = [matrix.T @ column for matrix, column in zip(neighbours, by_cell, strict=True)]
         return Sharing(bin_weight, per_galaxy, neighbours, np.column_stack(received), share)
 
 
@@ -333,11 +333,13 @@ def _cross_fitted(
     for index in np.unique(fold):
         rest = sample.with_injections(fold[sample.injections.galaxy] != index)
         if rest.has_redshift.any():
-            blind = weight_by_bin(
+            weight_without_fold = weight_by_bin(
                 wide_weight, binning.cell_bins(rest, rest.has_redshift), binning.n_bins
             )
-            own = np.flatnonzero(fold == index)
-            weight[own] = sample.wide_shares[own] @ (sample.wide_neighbours.T @ blind)
+            in_fold = np.flatnonzero(fold == index)
+            weight[in_fold] = sample.wide_shares[in_fold] @ (
+                sample.wide_neighbours.T @ weight_without_fold
+            )
     return weight
 
 

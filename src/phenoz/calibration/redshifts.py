@@ -1,4 +1,7 @@
-"""Point redshifts and whole p(z) of deep galaxies, as mass on one grid."""
+"""Point redshifts and whole p(z) of deep galaxies, as mass on one grid.
+
+Where several catalogues give redshifts, `merge` takes the best and `quality` tests each.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -9,9 +12,30 @@ from scipy import sparse
 from phenoz.arrays import BoolArray, FloatArray, IntArray
 from phenoz.nz import ONE_SIGMA_QUANTILES, midpoints
 
+#: Catalogues mark a failed redshift with 9, 9.99 or 99, and no survey galaxy is so far.
+HIGHEST_REDSHIFT = 9.0
+NO_CATALOG = -1
+#: A photo-z further than this from the spectrum, over 1 + z, is an outlier.
+OUTLIER = 0.1
+
 
 def redshift_grid(z_top: float, step: float, *, first_edge: float = 0.0) -> FloatArray:
-    """Return even edges whose last interval is centred beyond `z_top`."""
+    """Return even edges whose last interval is centred beyond `z_top`.
+
+    Parameters
+    ----------
+    z_top
+        The highest redshift that the grid must hold.
+    step
+        The width of an interval.
+    first_edge
+        Where the grid starts.
+
+    Returns
+    -------
+    FloatArray
+        Shape (n_z + 1,).
+    """
     return first_edge + step * np.arange(int((z_top - first_edge) / step + 0.5) + 2)
 
 
@@ -35,11 +59,28 @@ class Redshifts:
 
     @classmethod
     def from_points(cls, z: FloatArray, z_edges: FloatArray, *, linear: bool = True) -> Self:
-        """Put point redshifts on a grid that reaches them; NaN or negative is unknown.
+        """Put point redshifts on a grid.
 
-        With `linear`, each is shared between the two nearest interval centres, which keeps its
-        value as the mean even if the catalogue rounds redshifts to the grid's edges. Otherwise it
-        is one count of a histogram, as in the DES scripts.
+        Parameters
+        ----------
+        z
+            Shape (galaxies,). NaN or a negative value is unknown.
+        z_edges
+            Shape (n_z + 1,), from `redshift_grid`.
+        linear
+            Share each redshift between the two nearest interval centres, which keeps its value as
+            the mean even if the catalogue rounds redshifts to the grid's edges. Otherwise it is one
+            count of a histogram, as in the DES scripts.
+
+        Returns
+        -------
+        Redshifts
+            With a row for every galaxy.
+
+        Raises
+        ------
+        ValueError
+            If a redshift lies beyond the last edge.
         """
         point = np.where(z >= 0, z, np.nan).astype(np.float64)
         galaxy = np.flatnonzero(np.isfinite(point))
@@ -61,8 +102,19 @@ class Redshifts:
     def with_densities(self, galaxy: IntArray, z: FloatArray, density: FloatArray) -> Self:
         """Give some galaxies a whole p(z) in place of a point.
 
-        `density` has a row per `galaxy`, sampled at the increasing nodes `z`, with any
-        normalisation. A galaxy with no point redshift gets the mean of its p(z) as one.
+        Parameters
+        ----------
+        galaxy
+            Shape (chosen,): their indices.
+        z
+            Shape (nodes,), increasing.
+        density
+            Shape (chosen, nodes), with any normalisation. It is linear between the nodes.
+
+        Returns
+        -------
+        Redshifts
+            A copy, in which a chosen galaxy with no point redshift has the mean of its p(z) as one.
         """
         integrate = _integration_matrix(z, self.z_edges)
         rows = sparse.csr_array(density) @ integrate
@@ -81,7 +133,7 @@ class Redshifts:
 
     @property
     def known(self) -> BoolArray:
-        """Whether each galaxy has a redshift."""
+        """Whether each galaxy has a redshift, of shape (galaxies,)."""
         return np.isfinite(self.point)
 
     def moment(self, order: int) -> FloatArray:
@@ -89,7 +141,7 @@ class Redshifts:
         return self.mass @ midpoints(self.z_edges) ** order
 
     def take(self, galaxy: IntArray) -> Self:
-        """Return the redshifts of some galaxies."""
+        """Return the redshifts of the galaxies whose indices are `galaxy`."""
         return type(self)(self.z_edges, self.point[galaxy], self.mass[galaxy])
 
 
@@ -110,17 +162,22 @@ def _integration_matrix(z: FloatArray, z_edges: FloatArray) -> sparse.csr_array:
     )
 
 
-#: Catalogues mark a failed redshift with 9, 9.99 or 99, and no survey galaxy is so far.
-HIGHEST_REDSHIFT = 9.0
-NO_CATALOG = -1
-#: A photo-z further than this from the spectrum, over 1 + z, is an outlier.
-OUTLIER = 0.1
-
-
 def merge(z: FloatArray, allowed: BoolArray | bool = True) -> tuple[FloatArray, IntArray]:
-    """Return each galaxy's first allowed redshift, or NaN, and its catalogue, or `NO_CATALOG`.
+    """Take each galaxy's redshift from the best catalogue that has one.
 
-    `z` has shape (galaxies, catalogues), best first, with NaN where a catalogue has none.
+    Parameters
+    ----------
+    z
+        Shape (galaxies, catalogues), best first, with NaN where a catalogue has none.
+    allowed
+        Which of those may be used; it broadcasts against `z`.
+
+    Returns
+    -------
+    best : FloatArray
+        Shape (galaxies,): the redshift, or NaN.
+    source : IntArray
+        Shape (galaxies,): its catalogue from 0, or `NO_CATALOG`.
     """
     best, source = np.full(len(z), np.nan), np.full(len(z), NO_CATALOG)
     usable = np.isfinite(z) & allowed
@@ -131,7 +188,17 @@ def merge(z: FloatArray, allowed: BoolArray | bool = True) -> tuple[FloatArray, 
 
 @dataclass(frozen=True)
 class Quality:
-    """The median, 68% half-width and outlier rate of (z_phot - z_spec) / (1 + z_spec)."""
+    """A catalogue's error against spectra, (z_phot - z_spec) / (1 + z_spec).
+
+    Attributes
+    ----------
+    matches
+        The number of galaxies that have both.
+    bias, sigma68
+        The error's median, and the half-width of its central 68%.
+    outlier_rate
+        The share whose error is beyond `OUTLIER`.
+    """
 
     matches: int
     bias: float
@@ -140,7 +207,18 @@ class Quality:
 
 
 def quality(photo_z: FloatArray, spec_z: FloatArray) -> Quality | None:
-    """Compare a catalogue with spectra, or return None if no galaxy has both."""
+    """Compare a catalogue with spectra.
+
+    Parameters
+    ----------
+    photo_z, spec_z
+        Shape (galaxies,), NaN where unknown.
+
+    Returns
+    -------
+    Quality or None
+        None if no galaxy has both.
+    """
     error = (photo_z - spec_z) / (1 + spec_z)
     error = error[np.isfinite(error)]
     if not error.size:

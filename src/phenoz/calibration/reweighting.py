@@ -34,11 +34,12 @@ class Resemblance:
     p_value
         The chance of so large a difference, had redshifts been given at random within each cell.
     offset, offset_after
-        The mean difference in magnitude and then each colour, before and after the weights.
+        Shape (1 + colours,): the mean difference in magnitude and then in each colour, before
+        and after the weights.
     scatter
         The scatter of the same within cells.
     weight
-        For each galaxy, or None if the sample looks fair.
+        Shape (galaxies,), and 1 where there is no redshift; or None if the sample looks fair.
     """
 
     p_value: float
@@ -51,9 +52,22 @@ class Resemblance:
 def resemblance(
     sample: CalibrationSample, magnitude: FloatArray, colours: FloatArray, field: IntArray
 ) -> Resemblance:
-    """Test the redshift sample, given each deep galaxy's magnitude and colours (NaN if unknown).
+    """Test whether the galaxies with redshifts are a fair sample of their deep cells.
 
-    Each `field`'s mean offset is left out: it comes from zero points and not from selection.
+    Parameters
+    ----------
+    sample
+        The deep galaxies on their maps.
+    magnitude, colours
+        Shapes (galaxies,) and (galaxies, colours), in magnitudes; NaN if unknown.
+    field
+        Shape (galaxies,): each one's deep field, from 0. A field's mean offset is left out, since
+        it comes from zero points and not from selection.
+
+    Returns
+    -------
+    Resemblance
+        With weights if the p-value is under `FALSE_ALARM`.
     """
     cells = _Cells(sample)
     knots = np.nanquantile(magnitude, KNOTS)
@@ -74,7 +88,7 @@ def resemblance(
     score = fair @ calibrating
     covariance = (scaled.T * cells.chance_variance(fair)) @ scaled
     # Magnitude is tested by itself too, since spectra favour bright galaxies above all.
-    tests = [_chance(score, covariance), _chance(score[:1], covariance[:1, :1])]
+    tests = [_p_value(score, covariance), _p_value(score[:1], covariance[:1, :1])]
     p_value = min(2 * min(tests), 1.0)
 
     weight, after = None, fair
@@ -82,11 +96,13 @@ def resemblance(
         tilt = np.exp(calibrating @ cells.balance(calibrating))
         weight, after = np.ones(len(scaled)), cells.shares(tilt)
         weight[cells.known] = tilt
-    shown = residual[cells.known, : 1 + colours.shape[1]]
-    return Resemblance(p_value, fair @ shown, after @ shown, scatter[: shown.shape[1]], weight)
+    reported = residual[cells.known, : 1 + colours.shape[1]]
+    return Resemblance(
+        p_value, fair @ reported, after @ reported, scatter[: reported.shape[1]], weight
+    )
 
 
-def _chance(score: FloatArray, covariance: FloatArray) -> float:
+def _p_value(score: FloatArray, covariance: FloatArray) -> float:
     variance, axes = np.linalg.eigh(covariance)
     used = variance > 1e-12
     chi_square = np.sum((score @ axes[:, used]) ** 2 / variance[used])
@@ -109,14 +125,14 @@ class _Cells:
 
     def residuals(self, features: FloatArray) -> FloatArray:
         """Return features less their cell's mean, or zero where unknown."""
-        sample, found = self.sample, np.empty(features.shape, order="F")
-        for feature, residual in zip(features.T, found.T, strict=True):
-            seen = np.isfinite(feature)
-            weight = sample.galaxy_weight * seen
-            total = sample.members @ (weight * np.where(seen, feature, 0))
+        sample, centred = self.sample, np.empty(features.shape, order="F")
+        for feature, residual in zip(features.T, centred.T, strict=True):
+            measured = np.isfinite(feature)
+            weight = sample.galaxy_weight * measured
+            total = sample.members @ (weight * np.where(measured, feature, 0))
             means = ratio(total, sample.members @ weight)
-            residual[:] = np.where(seen, feature - means[sample.deep_cell], 0)
-        return found
+            residual[:] = np.where(measured, feature - means[sample.deep_cell], 0)
+        return centred
 
     def shares(self, tilt: FloatArray) -> FloatArray:
         """Share each cell out among its galaxies with redshifts."""
@@ -125,11 +141,11 @@ class _Cells:
 
     def chance_variance(self, shares: FloatArray) -> FloatArray:
         """Return what each galaxy's squared residual adds to the variance of a fair mean."""
-        own = self.sample.members @ self.galaxy_share**2
-        excess = np.maximum(self._sum(shares**2) - own, 0)
+        squared_shares = self.sample.members @ self.galaxy_share**2
+        excess = np.maximum(self._sum(shares**2) - squared_shares, 0)
         # A cell of n galaxies shows only 1 - 1/n of its variance.
-        seen = self.cell_share - ratio(own, self.cell_share)
-        per_share = ratio(excess, np.where(seen > 1e-9 * self.cell_share, seen, 0))
+        visible = self.cell_share - ratio(squared_shares, self.cell_share)
+        per_share = ratio(excess, np.where(visible > 1e-9 * self.cell_share, visible, 0))
         return self.galaxy_share * per_share[self.sample.deep_cell]
 
     def balance(self, features: FloatArray) -> FloatArray:

@@ -19,17 +19,22 @@ REACH = 1.5
 def neighbour_average(
     positions: FloatArray, filled: BoolArray, borrowed: FloatArray | None = None
 ) -> sparse.csr_array:
-    """Return the matrix whose row for a cell averages the cells that stand for it.
+    """Return the matrix whose row for a cell averages it with its nearest filled cells.
 
     Parameters
     ----------
     positions
         Shape (cells, dimensions): where each cell lies in colour and magnitude.
     filled
-        Shape (cells,): which can stand for others; at least one.
+        Shape (cells,): which have values to lend; at least one.
     borrowed
         The share that each cell takes from the nearest other filled cells. By default, all for an
         empty cell and none for a filled one.
+
+    Returns
+    -------
+    scipy.sparse.csr_array
+        Shape (cells, cells); rows sum to one.
     """
     borrowed = 1.0 * ~filled if borrowed is None else borrowed
     donors = np.flatnonzero(filled)
@@ -150,7 +155,7 @@ class CalibrationSample:
         )
 
     def with_injections(self, which: BoolArray) -> Self:
-        """Return the sample that some of the injections make."""
+        """Return the sample with only the injections that the mask `which` picks."""
         return replace(self, injections=self.injections.take(which))
 
     @property
@@ -182,27 +187,27 @@ class CalibrationSample:
 
     @property
     def galaxy_weight(self) -> FloatArray:
-        """Each deep galaxy's chance of being selected, times its mean weight when it is."""
+        """Shape (galaxies,): the chance of being selected, times the mean weight if selected."""
         return self._wide.by_galaxy
 
     @property
     def injected_weight(self) -> FloatArray:
-        """The injection weight in each wide cell."""
+        """The injection weight in each wide cell, of shape (wide cells,)."""
         return self._wide.by_cell
 
     @cached_property
     def has_redshift(self) -> BoolArray:
-        """Whether each galaxy has a redshift and carries weight."""
+        """Whether each galaxy has a redshift and some weight, of shape (galaxies,)."""
         return self.redshifts.known & (self.galaxy_weight > 0)
 
     @cached_property
     def redshift_weight(self) -> FloatArray:
-        """Each galaxy's `reweighting`, or zero if it has no redshift."""
+        """Each galaxy's `reweighting`, or zero if it has no redshift, of shape (galaxies,)."""
         return self.has_redshift * (1.0 if self.reweighting is None else self.reweighting)
 
     @property
     def wide_shares(self) -> sparse.csr_array:
-        """Each galaxy's share of each wide cell's injections."""
+        """Each galaxy's share of each wide cell's injections, of shape (galaxies, wide cells)."""
         return self._wide.shares
 
     @cached_property
@@ -212,13 +217,24 @@ class CalibrationSample:
 
     @property
     def wide_neighbours(self) -> sparse.csr_array:
-        """For each wide cell, itself or else the nearest cells that have injections."""
+        """The `neighbour_average` of wide cells, in which those with injections are filled."""
         return self._wide.neighbours
 
     def deep_cell_means(self, values: FloatArray | sparse.csr_array, used: BoolArray) -> FloatArray:
-        """Average columns of per-galaxy `values` over each deep cell's `used` galaxies.
+        """Average values over each deep cell's galaxies with redshifts, by their weights.
 
-        A cell with none takes the average of its stand-ins.
+        Parameters
+        ----------
+        values
+            Shape (galaxies, columns), dense or sparse.
+        used
+            Shape (galaxies,): which may count. Of those, only galaxies with redshifts do.
+
+        Returns
+        -------
+        FloatArray
+            Shape (deep cells, columns). A cell with no such galaxy takes the mean of its
+            neighbours.
         """
         weight = self.galaxy_weight * self.redshift_weight * used
         total = self.members @ weight
@@ -227,13 +243,34 @@ class CalibrationSample:
         return neighbour_average(self.deep_positions, total > 0) @ means
 
     def wide_cell_means(self, values: FloatArray | sparse.csr_array, used: BoolArray) -> FloatArray:
-        """Carry `deep_cell_means` to the wide cells through the transfer function (Eq 8)."""
+        """Take `deep_cell_means` to the wide cells through the transfer function (Eq 8).
+
+        Parameters
+        ----------
+        values
+            Shape (galaxies, columns), dense or sparse.
+        used
+            Shape (galaxies,): which may count. Of those, only galaxies with redshifts do.
+
+        Returns
+        -------
+        FloatArray
+            Shape (wide cells, columns). A cell with no injection takes the mean of its neighbours.
+        """
         return self.wide_neighbours @ (self.transfer.T @ self.deep_cell_means(values, used))
 
 
 @dataclass(frozen=True, eq=False)
 class CellRedshifts:
-    """Per cell: the galaxies with redshifts, and the mean and scatter of p(z), NaN if unknown."""
+    """The redshifts in each cell of a map. Arrays have shape (cells,).
+
+    Attributes
+    ----------
+    count
+        The number of deep galaxies with redshifts that reach the cell.
+    mean, sigma
+        The mean and standard deviation of its p(z), NaN if unknown.
+    """
 
     count: IntArray
     mean: FloatArray
@@ -241,24 +278,27 @@ class CellRedshifts:
 
 
 def deep_cell_redshifts(sample: CalibrationSample) -> CellRedshifts:
-    """Summarise p(z | deep cell)."""
+    """Return the summary of p(z | deep cell) for each of the deep cells of a `sample`."""
     count = np.bincount(sample.deep_cell[sample.has_redshift], minlength=sample.n_deep)
     moments = sample.deep_cell_means(_moments(sample), sample.has_redshift)
-    return _summarise(count, moments, shown=count > 0)
+    return _summarise(count, moments, known=count > 0)
 
 
 def wide_cell_redshifts(sample: CalibrationSample) -> CellRedshifts:
-    """Summarise p(z | wide cell) (Campos et al. 2024, Eq 8, with p(z | deep cell))."""
+    """Return the summary of p(z | wide cell) for each of the wide cells of a `sample`.
+
+    This is Eq 8 of Campos et al. (2024), with p(z | deep cell).
+    """
     linked = sample.links[np.flatnonzero(sample.has_redshift)]
     count = np.bincount(linked.indices, minlength=sample.n_wide)
     moments = sample.wide_cell_means(_moments(sample), sample.has_redshift)
-    return _summarise(count, moments, shown=sample.injected_weight > 0)
+    return _summarise(count, moments, known=sample.injected_weight > 0)
 
 
 def _moments(sample: CalibrationSample) -> FloatArray:
     return np.column_stack([sample.redshifts.moment(1), sample.redshifts.moment(2)])
 
 
-def _summarise(count: IntArray, moments: FloatArray, *, shown: BoolArray) -> CellRedshifts:
-    mean, square = np.where(shown, moments.T, np.nan)
+def _summarise(count: IntArray, moments: FloatArray, *, known: BoolArray) -> CellRedshifts:
+    mean, square = np.where(known, moments.T, np.nan)
     return CellRedshifts(count, mean, np.sqrt(np.maximum(square - mean**2, 0)))

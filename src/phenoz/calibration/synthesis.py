@@ -14,7 +14,17 @@ RAKING_PASSES = 5
 
 @dataclass(frozen=True, eq=False)
 class Synthesized:
-    """The injections that the wide survey would select; `weight` includes 1 / times injected."""
+    """The injections that the wide survey would select.
+
+    Attributes
+    ----------
+    galaxy
+        Shape (injections,): the index of each one's deep galaxy.
+    flux, flux_err
+        Shape (injections, bands), in the unit of the inputs; NaN where unobserved.
+    weight
+        Shape (injections,). It includes one over the times that the galaxy was injected.
+    """
 
     galaxy: IntArray
     flux: FloatArray
@@ -41,6 +51,17 @@ def synthesize(
     deep, wide
         Fluxes and errors of shape (galaxies, bands), in the same bands and units, NaN where
         unobserved. `wide` is a fair subsample of the selected wide galaxies.
+    wide_weight
+        Shape (wide galaxies,), in any unit.
+    repeats
+        How often each deep galaxy is injected.
+    rng
+        Draws the noise, and the wide galaxies whose errors are copied.
+
+    Returns
+    -------
+    Synthesized
+        The selected injections, in the order of their deep galaxies.
     """
     galaxy = np.repeat(np.arange(len(deep[0])), repeats)
     deep_flux, deep_err = deep[0][galaxy], deep[1][galaxy]
@@ -116,6 +137,6 @@ def _rake(features: FloatArray, wide_features: FloatArray, wide_weight: FloatArr
 
     weight = np.ones(len(features))
     for seen, group, target in margins * RAKING_PASSES:
-        held = np.bincount(group, weight[seen], QUANTILE_BINS).astype(np.float64)
-        weight[seen] *= ratio(target * held.sum(), held)[group]
+        current = np.bincount(group, weight[seen], QUANTILE_BINS).astype(np.float64)
+        weight[seen] *= ratio(target * current.sum(), current)[group]
     return weight

@@ -19,27 +19,50 @@ class Binning(Protocol):
         """The number of bins."""
 
     def cell_bins(self, sample: CalibrationSample, used: BoolArray) -> IntArray:
-        """Return each wide cell's bin or `NO_BIN`, from the redshifts of the `used` galaxies."""
+        """Put each wide cell in a bin.
+
+        Parameters
+        ----------
+        sample
+            The deep galaxies on their maps.
+        used
+            Shape (galaxies,): those whose redshifts may be used. Cross-fitting leaves some out.
+
+        Returns
+        -------
+        IntArray
+            Shape (wide cells,): each cell's bin from 0, or `NO_BIN`.
+        """
 
 
 @dataclass(frozen=True)
 class OneBin:
-    """Every wide cell in one bin, as for a lens bin that has its own maps."""
+    """Every wide cell in one bin, as for a lens bin that has its own maps. `n_bins` is 1."""
 
     n_bins: int = 1
 
     def cell_bins(self, sample: CalibrationSample, used: BoolArray) -> IntArray:
+        """See `Binning.cell_bins`."""
         return np.zeros(sample.n_wide, dtype=np.int64)
 
 
 @dataclass(frozen=True, eq=False)
 class EqualCounts:
-    """Wide cells in order of mean redshift, cut into bins of near-equal numbers of galaxies."""
+    """Wide cells in order of mean redshift, cut into bins of near-equal numbers of galaxies.
+
+    Attributes
+    ----------
+    n_bins
+        The number of bins.
+    wide_count
+        Shape (wide cells,): the number of wide galaxies in each cell.
+    """
 
     n_bins: int
     wide_count: IntArray
 
     def cell_bins(self, sample: CalibrationSample, used: BoolArray) -> IntArray:
+        """See `Binning.cell_bins`."""
         mean_z = sample.wide_cell_means(sample.redshifts.moment(1)[:, None], used)[:, 0]
         order = np.argsort(mean_z, kind="stable")
         count = self.wide_count[order]
@@ -53,9 +76,15 @@ class EqualCounts:
 class Vote:
     """Each wide cell in the redshift interval that holds most of its injections, as in DES.
 
-    Intervals are open below and closed above. Redshifts outside the edges vote for no bin, and the
-    transfer function settles ties and cells with no vote. With `abstain`, those redshifts abstain
-    and a cell with no vote has no bin.
+    Redshifts outside the edges vote for no bin, and the transfer function settles ties and cells
+    with no vote.
+
+    Attributes
+    ----------
+    edges
+        Shape (bins + 1,), in redshift. Intervals are open below and closed above.
+    abstain
+        Whether redshifts outside the edges abstain instead, and a cell with no vote has no bin.
     """
 
     edges: FloatArray
@@ -63,14 +92,19 @@ class Vote:
 
     @property
     def n_bins(self) -> int:
+        """The number of bins."""
         return len(self.edges) - 1
 
     def cell_bins(self, sample: CalibrationSample, used: BoolArray) -> IntArray:
+        """See `Binning.cell_bins`."""
         n_choices = self.n_bins + 2  # Below the first edge, each bin, beyond the last edge.
         choice = np.searchsorted(self.edges, sample.redshifts.point)
-        found = sample.injections
-        voter = used[found.galaxy]
-        ballot = found.wide_cell[voter].astype(np.int64) * n_choices + choice[found.galaxy[voter]]
+        injections = sample.injections
+        voter = used[injections.galaxy]
+        ballot = (
+            injections.wide_cell[voter].astype(np.int64) * n_choices
+            + choice[injections.galaxy[voter]]
+        )
         votes = np.bincount(ballot, minlength=sample.n_wide * n_choices).reshape(-1, n_choices)
         if self.abstain:
             inside = votes[:, 1:-1]
@@ -81,7 +115,20 @@ class Vote:
 
 
 def bins_by_edges(values: FloatArray, edges: FloatArray) -> IntArray:
-    """Return the bin of each value, such as a photo-z; bins are closed below and open above."""
+    """Bin galaxies by a value of each, such as a photo-z.
+
+    Parameters
+    ----------
+    values
+        Shape (galaxies,).
+    edges
+        Shape (bins + 1,), increasing. Bins are closed below and open above.
+
+    Returns
+    -------
+    IntArray
+        Shape (galaxies,): each one's bin from 0, or `NO_BIN`.
+    """
     # In the column's own precision, so that a float32 0.7 is on the edge 0.7 and not below it.
     precision = values.dtype if values.dtype.kind == "f" else np.float64
     index = np.searchsorted(np.asarray(edges, dtype=precision), values, side="right") - 1

@@ -34,10 +34,22 @@ class Lambdas(NamedTuple):
 
 
 def superphenotypes(shell: IntArray, cell: IntArray, count: FloatArray, n_cells: int) -> IntArray:
-    """Return each cell's group of like mean redshift, from 0 up, or -1 if it has no redshifts.
+    """Group the deep cells by their mean redshift.
 
     Cells are taken in order of their rounded mean shell. A shell whose cells would take a group
     past a fifth of the sample opens the next group, until there are six.
+
+    Parameters
+    ----------
+    shell, cell, count
+        Shape (entries,): the pairs of a shell and a cell that have redshifts, and their counts.
+    n_cells
+        The number of deep cells.
+
+    Returns
+    -------
+    IntArray
+        Shape (cells,): each one's group from 0, or `NO_SUPERPHENOTYPE` if it has no redshifts.
     """
     in_cell = np.bincount(cell, count, n_cells)
     used = in_cell > 0
@@ -47,11 +59,11 @@ def superphenotypes(shell: IntArray, cell: IntArray, count: FloatArray, n_cells:
     at_mean = np.bincount(mean_shell, in_cell[used])
     limit = SUPERPHENOTYPE_SHARE * at_mean.sum()
     group_at_mean = np.zeros(len(at_mean), dtype=int)
-    group, held = 0, 0.0
+    group, in_group = 0, 0.0
     for index in np.flatnonzero(at_mean):
-        if held > 0 and held + at_mean[index] > limit and group + 1 < MAX_SUPERPHENOTYPES:
-            group, held = group + 1, 0.0
-        held += at_mean[index]
+        if in_group > 0 and in_group + at_mean[index] > limit and group + 1 < MAX_SUPERPHENOTYPES:
+            group, in_group = group + 1, 0.0
+        in_group += at_mean[index]
         group_at_mean[index] = group
     groups = np.full(n_cells, NO_SUPERPHENOTYPE)
     groups[used] = group_at_mean[mean_shell]
@@ -69,7 +81,21 @@ def lambdas(
 ) -> Lambdas:
     """Return the means of 1 + N_z V_z over the galaxies with redshifts.
 
-    `groups` is the result of `superphenotypes`. The rest are as in `ThreeStepDirichlet.of`.
+    Parameters
+    ----------
+    shell, cell, count
+        Shape (entries,): the pairs of a shell and a cell that have redshifts, and their counts.
+    deep_count
+        Shape (cells,): the deep sample's weighted counts.
+    redshift_variance, deep_variance
+        Shape (shells,): V_z, each sample's relative sample variance.
+    groups
+        Shape (cells,), from `superphenotypes`.
+
+    Returns
+    -------
+    Lambdas
+        Each is 1 where there is only shot noise.
     """
     shells, group = len(redshift_variance), groups[cell]
     in_shell = np.bincount(shell, count, shells)
@@ -279,16 +305,34 @@ def _check(
 
 @dataclass(frozen=True, eq=False)
 class PublishedSampler:
-    """The sampler, and the place of each slice among its bins and shells."""
+    """3sDir for one pair of maps, as factors on the slices of its estimate.
+
+    Attributes
+    ----------
+    dirichlet
+        Draws the mass in each bin and shell.
+    place
+        Shape (slices,): each slice's flat index in an array of shape (bins, shells).
+    """
 
     dirichlet: ThreeStepDirichlet
     place: IntArray
 
     @classmethod
     def from_bins(cls, bins: FixedBins, mass: FloatArray) -> Self:
-        """Count each galaxy by its weighted chance of being selected.
+        """Prepare the draws, counting each galaxy by its weighted chance of being selected.
 
-        There is a slice for each shell in which `mass`, of shape (bins, n_z), has some.
+        Parameters
+        ----------
+        bins
+            The estimate, with its bins held fixed.
+        mass
+            Shape (bins, n_z): the n(z) that the factors will multiply.
+
+        Returns
+        -------
+        PublishedSampler
+            With a slice for each shell in which `mass` has some.
         """
         sample, z_edges = bins.sample, bins.sample.redshifts.z_edges
         # The weights' unit is arbitrary: a selected injection counts as one galaxy on average.
@@ -318,7 +362,10 @@ class PublishedSampler:
         return cls(dirichlet, np.flatnonzero(mass @ nearest_shell(z_edges) > 0))
 
     def ratios(self, key: int, numbers: IntArray) -> FloatArray:
-        """Return draws over the unperturbed estimate, of shape (draws, slices)."""
+        """Return the draws of these `numbers` and this `key`, over the unperturbed estimate.
+
+        The shape is (draws, slices).
+        """
         drawn = self.dirichlet.draw(key, numbers).reshape(len(numbers), -1)[:, self.place]
         estimate = self.dirichlet.point_estimate.ravel()[self.place]
         return np.where(estimate > 0, ratio(drawn, estimate), 1)

@@ -1,4 +1,4 @@
-"""Tall matrices with a row for each deep galaxy, held as a sparse one times a small one."""
+"""Tall matrices with a row for each deep galaxy, stored as a sparse one times a small one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,13 +10,13 @@ from phenoz.arrays import FloatArray, IntArray
 
 
 def one_hot(index: IntArray, size: int) -> sparse.csr_array:
-    """Return the matrix with a 1 in column `index` of each row."""
+    """Return the matrix of shape (len(`index`), `size`) with a 1 in column `index` of each row."""
     rows, columns = np.arange(len(index) + 1, dtype=np.int32), np.asarray(index, dtype=np.int32)
     return sparse.csr_array((np.ones(len(index)), columns, rows), shape=(len(index), size))
 
 
 def scale_rows(factor: FloatArray, matrix: sparse.sparray) -> sparse.csr_array:
-    """Multiply each row of a sparse matrix."""
+    """Return a sparse `matrix` with each row multiplied by its `factor`, of shape (rows,)."""
     rows = matrix.tocsr()
     values = rows.data * np.repeat(factor, np.diff(rows.indptr))
     scaled = sparse.csr_array((values, rows.indices.copy(), rows.indptr.copy()), shape=rows.shape)
@@ -26,13 +26,21 @@ def scale_rows(factor: FloatArray, matrix: sparse.sparray) -> sparse.csr_array:
 
 @dataclass(frozen=True, eq=False)
 class Factored:
-    """The matrix `left` times `right`."""
+    """A matrix of shape (rows, columns), stored as a product.
+
+    Attributes
+    ----------
+    left
+        Sparse, of shape (rows, terms).
+    right
+        Shape (terms, columns).
+    """
 
     left: sparse.csr_array
     right: FloatArray
 
     def scaled(self, factor: FloatArray) -> "Factored":
-        """Multiply each row."""
+        """Return the matrix with each row multiplied by its `factor`, of shape (rows,)."""
         return Factored(scale_rows(factor, self.left), self.right)
 
     def merged(self, index: IntArray, size: int) -> "Factored":
@@ -49,7 +57,18 @@ class Factored:
 
 
 def gram(parts: Sequence[Factored]) -> FloatArray:
-    """Return the sum of the rows' outer products, with `parts` set side by side."""
+    """Return the sum of the rows' outer products, with `parts` set side by side.
+
+    Parameters
+    ----------
+    parts
+        Matrices with the same number of rows.
+
+    Returns
+    -------
+    FloatArray
+        Square, over the first part's columns, then the second's, and so on.
+    """
     blocks: dict[tuple[int, int], FloatArray] = {}
     for row, first in enumerate(parts):
         transposed = sparse.csr_array(first.left.T)

@@ -23,14 +23,17 @@ ASSUMED_SCATTER = 0.01
 
 @dataclass(frozen=True, eq=False)
 class BiasMap:
-    """Cells of magnitude and photo-z. Arrays have shape (magnitudes, redshifts).
+    """A catalogue's errors, in cells of magnitude and photo-z.
 
     Attributes
     ----------
+    magnitude_edges, z_edges
+        Shapes (magnitudes + 1,) and (redshifts + 1,). The outer cells take what lies beyond.
     matches
-        The galaxies with spectra.
+        Shape (magnitudes, redshifts): the number of galaxies with spectra.
     bias, scatter
-        The median and the standard deviation of photo-z less spectroscopic redshift.
+        Of that shape too: the median and the standard deviation of photo-z less spectroscopic
+        redshift, not divided by 1 + z.
     measured
         Whether spectra gave those. If not, there is no bias, and `ASSUMED_SCATTER`.
     by_cell
@@ -46,21 +49,55 @@ class BiasMap:
     by_cell: bool
 
     def cell(self, magnitude: FloatArray, photo_z: FloatArray) -> IntArray:
-        """Return the flat index of each galaxy's cell. A NaN magnitude is the faintest."""
+        """Find each galaxy's cell.
+
+        Parameters
+        ----------
+        magnitude, photo_z
+            Shape (galaxies,). A NaN magnitude counts as the faintest.
+
+        Returns
+        -------
+        IntArray
+            Shape (galaxies,): indices into the flattened `bias` and `scatter`.
+        """
         return _cell(magnitude, photo_z, self.magnitude_edges, self.z_edges)
 
     def corrected(self, magnitude: FloatArray, photo_z: FloatArray) -> FloatArray:
-        """Subtract the bias. Stars, at 0, stay there."""
+        """Subtract the bias from photometric redshifts.
+
+        Parameters
+        ----------
+        magnitude, photo_z
+            Shape (galaxies,). A NaN magnitude counts as the faintest.
+
+        Returns
+        -------
+        FloatArray
+            Shape (galaxies,). None is moved below 0, and stars, at 0, stay there.
+        """
         bias = self.bias.ravel()[self.cell(magnitude, photo_z)]
         return np.where(photo_z > 0, np.maximum(photo_z - bias, 0), photo_z)
 
 
 def measure_bias(magnitude: FloatArray, photo_z: FloatArray, spec_z: FloatArray) -> BiasMap:
-    """Compare a catalogue's redshifts with spectra; either is not finite where unknown.
+    """Compare a catalogue's redshifts with spectra.
 
-    A cell with under ten matches copies the nearest that has them, unless most of that cell's
-    are outliers: their bias is true of those bright galaxies, and not of the faint ones beside.
-    If no cell has ten, the catalogue's matches are pooled.
+    A cell with under ten matches copies the nearest that has them, unless most of that cell's are
+    outliers: their bias is true of those bright galaxies, and not of the faint ones beside. If no
+    cell has ten, the catalogue's matches are pooled.
+
+    Parameters
+    ----------
+    magnitude
+        Shape (galaxies,), in one band.
+    photo_z, spec_z
+        Shape (galaxies,); not finite where unknown.
+
+    Returns
+    -------
+    BiasMap
+        With a bias and a scatter in every cell.
     """
     known = np.isfinite(photo_z) & (photo_z > 0)
     magnitude, photo_z, difference = magnitude[known], photo_z[known], (photo_z - spec_z)[known]
@@ -141,8 +178,20 @@ def bias_shifts(
 def transport(mass: sparse.csr_array, weight: FloatArray, steps: FloatArray) -> sparse.csr_array:
     """Return the matrix that moves a bin's n(z) as its galaxies' redshifts move.
 
-    Each row of `mass` has a `weight` and moves by `steps` grid intervals, piling up at the ends.
-    An interval that no galaxy is in stays where it is.
+    Parameters
+    ----------
+    mass
+        Shape (galaxies, n_z): each galaxy's redshift on the grid.
+    weight
+        Shape (galaxies,): its weight in the bin.
+    steps
+        Shape (galaxies,): how many grid intervals it moves by. Mass piles up at the ends.
+
+    Returns
+    -------
+    scipy.sparse.csr_array
+        Shape (n_z, n_z), from the old interval to the new; rows sum to one. An interval that no
+        galaxy is in stays where it is.
     """
     entries, n_z = scale_rows(weight, mass).tocoo(), mass.shape[1]
     place = np.clip(entries.col + steps[entries.row], 0, n_z - 1)

@@ -1,9 +1,34 @@
 """How the estimate responds to each deep galaxy, and the covariances that follow from that.
 
-A galaxy's influence is the derivative of the estimate with respect to the logarithm of its weight.
-It acts on its cell's p(z), if it has a redshift, and on the transfer function. Shot noise moves
-each galaxy's weight independently, and sample variance moves a whole shell of a field together.
-The manual's page on the error model gives the equations.
+Take one tomographic bin, whose wide weight sums to one. Each wide cell shares its weight among its
+injections, so deep galaxy g receives K_gw from wide cell w, and v_g = sum_w K_gw in all. A deep
+cell then hands the v of all its galaxies to those that have redshifts, which leaves galaxy g with
+the weight u_g. If q_g is its redshift, or any feature of it such as a histogram, the estimate is
+sum_g u_g q_g.
+
+A galaxy's *influence* is the derivative of that estimate with respect to the logarithm of the
+galaxy's weight. Let p_c be the mean of q over the redshifts in its deep cell, and P_c that mean
+once the cell has borrowed from its neighbours. Then::
+
+    I_g = u_g (q_g - p_c) + v_g P_c - sum_w K_gw Y_w
+
+The first term says that a heavier galaxy pulls its cell's mean towards its own redshift. The second
+says that it brings more wide weight to its deep cell. The third takes that weight from the other
+injections in the same wide cells, because the wide sample fixes each wide cell's total. There Y_w
+is the mean, over the injections in w, of what a unit of wide weight yields::
+
+    y_g = P_c + (u_g / v_g) (q_g - p_c)
+
+*Shot noise* changes each galaxy's weight independently, with a relative variance of one, so its
+covariance is the sum of I_g I_g^T. Two corrections allow for means that were measured from the same
+galaxies. Each term is divided by 1 - h_g, where the leverage h_g is the galaxy's share of its wide
+cells. And a deep cell whose redshifts' shares have squares that sum to H shows only 1 - H of its
+scatter, so H (sum u^2 - sum v^2) times its covariance of q is added.
+
+*Sample variance* changes the weights of all the galaxies in one redshift shell of one field
+together. The response R_s to shell s is thus the sum of I_g over the shell. If C_st is the
+covariance of the shells' overdensities, each field adds the sum of R_s ln(1 + C_st) R_t^T. The shot
+noise in the measured R_s is subtracted, or it would count twice.
 """
 
 from collections.abc import Sequence
@@ -24,7 +49,9 @@ from phenoz.uncertainty.sample_variance import Fields, in_shells
 
 #: A cell whose redshifts' shares have a larger sum of squares shows no scatter of its own.
 ALONE = 0.8
+#: The cap on h_g, which keeps 1 / (1 - h_g) finite for a galaxy that is alone in its wide cells.
 MAX_LEVERAGE = 0.5
+#: The default linear bias of the deep galaxies.
 GALAXY_BIAS = 1.5
 
 
@@ -37,10 +64,18 @@ class FixedBins:
 
     Attributes
     ----------
+    sample
+        The deep galaxies on their maps.
     bin_weight
-        Shape (wide cells, bins), from `weight_by_bin`.
+        Shape (wide cells, bins), from `weight_by_bin`, in any unit.
+    cell_bin
+        Shape (wide cells,): each cell's bin from 0, or `NO_BIN`.
+    estimator
+        What shares the wide weight among the deep galaxies.
+    fields
+        The deep fields, for sample variance.
     galaxies
-        The sample's indices among all the deep galaxies, which lens bins share.
+        Shape (galaxies,): the sample's indices among all the deep galaxies, which lens bins share.
     """
 
     sample: CalibrationSample
@@ -73,7 +108,7 @@ class FixedBins:
 
     @cached_property
     def shells(self) -> sparse.csr_array:
-        """Each galaxy's probability in each shell of the sample variance."""
+        """Each galaxy's probability in each redshift shell, of shape (galaxies, shells)."""
         return self.sample.redshifts.mass @ in_shells(self.sample.redshifts.z_edges)
 
     @cached_property
@@ -82,17 +117,29 @@ class FixedBins:
         return np.log1p(self.fields.covariances(self.sample.redshifts.z_edges[-1]))
 
     def mean_response(self, index: int) -> "Response":
-        """Return the response of one bin's mean redshift."""
+        """Return the response of the mean redshift of bin `index`, counted from 0."""
         return Response(self, index, sparse.csr_array(self.sample.redshifts.moment(1)[:, None]))
 
     def mean_responses(self) -> list["Response"]:
-        """Return that of every bin's. Each comes to hold as much memory as the sample."""
+        """Return each bin's `mean_response`. Once used, each takes as much memory as the sample."""
         return list(map(self.mean_response, range(self.n_bins)))
 
 
 @dataclass(frozen=True, eq=False)
 class Response:
-    """The response of one bin's mean of `features`, which has a row for each deep galaxy."""
+    """How one bin's mean of some features responds to each deep galaxy.
+
+    The symbols are those of the module's docstring.
+
+    Attributes
+    ----------
+    bins
+        The estimate, with its bins held fixed.
+    index
+        The bin, from 0.
+    features
+        q, of shape (galaxies, features), with an empty row where there is no redshift.
+    """
 
     bins: FixedBins
     index: int
@@ -105,111 +152,128 @@ class Response:
 
     @property
     def share(self) -> FloatArray:
-        """Each redshift's share of its own cell."""
+        """Each galaxy's share of its deep cell's weight, of shape (galaxies,)."""
         return self.bins.sharing.share[:, self.index]
 
     @property
     def wide_weight_per_galaxy(self) -> FloatArray:
-        """The wide weight that each galaxy's injections carry."""
+        """v, the wide weight that each galaxy receives, of shape (galaxies,)."""
         return self.bins.sharing.wide_weight_per_galaxy[:, self.index]
 
     @property
     def weight(self) -> FloatArray:
-        """Each galaxy's weight in the estimate."""
+        """u, each galaxy's weight in the estimate, of shape (galaxies,)."""
         return self.bins.weight[:, self.index]
 
     @cached_property
     def concentration(self) -> FloatArray:
-        """For each deep cell, one over the effective number of its redshifts."""
+        """H, of shape (deep cells,): one over the effective number of redshifts, or 0 if none."""
         return self.sample.members @ self.share**2
 
     @cached_property
-    def own_means(self) -> FloatArray:
-        """Each deep cell's mean of the features, from its own redshifts."""
+    def unborrowed_means(self) -> FloatArray:
+        """p, the mean over each cell's redshifts, of shape (deep cells, features)."""
         return (self.sample.members @ scale_rows(self.share, self.features)).toarray()
 
     @cached_property
     def cell_means(self) -> FloatArray:
-        """The same as the estimate takes it, with what the cell borrows from others."""
-        return self.bins.sharing.neighbours[self.index] @ self.own_means
+        """P, the same with what each cell borrows, of shape (deep cells, features)."""
+        return self.bins.sharing.neighbours[self.index] @ self.unborrowed_means
 
     @property
     def _right(self) -> FloatArray:
-        return np.vstack([np.eye(self.features.shape[1]), self.own_means, self.cell_means])
+        """The rows that `outcome` and `influence` combine: the identity, p and P."""
+        return np.vstack([np.eye(self.features.shape[1]), self.unborrowed_means, self.cell_means])
 
     @property
     def outcome(self) -> Factored:
-        """What a unit more of each galaxy's injections would add, before wide cells rescale."""
+        """y, what a unit of wide weight yields in each galaxy, of shape (galaxies, features)."""
         pull, in_cell = ratio(self.weight, self.wide_weight_per_galaxy), self.sample.in_cell
         left = [scale_rows(pull, self.features), scale_rows(-pull, in_cell), in_cell]
         return Factored(sparse.hstack(left, format="csr"), self._right)
 
     @cached_property
     def wide_means(self) -> FloatArray:
-        """Each wide cell's mean `outcome`."""
+        """Y, the mean `outcome` in each wide cell, of shape (wide cells, features)."""
         return self.outcome.summed(self.sample.wide_shares.T)
 
     @cached_property
     def influence(self) -> Factored:
-        """Each galaxy's influence."""
+        """I / sqrt(1 - h), of shape (galaxies, features)."""
         in_cell, shares = self.sample.in_cell, self.sample.wide_shares
-        routes = shares @ sparse.diags_array(self.bins.sharing.wide_weight[:, self.index])
+        received = shares @ sparse.diags_array(self.bins.sharing.wide_weight[:, self.index])
         left = [
             scale_rows(self.weight, self.features),
             scale_rows(-self.weight, in_cell),
             scale_rows(self.wide_weight_per_galaxy, in_cell),
-            -routes,
+            -received,
         ]
         right = np.vstack([self._right, self.wide_means])
         # Each galaxy is compared with means that it is part of, which hides some of its scatter.
-        leverage = ratio(routes.multiply(shares).sum(axis=1), self.wide_weight_per_galaxy)
+        leverage = ratio(received.multiply(shares).sum(axis=1), self.wide_weight_per_galaxy)
         inflation = 1 / np.sqrt(1 - np.minimum(leverage, MAX_LEVERAGE))
         return Factored(sparse.hstack(left, format="csr"), right).scaled(inflation)
 
     @cached_property
     def residual(self) -> tuple[Factored, FloatArray]:
-        """Each redshift less its cell's mean, and that residual's variance over the cell's own.
+        """Each galaxy's q - p, and the share of its cell's variance that this residual shows.
 
-        A redshift that is alone in its cell is compared with the nearest cells instead.
+        The shapes are (galaxies, features) and (galaxies,). A redshift that is alone in its cell is
+        compared with the nearest cells instead, and its residual then shows more than all of it.
         """
         sample, concentration = self.sample, self.concentration
         alone = concentration > ALONE
         centres = neighbour_average(sample.deep_positions, concentration > 0, 1.0 * alone)
-        shown = np.where(alone, 1 + centres.power(2) @ concentration, 1 - concentration)
-        own_cell = scale_rows(-1.0 * sample.redshifts.known, sample.in_cell)
-        left = sparse.hstack([self.features, own_cell], format="csr")
-        right = np.vstack([np.eye(self.features.shape[1]), centres @ self.own_means])
-        return Factored(left, right), shown[sample.deep_cell]
+        visible_share = np.where(alone, 1 + centres.power(2) @ concentration, 1 - concentration)
+        minus_cell = scale_rows(-1.0 * sample.redshifts.known, sample.in_cell)
+        left = sparse.hstack([self.features, minus_cell], format="csr")
+        right = np.vstack([np.eye(self.features.shape[1]), centres @ self.unborrowed_means])
+        return Factored(left, right), visible_share[sample.deep_cell]
 
     @property
     def hidden_scatter(self) -> Factored:
-        """Rows for the shot noise that cells with few redshifts do not show in their influence."""
+        """The shot noise that cells with few redshifts do not show in their `influence`.
+
+        The shape is (galaxies, features), and the covariance is the sum of the rows' outer
+        products.
+        """
         excess = np.maximum(
             self.sample.members @ (self.weight**2 - self.wide_weight_per_galaxy**2), 0
         )
         missing = (self.concentration * excess)[self.sample.deep_cell]
-        residual, shown = self.residual
-        return residual.scaled(np.sqrt(self.share * missing / shown))
+        residual, visible_share = self.residual
+        return residual.scaled(np.sqrt(self.share * missing / visible_share))
 
     @property
     def shell_deviation(self) -> FloatArray:
-        """For each galaxy with a redshift, the scatter of its shell's density, up to 1."""
+        """The scatter of the density in each galaxy's shell, up to 1, of shape (galaxies,)."""
         variance = np.diagonal(self.bins.log_covariances, axis1=1, axis2=2)
         by_field = self.bins.shells @ variance.T
         return np.sqrt(by_field[np.arange(len(by_field)), self.bins.fields.index].clip(max=1))
 
     def within_cells(self, cell_weight: FloatArray) -> FloatArray:
-        """Return how the cells' means, so weighted, respond to each shell of their own field."""
-        residual, shown = self.residual
-        factor = self.share * cell_weight[self.sample.deep_cell] / np.minimum(shown, 1)
+        """Return how a weighted sum of the deep cells' means responds to each shell.
+
+        Parameters
+        ----------
+        cell_weight
+            Shape (deep cells,): the weight of each mean in the sum.
+
+        Returns
+        -------
+        FloatArray
+            Shape (shells, features), per unit of overdensity.
+        """
+        residual, visible_share = self.residual
+        factor = self.share * cell_weight[self.sample.deep_cell] / np.minimum(visible_share, 1)
         return residual.summed(scale_rows(factor, self.bins.shells).T)
 
     @cached_property
     def shell_response(self) -> FloatArray:
-        """The response to each shell's overdensity, of shape (fields, shells, features)."""
+        """R, the response to each shell's overdensity, of shape (fields, shells, features)."""
         sample, fields = self.sample, self.bins.fields
-        own_shells = sample.members @ scale_rows(self.share, self.bins.shells)
-        cell_shells = self.bins.sharing.neighbours[self.index] @ own_shells
+        unborrowed = sample.members @ scale_rows(self.share, self.bins.shells)
+        cell_shells = self.bins.sharing.neighbours[self.index] @ unborrowed
         responses = []
         for field in range(len(fields.area_deg2)):
             inside = fields.index == field
@@ -244,6 +308,11 @@ def fix_bins(
     -------
     list of FixedBins
         One for each pair.
+
+    Raises
+    ------
+    InputError
+        If a field has no positive area.
     """
     areas = np.atleast_1d(np.asarray(area_deg2, dtype=np.float64))
     n_fields = 1 + max(int(pair.deep.field.max()) for pair in pairs)
@@ -266,14 +335,33 @@ def fix_bins(
 def shot_noise(responses: Sequence[Response]) -> FloatArray:
     """Return the covariance from the finite numbers of deep galaxies and injections.
 
-    Like every covariance here, it runs over the responses, then their features.
+    Parameters
+    ----------
+    responses
+        One for each bin.
+
+    Returns
+    -------
+    FloatArray
+        Square, over the first response's features, then the second's, and so on.
     """
-    seen = _joint_gram(responses, [response.influence for response in responses])
-    return seen + _joint_gram(responses, [response.hidden_scatter for response in responses])
+    visible = _joint_gram(responses, [response.influence for response in responses])
+    return visible + _joint_gram(responses, [response.hidden_scatter for response in responses])
 
 
 def sample_variance(responses: Sequence[Response]) -> FloatArray:
-    """Return the covariance from large-scale structure in the deep fields."""
+    """Return the covariance from large-scale structure in the deep fields.
+
+    Parameters
+    ----------
+    responses
+        One for each bin.
+
+    Returns
+    -------
+    FloatArray
+        Square, over the first response's features, then the second's, and so on.
+    """
     covariances = responses[0].bins.log_covariances
     if not covariances.any():
         return np.zeros((sum(response.features.shape[1] for response in responses),) * 2)
@@ -287,4 +375,6 @@ def _joint_gram(responses: Sequence[Response], rows: Sequence[Factored]) -> Floa
     if all(response.bins is responses[0].bins for response in responses):
         return gram(rows)
     size = 1 + max(int(response.bins.galaxies.max()) for response in responses)
-    return gram([own.merged(r.bins.galaxies, size) for r, own in zip(responses, rows, strict=True)])
+    return gram(
+        [part.merged(r.bins.galaxies, size) for r, part in zip(responses, rows, strict=True)]
+    )

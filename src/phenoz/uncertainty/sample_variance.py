@@ -21,19 +21,41 @@ _LOG_K = np.linspace(-14, 10, 160)
 
 
 def shell_edges(z_top: float) -> FloatArray:
-    """Return the edges of shells from 0 to beyond `z_top`."""
+    """Return the edges of redshift shells from 0 to beyond `z_top`, of shape (shells + 1,)."""
     edges = SHELL_OFFSET + SHELL_WIDTH * np.arange(int(z_top / SHELL_WIDTH) + 2)
     return np.append(0, edges[1:])
 
 
 def in_shells(z_edges: FloatArray) -> sparse.csr_array:
-    """Return the share of each interval of a grid that lies in each shell."""
+    """Return the share of each interval of a grid that lies in each shell.
+
+    Parameters
+    ----------
+    z_edges
+        Shape (n_z + 1,): the grid.
+
+    Returns
+    -------
+    scipy.sparse.csr_array
+        Shape (n_z, shells); rows sum to one.
+    """
     below = share_below(z_edges, shell_edges(z_edges[-1])[1:-1])
     return sparse.csr_array(np.diff(below.round(9), axis=1, prepend=0, append=1))
 
 
 def nearest_shell(z_edges: FloatArray) -> sparse.csr_array:
-    """Return the matrix that puts each whole interval in the shell that holds its centre."""
+    """Return the matrix that puts each whole interval in the shell that holds its centre.
+
+    Parameters
+    ----------
+    z_edges
+        Shape (n_z + 1,): the grid.
+
+    Returns
+    -------
+    scipy.sparse.csr_array
+        Shape (n_z, shells); rows sum to one.
+    """
     edges = shell_edges(z_edges[-1])
     return one_hot(np.searchsorted(edges[1:-1], midpoints(z_edges)), len(edges) - 1)
 
@@ -41,8 +63,20 @@ def nearest_shell(z_edges: FloatArray) -> sparse.csr_array:
 def matter_variance(z_low: FloatArray, z_high: FloatArray, area_deg2: float) -> FloatArray:
     """Return the variance of the mean matter overdensity in a round field, between redshifts.
 
-    Each shell is a cylinder, and the non-linear power is integrated over its window both across
-    and along the line of sight, without Limber's approximation.
+    Each shell is a cylinder, and the non-linear power is integrated over its window both across and
+    along the line of sight, without Limber's approximation.
+
+    Parameters
+    ----------
+    z_low, z_high
+        Shape (shells,): where each starts and ends.
+    area_deg2
+        The field's area in square degrees. The whole sky, or more, has no variance.
+
+    Returns
+    -------
+    FloatArray
+        Shape (shells,), dimensionless.
     """
     if area_deg2 >= FULL_SKY_DEG2:
         return np.zeros(len(z_low))
@@ -59,14 +93,27 @@ def matter_variance(z_low: FloatArray, z_high: FloatArray, area_deg2: float) -> 
 
 @lru_cache(maxsize=256)
 def shell_covariance(z_top: float, area_deg2: float) -> FloatArray:
-    """Return the matter covariance between the shells of `shell_edges`, and their neighbours."""
+    """Return the covariance of the matter overdensity between the shells of a round field.
+
+    Parameters
+    ----------
+    z_top
+        The redshift that the shells must reach, as for `shell_edges`.
+    area_deg2
+        The field's area in square degrees. The whole sky, or more, has no variance.
+
+    Returns
+    -------
+    FloatArray
+        Shape (shells, shells), dimensionless and read-only. Only adjacent shells are correlated.
+    """
     edges = shell_edges(z_top)
     depth = np.diff(matter.comoving_distance(edges))
     single = matter_variance(edges[:-1], edges[1:], area_deg2)
     # The variance of two shells together gives their covariance.
     double = matter_variance(edges[:-2], edges[2:], area_deg2) * (depth[:-1] + depth[1:]) ** 2
-    own = single * depth**2
-    adjacent = (double - own[:-1] - own[1:]) / (2 * depth[:-1] * depth[1:])
+    of_column = single * depth**2
+    adjacent = (double - of_column[:-1] - of_column[1:]) / (2 * depth[:-1] * depth[1:])
     limit = np.sqrt(single[:-1] * single[1:]) / 2  # Keeps the matrix positive definite.
     adjacent = np.clip(adjacent, 0, limit)
     covariance = np.diag(single) + np.diag(adjacent, 1) + np.diag(adjacent, -1)
@@ -81,9 +128,9 @@ class Fields:
     Attributes
     ----------
     index
-        Each deep galaxy's field.
+        Shape (galaxies,): each deep galaxy's field, from 0.
     area_deg2
-        Each field's area; infinite for galaxies drawn from the whole sky.
+        Shape (fields,), in square degrees; infinite for galaxies drawn from the whole sky.
     bias
         The galaxies' linear bias.
     """
@@ -93,12 +140,25 @@ class Fields:
     bias: float
 
     def covariances(self, z_top: float) -> FloatArray:
-        """Return the covariance of galaxy overdensity, of shape (fields, shells, shells)."""
+        """Return the galaxy overdensity's covariance to `z_top`: (fields, shells, shells)."""
         matrices = [shell_covariance(float(z_top), float(area)) for area in self.area_deg2]
         return self.bias**2 * np.array(matrices)
 
     def combined_variance(self, z_top: float, weight: FloatArray) -> FloatArray:
-        """Return the variance in each shell of a sample that gives the galaxies this `weight`."""
+        """Return the variance of overdensity in a sample that spans the fields.
+
+        Parameters
+        ----------
+        z_top
+            The redshift that the shells must reach.
+        weight
+            Shape (galaxies,): each one's weight in the sample, in any unit.
+
+        Returns
+        -------
+        FloatArray
+            Shape (shells,): the fields' variances, weighted by their squared shares of the sample.
+        """
         share = np.bincount(self.index, weight, len(self.area_deg2)) / weight.sum()
         return share**2 @ np.diagonal(self.covariances(z_top), axis1=1, axis2=2)
 

@@ -1,4 +1,9 @@
-"""Drawing n(z) at one point of the hypercube. A draw depends only on the key and its number."""
+"""Drawing n(z) at one point of the hypercube. A draw depends only on the key and its number.
+
+`Slices` cuts each bin's n(z) into a few dozen runs of grid intervals. A draw multiplies the mass in
+each slice by a random factor, and keeps the shape within it. `Lognormal` makes the factors,
+`Sampler` applies them, and `Mixture` puts the result back on the grid.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +23,20 @@ from phenoz.uncertainty.kernels import normals
 from phenoz.uncertainty.kernels.mixtures import mixture_quantiles
 from phenoz.uncertainty.sample_variance import nearest_shell
 
+#: A slice's variance over its squared mass is held to this, where the estimate nearly vanishes.
+MAX_RELATIVE_VARIANCE = 9.0
+#: No correlation of positive numbers can take 1 + covariance / (mass × mass) to 0.
+MIN_SECOND_MOMENT = 0.05
+#: Above this mean variance of their logarithms, normalising a bin's factors takes scatter away.
+STRONG_SCATTER = 0.4
+PILOT_DRAWS, PILOT_PASSES, MAX_STRETCH = 4000, 3, 1.5
+#: Shells are cut further at this many quantiles. Scatter within such slices adds next to nothing
+#: to the error on a mean or a width, and each still holds enough galaxies to be near normal.
+QUANTILES = 24
+#: The density at a quantile is taken over this much probability on either side.
+SECANT = 0.04
+Key = TypeVar("Key")
+
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
@@ -25,10 +44,13 @@ class Mixture:
 
     Attributes
     ----------
+    z_edges
+        Shape (n_z + 1,): the grid.
     centre
-        The mass that the draws scatter about.
+        Shape (slices,): the mass that the draws scatter about.
     spreads
-        For each bin, how each of its slices lies on the grid: rows that sum to one.
+        For each bin, how its slices lie on the grid: shape (its slices, n_z), with rows that sum to
+        one.
     """
 
     z_edges: FloatArray
@@ -42,18 +64,29 @@ class Mixture:
         return [slice(stop - len(s), stop) for stop, s in zip(stops, self.spreads, strict=True)]
 
     def on_grid(self, mass: FloatArray) -> FloatArray:
-        """Return slices' mass of shape (..., slices) as (..., bins, n_z)."""
+        """Return the slices' `mass`, of shape (..., slices), as (..., bins, n_z)."""
         rows = [mass[..., part] @ s for part, s in zip(self.parts, self.spreads, strict=True)]
         return np.stack(rows, axis=-2)
 
     def summaries(self, mass: FloatArray) -> FloatArray:
-        """Return each draw's means and widths, of shape (draws, 2, bins)."""
-        found = np.empty((len(mass), 2, len(self.parts)))
+        """Return each draw's mean redshifts and 68% half-widths.
+
+        Parameters
+        ----------
+        mass
+            Shape (draws, slices); each bin's sums to one.
+
+        Returns
+        -------
+        FloatArray
+            Shape (draws, 2, bins), with the means first.
+        """
+        statistics = np.empty((len(mass), 2, len(self.parts)))
         for index, (part, (z, cumulative)) in enumerate(zip(self.parts, self._tables, strict=True)):
-            own = np.ascontiguousarray(mass[:, part], dtype=np.float32)
-            low, high = mixture_quantiles(own, cumulative, self.z_edges, ONE_SIGMA_QUANTILES)
-            found[:, 0, index], found[:, 1, index] = own @ z, (high - low) / 2
-        return found
+            in_bin = np.ascontiguousarray(mass[:, part], dtype=np.float32)
+            low, high = mixture_quantiles(in_bin, cumulative, self.z_edges, ONE_SIGMA_QUANTILES)
+            statistics[:, 0, index], statistics[:, 1, index] = in_bin @ z, (high - low) / 2
+        return statistics
 
     @cached_property
     def _tables(self) -> list[tuple[FloatArray, FloatArray]]:
@@ -66,24 +99,34 @@ class Mixture:
         ]
 
 
-#: A slice's variance over its squared mass is held to this, where the estimate nearly vanishes.
-MAX_RELATIVE_VARIANCE = 9.0
-#: No correlation of positive numbers can take 1 + covariance / (mass × mass) to 0.
-MIN_SECOND_MOMENT = 0.05
-#: Above this mean variance of their logarithms, normalising a bin's factors takes scatter away.
-STRONG_SCATTER = 0.4
-PILOT_DRAWS, PILOT_PASSES, MAX_STRETCH = 4000, 3, 1.5
-
-
 @dataclass(frozen=True, eq=False)
 class Lognormal:
-    """Positive factors of mean one, whose logarithms are normal values times `factor`."""
+    """Positive factors of mean one, whose logarithms are correlated normal values.
+
+    Attributes
+    ----------
+    factor
+        Shape (slices, slices), float32: a square root of the logarithms' covariance.
+    """
 
     factor: FloatArray
 
     @classmethod
     def matching(cls, covariance: FloatArray, mass: FloatArray) -> Self:
-        """Return the factors that give `mass` this covariance."""
+        """Find the factors that give the slices a covariance.
+
+        Parameters
+        ----------
+        covariance
+            Shape (slices, slices): that of the mass.
+        mass
+            Shape (slices,): what the factors will multiply.
+
+        Returns
+        -------
+        Lognormal
+            The nearest match, where no positive factors have that covariance.
+        """
         scale = np.maximum(mass, np.sqrt(np.abs(np.diag(covariance)) / MAX_RELATIVE_VARIANCE))
         second_moment = np.maximum(1 + covariance / scale / scale[:, None], MIN_SECOND_MOMENT)
         variance, axes = np.linalg.eigh(np.log(second_moment))
@@ -92,7 +135,7 @@ class Lognormal:
         return cls(root.astype(np.float32))
 
     def draw(self, key: int, numbers: IntArray) -> FloatArray:
-        """Return float32 factors of shape (draws, slices)."""
+        """Return the draws of these `numbers` and this `key`: float32, of shape (draws, slices)."""
         exponent = normals(key, numbers, len(self.factor)) @ self.factor
         exponent -= np.sum(self.factor**2, axis=0) / 2
         return np.exp(exponent, out=exponent)
@@ -104,6 +147,10 @@ class Sampler(Mixture):
 
     Attributes
     ----------
+    key
+        Fixes the random numbers.
+    lognormal
+        The factors on the slices.
     published
         With 3sDir, a sampler for each pair of maps, whose factors multiply the `lognormal` ones.
     """
@@ -113,7 +160,18 @@ class Sampler(Mixture):
     published: Sequence[PublishedSampler] = ()
 
     def draw(self, numbers: IntArray) -> FloatArray:
-        """Return the mass in each slice, of shape (draws, slices). Each bin's sums to one."""
+        """Make some of the draws.
+
+        Parameters
+        ----------
+        numbers
+            Shape (draws,): which, from 0.
+
+        Returns
+        -------
+        FloatArray
+            Shape (draws, slices), float32: the mass in each slice. Each bin's sums to one.
+        """
         mass = self.lognormal.draw(self.key, numbers)
         mass *= self.centre.astype(np.float32)
         if self.published:
@@ -124,7 +182,18 @@ class Sampler(Mixture):
         return mass
 
     def with_errors(self, mean_variance: FloatArray) -> Self:
-        """Stretch the factors of bins with very few galaxies, until their means scatter so."""
+        """Restore the scatter that normalising takes from bins with very few galaxies.
+
+        Parameters
+        ----------
+        mean_variance
+            Shape (bins,): the variance that each bin's mean redshift should have.
+
+        Returns
+        -------
+        Sampler
+            A copy, with those bins' factors stretched by up to `MAX_STRETCH`.
+        """
         log_variance = self.centre * np.sum(self.lognormal.factor**2, axis=0)
         strong = np.array([log_variance[part].sum() > STRONG_SCATTER for part in self.parts])
         sampler, stretch = replace(self, published=()), np.ones(len(strong))
@@ -142,17 +211,14 @@ class Sampler(Mixture):
         return replace(self, lognormal=sampler.lognormal)
 
 
-#: Shells are cut further at this many quantiles. Scatter within such slices adds next to nothing
-#: to the error on a mean or a width, and each still holds enough galaxies to be near normal.
-QUANTILES = 24
-
-
 @dataclass(frozen=True, eq=False)
 class Slices:
     """Runs of grid intervals, numbered through all the bins. Each holds some of the estimate.
 
     Attributes
     ----------
+    estimate
+        The n(z) that is cut.
     label
         Shape (bins, n_z): the slice of each interval.
     """
@@ -162,7 +228,7 @@ class Slices:
 
     @classmethod
     def from_estimate(cls, estimate: RedshiftDistribution, *, quantiles: int = QUANTILES) -> Self:
-        """Cut each bin at the shells' edges and at its own quantiles."""
+        """Return the `estimate` cut at the shells' edges, and at this many `quantiles` of a bin."""
         shell, labels, start = nearest_shell(estimate.z_edges).indices, [], 0
         for mass in estimate.mass:
             filled = np.flatnonzero(mass > 0)
@@ -185,42 +251,70 @@ class Slices:
 
     @cached_property
     def mass(self) -> FloatArray:
-        """The estimate in each slice."""
+        """The estimate in each slice, of shape (slices,)."""
         return self.total(self.estimate.mass)
 
     def total(self, values: FloatArray) -> FloatArray:
-        """Sum values of shape (bins, n_z) into the slices."""
+        """Return the sum in each slice of `values`, which have shape (bins, n_z)."""
         return np.bincount(self.label.ravel(), values.ravel()).astype(np.float64)
 
     def rescaled(self, before: FloatArray, after: FloatArray) -> FloatArray:
-        """Return `mass`, changed in proportion as an n(z) changes from `before` to `after`."""
+        """Return `mass`, changed in proportion as an n(z) changes.
+
+        Parameters
+        ----------
+        before, after
+            Shape (bins, n_z): that n(z), as mass.
+
+        Returns
+        -------
+        FloatArray
+            Shape (slices,); each bin's sums to one.
+        """
         old, new = self.total(before), self.total(after)
         mass = self.mass * np.divide(new, old, out=np.ones(len(old)), where=old > 0)
         return mass / np.repeat(np.add.reduceat(mass, self.starts[:-1]), np.diff(self.starts))
 
     def matrix(self, index: int) -> sparse.csr_array:
-        """Return the matrix that sums one bin's intervals into its own slices."""
-        own = self.label[index] - self.starts[index]
-        return one_hot(own, int(own[-1]) + 1)
+        """Return the matrix that sums bin `index` into slices, of shape (n_z, its slices)."""
+        in_bin = self.label[index] - self.starts[index]
+        return one_hot(in_bin, int(in_bin[-1]) + 1)
 
     def conversion(self, spreads: Sequence[FloatArray]) -> FloatArray:
-        """Return the matrix that turns amounts of other shapes, given by bin, into these slices."""
+        """Return the matrix that turns the mass in other slices into the mass in these.
+
+        Parameters
+        ----------
+        spreads
+            How the others lie on the grid, as in `Mixture`.
+
+        Returns
+        -------
+        FloatArray
+            Shape (other slices, slices), float32.
+        """
         blocks = [spread @ self.matrix(index) for index, spread in enumerate(spreads)]
         return block_diag(*blocks).astype(np.float32)
 
     def spread(self, index: int) -> FloatArray:
-        """Return the estimate's shape within each of a bin's slices, as rows that sum to one."""
+        """Return the shape of each slice of bin `index`: (its slices, n_z), rows summing to one."""
         rows = self.matrix(index).T.toarray() * self.estimate.mass[index]
         return rows / rows.sum(axis=1, keepdims=True)
 
 
-#: The density at a quantile is taken over this much probability on either side.
-SECANT = 0.04
-Key = TypeVar("Key")
-
-
 def gradients(sampler: Sampler) -> FloatArray:
-    """Return the derivatives of the means and widths, of shape (2, bins, slices)."""
+    """Return the derivatives of the bins' means and widths with respect to each slice's mass.
+
+    Parameters
+    ----------
+    sampler
+        They are taken at its centre.
+
+    Returns
+    -------
+    FloatArray
+        Shape (2, bins, slices), with the means first.
+    """
     nz = RedshiftDistribution(sampler.z_edges, sampler.on_grid(sampler.centre))
     by_interval = np.zeros((2, *nz.mass.shape))
     by_interval[0] = nz.z_mid
@@ -230,14 +324,27 @@ def gradients(sampler: Sampler) -> FloatArray:
         by_interval[1] -= sign / 2 * below * (high - low)[:, None] / (2 * SECANT)
     by_interval -= np.sum(by_interval * nz.mass, axis=2, keepdims=True)  # Draws are normalised.
 
-    found = np.zeros((2, nz.n_bins, len(sampler.centre)))
+    by_slice = np.zeros((2, nz.n_bins, len(sampler.centre)))
     for index, (part, spread) in enumerate(zip(sampler.parts, sampler.spreads, strict=True)):
-        found[:, index, part] = by_interval[:, index] @ spread.T
-    return found
+        by_slice[:, index, part] = by_interval[:, index] @ spread.T
+    return by_slice
 
 
 def linear_variances(sampler: Sampler, terms: Mapping[Key, FloatArray]) -> dict[Key, FloatArray]:
-    """Return the variances, of shape (2, bins), that covariances of the slices give."""
+    """Propagate covariances of the slices to the bins' means and widths, to first order.
+
+    Parameters
+    ----------
+    sampler
+        The derivatives are taken at its centre.
+    terms
+        Covariances of shape (slices, slices), by name.
+
+    Returns
+    -------
+    dict
+        Variances of shape (2, bins), with the means first, by the same names.
+    """
     slopes = gradients(sampler)
     return {
         name: np.sum(slopes @ term * slopes, axis=2).clip(min=0) for name, term in terms.items()

@@ -20,12 +20,12 @@ MAX_COVARIANCE_SIZE = 600
 
 
 def split_draws(size: int, points: int) -> list[tuple[int, range]]:
-    """Return the tasks of an ensemble, each a point and the numbers of its draws."""
+    """Return the tasks of `size` draws over `points` points: a point and its draws' numbers."""
     numbers = [range(point, size, points) for point in range(points)]
     return [
-        (point, own[start : start + TASK_DRAWS])
-        for point, own in enumerate(numbers)
-        for start in range(0, len(own), TASK_DRAWS)
+        (point, at_point[start : start + TASK_DRAWS])
+        for point, at_point in enumerate(numbers)
+        for start in range(0, len(at_point), TASK_DRAWS)
     ]
 
 
@@ -33,8 +33,22 @@ def split_draws(size: int, points: int) -> list[tuple[int, range]]:
 class Totals:
     """Sums over draws, of differences from the estimate, and the first draws themselves.
 
-    `square` is on the coarse grid. `numbers` belong to `summaries`, and those below
-    `STORED_DRAWS` to `draws` too.
+    Attributes
+    ----------
+    count
+        The number of draws.
+    mass
+        Shape (bins, n_z): the sum of the differences in mass.
+    square
+        The sum of their outer products, over bins and then the intervals of a coarser grid.
+    summary, summary_square
+        Shapes (2 bins,) and (2 bins, 2 bins): the same for the means and then the widths.
+    numbers
+        Shape (ranked,): the numbers of those draws that are below `RANKED_DRAWS`.
+    summaries
+        Shape (ranked, 2, bins): their means and widths.
+    draws
+        Shape (stored, bins, n_z): the mass of those whose numbers are below `STORED_DRAWS`.
     """
 
     count: int
@@ -59,7 +73,7 @@ class Totals:
         )
 
     def ensemble(self, estimate: RedshiftDistribution) -> Ensemble:
-        """Return what is kept of the draws."""
+        """Return what is kept of the draws, given the `estimate` that they differ from."""
         starts = _coarse_starts(estimate)
         coarse = np.add.reduceat(self.mass, starts, axis=1).ravel()
         return Ensemble(
@@ -79,12 +93,25 @@ class Totals:
 
 
 def sum_draws(sampler: Sampler, numbers: range, estimate: RedshiftDistribution) -> Totals:
-    """Make the draws of these numbers, and sum them."""
+    """Return the totals of the `sampler`'s draws of these `numbers`, about the `estimate`."""
     return _sum(sampler, sampler.draw, numbers, estimate)
 
 
 def ensemble_of(mixture: Mixture, draws: FloatArray) -> Ensemble:
-    """Return what is kept of draws that are already made, of shape (draws, slices)."""
+    """Summarise draws that are already made.
+
+    Parameters
+    ----------
+    mixture
+        The slices, and the mass that the draws scatter about.
+    draws
+        Shape (draws, slices); each bin's mass sums to one.
+
+    Returns
+    -------
+    Ensemble
+        What is kept of them.
+    """
     centre = RedshiftDistribution(mixture.z_edges, mixture.on_grid(mixture.centre))
     totals = _sum(mixture, draws.astype(np.float32).__getitem__, range(len(draws)), centre)
     return totals.ensemble(centre)
@@ -109,14 +136,14 @@ def _sum(
     for block in (numbers[start : start + step] for start in range(0, len(numbers), step)):
         drawn = np.arange(block.start, block.stop, block.step)
         mass = draw(drawn)
-        found = mixture.summaries(mass)
+        statistics = mixture.summaries(mass)
         if block.start < RANKED_DRAWS:
-            ranked.append(found[drawn < RANKED_DRAWS])
+            ranked.append(statistics[drawn < RANKED_DRAWS])
             stored.append(mass[drawn < STORED_DRAWS])
         mass -= centre
         total += np.ones(len(mass), np.float32) @ mass
         square += mass.T @ mass
-        change = (found - origin).reshape(len(mass), -1)
+        change = (statistics - origin).reshape(len(mass), -1)
         summary += np.ones(len(mass)) @ change
         summary_square += change.T @ change
 

@@ -21,10 +21,13 @@ class Plan:
 
     Attributes
     ----------
+    galaxies
+        Shape (targets,): their indices among all the deep galaxies.
     gain
         Shape (targets, bins): the shot noise that each takes away, after those before it.
     before, after
-        From shot noise and sample variance, without the new spectra and with them all.
+        Shape (bins,): the variance from shot noise and sample variance, without the new spectra
+        and with them all.
     """
 
     galaxies: IntArray
@@ -59,9 +62,25 @@ def plan_targets(
 ) -> Plan:
     """Choose up to `count` of the `eligible` deep galaxies, one at a time.
 
-    `responses` are of each bin's mean redshift. Each step takes the deep cell in which one more
-    spectrum lowers the sum over bins of that variance over (1 + z)² most, and a random galaxy in
-    it. Taking the galaxies that count most would make them unlike their cell, and bias n(z).
+    Each step takes the deep cell in which one more spectrum lowers the sum over bins of the mean's
+    variance over (1 + z)² most, and a random galaxy in it. Taking the galaxies that count most
+    would make them unlike their cell, and bias n(z).
+
+    Parameters
+    ----------
+    responses
+        Of each bin's mean redshift, from `FixedBins.mean_responses`.
+    eligible
+        Shape (deep galaxies,): which may be observed.
+    count
+        The most to choose.
+    rng
+        Orders the galaxies within each cell.
+
+    Returns
+    -------
+    Plan
+        The targets, and the variances that they would leave.
     """
     strata = _strata(responses, len(eligible))
     stratum_bin = np.repeat(np.arange(len(responses)), [r.sample.n_deep for r in responses])
@@ -99,96 +118,98 @@ def _choose(
     candidates: IntArray,
     group: IntArray,
     in_bins: sparse.csr_array,
-    worth: FloatArray,
+    bin_importance: FloatArray,
     count: int,
 ) -> tuple[IntArray, FloatArray]:
     """Return each chosen group's next candidate, and the expected fall in each bin's variance."""
-    left = np.bincount(group)
-    average = scale_rows(1 / left, one_hot(group, len(left)).T)
+    remaining = np.bincount(group)
+    average = scale_rows(1 / remaining, one_hot(group, len(remaining)).T)
     weight, square = (average @ strata.weight[candidates].power(n) for n in (1, 2))
     weight.sort_indices()
     square.sort_indices()
-    row, stratum = np.repeat(np.arange(len(left)), np.diff(weight.indptr)), weight.indices
+    row, stratum = np.repeat(np.arange(len(remaining)), np.diff(weight.indptr)), weight.indices
     entry_bin, total, squares = in_bins.indices[stratum], strata.total.copy(), strata.squares.copy()
-    queue, ends = candidates[np.argsort(group, kind="stable")], np.cumsum(left)
+    queue, ends = candidates[np.argsort(group, kind="stable")], np.cumsum(remaining)
 
     chosen = np.empty(min(count, len(candidates)), dtype=np.int64)
-    gain = np.zeros((len(chosen), len(worth)))
+    gain = np.zeros((len(chosen), len(bin_importance)))
     for rank in range(len(chosen)):
-        now, then = (
+        before, after = (
             (squares[stratum] + n * square.data) / (total[stratum] + n * weight.data) ** 2
             for n in (0, 1)
         )
-        fall = strata.scale[stratum] * (now - then)
+        fall = strata.scale[stratum] * (before - after)
         best = np.where(
-            left > 0, np.bincount(row, fall * worth[entry_bin], len(left)), -np.inf
+            remaining > 0,
+            np.bincount(row, fall * bin_importance[entry_bin], len(remaining)),
+            -np.inf,
         ).argmax()
-        own = slice(*weight.indptr[best : best + 2])
+        entries = slice(*weight.indptr[best : best + 2])
         chosen[rank], gain[rank] = (
-            queue[ends[best] - left[best]],
-            np.bincount(entry_bin[own], fall[own], len(worth)),
+            queue[ends[best] - remaining[best]],
+            np.bincount(entry_bin[entries], fall[entries], len(bin_importance)),
         )
-        total[stratum[own]] += weight.data[own]
-        squares[stratum[own]] += square.data[own]
-        left[best] -= 1
+        total[stratum[entries]] += weight.data[entries]
+        squares[stratum[entries]] += square.data[entries]
+        remaining[best] -= 1
     return chosen, gain
 
 
 def _strata(responses: Sequence[Response], n_galaxies: int) -> _Strata:
     weights, columns = [], []
     for response in responses:
-        sample, carried = response.sample, response.wide_weight_per_galaxy
-        rows = np.flatnonzero((carried > 0) & ~sample.has_redshift)
+        sample, received = response.sample, response.wide_weight_per_galaxy
+        rows = np.flatnonzero((received > 0) & ~sample.has_redshift)
         place = (response.bins.galaxies[rows], sample.deep_cell[rows])
-        weights.append(sparse.csr_array((carried[rows], place), shape=(n_galaxies, sample.n_deep)))
-        held, squared = sample.members @ carried, sample.members @ carried**2
-        scale, typical = held**2 * _cell_variance(response), ratio(squared, held)
-        # Expected sums, since chance weights would hide the need for more. With its neighbours'
-        # say, even a cell without redshifts has about one galaxy's worth.
+        weights.append(sparse.csr_array((received[rows], place), shape=(n_galaxies, sample.n_deep)))
+        in_cell, squared = sample.members @ received, sample.members @ received**2
+        scale, typical = in_cell**2 * _cell_variance(response), ratio(squared, in_cell)
+        # Expected sums, since chance weights would hide the need for more. With what it borrows
+        # from its neighbours, even a cell without redshifts has about one galaxy's worth.
         known = ratio(
             sample.members @ sample.has_redshift, sample.members @ (sample.galaxy_weight > 0)
         )
-        total = np.maximum(known * held, np.minimum(typical, held))
-        columns.append([scale, total, total * typical, scale * ratio(typical, held)])
+        total = np.maximum(known * in_cell, np.minimum(typical, in_cell))
+        columns.append([scale, total, total * typical, scale * ratio(typical, in_cell)])
     return _Strata(sparse.hstack(weights, format="csr"), *np.hstack(columns))
 
 
 def _between_cells(response: Response) -> float:
     """Return the shot noise of the transfer function, from the galaxies that act only on it."""
     unknown, squared = ~response.sample.has_redshift, response.wide_weight_per_galaxy**2
-    seen = np.sum(response.influence.dense()[unknown] ** 2)
-    return seen * squared.sum() / squared[unknown].sum() if seen else 0.0
+    variance = np.sum(response.influence.dense()[unknown] ** 2)
+    return variance * squared.sum() / squared[unknown].sum() if variance else 0.0
 
 
 def _cell_variance(response: Response) -> FloatArray:
     """Return the variance of redshift within each deep cell, pooled with its nearest cells."""
-    sample, (residual, shown) = response.sample, response.residual
-    own = sample.members @ (response.share * residual.dense()[:, 0] ** 2 / shown)
+    sample, (residual, visible_share) = response.sample, response.residual
+    unpooled = sample.members @ (response.share * residual.dense()[:, 0] ** 2 / visible_share)
     filled = np.flatnonzero(response.concentration > 0)
     ranks = np.arange(min(POOLED_CELLS, len(filled))) + 1
     nearest = filled[KDTree(sample.deep_positions[filled]).query(sample.deep_positions, k=ranks)[1]]
     freedom = np.maximum(1 / response.concentration[nearest] - 1, 0.5)
-    return np.average(own[nearest], axis=1, weights=freedom / ranks)
+    return np.average(unpooled[nearest], axis=1, weights=freedom / ranks)
 
 
 def _sample_variance_left(response: Response, targets: IntArray, variance: float) -> float:
     """Return what is left of `variance` once new redshifts move cells' p(z) to their fields."""
     sample, fields = response.sample, response.bins.fields
-    held = sample.members @ response.wide_weight_per_galaxy
-    now = response.wide_weight_per_galaxy * sample.has_redshift
-    then = response.wide_weight_per_galaxy * (
+    in_cell = sample.members @ response.wide_weight_per_galaxy
+    before = response.wide_weight_per_galaxy * sample.has_redshift
+    after = response.wide_weight_per_galaxy * (
         sample.has_redshift | np.isin(response.bins.galaxies, targets)
     )
     # It falls no faster than the variance of the redshifts' fields, taken together, does.
     z_top = sample.redshifts.z_edges[-1]
-    old_fields, new_fields = (fields.combined_variance(z_top, w).sum() for w in (now, then))
+    old_fields, new_fields = (fields.combined_variance(z_top, w).sum() for w in (before, after))
     least = variance * new_fields / old_fields if old_fields > 0 else 0.0
     for field, covariance in enumerate(response.bins.log_covariances):
         shares = [
             ratio(sample.members @ (w * (fields.index == field)), sample.members @ w)
-            for w in (now, then)
+            for w in (before, after)
         ]
-        moved = response.within_cells(held * (shares[1] - shares[0]))
+        moved = response.within_cells(in_cell * (shares[1] - shares[0]))
         old = response.shell_response[field, :, 0]
         variance += moved[:, 0] @ covariance @ (moved[:, 0] + 2 * old)
     return max(variance, least)

@@ -1,6 +1,7 @@
 """The covariance of every bin's slices, from each source of error that needs no hypercube.
 
-A covariance is of one bin's features.
+A function of one `Response` gives the covariance of that bin's features. `covariance_terms` takes
+the slices as the features, and joins the bins.
 """
 
 from collections.abc import Sequence
@@ -18,7 +19,7 @@ from phenoz.uncertainty.factored import Factored, gram, one_hot
 from phenoz.uncertainty.response import FixedBins, Response, sample_variance, shot_noise
 from phenoz.uncertainty.sampler import Slices
 
-#: The share of a difference between two fair guesses that is taken as the error of either.
+#: The share of a difference between two reasonable estimates that is taken as the error of either.
 ERROR_FRACTION = 0.5
 
 
@@ -44,23 +45,43 @@ def injection_noise(response: Response) -> FloatArray:
     """Return the part of the shot noise that endless injections of the same galaxies would remove.
 
     A galaxy that was injected once shows no scatter.
+
+    Parameters
+    ----------
+    response
+        Of one bin.
+
+    Returns
+    -------
+    FloatArray
+        Shape (features, features).
     """
-    sample, found = response.sample, response.sample.injections
-    times = found.times_injected
+    sample, injections = response.sample, response.sample.injections
+    times = injections.times_injected
     per_weight = ratio(response.bins.sharing.wide_weight[:, response.index], sample.injected_weight)
-    rows = np.flatnonzero((per_weight[found.wide_cell] > 0) & (times > 1))
-    galaxy, cell, times = found.galaxy[rows], found.wide_cell[rows], times[rows]
+    rows = np.flatnonzero((per_weight[injections.wide_cell] > 0) & (times > 1))
+    galaxy, cell, times = injections.galaxy[rows], injections.wide_cell[rows], times[rows]
     outcome = response.outcome
     left = sparse.hstack([outcome.left[galaxy], -one_hot(cell, sample.n_wide)], "csr")
     each = Factored(left, np.vstack([outcome.right, response.wide_means]))
-    each = each.scaled(found.weight[rows] * per_weight[cell] * np.sqrt(times / (times - 1)))
+    each = each.scaled(injections.weight[rows] * per_weight[cell] * np.sqrt(times / (times - 1)))
     return gram([each]) - gram([each.scaled(times**-0.5).merged(galaxy, len(sample.deep_cell))])
 
 
 def wide_sample_noise(response: Response, squared: FloatArray) -> FloatArray:
-    """Return the scatter of a finite wide sample's own n(z) about that of its cells.
+    """Return the scatter of a finite wide sample's true n(z) about that of its cells.
 
-    The features must be a histogram. `squared` is each wide cell's sum of squared weights.
+    Parameters
+    ----------
+    response
+        Of one bin, whose features are a histogram of redshift.
+    squared
+        Shape (wide cells,): each cell's sum of squared weights.
+
+    Returns
+    -------
+    FloatArray
+        Shape (features, features).
     """
     sample, weight = response.sample, response.bins.bin_weight[:, response.index]
     by_cell = sample.wide_neighbours @ (sample.transfer.T @ response.cell_means)
@@ -70,26 +91,39 @@ def wide_sample_noise(response: Response, squared: FloatArray) -> FloatArray:
 
 
 def uncalibrated_noise(response: Response) -> FloatArray:
-    """Return the error from weight that has no redshifts of its own. The features are a histogram.
+    """Return the covariance from weight in cells that have no redshifts.
 
-    A cell that lacks redshifts in the bin by chance is in doubt by itself, between its neighbours'
-    redshifts in the bin and its own in any. Weight that lacks them beyond chance is a kind of
-    galaxy that no redshift shows: all of it may be off by the bin's width, in mean and in width.
+    A cell that lacks redshifts in the bin by chance has an independent error: part of the
+    difference between its neighbours' redshifts in the bin and its own in any bin. Weight that
+    lacks them beyond chance is a kind of galaxy that no redshift shows: all of it may be off by the
+    bin's width, in mean and in width.
+
+    Parameters
+    ----------
+    response
+        Of one bin, whose features are a histogram of redshift.
+
+    Returns
+    -------
+    FloatArray
+        Shape (features, features).
     """
     sample = response.sample
-    held = sample.members @ response.wide_weight_per_galaxy
+    cell_weight = sample.members @ response.wide_weight_per_galaxy
     alternative = sample.deep_cell_means(response.features, sample.has_redshift)
-    lacking = (held > 0) & (response.concentration == 0)
-    rows = ERROR_FRACTION * held[lacking, None] * (alternative - response.cell_means)[lacking]
+    lacking = (cell_weight > 0) & (response.concentration == 0)
+    rows = (
+        ERROR_FRACTION * cell_weight[lacking, None] * (alternative - response.cell_means)[lacking]
+    )
 
     mass = response.weight @ response.features
     score = special.ndtri(np.clip((np.cumsum(mass) - mass / 2) / mass.sum(), 1e-3, 1 - 1e-3))
     tilts = np.array([score, score**2 / np.sqrt(2)])
     tilts = mass * (tilts - np.average(tilts, axis=1, weights=mass, keepdims=True))
-    return rows.T @ rows + _beyond_chance(response, held) ** 2 * (tilts.T @ tilts)
+    return rows.T @ rows + _beyond_chance(response, cell_weight) ** 2 * (tilts.T @ tilts)
 
 
-def _beyond_chance(response: Response, held: FloatArray) -> float:
+def _beyond_chance(response: Response, cell_weight: FloatArray) -> float:
     """Return how much more of a bin lacks redshifts or injections than random ones would leave."""
     sample, wide = response.sample, response.bins.bin_weight[:, response.index]
     members = sample.members @ (sample.galaxy_weight > 0)
@@ -98,7 +132,7 @@ def _beyond_chance(response: Response, held: FloatArray) -> float:
     links = sample.links[:, np.flatnonzero(wide)].nnz
     excess = 0.0
     for weight, empty, chance in (
-        (held, sample.members @ sample.has_redshift == 0, unknown**members),
+        (cell_weight, sample.members @ sample.has_redshift == 0, unknown**members),
         (wide, sample.injected_weight == 0, np.exp(-links * wide)),
     ):
         deviation = np.sqrt(weight**2 @ (chance * (1 - chance)))
@@ -112,8 +146,10 @@ class MapEstimate:
 
     Attributes
     ----------
+    mass, mean_z
+        Shapes (bins, n_z) and (bins,): each bin's n(z), which sums to one, and its mean.
     influence
-        Shape (bins, galaxies).
+        Shape (bins, galaxies): each galaxy's influence on each mean.
     hidden
         Shape (bins,): the variance that the influences do not show.
     """
@@ -125,7 +161,7 @@ class MapEstimate:
 
     @classmethod
     def from_bins(cls, bins: FixedBins) -> Self:
-        """Keep only this much of an estimate."""
+        """Return the little of `bins` that is needed to compare deep maps."""
         noise = [
             (r.influence.dense()[:, 0].astype(np.float32), np.sum(r.hidden_scatter.dense() ** 2))
             for r in map(bins.mean_response, range(bins.n_bins))
@@ -137,13 +173,23 @@ class MapEstimate:
 def unexplained_share(maps: Sequence[MapEstimate]) -> FloatArray:
     """Return the share of each mean's variance between deep maps that shot noise does not explain.
 
-    Two maps weight the same galaxies differently, so their estimates differ by chance, and the
-    shot noise of either already holds that.
+    Two maps weight the same galaxies differently, so their estimates differ by chance, and the shot
+    noise of either already holds that.
+
+    Parameters
+    ----------
+    maps
+        The estimate on each of two or more deep maps.
+
+    Returns
+    -------
+    FloatArray
+        Shape (bins,), from 0 to 1.
     """
     observed = np.var([each.mean_z for each in maps], axis=0, ddof=1)
     by_bin = zip(*(each.influence for each in maps), strict=True)
-    seen = [np.var(rows, axis=0, ddof=1, dtype=np.float64).sum() for rows in by_bin]
-    expected = seen + np.mean([each.hidden for each in maps], axis=0)
+    visible = [np.var(rows, axis=0, ddof=1, dtype=np.float64).sum() for rows in by_bin]
+    expected = visible + np.mean([each.hidden for each in maps], axis=0)
     return ratio(np.maximum(observed - expected, 0), observed)
 
 
@@ -156,7 +202,7 @@ class ErrorInputs:
     bins
         The estimate, with its bins held fixed.
     wide_squared
-        Each wide cell's sum of squared weights.
+        Shape (wide cells,): each cell's sum of squared weights.
     retrained
         The estimate on deep maps that were trained with other seeds.
     """
@@ -167,12 +213,27 @@ class ErrorInputs:
 
 
 def covariance_terms(
-    evidence: Sequence[ErrorInputs], slices: Slices, *, deep_sample: bool = True
+    inputs: Sequence[ErrorInputs], slices: Slices, *, deep_sample: bool = True
 ) -> dict[ErrorSource, FloatArray]:
-    """Return each source's covariance. Without `deep_sample`, leave out what 3sDir draws."""
+    """Return the covariance of the slices from each source of error.
+
+    Parameters
+    ----------
+    inputs
+        One for each pair of maps.
+    slices
+        Of all their bins, in order.
+    deep_sample
+        Whether to include shot noise and sample variance, which 3sDir draws by itself.
+
+    Returns
+    -------
+    dict
+        For each `ErrorSource`, a matrix of shape (slices, slices).
+    """
     # These two first: their memory is free again before the responses take theirs.
-    reweighting, deep_map = _reweighting(evidence, slices), _deep_map(evidence, slices)
-    pairs = [(each, index) for each in evidence for index in range(each.bins.n_bins)]
+    reweighting, deep_map = _reweighting(inputs, slices), _deep_map(inputs, slices)
+    pairs = [(each, index) for each in inputs for index in range(each.bins.n_bins)]
     responses = [
         Response(each.bins, index, each.bins.sample.redshifts.mass @ slices.matrix(number))
         for number, (each, index) in enumerate(pairs)
@@ -194,10 +255,10 @@ def covariance_terms(
     }
 
 
-def _reweighting(evidence: Sequence[ErrorInputs], slices: Slices) -> FloatArray:
-    """The weights undo only what the photometry shows, so part of their effect stays in doubt."""
+def _reweighting(inputs: Sequence[ErrorInputs], slices: Slices) -> FloatArray:
+    """Count part of the weights' effect as an error: they undo only what photometry shows."""
     changes = []
-    for bins in (each.bins for each in evidence):
+    for bins in (each.bins for each in inputs):
         plain = bins
         if bins.sample.reweighting is not None:
             plain = replace(bins, sample=replace(bins.sample, reweighting=None))
@@ -206,12 +267,12 @@ def _reweighting(evidence: Sequence[ErrorInputs], slices: Slices) -> FloatArray:
     return np.outer(change, change)
 
 
-def _deep_map(evidence: Sequence[ErrorInputs], slices: Slices) -> FloatArray:
-    count = 1 + max(len(each.retrained) for each in evidence)
+def _deep_map(inputs: Sequence[ErrorInputs], slices: Slices) -> FloatArray:
+    count = 1 + max(len(each.retrained) for each in inputs)
     if count == 1:
         return np.zeros((len(slices.mass),) * 2)
     changes = []
-    for each in evidence:
+    for each in inputs:
         change = np.zeros((count, *each.bins.mass.shape))
         if each.retrained:
             versions = [MapEstimate.from_bins(each.bins), *each.retrained]
@@ -221,6 +282,6 @@ def _deep_map(evidence: Sequence[ErrorInputs], slices: Slices) -> FloatArray:
         changes.append(change)
     rows = np.array([slices.total(change) for change in np.concatenate(changes, axis=1)])
     # Each pair's maps are trained by themselves, so any correlation between pairs is chance.
-    pair = np.repeat(np.arange(len(evidence)), [each.bins.n_bins for each in evidence])
+    pair = np.repeat(np.arange(len(inputs)), [each.bins.n_bins for each in inputs])
     pair = np.repeat(pair, np.diff(slices.starts))
     return (rows.T @ rows) * (pair == pair[:, None])
