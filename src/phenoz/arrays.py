@@ -41,3 +41,20 @@ def effective_count(weight: FloatArray) -> float:
         The square of their sum, over the sum of their squares.
     """
     return float(weight.sum() ** 2 / np.sum(weight**2))
+
+
+def unit_vectors(ra: FloatArray, dec: FloatArray) -> FloatArray:
+    """Return the directions of positions on the sky.
+
+    Parameters
+    ----------
+    ra, dec
+        Shape (objects,): right ascension and declination, in degrees.
+
+    Returns
+    -------
+    FloatArray
+        Shape (objects, 3), with x towards RA = 0 on the equator and z towards the north pole.
+    """
+    ra, dec = np.radians(ra), np.radians(dec)
+    return np.column_stack([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)])

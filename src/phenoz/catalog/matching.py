@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from phenoz.arrays import BoolArray, FloatArray, IntArray
+from phenoz.arrays import BoolArray, FloatArray, IntArray, unit_vectors
 from phenoz.catalog.columns import MISSING_INTEGER
 from phenoz.errors import InputError
 
@@ -57,6 +57,21 @@ def refuse_repeated_ids(ids: NDArray[Any], key: str) -> None:
     _ranked(ids, key, as_text=ids.dtype.kind not in "iuf")
 
 
+def check_declinations(dec: FloatArray, key: str) -> None:
+    """Raise `InputError` if most declinations are impossible, as when RA and Dec are swapped.
+
+    Parameters
+    ----------
+    dec
+        Shape (rows,), in degrees; NaN where unknown.
+    key
+        The setting that names the column, for messages.
+    """
+    known = dec[np.isfinite(dec)]
+    if np.sum(np.abs(known) > 90) > len(known) / 2:
+        raise InputError("most declinations are beyond 90. Give RA, then Dec, in degrees.", key=key)
+
+
 class SkyIndex:
     """Positions on the sky, to match others to.
 
@@ -69,7 +84,7 @@ class SkyIndex:
     """
 
     def __init__(self, ra: FloatArray, dec: FloatArray, key: str) -> None:
-        targets, self._rows = _unit_vectors(ra, dec, key)
+        targets, self._rows = _directions(ra, dec, key)
         self._tree = KDTree(targets, balanced_tree=False)
 
     def find(self, ra: FloatArray, dec: FloatArray, key: str, *, radius: float) -> IntArray:
@@ -89,7 +104,7 @@ class SkyIndex:
         IntArray
             Shape (rows,): the index of the nearest galaxy, or `NO_MATCH`.
         """
-        points, placed = _unit_vectors(ra, dec, key)
+        points, placed = _directions(ra, dec, key)
         chord = 2 * np.sin(np.radians(radius / 3600) / 2)
         _, nearest = self._tree.query(points, distance_upper_bound=chord)
         index = np.full(len(ra), NO_MATCH)
@@ -113,15 +128,13 @@ def _ranked(ids: NDArray[Any], key: str, *, as_text: bool) -> tuple[NDArray[Any]
     return ranked, order
 
 
-def _unit_vectors(ra: FloatArray, dec: FloatArray, key: str) -> tuple[FloatArray, IntArray]:
+def _directions(ra: FloatArray, dec: FloatArray, key: str) -> tuple[FloatArray, IntArray]:
     """Return the directions of the rows that have one, and those rows."""
     if ra.ndim != 1 or dec.ndim != 1:
         raise InputError("RA and Dec must each hold one number per row", key=key)
+    check_declinations(dec[np.isfinite(ra)], key)
     rows = np.flatnonzero(np.isfinite(ra) & (np.abs(dec) <= 90))
-    if len(rows) < np.sum(np.isfinite(ra + dec)) / 2:
-        raise InputError("most declinations are beyond 90. Give RA, then Dec, in degrees.", key=key)
-    ra, dec = np.radians(ra[rows]), np.radians(dec[rows])
-    return np.column_stack([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)]), rows
+    return unit_vectors(ra[rows], dec[rows]), rows
 
 
 def _comparable(ids: NDArray[Any], key: str, *, as_text: bool) -> tuple[NDArray[Any], BoolArray]:

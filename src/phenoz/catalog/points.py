@@ -11,7 +11,7 @@ from phenoz.arrays import BoolArray, FloatArray, IntArray
 from phenoz.catalog.columns import Array, as_numbers, join
 from phenoz.catalog.expression import Expression
 from phenoz.catalog.galaxies import RowCounts
-from phenoz.catalog.matching import NO_MATCH, find_ids
+from phenoz.catalog.matching import NO_MATCH, check_declinations, find_ids
 from phenoz.catalog.settings import ResponseSettings
 from phenoz.catalog.shear_response import ResponseTable
 from phenoz.catalog.table import WHOLE_TABLE_CHUNK_ROWS, Table
@@ -117,11 +117,7 @@ class ColumnReader:
         if self.response_table is not None:
             read["response"] = self.response_table.look_up(read.pop("snr"), read.pop("size_ratio"))
         read.setdefault("weight", np.ones(len(rows["row"])))
-        if np.sum(np.abs(read["dec"]) > 90) > np.sum(np.isfinite(read["dec"])) / 2:
-            raise InputError(
-                "most declinations are beyond 90. Give RA, then Dec, in degrees.",
-                key=self.terms["dec"].key,
-            )
+        check_declinations(read["dec"], self.terms["dec"].key)
         rows = replace(rows, columns=rows.columns | read)
         placed = (np.abs(rows["ra"]) <= 720) & (np.abs(rows["dec"]) <= 90)
         rows = rows.drop(~placed, "no_position")

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from phenoz.arrays import BoolArray, FloatArray, effective_count
+from phenoz.arrays import BoolArray, FloatArray, effective_count, unit_vectors
 from phenoz.errors import InputError
 
 #: The most points that outline a footprint, and that are used to find its spacing or its patches.
@@ -74,8 +74,7 @@ class Objects:
     @property
     def directions(self) -> FloatArray:
         """Unit vectors, of shape (objects, 3)."""
-        ra, dec = np.radians(self.ra), np.radians(self.dec)
-        return np.column_stack([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)])
+        return unit_vectors(self.ra, self.dec)
 
     @property
     def effective_count(self) -> float:

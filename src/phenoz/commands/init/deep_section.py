@@ -9,7 +9,7 @@ import numpy as np
 from scipy import stats
 from scipy.spatial import KDTree
 
-from phenoz.arrays import FloatArray
+from phenoz.arrays import FloatArray, unit_vectors
 from phenoz.catalog import as_numbers
 from phenoz.commands.init.roles import (
     DEEP_LINK,
@@ -63,10 +63,10 @@ def covered_area(ra: FloatArray, dec: FloatArray) -> float | None:
     """
     rows = np.flatnonzero(np.isfinite(ra) & (np.abs(dec) <= 90))
     rows = np.random.default_rng(0).choice(rows, min(len(rows), MAX_POSITIONS), replace=False)
-    ra, dec = np.radians(np.unique(np.column_stack([ra[rows], dec[rows]]), axis=0).T)
+    ra, dec = np.unique(np.column_stack([ra[rows], dec[rows]]), axis=0).T
     if len(ra) < MIN_POSITIONS:
         return None
-    points = np.column_stack([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)])
+    points = unit_vectors(ra, dec)
     chord, _ = KDTree(points).query(points, k=[NEIGHBOURS + 1])
     share = np.pi * np.degrees(chord) ** 2 / NEIGHBOURS
     return min(float(np.minimum(share, MAX_SHARE * np.median(share)).sum()), WHOLE_SKY_DEG2)
