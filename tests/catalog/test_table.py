@@ -52,7 +52,9 @@ def test_truncated_file_is_refused(tmp_path, form, share):
     if form in ("csv", "ecsv", "whitespace"):
         cut = content.find(b"\n", cut) + 25  # inside a row's second value
     path.write_bytes(content[:cut])
-    with pytest.raises(InputError, match=r"wide: .*catalogue\.dat .*(truncated|no rows|values)"):
+    # A short first row cannot be told from a header with too many names.
+    key = r"wide\.columns" if (form, share) == ("ecsv", 0.01) else "wide"
+    with pytest.raises(InputError, match=key + r": .*catalogue\.dat .*(truncated|no rows|values)"):
         read_table(path)
 
 
@@ -103,7 +105,7 @@ def test_fits_extensions_scaling_and_unsigned_integers(tmp_path):
     path = tmp_path / "t"
     fits.HDUList([fits.PrimaryHDU(), binary, spelt_out]).writeto(path)
     fits.setval(path, "TSCAL2", value=0.25, ext=1)
-    with pytest.raises(InputError, match=r"several tables.*1 BINARY, 2"):
+    with pytest.raises(InputError, match=r"^wide\.group: .*several tables.*1 BINARY, 2"):
         open_table(path)
     for group, number in (("binary", 1), (2, 2)):
         expected = fits.getdata(path, number)
@@ -118,7 +120,9 @@ def test_hdf5_groups_index_and_links(tmp_path):
         file["catalog/unsheared"] = h5py.ExternalLink("linked.h5", "inner")
         file["index/select"], file["index/beyond"] = [7, 1, 4], [9]
     path = tmp_path / "master.h5"
-    with pytest.raises(InputError, match=r"several tables.*catalog/unsheared, index"):
+    with pytest.raises(
+        InputError, match=r"^wide\.group: .*several tables.*catalog/unsheared, index"
+    ):
         open_table(path)
     with pytest.raises(InputError, match='Did you mean "catalog/unsheared"'):
         open_table(path, group="catalog/unshered")
@@ -237,3 +241,14 @@ def test_changed_file_is_noticed(tmp_path):
     write(tmp_path, {"a": [30.0], "b": [2.0]}, "csv")
     with pytest.raises(InputError, match="changed while it was being read"):
         table.read(Chunk(0, 1), ["a"])
+
+
+@pytest.mark.parametrize("columns", [None, ["x"], "absent.columns"])
+def test_unnamed_columns_are_blamed_on_that_setting(tmp_path, columns):
+    path = tmp_path / "bare.txt"
+    path.write_text("1 2\n3 4\n")
+    with pytest.raises(InputError) as caught:
+        open_table(path, columns=columns)
+    (problem,) = caught.value.problems
+    assert problem.key == "wide.columns"
+    assert problem.message.startswith(f"{path} ")

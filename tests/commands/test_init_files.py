@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import h5py
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -114,3 +115,10 @@ def test_files_without_redshifts_become_the_wide_sample(tmp_path, data_dir, name
 def test_other_files_are_refused_with_the_reason(tmp_path, data_dir, name, message):
     with pytest.raises(InputError, match=message):
         phenoz.init(data_dir / name, output=tmp_path / "config.yaml")
+
+
+def test_a_file_of_several_tables_is_refused_with_the_option_that_picks_one(tmp_path):
+    with h5py.File(tmp_path / "two.h5", "w") as file:
+        file["north/x"], file["south/x"] = np.ones(3), np.ones(3)
+    with pytest.raises(InputError, match=r"north, south\. Here, give it as --group NAME"):
+        phenoz.init(tmp_path / "two.h5", output=tmp_path / "config.yaml")

@@ -65,8 +65,7 @@ class GivenTable:
     table: Any
 
 
-#: A `str` or a `MemoryTable`.
-TablePath = Annotated[Any, PlainValidator(_file_or_table), PlainSerializer(_dump)]
+TablePath = Annotated[str | MemoryTable, PlainValidator(_file_or_table), PlainSerializer(_dump)]
 AddedColumns = Annotated[MemoryTable, PlainValidator(_in_memory), PlainSerializer(_dump)]
 
 

@@ -77,7 +77,7 @@ class ReferenceConfig(TableSettings):
     prefix: str = Field(
         default="", description="Where that file holds several references, this one's, as `boss_`."
     )
-    path: TablePath | None = Field(
+    path: TablePath | None = Field(  # type: ignore[assignment]
         default=None, description="The catalogue: a file, a glob or a folder."
     )
     position: tuple[str, str] = Field(default=("ra", "dec"), description=_POSITION)

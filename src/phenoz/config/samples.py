@@ -41,7 +41,7 @@ class DensityConfig(Settings):
 class RedshiftCatalogConfig(TableSettings):
     """One catalogue of redshifts."""
 
-    path: TablePath | None = Field(
+    path: TablePath | None = Field(  # type: ignore[assignment]
         default=None, description="A file, a glob or a folder. By default, the deep catalogue."
     )
     name: str | None = Field(default=None, description="Its name in the report.")

@@ -34,7 +34,20 @@ def open_source(
     index: str | None,
     columns: list[str] | str | None,
 ) -> Source:
-    """Read the layout of one file or table, by the keys of `TableSettings`, under `naming_file`."""
+    """Read the layout of one file or table. Call it under `naming_file`.
+
+    Parameters
+    ----------
+    path
+        The file, whose format is told from its content, or a table in memory.
+    group, index, columns
+        As in `TableSettings`.
+
+    Returns
+    -------
+    Source
+        Its columns and its number of rows, ready to be read.
+    """
     if isinstance(path, MemoryTable):
         _refuse_unused_keys("not a file", group, index, columns)
         return path.open()

@@ -109,7 +109,9 @@ def _choose_table(file: fits.HDUList, extension: str | int | None) -> Any:
         return chosen[0]
     listed = ", ".join(f"{number} {hdu.name}".strip() for number, hdu in tables.items())
     problem = "holds several tables" if chosen else f'has no table "{extension}"'
-    raise InputError(f"{problem}. Set group to the number or name of one of: {listed}.")
+    raise InputError(
+        f"{problem}. Set group to the number or name of one of: {listed}.", key="group"
+    )
 
 
 def _describe(stamp: Stamp, hdu: Any) -> _FitsSource:

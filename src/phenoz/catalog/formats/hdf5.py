@@ -162,7 +162,7 @@ def _choose_table(file: h5py.File, group: str | int | None) -> str:
         raise InputError("holds no table.")
     problem = "holds several tables." if tables else f'has no table "{group}".'
     hint = "" if tables else did_you_mean(str(group), known)
-    raise InputError(f"{problem}{hint} Set group to one of: {', '.join(known[:30])}.")
+    raise InputError(f"{problem}{hint} Set group to one of: {', '.join(known[:30])}.", key="group")
 
 
 def _find_columns(table: Any, path: str) -> dict[str, _Place]:

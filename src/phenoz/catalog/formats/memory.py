@@ -251,7 +251,17 @@ def _from_arrow(array: pa.Array | pa.ChunkedArray) -> _ArrowValues:
 
 @dataclass(frozen=True)
 class JoinedSource(Source):
-    """A file or table, with columns from memory whose rows for it begin at `first_row`."""
+    """A file or table, with further columns from memory.
+
+    Attributes
+    ----------
+    base
+        The file or table.
+    added
+        The further columns, which may cover several files.
+    first_row
+        The row of `added` at which those of `base` begin.
+    """
 
     base: Source
     added: MemorySource
@@ -259,7 +269,10 @@ class JoinedSource(Source):
 
     @classmethod
     def from_parts(cls, base: Source, added: MemorySource, first_row: int) -> Self:
-        """Join them. An added column replaces one of its name, and any mask stored beside that."""
+        """Return `base` joined to the rows of `added` from `first_row` on.
+
+        An added column replaces one of its name, and any mask stored beside that.
+        """
         masks = {f"{name}.mask" for name in added.columns}
         kept = {name: column for name, column in base.columns.items() if name not in masks}
         return cls(base.n_rows, kept | added.columns, base, added, first_row)

@@ -15,12 +15,24 @@ import yaml
 from phenoz.arrays import BoolArray
 from phenoz.catalog.columns import Array
 from phenoz.catalog.files import file_fingerprint
-from phenoz.errors import InputError
+from phenoz.errors import InputError, Problem
 
 
 @dataclass(frozen=True)
 class Stamp:
-    """A file as it was when its layout was read. Cached cursors are keyed by it."""
+    """A file as it was when its layout was read. Cached cursors are keyed by it.
+
+    Attributes
+    ----------
+    path
+        Where it is.
+    size
+        In bytes.
+    modified_ns, changed_ns
+        The times of its last modification and its last change of status, in nanoseconds.
+    gzipped
+        Whether it starts as a gzip file does.
+    """
 
     path: Path
     size: int
@@ -30,7 +42,7 @@ class Stamp:
 
     @classmethod
     def from_path(cls, path: Path) -> "Stamp":
-        """Look at a file as it is now."""
+        """Return the stamp of the file at `path`, as it is now."""
         status = path.stat()
         if not path.is_file():
             raise InputError("is not a regular file. Save the table to one.")
@@ -47,7 +59,7 @@ class Stamp:
 
 @dataclass(frozen=True)
 class Column:
-    """A column's unit, if the file gives one, and the reason if it cannot be read."""
+    """A column's `unit`, if the file gives one, and the `problem` if it cannot be read."""
 
     unit: str | None = None
     problem: str | None = None
@@ -58,7 +70,15 @@ REPEATED = Column(problem="appears more than once")
 
 @dataclass(frozen=True)
 class Source(ABC):
-    """The layout of one table, in one file or in memory. It holds nothing open."""
+    """The layout of one table, in one file or in memory. It holds nothing open.
+
+    Attributes
+    ----------
+    n_rows
+        The number of rows, selected or not.
+    columns
+        Each column, by its name.
+    """
 
     n_rows: int
     columns: dict[str, Column]
@@ -90,7 +110,7 @@ class Source(ABC):
         """
 
     def listed(self, start: int, stop: int) -> BoolArray:
-        """Return which rows of a range the file's own index lists; all, if none is in use."""
+        """Return which rows from `start` to before `stop` the index lists; all, if it has none."""
         return np.ones(stop - start, dtype=bool)
 
     def paths(self) -> tuple[Path, ...]:
@@ -145,11 +165,28 @@ def native(values: Array) -> Array:
 
 @contextmanager
 def naming_file(path: object, key: str) -> Iterator[None]:
-    """Turn a reader's complaint, or its library's, into a message that names key and file."""
+    """Turn a reader's complaint, or its library's, into a message that names key and file.
+
+    Parameters
+    ----------
+    path
+        The file or table, as the message should name it.
+    key
+        The table's section, such as ``"wide"``. A reader that blames one of its settings, such as
+        ``"group"``, gives ``"wide.group"``.
+
+    Yields
+    ------
+    None
+        Once, while the block reads the file.
+    """
     try:
         yield
     except InputError as error:
-        raise InputError(f"{path} {error}", key=key) from None
+        raise InputError.listing(
+            Problem(f"{path} {each.message}", f"{key}.{each.key}" if each.key else key)
+            for each in error.problems
+        ) from None
     except (FileNotFoundError, PermissionError) as error:
         raise InputError(f"{path} cannot be opened: {error.strerror}.", key=key) from None
     except MemoryError:

@@ -68,7 +68,7 @@ def find_layout(lines: list[str], given: list[str] | str | None) -> TextLayout:
         header = _numbered_names(lines[: places[0]], width) or header
     names = _read_bpz_columns(given, width) if isinstance(given, str) else given
     if len(names or header) != width:
-        raise InputError(_describe_mismatch(names, header, width))
+        raise InputError(_describe_mismatch(names, header, width), key="columns")
 
     below = {place: row for place, row in rows.items() if place > header_line or not in_body}
     first_line, units = _find_start(below, rows[first_full_row], has_titles=not in_body)
@@ -218,7 +218,8 @@ def _read_bpz_columns(path: str, width: int) -> list[str]:
         if not entry or not all(1 <= number <= width for number in numbers):
             raise InputError(
                 f'has {width} values in a row, which "{line[:80]}" in {path} does not fit. '
-                f"{_REMEDY}"
+                f"{_REMEDY}",
+                key="columns",
             )
         if len(numbers) == 2 and entry[1] != "OTHER":
             _refuse_corrections((entry[3] or "").split(), entry[1], path)
@@ -235,10 +236,14 @@ def _read_lines(path: str) -> list[str]:
     except OSError as error:
         raise InputError(
             f"takes its column names from {path}, which cannot be opened: {error.strerror}. "
-            f"{_REMEDY}"
+            f"{_REMEDY}",
+            key="columns",
         ) from None
     if len(text) > MAX_BYTES:
-        raise InputError(f"takes its column names from {path}, over {MAX_BYTES:,} bytes. {_REMEDY}")
+        raise InputError(
+            f"takes its column names from {path}, over {MAX_BYTES:,} bytes. {_REMEDY}",
+            key="columns",
+        )
     return [entry for line in text.splitlines() if (entry := line.partition("#")[0].strip())]
 
 

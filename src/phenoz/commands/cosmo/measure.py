@@ -336,7 +336,9 @@ def _wide_table(run: Results, wide: WideConfig, key: str) -> Table:
         )
     catalog = Catalog.open(wide, key=f"{key}: the run's wide")
     if catalog.fingerprint() != run.summary["inputs"]["wide"]:
-        files = wide.path + " or its response table" * isinstance(wide.response, ResponseSettings)
+        files = str(wide.path) + " or its response table" * isinstance(
+            wide.response, ResponseSettings
+        )
         raise InputError(
             f"{files} has been edited or replaced since the run in "
             f"{run.folder}, so its rows may no longer be the run's. Repeat `phenoz run`.",

@@ -44,7 +44,7 @@ class Preview:
             try:
                 table = Table.open(TableSettings(path=path, **layout), key="init")
             except InputError as error:
-                errors.append((layout, "\n".join(each.message for each in error.problems)))
+                errors.append((layout, error))
                 continue
             if "group" in layout:
                 with suppress(InputError):
@@ -54,9 +54,14 @@ class Preview:
         raise InputError(_explain(errors))
 
     @property
+    def path(self) -> Path:
+        """The file, folder or glob, as it was given."""
+        return Path(str(self.table.settings.path))
+
+    @property
     def name(self) -> str:
         """The last part of the path."""
-        return Path(self.table.settings.path).name
+        return self.path.name
 
     @property
     def layout(self) -> dict[str, Any]:
@@ -72,20 +77,20 @@ class Preview:
         return [name for name, column in described.items() if column.problem is None]
 
     @cached_property
-    def _held(self) -> dict[str, Array]:
+    def _loaded(self) -> dict[str, Array]:
         return {}
 
     def load(self, names: Sequence[str]) -> None:
         """Read several columns in one pass."""
-        wanted = [name for name in dict.fromkeys(names) if name not in self._held]
+        wanted = [name for name in dict.fromkeys(names) if name not in self._loaded]
         parts = [self.table.read(window, wanted) for window in windows(self.table)]
         for name in wanted:
-            self._held[name] = join([part[name] for part in parts], what=f'column "{name}"')
+            self._loaded[name] = join([part[name] for part in parts], what=f'column "{name}"')
 
     def values(self, name: str) -> Array:
         """Return a column's sampled rows, as stored."""
         self.load([name])
-        return self._held[name]
+        return self._loaded[name]
 
     def numbers(self, name: str) -> FloatArray:
         """Return the same as floats, which are all NaN if the column holds words."""
@@ -128,10 +133,15 @@ def _layouts(groups: Sequence[str], columns: Sequence[str] | None) -> Iterator[d
         yield from ({"group": group} for group in USUAL_GROUPS)
 
 
-def _explain(errors: list[tuple[dict[str, Any], str]]) -> str:
+def _explain(errors: list[tuple[dict[str, Any], InputError]]) -> str:
     """Return the complaint about the file as it is, with the option that answers it."""
-    plain = next(message for layout, message in errors if not layout)
-    if "under columns" in plain:
-        given = [message for layout, message in errors if "columns" in layout]
-        return given[0] if given else f'{plain} Here, give them as --columns "NAME NAME ...".'
-    return f"{plain} Here, give it as --group NAME." if "Set group" in plain else plain
+    plain = next(error for layout, error in errors if not layout)
+    keys, text = {problem.key for problem in plain.problems}, _without_keys(plain)
+    if "init.columns" in keys:
+        given = [_without_keys(error) for layout, error in errors if "columns" in layout]
+        return given[0] if given else f'{text} Here, give them as --columns "NAME NAME ...".'
+    return f"{text} Here, give it as --group NAME." if "init.group" in keys else text
+
+
+def _without_keys(error: InputError) -> str:
+    return "\n".join(problem.message for problem in error.problems)

@@ -53,7 +53,7 @@ MAX_TRIED_IDS = 3
 
 def path_from(folder: Path, file: InputFile) -> str:
     """Return a file's path as a configuration in `folder` must give it."""
-    given = Path(file.preview.table.settings.path)
+    given = file.preview.path
     path = given.parent.resolve() / given.name
     relative = os.path.relpath(path, folder.resolve())
     only_root_shared = os.path.commonpath([path, folder.resolve()]) == path.anchor
