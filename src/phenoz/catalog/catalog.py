@@ -174,7 +174,7 @@ class Catalog:
         return self._read(Galaxies, chunk, {})
 
     def read_as(self, kind: type[Kind], chunk: Chunk) -> Kind:
-        """Read a `chunk` as a `kind` of `Galaxies` that has fields for the further columns."""
+        """Return a `chunk` as a `kind` of `Galaxies` that has fields for the further columns."""
         return self._read(kind, chunk, self._columns)
 
     def read_all(self) -> Galaxies:

@@ -95,7 +95,7 @@ class Galaxies:
         return len(self.row)
 
     def take(self, which: BoolArray | IntArray | slice) -> Self:
-        """Return the galaxies that a mask, indices or a slice picks, with `counts` unchanged."""
+        """Return the galaxies that `which` picks: a mask, indices or a slice. `counts` is kept."""
         return _by_column([self], lambda _, columns: columns[0][which], self.counts)
 
     def drop(self, mask: BoolArray, reason: str) -> Self:
@@ -108,7 +108,7 @@ class Galaxies:
 
     @staticmethod
     def concatenate(parts: Iterable[Kind]) -> Kind:
-        """Join one or more `parts` of a catalogue, adding their counts."""
+        """Return one or more `parts` of a catalogue as one, with their counts added."""
         parts = list(parts)
         counts = sum((part.counts for part in parts), RowCounts())
         return _by_column(parts, lambda name, each: join(each, what=f"The {name} column"), counts)

@@ -318,7 +318,7 @@ class Table:
         return rows, {key: join(pieces, what=key) for key, pieces in parts.items()}, counts
 
     def read_column(self, expression: Expression) -> Array:
-        """Evaluate an `expression` on every row, selected or not, and give a row for each."""
+        """Return the value of an `expression` on every row, selected or not."""
         chunks = (
             self._read(each, expression.columns) for each in self.chunks(WHOLE_TABLE_CHUNK_ROWS)
         )

@@ -123,7 +123,13 @@ class Universe:
         return concatenate(list(self.injection_blocks()))
 
     def injection_blocks(self) -> Iterator[Columns]:
-        """Yield the rows of `injections` in order."""
+        """Yield the rows of `injections` in order.
+
+        Yields
+        ------
+        dict
+            The next block of rows, as columns by name.
+        """
         survey, repeats = self.preset.wide, self.preset.injections
         names = ["id", "size", *(band.name for band in survey.bands)]
         names += [survey.infrared.name] if survey.lens else []
@@ -154,7 +160,13 @@ class Universe:
         return concatenate(list(self.wide_blocks()))
 
     def wide_blocks(self) -> Iterator[Columns]:
-        """Yield the rows of `wide`, tile by tile. A tile's first rows are the same at any size."""
+        """Yield the rows of `wide`, tile by tile. A tile's first rows are the same at any size.
+
+        Yields
+        ------
+        dict
+            The next block of rows, as columns by name.
+        """
         each, extra = divmod(self.preset.galaxies, len(self.tiles))
         for index in range(len(self.tiles)):
             wanted, blocks = each + (index < extra), self._tile_blocks(index)
@@ -164,7 +176,13 @@ class Universe:
                 yield block
 
     def random_blocks(self) -> Iterator[Columns]:
-        """Yield `ra` and `dec` of even random points, `preset.randoms` for each wide galaxy."""
+        """Yield `ra` and `dec` of even random points, `preset.randoms` for each wide galaxy.
+
+        Yields
+        ------
+        dict
+            The next block of rows, as columns by name.
+        """
         each, extra = divmod(self.preset.galaxies, len(self.tiles))
         for index, tile in enumerate(self.tiles):
             wanted = self.preset.randoms * (each + (index < extra))

@@ -60,12 +60,12 @@ class Results(Generic[Folder]):
 
     @staticmethod
     def open(folder: str | PathLike[str]) -> "Results[Path]":
-        """Open the output `folder` of a finished run, or raise `InputError` if it is not one."""
+        """Return the finished run in the output `folder`, or raise `InputError` if it has none."""
         return Results(Path(folder), read_summary(Path(folder), needs="bins"))
 
     @classmethod
     def in_memory(cls, folder: str | PathLike[str]) -> "Results[None]":
-        """Read every part of the run in `folder` now, so that the folder may be deleted."""
+        """Return the run in `folder` with every part read, so that the folder may be deleted."""
         on_disk = cls.open(folder)
         results = Results(None, on_disk.summary)
         parts = [name for name, part in vars(Results).items() if isinstance(part, cached_property)]

@@ -140,7 +140,7 @@ class Space:
         }
 
     def misfit(self, likelihood: Likelihood) -> Predict:
-        """Return the likelihood's residuals, with one more for the prior on A_s."""
+        """Return the function that gives the residuals of a `likelihood`, and of any A_s prior."""
         if (prior := self.priors.get("a_s")) is None:
             return likelihood.residuals
 
