@@ -114,12 +114,21 @@ class ThreeStepDirichlet:
     """Draws of n(z) for tomographic bins that share one deep map. Build it with `of`.
 
     There is a gamma variate for each entry, each cell, each pair of a superphenotype and a shell,
-    and each superphenotype, in that order. The `split_` and `term_` values are the fields of
-    `Splits` and `Terms`.
+    and each superphenotype, in that order.
+
+    Attributes
+    ----------
+    point_estimate
+        Shape (bins, shells); rows sum to one.
+    concentration
+        Shape (variates,): each gamma variate's shape parameter.
+    split_parent, split_start, split_member, split_final
+        The fields of `splits`.
+    term_start, term_variate, term_shell, term_log_factor
+        The fields of `terms`.
     """
 
     point_estimate: FloatArray
-    """Shape (bins, shells); rows sum to one."""
     concentration: FloatArray
     split_parent: Indices
     split_start: Indices
@@ -189,9 +198,19 @@ class ThreeStepDirichlet:
         return Terms(self.term_start, self.term_variate, self.term_shell, self.term_log_factor)
 
     def draw(self, key: int, numbers: IntArray) -> FloatArray:
-        """Return probability masses of shape (len(numbers), bins, shells); each bin's sum to one.
+        """Make some of the draws.
 
-        Draw i depends only on `key` and ``numbers[i]``.
+        Parameters
+        ----------
+        key
+            Fixes the random numbers.
+        numbers
+            Shape (draws,): which, from 0. Each depends only on `key` and on its number.
+
+        Returns
+        -------
+        FloatArray
+            Shape (draws, bins, shells): probability mass. Each bin's sums to one.
         """
         shells = self.point_estimate.shape[1]
         return histograms(key, numbers, self.concentration, self.splits, self.terms, shells)
