@@ -10,8 +10,9 @@ import phenoz
 INTRODUCTION = """\
 # API
 
-These are the public Python names. Bad input raises `phenoz.InputError`. [From Python](python.md) has
-examples, and `help()` gives any name's shapes and units. `make docs` makes this page from the docstrings."""
+These are the public Python names. Bad input raises `phenoz.InputError`.
+[From Python](python.md) has examples, and `help()` gives any name's shapes and units.
+`make docs` makes this page from the docstrings."""
 
 #: Further packages whose classes and functions are public, with the pages that describe them.
 PACKAGES = {

@@ -54,7 +54,7 @@ def dirichlet_prior(check, index):
     counts, deep = check["N_R"][index], check["N_D"][index]
     shell, cell = np.nonzero(counts)
     target = (counts[shell, cell] / counts.sum(axis=0)[cell] * deep[cell])[:, None]
-    sampler = ThreeStepDirichlet.of(
+    sampler = ThreeStepDirichlet.from_counts(
         shell, cell, counts[shell, cell], deep, check["V_R"], check["V_D"], target
     )
     return lambda numbers: sampler.draw(index, numbers)[:, 0]

@@ -42,7 +42,7 @@ def arguments(counts, deep, variances=(0.0, 0.0), factor=None):
 
 
 def sampler(*args, **kwargs):
-    return ThreeStepDirichlet.of(**arguments(*args, **kwargs))
+    return ThreeStepDirichlet.from_counts(**arguments(*args, **kwargs))
 
 
 def survey(scale=1.0):
@@ -179,7 +179,7 @@ def test_large_counts_return_the_point_estimate():
     given["target"] = factor[given["shell"], given["cell"]]
     expected = np.einsum("zc,zcb->bz", counts > 0, factor)
     expected /= expected.sum(axis=1, keepdims=True)
-    model = ThreeStepDirichlet.of(**given)
+    model = ThreeStepDirichlet.from_counts(**given)
     assert_allclose(model.point_estimate, expected, rtol=1e-12)
     assert_allclose(model.draw(KEY, np.arange(100)).mean(axis=0), expected, rtol=1e-4)
 
@@ -195,11 +195,11 @@ def test_a_draw_is_the_same_in_any_batch(scale):
 
 def test_the_order_and_type_of_the_entries_do_not_matter():
     given = arguments(*survey())
-    expected = ThreeStepDirichlet.of(**given).draw(KEY, np.arange(20))
+    expected = ThreeStepDirichlet.from_counts(**given).draw(KEY, np.arange(20))
     order = np.random.default_rng(3).permutation(len(given["count"]))
     given |= {name: given[name][order] for name in ("count", "target")}
     given |= {name: given[name][order].astype(np.int8) for name in ("shell", "cell")}
-    assert_array_equal(ThreeStepDirichlet.of(**given).draw(KEY, np.arange(20)), expected)
+    assert_array_equal(ThreeStepDirichlet.from_counts(**given).draw(KEY, np.arange(20)), expected)
 
 
 @pytest.mark.parametrize(
@@ -235,4 +235,4 @@ def test_one_possible_shell_takes_all_the_mass(counts, deep, expected):
 def test_bad_input_is_refused(name, value, message):
     given = arguments([[1, 2], [0, 3]], [4, 5]) | {name: np.array(value)}
     with pytest.raises(InputError, match=message):
-        ThreeStepDirichlet.of(**given)
+        ThreeStepDirichlet.from_counts(**given)

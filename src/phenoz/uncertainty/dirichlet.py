@@ -140,7 +140,7 @@ class ThreeStepDirichlet:
     term_log_factor: NDArray[np.float64]
 
     @classmethod
-    def of(
+    def from_counts(
         cls,
         shell: IntArray,
         cell: IntArray,
@@ -164,6 +164,11 @@ class ThreeStepDirichlet:
         target
             Shape (entries, bins): the point estimate's mass, in any normalisation. It sets the
             fixed factors by which unperturbed counts return the point estimate.
+
+        Returns
+        -------
+        ThreeStepDirichlet
+            A sampler whose ``draw`` gives realisations of every bin's n(z).
         """
         shell, cell = (
             np.asarray(index).astype(int, casting="same_kind") for index in (shell, cell)
@@ -369,7 +374,7 @@ class PublishedSampler:
         of_redshifts, of_deep = (
             bins.fields.combined_variance(z_edges[-1], w) for w in (known, count)
         )
-        dirichlet = ThreeStepDirichlet.of(
+        dirichlet = ThreeStepDirichlet.from_counts(
             entries.col,
             entries.row,
             entries.data,
