@@ -27,7 +27,6 @@ __all__ = [
     "sawtooth",
     "sigma68",
     "smooth",
-    "triangles",
 ]
 
 #: The ends of the central 68.3% interval.
