@@ -6,6 +6,8 @@ import numpy as np
 from coverage_of_errors import CLEAN, cells, outcome
 from harness import LENS, in_parallel, table, universe, written
 
+from phenoz.calibration import stacked_nz
+
 UNIVERSES, BIAS = 24, 0.01
 SIZES = {"galaxies": 400_000, "deep_galaxies": 10_000, "injections": 3, "wide_clustering": True}
 SETTINGS = {
@@ -16,9 +18,9 @@ QUICK = {"effective_samples": 300}
 
 
 def before_and_after(survey, truth, **changes):
-    estimate, final = survey.estimate(**SETTINGS, **changes), survey.run(**SETTINGS, **changes)
-    truth = truth or survey.truth(estimate)
-    pairs = (estimate.nz, final.photometric_ensemble), (final.nz, final.ensemble)
+    final = survey.run(**SETTINGS, **changes)
+    estimate, truth = stacked_nz(survey.pairs(**SETTINGS, **changes)), truth or survey.truth(final)
+    pairs = (estimate, final.photometric_ensemble), (final.nz, final.ensemble)
     return truth, final, [outcome(nz, truth, ensemble) for nz, ensemble in pairs]
 
 
