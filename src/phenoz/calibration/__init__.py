@@ -11,7 +11,6 @@ from phenoz.calibration.estimator import (
 from phenoz.calibration.map_pairs import (
     CalibratedPair,
     MapPair,
-    Postprocessing,
     calibrate_pair,
     pair_maps,
     stacked_nz,
@@ -26,6 +25,7 @@ from phenoz.calibration.maps import (
     train_wide_map,
     wide_map_shape,
 )
+from phenoz.calibration.postprocessing import Postprocessing
 from phenoz.calibration.redshifts import Redshifts, redshift_grid
 from phenoz.calibration.reweighting import Resemblance
 from phenoz.calibration.sample import (

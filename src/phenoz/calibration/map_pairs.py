@@ -22,7 +22,7 @@ from phenoz.calibration.reweighting import Resemblance, resemblance
 from phenoz.calibration.sample import CalibrationSample, Injections
 from phenoz.calibration.tomography import Binning
 from phenoz.errors import InputError, blaming
-from phenoz.nz import RedshiftDistribution, sawtooth, smooth
+from phenoz.nz import RedshiftDistribution
 from phenoz.photometry import main_band, to_luptitude
 
 
@@ -69,38 +69,6 @@ class CalibratedPair(MapPair):
     def nz(self) -> RedshiftDistribution:
         """The estimate of each of the pair's bins."""
         return self.calibration.nz
-
-
-@dataclass(frozen=True)
-class Postprocessing:
-    """What is done to an estimate, and to each of its draws, in this order. By default, nothing.
-
-    Attributes
-    ----------
-    smoothing
-        The window of a smoothing filter, in redshift.
-    sawtooth
-        Whether n(z) is made a sum of triangles 0.05 apart.
-    keep_width
-        Whether those triangles keep each bin's variance. DES's do not.
-    z_max
-        Where the grid ends, with the tail piled in its last interval.
-    """
-
-    smoothing: float | None = None
-    sawtooth: bool = False
-    keep_width: bool = True
-    z_max: float | None = None
-
-    def smoothed(self, nz: RedshiftDistribution) -> RedshiftDistribution:
-        """Return `nz` after the steps that keep its grid."""
-        nz = nz if self.smoothing is None else smooth(nz, self.smoothing)
-        return sawtooth(nz, keep_width=self.keep_width) if self.sawtooth else nz
-
-    def apply(self, nz: RedshiftDistribution) -> RedshiftDistribution:
-        """Return `nz` after all the steps."""
-        nz = self.smoothed(nz)
-        return nz if self.z_max is None else nz.pile_up(self.z_max)
 
 
 def pair_maps(

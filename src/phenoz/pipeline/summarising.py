@@ -6,7 +6,8 @@ from typing import cast
 import numpy as np
 
 from phenoz.arrays import FloatArray
-from phenoz.calibration.map_pairs import CalibratedPair, Postprocessing
+from phenoz.calibration.map_pairs import CalibratedPair
+from phenoz.calibration.postprocessing import Postprocessing
 from phenoz.calibration.redshifts import quality
 from phenoz.catalog import CatalogSettings
 from phenoz.clustering.posterior import Clustered

@@ -18,7 +18,7 @@ from phenoz.arrays import FloatArray, IntArray
 from phenoz.calibration import CalibratedPair, Postprocessing, stacked_nz
 from phenoz.calibration.maps import cell_positions
 from phenoz.errors import InputError
-from phenoz.nz import SPACING, Ensemble, RedshiftDistribution, smoothing_matrix
+from phenoz.nz import Ensemble, RedshiftDistribution
 from phenoz.parallel import Map
 from phenoz.seeds import Stream, stream_seed
 from phenoz.simd.devices import Device
@@ -224,7 +224,7 @@ def error_model(
         pairs=pairs,
         bins=bins,
         slices=slices,
-        smoothings=_smoothings(raw, postprocessing),
+        smoothings=postprocessing.matrices(raw),
         terms=terms,
         lognormal=Lognormal.matching(total, slices.mass),
         perturbations=perturb(
@@ -337,13 +337,6 @@ def _published_variances(model: ErrorModel) -> dict[ErrorSource, FloatArray]:
         ErrorSource.SHOT_NOISE: shot_noise,
         ErrorSource.SAMPLE_VARIANCE: np.maximum(both - shot_noise, 0),
     }
-
-
-def _smoothings(raw: RedshiftDistribution, postprocessing: Postprocessing) -> list[FloatArray]:
-    window = max(postprocessing.smoothing or 0, 4 * SPACING * postprocessing.sawtooth)
-    smoothed = postprocessing.smoothed(RedshiftDistribution(raw.z_edges, raw.mass))
-    rows = zip(raw.mass, smoothed.mass, strict=True)
-    return [smoothing_matrix(raw.z_mid, *row, window) for row in rows] if window else []
 
 
 def _error_inputs(

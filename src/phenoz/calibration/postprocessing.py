@@ -1,0 +1,45 @@
+"""What is done to the weighted histogram of redshifts: smoothing, and the pile-up of its tail."""
+
+from dataclasses import dataclass
+
+from phenoz.arrays import FloatArray
+from phenoz.nz import SPACING, RedshiftDistribution, sawtooth, smooth, smoothing_matrix
+
+
+@dataclass(frozen=True)
+class Postprocessing:
+    """What is done to an estimate, and to each of its draws, in this order. By default, nothing.
+
+    Attributes
+    ----------
+    smoothing
+        The window of a smoothing filter, in redshift.
+    sawtooth
+        Whether n(z) is made a sum of triangles 0.05 apart.
+    keep_width
+        Whether those triangles keep each bin's variance. DES's do not.
+    z_max
+        Where the grid ends, with the tail piled in its last interval.
+    """
+
+    smoothing: float | None = None
+    sawtooth: bool = False
+    keep_width: bool = True
+    z_max: float | None = None
+
+    def smoothed(self, nz: RedshiftDistribution) -> RedshiftDistribution:
+        """Return `nz` after the steps that keep its grid."""
+        nz = nz if self.smoothing is None else smooth(nz, self.smoothing)
+        return sawtooth(nz, keep_width=self.keep_width) if self.sawtooth else nz
+
+    def apply(self, nz: RedshiftDistribution) -> RedshiftDistribution:
+        """Return `nz` after all the steps."""
+        nz = self.smoothed(nz)
+        return nz if self.z_max is None else nz.pile_up(self.z_max)
+
+    def matrices(self, raw: RedshiftDistribution) -> list[FloatArray]:
+        """Return for each bin the matrix, of shape (n_z, n_z), that smooths a draw, if any does."""
+        window = max(self.smoothing or 0, 4 * SPACING * self.sawtooth)
+        smoothed = self.smoothed(RedshiftDistribution(raw.z_edges, raw.mass))
+        rows = zip(raw.mass, smoothed.mass, strict=True)
+        return [smoothing_matrix(raw.z_mid, *row, window) for row in rows] if window else []
