@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from phenoz.uncertainty.dirichlet import lambdas, superphenotypes
+from phenoz.uncertainty import lambdas, superphenotypes
 
 FLOOR = 1e-150
 """The least gamma variate, so that no normalisation is 0/0."""

@@ -18,8 +18,7 @@ from timing import REPEATS, Row, seconds
 
 import phenoz
 from phenoz.mock import PRESETS
-from phenoz.uncertainty import error_model
-from phenoz.uncertainty.streaming import sum_draws
+from phenoz.uncertainty import error_model, sum_draws
 
 LENS = replace(PRESETS["des-y6-lens"], galaxies=200_000, deep_galaxies=29_000)
 LENS_BIN = {

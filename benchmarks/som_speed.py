@@ -18,8 +18,7 @@ from phenoz.photometry import flux_ratio
 from phenoz.simd.lanes import BLOCK, clip, full_block, least, load_block, minimum
 from phenoz.som import SOM, SOMF, Chi2, assign_rescaled
 from phenoz.som.kernels.cpu.boxes import pack
-from phenoz.uncertainty import ZeroPoints
-from phenoz.uncertainty.perturbations import latin_hypercube
+from phenoz.uncertainty import ZeroPoints, latin_hypercube
 
 HERE = Path(__file__).resolve().parent
 PEER = "pz-rail-sompz"

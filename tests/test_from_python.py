@@ -3,6 +3,7 @@
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -33,7 +34,7 @@ def test_from_arrays_to_nz_with_errors():
     z = np.where(np.arange(3000) % 2, survey.deep["z"], np.nan)
     galaxy = survey.injections["deep_id"] // 7
 
-    deep = cal.DeepGalaxies.from_arrays(*photometry(survey.deep, DEEP_BANDS), z)
+    deep = cal.DeepGalaxies.from_arrays(*photometry(survey.deep, DEEP_BANDS), z, bands=DEEP_BANDS)
     wide_map = cal.train_wide_map(flux, flux_err, cal.wide_map_shape(len(flux), len(galaxy)))
     cell = wide_map.assign(*photometry(survey.injections, WIDE_BANDS))
     injections = cal.Injections(galaxy, cell, weight=np.full(len(galaxy), 1 / 3))
@@ -144,19 +145,26 @@ def test_a_term_cannot_be_left_out_of_the_budget(monkeypatch):
 
 
 def test_bad_arrays_are_refused_by_name():
+    deep_galaxies = partial(cal.DeepGalaxies.from_arrays, bands=DEEP_BANDS)
     survey = Survey()
     pair, (flux, flux_err) = calibrated_pair(survey), photometry(survey.deep, DEEP_BANDS)
     z, links = survey.deep["z"], pair.sample.injections
     blank = np.where(np.arange(3000)[:, None] == 5, np.nan, flux)
 
+    wide = photometry(survey.wide, WIDE_BANDS)
+    counted_elsewhere = cal.train_wide_map(*wide, pair.wide_map.som.shape, seed=2).count(*wide)
+
     def with_links(**changes):
         return cal.pair_maps(pair.deep, pair.deep_map, replace(links, **changes), pair.wide_map)
 
     for key, call in [
-        ("z", lambda: cal.DeepGalaxies.from_arrays(flux, flux_err, z[1:])),
-        ("z", lambda: cal.DeepGalaxies.from_arrays(flux, flux_err, z + 99)),
-        ("flux", lambda: cal.DeepGalaxies.from_arrays(blank, flux_err, z)),
-        ("field", lambda: cal.DeepGalaxies.from_arrays(flux, flux_err, z, field=z.astype(str))),
+        ("z", lambda: deep_galaxies(flux, flux_err, z[1:])),
+        ("z", lambda: deep_galaxies(flux, flux_err, z + 99)),
+        ("flux", lambda: deep_galaxies(blank, flux_err, z)),
+        ("field", lambda: deep_galaxies(flux, flux_err, z, field=z.astype(str))),
+        ("flux", lambda: cal.train_wide_map(flux.T, flux_err.T, (4, 4))),
+        ("which", lambda: pair.deep.take(np.array([5, 2]))),
+        ("wide", lambda: cal.calibrate_pair(pair, counted_elsewhere, cal.OneBin())),
         ("weight", lambda: pair.wide_map.count(flux[:, :4], flux_err[:, :4], -z)),
         ("injections.galaxy", lambda: with_links(galaxy=7 * links.galaxy)),
         ("injections.wide_cell", lambda: with_links(wide_cell=links.wide_cell - 1)),

@@ -26,8 +26,7 @@ from phenoz.cosmology.inference import (
 )
 from phenoz.cosmology.theory import ModeBasis
 from phenoz.export.twopoint import read_twopoint
-from phenoz.modes import JOINT, AmplitudePrior
-from phenoz.modes.prior import SCORES
+from phenoz.modes import JOINT, SCORES, AmplitudePrior
 
 HEADLINES = {"sigma8": "σ8", "s8": "S8", "omega_m": "Ωm"}
 PROBES = {"3x2pt": ("xip", "xim", "gammat", "wtheta"), "2x2pt": ("gammat", "wtheta")}

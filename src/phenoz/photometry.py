@@ -22,6 +22,7 @@ COLOUR_CUT_SIGMAS = 3.0
 """How far beyond the limit, in units of its error, a colour must lie to be unphysical."""
 
 
+MAX_BANDS = 256
 ZERO_POINT = 30.0
 """The AB magnitude of a flux of one, for every catalogue whose units are known."""
 LN_FLUX_PER_MAGNITUDE = 0.4 * float(np.log(10))

@@ -23,6 +23,13 @@ def job(folder, files=("summary.json", "nz.txt", "maps/1.npz"), text="ours", dur
             during()
 
 
+def test_a_folder_of_results_may_go_and_come_back(tmp_path):
+    job(tmp_path)
+    job(tmp_path, ("summary.json",))
+    job(tmp_path, text="newer")
+    assert (tmp_path / "maps/1.npz").read_text() == "newer"
+
+
 @pytest.mark.parametrize("name", ["nz.txt", "maps/1.npz"])
 def test_an_edited_file_stops_the_job_until_it_is_moved(tmp_path, name):
     job(tmp_path)

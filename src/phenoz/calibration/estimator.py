@@ -234,7 +234,7 @@ def calibrate(
     binning: Binning,
     *,
     estimator: Estimator = DEFAULT_ESTIMATOR,
-    seed: int = 0,
+    seed: int = 1,
 ) -> Calibration:
     """Put the wide cells in tomographic bins, and estimate each bin's n(z).
 

@@ -26,7 +26,7 @@ from phenoz.nz import RedshiftDistribution
 from phenoz.photometry import main_band, to_luptitude
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class MapPair:
     """A deep and a wide map, tied together by the injections. `pair_maps` makes one.
 
@@ -47,7 +47,7 @@ class MapPair:
     resemblance: Resemblance
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class CalibratedPair(MapPair):
     """A `MapPair`, with its bins and their n(z). `calibrate_pair` makes one.
 
@@ -151,7 +151,9 @@ def calibrate_pair(
     CalibratedPair
         Its `nz` is the estimate. `phenoz.uncertainty.error_model` takes a list of them.
     """
-    if len(wide.weight) != pair.sample.n_wide:
+    som = pair.wide_map.som
+    same_map = np.array_equal((wide.som or som).weights, som.weights)
+    if len(wide.weight) != som.n_cells or not same_map:
         raise InputError("it was counted on another map than the pair's", key="wide")
     calibration = calibrate(pair.sample, wide.weight, binning, estimator=estimator, seed=seed)
     maps = pair.deep, pair.deep_map, pair.wide_map, pair.sample, pair.resemblance

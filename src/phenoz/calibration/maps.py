@@ -16,7 +16,13 @@ from numpy.typing import ArrayLike
 from phenoz.arrays import BoolArray, FloatArray, IntArray
 from phenoz.calibration.redshifts import HIGHEST_REDSHIFT, Redshifts, redshift_grid
 from phenoz.errors import InputError
-from phenoz.photometry import checked_bands, checked_photometry, observed_bands, physical_colours
+from phenoz.photometry import (
+    MAX_BANDS,
+    checked_bands,
+    checked_photometry,
+    observed_bands,
+    physical_colours,
+)
 from phenoz.seeds import Stream, lowest_ranks, stream_seed
 from phenoz.simd.devices import Device
 from phenoz.som import SOM, SOMF, Chi2
@@ -50,11 +56,14 @@ class WideCounts:
         The number of galaxies.
     weight, weight_squared
         The sums of their weights, and of their squared weights.
+    som
+        The map that they were counted on, if that is known.
     """
 
     count: IntArray
     weight: FloatArray
     weight_squared: FloatArray
+    som: SOM | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +121,7 @@ class WideMap:
         cell = self.assign(flux, flux_err)
         weights = checked_weights(np.ones(len(cell)) if weight is None else weight, len(cell))
         total = partial(np.bincount, cell, minlength=self.som.n_cells)
-        return WideCounts(total(), 1.0 * total(weights), 1.0 * total(weights**2))
+        return WideCounts(total(), 1.0 * total(weights), 1.0 * total(weights**2), self.som)
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,8 +160,8 @@ class DeepGalaxies:
         flux_err: ArrayLike,
         z: ArrayLike,
         *,
+        bands: Sequence[str],
         field: ArrayLike | None = None,
-        bands: Sequence[str] | None = None,
         z_step: float = 0.01,
     ) -> Self:
         """Check a deep catalogue's arrays, and put its redshifts on a grid.
@@ -163,10 +172,10 @@ class DeepGalaxies:
             Shape (galaxies, bands), from blue to red and in one unit; NaN where unobserved.
         z
             Shape (galaxies,): redshifts. NaN, negative values and 9 or more mean unknown.
-        field
-            Shape (galaxies,): each one's deep field, as a whole number from 0. By default, one.
         bands
             The bands' names, by which the i band and DES's zero-point errors are found.
+        field
+            Shape (galaxies,): each one's deep field, as a whole number from 0. By default, one.
         z_step
             The width of the grid's intervals, which start at 0.
 
@@ -191,9 +200,11 @@ class DeepGalaxies:
         rows = np.arange(len(flux))
         return cls(flux, flux_err, redshifts, index, rows, typical_errors(flux_err), names)
 
-    def take(self, which: BoolArray) -> Self:
-        """Return the galaxies for which `which`, of shape (galaxies,), is true: one lens bin's."""
-        rows = np.flatnonzero(which)
+    def take(self, which: BoolArray | IntArray) -> Self:
+        """Return the galaxies, such as one lens bin's, that a mask or increasing indices pick."""
+        rows = np.arange(len(self.row))[which]
+        if np.any(np.diff(rows) <= 0):
+            raise InputError("give a mask, or indices that increase", key="which")
         arrays = {name: getattr(self, name)[rows] for name in ("flux", "flux_err", "field", "row")}
         return replace(self, redshifts=self.redshifts.take(rows), **arrays)
 
@@ -473,6 +484,8 @@ def checked_weights(weight: ArrayLike, count: int) -> FloatArray:
 def _usable_photometry(flux: ArrayLike, flux_err: ArrayLike) -> tuple[FloatArray, FloatArray]:
     """Return both with NaN wherever a band is unobserved. No galaxy is dropped in silence."""
     values, errors = checked_photometry(flux, flux_err)
+    if values.shape[1] > MAX_BANDS:
+        raise InputError(f"it needs shape (galaxies, bands), not {values.shape}", key="flux")
     observed = observed_bands(values, errors)
     if observed.all():
         return values, errors

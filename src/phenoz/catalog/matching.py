@@ -13,7 +13,9 @@ from phenoz.errors import InputError
 NO_MATCH = -1
 
 
-def find_ids(wanted: NDArray[Any], known: NDArray[Any], *, keys: tuple[str, str]) -> IntArray:
+def find_ids(
+    wanted: NDArray[Any], known: NDArray[Any], *, keys: tuple[str, str] = ("wanted", "known")
+) -> IntArray:
     """Match IDs, across integer, float and text columns. An absent ID matches nothing.
 
     Parameters

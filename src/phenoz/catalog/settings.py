@@ -22,9 +22,9 @@ from pydantic import (
 
 from phenoz.catalog.formats import MemoryTable
 from phenoz.errors import did_you_mean
+from phenoz.photometry import MAX_BANDS
 from phenoz.settings import Settings, is_recorded
 
-MAX_BANDS = 256
 ERROR_KEYS_OF = {"flux": ("flux_err", "flux_var", "flux_ivar"), "mag": ("mag_err",)}
 VALUE_KEYS = tuple(ERROR_KEYS_OF)
 ERROR_KEYS = tuple(key for keys in ERROR_KEYS_OF.values() for key in keys)

@@ -11,10 +11,11 @@ from phenoz.modes.compression import (
     compress_ensemble,
     learn_modes,
 )
-from phenoz.modes.prior import JOINT, AmplitudePrior, Modes, ShiftStretch, shift_stretch
+from phenoz.modes.prior import JOINT, SCORES, AmplitudePrior, Modes, ShiftStretch, shift_stretch
 
 __all__ = [
     "JOINT",
+    "SCORES",
     "AmplitudePrior",
     "Compression",
     "Discarded",

@@ -54,9 +54,8 @@ def refuse_mismatch(config: Config, inputs: Inputs, wide: WideGalaxies, sample: 
         return
     if config.injections.check_photometry:
         require_bands(injected, config.wide.bands, key="injections")
-        refuse_other_units(
-            injected, (wide.flux, wide.flux_err), config.wide.bands, key="injections"
-        )
+        for refuse in (refuse_swapped_bands, refuse_other_units):
+            refuse(injected, (wide.flux, wide.flux_err), config.wide.bands, key="injections")
         _refuse_wrong_links(injected, sample.galaxies)
     stated = (config.injections.times_injected, config.deep.times_injected)
     if stated == (None, None):

@@ -182,7 +182,8 @@ def writing_example(folder: Path, names: tuple[str, ...], config: str) -> Iterat
 def _swap(staging: Path, ledger: Ledger, names: tuple[str, ...]) -> None:
     """Move the staged files in. All that needs space is done before anything is deleted."""
     folder, new = ledger.folder, _sealed(staging)
-    old = [name for name in ledger.under(names) if not (folder / name).is_dir()]
+    files = filter(ledger.digests.get, ledger.under(names))  # A folder has no digest.
+    old = [name for name in files if not (folder / name).is_dir()]
     for name in sorted({*old, *new}):
         ledger.require_unedited(name)
     # Folders stay listed, since they may outlive our files by holding someone else's.

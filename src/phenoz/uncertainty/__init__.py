@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING
 from phenoz.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from phenoz.uncertainty.dirichlet import ThreeStepDirichlet
+    from phenoz.uncertainty.dirichlet import ThreeStepDirichlet, lambdas, superphenotypes
     from phenoz.uncertainty.ensemble import ErrorModel, Uncertainty, draw_ensemble, error_model
-    from phenoz.uncertainty.perturbations import ZeroPoints
+    from phenoz.uncertainty.perturbations import ZeroPoints, latin_hypercube
     from phenoz.uncertainty.redshift_bias import BiasMap, bias_shifts, measure_bias
     from phenoz.uncertainty.response import FixedBins, fix_bins
     from phenoz.uncertainty.sample_variance import shell_covariance, shell_edges
+    from phenoz.uncertainty.streaming import sum_draws
     from phenoz.uncertainty.targets import Plan, plan_targets
     from phenoz.uncertainty.terms import ErrorSource
 

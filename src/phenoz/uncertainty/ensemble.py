@@ -181,7 +181,7 @@ def error_model(
     pairs
         One for the source bins, or one for each lens bin.
     area_deg2
-        Shape (fields,), or one number: each deep field's area in square degrees, for sample
+        Shape (fields,), or a number for one field: the area in square degrees, for sample
         variance. It is infinite for galaxies drawn from the whole sky.
     galaxy_bias
         The deep galaxies' linear bias.

@@ -175,10 +175,11 @@ def perturb(
 
 
 def latin_hypercube(points: int, dimensions: int, rng: np.random.Generator) -> FloatArray:
-    """Return shape (points, dimensions). Each column holds every equally likely stratum once.
+    """Return normal values of shape (`points`, `dimensions`), in an order that `rng` draws.
 
-    Columns have exactly unit variance, and the first are reordered to be nearly uncorrelated
-    (Iman and Conover's method), so that few points give the variance of a linear effect.
+    Each column holds every equally likely stratum once, and has exactly unit variance. The first
+    columns are reordered to be nearly uncorrelated (Iman and Conover's method), so that few points
+    give the variance of a linear effect.
     """
     strata = ndtri((np.arange(points) + 0.5) / points)
     strata /= strata.std() or 1

@@ -299,7 +299,7 @@ def fix_bins(
     pairs
         One for the source bins, or one for each lens bin.
     area_deg2
-        Shape (fields,), or one number: each deep field's area in square degrees. It is infinite
+        Shape (fields,), or a number for one field: the area in square degrees. It is infinite
         for galaxies drawn from the whole sky.
     galaxy_bias
         The galaxies' linear bias, for sample variance.
