@@ -25,7 +25,7 @@ class Refusal(NamedTuple):
 
 
 OTHER_UNITS = Refusal("injections", "flux units differ")
-SWAPPED = Refusal("injections", "bands g and r seem to be swapped")
+OTHER_CELLS = Refusal("injections", "other parts of the wide map")
 
 
 def bluer_injections(survey):
@@ -88,7 +88,7 @@ FAULTS = {
     "Redshifts in half of COSMOS are 10% too high": (shifted_half, "halves"),
     "The shallowest quarter is 0.1 mag too faint in r": (miscalibrated_region, "regions"),
     "The injections are in undeclared nJy": (other_units, OTHER_UNITS),
-    "The injections' g and r are swapped": (swapped_bands, SWAPPED),
+    "The injections' g and r are swapped": (swapped_bands, OTHER_CELLS),
 }
 
 
@@ -100,7 +100,7 @@ def fired(name, fault, seed):
         try:
             checks = survey.estimate(**changes).summary["checks"]
         except phenoz.InputError as error:
-            known = OTHER_UNITS, SWAPPED
+            known = OTHER_UNITS, OTHER_CELLS
             return {REFUSED, *(r for r in known if error.key == r.key and r.phrase in str(error))}
     return {check["name"] for check in checks if not check["passed"]}
 

@@ -54,8 +54,9 @@ def refuse_mismatch(config: Config, inputs: Inputs, wide: WideGalaxies, sample: 
         return
     if config.injections.check_photometry:
         require_bands(injected, config.wide.bands, key="injections")
-        for refuse in (refuse_swapped_bands, refuse_other_units):
-            refuse(injected, (wide.flux, wide.flux_err), config.wide.bands, key="injections")
+        refuse_other_units(
+            injected, (wide.flux, wide.flux_err), config.wide.bands, key="injections"
+        )
         _refuse_wrong_links(injected, sample.galaxies)
     stated = (config.injections.times_injected, config.deep.times_injected)
     if stated == (None, None):
@@ -68,7 +69,8 @@ def refuse_uncalibrated_bins(sample: DeepSample, rule: TomographyConfig) -> None
         if not subset.redshifts.known.any():
             raise InputError(
                 f"bin {number} ({describe_label(subset.label, rule)}) has no injection of a deep "
-                "galaxy with a redshift",
+                "galaxy with a redshift. Check that the injections have each band's right column, "
+                "and the same column for the bins as the wide sample.",
                 key="tomography",
             )
 
