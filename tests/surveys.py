@@ -4,6 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+import phenoz
+
 DEEP_BANDS, WIDE_BANDS = "ugrizJ", "griz"
 WAVELENGTH = dict(zip(DEEP_BANDS, [0.36, 0.48, 0.62, 0.76, 0.9, 1.25], strict=True))
 
@@ -75,6 +77,11 @@ def rows_of(columns, which):
 
 def means(results):
     return np.array([entry["mean_z"] for entry in results.summary["bins"]])
+
+
+def exit_status(folder):
+    """Return the status that `phenoz run` owes the finished run in `folder`."""
+    return 0 if phenoz.Results.open(folder).summary["verdict"]["usable"] else 3
 
 
 def assignments(folder):

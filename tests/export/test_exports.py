@@ -1,12 +1,14 @@
 import configparser
 from dataclasses import replace
 
+import h5py
 import numpy as np
 import pytest
 import qp
 import sacc
 from astropy.io import fits
-from numpy.testing import assert_allclose
+from astropy.table import Table
+from numpy.testing import assert_allclose, assert_equal
 from scipy.stats import norm
 
 from phenoz.export.twopoint import read_nz_file
@@ -119,6 +121,34 @@ def parts(shifts):
 @pytest.fixture(scope="module")
 def full(tmp_path_factory, parts):
     return export(tmp_path_factory.mktemp("exports"), **parts)
+
+
+def test_a_warning_is_in_every_file_and_changes_nothing_that_is_read(tmp_path, parts, full):
+    warning = "Do not use this n(z), as " + ", ".join(f"check_{n}" for n in range(12)) + " failed."
+    export(tmp_path, **parts, warning=warning)
+    assert_equal(read_back(tmp_path), read_back(full))
+    for path in (path for path in tmp_path.rglob("*") if path.is_file()):
+        plain = full / path.relative_to(tmp_path)
+        assert b"Do not use" not in plain.read_bytes()
+        if path.suffix == ".fits":
+            with fits.open(path) as extensions:
+                extensions.verify("exception")
+                assert {each.header.pop("WARNING") for each in extensions} == {warning}
+                assert fits.FITSDiff(extensions, plain).identical
+        elif path.suffix == ".txt":
+            assert f"# WARNING: {warning}\n" in path.read_text()
+            assert_equal(np.loadtxt(path), np.loadtxt(plain))
+        elif path.suffix == ".ini":
+            assert path.read_text() == f"; WARNING: {warning}\n{plain.read_text()}"
+        elif path.suffix == ".npz":
+            with np.load(path) as marked, np.load(plain) as arrays:
+                assert_equal(dict(marked), {**arrays, "warning": warning})
+        elif path.suffix == ".hdf5":
+            with h5py.File(path) as file:
+                assert file.attrs["warning"] == file["lens_1"].attrs["warning"] == warning
+        else:
+            assert sacc.Sacc.load_fits(str(path)).metadata["lens_warning"] == warning
+    assert Table.read(tmp_path / "nz.txt", format="ascii").colnames == ["z_mid", "bin_1", "bin_2"]
 
 
 @pytest.mark.parametrize(("first_edge", "z"), [(0, 0.505), (-0.005, 0.5)])

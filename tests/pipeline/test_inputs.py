@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 from small_runs import SMALL, small_survey
+from surveys import exit_status
 from typer.testing import CliRunner
 
 import phenoz
@@ -44,5 +45,6 @@ def test_each_catalogue_is_opened_once(tmp_path, monkeypatch):
         return open_source(path, **layout)
 
     monkeypatch.setattr(table, "open_source", counting)
-    assert CliRunner().invoke(app, ["run", str(tmp_path / "config.yaml")]).exit_code == 0
+    done = CliRunner().invoke(app, ["run", str(tmp_path / "config.yaml")])
+    assert done.exit_code == exit_status(tmp_path / "out")
     assert opened == {"wide": 1, "deep": 1, "injections": 1}

@@ -126,7 +126,11 @@ def test_latex_compiles(release, sample):
 def test_a_notebook_shows_the_bins_and_the_verdict_as_text(release):
     results = with_selection(Results.open(release / "lens"), "<img src=x>")
     results.summary["checks"].append({"name": "<script>", "passed": False, "message": ""})
+    results.summary["verdict"] = {"usable": False, "assumes": ["No <iframe> is blended."]}
+    assert repr(results).endswith("; not usable>")
     page = results._repr_html_()
     assert all(f"<td>{mean:.4f}</td>" in page for mean in means(results))
     assert "Do not use this n(z)" in page
-    assert all(f"&lt;{tag}" in page and f"<{tag}" not in page for tag in ("img", "script"))
+    assert all(
+        f"&lt;{tag}" in page and f"<{tag}" not in page for tag in ("img", "script", "iframe")
+    )

@@ -69,6 +69,17 @@ def test_the_maps_open_and_give_the_stored_cells(release, sample):
     assert_array_equal(results.wide_photometry, wide_photometry(row))
 
 
+@pytest.mark.parametrize(("failed", "usable"), [("", True), ("modes", True), ("halves", False)])
+def test_a_summary_without_a_verdict_gets_one_from_its_checks(release, failed, usable):
+    summary = json.loads((path := release / "source/summary.json").read_bytes())
+    summary.pop("verdict", None)
+    summary["checks"] = [
+        {"name": name, "passed": name != failed, "message": ""} for name in ("halves", "modes")
+    ]
+    path.write_text(json.dumps(summary))
+    assert phenoz.Results.open(path.parent).summary["verdict"] == {"usable": usable, "assumes": []}
+
+
 def test_modes_and_cross_correlations_open(release):
     results = phenoz.Results.open(release / "source")
     # The modes were made for the two means, so they hold all the variance of those.

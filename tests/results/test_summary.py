@@ -38,15 +38,19 @@ def validated(path, kind=Summary):
     return TypeAdapter(strict(kind)).validate_python(json.loads(path.read_bytes()))
 
 
+def opened(folder):
+    return TypeAdapter(strict(Summary)).validate_python(phenoz.Results.open(folder).summary)
+
+
 def test_stored_summaries(release):
-    assert "clustering" in validated(release / "source/summary.json")
-    assert "skipped" in validated(release / "lens/summary.json")["modes"]
+    assert "clustering" in opened(release / "source")
+    assert "skipped" in opened(release / "lens")["modes"]
     assert len(validated(release / "assigned/assigned.json", AssignedSummary)["bins"]) == 2
 
 
 @pytest.mark.parametrize("change", [{"surprise": 1}, {"n_galaxies": "3"}, {"n_modes": 1.5}])
 def test_an_unknown_key_or_a_wrong_type_would_be_noticed(release, change):
-    summary = validated(path := release / "source/summary.json")
+    summary, path = opened(release / "source"), release / "source/summary.json"
     summary["bins"][0] |= change
     path.write_text(json.dumps(summary))
     with pytest.raises(ValidationError, match=next(iter(change))):

@@ -1,6 +1,6 @@
 import pytest
 
-from phenoz.report.page import checks_section
+from phenoz.report.page import Page, checks_section
 from phenoz.results.verdict import comparison_verdict, cosmo_verdict, run_verdict
 
 
@@ -8,11 +8,15 @@ def checks(**outcomes):
     return [{"name": name, "passed": ok, "message": name} for name, ok in outcomes.items()]
 
 
-def summary(**outcomes):
+USABLE = {"usable": True, "assumes": []}
+
+
+def summary(usable=True, **outcomes):
     """Bin 2 has the larger error, but bin 1 the larger over 1 + z: 0.0015 against 0.001."""
     bins = [{"mean_z": 0.2, "mean_z_err": 0.0018}, {"mean_z": 1.0, "mean_z_err": 0.002}]
     requirements = {"Loose": [0.0024, 0.004], "Tight": [0.0012, 0.002]}
     return {
+        "verdict": {"usable": usable, "assumes": ["No <b> is blended."]},
         "bins": bins,
         "uncertainty": {"requirements": requirements},
         "checks": checks(**outcomes),
@@ -40,16 +44,21 @@ def test_the_worst_bin_is_set_against_each_requirement():
     ],
 )
 def test_a_failed_check_is_never_called_sound(outcomes, lead, count):
-    verdict = run_verdict(summary(**outcomes))
+    verdict = run_verdict(summary(usable=outcomes["halves"], **outcomes))
     assert not verdict.passed
     assert lead in verdict.lead
     assert verdict.message.startswith(f"Checks failed: {count}")
 
 
 def test_a_run_without_errors_says_so():
-    verdict = run_verdict({"bins": [{"mean_z": 0.2}], "config": {}, "checks": checks(halves=True)})
+    verdict = run_verdict({"verdict": USABLE, "config": {}, "checks": checks(halves=True)})
     assert not verdict.passed
     assert "only as an estimate" in verdict.lead
+
+
+def test_the_page_lists_the_assumptions_as_text():
+    page = Page("", "", run_verdict(summary(halves=True)), []).html().decode()
+    assert "no input can show:</p>\n<ul><li>No &lt;b&gt; is blended.</li></ul>" in page
 
 
 def test_failed_checks_stand_first():
@@ -76,5 +85,5 @@ def test_a_chains_verdict_puts_failure_before_blinding():
     ],
 )
 def test_a_file_that_calibrates_itself_is_named(wide, deep, named):
-    summary = {"bins": [{"mean_z": 0.2}], "checks": [], "config": {"wide": wide, "deep": deep}}
+    summary = {"verdict": USABLE, "checks": [], "config": {"wide": wide, "deep": deep}}
     assert ("one table" in run_verdict(summary).message) is named

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_equal
-from surveys import Survey, assignments, configuration
+from surveys import Survey, assignments, configuration, exit_status
 from threadpoolctl import threadpool_info
 
 import phenoz
@@ -233,7 +233,7 @@ def test_a_killed_mpi_job_resumes_from_its_finished_chunks(folder):
 
     with mpi_job(3, SCRIPTS / "phenoz", "run", path) as job:
         errors = job.communicate(timeout=300)[1]
-        assert job.returncode == 0, errors
+        assert job.returncode == exit_status(output), errors
     after = finished_chunks(output)
     assert len(after) == chunks
     assert before.items() <= after.items()

@@ -12,7 +12,7 @@ import typer
 import phenoz
 from phenoz.errors import InputError
 
-BAD_INPUT = 2
+BAD_INPUT, NOT_USABLE = 2, 3
 MOCKS = "des-y3-source, des-y6-lens or lsst-y10-source"
 
 app = typer.Typer(
@@ -76,12 +76,17 @@ def check(config: Annotated[Path, typer.Argument(help="A YAML configuration.")])
 
 @app.command()
 def run(config: Annotated[Path, typer.Argument(help="A YAML configuration.")]) -> None:
-    """Run every stage that a configuration asks for, resuming where it stopped."""
+    """Run every stage that a configuration asks for, resuming where it stopped.
+
+    Exits with status 3 if the files are written but the verdict is against them.
+    """
     from phenoz.cli import display
 
     with display.progress_bars() as progress:
         results = phenoz.run(config, progress=progress)
     display.show_results(results)
+    if not results.summary["verdict"]["usable"]:
+        raise typer.Exit(NOT_USABLE)
 
 
 @app.command()
@@ -99,6 +104,8 @@ def demo(
         results = phenoz.run(write_demo(name, output, progress), progress=progress)
     z_true = pq.read_table(output / "wide.parquet", columns=["z_true"])["z_true"].to_numpy()
     display.show_results(results, true_means(results, z_true))
+    if not results.summary["verdict"]["usable"]:
+        raise typer.Exit(NOT_USABLE)
 
 
 @app.command()

@@ -24,7 +24,7 @@ from phenoz.results import text_tables
 from phenoz.results.cosmo_summary import CosmoSummary
 from phenoz.results.reading import Results
 from phenoz.results.summary import AssignedSummary, CheckSummary
-from phenoz.results.verdict import run_verdict
+from phenoz.results.verdict import ASSUMES, run_verdict
 
 PIPED_WIDTH = 160
 
@@ -58,7 +58,7 @@ def progress_bars() -> Iterator[Progress]:
 
 
 def show_results(results: Results[Path | None], true_mean: FloatArray | None = None) -> None:
-    """Print a run's row counts, bins, warnings and verdict.
+    """Print a run's row counts, bins, warnings, verdict and assumptions.
 
     Parameters
     ----------
@@ -80,6 +80,9 @@ def show_results(results: Results[Path | None], true_mean: FloatArray | None = N
     _show_warnings(summary["checks"])
     verdict = run_verdict(summary)
     _console().print(verdict.lead, verdict.message, soft_wrap=True)
+    if verdict.assumes:
+        print(ASSUMES)
+        _show_list(verdict.assumes)
     if results.folder is not None:
         report = results.folder / "report.html"
         print(f"Report: {report}" if report.exists() else f"Results: {results.folder}")

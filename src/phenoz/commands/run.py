@@ -74,7 +74,8 @@ def run(
     Returns
     -------
     Results
-        The n(z), its errors and its checks, as the output folder holds them.
+        The n(z), its errors and its checks, as the output folder holds them. They are returned
+        whatever the verdict: see ``summary["verdict"]["usable"]``.
 
     Raises
     ------

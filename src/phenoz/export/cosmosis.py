@@ -24,6 +24,7 @@ def write_nz(
     name: str,
     per_bin: Mapping[str, Sequence[float]] | None = None,
     others: Mapping[str, RedshiftDistribution] | None = None,
+    warning: str | None = None,
 ) -> None:
     """Write n(z) as a FITS file of CosmoSIS's tables, with the histograms unchanged.
 
@@ -39,12 +40,17 @@ def write_nz(
         Values for its header, by prefix: ``{"NGAL": ...}`` writes ``NGAL_1``, ``NGAL_2``...
     others
         Further n(z). Their tables are called `name`, an underscore and their key.
+    warning
+        A line of ASCII for the keyword ``WARNING`` of every header.
     """
     tables = [nz_table(nz, name=name)]
     for prefix, values in (per_bin or {}).items():
         tables[0].header.update({f"{prefix}_{n}": value for n, value in enumerate(values, start=1)})
     tables += [nz_table(other, name=f"{name}_{key}") for key, other in (others or {}).items()]
-    fits.HDUList([fits.PrimaryHDU(), *tables]).writeto(path, overwrite=True)
+    extensions = fits.HDUList([fits.PrimaryHDU(), *tables])
+    for extension in extensions:
+        _marked(extension.header, warning)
+    extensions.writeto(path, overwrite=True)
 
 
 def read_nz(path: Path, *, name: str | int = 1) -> RedshiftDistribution:
@@ -69,7 +75,7 @@ def read_nz(path: Path, *, name: str | int = 1) -> RedshiftDistribution:
     return RedshiftDistribution(z_edges, density * np.diff(z_edges))
 
 
-def write_text(path: Path, nz: RedshiftDistribution) -> None:
+def write_text(path: Path, nz: RedshiftDistribution, *, warning: str | None = None) -> None:
     """Write n(z) as text, with a row for each redshift interval.
 
     Parameters
@@ -78,9 +84,12 @@ def write_text(path: Path, nz: RedshiftDistribution) -> None:
         The file, which is replaced if it exists.
     nz
         The columns are its intervals' centres, then each bin's probability per unit redshift.
+    warning
+        A line for a second comment. The titles stay first, where readers of tables look for them.
     """
     titles = " ".join(["z_mid", *(f"bin_{number + 1}" for number in range(nz.n_bins))])
-    np.savetxt(path, np.column_stack([nz.z_mid, *nz.density]), fmt="%.10g", header=titles)
+    header = f"{titles}\nWARNING: {warning}" if warning else titles
+    np.savetxt(path, np.column_stack([nz.z_mid, *nz.density]), fmt="%.10g", header=header)
 
 
 def nz_table(nz: RedshiftDistribution, *, name: str) -> fits.BinTableHDU:
@@ -89,7 +98,12 @@ def nz_table(nz: RedshiftDistribution, *, name: str) -> fits.BinTableHDU:
 
 
 def write_tables(
-    path: Path, z_edges: FloatArray, densities: FloatArray, names: Sequence[str]
+    path: Path,
+    z_edges: FloatArray,
+    densities: FloatArray,
+    names: Sequence[str],
+    *,
+    warning: str | None = None,
 ) -> None:
     """Write a FITS file of many n(z) tables on one grid.
 
@@ -105,19 +119,28 @@ def write_tables(
         Shape (tables, bins, n_z): the probability per unit redshift.
     names
         One for each table.
+    warning
+        A line of ASCII for the keyword ``WARNING`` of every header.
     """
     table = _table(z_edges, densities[0], names[0])
-    header = table.header.tostring().encode("ascii")
+    header = _marked(table.header, warning).tostring().encode("ascii")
     start = table.header.index("EXTNAME") * CARD
     rows = np.empty((len(z_edges) - 1, 3 + densities.shape[1]), dtype=">f8")
     rows[:, :3] = np.transpose([z_edges[:-1], midpoints(z_edges), z_edges[1:]])
     with path.open("wb") as file:
-        file.write(fits.PrimaryHDU().header.tostring().encode("ascii"))
+        file.write(_marked(fits.PrimaryHDU().header, warning).tostring().encode("ascii"))
         for name, density in zip(names, densities, strict=True):
             rows[:, 3:] = density.T
             card = f"EXTNAME = '{name:8}'".ljust(CARD).encode("ascii")
             file.write(header[:start] + card + header[start + CARD :])
             file.write(rows.tobytes() + bytes(-rows.nbytes % BLOCK))
+
+
+def _marked(header: fits.Header, warning: str | None) -> fits.Header:
+    """Add any `warning` at the end of `header`, where it may take several cards."""
+    if warning:
+        header.append(("WARNING", warning), end=True)
+    return header
 
 
 def _table(z_edges: FloatArray, density: FloatArray, name: str) -> fits.BinTableHDU:

@@ -7,6 +7,7 @@ modules, of values and of priors, which a user's own ini files include.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +34,7 @@ def write_cosmosis_folder(
     ensemble: Ensemble | None,
     modes: Modes | None,
     shift_stretch: ShiftStretch | None,
+    warning: str | None = None,
 ) -> None:
     """Write the tables and ini files of each treatment of n(z) that the arguments allow.
 
@@ -51,23 +53,25 @@ def write_cosmosis_folder(
         For ``modes``, which starts from their own mean.
     shift_stretch
         The prior about `nz`, for ``shift_stretch``.
+    warning
+        A line of ASCII for every file: in its headers, as a comment, or as the array ``warning``.
     """
     folder.mkdir(exist_ok=True)
-    fixed = _Treatment(folder, sample, "fixed")
+    fixed = _Treatment(folder, sample, "fixed", warning)
     _load_nz(fixed, nz)
     fixed.write()
     if shift_stretch is not None:
-        treatment = _Treatment(folder, sample, "shift_stretch")
+        treatment = _Treatment(folder, sample, "shift_stretch", warning)
         _load_nz(treatment, nz)
         _add_shift_stretch(treatment, shift_stretch)
         treatment.write()
     if modes is not None:
-        treatment = _Treatment(folder, sample, "modes")
+        treatment = _Treatment(folder, sample, "modes", warning)
         z_edges = _load_nz(treatment, RedshiftDistribution(modes.z_edges, modes.mean))
         _add_modes(treatment, modes, z_edges)
         treatment.write()
     if ensemble is not None:
-        treatment = _Treatment(folder, sample, "hyperrank")
+        treatment = _Treatment(folder, sample, "hyperrank", warning)
         _add_hyperrank(treatment, ensemble)
         treatment.write()
 
@@ -82,9 +86,15 @@ class _Treatment:
     folder: Path
     sample: str
     name: str
+    warning: str | None
     params: Sections = field(default_factory=dict)
     values: Sections = field(default_factory=dict)
     priors: Sections = field(default_factory=dict)
+
+    @property
+    def comment(self) -> str:
+        """The warning as a text file has it, or nothing."""
+        return f"WARNING: {self.warning}" if self.warning else ""
 
     def path(self, file: str) -> str:
         """Return how an ini file refers to a file in the folder."""
@@ -110,8 +120,10 @@ class _Treatment:
         """Derive two or more jointly normal parameters from independent ones."""
         sampled = [f"{name}_uncorr" for name in names]
         self.add_normals(section, sampled)
-        np.savetxt(self.folder / f"{self.name}_mean.txt", mean)
-        np.savetxt(self.folder / f"{self.name}_covariance.txt", factorable(covariance))
+        np.savetxt(self.folder / f"{self.name}_mean.txt", mean, header=self.comment)
+        np.savetxt(
+            self.folder / f"{self.name}_covariance.txt", factorable(covariance), header=self.comment
+        )
         self.add_module(
             "correlated_priors",
             uncorrelated_parameters=" ".join(f"{section}/{name}" for name in sampled),
@@ -134,8 +146,9 @@ class _Treatment:
             "values": _ini(self.values),
             "priors": _ini(self.priors),
         }
+        comment = self.comment and f"; {self.comment}\n"
         for kind, text in texts.items():
-            (self.folder / f"{self.name}_{kind}.ini").write_text(text, encoding="utf-8")
+            (self.folder / f"{self.name}_{kind}.ini").write_text(comment + text, encoding="utf-8")
 
 
 def _ini(sections: Mapping[str, Mapping[str, str]]) -> str:
@@ -149,7 +162,13 @@ def _load_nz(treatment: _Treatment, nz: RedshiftDistribution) -> FloatArray:
     """Write and load the n(z) that a treatment starts from, and return its table's edges."""
     z_edges, file = with_headroom(nz), f"{treatment.name}.fits"
     points = points_on(z_edges, nz.z_edges, nz.mass[None])
-    write_tables(treatment.folder / file, z_edges, points, [f"nz_{treatment.sample}"])
+    write_tables(
+        treatment.folder / file,
+        z_edges,
+        points,
+        [f"nz_{treatment.sample}"],
+        warning=treatment.warning,
+    )
     treatment.load(file)
     return z_edges
 
@@ -185,12 +204,14 @@ def _add_modes(treatment: _Treatment, modes: Modes, z_edges: FloatArray) -> None
         basis = np.array([basis[modes.rank == rank].sum(0) for rank in range(modes.rank.max() + 1)])
         slots = [f"u_{index}_{rank}" for index, rank in np.ndindex(basis.shape[1], len(basis))]
         treatment.values[section] = {name: "0.0" for name in slots if name not in names}
+    mark: dict[str, Any] = {"warning": treatment.warning} if treatment.warning else {}
     np.savez(
         treatment.folder / "modes.npz",
         U=basis,
         perbin=not modes.joint,
         g_convention=G_CONVENTION,
         pctile=prior.pctile(modes),
+        **mark,
     )
     if len(names) > 1:
         treatment.add_correlated(section, names, np.zeros(len(names)), prior.correlation)
@@ -207,7 +228,9 @@ def _add_hyperrank(treatment: _Treatment, ensemble: Ensemble) -> None:
     z_edges = np.append(edges, 2 * edges[-1] - edges[-2])  # Trapezoids halve the last point.
     names = [f"nz_{sample}_realisation_{index}" for index in range(len(draws))]
     points = points_on(z_edges, edges, draws)
-    write_tables(treatment.folder / "hyperrank.fits", z_edges, points, names)
+    write_tables(
+        treatment.folder / "hyperrank.fits", z_edges, points, names, warning=treatment.warning
+    )
 
     scatter = (draws @ midpoints(edges)).std(axis=0)
     ranked = sorted(np.argsort(-scatter)[:HYPERRANK_DIMENSIONS] + 1)

@@ -36,6 +36,7 @@ def write_sacc(
     ensemble: Ensemble | None,
     modes: Modes | None,
     shift_stretch: ShiftStretch | None,
+    warning: str | None = None,
 ) -> None:
     """Write a sacc file with a tracer for each bin, and objects that describe their uncertainty.
 
@@ -58,6 +59,8 @@ def write_sacc(
         Written as ``source_modes``, with normal amplitudes.
     shift_stretch
         Written as ``source_shift_stretch``.
+    warning
+        A line for the metadata, as ``source_warning``.
     """
     import sacc
     from sacc import tracer_uncertainty as kinds
@@ -88,6 +91,8 @@ def write_sacc(
         content.metadata.update(STRETCH_CONVENTION, shift_stretch_mean_delta=offsets)
     if modes is not None:
         add(kinds.NZLinearUncertainty(f"{sample}_modes", names, _linear_model(modes, edges)))
+    if warning:  # Named by sample, as sacc refuses to join files whose metadata clash.
+        content.metadata[f"{sample}_warning"] = warning
     content.save_fits(str(path), overwrite=True)
 
 
@@ -97,6 +102,8 @@ def write_qp(
     nz: RedshiftDistribution,
     others: Mapping[str, RedshiftDistribution],
     ensemble: Ensemble | None,
+    *,
+    warning: str | None = None,
 ) -> None:
     """Write an HDF5 file for ``qp.read_dict``, with an ensemble of histograms for each bin.
 
@@ -114,6 +121,8 @@ def write_qp(
         The next rows, whose kinds are their keys.
     ensemble
         Its draws are the remaining rows.
+    warning
+        A line for the attribute ``warning`` of the file and of each group.
     """
     named = {"fiducial": nz, **others}
     parts = [density_on(nz.z_edges, one.z_edges, one.mass[None]) for one in named.values()]
@@ -131,6 +140,9 @@ def write_qp(
             group["data/pdfs"] = np.concatenate([part[:, index] for part in parts])
             group["ancil/kind"] = kind
             group["ancil/is_draw"] = kind == b"draw"
+        if warning:
+            for part in (file, *file.values()):
+                part.attrs["warning"] = warning
     path.write_bytes(content.getbuffer())
 
 

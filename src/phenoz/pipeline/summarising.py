@@ -25,6 +25,7 @@ from phenoz.pipeline.provenance import fingerprints
 from phenoz.pipeline.reader import STEPS, describe_label
 from phenoz.pipeline.references import Measurements
 from phenoz.pipeline.stages import Estimate, FinalNz
+from phenoz.pipeline.verdict import judge
 from phenoz.pipeline.wide import BinnedSample
 from phenoz.results.summary import (
     FORMAT_VERSION,
@@ -70,15 +71,16 @@ def summarise(
 ) -> Summary:
     """Return a run's results, checks, row counts and provenance as JSON values."""
     deep, wide, pairs = estimate.deep, estimate.wide, estimate.pairs
-    checks = run_checks(config, inputs, estimate, diagnoses, final)
+    checks = [check.as_dict() for check in run_checks(config, inputs, estimate, diagnoses, final)]
     summary: Summary = {
         "format_version": FORMAT_VERSION,
         "phenoz_version": __version__,
         "sample": config.sample.name,
         "seed": config.seed,
+        "verdict": judge(config, checks),
         "bins": _bins(config, estimate, final),
         "overlap": final.nz.overlap.tolist(),
-        "checks": [check.as_dict() for check in checks],
+        "checks": checks,
         "diagnostics": list(map(_diagnostics, pairs, diagnoses)),
         "rows": {
             "wide": wide.sums.counts.as_dict(),

@@ -27,6 +27,7 @@ from phenoz.results.cross_correlations import write_measurement
 from phenoz.results.ensembles import write_ensemble, write_modes
 from phenoz.results.exports import write_exports
 from phenoz.results.map_files import MapCells, write_maps, write_regions
+from phenoz.results.verdict import export_warning
 from phenoz.runtime.disk import write_json
 from phenoz.runtime.workers import Workers
 from phenoz.seeds import lowest_ranks
@@ -49,7 +50,8 @@ def write_results(
     regions = regions_by_column(config.wide.regions, estimate, diagnoses, finish)
     summary = summarise(config, inputs, estimate, diagnoses, final, regions)
     write_json(folder / "summary.json", summary)
-    _write_nz(folder, config.sample, estimate.nz, final, survey_noise(wide, config.wide.area_deg2))
+    survey = survey_noise(wide, config.wide.area_deg2)
+    _write_nz(folder, config.sample, estimate.nz, final, survey, export_warning(summary))
     curves = {name: {r.summary["name"]: r.nz for r in parts} for name, parts in regions.items()}
     write_regions(
         folder / "regions.parquet",
@@ -105,6 +107,7 @@ def _write_nz(
     estimate: RedshiftDistribution,
     final: FinalNz,
     survey: SurveyNoise,
+    warning: str | None,
 ) -> None:
     if final.ensemble is not None:
         write_ensemble(folder / "ensemble.npz", final.ensemble)
@@ -124,6 +127,7 @@ def _write_nz(
         modes=final.modes,
         shift_stretch=final.shift_stretch,
         per_bin={prefix: each.tolist() for prefix, each in header.items() if each is not None},
+        warning=warning,
     )
 
 

@@ -7,7 +7,7 @@ import base64
 import io
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote
 
@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 
 from phenoz.results.cosmo_summary import CosmoSummary
 from phenoz.results.summary import CheckSummary, Summary
-from phenoz.results.verdict import Verdict
+from phenoz.results.verdict import ASSUMES, Verdict
 
 PNG_DPI = 110
 #: The resolution of a PDF's dense layers, which are rasterised.
@@ -133,7 +133,8 @@ class Page:
             lstrip_blocks=True,
         )
         template = environment.get_template("page.html")
-        text = template.render(page=self, figures=quote(os.fsencode(figures), safe=""))
+        folder = quote(os.fsencode(figures), safe="")
+        text = template.render(page=self, figures=folder, assumes=ASSUMES)
         return text.encode(errors="backslashreplace")  # A path need not be valid Unicode.
 
     def write(self, folder: Path) -> None:
@@ -184,7 +185,7 @@ def checks_section(checks: Sequence[CheckSummary]) -> Section:
 
 def verdicts_section(verdicts: Mapping[str, Verdict]) -> Section:
     """Show the `verdicts` on the named runs."""
-    notices = [Verdict(v.passed, f"{name}: {v.lead}", v.message) for name, v in verdicts.items()]
+    notices = [replace(v, lead=f"{name}: {v.lead}") for name, v in verdicts.items()]
     return Section("Checks", notices)
 
 

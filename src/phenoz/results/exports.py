@@ -25,6 +25,7 @@ def write_exports(
     modes: Modes | None,
     shift_stretch: ShiftStretch | None,
     per_bin: Mapping[str, Sequence[float]] | None,
+    warning: str | None = None,
 ) -> None:
     """Write those of `EXPORTS` that the arguments allow.
 
@@ -42,6 +43,8 @@ def write_exports(
         Measured from `nz`.
     per_bin
         Header values of ``nz.fits`` by prefix, such as ``NGAL``.
+    warning
+        A line that marks every export, in its own format's header or metadata.
     """
     others = {"estimate": estimate}
     if ensemble is not None:
@@ -49,11 +52,13 @@ def write_exports(
     if modes is not None and not len(modes.bin):
         modes = None
 
-    write_nz(folder / "nz.fits", nz, name=f"nz_{sample}", per_bin=per_bin, others=others)
-    write_text(folder / "nz.txt", nz)
+    write_nz(
+        folder / "nz.fits", nz, name=f"nz_{sample}", per_bin=per_bin, others=others, warning=warning
+    )
+    write_text(folder / "nz.txt", nz, warning=warning)
     for name, other in others.items():
-        write_text(folder / f"nz_{name}.txt", other)
-    write_qp(folder / "nz.qp.hdf5", sample, nz, others, ensemble)
+        write_text(folder / f"nz_{name}.txt", other, warning=warning)
+    write_qp(folder / "nz.qp.hdf5", sample, nz, others, ensemble, warning=warning)
     write_sacc(
         folder / "nz.sacc",
         sample,
@@ -62,7 +67,14 @@ def write_exports(
         ensemble=ensemble,
         modes=modes,
         shift_stretch=shift_stretch,
+        warning=warning,
     )
     write_cosmosis_folder(
-        folder / "cosmosis", sample, nz, ensemble=ensemble, modes=modes, shift_stretch=shift_stretch
+        folder / "cosmosis",
+        sample,
+        nz,
+        ensemble=ensemble,
+        modes=modes,
+        shift_stretch=shift_stretch,
+        warning=warning,
     )

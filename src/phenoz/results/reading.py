@@ -22,7 +22,7 @@ from phenoz.results.map_files import read_cells, read_cleaning, read_maps, read_
 from phenoz.results.opening import naming_damage, read_parquet
 from phenoz.results.summary import Summary, read_summary
 from phenoz.results.text_tables import BIN_COLUMNS, BIN_DETAILS, bin_rows, describe_sample
-from phenoz.results.verdict import run_verdict
+from phenoz.results.verdict import ASSUMES, failed_nz_checks, run_verdict
 from phenoz.selection import Cleaning
 from phenoz.som import SOM
 
@@ -61,7 +61,10 @@ class Results(Generic[Folder]):
     @staticmethod
     def open(folder: str | PathLike[str]) -> "Results[Path]":
         """Return the finished run in the output `folder`, or raise `InputError` if it has none."""
-        return Results(Path(folder), read_summary(Path(folder), needs="bins"))
+        summary = read_summary(Path(folder), needs="bins")
+        if "verdict" not in summary:  # Release 0.1.0 wrote none.
+            summary["verdict"] = {"usable": not failed_nz_checks(summary["checks"]), "assumes": []}
+        return Results(Path(folder), summary)
 
     @classmethod
     def in_memory(cls, folder: str | PathLike[str]) -> "Results[None]":
@@ -186,16 +189,18 @@ class Results(Generic[Folder]):
     def __repr__(self) -> str:
         means = ", ".join(f"{entry['mean_z']:.3f}" for entry in self.summary["bins"])
         place = "memory" if self.folder is None else repr(str(self.folder))
-        return f"<Results in {place}: {describe_sample(self.summary)}; mean z {means}>"
+        warning = "" if self.summary["verdict"]["usable"] else "; not usable"
+        return f"<Results in {place}: {describe_sample(self.summary)}; mean z {means}{warning}>"
 
     def _repr_html_(self) -> str:
         verdict = run_verdict(self.summary)
         header, rows = bin_rows(self.summary, columns=BIN_COLUMNS | BIN_DETAILS)
         lines = [_html_row("th", header), *(_html_row("td", row) for row in rows)]
+        assumed = "".join(f"<li>{escape(sentence)}</li>" for sentence in verdict.assumes)
         return (
             f"<table><caption>{escape(describe_sample(self.summary))}</caption>{''.join(lines)}"
             f"</table><p><strong>{escape(verdict.lead)}</strong> {escape(verdict.message)}</p>"
-        )
+        ) + (assumed and f"<p>{ASSUMES}</p><ul>{assumed}</ul>")
 
     def _path(self, name: str) -> Path:
         if self.folder is None:

@@ -48,6 +48,21 @@ class Check:
         return {"name": self.name, "passed": self.passed, "message": self.message}
 
 
+class VerdictSummary(TypedDict):
+    """Whether a run's n(z) can be used.
+
+    Attributes
+    ----------
+    usable
+        Whether every check passed, apart from any that is only about the modes.
+    assumes
+        What the result rests on and no input can show, in sentences.
+    """
+
+    usable: bool
+    assumes: list[str]
+
+
 class BinSummary(TypedDict):
     """One tomographic bin, after any clustering.
 
@@ -487,6 +502,8 @@ class Summary(TypedDict):
     ----------
     format_version, phenoz_version, seed
         `FORMAT_VERSION`, the release that wrote the file, and the run's seed.
+    verdict
+        Release 0.1.0 wrote none. `Results` then derives it from the checks, with no assumptions.
     sample, bins
         The kind of sample, and its tomographic bins.
     overlap
@@ -523,6 +540,7 @@ class Summary(TypedDict):
     phenoz_version: str
     sample: Literal["source", "lens"]
     seed: int
+    verdict: VerdictSummary
     bins: list[BinSummary]
     overlap: list[list[float]]
     checks: list[CheckSummary]

@@ -10,6 +10,8 @@ from phenoz.results.summary import CheckSummary, Summary
 
 #: The check on the compression of an n(z), whose failure leaves the n(z) itself sound.
 _MODES_CHECK = "modes"
+#: What stands before a list of assumptions, wherever it is shown.
+ASSUMES = "It assumes what no input can show:"
 _NOUNS = {"predict": "prediction", "measure": "measurement"}
 
 
@@ -23,11 +25,14 @@ class Verdict:
         Whether nothing is against it.
     lead, message
         The judgement in one sentence, and its grounds.
+    assumes
+        What it rests on and no input can show, in sentences.
     """
 
     passed: bool
     lead: str
     message: str
+    assumes: Sequence[str] = ()
 
 
 def failed_checks(checks: Sequence[CheckSummary]) -> list[str]:
@@ -35,10 +40,26 @@ def failed_checks(checks: Sequence[CheckSummary]) -> list[str]:
     return sorted({check["name"] for check in checks if not check["passed"]})
 
 
+def failed_nz_checks(checks: Sequence[CheckSummary]) -> list[str]:
+    """Return the names of a run's failed `checks` that are about the n(z), and not its modes."""
+    return [name for name in failed_checks(checks) if name != _MODES_CHECK]
+
+
+def export_warning(summary: Summary) -> str | None:
+    """Return the line that marks the exports of a run that is not usable, or else None."""
+    if summary["verdict"]["usable"]:
+        return None
+    return (
+        "Do not use this n(z): the verdict of its phenoz run is against it. "
+        f"Failed checks: {', '.join(failed_nz_checks(summary['checks']))}."
+    )
+
+
 def run_verdict(summary: Summary) -> Verdict:
-    """Say whether an n(z) can be used, and how its worst bin meets the surveys' requirements."""
+    """Put a run's verdict in words, and say how its worst bin meets the surveys' requirements."""
     failed, has_errors = failed_checks(summary["checks"]), "uncertainty" in summary
-    if set(failed) - {_MODES_CHECK}:
+    usable, assumes = summary["verdict"]["usable"], summary["verdict"]["assumes"]
+    if not usable:
         lead = "Do not use this n(z) until its failed checks are understood."
     elif not has_errors:
         lead = "This n(z) can be used only as an estimate."
@@ -51,7 +72,7 @@ def run_verdict(summary: Summary) -> Verdict:
     wide, deep = (summary["config"].get(key, {}) for key in ("wide", "deep"))
     if "path" in wide and all(wide.get(key) == deep.get(key) for key in ("path", "group")):
         message += " The wide and deep samples are one table, so checks between them say little."
-    return Verdict(has_errors and not failed, lead, message)
+    return Verdict(usable and has_errors and not failed, lead, message, assumes)
 
 
 def cosmo_verdict(summary: CosmoSummary, *, headline: str) -> Verdict:

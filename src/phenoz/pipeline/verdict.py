@@ -1,0 +1,46 @@
+"""A run's verdict: whether its n(z) can be used, and what that rests on which no input can show."""
+
+from collections.abc import Iterator, Sequence
+from math import isinf
+
+from phenoz.config.samples import DeepConfig, InjectionConfig
+from phenoz.config.schema import Config
+from phenoz.results.summary import CheckSummary, VerdictSummary
+from phenoz.results.verdict import failed_nz_checks
+
+
+def judge(config: Config, checks: Sequence[CheckSummary]) -> VerdictSummary:
+    """Return the verdict on a run: usable unless one of its `checks` of the n(z) itself failed."""
+    return {"usable": not failed_nz_checks(checks), "assumes": list(_assumptions(config))}
+
+
+def _assumptions(config: Config) -> Iterator[str]:
+    """Yield a sentence for each assumption that this run makes."""
+    if any(catalog.kind == "photometric" for catalog in config.deep.catalogs):
+        yield "Photometric redshifts are as good for galaxies without spectra as for those with."
+    if config.uncertainty.realizations:
+        yield from _sample_variance(config.deep)
+    if column := config.tomography.column:
+        yield (
+            f"The bins' labels, in {column}, are not from a photo-z that was trained on the "
+            "calibration galaxies."
+        )
+    if isinstance(config.injections, InjectionConfig):
+        yield "The injections are detected, measured and selected as real galaxies are."
+    else:
+        yield "Wide fluxes are deep fluxes plus normal noise, as the synthesized injections' are."
+    yield "Blending does not mix the light of galaxies at different redshifts."
+    if config.clustering:
+        yield "A bin's galaxy bias varies with redshift no more than clustering.systematics allows."
+
+
+def _sample_variance(deep: DeepConfig) -> Iterator[str]:
+    unbounded = [name for name, area in deep.areas.items() if isinf(area)]
+    if unbounded:
+        whose = f" of {', '.join(unbounded)}" if deep.field else ""
+        yield (
+            f"The deep galaxies{whose} have no sample variance (area_deg2: .inf): they are spread "
+            "over the wide sample's own sky."
+        )
+    if len(unbounded) < len(deep.areas):
+        yield f"The deep galaxies cluster with a linear bias of {deep.galaxy_bias:g}."
