@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -64,3 +65,21 @@ def test_a_failed_run_exits_with_3_and_marks_what_it_writes(tmp_path, usable):
     warning = fits.getheader(tmp_path / "out/nz.fits", 1).get("WARNING")
     assert warning is None if usable else "occupancy" in warning
     assert phenoz.run(path).summary["verdict"]["usable"] is usable
+
+
+@pytest.mark.parametrize("realizations", [0, 100])
+@pytest.mark.parametrize(("z_max", "passed"), [(0.8, False), (5, True)])
+def test_a_z_max_that_moves_a_mean_is_against_the_run(tmp_path, realizations, z_max, passed):
+    survey = small_survey()
+    changes = {
+        "calibration": {"z_step": 0.02, "z_max": z_max},
+        "uncertainty": {"realizations": realizations},
+    }
+    results = phenoz.run(survey.write(tmp_path, **SMALL | changes))
+    (check,) = (check for check in results.summary["checks"] if check["name"] == "z_max")
+    assert check["passed"] is results.summary["verdict"]["usable"] is passed
+    if not passed:
+        z = survey.wide["z_true"][results.assignments()["bin"].to_numpy() == 2]
+        stated = float(re.search(r"mean of bin 2 by ([\d.]+),", check["message"])[1])
+        # 200 deep galaxies measure the bin's tail to about 0.015.
+        assert stated == pytest.approx(np.maximum(z - 0.79, 0).mean(), abs=0.04)

@@ -9,8 +9,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from phenoz.arrays import FloatArray, ratio
-from phenoz.calibration.map_pairs import CalibratedPair
+from phenoz.calibration.map_pairs import CalibratedPair, stacked_nz
 from phenoz.calibration.maps import MAX_UNCOVERED
+from phenoz.calibration.postprocessing import Postprocessing
 from phenoz.calibration.recipes import SampleKind
 from phenoz.calibration.redshifts import merge, quality
 from phenoz.catalog import Catalog, RowCounts
@@ -73,6 +74,7 @@ def run_checks(
         _occupancy(diagnoses, of_bin),
         _resemblance(pairs, diagnoses, deep.bands, of_bin),
         _halves(diagnoses),
+        _pile_up(config.calibration.postprocessing, estimate, final.ensemble),
     ]
     for index, column in enumerate(config.wide.regions):
         checks.append(_region(column, index, wide, diagnoses, of_bin))
@@ -304,6 +306,21 @@ def _halves(diagnoses: list[Diagnosis]) -> Check | None:
         f"One half of the deep sample, split {SPLITS[split]}, {verdict} the other. The means "
         f"differ most in bin {number}, by {difference[worst]:+.4f} ± {error[worst]:.4f}.{remedy}",
     )
+
+
+def _pile_up(finish: Postprocessing, estimate: Estimate, ensemble: Ensemble | None) -> Check | None:
+    if finish.z_max is None:
+        return None
+    fall = finish.smoothed(stacked_nz(estimate.pairs)).mean - estimate.nz.mean
+    error = ensemble.summary_err[0] if ensemble else MAX_DIFFERENCE * (1 + estimate.nz.mean)
+    size = fall / np.maximum(error, 1e-9)
+    worst, limit = int(size.argmax()), "its error" if ensemble else f"{MAX_DIFFERENCE:g} (1 + z)"
+    passed = bool(size[worst] <= 1)
+    message = (
+        f"Piling the tail at calibration.z_max = {finish.z_max:g} lowers the mean of bin "
+        f"{worst + 1} by {abs(fall[worst]):.4f}, which is {abs(size[worst]):.1f} times {limit}"
+    )
+    return Check("z_max", passed, message + ("." if passed else ". Raise z_max, or leave it out."))
 
 
 def _region(
