@@ -133,3 +133,26 @@ def test_an_ensembles_modes_are_centred_on_the_mean_of_all_its_draws():
     assert_allclose(modes.mean, MEAN, atol=1e-14)
     data = np.tensordot(draws, jacobian[0], 2)
     assert_allclose(np.abs(modes.amplitudes.T), [np.abs(data - data.mean()) / data.std()])
+
+
+@pytest.mark.parametrize("joint", [True, False])
+def test_held_means_keep_their_errors_however_little_the_data_see(joint):
+    draws, jacobian = dirichlet(400), 1e-3 * smooth_jacobian()[3:]
+    plain, held = (
+        compress(Z_EDGES, draws, jacobian, joint=joint, hold_means=hold) for hold in (False, True)
+    )
+    lost = (plain.modes.decode(plain.modes.amplitudes) @ Z).std(axis=0) / (draws @ Z).std(axis=0)
+    assert lost.max() < 0.9
+    assert len(held.modes.bin) == 2
+    assert_allclose(held.modes.decode(held.modes.amplitudes) @ Z, draws @ Z, atol=1e-10)
+    assert held.published_count == plain.count
+
+
+@pytest.mark.parametrize("joint", [True, False])
+def test_modes_after_the_means_are_independent_of_them_and_reach_the_limit(joint):
+    draws, jacobian = dirichlet(400), smooth_jacobian()
+    modes = compress(Z_EDGES, draws, jacobian, joint=joint, hold_means=True).modes
+    own = modes.bin == modes.bin[:, None]
+    assert_allclose(np.cov(modes.amplitudes.T, ddof=0) * own, np.eye(len(own)), atol=1e-8)
+    assert_allclose(modes.decode(modes.amplitudes) @ Z, draws @ Z, atol=1e-10)
+    assert len(own) > 2 and chi2(jacobian, draws - modes.decode(modes.amplitudes)) < 0.15

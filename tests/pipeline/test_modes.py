@@ -46,8 +46,15 @@ def test_a_run_has_modes_for_shear_by_default(folder):
     assert_allclose(modes.mean, ensemble.mean, atol=1e-6)
     errors = [entry["mean_z_err"] for entry in summary["bins"]]
     assert_allclose(results.shift_stretch.std[0], errors, rtol=0.01)
+    assert_allclose(summary["modes"]["mean_z_err"], errors, rtol=0.01)
     section = modes_section(summary, modes, ensemble)
     assert sum(hasattr(block, "png") for block in section.blocks) == 3
+
+
+def test_default_modes_hold_the_means_that_a_small_survey_cannot_see(folder):
+    results = phenoz.run(configuration(folder) | {"modes": {"area_deg2": 1}})
+    shifts = results.modes.decoder @ results.nz.z_mid
+    assert_allclose(np.linalg.norm(shifts, axis=0), results.ensemble.summary_err[0], rtol=0.01)
 
 
 def test_modes_for_the_mean_redshifts_hold_all_their_variance(folder):

@@ -1,7 +1,8 @@
 """Finding the modes of an ensemble of n(z) (Giannini et al. 2025, Section 5.3, Eq 10-12).
 
 The modes are the principal components of the draws, in the metric of a data vector's Fisher
-matrix. Their number is set by the chi-square that they leave in draws not learnt from.
+matrix. Their number is set by the chi-square that they leave in draws not learnt from. Modes that
+may serve another analysis begin with the bins' mean redshifts, whose errors they then hold whole.
 """
 
 from bisect import bisect_left
@@ -15,7 +16,7 @@ from scipy.linalg import eigh, qr
 from phenoz.arrays import BoolArray, FloatArray, IntArray
 from phenoz.errors import InputError
 from phenoz.modes.prior import JOINT, Modes
-from phenoz.nz import Ensemble
+from phenoz.nz import Ensemble, midpoints
 
 #: Directions with less than this share of the first one's chi-square are rounding error.
 NEGLIGIBLE = 1e-10
@@ -90,6 +91,7 @@ def compress(
     max_chi2: float = 0.15,
     by_linear: bool = False,
     count: int | None = None,
+    hold_means: bool = False,
 ) -> Compression:
     """Return as few modes, at least one, as leave less than `max_chi2`, or else the best number.
 
@@ -121,6 +123,9 @@ def compress(
         Decide by the Jacobian's chi-square, as the paper does, even if `predict` is given.
     count
         Keep this many modes instead: in all if `joint`, and otherwise for each bin.
+    hold_means
+        Begin with a mode for each bin's mean redshift, so that its whole error is kept whatever
+        the data vector sees. Only a `count` of joint modes below that of the bins loses any.
 
     Returns
     -------
@@ -140,27 +145,31 @@ def compress(
         max(TRIAL_COUNTS[-1], count or 0),
     )
 
-    def test(shape_weight: float) -> _HeldOutTest:
-        modes = learn(np.delete(draws, held, axis=0), count=most, shape_weight=shape_weight)
+    def test(shape_weight: float, hold_means: bool = hold_means) -> _HeldOutTest:
+        others = np.delete(draws, held, axis=0)
+        modes = learn(others, count=most, shape_weight=shape_weight, hold_means=hold_means)
         return _HeldOutTest(modes, shape_weight, draws[held], whitened_jacobian, predict)
 
-    chosen = fisher = test(0.0)
-    published = fisher.fewest(max_chi2, by_linear=True)
+    published = test(0.0, hold_means=False)
+    published_count = published.fewest(max_chi2, by_linear=True)
+    chosen = fisher = test(0.0) if hold_means else published
+    least = draws.shape[1] if hold_means and joint else 1
     if predict is not None and not by_linear:
-        tried = [count] if count else [published, published + 1]
+        linear = max(fisher.fewest(max_chi2, by_linear=True), least)
+        tried = [count] if count else [linear, linear + 1]
         if min(fisher.chi2(number, by_linear=False) for number in tried) >= max_chi2:
             chosen = test(SHAPE_WEIGHT)
         if count and fisher.chi2(count, by_linear=False) < chosen.chi2(count, by_linear=False):
             chosen = fisher
-    kept = min(count or chosen.fewest(max_chi2, by_linear=by_linear), chosen.available)
+    kept = min(count or max(chosen.fewest(max_chi2, by_linear=by_linear), least), chosen.available)
     return Compression(
-        modes=learn(draws, count=kept, shape_weight=chosen.shape_weight),
+        modes=learn(draws, count=kept, shape_weight=chosen.shape_weight, hold_means=hold_means),
         count=kept,
         reached=chosen.chi2(kept, by_linear=by_linear) < max_chi2,
         shape_weight=chosen.shape_weight,
         discarded=chosen.curve(kept),
-        published_count=published,
-        published=fisher.curve(published),
+        published_count=published_count,
+        published=published.curve(published_count),
         held_out=len(held),
     )
 
@@ -174,6 +183,7 @@ def compress_ensemble(
     max_chi2: float = 0.15,
     by_linear: bool = False,
     count: int | None = None,
+    hold_means: bool = False,
 ) -> Compression:
     """Compress an ensemble's stored draws, centred on the mean of all the draws that were made.
 
@@ -184,7 +194,7 @@ def compress_ensemble(
     jacobian
         Shape (points, bins, n_z): the derivative of a whitened data vector with respect to the
         probability in each redshift interval.
-    joint, predict, max_chi2, by_linear, count
+    joint, predict, max_chi2, by_linear, count, hold_means
         As in `compress`.
 
     Returns
@@ -210,6 +220,7 @@ def compress_ensemble(
         max_chi2=max_chi2,
         by_linear=by_linear,
         count=count,
+        hold_means=hold_means,
     )
 
 
@@ -236,6 +247,7 @@ def learn_modes(
     joint: bool,
     count: int,
     shape_weight: float = 0.0,
+    hold_means: bool = False,
 ) -> Modes:
     """Return the first `count` modes, jointly or of each bin, or as many as the draws hold.
 
@@ -244,7 +256,7 @@ def learn_modes(
 
     Parameters
     ----------
-    z_edges, draws, whitened_jacobian, joint
+    z_edges, draws, whitened_jacobian, joint, hold_means
         As in `compress`, but not checked.
     count
         The number of modes: in all if `joint`, and otherwise for each bin.
@@ -260,12 +272,15 @@ def learn_modes(
     mean = draws.mean(axis=0)
     deviations, varies = draws - mean, np.ptp(draws, axis=0) > 0
     widths = np.broadcast_to(np.diff(z_edges), mean.shape)
+    means = np.eye(len(mean))[..., None] * midpoints(z_edges)
     encoders, bins = [], []
     for index in [JOINT] if joint else range(len(mean)):
         fitted: BoolArray = varies & (joint | (np.arange(len(mean)) == index))[:, None]
-        rows = _encoder(
-            deviations[:, fitted], whitened_jacobian[:, fitted], widths[fitted], count, shape_weight
-        )
+        part = deviations[:, fitted], whitened_jacobian[:, fitted], widths[fitted]
+        if hold_means and fitted.any():
+            rows = _encoder_after(means[:, fitted], *part, count, shape_weight)
+        else:
+            rows = _encoder(*part, count, shape_weight)
         encoders.append(np.zeros((len(rows), *mean.shape)))
         encoders[-1][:, fitted] = rows
         bins += [index] * len(rows)
@@ -278,6 +293,27 @@ def learn_modes(
     sign = np.where(decoder.sum(axis=1) @ (z_edges[1:] + z_edges[:-1]) < 0, -1.0, 1.0)
     decoder, encoder = decoder * sign[:, None, None], encoder * sign[:, None, None]
     return Modes(z_edges, mean, decoder, encoder, bin_of, amplitudes * sign)
+
+
+def _encoder_after(
+    held: FloatArray,
+    deviations: FloatArray,
+    jacobian: FloatArray,
+    widths: FloatArray,
+    count: int,
+    weight: float,
+) -> FloatArray:
+    """Return rows that span the `held` ones, and then `_encoder`'s for what those leave."""
+    first = _principal_axes(deviations @ held.T, len(held)) @ held
+    decoder = first @ deviations.T @ deviations / len(deviations)
+    seen = decoder @ jacobian.T
+    by_chi2 = eigh(seen @ seen.T)[1].T[::-1]
+    first, decoder = by_chi2 @ first, by_chi2 @ decoder
+    left = deviations - deviations @ first.T @ decoder
+    if count <= len(first) or np.sum(left**2) < NEGLIGIBLE * np.sum(deviations**2):
+        return first[:count]
+    rest = _encoder(left, jacobian, widths, count - len(first), weight)
+    return np.vstack([first, rest - rest @ decoder.T @ first])
 
 
 def _encoder(

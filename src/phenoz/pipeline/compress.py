@@ -68,7 +68,10 @@ def find_modes(
     *,
     progress: Progress,
 ) -> ModesResult:
-    """Compress the `ensemble` for the user's `analysis`, or else for DES's on this `survey`."""
+    """Compress the `ensemble` for the user's `analysis`, or else for DES's on this `survey`.
+
+    That one is only a guess at what the modes will be used for, so they also hold the means.
+    """
     progress(PROGRESS, 0, 1)
     nz = RedshiftDistribution(ensemble.z_edges, ensemble.mean)
     named = analysis.sensitivity(nz) if analysis else None
@@ -88,6 +91,7 @@ def find_modes(
             max_chi2=settings.max_chi2,
             by_linear=settings.criterion == "linear",
             count=settings.count,
+            hold_means=analysis is None,
         )
         result = ModesResult(compression, sensitivity.description)
     except InputError as error:  # An n(z) that suits no analysis is still a result.

@@ -87,8 +87,8 @@ def _errors_kept(summary: Summary, content: ModesSummary) -> PageTable:
         "modes": content["mean_z_err"],
     }
     return PageTable(
-        "The error on mean z. The modes drop what this analysis cannot see, so a more precise one "
-        "needs its own.",
+        "The error on mean z. Modes for an analysis that you name drop what it cannot see. "
+        "Otherwise they hold all of it.",
         ["", *bin_headings(summary)],
         error_rows(rows),
     )
