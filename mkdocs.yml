@@ -70,6 +70,7 @@ nav:
       - Maps: maps.md
       - Kernels: kernels.md
       - Calibration: calibration.md
+      - Smoothing: smoothing.md
       - The error model: error-model.md
       - The clustering model: clustering-model.md
       - Choosing the modes: compression.md

@@ -58,13 +58,33 @@ def test_the_functions_give_what_a_run_gives(tmp_path):
     with ThreadPoolExecutor(2) as pool:
         model = error_model([pair], area_deg2=np.inf, retrained_maps=1, map=pool.map)
         errors = draw_ensemble(model, 300, map=pool.map)
-    assert_allclose(pair.nz.mass, results.nz.mass, atol=1e-12)
+    assert_allclose(model.estimate.mass, results.nz.mass, atol=1e-9)
+    assert_allclose(pair.nz.mean, results.nz.mean, atol=1e-12)
     assert_allclose(errors.ensemble.summary_err, results.ensemble.summary_err, rtol=1e-4)
     assert_allclose(
         model.draws([7]),
         phenoz.realizations(survey.write(tmp_path, tomography={"count": 2}), [7]),
         atol=1e-6,
     )
+
+
+def test_smoothing_keeps_every_mean_needs_no_draws_and_can_be_turned_off(tmp_path):
+    survey = Survey(n_wide=3000, n_deep=1500)
+
+    def run(**changes):
+        config = survey.write(tmp_path, tomography={"count": 2}, deep={"area_deg2": 2}, **changes)
+        return phenoz.Results.in_memory(phenoz.run(config).folder), config
+
+    (smooth, config), (plain, _) = run(), run(calibration={"smoothing": False})
+    assert_allclose(plain.nz.mass, phenoz.calibrated_pairs(config)[0].nz.mass, atol=1e-12)
+    assert_array_equal(run(uncertainty={"realizations": 0})[0].nz.mass, smooth.nz.mass)
+    assert np.sum(np.diff(smooth.nz.mass) ** 2) < 0.2 * np.sum(np.diff(plain.nz.mass) ** 2)
+    assert_allclose(smooth.nz.sigma68, plain.nz.sigma68, rtol=1e-3)
+    assert_allclose(*(each.ensemble.draws @ plain.nz.z_mid for each in (smooth, plain)), atol=1e-6)
+    assert_allclose(smooth.ensemble.summary_err, plain.ensemble.summary_err, rtol=0.1)
+
+    des, config = run(calibration={"estimator": "des"}, uncertainty={"realizations": 0})
+    assert_allclose(des.nz.mass, phenoz.calibrated_pairs(config)[0].nz.mass, atol=1e-12)
 
 
 def test_clustering_and_modes_take_the_ensemble():

@@ -33,6 +33,8 @@ __all__ = [
 ONE_SIGMA_QUANTILES = (0.15865525393145707, 0.8413447460685429)
 #: The median and the ends of the central 68.3% and 95% intervals.
 LEVELS = (0.025, ONE_SIGMA_QUANTILES[0], 0.5, ONE_SIGMA_QUANTILES[1], 0.975)
+#: The density at a quantile is taken over this much probability on either side.
+SECANT = 0.04
 #: The distance in redshift between the peaks of the `sawtooth`'s triangles.
 SPACING = 0.05
 #: The e-folds by which `smoothing_matrix`'s kernel falls across a window, and its rescalings.
@@ -270,6 +272,29 @@ def sigma68(z_edges: FloatArray, mass: FloatArray) -> FloatArray:
     return (high - low) / 2
 
 
+def width_gradient(z_edges: FloatArray, mass: FloatArray) -> FloatArray:
+    """Return the derivative of `sigma68` by each interval's mass, up to a constant.
+
+    Parameters
+    ----------
+    z_edges
+        Shape (n_z + 1,), increasing.
+    mass
+        Shape (..., n_z), summing to one along the last axis.
+
+    Returns
+    -------
+    FloatArray
+        Shape (..., n_z), in redshift.
+    """
+    gradient = np.zeros(mass.shape)
+    for level, sign in zip(ONE_SIGMA_QUANTILES, (-1, 1), strict=True):
+        low, at, high = (quantile(z_edges, mass, level + n * SECANT)[..., None] for n in (-1, 0, 1))
+        below = np.clip((at - z_edges[:-1]) / np.diff(z_edges), 0, 1)
+        gradient -= sign / 2 * below * (high - low) / (2 * SECANT)
+    return gradient
+
+
 def share_below(from_edges: FloatArray, z: FloatArray) -> FloatArray:
     """Return the share of each interval that lies below each redshift.
 
@@ -378,6 +403,28 @@ def smooth(nz: RedshiftDistribution, window: float) -> RedshiftDistribution:
         for row, mean, original in zip(filtered, nz.mean, nz.mass, strict=True)
     ]
     return RedshiftDistribution(nz.z_edges, np.array(rows))
+
+
+def made_positive(z_edges: FloatArray, mass: FloatArray) -> FloatArray:
+    """Clip distributions at zero, and tilt those that this changes back to their means.
+
+    Parameters
+    ----------
+    z_edges
+        Shape (n_z + 1,), evenly spaced.
+    mass
+        Shape (..., n_z), summing to one along the last axis.
+
+    Returns
+    -------
+    FloatArray
+        The same shape and sums.
+    """
+    z, clipped = midpoints(z_edges), mass.clip(min=0)
+    for index in map(tuple, np.argwhere(mass.min(axis=-1) < -1e-9)):
+        row = clipped[index] / clipped[index].sum()
+        clipped[index] = _tilted_to_mean(row, z, mass[index] @ z, otherwise=row)
+    return clipped
 
 
 def smoothing_matrix(

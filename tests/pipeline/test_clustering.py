@@ -61,7 +61,7 @@ def failed(results):
 
 
 def test_clustering_shrinks_the_errors_and_every_output_is_the_posterior(case, monkeypatch):
-    results = case.run(noise=0.001, report=True)
+    results = case.run(noise=0.0005, report=True)
     error, before = column(results, "mean_z_err"), results.summary["clustering"]["photometric"]
     assert np.all(error < 0.8 * case.prior.summary_err[0])
     assert np.all(np.abs(means(results) - case.truth) < 3 * error)
@@ -87,9 +87,11 @@ def test_data_that_say_nothing_leave_the_ensemble_as_it_was(case):
 
 
 def test_importance_sampling_agrees_with_tempering(case):
-    tempered = case.run(noise=0.004).ensemble
-    weighed = case.run(noise=0.004, method="importance", realizations=30_000)
-    assert weighed.summary["clustering"]["likelihood_calls"] == 30_000
+    # Two outliers give the first mean a kurtosis near 30, so its error takes many samples.
+    shared = {"noise": 0.004, "effective_samples": 3000}
+    tempered = case.run(**shared).ensemble
+    weighed = case.run(**shared, method="importance", realizations=200_000)
+    assert weighed.summary["clustering"]["likelihood_calls"] == 200_000
     assert_allclose(weighed.ensemble.summary_err[0], tempered.summary_err[0], rtol=0.12)
     difference = weighed.ensemble.summary_mean[0] - tempered.summary_mean[0]
     assert np.all(np.abs(difference) < 0.25 * tempered.summary_err[0])

@@ -8,7 +8,7 @@ from phenoz.nz import SPACING, RedshiftDistribution, sawtooth, smooth, smoothing
 
 @dataclass(frozen=True)
 class Postprocessing:
-    """What is done to an estimate, and to each of its draws, in this order. By default, nothing.
+    """What is done to an estimate, and to each of its draws, in this order.
 
     Attributes
     ----------
@@ -20,12 +20,17 @@ class Postprocessing:
         Whether those triangles keep each bin's variance. DES's do not.
     z_max
         Where the grid ends, with the tail piled in its last interval.
+    learnt
+        Whether, without `smoothing` or `sawtooth`, n(z) is smoothed on a scale that is learnt from
+        the data. That needs their noise, so `phenoz.uncertainty.error_model` does it, and `apply`
+        does not. An estimator that drops uncalibrated weight, as `DES` does, is left as it is.
     """
 
     smoothing: float | None = None
     sawtooth: bool = False
     keep_width: bool = True
     z_max: float | None = None
+    learnt: bool = True
 
     def smoothed(self, nz: RedshiftDistribution) -> RedshiftDistribution:
         """Return `nz` after the steps that keep its grid."""
@@ -38,7 +43,7 @@ class Postprocessing:
         return nz if self.z_max is None else nz.pile_up(self.z_max)
 
     def matrices(self, raw: RedshiftDistribution) -> list[FloatArray]:
-        """Return for each bin the matrix, of shape (n_z, n_z), that smooths a draw, if any does."""
+        """Return for each bin of `raw` any matrix, of shape (n_z, n_z), that smooths its draws."""
         window = max(self.smoothing or 0, 4 * SPACING * self.sawtooth)
         smoothed = self.smoothed(RedshiftDistribution(raw.z_edges, raw.mass))
         rows = zip(raw.mass, smoothed.mass, strict=True)

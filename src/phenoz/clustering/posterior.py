@@ -156,8 +156,13 @@ def combine(
     """
     if errors.prior_draws is None:
         raise InputError("draw them with for_clustering=True", key="errors")
-    target = _target(estimate, errors.ensemble, measurements, options)
-    prior = LearntPrior.from_draws(errors.prior_draws, target.slices.starts[:-1])
+    mixture = None
+    if errors.prior_spreads is not None:
+        centre = errors.prior_draws.mean(axis=0, dtype=np.float64)
+        mixture = Mixture(estimate.z_edges, centre, errors.prior_spreads)
+    target = _target(estimate, errors.ensemble, measurements, options, mixture)
+    starts = np.array([part.start for part in target.mixture.parts])
+    prior = LearntPrior.from_draws(errors.prior_draws, starts)
     seed, wanted = stream_seed(options.seed, Stream.CLUSTERING), options.effective_samples
     posterior = temper(prior, target.likelihood, target.mean_z, effective_samples=wanted, seed=seed)
     return _clustered(target, posterior)
@@ -237,12 +242,13 @@ def _target(
     ensemble: Ensemble,
     measurements: Sequence[CrossCorrelation],
     options: CombineOptions,
+    mixture: Mixture | None = None,
 ) -> _Target:
     # The estimate's slices, with the shape that the ensemble's mean has within each.
     mean = RedshiftDistribution(estimate.z_edges, ensemble.mean + 1e-9 * estimate.mass)
     slices = Slices(mean, Slices.from_estimate(estimate).label)
-    spreads = [slices.spread(index) for index in range(len(slices.parts))]
-    mixture = Mixture(mean.z_edges, slices.mass, spreads)
+    spreads = mixture.spreads if mixture else list(map(slices.spread, range(mean.n_bins)))
+    mixture = mixture or Mixture(mean.z_edges, slices.mass, spreads)
     references = [_with_priors(data, options, estimate.n_bins) for data in measurements]
     likelihood = ClusteringLikelihood.from_measurements(
         references, mean.z_edges, spreads, joint=options.joint
@@ -253,7 +259,7 @@ def _target(
         likelihood = ClusteringLikelihood.from_measurements(
             widened, mean.z_edges, spreads, joint=options.joint
         )
-    mean_z = mixture.on_grid(np.eye(len(slices.mass))) @ mean.z_mid
+    mean_z = mixture.on_grid(np.eye(len(mixture.centre))) @ mean.z_mid
     return _Target(slices, mixture, references, likelihood, mean_z)
 
 
@@ -273,7 +279,7 @@ def _with_priors(data: CrossCorrelation, options: CombineOptions, bins: int) -> 
 
 def _clustered(target: _Target, posterior: PosteriorDraws) -> Clustered:
     likelihood, references = target.likelihood, target.references
-    means = [target.slices.mass, posterior.draws.mean(axis=0, dtype=np.float64)]
+    means = [target.mixture.centre, posterior.draws.mean(axis=0, dtype=np.float64)]
     return Clustered(
         ensemble_of(target.mixture, posterior.draws),
         posterior.effective_samples,

@@ -1,6 +1,6 @@
 """The schema of a run's configuration."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
@@ -54,16 +54,22 @@ class CalibrationConfig(Settings):
     )
     smoothing: float | None = Field(
         default=None,
-        gt=0,
+        ge=0,
         le=2,
-        description="The window of a smoothing filter in redshift; DES used 0.25.",
+        description="By default n(z) is smoothed on a scale learnt from the data, except under "
+        "`des` or `sawtooth`. `false` or 0 leaves the histogram. A number is the window of DES's "
+        "filter in redshift; they used 0.25.",
     )
-
     sawtooth: bool | Literal["des"] = Field(
         default=False,
         description="Make n(z) a sum of triangles 0.05 apart: `true` keeps each bin's mean and "
         "variance, and `des` widens it as the paper does.",
     )
+
+    @field_validator("smoothing", mode="wrap")
+    @classmethod
+    def _accept_false(cls, value: Any, validate: Callable[[Any], Any]) -> Any:
+        return validate(0 if value is False else value)
 
     @property
     def recipe(self) -> Recipe:
@@ -79,8 +85,13 @@ class CalibrationConfig(Settings):
     @property
     def postprocessing(self) -> Postprocessing:
         """What is done to the estimate and to its draws."""
-        keep_width = self.sawtooth != "des"
-        return Postprocessing(self.smoothing, bool(self.sawtooth), keep_width, self.z_max)
+        return Postprocessing(
+            smoothing=self.smoothing or None,
+            sawtooth=bool(self.sawtooth),
+            keep_width=self.sawtooth != "des",
+            z_max=self.z_max,
+            learnt=self.smoothing is None,
+        )
 
 
 class Config(Settings):

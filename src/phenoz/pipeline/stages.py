@@ -8,7 +8,7 @@ it is keyed by its arguments, and reused if they and its code are the same.
 from dataclasses import dataclass, replace
 from functools import partial
 
-from phenoz.calibration.map_pairs import CalibratedPair, MapPair, pair_maps, stacked_nz
+from phenoz.calibration.map_pairs import CalibratedPair, MapPair, pair_maps
 from phenoz.calibration.maps import WideMap, typical_errors
 from phenoz.clustering.posterior import Clustered
 from phenoz.config.schema import Config
@@ -52,6 +52,7 @@ from phenoz.pipeline.wide import BinnedSample, Subsample, WideMaps, assign_surve
 from phenoz.runtime.store import RunStage, Store
 from phenoz.runtime.workers import Workers
 from phenoz.uncertainty.ensemble import Uncertainty
+from phenoz.uncertainty.postprocess import postprocess
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,7 +152,8 @@ def estimate_nz(config: Config, inputs: Inputs, store: Store, workers: Workers) 
         for pair, wide, calibration in zip(pairs, counts, calibrations, strict=True)
     ]
     wide = BinnedSample(wide_maps, regions, sums, numbered_bins(calibrations))
-    nz = config.calibration.postprocessing.apply(stacked_nz(calibrated))
+    fields = list(config.deep.areas.values()), config.deep.galaxy_bias
+    nz, _ = postprocess(calibrated, config.calibration.postprocessing, *fields)
     return Estimate(subsample, deep, wide, calibrated, nz)
 
 

@@ -24,6 +24,7 @@ from phenoz.seeds import Stream, stream_seed
 from phenoz.simd.devices import Device
 from phenoz.uncertainty.dirichlet import PublishedSampler
 from phenoz.uncertainty.perturbations import Perturbations, ZeroPoints, perturb
+from phenoz.uncertainty.postprocess import is_learnt, postprocess
 from phenoz.uncertainty.redshift_bias import transport
 from phenoz.uncertainty.response import GALAXY_BIAS, FixedBins, fix_bins
 from phenoz.uncertainty.sampler import QUANTILES, Lognormal, Sampler, Slices, linear_variances
@@ -36,7 +37,7 @@ BUDGET_DRAWS = 2000
 #: The draws from which the tempered sampler of `phenoz.clustering` learns its prior.
 PRIOR_DRAWS = 20_000
 MIN_DRAWS = 10
-DES_ZERO_POINTS, NO_POSTPROCESSING = ZeroPoints(), Postprocessing()
+DES_ZERO_POINTS, DEFAULT_POSTPROCESSING = ZeroPoints(), Postprocessing()
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +57,8 @@ class ErrorModel:
         The slices of the estimate before postprocessing.
     smoothings
         For each bin the matrix, of shape (n_z, n_z), that smooths a draw. Empty if none does.
+    learnt
+        Whether those matrices were learnt from the data.
     terms
         Each linear term's covariance, of shape (slices, slices).
     lognormal
@@ -73,6 +76,7 @@ class ErrorModel:
     bins: list[FixedBins]
     slices: Slices
     smoothings: list[FloatArray]
+    learnt: bool
     terms: dict[ErrorSource, FloatArray]
     lognormal: Lognormal
     perturbations: Perturbations
@@ -97,7 +101,7 @@ class ErrorModel:
         point = numbers % self.perturbations.points
         for index in np.unique(point).tolist():
             sampler = self.sampler(index)
-            draws[point == index] = sampler.on_grid(sampler.draw(numbers[point == index]))
+            draws[point == index] = sampler.histograms(sampler.draw(numbers[point == index]))
         return draws
 
     def sampler(self, point: int | None = None) -> Sampler:
@@ -151,12 +155,16 @@ class Uncertainty:
         (2, bins). ``"cross_term"`` is the ensemble's variance less the sum of the others.
     prior_draws
         Shape (20,000, slices): draws on the estimate's slices, if they were kept for clustering.
+    prior_spreads
+        With learnt smoothing those slices are the histogram's, which a copula describes far better.
+        These matrices, of shape (a bin's slices, n_z), then take them to the smooth n(z).
     """
 
     ensemble: Ensemble
     points: int
     budget: dict[str, FloatArray]
     prior_draws: FloatArray | None
+    prior_spreads: list[FloatArray] | None = None
 
 
 def error_model(
@@ -169,7 +177,7 @@ def error_model(
     redshift_shifts: Sequence[sparse.csr_array] | None = None,
     points: int = 100,
     retrained_maps: int = 3,
-    postprocessing: Postprocessing = NO_POSTPROCESSING,
+    postprocessing: Postprocessing = DEFAULT_POSTPROCESSING,
     seed: int = 1,
     device: Device = "auto",
     map: Map = map,
@@ -198,7 +206,7 @@ def error_model(
     retrained_maps
         How many further deep maps measure the scatter between maps.
     postprocessing
-        Any smoothing or pile-up, of the estimate and of every draw.
+        The smoothing and any pile-up, of the estimate and of every draw.
     seed
         Fixes the hypercube and the draws.
     device
@@ -219,12 +227,14 @@ def error_model(
     inputs = _error_inputs(pairs, bins, retrained_maps, device, map)
     terms = covariance_terms(inputs, slices, deep_sample=not published)
     total = np.sum(list(terms.values()), axis=0)
+    estimate, smoothings = postprocess(pairs, postprocessing, area_deg2, galaxy_bias)
     model = ErrorModel(
-        estimate=postprocessing.apply(raw),
+        estimate=estimate,
         pairs=pairs,
         bins=bins,
         slices=slices,
-        smoothings=postprocessing.matrices(raw),
+        smoothings=smoothings,
+        learnt=is_learnt(pairs, postprocessing),
         terms=terms,
         lognormal=Lognormal.matching(total, slices.mass),
         perturbations=perturb(
@@ -263,7 +273,13 @@ def draw_ensemble(
     plain, points = model.sampler(), model.perturbations.points
     if size < (least := max(MIN_DRAWS, points)):
         raise InputError(f"this model needs at least {least} draws, not {size}", key="size")
-    prior_slices = Slices.from_estimate(model.estimate) if for_clustering else None
+    prior_slices, prior_spreads = None, None
+    if for_clustering:
+        prior_slices = Slices.from_estimate(
+            model.slices.estimate if model.learnt else model.estimate
+        )
+    if prior_slices is not None and model.learnt:
+        prior_spreads = [*replace(model, slices=prior_slices, published=False).sampler().spreads]
     tasks, totals, prior_draws = split_draws(size, points), None, []
     effects: dict[ErrorSource, dict[int, FloatArray]] = {}
     for (point, _), part in zip(
@@ -279,7 +295,11 @@ def draw_ensemble(
     variances |= {source: np.var([*each.values()], axis=0) for source, each in effects.items()}
     budget = _budget(variances, ensemble)
     return Uncertainty(
-        ensemble, points, budget, np.concatenate(prior_draws) if prior_draws else None
+        ensemble,
+        points,
+        budget,
+        np.concatenate(prior_draws) if prior_draws else None,
+        prior_spreads,
     )
 
 
@@ -311,7 +331,9 @@ def _draw(
     }
     if prior_slices is not None and numbers.start == point:
         drawn = sampler.draw(np.arange(point, PRIOR_DRAWS, numbers.step))
-        prior_draws = drawn @ prior_slices.conversion(sampler.spreads)
+        rough = replace(model, smoothings=[], estimate=model.slices.estimate)
+        spreads = (rough.sampler(point) if model.learnt else sampler).spreads
+        prior_draws = drawn @ prior_slices.conversion(spreads)
     return _Part(sum_draws(sampler, numbers, model.estimate), alone, prior_draws)
 
 

@@ -16,7 +16,13 @@ from scipy import sparse
 from scipy.linalg import block_diag
 
 from phenoz.arrays import FloatArray, IntArray
-from phenoz.nz import ONE_SIGMA_QUANTILES, RedshiftDistribution, midpoints, quantile
+from phenoz.nz import (
+    ONE_SIGMA_QUANTILES,
+    RedshiftDistribution,
+    made_positive,
+    midpoints,
+    width_gradient,
+)
 from phenoz.uncertainty.dirichlet import PublishedSampler
 from phenoz.uncertainty.factored import one_hot
 from phenoz.uncertainty.kernels import normals
@@ -33,8 +39,6 @@ PILOT_DRAWS, PILOT_PASSES, MAX_STRETCH = 4000, 3, 1.5
 #: Shells are cut further at this many quantiles. Scatter within such slices adds next to nothing
 #: to the error on a mean or a width, and each still holds enough galaxies to be near normal.
 QUANTILES = 24
-#: The density at a quantile is taken over this much probability on either side.
-SECANT = 0.04
 Key = TypeVar("Key")
 
 
@@ -67,6 +71,10 @@ class Mixture:
         """Return the slices' `mass`, of shape (..., slices), as (..., bins, n_z)."""
         rows = [mass[..., part] @ s for part, s in zip(self.parts, self.spreads, strict=True)]
         return np.stack(rows, axis=-2)
+
+    def histograms(self, mass: FloatArray) -> FloatArray:
+        """Return draws `on_grid`, without the dips that smoothing can leave in extreme ones."""
+        return made_positive(self.z_edges, self.on_grid(mass))
 
     def summaries(self, mass: FloatArray) -> FloatArray:
         """Return each draw's mean redshifts and 68% half-widths.
@@ -318,10 +326,7 @@ def gradients(sampler: Sampler) -> FloatArray:
     nz = RedshiftDistribution(sampler.z_edges, sampler.on_grid(sampler.centre))
     by_interval = np.zeros((2, *nz.mass.shape))
     by_interval[0] = nz.z_mid
-    for level, sign in zip(ONE_SIGMA_QUANTILES, (-1, 1), strict=True):
-        low, at, high = (quantile(nz.z_edges, nz.mass, level + n * SECANT) for n in (-1, 0, 1))
-        below = np.clip((at[:, None] - nz.z_edges[:-1]) / np.diff(nz.z_edges), 0, 1)
-        by_interval[1] -= sign / 2 * below * (high - low)[:, None] / (2 * SECANT)
+    by_interval[1] = width_gradient(nz.z_edges, nz.mass)
     by_interval -= np.sum(by_interval * nz.mass, axis=2, keepdims=True)  # Draws are normalised.
 
     by_slice = np.zeros((2, nz.n_bins, len(sampler.centre)))

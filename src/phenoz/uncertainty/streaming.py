@@ -160,7 +160,7 @@ def _sum(
         summary_square=summary_square,
         numbers=np.arange(numbers.start, min(numbers.stop, RANKED_DRAWS), numbers.step),
         summaries=np.concatenate(ranked),
-        draws=mixture.on_grid(np.concatenate(stored)).astype(np.float32),
+        draws=mixture.histograms(np.concatenate(stored)).astype(np.float32),
     )
 
 

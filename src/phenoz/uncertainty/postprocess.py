@@ -1,0 +1,56 @@
+"""The estimate after postprocessing, whose learnt smoothing needs the noise in its histogram."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from phenoz.arrays import FloatArray
+from phenoz.calibration import CalibratedPair, Postprocessing, stacked_nz
+from phenoz.calibration.smoothing import learnt_smoothing
+from phenoz.nz import RedshiftDistribution
+from phenoz.uncertainty.sample_variance import SHELL_WIDTH, Fields, nearest_shell
+
+
+def is_learnt(pairs: Sequence[CalibratedPair], postprocessing: Postprocessing) -> bool:
+    """Say whether the `postprocessing` of these `pairs` smooths them on a learnt scale."""
+    named = postprocessing.smoothing or postprocessing.sawtooth
+    return postprocessing.learnt and not (named or pairs[0].estimator.drops_uncalibrated)
+
+
+def postprocess(
+    pairs: Sequence[CalibratedPair],
+    postprocessing: Postprocessing,
+    area_deg2: ArrayLike,
+    galaxy_bias: float,
+) -> tuple[RedshiftDistribution, list[FloatArray]]:
+    """Return the finished estimate of the `pairs`, and the matrices that smooth its draws.
+
+    Parameters
+    ----------
+    pairs, postprocessing, area_deg2, galaxy_bias
+        As in `error_model`.
+
+    Returns
+    -------
+    RedshiftDistribution
+        Every bin, after smoothing and pile-up.
+    list of FloatArray
+        For each bin a matrix of shape (n_z, n_z), on the pairs' grid. Empty if nothing smooths.
+    """
+    raw = stacked_nz(pairs)
+    if not is_learnt(pairs, postprocessing):
+        return postprocessing.apply(raw), postprocessing.matrices(raw)
+    areas, z_edges, matrices = np.atleast_1d(np.asarray(area_deg2, float)), raw.z_edges, []
+    # The structure along a narrow field is nearly white, so thinner slices vary more.
+    to_intervals = nearest_shell(z_edges) * (SHELL_WIDTH / (z_edges[1] - z_edges[0]))
+    for pair in pairs:
+        fields = Fields(pair.deep.field, areas, galaxy_bias)
+        for mass, weight in zip(pair.nz.mass, pair.calibration.galaxy_weight.T, strict=True):
+            galaxies = weight.sum() ** 2 / (weight @ weight)
+            variance = to_intervals @ fields.combined_variance(z_edges[-1], weight)
+            matrices.append(
+                learnt_smoothing(z_edges, mass, galaxies, variance, z_max=postprocessing.z_max)
+            )
+    smooth = [mass @ matrix for mass, matrix in zip(raw.mass, matrices, strict=True)]
+    return postprocessing.apply(RedshiftDistribution(z_edges, np.array(smooth))), matrices
