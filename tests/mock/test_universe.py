@@ -130,6 +130,13 @@ def test_redshift_catalogues_have_their_faults():
     assert_array_equal(universe.best_redshift[spectra], deep["z_true"][spectra])
 
 
+def test_photo_z_do_not_pile_up_at_the_top_of_their_range():
+    z = small("lsst-y10-source", seed=6).redshifts["many_band"]["z"]
+    high = z[z > 3]
+    assert len(np.unique(high)) == len(high) > 10
+    assert high.max() < 3.5
+
+
 def test_complete_and_counted_redshifts():
     complete = small(redshifts="complete")
     assert_array_equal(complete.best_redshift, complete.deep["z_true"])

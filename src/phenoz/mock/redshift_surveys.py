@@ -21,6 +21,8 @@ SPECTRA = "spectra"
 POSITION_ERROR_ARCSEC = 0.1
 #: How many times as often as a galaxy a quasar is an outlier.
 QUASAR_OUTLIERS = 10
+#: The range of the many-band photo-z.
+LOWEST_PHOTO_Z, HIGHEST_PHOTO_Z = 0.005, 3.5
 
 
 @dataclass(frozen=True)
@@ -142,7 +144,11 @@ def _faulty_redshifts(
     rate = survey.outliers * worse * np.where(deep["kind"] == QUASAR, QUASAR_OUTLIERS, 1)
     jump = rng.choice([-1, 1], len(z)) * (0.12 + rng.exponential(0.12, len(z)))
     outlier = np.expm1(np.abs(np.log1p(z) + jump))
-    measured = np.clip(np.where(rng.random(len(z)) < rate, outlier, measured), 0.005, 3.5)
+    measured = np.where(rng.random(len(z)) < rate, outlier, measured)
+    # Values past the top are reflected in ln(1 + z). Piled on it, they would look like a flag.
+    top = HIGHEST_PHOTO_Z
+    measured = np.where(measured > top, (1 + top) ** 2 / (1 + measured) - 1, measured)
+    measured = np.maximum(measured, LOWEST_PHOTO_Z)
     return np.where(deep["kind"] == STAR, 0, measured).astype(np.float32)
 
 
