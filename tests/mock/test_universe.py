@@ -76,14 +76,16 @@ def test_each_switch_changes_only_its_own_columns(effect):
         tables = {"deep": universe.deep, "injections": universe.injections, **universe.redshifts}
         return {f"{name}.{key}": table[key] for name, table in tables.items() for key in table}
 
-    on, off = columns(Effects()), columns(Effects().without([effect]))
-    changed = {key for key in on if not np.array_equal(on[key], off[key])}
+    on, off = columns(Effects().including([effect])), columns(Effects().without([effect]))
+    changed = {key for key in on if not np.array_equal(on[key], off.get(key))}
     allowed = {
         "zero_points": ("deep.flux_",),
         "depth_variation": ("injections.",),
         "weights": ("injections.weight", "injections.response"),
         "incomplete_spectra": ("spectra.",),
         "photo_z_faults": ("narrow_band.z", "many_band.z"),
+        "redshift_failures": ("spectra.",),
+        "wrong_spectra": ("spectra.z",),
     }
     assert changed
     assert all(key.startswith(allowed[effect]) for key in changed)
@@ -137,6 +139,47 @@ def test_photo_z_do_not_pile_up_at_the_top_of_their_range():
     assert high.max() < 3.5
 
 
+def test_failed_targets_keep_their_rows():
+    universe = small("lsst-y10-source", Effects(redshift_failures=True))
+    spectra = universe.redshifts["spectra"]
+    targets, bright = (
+        replace(universe, effects=effects).redshifts["spectra"]["deep_row"]
+        for effects in (Effects(incomplete_spectra=False), Effects())
+    )
+    assert_array_equal(spectra["deep_row"][spectra["targeted"]], targets)
+    z, galaxy = universe.deep["z_true"][targets], universe.deep["kind"][targets] == GALAXY
+    found = np.isfinite(spectra["z"])
+    assert_array_equal(spectra["z"][found], z[found])
+    # Ten widths from the edge, one galaxy in 20,000 goes the other way.
+    spared, lost = (z < 1.2) | ~galaxy, (z > 1.6) & galaxy
+    assert_array_equal(found[spared], np.isin(targets[spared], bright))
+    assert np.isin(targets[lost], bright).sum() > 50
+    assert not found[lost].any()
+    assert np.isfinite(universe.best_redshift[universe.deep["field"] == "COSMOS"]).all()
+
+
+def test_spectra_can_fail_ever_more_often_with_redshift():
+    settings = {"redshifts": "complete", "failure_z": 1.0, "failure_width": 0.4}
+    universe = small(effects=Effects.ideal().including(["redshift-failures"]), **settings)
+    z, found = universe.deep["z_true"], np.isfinite(universe.best_redshift)
+    chance = 1 / (1 + np.exp((z - 1.0) / 0.4))
+    for fifth in np.array_split(np.argsort(z), 5):
+        error = float(np.sum(chance[fifth] * (1 - chance[fifth]))) ** 0.5
+        assert found[fifth].sum() == pytest.approx(chance[fifth].sum(), abs=4 * error)
+
+
+def test_wrong_spectra_have_the_redshifts_of_other_galaxies():
+    effects = Effects.ideal().including(["wrong_spectra", "redshift_failures"])
+    universe = small(effects=effects, redshifts=15_000, wrong_fraction=0.1)
+    found = np.isfinite(universe.best_redshift)
+    z, truth = universe.best_redshift[found], universe.deep["z_true"][found]
+    wrong = z != truth
+    assert wrong.mean() == pytest.approx(0.1, abs=4 * np.sqrt(0.1 * 0.9 / len(z)))
+    assert np.isin(z, truth).all()
+    assert ks_2samp(z[wrong], truth).pvalue > 1e-3
+    assert abs(np.corrcoef(z[wrong], truth[wrong])[0, 1]) < 4 / np.sqrt(wrong.sum())
+
+
 def test_complete_and_counted_redshifts():
     complete = small(redshifts="complete")
     assert_array_equal(complete.best_redshift, complete.deep["z_true"])
@@ -169,6 +212,8 @@ def test_lens_bins_resemble_maglim():
     [
         (lambda: small(galaxies=0), "galaxies: must be at least 1"),
         (lambda: small(seed=-1), "seed: must be 0 or more"),
+        (lambda: small(failure_width=0), "failure_width: must be over 0"),
+        (lambda: small(wrong_fraction=2), "wrong_fraction: must be 0 to 1"),
         (lambda: small(redshifts="all"), '"complete"'),
         (lambda: small(redshifts=10**6).redshifts, "raise deep_galaxies"),
         (lambda: small(redshift_fields=("X4",)), 'no field "X4"'),

@@ -176,6 +176,12 @@ class Preset:
         The share of galaxies targeted for spectra, in the first fields.
     spectra_depth
         The i magnitude at which half of the spectra succeed.
+    failure_z, failure_width
+        With `Effects.redshift_failures`, a galaxy's spectrum succeeds with the chance
+        1 / (1 + exp((z - failure_z) / failure_width)). By default [O II] leaves the spectrograph
+        at z = 1.4. A width such as 0.4 makes spectra fail ever more often with redshift.
+    wrong_fraction
+        With `Effects.wrong_spectra`, the share of spectra that have another galaxy's redshift.
     stars, quasars
         Their shares of the deep catalogue.
     """
@@ -201,6 +207,9 @@ class Preset:
     redshift_fields: tuple[str, ...] = ()
     spectra_targeted: tuple[float, ...] = (0.5, 0.1)
     spectra_depth: float
+    failure_z: float = 1.4
+    failure_width: float = 0.02
+    wrong_fraction: float = 0.02
 
     stars: float
     quasars: float
@@ -211,6 +220,11 @@ class Preset:
                 raise InputError(f"must be at least 1, not {getattr(self, key)}", key=key)
         if not self.shape_noise >= 0:
             raise InputError(f"must be 0 or more, not {self.shape_noise}", key="shape_noise")
+        for key in ("failure_z", "failure_width"):
+            if not getattr(self, key) > 0:
+                raise InputError(f"must be over 0, not {getattr(self, key)}", key=key)
+        if not 0 <= self.wrong_fraction <= 1:
+            raise InputError(f"must be 0 to 1, not {self.wrong_fraction}", key="wrong_fraction")
         if self.redshifts not in ("surveys", "complete") and (
             isinstance(self.redshifts, str) or self.redshifts < 1
         ):
@@ -230,6 +244,8 @@ class Preset:
 class Effects:
     """What makes a mock hard. Turning one effect off leaves the others' random numbers alone.
 
+    Those that follow `lensing` are off by default.
+
     Attributes
     ----------
     contaminants
@@ -248,6 +264,11 @@ class Effects:
         Many-band photo-z have bias, scatter and outliers.
     lensing
         Sources' shapes are sheared. None means if the preset has `wide_clustering`.
+    redshift_failures
+        Galaxies' spectra fail beyond `Preset.failure_z`. Every target then has a row among the
+        spectra, with the column `targeted`, and `z` is NaN for those that failed for any reason.
+    wrong_spectra
+        `Preset.wrong_fraction` of the spectra have the redshift of another galaxy's spectrum.
     """
 
     contaminants: bool = True
@@ -258,6 +279,8 @@ class Effects:
     incomplete_spectra: bool = True
     photo_z_faults: bool = True
     lensing: bool | None = None
+    redshift_failures: bool = False
+    wrong_spectra: bool = False
 
     @classmethod
     def ideal(cls) -> "Effects":
@@ -288,15 +311,38 @@ class Effects:
         InputError
             If a name is not an effect's.
         """
+        return self._switched(names, on=False)
+
+    def including(self, names: Iterable[str]) -> "Effects":
+        """Return these effects with some turned on.
+
+        Parameters
+        ----------
+        names
+            Names of attributes. Hyphens may stand for underscores.
+
+        Returns
+        -------
+        Effects
+            A copy.
+
+        Raises
+        ------
+        InputError
+            If a name is not an effect's.
+        """
+        return self._switched(names, on=True)
+
+    def _switched(self, names: Iterable[str], *, on: bool) -> "Effects":
         known = [field.name for field in fields(self)]
-        off = [name.replace("-", "_") for name in names]
-        for name in off:
+        chosen = [name.replace("-", "_") for name in names]
+        for name in chosen:
             if name not in known:
                 raise InputError(
                     f'there is no effect "{name}".{did_you_mean(name, known)} '
                     f"The effects: {', '.join(known)}."
                 )
-        return replace(self, **dict.fromkeys(off, False))
+        return replace(self, **dict.fromkeys(chosen, on))
 
 
 def _bands(prefix: str, **depths: float) -> tuple[Band, ...]:

@@ -10,9 +10,18 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from phenoz.arrays import FloatArray, IntArray
+from phenoz.arrays import BoolArray, FloatArray, IntArray
 from phenoz.errors import InputError
-from phenoz.mock.columns import QUASAR, STAR, Columns, clipped_magnitude, concatenate, stream
+from phenoz.mock.columns import (
+    GALAXY,
+    QUASAR,
+    STAR,
+    Columns,
+    clipped_magnitude,
+    concatenate,
+    stream,
+    take,
+)
 from phenoz.mock.density import Patch, Placer
 from phenoz.mock.presets import Effects, Preset, ReferenceSurvey
 
@@ -65,10 +74,11 @@ def redshift_catalogs(
     -------
     dict[str, Columns]
         Each has `z`, either `id` or `ra` and `dec` in degrees, and `deep_row`, the true match.
+        With `Effects.redshift_failures` the spectra have `targeted`, and a failure's `z` is NaN.
     """
+    catalogs = {SPECTRA: _spectra(deep, preset, effects, seed)}
     if preset.redshifts != "surveys":
-        return {SPECTRA: _exact(deep, _random_rows(deep, preset, stream(seed, "redshifts")))}
-    catalogs = {SPECTRA: _exact(deep, _spectra_rows(deep, preset, effects, stream(seed, SPECTRA)))}
+        return catalogs
     i, in_field = clipped_magnitude(deep["i"]), deep["field"] == preset.fields[0].name
     for survey in MANY_BAND_SURVEYS:
         rng = stream(seed, survey.name)
@@ -105,6 +115,36 @@ def _exact(deep: Columns, rows: IntArray) -> Columns:
     return {"id": deep["id"][rows], "z": deep["z_true"][rows], "deep_row": rows}
 
 
+def _spectra(deep: Columns, preset: Preset, effects: Effects, seed: int) -> Columns:
+    if preset.redshifts == "surveys":
+        rows, succeeded = _survey_targets(deep, preset, effects, stream(seed, SPECTRA))
+    else:
+        rows = _random_rows(deep, preset, stream(seed, "redshifts"))
+        succeeded = np.ones(len(rows), dtype=bool)
+    catalog, galaxy = _exact(deep, rows), deep["kind"][rows] == GALAXY
+    z, objects = catalog["z"], len(deep["id"])
+    # Drawn for every deep row, so that a galaxy's fate does not depend on the other targets.
+    if effects.redshift_failures:
+        limit = stream(seed, "redshift failures").logistic(size=objects)[rows]
+        succeeded &= ~galaxy | (z < preset.failure_z + preset.failure_width * limit)
+    if effects.wrong_spectra:
+        rng = stream(seed, "wrong spectra")
+        wrong = rng.random(objects)[rows] < preset.wrong_fraction
+        z[succeeded & galaxy] = _mistaken(rng, z[succeeded & galaxy], wrong[succeeded & galaxy])
+    if not effects.redshift_failures:
+        return take(catalog, succeeded)
+    z[~succeeded] = np.nan
+    return catalog | {"targeted": np.ones(len(rows), dtype=bool)}
+
+
+def _mistaken(rng: np.random.Generator, z: FloatArray, wrong: BoolArray) -> FloatArray:
+    """Return `z`, with each `wrong` one replaced by any other, at random."""
+    if len(z) < 2:
+        return z
+    other = (np.arange(len(z)) + rng.integers(1, len(z), len(z))) % len(z)
+    return np.where(wrong, z[other], z)
+
+
 def _random_rows(deep: Columns, preset: Preset, rng: np.random.Generator) -> IntArray:
     rows = rng.permutation(len(deep["id"]))
     if preset.redshift_fields:
@@ -120,17 +160,20 @@ def _random_rows(deep: Columns, preset: Preset, rng: np.random.Generator) -> Int
     return np.sort(rows)
 
 
-def _spectra_rows(
+def _survey_targets(
     deep: Columns, preset: Preset, effects: Effects, rng: np.random.Generator
-) -> IntArray:
+) -> tuple[IntArray, BoolArray]:
+    """Return the targets' deep rows, and whether each is bright and red enough to succeed."""
     chance = np.zeros(len(deep["id"]))
     for field, share in zip(preset.fields, preset.spectra_targeted, strict=False):
         chance[deep["field"] == field.name] = share
+    luck = rng.random(len(chance))
+    rows = np.flatnonzero(luck < chance)
     if effects.incomplete_spectra:
         r, i = clipped_magnitude(deep["r"]), clipped_magnitude(deep["i"])
         depth = preset.spectra_depth + np.clip(r - i - 0.6, -0.6, 0.6)
         chance *= expit((depth - i) / 0.5)
-    return np.flatnonzero(rng.random(len(chance)) < chance)
+    return rows, (luck < chance)[rows]
 
 
 def _faulty_redshifts(

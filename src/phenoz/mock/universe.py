@@ -42,7 +42,7 @@ class Universe:
     seed
         Fixes every random number. It must not be negative.
     effects
-        Which of the real world's faults it has; by default all.
+        Which of the real world's faults it has; by default those of ``Effects()``.
     """
 
     preset: Preset
@@ -151,7 +151,8 @@ class Universe:
         """Shape (deep rows,): the redshift from the best catalogue that has one, or NaN."""
         z = np.full(self.preset.deep_galaxies, np.nan)
         for catalog in reversed(self.redshifts.values()):
-            z[catalog["deep_row"]] = catalog["z"]
+            known = np.isfinite(catalog["z"])
+            z[catalog["deep_row"][known]] = catalog["z"][known]
         return z
 
     @cached_property
