@@ -5,11 +5,14 @@ from harness import LENS, in_parallel, mean_and_error, table
 from scipy import stats
 
 from phenoz.clustering import Objects, PairSettings, cross_correlate, matter_correlation
-from phenoz.mock import PRESETS, SHELL_DEPTH, Placer, Universe
+from phenoz.mock import PRESETS, SHELL_DEPTH, Effects, Placer, Universe
 
 SEEDS = 16
 #: Bins with normal n(z), and as many galaxies as the preset's.
 MEANS, WIDTH, GALAXIES = (0.3, 0.65, 1.0), 0.08, 40_000
+#: How far w and the reference bias, and χ² per point, may be from 1. Each is also allowed two
+#: standard errors of its mean over the mocks.
+RATIO_TOLERANCE, CHI2_TOLERANCE = 0.05, 0.3
 
 
 def objects(columns):
@@ -17,18 +20,17 @@ def objects(columns):
 
 
 def draw_bins(mock):
-    rng, parts = np.random.default_rng(mock.seed), [[] for _ in MEANS]
-    for tile in mock.tiles:
-        placer = Placer([tile], mock.preset.galaxy_bias)
-        for part, mean in zip(parts, MEANS, strict=True):
-            z = rng.normal(mean, WIDTH, GALAXIES // len(mock.tiles))
-            part.append([*tile.to_sky(*placer.place(rng, z)[1]), z])
-    return [objects(dict(zip(("ra", "dec", "z"), np.hstack(p), strict=True))) for p in parts]
+    """Place each bin over all the tiles at once, so that a denser tile takes more of it."""
+    rng, placer = np.random.default_rng(mock.seed), Placer(mock.tiles, mock.preset.galaxy_bias)
+    return [
+        Objects(*placer.to_sky(*placer.place(rng, z)), np.ones(GALAXIES), z)
+        for z in rng.normal(np.array(MEANS)[:, None], WIDTH, (len(MEANS), GALAXIES))
+    ]
 
 
 def one_mock(seed):
     """Return, by bin: χ² per point, w over theory, a shift in z, its error, and b_r over truth."""
-    mock = Universe(PRESETS[LENS], seed)
+    mock = Universe(PRESETS[LENS], seed, Effects(tile_variance=True))
     survey, bins = mock.reference_survey, draw_bins(mock)
     edges = np.arange(survey.z_min, survey.z_max + SHELL_DEPTH / 2, SHELL_DEPTH)
     samples = objects(mock.reference), objects(mock.reference_randoms)
@@ -71,9 +73,13 @@ def main():
         row("Reference bias over truth", 4, ".3f"),
         row("Its χ² per slice", 5, ".2f"),
     ]
+    survey = PRESETS[LENS].reference
+    points = SEEDS * round((survey.z_max - survey.z_min) / SHELL_DEPTH)
+    # The χ² of n points has a variance of 2 n.
+    chi2_limit = CHI2_TOLERANCE + 2 * np.sqrt(2 / points)
     passed = (
-        np.all(np.abs(mean[:, [1, 4]] - 1) < 0.05 + 2 * error[:, [1, 4]])
-        and np.all(np.abs(mean[:, 0] - 1) < 0.3)
+        np.all(np.abs(mean[:, [1, 4]] - 1) < RATIO_TOLERANCE + 2 * error[:, [1, 4]])
+        and np.all(np.abs(mean[:, 0] - 1) < chi2_limit)
         and np.all(np.abs(mean[:, 2]) < 3 * error[:, 2])
         and np.sqrt(np.mean(pull**2)) < 1.3
     )

@@ -67,7 +67,8 @@ def test_contaminants_only_take_the_place_of_galaxies(name):
 @pytest.mark.parametrize(
     "effect",
     sorted(
-        {field.name for field in fields(Effects)} - {"contaminants", "sample_variance", "lensing"}
+        {field.name for field in fields(Effects)}
+        - {"contaminants", "sample_variance", "lensing", "tile_variance"}
     ),
 )
 def test_each_switch_changes_only_its_own_columns(effect):

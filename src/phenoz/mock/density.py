@@ -181,6 +181,25 @@ class Placer:
         offset = np.array([column, row]) + within - self._shape[1] / 2
         return patch, offset * self._pixel_deg[patch]
 
+    def to_sky(self, patch: IntArray, position: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return the right ascension and declination of objects on any of the patches.
+
+        Parameters
+        ----------
+        patch, position
+            As `place` returns them.
+
+        Returns
+        -------
+        ra, dec : FloatArray
+            Shape (objects,), in degrees.
+        """
+        ra, dec = np.empty((2, len(patch)))
+        for index, each in enumerate(self._patches):
+            inside = patch == index
+            ra[inside], dec[inside] = each.to_sky(*position[:, inside])
+        return ra, dec
+
     def _cumulative(self, shell: int) -> FloatArray:
         if shell < 0 or not self._bias:
             return self._even

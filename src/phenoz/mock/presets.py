@@ -269,6 +269,10 @@ class Effects:
         spectra, with the column `targeted`, and `z` is NaN for those that failed for any reason.
     wrong_spectra
         `Preset.wrong_fraction` of the spectra have the redshift of another galaxy's spectrum.
+    tile_variance
+        A wide tile's galaxies, and its reference sample's, are more or fewer in each shell as the
+        tile is denser or emptier there. Without it every tile has the mean n(z), which lowers w
+        by the variance of one tile's mean density, however many tiles there are.
     """
 
     contaminants: bool = True
@@ -281,6 +285,7 @@ class Effects:
     lensing: bool | None = None
     redshift_failures: bool = False
     wrong_spectra: bool = False
+    tile_variance: bool = False
 
     @classmethod
     def ideal(cls) -> "Effects":

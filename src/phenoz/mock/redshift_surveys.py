@@ -97,17 +97,20 @@ def redshift_catalogs(
     return catalogs
 
 
-def reference_galaxies(survey: ReferenceSurvey, tiles: Sequence[Patch]) -> Columns:
+def reference_galaxies(
+    survey: ReferenceSurvey, tiles: Sequence[Patch], effects: Effects
+) -> Columns:
     """Return `ra`, `dec` and `z` of galaxies that follow the tiles' density fields."""
+    groups = [tiles] if effects.tile_variance else [[tile] for tile in tiles]
     return concatenate(
-        [_reference_points(survey, tile, "galaxies", 1, survey.bias) for tile in tiles]
+        [_reference_points(survey, group, "galaxies", 1, survey.bias) for group in groups]
     )
 
 
 def reference_randoms(survey: ReferenceSurvey, tiles: Sequence[Patch]) -> Columns:
     """Return the same columns for points that are spread evenly."""
     return concatenate(
-        [_reference_points(survey, tile, "randoms", survey.randoms, 0.0) for tile in tiles]
+        [_reference_points(survey, [tile], "randoms", survey.randoms, 0.0) for tile in tiles]
     )
 
 
@@ -196,10 +199,12 @@ def _faulty_redshifts(
 
 
 def _reference_points(
-    survey: ReferenceSurvey, tile: Patch, kind: str, times: int, bias: float
+    survey: ReferenceSurvey, tiles: Sequence[Patch], kind: str, times: int, bias: float
 ) -> Columns:
-    rng = stream(tile.seed, "reference", kind, *tile.key)
-    count = times * max(1, round(survey.per_deg2 * tile.area_deg2))
+    """Return points that are even in redshift over all the `tiles` together."""
+    rng = stream(tiles[0].seed, "reference", kind, *tiles[0].key)
+    count = times * sum(max(1, round(survey.per_deg2 * tile.area_deg2)) for tile in tiles)
     z = rng.uniform(survey.z_min, survey.z_max, count)
-    ra, dec = tile.to_sky(*Placer([tile], bias).place(rng, z)[1])
+    placer = Placer(tiles, bias)
+    ra, dec = placer.to_sky(*placer.place(rng, z))
     return {"ra": ra, "dec": dec, "z": np.asarray(z)}

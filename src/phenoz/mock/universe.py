@@ -70,7 +70,7 @@ class Universe:
     @cached_property
     def reference(self) -> Columns:
         """The reference galaxies' `ra`, `dec` and `z`. It needs a `reference_survey`."""
-        return reference_galaxies(self._required_reference(), self.tiles)
+        return reference_galaxies(self._required_reference(), self.tiles, self.effects)
 
     @cached_property
     def reference_randoms(self) -> Columns:
@@ -202,9 +202,12 @@ class Universe:
         placer = Placer([tile], preset.galaxy_bias if preset.wide_clustering else 0.0)
         depth_map = stream(self.seed, "depth", index).permutation(DEPTH_LEVELS)
         field = ShearField(tile) if self.lensed else None
+        density = placer.shell_density() if self.effects.tile_variance else None
         for block in count():
             key = ("wide", index, block)
-            objects = draw_objects(preset, self.effects, self.seed, key, BLOCK)
+            objects = draw_objects(
+                preset, self.effects, self.seed, key, BLOCK, shell_density=density
+            )
             _, position = placer.place(stream(self.seed, *key, "places"), _clustered_z(objects))
             x, y = (POINTINGS * (position / tile.area_deg2**0.5 + 0.5)).astype(np.intp) % POINTINGS
             rng = stream(self.seed, *key, "noise")
@@ -231,10 +234,7 @@ class Universe:
             preset, effects, self.seed, ("deep",), total, preset.deep_bands, placer.shell_density()
         )
         patch, position = placer.place(stream(self.seed, "deep", "places"), _clustered_z(objects))
-        ra, dec = np.empty((2, total))
-        for index, each in enumerate(self.deep_patches):
-            inside = patch == index
-            ra[inside], dec[inside] = each.to_sky(*position[:, inside])
+        ra, dec = placer.to_sky(patch, position)
         names = np.array([each.name for each in preset.fields])
         place = {"ra": ra, "dec": dec, "patch": patch, "field": names[patch]}
         return objects | place | {"id": np.arange(total)}
