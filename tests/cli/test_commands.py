@@ -86,9 +86,11 @@ def test_a_demo_keeps_an_edited_configuration(tmp_path):
 
 
 def test_a_mock_is_written_at_any_size_and_keeps_an_edited_configuration(tmp_path):
-    done = phenoz("mock", "des-y3-source", tmp_path, "--galaxies", "1e3", "--ideal")
+    effects = "--ideal", "--on", "redshift-failures"
+    done = phenoz("mock", "des-y3-source", tmp_path, "--galaxies", "1e3", *effects)
     assert done.returncode == 0, done.stderr
     assert pq.read_metadata(tmp_path / "wide.parquet").num_rows == 1000
+    assert "targeted" in pq.read_schema(tmp_path / "spectra.parquet").names
     (tmp_path / "config.yaml").write_text("edited")
     assert phenoz("mock", "des-y3-source", tmp_path).returncode == 2
     assert (tmp_path / "config.yaml").read_text() == "edited"

@@ -130,6 +130,10 @@ def mock(
         list[str] | None,
         typer.Option(metavar="EFFECT", help="Switch off one effect, such as sample_variance."),
     ] = None,
+    on: Annotated[
+        list[str] | None,
+        typer.Option(metavar="EFFECT", help="Switch on one effect, such as redshift_failures."),
+    ] = None,
 ) -> None:
     """Write a survey with known truth, and a config.yaml that runs on it."""
     from phenoz.cli import display
@@ -138,7 +142,7 @@ def mock(
 
     if galaxies is not None and not galaxies.is_integer():
         raise InputError(f"--galaxies must be a whole number, not {galaxies}")
-    effects = (Effects.ideal() if ideal else Effects()).without(off or [])
+    effects = (Effects.ideal() if ideal else Effects()).including(on or []).without(off or [])
     rows = None if galaxies is None else int(galaxies)
     with display.progress_bars() as progress:
         config = write_mock(

@@ -47,7 +47,7 @@ FILES = (
 )
 #: The rows in each group of a Parquet file.
 ROW_GROUP = 100_000
-ALL_EFFECTS = Effects()
+DEFAULT_EFFECTS = Effects()
 
 
 SDSS_FILES = ("config.yaml", "wide.parquet", "deep.parquet", "injections.parquet")
@@ -142,7 +142,7 @@ def write_mock(
     *,
     galaxies: int | None = None,
     seed: int = 1,
-    effects: Effects = ALL_EFFECTS,
+    effects: Effects = DEFAULT_EFFECTS,
     progress: Progress | None = None,
 ) -> Path:
     """Write a mock survey as Parquet files, with a configuration that runs on them.
@@ -163,7 +163,7 @@ def write_mock(
     seed
         Fixes every random number.
     effects
-        Which of the real world's faults the mock has; by default all.
+        Which of the real world's faults the mock has; by default those of ``Effects()``.
     progress
         Called with a description, the rows written and the rows in all.
 
