@@ -27,6 +27,16 @@ SURVEY = {
 KEPT = ("summary.json", "nz.fits", "ensemble.npz", "modes.npz")
 
 
+def write_vector(folder, source_nz, lens_nz):
+    """Write the model's noiseless vector with the survey's covariance, and return its path."""
+    layout = Layout.of(np.geomspace(2.5, 250, 21), sources=4, lenses=6)
+    empty = TwoPoint(layout, np.zeros(len(layout)), None, source_nz, lens_nz)
+    write_twopoint(folder / "empty.fits", empty)
+    files = {"data": folder / "empty.fits", "output": folder / "vector", "report": False}
+    phenoz.cosmo(MODEL | files | {"task": "predict", "covariance": SURVEY})
+    return folder / "vector/synthetic.fits"
+
+
 def prepare(folder):
     """Write `vector/synthetic.fits`, and the runs `sources`, `sompz` and `wz` with modes for it."""
     sizes = {"galaxies": 200_000, "deep_galaxies": 50_000}
@@ -36,13 +46,7 @@ def prepare(folder):
     ):
         piled = {"calibration": {"z_max": 3}}
         source_nz, lens_nz = (survey.estimate(**piled).nz for survey in (sources, lenses))
-        layout = Layout.of(np.geomspace(2.5, 250, 21), sources=4, lenses=6)
-        empty = TwoPoint(layout, np.zeros(len(layout)), None, source_nz, lens_nz)
-        write_twopoint(folder / "empty.fits", empty)
-        files = {"data": folder / "empty.fits", "output": folder / "vector", "report": False}
-        phenoz.cosmo(MODEL | files | {"task": "predict", "covariance": SURVEY})
-
-        modes = {"modes": {"data": MODEL | {"path": str(folder / "vector/synthetic.fits")}}}
+        modes = {"modes": {"data": MODEL | {"path": str(write_vector(folder, source_nz, lens_nz))}}}
         for name, survey, changes in (
             ("sources", sources, {}),
             ("sompz", lenses, {"clustering": False}),
