@@ -19,6 +19,8 @@ class Stream(IntEnum):
     TARGETS = 5
     CLUSTERING = 6
     PAIRS = 7
+    REDSHIFT_MODEL = 8
+    FAILURES = 9
 
 
 def stream_seed(seed: int, stream: Stream, *piece: int) -> int:
