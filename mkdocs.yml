@@ -25,6 +25,7 @@ nav:
       - Your own data:
           - The three catalogues: your-data.md
           - Files and columns: catalogues.md
+          - Real spectra: spectra.md
           - Checks: checks.md
           - Mock surveys: mocks.md
           - RAIL: rail.md

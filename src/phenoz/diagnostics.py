@@ -412,10 +412,8 @@ def diagnose(
 def _reweighting_shift(bins: FixedBins, weight: FloatArray | None) -> FloatArray:
     if weight is None:
         return np.zeros(bins.n_bins)
-    after, before = (
-        replace(bins, sample=replace(bins.sample, reweighting=each)).mass for each in (weight, None)
-    )
-    return (after - before) @ midpoints(bins.sample.redshifts.z_edges)
+    after = replace(bins, sample=replace(bins.sample, reweighting=weight))
+    return (after.mass - bins.unweighted().mass) @ midpoints(bins.sample.redshifts.z_edges)
 
 
 def _estimate_regions(

@@ -52,7 +52,7 @@ def test_redshifts_that_favour_some_colours_are_flagged_and_reweighted(tmp_path)
         phenoz.run(survey.write(tmp_path, calibration={"reweight": False}, **small)), survey
     )
     results = phenoz.run(survey.write(tmp_path, **small))
-    assert "redshift_sample" in failed(results)
+    assert any("They were reweighted" in check["message"] for check in results.summary["checks"])
     assert np.abs(errors(results, survey)).sum() < np.abs(before).sum() / 2
 
 

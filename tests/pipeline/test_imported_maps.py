@@ -52,8 +52,8 @@ def true_means(survey, results):
     return [z[found["bin"] == n + 1].mean() for n in range(results.nz.n_bins)]
 
 
-def test_maps_in_another_order_and_unit_are_converted(tmp_path, survey, trained):
-    wide, deep = trained
+def test_maps_in_another_order_and_unit_are_converted(tmp_path, trained):
+    survey, (wide, deep) = Survey(), trained
     survey.deep["z"][::3] = np.nan
     in_njy = wide.weights[:, [2, 1, 3, 0]] * 10 ** (0.4 * 1.4)
     weights = {

@@ -83,7 +83,6 @@ def test_repeats_are_kept_if_they_agree_and_every_row_is_counted(survey, tmp_pat
     ("change", "keys", "message"),
     [
         (lambda ids, z: (ids, np.where(ids % 3, z, z[::-1] + 0.5)), {}, "disagrees with the"),
-        (lambda ids, z: (ids[-400:], z[:400]), {}, "do not follow its galaxies' colours"),
         (lambda ids, z: (ids[-400:], z[-400:]), {"fields": ["A"]}, "no redshift within its limits"),
     ],
 )
@@ -96,6 +95,16 @@ def test_faulty_catalogues_are_named(survey, tmp_path, change, keys, message):
     deep = {"redshift": sources, "field": "field", "area_deg2": {"A": 1, "B": 2}}
     checks = phenoz.run(survey.write(tmp_path, deep=deep)).summary["checks"]
     assert any('"faulty"' in check["message"] and message in check["message"] for check in checks)
+
+
+def test_one_small_catalogue_of_other_galaxies_is_refused_beside_a_good_one(survey, tmp_path):
+    ids, z = survey.deep["id"], survey.deep["z"]
+    sources = [
+        catalog(tmp_path, "good", {"id": ids[:2000], "z": z[:2000]}),
+        catalog(tmp_path, "faulty", {"id": ids[-400:], "z": z[:400]}),
+    ]
+    with pytest.raises(phenoz.InputError, match=r"redshift\[1\].* unrelated to the colours"):
+        phenoz.run(survey.write(tmp_path, deep={"redshift": sources}))
 
 
 def test_a_changed_catalogue_is_read_again(survey, tmp_path):

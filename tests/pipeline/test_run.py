@@ -165,7 +165,12 @@ def test_a_population_without_redshifts_is_reported(tmp_path):
     summary = phenoz.run(survey.write(tmp_path, tomography={"count": 1})).summary
     assert 0.5 * faint.mean() < summary["bins"][0]["uncalibrated_fraction"] < 1.1 * faint.mean()
     assert summary["maps"][0]["deep_cells_without_redshifts"]
-    assert not next(c for c in summary["checks"] if c["name"] == "uncalibrated_weight")["passed"]
+    check = next(c for c in summary["checks"] if c["name"] == "uncalibrated_weight")
+    assert "The errors hold what this could do" in check["message"]
+    assert (
+        abs(summary["bins"][0]["mean_z"] - survey.wide["z_true"].mean())
+        < 3 * summary["bins"][0]["mean_z_err"]
+    )
 
 
 def test_density_and_shape_noise(tmp_path):

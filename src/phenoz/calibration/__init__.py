@@ -1,5 +1,6 @@
 """From photometry and redshifts to tomographic bins and their n(z)."""
 
+from phenoz.calibration.assessment import Assessment, assess_redshifts
 from phenoz.calibration.estimator import (
     DES,
     Calibration,
@@ -26,6 +27,7 @@ from phenoz.calibration.maps import (
     wide_map_shape,
 )
 from phenoz.calibration.postprocessing import Postprocessing
+from phenoz.calibration.redshift_model import Predictions, RedshiftModel, learn_redshifts
 from phenoz.calibration.redshifts import Redshifts, redshift_grid
 from phenoz.calibration.reweighting import Resemblance
 from phenoz.calibration.sample import (
@@ -41,6 +43,7 @@ from phenoz.calibration.tomography import NO_BIN, Binning, EqualCounts, OneBin, 
 __all__ = [
     "DES",
     "NO_BIN",
+    "Assessment",
     "Binning",
     "CalibratedPair",
     "Calibration",
@@ -56,6 +59,8 @@ __all__ = [
     "MapPair",
     "OneBin",
     "Postprocessing",
+    "Predictions",
+    "RedshiftModel",
     "Redshifts",
     "Resemblance",
     "Sharing",
@@ -63,9 +68,11 @@ __all__ = [
     "Vote",
     "WideCounts",
     "WideMap",
+    "assess_redshifts",
     "calibrate",
     "calibrate_pair",
     "deep_cell_redshifts",
+    "learn_redshifts",
     "pair_maps",
     "redshift_grid",
     "stacked_nz",

@@ -4,13 +4,15 @@ Every variant of the estimate is a weighted sum of the deep galaxies' own redshi
 here is to find one weight per deep galaxy and tomographic bin.
 """
 
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
 
 import numpy as np
 from scipy import sparse
 
 from phenoz.arrays import FloatArray, IntArray, ratio
+from phenoz.calibration.balancing import Balance, balance
 from phenoz.calibration.sample import CalibrationSample, neighbour_average
 from phenoz.calibration.tomography import Binning, OneBin
 from phenoz.errors import InputError
@@ -38,6 +40,8 @@ class Sharing:
         Shape (deep cells, bins), once cells without redshifts have passed theirs on.
     share
         Shape (galaxies, bins): each galaxy's share of its cell's weight.
+    balances
+        For each bin, what `cell_weight` and `share` were balanced on. Empty if they were not.
     """
 
     wide_weight: FloatArray
@@ -45,10 +49,23 @@ class Sharing:
     neighbours: list[sparse.csr_array]
     cell_weight: FloatArray
     share: FloatArray
+    balances: Sequence[Balance] = ()
 
     def galaxy_weight(self, sample: CalibrationSample) -> FloatArray:
         """Return what reaches each of the `sample`'s galaxies, of shape (galaxies, bins)."""
         return self.share * self.cell_weight[sample.deep_cell]
+
+    def balanced(self, sample: CalibrationSample) -> Self:
+        """Return these steps with each bin balanced on the `sample`'s proxies, if it has any."""
+        if sample.proxies is None:
+            return self
+        columns = zip(self.galaxy_weight(sample).T, self.wide_weight_per_galaxy.T, strict=True)
+        weights, balances = zip(*(balance(*each, sample.proxies) for each in columns), strict=True)
+        weight = np.column_stack(weights)
+        cell_weight = sample.members @ weight
+        in_cell = cell_weight[sample.deep_cell]
+        share = np.where(in_cell > 0, ratio(weight, in_cell), self.share)
+        return replace(self, cell_weight=cell_weight, share=share, balances=balances)
 
 
 class Estimator(Protocol):
@@ -128,12 +145,15 @@ class CellEstimator:
     folds
         Cross-fit in this many folds: each is weighted by bins that were made without it.
         Bins made from the very galaxies that calibrate them look further apart than they are.
+    balanced
+        Balance each bin's weights on the sample's `proxies`, if it has any.
     """
 
     conditioning: bool = True
     match_wide: bool = True
     fill_empty: bool = True
     folds: int = 20
+    balanced: bool = True
 
     @property
     def drops_uncalibrated(self) -> bool:
@@ -191,12 +211,13 @@ class CellEstimator:
         share = ratio(weight_in_cell, (sample.members @ weight_in_cell)[sample.deep_cell])
         by_cell = (sample.members @ per_galaxy).T
         received = [matrix.T @ column for matrix, column in zip(neighbours, by_cell, strict=True)]
-        return Sharing(bin_weight, per_galaxy, neighbours, np.column_stack(received), share)
+        sharing = Sharing(bin_weight, per_galaxy, neighbours, np.column_stack(received), share)
+        return sharing.balanced(sample) if self.balanced else sharing
 
 
 #: The default estimate, and the estimate as the DES scripts make it.
 DEFAULT_ESTIMATOR = CellEstimator()
-DES = CellEstimator(match_wide=False, fill_empty=False, folds=1)
+DES = CellEstimator(match_wide=False, fill_empty=False, folds=1, balanced=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -214,7 +235,8 @@ class Calibration:
     deep_weight
         Shape (deep cells, bins): each deep cell's share of each bin.
     uncalibrated_fraction
-        Shape (bins,): the weight in deep cells without redshifts or wide cells without injections.
+        Shape (bins,): the weight in deep cells without redshifts, in wide cells without
+        injections, or fainter than the redshifts reach.
     cells_without_redshifts, cells_without_injections
         The deep cells and the wide cells that hold that weight.
     """
@@ -269,17 +291,22 @@ def calibrate(
     weight = estimator.galaxy_weights(sample, wide_weight, binning, cell_bin, seed)
     _refuse_empty_bins(weight, "has no redshift")
     weight /= weight.sum(axis=0)
+    if sample.wrong is not None:
+        weight = np.column_stack(
+            [sample.wrong.corrected(w, sample.redshifts.point) for w in weight.T]
+        )
 
     deep_weight = sample.transfer @ (bin_weight / bin_weight.sum(axis=0))
     covered = sample.members @ sample.has_redshift > 0
     no_injections = (sample.injected_weight == 0) & bin_weight.any(axis=1)
+    faint = (sample.too_faint & covered[sample.deep_cell]) @ sample.wide_shares @ bin_weight
     return Calibration(
         nz=RedshiftDistribution(sample.redshifts.z_edges, (sample.redshifts.mass.T @ weight).T),
         cell_bin=cell_bin,
         galaxy_weight=weight,
         deep_weight=deep_weight,
         uncalibrated_fraction=deep_weight[~covered].sum(axis=0)
-        + bin_weight[no_injections].sum(axis=0) / bin_weight.sum(axis=0),
+        + (bin_weight[no_injections].sum(axis=0) + faint) / bin_weight.sum(axis=0),
         cells_without_redshifts=np.flatnonzero(~covered & deep_weight.any(axis=1)),
         cells_without_injections=np.flatnonzero(no_injections),
     )

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from phenoz.calibration.assessment import Assessment, assess_redshifts
 from phenoz.calibration.estimator import DEFAULT_ESTIMATOR, Calibration, Estimator, calibrate
 from phenoz.calibration.maps import (
     DeepGalaxies,
@@ -38,6 +39,8 @@ class MapPair:
         The same as cells, which is what an `Estimator` takes.
     resemblance
         How far the galaxies with redshifts are like the rest of their deep cells.
+    assessment
+        What the photometry says of their redshifts. `deep` holds any that it gave to failures.
     """
 
     deep: DeepGalaxies
@@ -45,6 +48,7 @@ class MapPair:
     wide_map: WideMap
     sample: CalibrationSample
     resemblance: Resemblance
+    assessment: Assessment
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,6 +80,7 @@ def pair_maps(
     deep_map: DeepMap,
     injections: Injections,
     wide_map: WideMap,
+    assessment: Assessment | None = None,
     *,
     reweight: bool = True,
     magnitude_band: str | None = None,
@@ -88,8 +93,10 @@ def pair_maps(
         The deep galaxies, and their map.
     injections, wide_map
         The same galaxies as the wide survey sees them, and the map that they were assigned on.
+    assessment
+        Of these galaxies, from `assess_redshifts`. By default it is made with that function's own.
     reweight
-        Whether galaxies with redshifts are weighted to resemble their cells, if they do not.
+        Whether galaxies with redshifts are weighted to resemble their cells and their bins.
     magnitude_band
         The deep band that stands for brightness in that test: by default i, or the middle one.
 
@@ -106,12 +113,17 @@ def pair_maps(
     _require_links(injections, len(deep.flux), wide_map.som.n_cells)
     if len(deep_map.cell) != len(deep.flux):
         raise InputError("it was trained on other galaxies than deep", key="deep_map")
+    assessment = assessment or assess_redshifts(deep, magnitude_band=magnitude_band)
+    if len(assessment.placed) != len(deep.flux):
+        raise InputError("it was made for other galaxies than deep", key="assessment")
+    deep = replace(deep, redshifts=assessment.completed(deep.redshifts))
     sample = CalibrationSample(
         deep_cell=deep_map.cell,
         redshifts=deep.redshifts,
         injections=injections,
         deep_positions=cell_positions(deep_map.som, deep.noise),
         wide_positions=cell_positions(wide_map.som, wide_map.noise),
+        wrong=assessment.wrong,
     )
     if not sample.has_redshift.any():
         raise InputError("no deep galaxy has both a redshift and a selected injection")
@@ -119,8 +131,8 @@ def pair_maps(
     band = main_band(deep.bands or [""] * level.shape[1], magnitude_band)
     likeness = resemblance(sample, level[:, band], -np.diff(level, axis=1), deep.field)
     if reweight:
-        sample = replace(sample, reweighting=likeness.weight)
-    return MapPair(deep, deep_map, wide_map, sample, likeness)
+        sample = replace(sample, reweighting=likeness.weight, proxies=assessment.proxies)
+    return MapPair(deep, deep_map, wide_map, sample, likeness, assessment)
 
 
 def calibrate_pair(
@@ -156,7 +168,7 @@ def calibrate_pair(
     if len(wide.weight) != som.n_cells or not same_map:
         raise InputError("it was counted on another map than the pair's", key="wide")
     calibration = calibrate(pair.sample, wide.weight, binning, estimator=estimator, seed=seed)
-    maps = pair.deep, pair.deep_map, pair.wide_map, pair.sample, pair.resemblance
+    maps = pair.deep, pair.deep_map, pair.wide_map, pair.sample, pair.resemblance, pair.assessment
     return CalibratedPair(*maps, wide, estimator, calibration)
 
 

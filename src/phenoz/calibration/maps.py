@@ -201,7 +201,7 @@ class DeepGalaxies:
         return cls(flux, flux_err, redshifts, index, rows, typical_errors(flux_err), names)
 
     def take(self, which: BoolArray | IntArray) -> Self:
-        """Return the galaxies, such as one lens bin's, that a mask or increasing indices pick."""
+        """Return the galaxies, such as a lens bin's, in `which`: a mask or increasing indices."""
         rows = np.arange(len(self.row))[which]
         if np.any(np.diff(rows) <= 0):
             raise InputError("give a mask, or indices that increase", key="which")

@@ -20,7 +20,9 @@ class Recipe:
     estimator
         What turns the calibration sample into galaxy weights.
     reweight
-        Whether galaxies with redshifts are weighted to resemble their cells, if they do not.
+        Whether galaxies with redshifts are weighted to resemble their cells and their bins.
+    trust_redshifts
+        Whether every redshift is taken to be right, and none to have failed.
     subtract_bias
         Whether photo-z catalogues are corrected for their median bias against spectra.
     first_edge
@@ -33,6 +35,7 @@ class Recipe:
 
     estimator: CellEstimator = DEFAULT_ESTIMATOR
     reweight: bool = True
+    trust_redshifts: bool = False
     subtract_bias: bool = True
     first_edge: float = 0.0
     linear: bool = True
@@ -42,7 +45,13 @@ class Recipe:
 RECIPES = {
     "phenoz": Recipe(),
     "des": Recipe(
-        DES, reweight=False, subtract_bias=False, first_edge=-0.5, linear=False, abstain=True
+        DES,
+        reweight=False,
+        trust_redshifts=True,
+        subtract_bias=False,
+        first_edge=-0.5,
+        linear=False,
+        abstain=True,
     ),
 }
 

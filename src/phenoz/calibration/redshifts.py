@@ -99,6 +99,27 @@ class Redshifts:
         mass.eliminate_zeros()
         return cls(z_edges, point, mass)
 
+    def with_points(self, z: FloatArray, z_top: float) -> Self:
+        """Give point redshifts to some of the galaxies that have none.
+
+        Parameters
+        ----------
+        z
+            Shape (galaxies,), NaN for no change.
+        z_top
+            The grid is extended to hold this redshift, which must be the highest of `z` or more.
+
+        Returns
+        -------
+        Redshifts
+            A copy.
+        """
+        first, step = self.z_edges[0], self.z_edges[1] - self.z_edges[0]
+        z_edges = max(self.z_edges, redshift_grid(z_top, step, first_edge=first), key=len)
+        added, mass = self.from_points(np.where(self.known, np.nan, z), z_edges), self.mass.copy()
+        mass.resize(added.mass.shape)
+        return type(self)(z_edges, np.fmax(self.point, added.point), mass + added.mass)
+
     def with_densities(self, galaxy: IntArray, z: FloatArray, density: FloatArray) -> Self:
         """Give some galaxies a whole p(z) in place of a point.
 

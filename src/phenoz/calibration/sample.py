@@ -10,10 +10,13 @@ from scipy.spatial import KDTree
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray, ratio
 from phenoz.calibration.redshifts import Redshifts
+from phenoz.calibration.wrong_redshifts import WrongRedshifts
 
 NEIGHBOURS = 3
 #: A cell this many times as far as the nearest one is no longer a neighbour.
 REACH = 1.5
+#: The redshifts end where this share of them is fainter, if that many times more galaxies are.
+FAINTEST, BEYOND_CHANCE = 0.005, 5
 
 
 def neighbour_average(
@@ -136,6 +139,10 @@ class CalibrationSample:
         Shape (cells, dimensions): where each cell lies in colour and magnitude.
     reweighting
         Shape (galaxies,): how much each redshift counts within its cell, if not all alike.
+    proxies
+        Shape (galaxies, 2): what each bin's weights are balanced on, if they are; see `balance`.
+    wrong
+        The share of the redshifts that are wrong, if it is corrected for.
     """
 
     deep_cell: IntArray
@@ -144,6 +151,8 @@ class CalibrationSample:
     deep_positions: FloatArray
     wide_positions: FloatArray
     reweighting: FloatArray | None = None
+    proxies: FloatArray | None = None
+    wrong: WrongRedshifts | None = None
     _wide: _WideLinks = field(default=cast(_WideLinks, None), compare=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -199,6 +208,15 @@ class CalibrationSample:
     def has_redshift(self) -> BoolArray:
         """Whether each galaxy has a redshift and some weight, of shape (galaxies,)."""
         return self.redshifts.known & (self.galaxy_weight > 0)
+
+    @cached_property
+    def too_faint(self) -> BoolArray:
+        """Whether each galaxy is fainter than the redshifts reach, of shape (galaxies,)."""
+        if self.proxies is None:
+            return np.zeros(len(self.deep_cell), dtype=bool)
+        level = max(FAINTEST, 1 / self.has_redshift.sum())
+        fainter = self.proxies[:, 1] < np.quantile(self.proxies[self.has_redshift, 1], level)
+        return fainter & (np.average(fainter, weights=self.galaxy_weight) > BEYOND_CHANCE * level)
 
     @cached_property
     def redshift_weight(self) -> FloatArray:

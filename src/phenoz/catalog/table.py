@@ -189,6 +189,11 @@ class Table:
         text = self.settings.select
         return None if text is None else self.expression(text, key=f"{self.key}.select")
 
+    def with_selection(self, text: str, *, key: str) -> "Table":
+        """Return the table with the expression `text`, which messages call `key`, as its cut."""
+        self.expression(text, key=key)
+        return replace(self, settings=self.settings.model_copy(update={"select": text}))
+
     def fingerprint(self) -> str:
         """Return a digest that changes when a file, or the table in memory, is edited."""
         digest = hashlib.sha256()

@@ -38,7 +38,27 @@ class DensityConfig(Settings):
         return self
 
 
-class RedshiftCatalogConfig(TableSettings):
+class RedshiftFaultsConfig(Settings):
+    """What is known of the redshifts that failed or are wrong."""
+
+    targeted: str | None = Field(
+        default=None,
+        description="An expression that is true for rows whose redshift was attempted. Those "
+        "without one, or that a catalogue's `select` rejects, are failures.",
+    )
+    complete: bool | None = Field(
+        default=None,
+        description="`true` if no redshift failed for reasons that depend on redshift.",
+    )
+    wrong_fraction: float | None = Field(
+        default=None,
+        ge=0,
+        le=0.2,
+        description="The share of the redshifts that are wrong. By default it is measured.",
+    )
+
+
+class RedshiftCatalogConfig(RedshiftFaultsConfig, TableSettings):
     """One catalogue of redshifts."""
 
     path: TablePath | None = Field(  # type: ignore[assignment]
@@ -80,7 +100,7 @@ class RedshiftCatalogConfig(TableSettings):
         return self
 
 
-class DeepConfig(CatalogSettings):
+class DeepConfig(RedshiftFaultsConfig, CatalogSettings):
     """Galaxies with more bands and less noise, some of them with redshifts."""
 
     redshift: (
@@ -135,10 +155,18 @@ class DeepConfig(CatalogSettings):
 
     @property
     def catalogs(self) -> list[RedshiftCatalogConfig]:
-        """The redshift catalogues, best first. A bare column counts as one of spectra."""
-        if isinstance(self.redshift, str):
-            return [RedshiftCatalogConfig(redshift=self.redshift, kind="spectroscopic")]
-        return self.redshift or []
+        """The redshift catalogues, best first. A bare column counts as one of spectra.
+
+        `complete` and `wrong_fraction` are the deep catalogue's, where they lack their own.
+        """
+        listed = self.redshift or []
+        if isinstance(listed, str):
+            listed = [RedshiftCatalogConfig(redshift=listed, kind="spectroscopic")]
+        shared = {"complete": self.complete, "wrong_fraction": self.wrong_fraction}
+        return [
+            each.model_copy(update={k: v for k, v in shared.items() if getattr(each, k) is None})
+            for each in listed
+        ]
 
     @property
     def areas(self) -> dict[str, float]:

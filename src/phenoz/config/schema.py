@@ -35,7 +35,7 @@ class CalibrationConfig(Settings):
     )
     reweight: bool = Field(
         default=True,
-        description="Weight galaxies with redshifts to resemble their cells, if they do not. "
+        description="Weight galaxies with redshifts to resemble their cells and bins. "
         "Never under `des`.",
     )
     subtract_bias: bool = Field(

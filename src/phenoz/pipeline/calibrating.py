@@ -1,4 +1,4 @@
-"""The stages that calibrate a run's pairs of maps, and that test the calibrations."""
+"""The stages that assess a run's redshifts, calibrate its pairs of maps, and test the result."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,16 +6,57 @@ from functools import partial
 import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
+from phenoz.calibration.assessment import Assessment, assess_redshifts
 from phenoz.calibration.estimator import Calibration, Estimator, calibrate
 from phenoz.calibration.map_pairs import CalibratedPair
-from phenoz.calibration.maps import WideCounts
+from phenoz.calibration.maps import DeepGalaxies, WideCounts
+from phenoz.calibration.redshifts import Redshifts
 from phenoz.calibration.sample import CalibrationSample
 from phenoz.calibration.tomography import Binning, EqualCounts, OneBin, Vote
 from phenoz.config.samples import DeepConfig, TomographyConfig
+from phenoz.config.schema import Config
 from phenoz.diagnostics import Diagnosis, RegionSplit, diagnose
+from phenoz.photometry import ZERO_POINT
 from phenoz.pipeline.deep import DeepSample
 from phenoz.pipeline.wide import BinnedSample, WeightSums, WideMaps
 from phenoz.runtime.workers import Workers
+
+
+def redshift_assessor(
+    config: Config, deep: DeepSample, *, has_zero_point: bool
+) -> Callable[[], Assessment]:
+    """Return `assess_redshifts` with the run's arguments. Whole p(z) count as a last catalogue."""
+    settings, trusted = config.deep, config.calibration.recipe.trust_redshifts
+    catalogs, source, rows = settings.catalogs, deep.source, deep.galaxies
+    redshifts = Redshifts.from_points(deep.point, deep.subsets[0].redshifts.z_edges)
+    known = [each.complete or each.targeted for each in catalogs] + [settings.complete]
+    return partial(
+        assess_redshifts,
+        DeepGalaxies(
+            rows.flux,
+            rows.flux_err,
+            redshifts,
+            deep.sources.field,
+            rows.row,
+            deep.noise,
+            deep.bands,
+        ),
+        catalog=source,
+        wrong_fractions=[0.0 if trusted else each.wrong_fraction for each in catalogs] + [0.0],
+        failed=None if trusted else deep.failed,
+        complete=bool(
+            trusted or settings.targeted or all(known[n] for n in np.unique(source[source >= 0]))
+        ),
+        zero_point=ZERO_POINT if has_zero_point else None,
+        has_tail=not config.sample.is_lens,
+        magnitude_band=settings.magnitude_band,
+        seed=config.seed,
+    )
+
+
+def run_assessment(assess: Callable[[], Assessment], *, workers: Workers) -> Assessment:
+    """Test the redshifts against the photometry."""
+    return workers.run("Testing the redshifts", [assess])[0]
 
 
 def wide_counts(maps: WideMaps, sums: WeightSums) -> list[list[WideCounts]]:

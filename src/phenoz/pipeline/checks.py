@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from phenoz.arrays import FloatArray, ratio
+from phenoz.calibration.assessment import Assessment
+from phenoz.calibration.failed_redshifts import DESERT
 from phenoz.calibration.map_pairs import CalibratedPair, stacked_nz
 from phenoz.calibration.maps import MAX_UNCOVERED
 from phenoz.calibration.postprocessing import Postprocessing
@@ -24,19 +26,22 @@ from phenoz.pipeline.compress import ModesResult, modes_mean_error
 from phenoz.pipeline.deep import DeepSample
 from phenoz.pipeline.inputs import Inputs
 from phenoz.pipeline.reader import STEPS
-from phenoz.pipeline.redshift_catalogs import colour_correlation
 from phenoz.pipeline.stages import Estimate, FinalNz
 from phenoz.pipeline.wide import BinnedSample, WeightSums
 from phenoz.results.summary import Check
+from phenoz.uncertainty.ensemble import Uncertainty
 from phenoz.uncertainty.redshift_bias import ASSUMED_SCATTER
+from phenoz.uncertainty.terms import ErrorSource
 
+#: The errors hold uncalibrated weight up to this share of a bin, and no more.
+MAX_UNCALIBRATED = 0.5
+#: Past this share, wrong redshifts are a fault of the file, and unlike the right ones.
+MAX_WRONG = 0.04
 MAX_UNMATCHED = 0.05
 MAX_WEIGHT_SCATTER = 0.1
 MIN_COMPARED = 30
 #: Against spectra, over 1 + z. Catalogues fit to calibrate with are well inside these.
 MAX_BIAS, MAX_OUTLIERS = 0.02, 0.12
-#: A rank correlation under this many times its noise is what shuffled redshifts would give.
-MIN_CORRELATION_SIGMA, MIN_CORRELATED = 3.0, 100
 MAX_STAR_SHARE, MIN_STAR_SAMPLE = 0.2, 10_000
 #: A difference between cells matters if it is this large beyond chance, and this significant.
 MAX_EXCESS, MIN_SIGNIFICANCE = 0.1, 8.0
@@ -57,7 +62,9 @@ def run_checks(
     pairs, deep, wide = estimate.pairs, estimate.deep, estimate.wide
     of_bin = [f" of bin {n + 1}" * config.tomography.by_column for n in range(len(pairs))]
     checks = [
-        _uncalibrated_weight(pairs),
+        _uncalibrated_weight(pairs, final.uncertainty),
+        _wrong_redshifts(config, estimate, final.uncertainty),
+        _failed_redshifts(pairs[0].assessment, final.uncertainty),
         _unmatched_injections(deep.injections.counts),
         _unweighted_injections(config, wide.sums.cells),
         None if inputs.injections else _unfollowed_cuts(inputs.wide.catalog),
@@ -66,13 +73,13 @@ def run_checks(
     checks += [
         Check("redshift_catalogs", False, f'The redshift catalogue "{catalog.title}" {fault}')
         for index, catalog in enumerate(config.deep.catalogs)
-        for fault in _catalog_faults(deep, index, catalog.path is not None)
+        for fault in _catalog_faults(deep, index)
     ]
     if config.selection.stars is not None:
         checks += [Check("star_cut", False, message) for message in _star_faults(wide)]
     checks += [
         _occupancy(diagnoses, of_bin),
-        _resemblance(pairs, diagnoses, deep.bands, of_bin),
+        _resemblance(pairs, diagnoses, deep.bands, of_bin, final.uncertainty),
         _halves(diagnoses),
         _pile_up(config.calibration.postprocessing, estimate, final.ensemble),
     ]
@@ -114,7 +121,17 @@ def clustering_checks(before: Ensemble, clustered: Clustered) -> list[Check]:
     ]
 
 
-def _uncalibrated_weight(pairs: list[CalibratedPair]) -> Check:
+def _priced(errors: Uncertainty, source: ErrorSource) -> str:
+    """Return a sentence on the bin whose mean redshift a term of the budget moves most."""
+    deviation = np.sqrt(errors.budget[source][0])
+    worst = int(np.argmax(sigmas := ratio(deviation, errors.ensemble.summary_err[0])))
+    return (
+        f"The errors hold what this could do: {deviation[worst]:.4f} in the mean of bin "
+        f"{worst + 1}, which is {sigmas[worst]:.1f}σ."
+    )
+
+
+def _uncalibrated_weight(pairs: list[CalibratedPair], errors: Uncertainty | None) -> Check:
     share = np.concatenate([pair.calibration.uncalibrated_fraction for pair in pairs])
     worst = int(share.argmax())
     if share[worst] < MAX_UNCOVERED:
@@ -122,12 +139,62 @@ def _uncalibrated_weight(pairs: list[CalibratedPair]) -> Check:
         return Check("uncalibrated_weight", True, message)
     dropped = pairs[0].estimator.drops_uncalibrated
     fate = "is left out of n(z)" if dropped else "takes the nearest cells' redshifts"
-    return Check(
-        "uncalibrated_weight",
-        False,
-        f"{share[worst]:.1%} of bin {worst + 1}'s weight is in deep cells without redshifts or "
-        f"wide cells without injections. It {fate}; summary.json lists the cells.",
+    message = (
+        f"{share[worst]:.1%} of bin {worst + 1}'s weight is fainter than the redshifts reach, or "
+        f"in cells without redshifts or injections, which summary.json lists. It {fate}."
     )
+    if dropped or errors is None or share[worst] > MAX_UNCALIBRATED:
+        return Check("uncalibrated_weight", False, f"{message} Add redshifts, or cut the sample.")
+    priced = _priced(errors, ErrorSource.UNCALIBRATED)
+    return Check("uncalibrated_weight", True, f"{message} {priced}")
+
+
+def _wrong_redshifts(
+    config: Config, estimate: Estimate, errors: Uncertainty | None
+) -> Check | None:
+    measured = estimate.pairs[0].assessment.catalogs
+    tested = [
+        each
+        for each in zip(config.deep.catalogs, measured, strict=False)
+        if each[1].outliers is not None
+    ]
+    if not tested:
+        return None
+    catalog, wrong = max(tested, key=lambda each: (each[1].least, each[1].share))
+    message = (
+        f'In "{catalog.title}", {wrong.share:.1%} ± {wrong.error:.1%} of the redshifts are ruled '
+        "out by their galaxies' photometry" + ", the most of any catalogue" * (len(tested) > 1)
+    )
+    if wrong.least > MAX_WRONG + (catalog.wrong_fraction or 0):
+        advice = "Check its column and its matching, and select only secure redshifts of galaxies"
+        return Check("wrong_redshifts", False, f"{message}: too many to correct. {advice}.")
+    if config.calibration.recipe.trust_redshifts:
+        return Check("wrong_redshifts", wrong.least == 0, f"{message}. None is corrected for.")
+    if catalog.wrong_fraction is not None:
+        stated = f"The run corrects for the stated {catalog.wrong_fraction:.1%}"
+        return Check("wrong_redshifts", True, f"{message}. {stated}.")
+    priced = f" {_priced(errors, ErrorSource.WRONG_REDSHIFTS)}" if errors else ""
+    return Check("wrong_redshifts", True, f"{message}. They are corrected for.{priced}")
+
+
+def _failed_redshifts(assessment: Assessment, errors: Uncertainty | None) -> Check | None:
+    sentences, tail = [], assessment.tail
+    if assessment.failures:
+        sentences.append(
+            f"{assessment.failures:,} targets have no redshift. The estimate puts some of them "
+            "beyond the spectra's range, and takes the rest to be like their deep cells."
+        )
+    if thin := tail is not None and tail.is_thin:
+        sentences.append(
+            f"Only {tail.observed:,} redshifts lie past z = {DESERT}, where galaxies of these "
+            f"magnitudes would give about {tail.expected:,.0f}, so the means may be too low. Add "
+            "near-infrared spectra or many-band photo-z, or mark the failures with targeted. If "
+            "the sample truly has no such tail, set complete: true."
+        )
+    if not sentences:
+        return None
+    sentences += [_priced(errors, ErrorSource.FAILED_REDSHIFTS)] if errors else []
+    return Check("failed_redshifts", bool(errors or not thin), " ".join(sentences))
 
 
 def _unmatched_injections(counts: RowCounts) -> Check | None:
@@ -188,7 +255,7 @@ def _redshift_feature(pairs: list[CalibratedPair]) -> Check | None:
     )
 
 
-def _catalog_faults(sample: DeepSample, index: int, has_own_file: bool) -> Iterator[str]:
+def _catalog_faults(sample: DeepSample, index: int) -> Iterator[str]:
     if sample.catalog_counts[index].used == 0:
         yield "gives no redshift within its limits by field, magnitude and bin."
         return
@@ -202,20 +269,14 @@ def _catalog_faults(sample: DeepSample, index: int, has_own_file: bool) -> Itera
     z = sample.sources.z[:, index]
     others = sample.sources.is_spectroscopic & (np.arange(len(sample.catalog_counts)) != index)
     compared = quality(z, merge(sample.sources.z, others)[0])
-    if compared and compared.matches >= MIN_COMPARED:
-        if abs(compared.bias) > MAX_BIAS or compared.outlier_rate > MAX_OUTLIERS:
-            yield (
-                f"disagrees with the spectra of {compared.matches:,} of its galaxies: its bias is "
-                f"{compared.bias:+.3f} (1 + z), with {compared.outlier_rate:.0%} outliers. One of "
-                "them is wrong. Check their columns, and select only secure spectra."
-            )
-    elif has_own_file and (count := np.isfinite(z).sum()) >= MIN_CORRELATED:
-        correlation = colour_correlation(z, sample.galaxies)
-        if correlation < MIN_CORRELATION_SIGMA / np.sqrt(count):
-            yield (
-                f"has redshifts that do not follow its galaxies' colours (rank correlation "
-                f"{correlation:.2f}). Check that it is matched to the right galaxies."
-            )
+    if not compared or compared.matches < MIN_COMPARED:
+        return
+    if abs(compared.bias) > MAX_BIAS or compared.outlier_rate > MAX_OUTLIERS:
+        yield (
+            f"disagrees with the spectra of {compared.matches:,} of its galaxies: its bias is "
+            f"{compared.bias:+.3f} (1 + z), with {compared.outlier_rate:.0%} outliers. One of "
+            "them is wrong. Check their columns, and select only secure spectra."
+        )
 
 
 def _star_faults(wide: BinnedSample) -> Iterator[str]:
@@ -250,7 +311,11 @@ def _occupancy(diagnoses: list[Diagnosis], of_bin: list[str]) -> Check:
 
 
 def _resemblance(
-    pairs: list[CalibratedPair], diagnoses: list[Diagnosis], bands: Sequence[str], of_bin: list[str]
+    pairs: list[CalibratedPair],
+    diagnoses: list[Diagnosis],
+    bands: Sequence[str],
+    of_bin: list[str],
+    errors: Uncertainty | None,
 ) -> Check:
     tests = [pair.resemblance for pair in pairs]
     sizes = np.array(
@@ -273,15 +338,17 @@ def _resemblance(
     largest = int(np.abs(shifts).argmax())
     reweighted = pairs[worst].sample.reweighting is not None
     remedy = "They were reweighted, which leaves" if reweighted else ""
-    return Check(
-        "redshift_sample",
-        False,
+    message = (
         f"Galaxies with redshifts are {abs(offset):.3f} mag {how} than the rest of their deep "
         f"cells{of_bin[worst]}. {remedy or 'Reweighting is off. It would leave'} "
         f"{abs(tests[worst].offset_after[feature]):.3f} mag, with means moved by up to "
-        f"{shifts[largest]:+.4f} (bin {largest + 1}). No weight can correct redshifts that fail "
-        "more often at some z for the same photometry.",
+        f"{shifts[largest]:+.4f} (bin {largest + 1})."
     )
+    if reweighted and errors:
+        return Check(
+            "redshift_sample", True, f"{message} {_priced(errors, ErrorSource.REWEIGHTING)}"
+        )
+    return Check("redshift_sample", False, message)
 
 
 def _halves(diagnoses: list[Diagnosis]) -> Check | None:

@@ -15,7 +15,7 @@ from phenoz.calibration.redshifts import (
     redshift_grid,
 )
 from phenoz.calibration.sample import Injections
-from phenoz.catalog import NO_MATCH, Catalog, Galaxies, RowCounts, as_numbers, find_ids
+from phenoz.catalog import NO_MATCH, Catalog, Galaxies, RowCounts, Table, as_numbers, find_ids
 from phenoz.catalog.galaxies import why_dropped
 from phenoz.catalog.matching import refuse_repeated_ids
 from phenoz.errors import InputError
@@ -45,6 +45,8 @@ class DeepCatalog:
         Opened with the further columns that fill `DeepRows`.
     redshifts
         Best first.
+    targets
+        Its table, cut by ``deep.targeted``.
     field_names
         The deep fields, in the order of ``deep.area_deg2``.
     magnitude_band
@@ -59,6 +61,7 @@ class DeepCatalog:
 
     catalog: Catalog
     redshifts: list[RedshiftCatalog]
+    targets: Table | None
     field_names: list[str]
     magnitude_band: int
     density_range: tuple[float, float] | None
@@ -106,6 +109,8 @@ class DeepSample:
         The deep bands, and the galaxies' typical flux error in each.
     sources, catalog_counts
         What the redshift catalogues offer, and what became of each one's rows.
+    failed
+        Shape (galaxies,): which were targeted by a catalogue that is not complete, in vain.
     subsets
         One for each pair of maps.
     """
@@ -116,6 +121,7 @@ class DeepSample:
     noise: FloatArray
     sources: RedshiftSources
     catalog_counts: list[RowCounts]
+    failed: BoolArray
     subsets: list[BinSubset]
 
     @property
@@ -126,6 +132,15 @@ class DeepSample:
             known = subset.redshifts.known
             point[subset.galaxies[known]] = subset.redshifts.point[known]
         return point
+
+    @property
+    def source(self) -> IntArray:
+        """The catalogue that gives each galaxy its `point`, or `NO_CATALOG`."""
+        source = np.full(len(self.galaxies), NO_CATALOG)
+        for subset in reversed(self.subsets):
+            known = subset.redshifts.known
+            source[subset.galaxies[known]] = subset.source[known]
+        return source
 
     def galaxies_of(self, subset: BinSubset) -> DeepGalaxies:
         """Return one `subset`'s galaxies, with no copy if they are all of them."""
@@ -180,6 +195,11 @@ def read_deep_sample(
         redshifts = Redshifts.from_points(point, z_edges, linear=options.linear)
         subset = BinSubset(label, members, rows, redshifts, source)
         subsets.append(_with_densities(subset, deep, galaxies, sources))
+    targeted = np.zeros(len(galaxies), dtype=bool)
+    if deep.targets is not None and not all(c.settings.complete for c in deep.redshifts):
+        targeted |= np.isin(galaxies.row, deep.targets.read_all({})[0])
+    for catalog, each, inside in zip(deep.redshifts, matched, serving.T, strict=True):
+        targeted |= each.targeted[used] & inside & (not catalog.settings.complete)
     sample = DeepSample(
         replace(galaxies, field=None, density=None, times_injected=None),
         replace(injections, galaxy=galaxy),
@@ -187,6 +207,7 @@ def read_deep_sample(
         typical_errors(galaxies.flux_err),
         sources,
         _catalog_counts(matched, np.isfinite(sources.z), serving),
+        targeted & ~np.isfinite(z).any(axis=1),
         subsets,
     )
     _require_redshifts(sample, deep.redshifts)

@@ -61,7 +61,8 @@ def open_inputs(config: Config) -> Inputs:
     with problems.collecting():
         wide = open_wide(config.wide, config, tables, training=True)
     with problems.collecting():
-        deep = _open_deep(config.deep, tables)
+        deep, targeted = _open_deep(config.deep, tables), config.deep.targeted
+        targets = deep.table.with_selection(targeted, key="deep.targeted") if targeted else None
     for index in range(len(config.deep.catalogs)):
         with problems.collecting():
             redshifts.append(_open_redshifts(config.deep, index, tables))
@@ -87,6 +88,7 @@ def open_inputs(config: Config) -> Inputs:
     deep_catalog = DeepCatalog(
         deep,
         redshifts,
+        targets,
         field_names=list(config.deep.areas),
         magnitude_band=main_band(config.deep.bands, config.deep.magnitude_band),
         density_range=pdf.z_range if (pdf := config.deep.redshift_pdf) else None,

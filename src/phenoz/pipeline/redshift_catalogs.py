@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray
-from phenoz.calibration.likeness import best_rank_correlation
 from phenoz.calibration.redshifts import HIGHEST_REDSHIFT, merge
 from phenoz.catalog import NO_MATCH, Galaxies, RowCounts, SkyIndex, Table, as_numbers, find_ids
 from phenoz.catalog.columns import Array
@@ -22,8 +21,6 @@ DECOY_SHIFT, MAX_CHANCE_SHARE = 0.01, 0.5
 MAX_MARKERS = 10
 #: This many redshifts of one catalogue cannot all be equal.
 MIN_VARYING = 5
-#: Among this many galaxies, true redshifts correlate at least this well with some flux or colour.
-MIN_TESTED, MIN_CORRELATION, MAX_TESTED = 500, 0.2, 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,20 +89,25 @@ class RedshiftSources:
 
 @dataclass(frozen=True, eq=False)
 class Matched:
-    """A catalogue's redshift for each deep galaxy, NaN where it has none, and its rows' fates."""
+    """A catalogue's redshift for each deep galaxy, NaN where it has none, and its rows' fates.
+
+    `targeted` marks the galaxies whose redshifts it says were attempted.
+    """
 
     z: FloatArray
+    targeted: BoolArray
     counts: RowCounts
 
 
 @dataclass(frozen=True)
 class RedshiftCatalog:
-    """A catalogue whose columns have been checked."""
+    """A catalogue whose columns have been checked. `targets` is its table, cut by `targeted`."""
 
     settings: RedshiftCatalogConfig
     table: Table
     z_key: str
     columns: dict[str, str]
+    targets: Table | None
 
     @classmethod
     def from_table(cls, table: Table, settings: RedshiftCatalogConfig, z_key: str) -> Self:
@@ -116,7 +118,9 @@ class RedshiftCatalog:
         for name, text in columns.items():
             table.expression(text, key=name)
         table.selection()
-        return cls(settings, table, z_key, columns)
+        key = f"{table.key}.targeted"
+        targets = table.with_selection(settings.targeted, key=key) if settings.targeted else None
+        return cls(settings, table, z_key, columns, targets)
 
     def allows(self, sources: "RedshiftSources", number: int) -> BoolArray:
         """Return for which deep galaxies it may be used, in the lens bin of this `number`."""
@@ -133,7 +137,7 @@ class RedshiftCatalog:
     def match(self, deep: DeepRows) -> Matched:
         """Read the catalogue. Redshifts of `HIGHEST_REDSHIFT` or more come back as infinite."""
         row, values, counts = self.table.read_all(self.columns)
-        key, section = self.z_key, self.table.key
+        key = self.z_key
         z = as_numbers(values[key], what=key)
         if z.ndim != 1:
             raise InputError("this column must hold one number per row", key=key)
@@ -148,22 +152,30 @@ class RedshiftCatalog:
                 key=key,
             )
 
-        if self.settings.position is not None:
-            names = (f"{section}.position[{axis}]" for axis in (0, 1))
-            ra, dec = (as_numbers(values[name], what=f"{name}, in degrees") for name in names)
-            galaxy = self._match_on_sky(ra, dec, deep)
-        elif self.settings.id is not None and deep.id is not None:
-            galaxy = find_ids(values[f"{section}.id"], deep.id, keys=(f"{section}.id", "deep.id"))
-        else:
-            galaxy = find_ids(row, deep.row, keys=(key, "deep"))
+        galaxy = self._galaxies(row, values, deep)
         matched = galaxy != NO_MATCH
         found, repeats = _one_per_galaxy(galaxy[valid & matched], z[valid & matched], len(deep))
         if self.settings.path is not None:
-            self._refuse_false_matches(found, deep)
+            self._require_matches(found)
 
         found[np.isin(np.arange(len(deep)), galaxy[impossible]) & np.isnan(found)] = np.inf
         dropped = {"no_redshift": np.sum(~valid), "no_deep_galaxy": np.sum(valid & ~matched)}
-        return Matched(found, counts + RowCounts(0, dropped | repeats))
+        targeted = np.zeros(len(deep), dtype=bool)
+        if self.targets is not None:
+            targets = self._galaxies(*self.targets.read_all(self.columns)[:2], deep)
+            targeted[targets[targets != NO_MATCH]] = True
+        return Matched(found, targeted, counts + RowCounts(0, dropped | repeats))
+
+    def _galaxies(self, row: IntArray, values: dict[str, Array], deep: DeepRows) -> IntArray:
+        """Return each row's deep galaxy, or `NO_MATCH`."""
+        section = self.table.key
+        if self.settings.position is not None:
+            names = (f"{section}.position[{axis}]" for axis in (0, 1))
+            ra, dec = (as_numbers(values[name], what=f"{name}, in degrees") for name in names)
+            return self._match_on_sky(ra, dec, deep)
+        if self.settings.id is not None and deep.id is not None:
+            return find_ids(values[f"{section}.id"], deep.id, keys=(f"{section}.id", "deep.id"))
+        return find_ids(row, deep.row, keys=(self.z_key, "deep"))
 
     def _match_on_sky(self, ra: FloatArray, dec: FloatArray, deep: DeepRows) -> IntArray:
         key, radius = f"{self.table.key}.position", self.settings.radius
@@ -192,39 +204,20 @@ class RedshiftCatalog:
             )
         return galaxy
 
-    def _refuse_false_matches(self, z: FloatArray, deep: DeepRows) -> None:
+    def _require_matches(self, z: FloatArray) -> None:
         key, way = self.table.key, "id" if self.settings.id else "position"
-        known = np.isfinite(z)
-        if not known.any():
+        if not np.isfinite(z).any():
             raise InputError(
                 f"no selected row of {self.settings.path} has both a redshift and a deep "
                 f"galaxy. Check its {way} and redshift columns, or take it off the list.",
                 key=key,
             )
-        if known.sum() >= MIN_TESTED:
-            correlation = colour_correlation(z, deep)
-            if correlation < MIN_CORRELATION:
-                raise InputError(
-                    f"its redshifts are unrelated to the colours of the galaxies that they "
-                    f"match (rank correlation {correlation:.2f}). Check its redshift column, and "
-                    f"that its {way} means the same as deep.{way}.",
-                    key=key,
-                )
 
 
 def refuse_one_value(z: FloatArray, key: str) -> None:
     """Raise `InputError` if several redshifts are all the same."""
     if z.size > 1 and z.min() == z.max():
         raise InputError(f"every redshift is {z[0]:g}. Name the column of redshifts.", key=key)
-
-
-def colour_correlation(z: FloatArray, deep: Galaxies) -> float:
-    """Return the largest rank correlation, of either sign, of finite `z` with a flux or colour."""
-    known = np.flatnonzero(np.isfinite(z))
-    known = known[:: len(known) // MAX_TESTED + 1]
-    level = np.arcsinh(deep.flux[known] / np.nanmedian(deep.flux_err[known], axis=0))
-    features = np.hstack([level, np.diff(level, axis=1)])
-    return best_rank_correlation(np.outer(z[known], [1, -1]), features)
 
 
 def _one_per_galaxy(

@@ -6,11 +6,12 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from phenoz.arrays import FloatArray
+from phenoz.calibration.assessment import Assessment
 from phenoz.calibration.likeness import best_rank_correlation, brightness, largest_gap, noise_ratio
 from phenoz.calibration.map_pairs import MapPair
 from phenoz.calibration.maps import typical_errors
 from phenoz.catalog import Galaxies
-from phenoz.config.samples import InjectionConfig, TomographyConfig
+from phenoz.config.samples import DeepConfig, InjectionConfig, TomographyConfig
 from phenoz.config.schema import Config
 from phenoz.config.som import WeightsFile
 from phenoz.diagnostics import Occupancy, mismatch
@@ -72,6 +73,20 @@ def refuse_uncalibrated_bins(sample: DeepSample, rule: TomographyConfig) -> None
                 "galaxy with a redshift. Check that the injections have each band's right column, "
                 "and the same column for the bins as the wide sample.",
                 key="tomography",
+            )
+
+
+def refuse_unrelated_redshifts(assessment: Assessment, deep: DeepConfig) -> None:
+    """Raise `InputError` if the photometry predicts a catalogue little better than if shuffled."""
+    keys = [deep.catalog_key(index) for index in range(len(deep.catalogs))] + ["deep.redshift_pdf"]
+    for key, wrong in zip(keys, assessment.catalogs, strict=True):
+        if wrong.unrelated:
+            raise InputError(
+                "its redshifts are unrelated to the colours of their galaxies: outliers are "
+                f"{wrong.outliers:.0%} as common as if they were shuffled. Check that the column "
+                "holds redshifts, and that any id or position means the same as the deep "
+                "catalogue's.",
+                key=key,
             )
 
 

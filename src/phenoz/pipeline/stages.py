@@ -8,6 +8,7 @@ it is keyed by its arguments, and reused if they and its code are the same.
 from dataclasses import dataclass, replace
 from functools import partial
 
+from phenoz.calibration.assessment import Assessment
 from phenoz.calibration.map_pairs import CalibratedPair, MapPair, pair_maps
 from phenoz.calibration.maps import WideMap, typical_errors
 from phenoz.clustering.posterior import Clustered
@@ -21,6 +22,8 @@ from phenoz.pipeline.calibrating import (
     calibrate_samples,
     diagnosis_tasks,
     numbered_bins,
+    redshift_assessor,
+    run_assessment,
     run_diagnoses,
     wide_counts,
 )
@@ -46,7 +49,12 @@ from phenoz.pipeline.references import (
     temper_ensemble,
     weigh_ensemble,
 )
-from phenoz.pipeline.refusals import refuse_mismatch, refuse_other_colours, refuse_uncalibrated_bins
+from phenoz.pipeline.refusals import (
+    refuse_mismatch,
+    refuse_other_colours,
+    refuse_uncalibrated_bins,
+    refuse_unrelated_redshifts,
+)
 from phenoz.pipeline.sensitivities import lacking_extra
 from phenoz.pipeline.wide import BinnedSample, Subsample, WideMaps, assign_survey, draw_subsample
 from phenoz.runtime.store import RunStage, Store
@@ -126,7 +134,14 @@ def estimate_nz(config: Config, inputs: Inputs, store: Store, workers: Workers) 
     """Read the samples, make the maps, assign the wide sample, and calibrate it."""
     subsample, deep = read_samples(config, inputs, store.run, workers)
     regions, device = subsample.regions(), config.compute.device
-    wide_maps, pairs = _map_pairs(config, inputs.imported_maps, subsample, deep, store, workers)
+    assess = redshift_assessor(
+        config, deep, has_zero_point=inputs.deep.catalog.zero_point is not None
+    )
+    assessment = store.run("redshifts", run_assessment, assess, workers=workers)
+    refuse_unrelated_redshifts(assessment, config.deep)
+    wide_maps, pairs = _map_pairs(
+        config, inputs.imported_maps, subsample, deep, assessment, store, workers
+    )
     if inputs.injections and inputs.injections.reader.catalog.settings.check_photometry:
         refuse_other_colours(subsample, pairs, config.seed)
 
@@ -215,6 +230,7 @@ def _map_pairs(
     imported: list[ImportedMap],
     subsample: Subsample,
     deep: DeepSample,
+    assessment: Assessment,
     store: Store,
     workers: Workers,
 ) -> tuple[WideMaps, list[MapPair]]:
@@ -254,4 +270,5 @@ def _map_pairs(
     pair = partial(pair_maps, reweight=reweight, magnitude_band=config.deep.magnitude_band)
     injections = (deep.injections_of(subset, cell) for subset in deep.subsets)
     wide = (WideMap(each, noise) for each in wide_maps.maps)
-    return wide_maps, list(map(pair, galaxies, deep_maps, injections, wide))
+    assessments = (assessment.take(subset.galaxies) for subset in deep.subsets)
+    return wide_maps, list(map(pair, galaxies, deep_maps, injections, wide, assessments))

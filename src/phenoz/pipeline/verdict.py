@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from math import isinf
 
+from phenoz.calibration.failed_redshifts import DESERT
 from phenoz.config.samples import DeepConfig, InjectionConfig
 from phenoz.config.schema import Config
 from phenoz.results.summary import CheckSummary, VerdictSummary
@@ -16,6 +17,7 @@ def judge(config: Config, checks: Sequence[CheckSummary]) -> VerdictSummary:
 
 def _assumptions(config: Config) -> Iterator[str]:
     """Yield a sentence for each assumption that this run makes."""
+    yield from _redshifts(config)
     if any(catalog.kind == "photometric" for catalog in config.deep.catalogs):
         yield "Photometric redshifts are as good for galaxies without spectra as for those with."
     if config.uncertainty.realizations:
@@ -32,6 +34,19 @@ def _assumptions(config: Config) -> Iterator[str]:
     yield "Blending does not mix the light of galaxies at different redshifts."
     if config.clustering:
         yield "A bin's galaxy bias varies with redshift no more than clustering.systematics allows."
+
+
+def _redshifts(config: Config) -> Iterator[str]:
+    deep, trusted = config.deep, config.calibration.recipe.trust_redshifts
+    if trusted or any(each.complete for each in deep.catalogs):
+        yield "No redshift failed for reasons that depend on redshift, at fixed photometry."
+    if not (trusted or deep.targeted or all(c.targeted or c.complete for c in deep.catalogs)):
+        yield (
+            "Failed redshifts are not marked with targeted. Unless they leave the tail past "
+            f"z = {DESERT} visibly thin, they are taken to be like the redshifts that succeeded."
+        )
+    if not trusted and any(each.wrong_fraction is not None for each in deep.catalogs):
+        yield "The share of wrong redshifts is as wrong_fraction states."
 
 
 def _sample_variance(deep: DeepConfig) -> Iterator[str]:

@@ -52,7 +52,8 @@ class ErrorModel:
     estimate
         The n(z) of every bin, after postprocessing.
     pairs, bins
-        The pairs of maps, and each one's estimate with its bins held fixed.
+        The pairs of maps, and each one's estimate with its bins held fixed. That is not balanced,
+        which would undo a change of zero points that the learnt p(z) does not follow.
     slices
         The slices of the estimate before postprocessing.
     smoothings
@@ -108,6 +109,10 @@ class ErrorModel:
         """Return the sampler at a `point` of the hypercube or, for None, with nothing perturbed."""
         if point is None:
             return self._sampler(self.bins)
+        return self.unstretched(point).stretched(self.perturbations.stretches[point])
+
+    def unstretched(self, point: int) -> Sampler:
+        """Return the sampler at a `point`, but for the stretch that failed redshifts give it."""
         perturbed, moves = [], []
         for index, (pair, bins) in enumerate(zip(self.pairs, self.bins, strict=True)):
             if (cell := self.perturbations.deep_cells(point, index, pair)) is not None:
@@ -231,7 +236,7 @@ def error_model(
     model = ErrorModel(
         estimate=estimate,
         pairs=pairs,
-        bins=bins,
+        bins=[replace(each, sample=replace(each.sample, proxies=None)) for each in bins],
         slices=slices,
         smoothings=smoothings,
         learnt=is_learnt(pairs, postprocessing),
@@ -324,11 +329,14 @@ def _draw(
     model: ErrorModel, plain: Sampler, prior_slices: Slices | None, task: tuple[int, range]
 ) -> _Part:
     point, numbers = task
-    sampler, prior_draws = model.sampler(point), None
+    sampler, prior_draws = model.unstretched(point), None
+    stretch = model.perturbations.stretches[point]
     alone = {
         ErrorSource.ZERO_POINTS: plain.summaries(sampler.centre[None])[0],
         ErrorSource.REDSHIFT_BIAS: sampler.summaries(plain.centre[None])[0],
+        ErrorSource.FAILED_REDSHIFTS: plain.stretched(stretch).summaries(plain.centre[None])[0],
     }
+    sampler = sampler.stretched(stretch)
     if prior_slices is not None and numbers.start == point:
         drawn = sampler.draw(np.arange(point, PRIOR_DRAWS, numbers.step))
         rough = replace(model, smoothings=[], estimate=model.slices.estimate)

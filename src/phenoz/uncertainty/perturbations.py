@@ -1,7 +1,9 @@
-"""Errors in the inputs: the deep fields' zero points, and the biases of photo-z catalogues.
+"""Errors in the inputs: zero points, the biases of photo-z catalogues, and failed redshifts.
 
 They are not linear, so the estimate is made again at each point of a Latin hypercube of them
-(Giannini et al. 2025, Sections 4.2 and 4.3).
+(Giannini et al. 2025, Sections 4.2 and 4.3). Failed redshifts would add galaxies where the estimate
+has none, which no factor on it can do. So they stretch each bin's redshifts instead, by a factor of
+mean one that gives the bin's mean its error.
 """
 
 from collections.abc import Mapping, Sequence
@@ -13,7 +15,7 @@ from scipy import sparse
 from scipy.special import ndtri
 
 from phenoz.arrays import FloatArray, IntArray
-from phenoz.calibration import DeepGalaxies, DeepMap, MapPair
+from phenoz.calibration import CalibratedPair, DeepGalaxies, DeepMap, MapPair
 from phenoz.errors import InputError
 from phenoz.parallel import Map
 from phenoz.photometry import flux_ratio
@@ -89,6 +91,8 @@ class Perturbations:
         Shape (points, errors): the deviations of the redshifts' errors.
     shifts
         For each pair of maps, how far each of those moves each redshift: (galaxies, errors).
+    stretches
+        Shape (points, bins): the factors on each bin's redshifts.
     tables
         For each pair, its galaxies' cells at every point, or None if they are assigned anew.
     device
@@ -98,6 +102,7 @@ class Perturbations:
     offsets: FloatArray
     normals: FloatArray
     shifts: list[sparse.csr_array]
+    stretches: FloatArray
     tables: list[list[_Moves] | None]
     device: Device
 
@@ -140,7 +145,7 @@ class Perturbations:
 
 
 def perturb(
-    pairs: Sequence[MapPair],
+    pairs: Sequence[CalibratedPair],
     zero_points: ZeroPoints | None,
     redshift_shifts: Sequence[sparse.csr_array] | None,
     *,
@@ -165,13 +170,30 @@ def perturb(
     shifts = redshift_shifts or [sparse.csr_array((len(pair.deep.row), 1)) for pair in pairs]
     used = np.unique(np.concatenate([each.indices for each in shifts]))
     free = int(np.count_nonzero(sigma))
-    points = points if free + len(used) else 1
+    stretch = np.concatenate([failure_error(pair) / pair.nz.mean.clip(0.01) for pair in pairs])
+    linear, dimensions = free + len(used), free + len(used) + 2 * bool(stretch.any())
+    points = points if dimensions else 1
     rng = np.random.default_rng(stream_seed(seed, Stream.HYPERCUBE))
-    cube = latin_hypercube(points, free + len(used), rng)
+    # The stretches come first, since the first columns are the least correlated.
+    normals, cube = np.hsplit(latin_hypercube(points, dimensions, rng), [dimensions - linear])
     offsets = np.zeros((points, *sigma.shape))
     offsets[:, sigma > 0] = cube[:, :free] * sigma[sigma > 0]
     tables = _tables(pairs, offsets, map)
-    return Perturbations(offsets, cube[:, free:], [s[:, used] for s in shifts], tables, device)
+    stretches = _stretches(stretch, normals) if stretch.any() else np.ones((points, len(stretch)))
+    shifts = [each[:, used] for each in shifts]
+    return Perturbations(offsets, cube[:, free:], shifts, stretches, tables, device)
+
+
+def failure_error(pair: CalibratedPair) -> FloatArray:
+    """Return the error that failed redshifts leave on a `pair`'s means, of shape (bins,)."""
+    return np.linalg.norm(pair.calibration.galaxy_weight.T @ pair.assessment.shifts, axis=1)
+
+
+def _stretches(deviation: FloatArray, normals: FloatArray) -> FloatArray:
+    """Return lognormal factors. Near bins err together, and the first and last independently."""
+    angle = np.linspace(0, np.pi / 2, len(deviation))
+    factors = np.exp(normals @ [np.cos(angle), np.sin(angle)] * np.sqrt(np.log1p(deviation**2)))
+    return factors / factors.mean(axis=0)
 
 
 def latin_hypercube(points: int, dimensions: int, rng: np.random.Generator) -> FloatArray:

@@ -19,6 +19,10 @@ is the mean, over the injections in w, of what a unit of wide weight yields::
 
     y_g = P_c + (u_g / v_g) (q_g - p_c)
 
+A bin that is balanced on features x (`balance`) is, to first order, the same estimate of q - B x,
+plus the mean of B x over all its galaxies, where B is the regression of q on x. So y_g gains
+B [x_g - X_c - (u_g / v_g) (x_g - x_c)], where x_c and X_c are to x as p_c and P_c are to q.
+
 *Shot noise* changes each galaxy's weight independently, with a relative variance of one, so its
 covariance is the sum of I_g I_g^T. Two corrections allow for means that were measured from the same
 galaxies. Each term is divided by 1 - h_g, where the leverage h_g is the galaxy's share of its wide
@@ -28,12 +32,14 @@ scatter, so H (sum u^2 - sum v^2) times its covariance of q is added.
 *Sample variance* changes the weights of all the galaxies in one redshift shell of one field
 together. The response R_s to shell s is thus the sum of I_g over the shell. If C_st is the
 covariance of the shells' overdensities, each field adds the sum of R_s ln(1 + C_st) R_t^T. The shot
-noise in the measured R_s is subtracted, or it would count twice.
+noise in the measured R_s is subtracted, or it would count twice. The response to a shell leaves the
+balancing out, since a galaxy without a redshift is in no known shell.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -116,6 +122,10 @@ class FixedBins:
         """The covariance of the logarithm of density, of shape (fields, shells, shells)."""
         return np.log1p(self.fields.covariances(self.sample.redshifts.z_edges[-1]))
 
+    def unweighted(self) -> Self:
+        """Return the estimate in which the redshifts of a cell count alike: no weights on them."""
+        return replace(self, sample=replace(self.sample, reweighting=None, proxies=None))
+
     def mean_response(self, index: int) -> "Response":
         """Return the response of the mean redshift of bin `index`, counted from 0."""
         return Response(self, index, sparse.csr_array(self.sample.redshifts.moment(1)[:, None]))
@@ -180,22 +190,60 @@ class Response:
         """P, the same with what each cell borrows, of shape (deep cells, features)."""
         return self.bins.sharing.neighbours[self.index] @ self.unborrowed_means
 
-    @property
-    def _right(self) -> FloatArray:
-        """The rows that `outcome` and `influence` combine: the identity, p and P."""
-        return np.vstack([np.eye(self.features.shape[1]), self.unborrowed_means, self.cell_means])
+    @cached_property
+    def _balanced_on(self) -> FloatArray:
+        """x, of shape (galaxies, 5), or with no columns if the bin is not balanced."""
+        balances, proxies = self.bins.sharing.balances, self.sample.proxies
+        if not balances or proxies is None:
+            return np.zeros((len(self.weight), 0))
+        return balances[self.index].features(proxies).astype(np.float32)
+
+    @cached_property
+    def _slopes(self) -> FloatArray:
+        """B, of shape (columns of x, features)."""
+        x, share = self._balanced_on, ratio(self.weight, self.weight.sum())
+        if not x.size:
+            return np.zeros((0, self.features.shape[1]))
+        weighted = share[:, None] * (x - share @ x)
+        ridge = self.bins.sharing.balances[self.index].ridge * np.eye(x.shape[1])
+        return np.linalg.solve(weighted.T @ x + ridge, weighted.T @ self.features)
+
+    @cached_property
+    def _cell_x(self) -> FloatArray:
+        """x_c, of shape (deep cells, columns of x)."""
+        return self.sample.members @ (self.share[:, None] * self._balanced_on)
+
+    def _imbalance(self, received: FloatArray, weight: FloatArray) -> sparse.csr_array:
+        """Return `received` (x - X) less `weight` (x - x_c), of shape (galaxies, columns of x)."""
+        x, cell = self._balanced_on, self.sample.deep_cell
+        borrowed = self.bins.sharing.neighbours[self.index] @ self._cell_x
+        return sparse.csr_array(
+            received[:, None] * (x - borrowed[cell]) - weight[:, None] * (x - self._cell_x[cell])
+        )
+
+    def _right(self, *, balanced: bool = True) -> FloatArray:
+        """Return the rows that `outcome` and `influence` combine: the identity, p, P and B."""
+        identity = np.eye(self.features.shape[1])
+        return np.vstack(
+            [identity, self.unborrowed_means, self.cell_means, self._slopes * balanced]
+        )
 
     @property
     def outcome(self) -> Factored:
         """y, what a unit of wide weight yields in each galaxy, of shape (galaxies, features)."""
         pull, in_cell = ratio(self.weight, self.wide_weight_per_galaxy), self.sample.in_cell
         left = [scale_rows(pull, self.features), scale_rows(-pull, in_cell), in_cell]
-        return Factored(sparse.hstack(left, format="csr"), self._right)
+        left.append(self._imbalance(1.0 * (self.wide_weight_per_galaxy > 0), pull))
+        return Factored(sparse.hstack(left, format="csr"), self._right())
+
+    @cached_property
+    def _by_wide_cell(self) -> sparse.csr_array:
+        return self.sample.wide_shares.T @ self.outcome.left
 
     @cached_property
     def wide_means(self) -> FloatArray:
         """Y, the mean `outcome` in each wide cell, of shape (wide cells, features)."""
-        return self.outcome.summed(self.sample.wide_shares.T)
+        return self._by_wide_cell @ self._right()
 
     @cached_property
     def influence(self) -> Factored:
@@ -206,28 +254,49 @@ class Response:
             scale_rows(self.weight, self.features),
             scale_rows(-self.weight, in_cell),
             scale_rows(self.wide_weight_per_galaxy, in_cell),
+            self._imbalance(self.wide_weight_per_galaxy, self.weight),
             -received,
         ]
-        right = np.vstack([self._right, self.wide_means])
+        right = np.vstack([self._right(), self.wide_means])
         # Each galaxy is compared with means that it is part of, which hides some of its scatter.
         leverage = ratio(received.multiply(shares).sum(axis=1), self.wide_weight_per_galaxy)
         inflation = 1 / np.sqrt(1 - np.minimum(leverage, MAX_LEVERAGE))
         return Factored(sparse.hstack(left, format="csr"), right).scaled(inflation)
 
     @cached_property
-    def residual(self) -> tuple[Factored, FloatArray]:
-        """Each galaxy's q - p, and the share of its cell's variance that this residual shows.
+    def unbalanced_influence(self) -> Factored:
+        """The `influence` with B = 0, of shape (galaxies, features)."""
+        right = self._right(balanced=False)
+        return Factored(self.influence.left, np.vstack([right, self._by_wide_cell @ right]))
 
-        The shapes are (galaxies, features) and (galaxies,). A redshift that is alone in its cell is
-        compared with the nearest cells instead, and its residual then shows more than all of it.
+    def residual(self, *, balanced: bool = True) -> tuple[Factored, FloatArray]:
+        """Return each galaxy's q - p, and the share of its cell's variance that this shows.
+
+        A redshift that is alone in its cell is compared with the nearest cells instead, and its
+        residual then shows more than all of the variance.
+
+        Parameters
+        ----------
+        balanced
+            Whether to take out B (x - x_c), the part that balancing removes.
+
+        Returns
+        -------
+        residual : Factored
+            Shape (galaxies, features).
+        visible_share : FloatArray
+            Shape (galaxies,).
         """
         sample, concentration = self.sample, self.concentration
         alone = concentration > ALONE
         centres = neighbour_average(sample.deep_positions, concentration > 0, 1.0 * alone)
         visible_share = np.where(alone, 1 + centres.power(2) @ concentration, 1 - concentration)
         minus_cell = scale_rows(-1.0 * sample.redshifts.known, sample.in_cell)
-        left = sparse.hstack([self.features, minus_cell], format="csr")
-        right = np.vstack([np.eye(self.features.shape[1]), centres @ self.unborrowed_means])
+        minus_x = sparse.csr_array((self.share[:, None] > 0) * -self._balanced_on)
+        left = sparse.hstack([self.features, minus_cell, minus_x], format="csr")
+        slopes = self._slopes * balanced
+        means = centres @ (self.unborrowed_means - self._cell_x @ slopes)
+        right = np.vstack([np.eye(self.features.shape[1]), means, slopes])
         return Factored(left, right), visible_share[sample.deep_cell]
 
     @property
@@ -241,7 +310,7 @@ class Response:
             self.sample.members @ (self.weight**2 - self.wide_weight_per_galaxy**2), 0
         )
         missing = (self.concentration * excess)[self.sample.deep_cell]
-        residual, visible_share = self.residual
+        residual, visible_share = self.residual()
         return residual.scaled(np.sqrt(self.share * missing / visible_share))
 
     @property
@@ -264,7 +333,7 @@ class Response:
         FloatArray
             Shape (shells, features), per unit of overdensity.
         """
-        residual, visible_share = self.residual
+        residual, visible_share = self.residual(balanced=False)
         factor = self.share * cell_weight[self.sample.deep_cell] / np.minimum(visible_share, 1)
         return residual.summed(scale_rows(factor, self.bins.shells).T)
 
@@ -282,8 +351,8 @@ class Response:
             # As in `hidden_scatter`, a cell's own redshifts show only part of its response.
             excess = sample.members @ (inside * (self.weight - self.wide_weight_per_galaxy))
             responses.append(
-                self.influence.summed(known)
-                + cell_shells.T @ self.influence.summed(unknown)
+                self.unbalanced_influence.summed(known)
+                + cell_shells.T @ self.unbalanced_influence.summed(unknown)
                 + self.within_cells(self.concentration * excess)
             )
         return np.array(responses)
@@ -367,7 +436,9 @@ def sample_variance(responses: Sequence[Response]) -> FloatArray:
         return np.zeros((sum(response.features.shape[1] for response in responses),) * 2)
     joint = np.concatenate([response.shell_response for response in responses], axis=2)
     # The responses are measured with shot noise, which their squares would count again.
-    noise = _joint_gram(responses, [r.influence.scaled(r.shell_deviation) for r in responses])
+    noise = _joint_gram(
+        responses, [r.unbalanced_influence.scaled(r.shell_deviation) for r in responses]
+    )
     return np.concatenate(joint).T @ np.concatenate(covariances @ joint) - noise
 
 

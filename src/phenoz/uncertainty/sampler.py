@@ -27,6 +27,7 @@ from phenoz.uncertainty.dirichlet import PublishedSampler
 from phenoz.uncertainty.factored import one_hot
 from phenoz.uncertainty.kernels import normals
 from phenoz.uncertainty.kernels.mixtures import mixture_quantiles
+from phenoz.uncertainty.redshift_bias import transport
 from phenoz.uncertainty.sample_variance import nearest_shell
 
 #: A slice's variance over its squared mass is held to this, where the estimate nearly vanishes.
@@ -75,6 +76,15 @@ class Mixture:
     def histograms(self, mass: FloatArray) -> FloatArray:
         """Return draws `on_grid`, without the dips that smoothing can leave in extreme ones."""
         return made_positive(self.z_edges, self.on_grid(mass))
+
+    def stretched(self, factors: FloatArray) -> Self:
+        """Return the slices with each bin's redshifts times its factor, of shape (bins,)."""
+        n_z, spreads = len(self.z_edges) - 1, list(self.spreads)
+        steps, intervals = midpoints(self.z_edges) / np.diff(self.z_edges), sparse.eye_array(n_z)
+        for index in np.flatnonzero(factors != 1):
+            move = transport(intervals, np.ones(n_z), (factors[index] - 1) * steps)
+            spreads[index] = spreads[index] @ move
+        return replace(self, spreads=spreads)
 
     def summaries(self, mass: FloatArray) -> FloatArray:
         """Return each draw's mean redshifts and 68% half-widths.

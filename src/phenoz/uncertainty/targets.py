@@ -183,7 +183,7 @@ def _between_cells(response: Response) -> float:
 
 def _cell_variance(response: Response) -> FloatArray:
     """Return the variance of redshift within each deep cell, pooled with its nearest cells."""
-    sample, (residual, visible_share) = response.sample, response.residual
+    sample, (residual, visible_share) = response.sample, response.residual()
     unpooled = sample.members @ (response.share * residual.dense()[:, 0] ** 2 / visible_share)
     filled = np.flatnonzero(response.concentration > 0)
     ranks = np.arange(min(POOLED_CELLS, len(filled))) + 1

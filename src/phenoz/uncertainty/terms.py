@@ -5,7 +5,7 @@ the slices as the features, and joins the bins.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Self
 
@@ -34,6 +34,8 @@ class ErrorSource(StrEnum):
     SAMPLE_VARIANCE = "sample_variance"
     ZERO_POINTS = "zero_points"
     REDSHIFT_BIAS = "redshift_bias"
+    WRONG_REDSHIFTS = "wrong_redshifts"
+    FAILED_REDSHIFTS = "failed_redshifts"
     INJECTIONS = "injections"
     UNCALIBRATED = "uncalibrated"
     REWEIGHTING = "reweighting"
@@ -245,6 +247,7 @@ def covariance_terms(
         terms[ErrorSource.SHOT_NOISE] = shot_noise(responses) - injections
         terms[ErrorSource.SAMPLE_VARIANCE] = sample_variance(responses)
     return terms | {
+        ErrorSource.WRONG_REDSHIFTS: _wrong_redshifts(inputs, slices),
         ErrorSource.INJECTIONS: injections,
         ErrorSource.UNCALIBRATED: block_diag(*map(uncalibrated_noise, responses)),
         ErrorSource.REWEIGHTING: reweighting,
@@ -259,11 +262,21 @@ def _reweighting(inputs: Sequence[ErrorInputs], slices: Slices) -> FloatArray:
     """Count part of the weights' effect as an error: they undo only what photometry shows."""
     changes = []
     for bins in (each.bins for each in inputs):
-        plain = bins
-        if bins.sample.reweighting is not None:
-            plain = replace(bins, sample=replace(bins.sample, reweighting=None))
+        plain = bins if bins.sample.reweighting is None else bins.unweighted()
         changes.append(bins.mass - plain.mass)
     change = ERROR_FRACTION * slices.total(np.vstack(changes))
+    return np.outer(change, change)
+
+
+def _wrong_redshifts(inputs: Sequence[ErrorInputs], slices: Slices) -> FloatArray:
+    """Return the covariance from one error more or less in the share of wrong redshifts."""
+    changes = []
+    for bins in (each.bins for each in inputs):
+        redshifts, wrong = bins.sample.redshifts, bins.sample.wrong
+        for weight in ratio(bins.weight, bins.weight.sum(axis=0)).T:
+            slope = wrong.slope(weight, redshifts.point) if wrong else np.zeros(len(weight))
+            changes.append(slope @ redshifts.mass)
+    change = slices.total(np.array(changes))
     return np.outer(change, change)
 
 

@@ -1,0 +1,176 @@
+"""Testing the redshifts against the photometry, before any map: which are wrong, and which missing.
+
+`assess_redshifts` learns p(z | photometry) once for the whole deep sample, and `pair_maps` hands
+what it found to the estimate and its errors.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from phenoz.arrays import BoolArray, FloatArray, IntArray
+from phenoz.calibration.failed_redshifts import (
+    DESERT,
+    Tail,
+    missing_tail_shift,
+    place_failures,
+    tail_chance,
+)
+from phenoz.calibration.maps import DeepGalaxies
+from phenoz.calibration.redshift_model import learn_redshifts
+from phenoz.calibration.redshifts import Redshifts
+from phenoz.calibration.wrong_redshifts import WrongRedshifts, WrongShare, measure_wrong_share
+from phenoz.errors import InputError
+from phenoz.photometry import main_band
+from phenoz.seeds import Stream, stream_seed
+
+#: Where a tail is missing, the grid reaches at least this far, so that draws can be stretched.
+STRETCHED_TOP = 3.5
+#: Fluxes that vary by less than this many errors cannot test a redshift.
+LEAST_SPREAD = 2.0
+WRONG_LEVELS = np.linspace(0, 1, 501)
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """What the photometry says of a deep sample's redshifts. `assess_redshifts` makes one.
+
+    Attributes
+    ----------
+    proxies
+        Shape (galaxies, 2): the predicted ln(1 + z) and a magnitude, on which bins are balanced.
+    wrong
+        The wrong redshifts that are corrected for.
+    catalogs
+        What was measured in each catalogue, even where its share was stated.
+    placed
+        Shape (galaxies,): the redshifts in the tail that failed targets were given, or NaN.
+    shifts
+        Shape (galaxies, 3). A bin's weighted means of these are independent errors of its mean
+        redshift, from redshifts that failed.
+    failures
+        The number of failed targets.
+    tail
+        The redshifts past z = 1.4, if they were tested for unmarked failures.
+    z_top
+        The redshift that the grid must reach, for those failures.
+    """
+
+    proxies: FloatArray
+    wrong: WrongRedshifts
+    catalogs: list[WrongShare]
+    placed: FloatArray
+    shifts: FloatArray
+    failures: int
+    tail: Tail | None
+    z_top: float
+
+    def take(self, which: BoolArray | IntArray) -> Self:
+        """Return the part for the galaxies, such as a lens bin's, in `which`: a mask or indices."""
+        wrong = replace(self.wrong, share=self.wrong.share[which], error=self.wrong.error[which])
+        arrays = {name: getattr(self, name)[which] for name in ("proxies", "placed", "shifts")}
+        return replace(self, wrong=wrong, **arrays)
+
+    def completed(self, redshifts: Redshifts) -> Redshifts:
+        """Return these galaxies' `redshifts` with the `placed` ones, on a grid that holds them."""
+        return redshifts.with_points(self.placed, self.z_top) if self.z_top else redshifts
+
+
+def assess_redshifts(
+    deep: DeepGalaxies,
+    *,
+    catalog: IntArray | None = None,
+    wrong_fractions: Sequence[float | None] = (None,),
+    failed: BoolArray | None = None,
+    complete: bool = False,
+    zero_point: float | None = None,
+    has_tail: bool = True,
+    magnitude_band: str | None = None,
+    seed: int = 1,
+) -> Assessment:
+    """Learn p(z | photometry), count the wrong redshifts, and allow for those that failed.
+
+    Parameters
+    ----------
+    deep
+        The deep galaxies of all the bins.
+    catalog
+        Shape (galaxies,): the catalogue, from 0, that gives each redshift. By default, one.
+    wrong_fractions
+        For each catalogue, the share of its redshifts that are wrong, or None to measure it.
+    failed
+        Shape (galaxies,): which were targeted, and have no redshift.
+    complete
+        Whether no others failed for reasons that depend on redshift.
+    zero_point
+        The AB magnitude of a flux of one. Without it and a band named i, no tail can be tested.
+    has_tail
+        False for a sample, such as lenses, whose selection leaves out galaxies past z = 1.4.
+    magnitude_band
+        The band that stands for brightness: by default i, or the middle one.
+    seed
+        Fixes the model, and the redshifts given to failures.
+
+    Returns
+    -------
+    Assessment
+        What `pair_maps` takes.
+    """
+    z, known = deep.redshifts.point, deep.redshifts.known
+    catalog = np.zeros(len(z), dtype=np.int64) if catalog is None else np.asarray(catalog)
+    failed = np.zeros(len(z), dtype=bool) if failed is None else np.asarray(failed, dtype=bool)
+    for key, values in (("catalog", catalog), ("failed", failed)):
+        if values.shape != z.shape:
+            raise InputError(f"it needs shape {z.shape}, not {values.shape}", key=key)
+    band = main_band(deep.bands or [""] * len(deep.noise), magnitude_band)
+    model, predictions = learn_redshifts(deep.flux, z, deep.noise, band, seed=seed)
+    proxies = np.column_stack([predictions.mean, model.features.brightness(deep.flux)])
+
+    catalogs, share, error = [], np.zeros(len(z)), np.zeros(len(z))
+    for index, stated in enumerate(wrong_fractions):
+        rows = known & (catalog == index)
+        bands = _colour_bands(deep.flux[rows], deep.flux_err[rows]) if rows.any() else 0
+        wrong = measure_wrong_share(
+            z[rows], predictions.median[rows], predictions.width[rows], bands
+        )
+        share[rows], error[rows] = (wrong.share, wrong.error) if stated is None else (stated, 0)
+        catalogs.append(wrong)
+    doubt = (share + error)[known] + 1e-12
+    quantiles = np.quantile(z[known], WRONG_LEVELS, weights=doubt, method="inverted_cdf")
+
+    chance = _tail_chance(deep, zero_point) if has_tail else np.zeros(len(z))
+    placed, shifts, failed = np.full(len(z), np.nan), np.zeros((len(z), 3)), failed & ~known
+    if failed.any():
+        rng = np.random.default_rng(stream_seed(seed, Stream.FAILURES))
+        placed, shifts[:, :2] = place_failures(z, failed, predictions.mean, chance, rng)
+    tail, z_top = None, float(np.nan_to_num(placed).max())
+    if not complete and has_tail and chance is not None:
+        z = np.fmax(z, placed)
+        tail = Tail(int(np.sum(z > DESERT)), float(chance[np.isfinite(z)].sum()))
+        if tail.is_thin:
+            shifts[:, 2], z_top = missing_tail_shift(z, chance, tail), max(z_top, STRETCHED_TOP)
+    wrong_redshifts = WrongRedshifts(share, error, quantiles)
+    failures = int(failed.sum())
+    return Assessment(proxies, wrong_redshifts, catalogs, placed, shifts, failures, tail, z_top)
+
+
+def _colour_bands(flux: FloatArray, flux_err: FloatArray) -> int:
+    """Return the number of bands, or one if the galaxies differ by no more than their noise."""
+    spread = np.ma.masked_invalid(flux).std(axis=0) / np.ma.masked_invalid(flux_err).mean(axis=0)
+    return flux.shape[1] if np.any(spread.filled(0) > LEAST_SPREAD) else 1
+
+
+def _tail_chance(deep: DeepGalaxies, zero_point: float | None) -> FloatArray | None:
+    names = [band.lower() for band in deep.bands or ()]
+    if zero_point is None or "i" not in names:
+        return None
+
+    def magnitude(band: str) -> FloatArray:
+        if band not in names:
+            return np.full(len(deep.flux), np.nan)
+        index = names.index(band)
+        return zero_point - 2.5 * np.log10(np.maximum(deep.flux[:, index], deep.noise[index]))
+
+    return tail_chance(magnitude("i"), magnitude("r") - magnitude("i"))

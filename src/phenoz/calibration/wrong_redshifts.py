@@ -1,0 +1,171 @@
+"""The share of a catalogue's redshifts that are wrong, and taking them out of n(z).
+
+A wrong redshift is taken to be that of a random galaxy of the catalogue. Where the photometry
+leaves little doubt about a redshift, such a one stands out, so they can be counted. A bin then
+holds (1 - f) n(z) + f n_all(z), which is solved for n(z).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+from scipy.optimize import isotonic_regression
+
+from phenoz.arrays import FloatArray
+
+#: The share of a catalogue, with the narrowest p(z), in which outliers are counted.
+NARROWEST = 0.4
+#: An outlier is this far from its prediction in ln(1 + z), or as far as half of random ones are.
+OUTLIER = 0.15
+#: Right redshifts scatter about their predictions as Student's t, with these degrees of freedom.
+FREEDOM = 4
+#: The relative error from counting only among the narrowest, which are mostly bright.
+RELATIVE_ERROR = 0.25
+#: The error on a share that the photometry cannot measure: about that of secure spectra.
+USUAL_SHARE = 0.01
+#: Fewer bands confuse one spectral break with another, so half of their outliers may be right.
+ENOUGH_BANDS = 6
+MIN_REDSHIFTS = 50
+#: Photometry that is fit to calibrate with leaves far fewer outliers than this, beside chance.
+UNRELATED = 0.6
+#: The correction leaves a redshift this much of its weight, so that draws can give it back.
+LEAST_KEPT = 0.05
+
+
+@dataclass(frozen=True)
+class WrongShare:
+    """How many of a catalogue's redshifts are not their galaxies'.
+
+    Attributes
+    ----------
+    share, error
+        The share that is corrected for, and its standard deviation.
+    least
+        What the share exceeds, at about 95% confidence.
+    outliers
+        The rate of outliers, over that of shuffled redshifts: an upper bound on the share, which is
+        near 1 if the redshifts are unrelated to the photometry. None if they are too few to tell.
+    unrelated
+        Whether that rate is surely over `UNRELATED`.
+    """
+
+    share: float = 0.0
+    error: float = USUAL_SHARE
+    least: float = 0.0
+    outliers: float | None = None
+    unrelated: bool = False
+
+
+def measure_wrong_share(
+    z: FloatArray, predicted: FloatArray, width: FloatArray, bands: int
+) -> WrongShare:
+    """Count the redshifts of one catalogue that its galaxies' photometry rules out.
+
+    Right redshifts are outliers too, the more so the fewer the bands. Their expected number is
+    taken off, and where it is large the share is corrected less and its error is wider.
+
+    Parameters
+    ----------
+    z
+        Shape (galaxies,): the catalogue's redshifts, all finite.
+    predicted, width
+        Shape (galaxies,): the median and the width of each one's p(z) in ln(1 + z), out of fold.
+    bands
+        The number of bands that p(z) was learnt from.
+
+    Returns
+    -------
+    WrongShare
+        With no correction if there are under `MIN_REDSHIFTS`, or no colours.
+    """
+    if len(z) < MIN_REDSHIFTS or bands < 2:
+        return WrongShare()
+    log_z, narrow = np.log1p(z), width <= np.quantile(width, NARROWEST)
+    residual = np.abs(log_z - predicted)[narrow]
+    levels = (np.arange(MIN_REDSHIFTS) + 0.5) / MIN_REDSHIFTS
+    shuffled = np.abs(np.quantile(log_z, levels) - np.quantile(predicted[narrow], levels)[:, None])
+    limit = min(OUTLIER, float(np.median(shuffled)))
+    chance, count = np.mean(shuffled >= limit), np.sum(residual >= limit)
+    outliers = count / len(residual) / chance
+    scatter = np.median(residual) / stats.t.ppf(0.75, FREEDOM)
+    right = 2 * stats.t.sf(limit / (scatter + 1e-12), FREEDOM) / chance
+    excess = max(outliers - right, 0)
+    share = excess**3 / (excess**2 + right**2 + 1e-30)
+    doubt = RELATIVE_ERROR * share
+    if bands < ENOUGH_BANDS:
+        share = doubt = share / 2
+    noise = np.hypot(np.sqrt(count + 1) / len(residual) / chance, right)
+    error = np.hypot(min(noise, max(excess, USUAL_SHARE)), doubt)
+    margin = 2 * np.sqrt(count * (1 - count / len(residual))) / len(residual) / chance
+    least, unrelated = max(float(share - margin), 0), bool(outliers - margin > UNRELATED)
+    return WrongShare(float(share), float(error), least, float(outliers), unrelated)
+
+
+@dataclass(frozen=True, eq=False)
+class WrongRedshifts:
+    """The wrong redshifts of a sample.
+
+    Attributes
+    ----------
+    share, error
+        Shape (galaxies,): the `WrongShare` of the catalogue that gives each one's redshift.
+    quantiles
+        Shape (levels,): the distribution of the wrong values, at even levels from 0 to 1.
+    """
+
+    share: FloatArray
+    error: FloatArray
+    quantiles: FloatArray
+
+    def corrected(self, weight: FloatArray, z: FloatArray, sigmas: float = 0.0) -> FloatArray:
+        """Lower the weights at those redshifts of a bin that are likely to be wrong.
+
+        The bin's cumulative distribution, less that of the wrong values, must not fall. The nearest
+        that does not is found by isotonic regression, and keeps the mean wherever it can.
+
+        Parameters
+        ----------
+        weight
+            Shape (galaxies,): the weights in one bin, which are zero without a redshift.
+        z
+            Shape (galaxies,): the redshifts.
+        sigmas
+            Errors to add to the share, which stays at zero or more.
+
+        Returns
+        -------
+        FloatArray
+            Shape (galaxies,), with the same sum and the same zeros.
+        """
+        rows = np.flatnonzero(weight)
+        share = weight @ (self.share + sigmas * self.error).clip(0, 0.9) / (weight.sum() or 1)
+        if share == 0:
+            return weight
+        values, place = np.unique(z[rows], return_inverse=True)
+        mass = np.bincount(place, weight[rows]) / weight.sum()
+        levels, gaps = np.linspace(0, 1, len(self.quantiles)), np.diff(values)
+        wrong_below = np.interp(values[:-1] + gaps / 2, self.quantiles, levels)
+        below = (np.cumsum(mass)[:-1] - share * wrong_below) / (1 - share)
+        below = isotonic_regression(below, weights=gaps).x.clip(0, 1)
+        kept = np.maximum(np.diff(below, prepend=0, append=1), LEAST_KEPT * mass)
+        corrected = np.zeros(len(weight))
+        corrected[rows] = weight[rows] * (kept / kept.sum() / mass)[place]
+        return corrected
+
+    def slope(self, weight: FloatArray, z: FloatArray) -> FloatArray:
+        """Return the change in the `corrected` weights for one error in the share.
+
+        Parameters
+        ----------
+        weight, z
+            As for `corrected`.
+
+        Returns
+        -------
+        FloatArray
+            Shape (galaxies,).
+        """
+        if not (error := weight @ self.error):
+            return np.zeros(len(weight))
+        down = min(float(weight @ self.share / error), 1.0)
+        return (self.corrected(weight, z, 1.0) - self.corrected(weight, z, -down)) / (1 + down)

@@ -1,0 +1,100 @@
+"""The learnt p(z), and what it finds in the redshifts of a toy survey whose truth is known."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from surveys import DEEP_BANDS, Survey
+
+from phenoz.calibration import DeepGalaxies, assess_redshifts, learn_redshifts
+from phenoz.calibration.balancing import balance
+from phenoz.calibration.failed_redshifts import DESERT, place_failures, tail_chance
+from phenoz.calibration.wrong_redshifts import WrongRedshifts
+from phenoz.mock import photometry
+
+COLUMNS = Survey(n_wide=10, n_deep=4000, repeats=1).deep
+(FLUX, FLUX_ERR), Z = photometry(COLUMNS, DEEP_BANDS), COLUMNS["z"]
+NOISE = np.ones(len(DEEP_BANDS))
+
+
+def assessed(z, **options):
+    deep = DeepGalaxies.from_arrays(FLUX, FLUX_ERR, z, bands=DEEP_BANDS)
+    return assess_redshifts(deep, **options)
+
+
+def test_a_prediction_has_not_seen_its_own_redshift():
+    noise = np.random.default_rng(0).permutation(Z[:400])
+    predictions = learn_redshifts(FLUX[:400], noise, NOISE, 3)[1]
+    assert np.corrcoef(predictions.mean, np.log1p(noise))[0, 1] < 2 / np.sqrt(400)
+
+
+def test_galaxies_with_redshifts_are_predicted_no_better_than_the_rest():
+    known = np.arange(len(Z)) < 500
+    model, predictions = learn_redshifts(FLUX, np.where(known, Z, np.nan), NOISE, 3)
+    error = np.abs(predictions.mean - np.log1p(Z))
+    assert np.median(error[known]) == pytest.approx(np.median(error[~known]), rel=0.15)
+    assert np.median(error) < 0.1 * np.log1p(Z).std()
+    assert np.all(np.diff(model.cumulative(FLUX), axis=1) >= 0)
+
+
+def test_missing_bands_and_negative_fluxes_are_predicted():
+    flux = FLUX.copy()
+    flux[::5, 0], flux[1::5, 5] = np.nan, -3.0
+    error = learn_redshifts(flux, Z, NOISE, 3)[1].mean - np.log1p(Z)
+    assert max(error[::5].std(), error[1::5].std()) < 0.5 * np.log1p(Z).std()
+
+
+def test_balancing_removes_a_selection_on_what_is_balanced():
+    rng = np.random.default_rng(1)
+    proxies = rng.normal(size=(40_000, 2))
+    z = proxies[:, 0] + 0.1 * rng.normal(size=40_000)
+    chosen = 1.0 * (rng.random(40_000) < 0.1 * np.exp(-0.5 * proxies[:, 0]))
+    weight = balance(chosen, np.ones(40_000), proxies)[0]
+    assert np.average(z, weights=chosen) < -0.4
+    assert np.average(z, weights=weight) == pytest.approx(z.mean(), abs=0.01)
+    assert weight.sum() == pytest.approx(chosen.sum())
+    assert_array_equal(weight > 0, chosen > 0)
+
+
+def test_a_complete_sample_is_already_balanced():
+    rng = np.random.default_rng(2)
+    weight = rng.random(100)
+    assert_allclose(balance(weight, weight, rng.normal(size=(100, 2)))[0], weight)
+
+
+@pytest.mark.parametrize("share", [0.0, 0.03, 0.1])
+def test_the_share_of_wrong_redshifts_is_measured(share):
+    rng = np.random.default_rng(3)
+    wrong = assessed(np.where(rng.random(len(Z)) < share, rng.permutation(Z), Z)).catalogs[0]
+    assert wrong.share == pytest.approx(share, abs=0.002 + 0.3 * share)
+    assert wrong.least <= share and not wrong.unrelated
+
+
+def test_each_catalogue_has_its_own_share_and_a_stated_one_is_used():
+    second = np.arange(len(Z)) % 4 == 0
+    z = np.where(second, np.random.default_rng(4).permutation(Z), Z)
+    assessment = assessed(z, catalog=1 * second, wrong_fractions=[0.01, None])
+    assert [each.unrelated for each in assessment.catalogs] == [False, True]
+    assert_array_equal(assessment.wrong.share[~second], 0.01)
+
+
+def test_wrong_redshifts_are_taken_out_of_the_mean():
+    rng = np.random.default_rng(5)
+    z = np.concatenate([rng.normal(0.3, 0.05, 19_000), rng.uniform(0, 2, 1000)])
+    wrong = WrongRedshifts(np.full(len(z), 0.05), np.zeros(len(z)), np.linspace(0, 2, 11))
+    weight = wrong.corrected(np.ones(len(z)), z)
+    assert z.mean() > 0.33 and np.all(weight > 0)
+    assert np.average(z, weights=weight) == pytest.approx(0.3, abs=0.005)
+
+
+def test_bright_and_red_galaxies_have_no_tail():
+    bright, red, faint = tail_chance(np.array([20, 22.5, 24.5]), np.array([0.2, 1.2, 0.2]))
+    assert max(bright, red) < 0.001 and 0.12 < faint < 0.45  # DC2's share there, and 3D-HST's.
+
+
+def test_failures_are_placed_only_where_a_tail_is_lacking():
+    failed, rng = Z > DESERT, np.random.default_rng(6)
+    z = np.where(failed, np.nan, Z)
+    placed, _ = place_failures(z, failed, np.log1p(Z), np.full(len(Z), 0.2), rng)
+    assert_array_equal(placed > DESERT, failed)
+    placed, shifts = place_failures(z, failed, np.log1p(Z), np.zeros(len(Z)), rng)
+    assert np.isnan(placed).all() and not shifts[:, 0].any()
