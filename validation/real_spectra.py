@@ -51,8 +51,8 @@ class Trial:
     nzdir: np.ndarray
 
 
-def configuration(name, kind, seed):
-    wide, deep, injections = survey(name, kind, seed)
+def configuration(tables, bands, kind, seed):
+    wide, deep, injections = tables
     spectra = {"id": "id", "redshift": "z", "area_deg2": np.inf}
     spectra |= {"targeted": "targeted"} if kind.marked else {}
     # The truth has its own thin tail and wrong redshifts, which a fair sample shares.
@@ -63,7 +63,7 @@ def configuration(name, kind, seed):
         "seed": seed,
         "compute": {"workers": 1},
         "wide": {"table": wide, "bands": list(WIDE_BANDS), **FLUXES},
-        "deep": {"table": deep, "bands": list(catalog(name).bands), **FLUXES, **spectra},
+        "deep": {"table": deep, "bands": list(bands), **FLUXES, **spectra},
         "injections": {"table": injections, "deep_id": "deep_id"},
     }
 
@@ -78,7 +78,7 @@ def by_bin(results, values):
 def trial(task):
     name, label, seed = task
     kind = KINDS[label]
-    config = configuration(name, kind, seed)
+    config = configuration(survey(name, kind, seed), catalog(name).bands, kind, seed)
     results = phenoz.run(config)
     bins = by_bin(results, config["wide"]["table"]["z_true"])
     truth = np.array([[z.mean(), np.diff(np.quantile(z, ONE_SIGMA))[0] / 2] for z in bins]).T

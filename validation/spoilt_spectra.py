@@ -186,8 +186,13 @@ def survey(name, kind, seed):
     galaxies, rng = catalog(name), np.random.default_rng(seed)
     order = rng.permutation(len(galaxies.z))[:MOST_GALAXIES]
     deep, wide = map(galaxies.take, np.array_split(order, 2))
-    bands = [galaxies.bands.index(band) for band in WIDE_BANDS]
-    noise = np.median(galaxies.flux[:, bands], axis=0) / WIDE_SNR
+    return observed_survey(wide, deep, galaxies, kind, rng)
+
+
+def observed_survey(wide, deep, typical, kind, rng):
+    """Return what `survey` does for these galaxies, with noise set by the `typical` ones."""
+    bands = [typical.bands.index(band) for band in WIDE_BANDS]
+    noise = np.median(typical.flux[:, bands], axis=0) / WIDE_SNR
 
     def observed(rows, scale=1.0):
         flux = rng.normal(rows.flux[:, bands], noise) * scale

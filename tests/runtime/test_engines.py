@@ -155,7 +155,7 @@ def test_a_workers_complaint_reads_as_a_threads_does(tmp_path, client):
 
 
 def test_workers_of_another_version_are_refused(folder, client, monkeypatch):
-    monkeypatch.setattr(phenoz, "__version__", "99")
+    monkeypatch.setattr(cluster, "__version__", "99")
     with pytest.raises(InputError, match=r"a worker on .* has phenoz .*, not phenoz 99"):
         phenoz.run(config(folder, "refused", **joining(client)))
     assert not (folder / "refused/store").exists()

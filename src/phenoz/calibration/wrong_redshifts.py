@@ -94,7 +94,7 @@ def measure_wrong_share(
     doubt = RELATIVE_ERROR * share
     if bands < ENOUGH_BANDS:
         share = doubt = share / 2
-    noise = np.hypot(np.sqrt(count + 1) / len(residual) / chance, right)
+    noise = np.hypot(np.sqrt(count + 1) / len(residual) / chance, min(right, outliers))
     error = np.hypot(min(noise, max(excess, USUAL_SHARE)), doubt)
     margin = 2 * np.sqrt(count * (1 - count / len(residual))) / len(residual) / chance
     least, unrelated = max(float(share - margin), 0), bool(outliers - margin > UNRELATED)
