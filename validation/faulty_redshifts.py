@@ -51,7 +51,9 @@ def deep2_for_3dhst(seed):
 
 def failure_pulls(make_tables, seed):
     tables = make_tables(seed)
-    results = phenoz.run(configuration(tables, "ugrizy", UNMARKED, seed))
+    config = configuration(tables, "ugrizy", UNMARKED, seed)
+    config["injections"]["check_photometry"] = False  # 3D-HST's galaxies are far fainter.
+    results = phenoz.run(config)
     error = results.nz.mean - [z.mean() for z in by_bin(results, tables[0]["z_true"])]
     return error, error / results.ensemble.summary_err[0]
 

@@ -12,7 +12,6 @@ import numpy as np
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray
 from phenoz.calibration.failed_redshifts import (
-    DESERT,
     Tail,
     missing_tail_shift,
     place_failures,
@@ -53,7 +52,7 @@ class Assessment:
     failures
         The number of failed targets.
     tail
-        The redshifts past z = 1.4, if they were tested for unmarked failures.
+        The highest redshifts, if they were tested for unmarked failures.
     z_top
         The redshift that the grid must reach, for those failures.
     """
@@ -148,7 +147,7 @@ def assess_redshifts(
     tail, z_top = None, float(np.nan_to_num(placed).max())
     if not complete and has_tail and chance is not None:
         z = np.fmax(z, placed)
-        tail = Tail(int(np.sum(z > DESERT)), float(chance[np.isfinite(z)].sum()))
+        tail = Tail.from_redshifts(z, chance)
         if tail.is_thin:
             shifts[:, 2], z_top = missing_tail_shift(z, chance, tail), max(z_top, STRETCHED_TOP)
     wrong_redshifts = WrongRedshifts(share, error, quantiles)

@@ -6,6 +6,7 @@ none are marked, a tail that is far too thin can only widen the errors, since th
 """
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy import optimize, special
@@ -21,8 +22,10 @@ FAINT_SHARE, MIDPOINT, SOFTNESS, LAW_FACTOR = 0.32, 23.8, 0.5, 1.7
 REDDEST, COLOUR_SOFTNESS, BLUE_EXCESS = 0.65, 0.1, 1.2
 #: Fainter than this in i, a red galaxy may be a passive one in the tail.
 PASSIVE, PASSIVE_SOFTNESS = 24.0, 0.3
+#: The tail is counted from here, since some spectrographs follow [O II] to z = 1.5.
+COUNTED = 1.6
 #: A tail is thin if it has under this share of the law, which must expect this many galaxies.
-THIN, MIN_EXPECTED = 0.5, 8
+THIN, MIN_EXPECTED = 0.5, 6
 #: With no law, the share of the failures that are in the tail: at least, likely, and at most.
 UNKNOWN_SHARES = np.array([0.0, 0.3, 0.6])
 #: The error of a failure's place in the tail, over its distance from its predicted redshift.
@@ -52,10 +55,16 @@ def tail_chance(magnitude: FloatArray, colour: FloatArray) -> FloatArray:
 
 @dataclass(frozen=True)
 class Tail:
-    """How many of the redshifts lie past `DESERT`: `observed`, and `expected` by `tail_chance`."""
+    """How many of the redshifts lie past `COUNTED`: `observed`, and `expected` by the law."""
 
     observed: int
     expected: float
+
+    @classmethod
+    def from_redshifts(cls, z: FloatArray, chance: FloatArray) -> Self:
+        """Return the tail of `z`, NaN where unknown, of galaxies with this `tail_chance`."""
+        beyond = np.exp((1 - COUNTED / DESERT) / TAIL_SCALE)
+        return cls(int(np.sum(z > COUNTED)), float(beyond * chance[np.isfinite(z)].sum()))
 
     @property
     def is_thin(self) -> bool:

@@ -18,7 +18,7 @@ NARROWEST = 0.4
 #: An outlier is this far from its prediction in ln(1 + z), or as far as half of random ones are.
 OUTLIER = 0.15
 #: Right redshifts scatter about their predictions as Student's t, with these degrees of freedom.
-FREEDOM = 4
+FREEDOM = 6
 #: The relative error from counting only among the narrowest, which are mostly bright.
 RELATIVE_ERROR = 0.25
 #: The error on a share that the photometry cannot measure: about that of secure spectra.

@@ -10,7 +10,7 @@ import numpy as np
 
 from phenoz.arrays import FloatArray, ratio
 from phenoz.calibration.assessment import Assessment
-from phenoz.calibration.failed_redshifts import DESERT
+from phenoz.calibration.failed_redshifts import COUNTED
 from phenoz.calibration.map_pairs import CalibratedPair, stacked_nz
 from phenoz.calibration.maps import MAX_UNCOVERED
 from phenoz.calibration.postprocessing import Postprocessing
@@ -186,7 +186,7 @@ def _failed_redshifts(assessment: Assessment, errors: Uncertainty | None) -> Che
         )
     if thin := tail is not None and tail.is_thin:
         sentences.append(
-            f"Only {tail.observed:,} redshifts lie past z = {DESERT}, where galaxies of these "
+            f"Only {tail.observed:,} redshifts lie past z = {COUNTED}, where galaxies of these "
             f"magnitudes would give about {tail.expected:,.0f}, so the means may be too low. Add "
             "near-infrared spectra or many-band photo-z, or mark the failures with targeted. If "
             "the sample truly has no such tail, set complete: true."
