@@ -76,6 +76,20 @@ def test_a_column_that_is_not_the_redshift_is_refused(survey, tmp_path, column):
     assert caught.value.key == "deep.redshift"
 
 
+@pytest.mark.parametrize("value", [0.0, 1.66, 0.7005])
+def test_failures_that_pile_up_near_one_value_are_refused(survey, tmp_path, value):
+    survey.deep["z"][1::24] = np.random.default_rng(4).normal(value, 0.0001, 250)
+    with pytest.raises(phenoz.InputError, match=r"redshifts are within 0\.0005 of"):
+        run(survey, tmp_path)
+
+
+def test_densities_on_an_uneven_grid_are_refused(survey, tmp_path):
+    nodes = np.expm1(np.linspace(0, np.log(7), 200))
+    survey.deep["pz"] = list(np.exp(-((nodes - survey.deep["z_true"][:, None]) ** 2) / 0.005))
+    with pytest.raises(phenoz.InputError, match="evenly spaced"):
+        run(survey, tmp_path, {"redshift_pdf": {"column": "pz", "z_range": [0, 6]}})
+
+
 def test_unmarked_failures_widen_the_errors_and_leave_the_estimate(survey, tmp_path):
     survey.deep["z"][survey.deep["z_true"] > 1.4] = np.nan
     results, error, pull = run(survey, tmp_path)

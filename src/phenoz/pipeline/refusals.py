@@ -1,5 +1,6 @@
 """Refusing catalogues and maps that cannot belong together, before the long work starts."""
 
+from collections.abc import Iterator
 from itertools import combinations
 
 import numpy as np
@@ -10,6 +11,7 @@ from phenoz.calibration.assessment import Assessment
 from phenoz.calibration.likeness import best_rank_correlation, brightness, largest_gap, noise_ratio
 from phenoz.calibration.map_pairs import MapPair
 from phenoz.calibration.maps import typical_errors
+from phenoz.calibration.redshifts import OUTLIER, merge, quality
 from phenoz.catalog import Galaxies
 from phenoz.config.samples import DeepConfig, InjectionConfig, TomographyConfig
 from phenoz.config.schema import Config
@@ -37,6 +39,8 @@ MIN_COLOURS = 20
 MIN_LINKS, LINKED_ROWS = 100, 5000
 MIN_CORRELATION = 0.4
 MIN_REPEATS, MARKER_SHARE = 10, 0.002
+#: No group or cluster of galaxies is confined to so narrow a range of redshift.
+PILE_WIDTH = 0.001
 #: Of objects that truly share a redshift, this share have another as their nearest in colour.
 MIN_ALIKE = 0.3
 
@@ -46,6 +50,7 @@ def refuse_mismatch(config: Config, inputs: Inputs, wide: WideGalaxies, sample: 
     _refuse_other_maps(inputs, wide, sample)
     for index, z in enumerate(sample.sources.z.T):
         _refuse_marker_redshifts(z, sample, config.deep.catalog_key(index))
+    _refuse_misread_densities(sample)
     injected = sample.injections
     injected = injected.take(lowest_ranks(injected.row, COMPARED_ROWS, config.seed))
     wide = wide.take(lowest_ranks(wide.row, COMPARED_ROWS, config.seed))
@@ -230,27 +235,54 @@ def _refuse_wrong_links(galaxies: InjectedGalaxies, deep: Galaxies) -> None:
 
 
 def _refuse_marker_redshifts(z: FloatArray, deep: DeepSample, key: str) -> None:
-    """Raise `InputError` if one value stands in for unknown redshifts.
+    """Raise `InputError` if one value, exactly or all but, stands in for unknown redshifts.
 
     Many galaxies may truly share a value, as stars share 0, but then they share colours too.
     """
     known = np.isfinite(z)
     z, level = z[known], to_luptitude(deep.galaxies.flux[known], deep.noise)
     colours = np.nan_to_num(np.diff(level, axis=1) if level.shape[1] > 1 else level)
-    values, counts = np.unique(z, return_counts=True)
-    for value, count in zip(
-        values[counts >= MIN_REPEATS], counts[counts >= MIN_REPEATS], strict=True
-    ):
-        nearby = counts[np.argsort(np.abs(values - value))[1:7]]
-        if count < MARKER_SHARE * len(z) or len(nearby) < 6 or count < 10 * nearby.max():
-            continue
-        _, nearest = KDTree(colours).query(colours[z == value][:LINKED_ROWS], k=[2])
-        if np.mean(z[nearest] == value) < MIN_ALIKE or count > len(z) / 5:
+    # A pile that one rounding splits in two is whole in the other.
+    for rounded in (z, *(PILE_WIDTH * (np.round(z / PILE_WIDTH - s) + s) for s in (0, 0.5))):
+        for value, count in _piles(rounded):
+            _, nearest = KDTree(colours).query(colours[rounded == value][:LINKED_ROWS], k=[2])
+            if np.mean(rounded[nearest] == value) >= MIN_ALIKE and count <= len(z) / 5:
+                continue
+            fault = f"exactly {value:g}. If that means unknown, set deep.missing to [{value:g}]"
+            if rounded is not z:
+                fault = (
+                    f"within {PILE_WIDTH / 2:g} of {value:g}, whatever their colours. If they "
+                    "failed, list the catalogue under deep.redshift with a select that rejects them"
+                )
             raise InputError(
-                f"{count:,} of {len(z):,} redshifts are exactly {value:g}. If that "
-                f"means unknown, set deep.missing to [{value:g}]. If they are stars, leave them "
+                f"{count:,} of {len(z):,} redshifts are {fault}. If they are stars, leave them "
                 "out of the deep catalogue with select.",
                 key=key,
+            )
+
+
+def _piles(z: FloatArray) -> Iterator[tuple[float, int]]:
+    """Yield each value that is ten times as common as any of the six nearest, and its count."""
+    values, counts = np.unique(z, return_counts=True)
+    common = counts >= max(MIN_REPEATS, MARKER_SHARE * len(z))
+    for value, count in zip(values[common], counts[common], strict=True):
+        nearby = counts[np.argsort(np.abs(values - value))[1:7]]
+        if len(nearby) == 6 and count >= 10 * nearby.max():
+            yield value, count
+
+
+def _refuse_misread_densities(deep: DeepSample) -> None:
+    """Raise `InputError` if whole p(z) lie far from the same galaxies' point redshifts."""
+    point = merge(deep.sources.z)[0]
+    for subset in deep.subsets:
+        whole = subset.source == len(deep.catalog_counts)
+        compared = quality(subset.redshifts.moment(1)[whole], point[subset.galaxies[whole]])
+        if compared and compared.matches >= MIN_REPEATS and abs(compared.bias) > OUTLIER:
+            raise InputError(
+                f"the means of these p(z) are off from their galaxies' point redshifts by "
+                f"{compared.bias:+.2f} (1 + z). Their entries must be evenly spaced in z, from "
+                "one end of z_range to the other.",
+                key="deep.redshift_pdf",
             )
 
 
