@@ -23,7 +23,7 @@ from phenoz.clustering import CombineOptions, CrossCorrelation, combine, kernels
 from phenoz.cosmology.sensitivity import survey_sensitivity
 from phenoz.mock import photometry
 from phenoz.modes import compress_ensemble
-from phenoz.uncertainty import ErrorSource, draw_ensemble, ensemble, error_model
+from phenoz.uncertainty import ErrorSource, draw_ensemble, ensemble, error_model, measure_offsets
 
 CATALOGS = ("wide", "deep", "injections")
 
@@ -55,8 +55,12 @@ def test_the_functions_give_what_a_run_gives(tmp_path):
     survey.deep["z"][::3] = np.nan
     results = phenoz.run(survey.write(tmp_path, tomography={"count": 2}))
     pair = calibrated_pair(survey)
+    wide = photometry(survey.wide, WIDE_BANDS)[0], np.ones(6000)
+    injected = photometry(survey.injections, WIDE_BANDS)
     with ThreadPoolExecutor(2) as pool:
-        model = error_model([pair], area_deg2=np.inf, retrained_maps=1, map=pool.map)
+        shared = {"area_deg2": np.inf, "map": pool.map}
+        offsets = measure_offsets([pair], [wide], [injected], **shared)
+        model = error_model([pair], colour_offsets=offsets, retrained_maps=1, **shared)
         errors = draw_ensemble(model, 300, map=pool.map)
     assert_allclose(model.estimate.mass, results.nz.mass, atol=1e-9)
     assert_allclose(pair.nz.mean, results.nz.mean, atol=1e-12)

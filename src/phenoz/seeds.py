@@ -21,6 +21,7 @@ class Stream(IntEnum):
     PAIRS = 7
     REDSHIFT_MODEL = 8
     FAILURES = 9
+    COLOUR_OFFSETS = 10
 
 
 def stream_seed(seed: int, stream: Stream, *piece: int) -> int:

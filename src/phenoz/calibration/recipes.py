@@ -25,6 +25,8 @@ class Recipe:
         Whether every redshift is taken to be right, and none to have failed.
     subtract_bias
         Whether photo-z catalogues are corrected for their median bias against spectra.
+    colour_offsets
+        Whether the errors hold offsets between the wide sample's magnitudes and the injections'.
     first_edge
         Where the redshift grid starts, in units of its step.
     linear
@@ -37,6 +39,7 @@ class Recipe:
     reweight: bool = True
     trust_redshifts: bool = False
     subtract_bias: bool = True
+    colour_offsets: bool = True
     first_edge: float = 0.0
     linear: bool = True
     abstain: bool = False
@@ -49,6 +52,7 @@ RECIPES = {
         reweight=False,
         trust_redshifts=True,
         subtract_bias=False,
+        colour_offsets=False,
         first_edge=-0.5,
         linear=False,
         abstain=True,

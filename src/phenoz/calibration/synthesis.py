@@ -71,7 +71,7 @@ def synthesize(
     flux_err = np.where(np.isfinite(flux), np.maximum(flux_err, deep_err), np.nan)
 
     noise = np.nanmedian(wide[1], axis=0)
-    features, wide_features = _fluxes_and_colours(flux, noise), _fluxes_and_colours(wide[0], noise)
+    features, wide_features = fluxes_and_colours(flux, noise), fluxes_and_colours(wide[0], noise)
     selected = (
         np.isfinite(flux).any(axis=1)
         & _within_range(features, wide_features)
@@ -108,8 +108,20 @@ def _running_median(x: FloatArray, y: FloatArray) -> tuple[FloatArray, FloatArra
     return medians[:, 0], medians[:, 1]
 
 
-def _fluxes_and_colours(flux: FloatArray, noise: FloatArray) -> FloatArray:
-    # Softened far below the noise, so that a cut in ordinary colour is a cut in these too.
+def fluxes_and_colours(flux: FloatArray, noise: FloatArray) -> FloatArray:
+    """Return the features that are matched: each band's asinh flux, then each adjacent colour.
+
+    Parameters
+    ----------
+    flux, noise
+        Shapes (galaxies, bands) and (bands,). The features are softened far below the `noise`, so
+        that a cut in ordinary colour is a cut in these too.
+
+    Returns
+    -------
+    FloatArray
+        Shape (galaxies, 2 bands - 1).
+    """
     level = np.arcsinh(flux / (0.01 * noise))
     return np.hstack([level, np.diff(level, axis=1)])
 

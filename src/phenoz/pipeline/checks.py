@@ -25,6 +25,7 @@ from phenoz.nz import Ensemble
 from phenoz.pipeline.compress import ModesResult, modes_mean_error
 from phenoz.pipeline.deep import DeepSample
 from phenoz.pipeline.inputs import Inputs
+from phenoz.pipeline.offsets import offset_check
 from phenoz.pipeline.reader import STEPS
 from phenoz.pipeline.stages import Estimate, FinalNz
 from phenoz.pipeline.wide import BinnedSample, WeightSums
@@ -80,6 +81,7 @@ def run_checks(
     checks += [
         _occupancy(diagnoses, of_bin),
         _resemblance(pairs, diagnoses, deep.bands, of_bin, final.uncertainty),
+        offset_check(config, estimate.offsets, final.uncertainty),
         _halves(diagnoses),
         _pile_up(config.calibration.postprocessing, estimate, final.ensemble),
     ]

@@ -14,6 +14,7 @@ from phenoz.errors import InputError
 from phenoz.pipeline.deep import BinSubset, DeepSample
 from phenoz.pipeline.redshift_catalogs import RedshiftSources
 from phenoz.runtime.workers import Workers
+from phenoz.uncertainty.colour_offsets import ColourOffsets
 from phenoz.uncertainty.ensemble import ErrorModel, Uncertainty, draw_ensemble, error_model
 from phenoz.uncertainty.perturbations import ZeroPoints
 from phenoz.uncertainty.redshift_bias import bias_shifts
@@ -22,7 +23,9 @@ from phenoz.uncertainty.redshift_bias import bias_shifts
 ModelMaker = Callable[..., ErrorModel]
 
 
-def model_maker(config: Config, deep: DeepSample, pairs: list[CalibratedPair]) -> ModelMaker:
+def model_maker(
+    config: Config, deep: DeepSample, pairs: list[CalibratedPair], offsets: ColourOffsets | None
+) -> ModelMaker:
     """Return `error_model` with the run's arguments. It is slow, so only stages call it."""
     settings = config.uncertainty
     shifts = None
@@ -40,6 +43,7 @@ def model_maker(config: Config, deep: DeepSample, pairs: list[CalibratedPair]) -
         method=settings.method,
         zero_points=_zero_points(settings.zero_points, deep.sources),
         redshift_shifts=shifts,
+        colour_offsets=offsets,
         points=min(settings.points, settings.realizations),
         retrained_maps=settings.retrained_maps,
         postprocessing=config.calibration.postprocessing,

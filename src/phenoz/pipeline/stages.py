@@ -42,6 +42,7 @@ from phenoz.pipeline.mapping import (
     map_metric,
     wide_shapes,
 )
+from phenoz.pipeline.offsets import compare_colours, offset_measurer
 from phenoz.pipeline.references import (
     Measurements,
     combine_options,
@@ -59,6 +60,7 @@ from phenoz.pipeline.sensitivities import lacking_extra
 from phenoz.pipeline.wide import BinnedSample, Subsample, WideMaps, assign_survey, draw_subsample
 from phenoz.runtime.store import RunStage, Store
 from phenoz.runtime.workers import Workers
+from phenoz.uncertainty.colour_offsets import ColourOffsets
 from phenoz.uncertainty.ensemble import Uncertainty
 from phenoz.uncertainty.postprocess import postprocess
 
@@ -72,6 +74,7 @@ class Estimate:
     wide: BinnedSample
     pairs: list[CalibratedPair]
     nz: RedshiftDistribution
+    offsets: ColourOffsets | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,7 +172,11 @@ def estimate_nz(config: Config, inputs: Inputs, store: Store, workers: Workers) 
     wide = BinnedSample(wide_maps, regions, sums, numbered_bins(calibrations))
     fields = list(config.deep.areas.values()), config.deep.galaxy_bias
     nz, _ = postprocess(calibrated, config.calibration.postprocessing, *fields)
-    return Estimate(subsample, deep, wide, calibrated, nz)
+    offsets = None
+    if config.uncertainty.realizations and config.calibration.recipe.colour_offsets:
+        measure = offset_measurer(config, subsample, deep, calibrated)
+        offsets = store.run("colour_offsets", compare_colours, measure, workers=workers)
+    return Estimate(subsample, deep, wide, calibrated, nz, offsets)
 
 
 def diagnose_pairs(
@@ -186,7 +193,8 @@ def add_errors(
     """Draw the ensemble, update it by clustering and compress it, as far as is configured."""
     if not (size := config.uncertainty.realizations):
         return FinalNz(estimate.nz)
-    make_model, clustering = model_maker(config, estimate.deep, estimate.pairs), config.clustering
+    make_model = model_maker(config, estimate.deep, estimate.pairs, estimate.offsets)
+    clustering = config.clustering
     tempered = clustering is not None and clustering.method == "tempered"
     errors = store.run("uncertainty", draw_errors, make_model, size, tempered, workers=workers)
 

@@ -22,6 +22,7 @@ from phenoz.nz import Ensemble, RedshiftDistribution
 from phenoz.parallel import Map
 from phenoz.seeds import Stream, stream_seed
 from phenoz.simd.devices import Device
+from phenoz.uncertainty.colour_offsets import ColourOffsets, offset_covariance
 from phenoz.uncertainty.dirichlet import PublishedSampler
 from phenoz.uncertainty.perturbations import Perturbations, ZeroPoints, perturb
 from phenoz.uncertainty.postprocess import is_learnt, postprocess
@@ -180,6 +181,7 @@ def error_model(
     method: Method = "response",
     zero_points: ZeroPoints | None = DES_ZERO_POINTS,
     redshift_shifts: Sequence[sparse.csr_array] | None = None,
+    colour_offsets: ColourOffsets | None = None,
     points: int = 100,
     retrained_maps: int = 3,
     postprocessing: Postprocessing = DEFAULT_POSTPROCESSING,
@@ -206,6 +208,8 @@ def error_model(
     redshift_shifts
         For each pair, how errors in its photo-z catalogues move each redshift, from `bias_shifts`.
         By default every redshift is exact.
+    colour_offsets
+        Of the wide sample from the injections, from `measure_offsets`. By default there are none.
     points
         The size of the hypercube of zero points and redshift biases.
     retrained_maps
@@ -231,6 +235,7 @@ def error_model(
     slices = Slices.from_estimate(raw, quantiles=1 if published else QUANTILES)
     inputs = _error_inputs(pairs, bins, retrained_maps, device, map)
     terms = covariance_terms(inputs, slices, deep_sample=not published)
+    terms[ErrorSource.COLOUR_OFFSETS] = offset_covariance(colour_offsets, slices)
     total = np.sum(list(terms.values()), axis=0)
     estimate, smoothings = postprocess(pairs, postprocessing, area_deg2, galaxy_bias)
     model = ErrorModel(

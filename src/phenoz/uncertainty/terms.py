@@ -33,6 +33,7 @@ class ErrorSource(StrEnum):
     SHOT_NOISE = "shot_noise"
     SAMPLE_VARIANCE = "sample_variance"
     ZERO_POINTS = "zero_points"
+    COLOUR_OFFSETS = "colour_offsets"
     REDSHIFT_BIAS = "redshift_bias"
     WRONG_REDSHIFTS = "wrong_redshifts"
     FAILED_REDSHIFTS = "failed_redshifts"
