@@ -21,7 +21,7 @@ SEEDS = 25
 FLUXES = {"flux": "flux_{band}", "flux_err": "flux_err_{band}", "zero_point": 30}
 FAIR = ("Fair", "Only 500")
 #: The rms errors of release 0.1.0 in these same trials, which the estimate must improve on.
-RELEASED = {"By magnitude": 0.0184, "By colour": 0.0227}
+RELEASED = {"By magnitude": 0.0179, "By colour": 0.0219}
 ONE_SIGMA = (0.158655, 0.841345)
 
 

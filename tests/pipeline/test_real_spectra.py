@@ -121,6 +121,37 @@ def test_marked_failures_enter_the_estimate(survey, tmp_path, listed):
     assert np.abs(pull).max() < 3
 
 
+def test_marks_that_show_no_failure_do_not_vouch_for_the_tail(survey, tmp_path):
+    survey.deep["z"][survey.deep["z_true"] > 1.4] = np.nan
+    results, _, _ = run(survey, tmp_path, {"targeted": "z > 0"})
+    assert "Only 0 redshifts lie past" in check(results, "failed_redshifts")["message"]
+
+
+def test_a_catalogue_outside_its_limits_hides_no_failure(survey, tmp_path):
+    survey.deep["z"][lost := survey.deep["z_true"] > 1.4] = np.nan
+    spectra = {"redshift": "z", "kind": "spectroscopic", "targeted": "tried == 1"}
+    unused = {"redshift": "z_true", "kind": "photometric", "magnitude": [0, 10]}
+    results, _, _ = run(survey, tmp_path, {"redshift": [spectra, unused]})
+    failures = np.sum(lost & (survey.deep["tried"] == 1))
+    assert f"{failures} targets" in check(results, "failed_redshifts")["message"]
+
+
+def test_the_des_estimate_is_not_usable_with_a_thin_tail(survey, tmp_path):
+    survey.deep["z"][survey.deep["z_true"] > 1.4] = np.nan
+    results, _, _ = run(survey, tmp_path, calibration={"estimator": "des"})
+    assert not check(results, "failed_redshifts")["passed"]
+    assert not any(results.summary["uncertainty"]["budget"]["mean_z"]["failed_redshifts"])
+
+
+def test_wrong_densities_are_not_usable(survey, tmp_path):
+    z = survey.deep["z_true"].copy()
+    z[::5] = np.random.default_rng(5).permutation(z[::5])
+    survey.deep["pz"] = list(np.exp(-((np.linspace(0, 4, 200) - z[:, None]) ** 2) / 0.002))
+    densities = {"redshift": None, "redshift_pdf": {"column": "pz", "z_range": [0, 4]}}
+    results, _, _ = run(survey, tmp_path, densities)
+    assert not check(results, "wrong_redshifts")["passed"]
+
+
 def test_redshifts_that_cover_under_half_of_a_bin_are_not_usable(survey, tmp_path):
     bright = survey.deep["flux_i"] > np.quantile(survey.deep["flux_i"], 0.6)
     survey.deep["z"] = np.where(bright, survey.deep["z_true"], np.nan)

@@ -72,6 +72,12 @@ class Assessment:
         arrays = {name: getattr(self, name)[which] for name in ("proxies", "placed", "shifts")}
         return replace(self, wrong=wrong, **arrays)
 
+    def uncorrected(self) -> Self:
+        """Return what was measured, with nothing to change in the estimate or its errors."""
+        none = np.zeros(len(self.placed))
+        wrong = replace(self.wrong, share=none, error=none)
+        return replace(self, wrong=wrong, placed=np.nan * none, shifts=0 * self.shifts, z_top=0.0)
+
     def completed(self, redshifts: Redshifts) -> Redshifts:
         """Return these galaxies' `redshifts` with the `placed` ones, on a grid that holds them."""
         return redshifts.with_points(self.placed, self.z_top) if self.z_top else redshifts

@@ -40,8 +40,9 @@ class Balance:
 
     def features(self, proxies: FloatArray) -> FloatArray:
         """Return what is balanced, of shape (galaxies, 5), for `proxies` of shape (galaxies, 2)."""
-        scaled = ((proxies - self.centre) / self.scale).clip(-CLIP, CLIP)
-        return np.hstack([scaled, np.maximum(scaled[:, :1] - KNOTS, 0)])
+        columns = zip(proxies.T, self.centre, self.scale, strict=True)
+        scaled = [((x - centre) / scale).clip(-CLIP, CLIP) for x, centre, scale in columns]
+        return np.array([*scaled, *(np.maximum(scaled[0] - knot, 0) for knot in KNOTS)]).T
 
 
 def balance(
@@ -69,25 +70,27 @@ def balance(
     if not len(known):
         return weight, Balance(np.zeros(2), np.ones(2), RIDGE)
     share, prior = whole[members] / whole.sum(), weight[known] / weight.sum()
-    centre = share @ proxies[members]
-    scale = np.sqrt(share @ (proxies[members] - centre) ** 2).clip(min=1e-6)
+    in_bin = proxies.take(members, axis=0)
+    centre = share @ in_bin
+    scale = np.sqrt(share @ (in_bin - centre) ** 2).clip(min=1e-6)
     balanced_on = Balance(centre, scale, RIDGE + prior @ prior)
-    excess = balanced_on.features(proxies[known]) - share @ balanced_on.features(proxies[members])
-    penalty, log_prior = balanced_on.ridge * np.eye(excess.shape[1]), np.log(prior)
-
-    def tilted(exponents: FloatArray) -> FloatArray:
-        return special.softmax(log_prior + excess @ exponents)
+    excess = balanced_on.features(proxies.take(known, axis=0)) - share @ balanced_on.features(
+        in_bin
+    )
+    penalty = balanced_on.ridge * np.eye(excess.shape[1])
 
     def loss(exponents: FloatArray) -> tuple[float, FloatArray]:
-        value = special.logsumexp(log_prior + excess @ exponents)
-        slope = tilted(exponents) @ excess
-        return value + exponents @ penalty @ exponents / 2, slope + penalty @ exponents
+        tilt = excess @ exponents
+        tilted = prior * np.exp(tilt - tilt.max())
+        value = tilt.max() + np.log(tilted.sum()) + exponents @ penalty @ exponents / 2
+        return value, tilted @ excess / tilted.sum() + penalty @ exponents
 
     def curvature(exponents: FloatArray) -> FloatArray:
-        return np.cov(excess.T, aweights=tilted(exponents), ddof=0) + penalty
+        weighted = excess.T * special.softmax(np.log(prior) + excess @ exponents)
+        return weighted @ excess - np.outer(*[weighted.sum(axis=1)] * 2) + penalty
 
     start = np.zeros(excess.shape[1])
     best = optimize.minimize(loss, start, jac=True, hess=curvature, method="trust-exact", tol=1e-6)
     balanced = np.zeros(len(weight))
-    balanced[known] = weight.sum() * tilted(best.x)
+    balanced[known] = weight.sum() * special.softmax(np.log(prior) + excess @ best.x)
     return balanced, balanced_on

@@ -136,7 +136,8 @@ def place_failures(
     group = np.searchsorted(limits, predicted)
     targets = np.bincount(group, known | failed).clip(min=1)
     others = (np.bincount(group, failed - in_tail) / targets)[group]
-    # The other failures hand their weight to those that are placed too, so fewer must be.
+    # The other failures hand their weight to those that are placed too, so fewer must be. With s
+    # successes to 1 - s failures, this solves t (1 - s) / (s + t (1 - s)) = in_tail (1 - s) for t.
     success = (np.bincount(group, known).clip(min=1) / targets)[group]
     thinned = in_tail * success / (1 - in_tail * (1 - success))
     chosen = rows[np.diff(np.floor(rng.random() + np.cumsum(thinned[rows])), prepend=0) > 0]

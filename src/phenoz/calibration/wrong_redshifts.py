@@ -90,6 +90,7 @@ def measure_wrong_share(
     scatter = np.median(residual) / stats.t.ppf(0.75, FREEDOM)
     right = 2 * stats.t.sf(limit / (scatter + 1e-12), FREEDOM) / chance
     excess = max(outliers - right, 0)
+    # A Wiener factor: the excess counts fully only if right outliers are few beside it.
     share = excess**3 / (excess**2 + right**2 + 1e-30)
     doubt = RELATIVE_ERROR * share
     if bands < ENOUGH_BANDS:

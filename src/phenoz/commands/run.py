@@ -206,7 +206,7 @@ def _job(
 
 
 def _plan(estimate: Estimate, config: Config, count: int, faintest: float | None) -> Plan:
-    eligible = np.isnan(estimate.deep.point)
+    eligible = np.isnan(estimate.deep.point) & ~estimate.deep.targeted.any(axis=1)
     if faintest is not None:
         eligible &= estimate.deep.sources.magnitude < faintest
     if not eligible.any():

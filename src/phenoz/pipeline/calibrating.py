@@ -10,7 +10,7 @@ from phenoz.calibration.assessment import Assessment, assess_redshifts
 from phenoz.calibration.estimator import Calibration, Estimator, calibrate
 from phenoz.calibration.map_pairs import CalibratedPair
 from phenoz.calibration.maps import DeepGalaxies, WideCounts
-from phenoz.calibration.redshifts import Redshifts
+from phenoz.calibration.redshifts import NO_CATALOG, Redshifts
 from phenoz.calibration.sample import CalibrationSample
 from phenoz.calibration.tomography import Binning, EqualCounts, OneBin, Vote
 from phenoz.config.samples import DeepConfig, TomographyConfig
@@ -26,30 +26,23 @@ def redshift_assessor(
     config: Config, deep: DeepSample, *, has_zero_point: bool
 ) -> Callable[[], Assessment]:
     """Return `assess_redshifts` with the run's arguments. Whole p(z) count as a last catalogue."""
-    settings, trusted = config.deep, config.calibration.recipe.trust_redshifts
-    catalogs, source, rows = settings.catalogs, deep.source, deep.galaxies
-    redshifts = Redshifts.from_points(deep.point, deep.subsets[0].redshifts.z_edges)
-    known = [each.complete or each.targeted for each in catalogs] + [settings.complete]
+    rows, source, point = deep.galaxies, deep.source, deep.point
+    redshifts = Redshifts.from_points(point, deep.subsets[0].redshifts.z_edges)
+    field, stated = deep.sources.field, [*config.deep.catalogs, config.deep]
+    complete = np.array([bool(each.complete) for each in stated])
+    failed = deep.targeted & ~complete & np.isnan(point)[:, None]
+    # Marks that show no failure may have missed them all, so they vouch for nothing.
+    accounted_for = complete | failed.any(axis=0) | failed[:, -1].any()
     return partial(
         assess_redshifts,
-        DeepGalaxies(
-            rows.flux,
-            rows.flux_err,
-            redshifts,
-            deep.sources.field,
-            rows.row,
-            deep.noise,
-            deep.bands,
-        ),
+        DeepGalaxies(rows.flux, rows.flux_err, redshifts, field, rows.row, deep.noise, deep.bands),
         catalog=source,
-        wrong_fractions=[0.0 if trusted else each.wrong_fraction for each in catalogs] + [0.0],
-        failed=None if trusted else deep.failed,
-        complete=bool(
-            trusted or settings.targeted or all(known[n] for n in np.unique(source[source >= 0]))
-        ),
+        wrong_fractions=[each.wrong_fraction for each in stated],
+        failed=failed.any(axis=1),
+        complete=bool(accounted_for[source[source != NO_CATALOG]].all()),
         zero_point=ZERO_POINT if has_zero_point else None,
         has_tail=not config.sample.is_lens,
-        magnitude_band=settings.magnitude_band,
+        magnitude_band=config.deep.magnitude_band,
         seed=config.seed,
     )
 

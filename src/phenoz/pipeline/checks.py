@@ -65,7 +65,7 @@ def run_checks(
     checks = [
         _uncalibrated_weight(pairs, final.uncertainty),
         _wrong_redshifts(config, estimate, final.uncertainty),
-        _failed_redshifts(pairs[0].assessment, final.uncertainty),
+        _failed_redshifts(config, pairs[0].assessment, final.uncertainty),
         _unmatched_injections(deep.injections.counts),
         _unweighted_injections(config, wide.sums.cells),
         None if inputs.injections else _unfollowed_cuts(inputs.wide.catalog),
@@ -154,38 +154,38 @@ def _uncalibrated_weight(pairs: list[CalibratedPair], errors: Uncertainty | None
 def _wrong_redshifts(
     config: Config, estimate: Estimate, errors: Uncertainty | None
 ) -> Check | None:
-    measured = estimate.pairs[0].assessment.catalogs
-    tested = [
-        each
-        for each in zip(config.deep.catalogs, measured, strict=False)
-        if each[1].outliers is not None
-    ]
+    deep, measured = config.deep, estimate.pairs[0].assessment.catalogs
+    stated = [(f'"{each.title}"', each.wrong_fraction) for each in deep.catalogs]
+    stated.append(("deep.redshift_pdf", deep.wrong_fraction))
+    tested = [each for each in zip(measured, stated, strict=True) if each[0].outliers is not None]
     if not tested:
         return None
-    catalog, wrong = max(tested, key=lambda each: (each[1].least, each[1].share))
+    wrong, (title, fraction) = max(tested, key=lambda each: (each[0].least, each[0].share))
     message = (
-        f'In "{catalog.title}", {wrong.share:.1%} ± {wrong.error:.1%} of the redshifts are ruled '
-        "out by their galaxies' photometry" + ", the most of any catalogue" * (len(tested) > 1)
+        f"In {title}, {wrong.share:.1%} ± {wrong.error:.1%} of the redshifts are ruled out by "
+        "their galaxies' photometry" + ", the most of any catalogue" * (len(tested) > 1)
     )
-    if wrong.least > MAX_WRONG + (catalog.wrong_fraction or 0):
-        advice = "Check its column and its matching, and select only secure redshifts of galaxies"
-        return Check("wrong_redshifts", False, f"{message}: too many to correct. {advice}.")
+    if wrong.least > MAX_WRONG + (fraction or 0):
+        return Check(
+            "wrong_redshifts",
+            False,
+            f"{message}. That is too many for a correction to be trusted. Check its column and "
+            "its matching, and select only secure redshifts of galaxies.",
+        )
     if config.calibration.recipe.trust_redshifts:
         return Check("wrong_redshifts", wrong.least == 0, f"{message}. None is corrected for.")
-    if catalog.wrong_fraction is not None:
-        stated = f"The run corrects for the stated {catalog.wrong_fraction:.1%}"
-        return Check("wrong_redshifts", True, f"{message}. {stated}.")
+    if fraction is not None:
+        return Check("wrong_redshifts", True, f"{message}. The stated {fraction:.1%} is used.")
     priced = f" {_priced(errors, ErrorSource.WRONG_REDSHIFTS)}" if errors else ""
     return Check("wrong_redshifts", True, f"{message}. They are corrected for.{priced}")
 
 
-def _failed_redshifts(assessment: Assessment, errors: Uncertainty | None) -> Check | None:
+def _failed_redshifts(
+    config: Config, assessment: Assessment, errors: Uncertainty | None
+) -> Check | None:
     sentences, tail = [], assessment.tail
     if assessment.failures:
-        sentences.append(
-            f"{assessment.failures:,} targets have no redshift. The estimate puts some of them "
-            "beyond the spectra's range, and takes the rest to be like their deep cells."
-        )
+        sentences.append(f"{assessment.failures:,} targets have no redshift.")
     if thin := tail is not None and tail.is_thin:
         sentences.append(
             f"Only {tail.observed:,} redshifts lie past z = {COUNTED}, where galaxies of these "
@@ -195,6 +195,11 @@ def _failed_redshifts(assessment: Assessment, errors: Uncertainty | None) -> Che
         )
     if not sentences:
         return None
+    if config.calibration.recipe.trust_redshifts:
+        sentences.append("This estimator makes no allowance for that.")
+        return Check("failed_redshifts", False, " ".join(sentences))
+    if assessment.z_top and assessment.failures:
+        sentences.insert(1, "The estimate puts some of them beyond the spectra's range.")
     sentences += [_priced(errors, ErrorSource.FAILED_REDSHIFTS)] if errors else []
     return Check("failed_redshifts", bool(errors or not thin), " ".join(sentences))
 

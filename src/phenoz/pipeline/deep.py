@@ -109,8 +109,9 @@ class DeepSample:
         The deep bands, and the galaxies' typical flux error in each.
     sources, catalog_counts
         What the redshift catalogues offer, and what became of each one's rows.
-    failed
-        Shape (galaxies,): which were targeted by a catalogue that is not complete, in vain.
+    targeted
+        Shape (galaxies, catalogues + 1): which each catalogue targeted, and lastly which
+        ``deep.targeted`` marks.
     subsets
         One for each pair of maps.
     """
@@ -121,7 +122,7 @@ class DeepSample:
     noise: FloatArray
     sources: RedshiftSources
     catalog_counts: list[RowCounts]
-    failed: BoolArray
+    targeted: BoolArray
     subsets: list[BinSubset]
 
     @property
@@ -195,11 +196,8 @@ def read_deep_sample(
         redshifts = Redshifts.from_points(point, z_edges, linear=options.linear)
         subset = BinSubset(label, members, rows, redshifts, source)
         subsets.append(_with_densities(subset, deep, galaxies, sources))
-    targeted = np.zeros(len(galaxies), dtype=bool)
-    if deep.targets is not None and not all(c.settings.complete for c in deep.redshifts):
-        targeted |= np.isin(galaxies.row, deep.targets.read_all({})[0])
-    for catalog, each, inside in zip(deep.redshifts, matched, serving.T, strict=True):
-        targeted |= each.targeted[used] & inside & (not catalog.settings.complete)
+    targeted = [each.targeted[used] & serving[:, index] for index, each in enumerate(matched)]
+    targeted.append(np.isin(galaxies.row, deep.targets.read_all({})[0] if deep.targets else []))
     sample = DeepSample(
         replace(galaxies, field=None, density=None, times_injected=None),
         replace(injections, galaxy=galaxy),
@@ -207,7 +205,7 @@ def read_deep_sample(
         typical_errors(galaxies.flux_err),
         sources,
         _catalog_counts(matched, np.isfinite(sources.z), serving),
-        targeted & ~np.isfinite(z).any(axis=1),
+        np.column_stack(targeted),
         subsets,
     )
     _require_redshifts(sample, deep.redshifts)

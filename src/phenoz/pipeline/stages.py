@@ -142,6 +142,8 @@ def estimate_nz(config: Config, inputs: Inputs, store: Store, workers: Workers) 
     )
     assessment = store.run("redshifts", run_assessment, assess, workers=workers)
     refuse_unrelated_redshifts(assessment, config.deep)
+    if config.calibration.recipe.trust_redshifts:
+        assessment = assessment.uncorrected()
     wide_maps, pairs = _map_pairs(
         config, inputs.imported_maps, subsample, deep, assessment, store, workers
     )

@@ -38,14 +38,15 @@ def _assumptions(config: Config) -> Iterator[str]:
 
 def _redshifts(config: Config) -> Iterator[str]:
     deep, trusted = config.deep, config.calibration.recipe.trust_redshifts
-    if trusted or any(each.complete for each in deep.catalogs):
+    catalogs = [*deep.catalogs, deep] if deep.redshift_pdf else deep.catalogs
+    if trusted or any(each.complete for each in catalogs):
         yield "No redshift failed for reasons that depend on redshift, at fixed photometry."
-    if not (trusted or deep.targeted or all(c.targeted or c.complete for c in deep.catalogs)):
+    if not (trusted or all(each.complete for each in catalogs)):
         yield (
-            "Failed redshifts are not marked with targeted. Unless they leave the tail past "
-            f"z = {DESERT} visibly thin, they are taken to be like the redshifts that succeeded."
+            "Failed redshifts that targeted does not mark are like those that succeeded, unless "
+            f"they leave the tail past z = {DESERT} visibly thin."
         )
-    if not trusted and any(each.wrong_fraction is not None for each in deep.catalogs):
+    if not trusted and any(each.wrong_fraction is not None for each in catalogs):
         yield "The share of wrong redshifts is as wrong_fraction states."
 
 

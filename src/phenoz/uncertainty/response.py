@@ -50,7 +50,7 @@ from phenoz.calibration import CalibratedPair, CalibrationSample, Estimator
 from phenoz.calibration.estimator import Sharing, weight_by_bin
 from phenoz.calibration.sample import neighbour_average
 from phenoz.errors import InputError
-from phenoz.uncertainty.factored import Factored, gram, scale_rows
+from phenoz.uncertainty.factored import Factored, gram, one_hot, scale_rows
 from phenoz.uncertainty.sample_variance import Fields, in_shells
 
 #: A cell whose redshifts' shares have a larger sum of squares shows no scatter of its own.
@@ -191,35 +191,51 @@ class Response:
         return self.bins.sharing.neighbours[self.index] @ self.unborrowed_means
 
     @cached_property
+    def _rows(self) -> IntArray:
+        """The galaxies that have any part in the bin, which are often a third of them."""
+        return np.flatnonzero(self.wide_weight_per_galaxy + self.share)
+
+    @cached_property
     def _balanced_on(self) -> FloatArray:
-        """x, of shape (galaxies, 5), or with no columns if the bin is not balanced."""
+        """x, of shape (those rows, 5), or with no columns if the bin is not balanced."""
         balances, proxies = self.bins.sharing.balances, self.sample.proxies
         if not balances or proxies is None:
-            return np.zeros((len(self.weight), 0))
-        return balances[self.index].features(proxies).astype(np.float32)
+            return np.zeros((len(self._rows), 0))
+        return balances[self.index].features(proxies[self._rows]).astype(np.float32, order="C")
+
+    def _on_rows(self, values: FloatArray) -> sparse.csr_array:
+        """Return `values`, of shape (`_rows`, columns), with an empty row for other galaxies."""
+        counts = np.zeros(len(self.weight) + 1, dtype=np.int32)
+        counts[self._rows + 1] = size = values.shape[1]
+        columns = np.tile(np.arange(size, dtype=np.int32), len(values))
+        starts, shape = np.cumsum(counts, dtype=np.int32), (len(self.weight), size)
+        return sparse.csr_array((values.ravel(), columns, starts), shape=shape)
 
     @cached_property
     def _slopes(self) -> FloatArray:
         """B, of shape (columns of x, features)."""
-        x, share = self._balanced_on, ratio(self.weight, self.weight.sum())
-        if not x.size:
+        x, share = self._balanced_on, ratio(self.weight[self._rows], self.weight.sum())
+        if not x.shape[1]:
             return np.zeros((0, self.features.shape[1]))
         weighted = share[:, None] * (x - share @ x)
         ridge = self.bins.sharing.balances[self.index].ridge * np.eye(x.shape[1])
-        return np.linalg.solve(weighted.T @ x + ridge, weighted.T @ self.features)
+        return np.linalg.solve(weighted.T @ x + ridge, weighted.T @ self.features[self._rows])
 
     @cached_property
     def _cell_x(self) -> FloatArray:
         """x_c, of shape (deep cells, columns of x)."""
-        return self.sample.members @ (self.share[:, None] * self._balanced_on)
+        in_cell = one_hot(self.sample.deep_cell[self._rows], self.sample.n_deep)
+        return in_cell.T @ (self.share[self._rows, None] * self._balanced_on)
 
     def _imbalance(self, received: FloatArray, weight: FloatArray) -> sparse.csr_array:
         """Return `received` (x - X) less `weight` (x - x_c), of shape (galaxies, columns of x)."""
-        x, cell = self._balanced_on, self.sample.deep_cell
+        x, rows = self._balanced_on, self._rows
         borrowed = self.bins.sharing.neighbours[self.index] @ self._cell_x
-        return sparse.csr_array(
-            received[:, None] * (x - borrowed[cell]) - weight[:, None] * (x - self._cell_x[cell])
+        cell = self.sample.deep_cell[rows]
+        from_own, from_borrowed = (
+            x - means.take(cell, axis=0) for means in (self._cell_x, borrowed)
         )
+        return self._on_rows(received[rows, None] * from_borrowed - weight[rows, None] * from_own)
 
     def _right(self, *, balanced: bool = True) -> FloatArray:
         """Return the rows that `outcome` and `influence` combine: the identity, p, P and B."""
@@ -292,7 +308,7 @@ class Response:
         centres = neighbour_average(sample.deep_positions, concentration > 0, 1.0 * alone)
         visible_share = np.where(alone, 1 + centres.power(2) @ concentration, 1 - concentration)
         minus_cell = scale_rows(-1.0 * sample.redshifts.known, sample.in_cell)
-        minus_x = sparse.csr_array((self.share[:, None] > 0) * -self._balanced_on)
+        minus_x = scale_rows(-1.0 * (self.share > 0), self._on_rows(self._balanced_on))
         left = sparse.hstack([self.features, minus_cell, minus_x], format="csr")
         slopes = self._slopes * balanced
         means = centres @ (self.unborrowed_means - self._cell_x @ slopes)
