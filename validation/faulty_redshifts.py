@@ -49,6 +49,10 @@ def deep2_for_3dhst(seed):
     return observed_survey(wide, deep, wide, every, np.random.default_rng(seed))
 
 
+def cut_dc2(seed):
+    return survey("DC2", UNMARKED, seed)
+
+
 def failure_pulls(make_tables, seed):
     tables = make_tables(seed)
     config = configuration(tables, "ugrizy", UNMARKED, seed)
@@ -67,7 +71,7 @@ def main():
     default, denied = np.swapaxes(in_parallel(wrong_shifts, range(LSST_MOCKS)), 0, 1)
     wrong = [["Default", *with_errors(default)], ["`wrong_fraction: 0`", *with_errors(denied)]]
     passed &= np.abs(default.mean(axis=0)).max() < WRONG_BIAS
-    cases = {"DEEP2 for 3D-HST": deep2_for_3dhst, "DC2, cut": partial(survey, "DC2", UNMARKED)}
+    cases = {"DEEP2 for 3D-HST": deep2_for_3dhst, "DC2, cut": cut_dc2}
     for title, case in cases.items():
         error, pull = np.swapaxes(in_parallel(partial(failure_pulls, case), range(SPLITS)), 0, 1)
         figures = zip(error.mean(axis=0), np.abs(pull).max(axis=0), strict=True)
