@@ -39,10 +39,21 @@ def references(request):
     return request.getfixturevalue("data_dir") / "golden"
 
 
-@pytest.fixture
-def gpu(monkeypatch):
-    """The CUDA runtime: on a GPU if there is one, and otherwise in Numba's simulator."""
-    if not uses_gpu("auto"):  # Numba chooses the simulator as its CUDA target is first imported.
+def cuda_runtime(monkeypatch):
+    if not uses_gpu("auto"):
         monkeypatch.setenv("NUMBA_ENABLE_CUDASIM", "1")
         monkeypatch.setattr(numba.config, "ENABLE_CUDASIM", 1)
     return import_module("phenoz.simd.cuda")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cuda_target():
+    """Numba chooses the simulator as its CUDA target is first imported, so do that first."""
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        cuda_runtime(monkeypatch)
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    """The CUDA runtime: on a GPU if there is one, and otherwise in Numba's simulator."""
+    return cuda_runtime(monkeypatch)
