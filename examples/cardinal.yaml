@@ -11,6 +11,7 @@ deep:
   flux: FLUX_{band}
   flux_err: FLUX_ERR_{band}
   redshift: z
+  wrong_fraction: 0          # these are the simulation's true redshifts
   area_deg2: .inf
 injections:                  # an overlap sample: the deep rows themselves, in the wide bands
   path: cardinal/deep_0.hdf5_spec_500.hdf5
