@@ -194,6 +194,7 @@ def test_bad_arrays_are_refused_by_name():
         ("injections.wide_cell", lambda: with_links(wide_cell=links.wide_cell - 1)),
         ("injections", lambda: with_links(weight=np.nan * links.weight)),
         ("area_deg2", lambda: error_model([pair], area_deg2=0)),
+        ("learnt", lambda: cal.Postprocessing(sawtooth=True, learnt=True)),
         ("method", lambda: error_model([pair], area_deg2=1, method="bootstrap")),
     ]:
         with pytest.raises(phenoz.InputError) as caught:

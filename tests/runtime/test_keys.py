@@ -114,5 +114,5 @@ def test_stages_after_an_input_that_reads_the_same_are_kept(tmp_path, caplog):
     (tmp_path / "deep.parquet").touch()
     assert computed() == {"deep_sample"}
     assert computed(wide=config["wide"] | {"area_deg2": 100}) == set()
-    with_area = {"colour_offsets", "diagnostics", "uncertainty"}
+    with_area = {"postprocessing", "colour_offsets", "diagnostics", "uncertainty"}
     assert computed(deep=config["deep"] | {"area_deg2": 2.0}) == with_area

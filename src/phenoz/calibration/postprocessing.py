@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from phenoz.arrays import FloatArray
+from phenoz.errors import InputError
 from phenoz.nz import SPACING, RedshiftDistribution, sawtooth, smooth, smoothing_matrix
 
 
@@ -21,16 +22,20 @@ class Postprocessing:
     z_max
         Where the grid ends, with the tail piled in its last interval.
     learnt
-        Whether, without `smoothing` or `sawtooth`, n(z) is smoothed on a scale that is learnt from
-        the data. That needs their noise, so `phenoz.uncertainty.error_model` does it, and `apply`
-        does not. An estimator that drops uncalibrated weight, as `DES` does, is left as it is.
+        Whether n(z) is smoothed on a scale that is learnt from the data, in place of `smoothing`
+        and `sawtooth`. That needs their noise, so `phenoz.uncertainty.error_model` does it, and
+        `apply` does not.
     """
 
     smoothing: float | None = None
     sawtooth: bool = False
     keep_width: bool = True
     z_max: float | None = None
-    learnt: bool = True
+    learnt: bool = False
+
+    def __post_init__(self) -> None:
+        if self.learnt and (self.smoothing or self.sawtooth):
+            raise InputError("it replaces smoothing and sawtooth, so give neither", key="learnt")
 
     def smoothed(self, nz: RedshiftDistribution) -> RedshiftDistribution:
         """Return `nz` after the steps that keep its grid."""

@@ -27,6 +27,8 @@ class Recipe:
         Whether photo-z catalogues are corrected for their median bias against spectra.
     colour_offsets
         Whether the errors hold offsets between the wide sample's magnitudes and the injections'.
+    learn_smoothing
+        Whether n(z) is smoothed on a scale learnt from the data, unless another is named.
     first_edge
         Where the redshift grid starts, in units of its step.
     linear
@@ -40,6 +42,7 @@ class Recipe:
     trust_redshifts: bool = False
     subtract_bias: bool = True
     colour_offsets: bool = True
+    learn_smoothing: bool = True
     first_edge: float = 0.0
     linear: bool = True
     abstain: bool = False
@@ -53,6 +56,7 @@ RECIPES = {
         trust_redshifts=True,
         subtract_bias=False,
         colour_offsets=False,
+        learn_smoothing=False,
         first_edge=-0.5,
         linear=False,
         abstain=True,

@@ -131,7 +131,9 @@ def realizations(config: ConfigLike, numbers: Sequence[int]) -> FloatArray:
         if not settings.uncertainty.realizations:
             raise InputError("uncertainty.realizations is 0, so this run has no draws")
         estimate = estimate_nz(settings, inputs, store, workers)
-        make_model = model_maker(settings, estimate.deep, estimate.pairs, estimate.offsets)
+        make_model = model_maker(
+            settings, estimate.deep, estimate.pairs, estimate.postprocessed, estimate.offsets
+        )
         return make_model(map=workers.mapper("Modelling the errors")).draws(wanted)
 
 

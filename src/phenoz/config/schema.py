@@ -90,7 +90,7 @@ class CalibrationConfig(Settings):
             sawtooth=bool(self.sawtooth),
             keep_width=self.sawtooth != "des",
             z_max=self.z_max,
-            learnt=self.smoothing is None,
+            learnt=self.recipe.learn_smoothing and self.smoothing is None and not self.sawtooth,
         )
 
 

@@ -17,6 +17,7 @@ from phenoz.runtime.workers import Workers
 from phenoz.uncertainty.colour_offsets import ColourOffsets
 from phenoz.uncertainty.ensemble import ErrorModel, Uncertainty, draw_ensemble, error_model
 from phenoz.uncertainty.perturbations import ZeroPoints
+from phenoz.uncertainty.postprocess import Postprocessed
 from phenoz.uncertainty.redshift_bias import bias_shifts
 
 #: Builds a run's error model, given ``map=``. A stage that takes it is keyed by its arguments.
@@ -24,7 +25,11 @@ ModelMaker = Callable[..., ErrorModel]
 
 
 def model_maker(
-    config: Config, deep: DeepSample, pairs: list[CalibratedPair], offsets: ColourOffsets | None
+    config: Config,
+    deep: DeepSample,
+    pairs: list[CalibratedPair],
+    postprocessed: Postprocessed,
+    offsets: ColourOffsets | None,
 ) -> ModelMaker:
     """Return `error_model` with the run's arguments. It is slow, so only stages call it."""
     settings = config.uncertainty
@@ -46,7 +51,7 @@ def model_maker(
         colour_offsets=offsets,
         points=min(settings.points, settings.realizations),
         retrained_maps=settings.retrained_maps,
-        postprocessing=config.calibration.postprocessing,
+        postprocessing=postprocessed,
         seed=config.seed,
         device=config.compute.device,
     )

@@ -62,19 +62,24 @@ from phenoz.runtime.store import RunStage, Store
 from phenoz.runtime.workers import Workers
 from phenoz.uncertainty.colour_offsets import ColourOffsets
 from phenoz.uncertainty.ensemble import Uncertainty
-from phenoz.uncertainty.postprocess import postprocess
+from phenoz.uncertainty.postprocess import Postprocessed, postprocess
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """A run's samples and maps, and the photometric `nz` of every bin, after postprocessing."""
+    """A run's samples and maps, and what they give before any errors."""
 
     subsample: Subsample
     deep: DeepSample
     wide: BinnedSample
     pairs: list[CalibratedPair]
-    nz: RedshiftDistribution
+    postprocessed: Postprocessed
     offsets: ColourOffsets | None
+
+    @property
+    def nz(self) -> RedshiftDistribution:
+        """The photometric n(z) of every bin, after postprocessing."""
+        return self.postprocessed.estimate
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,12 +178,13 @@ def estimate_nz(config: Config, inputs: Inputs, store: Store, workers: Workers) 
     ]
     wide = BinnedSample(wide_maps, regions, sums, numbered_bins(calibrations))
     fields = list(config.deep.areas.values()), config.deep.galaxy_bias
-    nz, _ = postprocess(calibrated, config.calibration.postprocessing, *fields)
+    steps = config.calibration.postprocessing
+    postprocessed = store.run("postprocessing", postprocess, calibrated, steps, *fields)
     offsets = None
     if config.uncertainty.realizations and config.calibration.recipe.colour_offsets:
         measure = offset_measurer(config, subsample, deep, calibrated)
         offsets = store.run("colour_offsets", compare_colours, measure, workers=workers)
-    return Estimate(subsample, deep, wide, calibrated, nz, offsets)
+    return Estimate(subsample, deep, wide, calibrated, postprocessed, offsets)
 
 
 def diagnose_pairs(
@@ -195,7 +201,9 @@ def add_errors(
     """Draw the ensemble, update it by clustering and compress it, as far as is configured."""
     if not (size := config.uncertainty.realizations):
         return FinalNz(estimate.nz)
-    make_model = model_maker(config, estimate.deep, estimate.pairs, estimate.offsets)
+    make_model = model_maker(
+        config, estimate.deep, estimate.pairs, estimate.postprocessed, estimate.offsets
+    )
     clustering = config.clustering
     tempered = clustering is not None and clustering.method == "tempered"
     errors = store.run("uncertainty", draw_errors, make_model, size, tempered, workers=workers)

@@ -25,7 +25,7 @@ from phenoz.simd.devices import Device
 from phenoz.uncertainty.colour_offsets import ColourOffsets, offset_covariance
 from phenoz.uncertainty.dirichlet import PublishedSampler
 from phenoz.uncertainty.perturbations import Perturbations, ZeroPoints, perturb
-from phenoz.uncertainty.postprocess import is_learnt, postprocess
+from phenoz.uncertainty.postprocess import Postprocessed, postprocess
 from phenoz.uncertainty.redshift_bias import transport
 from phenoz.uncertainty.response import GALAXY_BIAS, FixedBins, fix_bins
 from phenoz.uncertainty.sampler import QUANTILES, Lognormal, Sampler, Slices, linear_variances
@@ -38,7 +38,7 @@ BUDGET_DRAWS = 2000
 #: The draws from which the tempered sampler of `phenoz.clustering` learns its prior.
 PRIOR_DRAWS = 20_000
 MIN_DRAWS = 10
-DES_ZERO_POINTS, DEFAULT_POSTPROCESSING = ZeroPoints(), Postprocessing()
+DES_ZERO_POINTS, DEFAULT_POSTPROCESSING = ZeroPoints(), Postprocessing(learnt=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,11 +109,19 @@ class ErrorModel:
     def sampler(self, point: int | None = None) -> Sampler:
         """Return the sampler at a `point` of the hypercube or, for None, with nothing perturbed."""
         if point is None:
-            return self._sampler(self.bins)
-        return self.unstretched(point).stretched(self.perturbations.stretches[point])
+            return self.postprocessed(self._sampler(self.bins))
+        return self.postprocessed(self.rough(point)).stretched(self.perturbations.stretches[point])
 
-    def unstretched(self, point: int) -> Sampler:
-        """Return the sampler at a `point`, but for the stretch that failed redshifts give it."""
+    def postprocessed(self, rough: Sampler) -> Sampler:
+        """Return a sampler of the histogram with its slices smoothed, and their tails piled up."""
+        spreads, starts = rough.spreads, np.arange(self.estimate.mass.shape[1])
+        if self.smoothings:
+            spreads = list(map(np.matmul, spreads, self.smoothings))
+        spreads = [np.add.reduceat(spread, starts, axis=1) for spread in spreads]
+        return replace(rough, z_edges=self.estimate.z_edges, spreads=spreads)
+
+    def rough(self, point: int) -> Sampler:
+        """Return the histogram's sampler at a `point`, without the stretch of failed redshifts."""
         perturbed, moves = [], []
         for index, (pair, bins) in enumerate(zip(self.pairs, self.bins, strict=True)):
             if (cell := self.perturbations.deep_cells(point, index, pair)) is not None:
@@ -130,20 +138,21 @@ class ErrorModel:
         self, perturbed: list[FixedBins], moves: list[sparse.csr_array | None] | None = None
     ) -> Sampler:
         """Return the sampler about the `perturbed` estimate, with each bin's redshifts moved."""
-        slices, n_z = self.slices, self.estimate.mass.shape[1]
+        slices = self.slices
         centre = slices.rescaled(
             *(np.vstack([bins.mass for bins in each]) for each in (self.bins, perturbed))
         )
-        spreads = []
-        for index, move in enumerate(moves or [None] * len(slices.parts)):
-            spread = slices.spread(index) if move is None else slices.spread(index) @ move
-            spread = spread @ self.smoothings[index] if self.smoothings else spread
-            spreads.append(np.add.reduceat(spread, np.arange(n_z), axis=1))  # Piles up the tail.
+        spreads = [
+            slices.spread(index) if move is None else slices.spread(index) @ move
+            for index, move in enumerate(moves or [None] * len(slices.parts))
+        ]
         masses = np.split(slices.estimate.mass, np.cumsum([b.n_bins for b in perturbed])[:-1])
         published = (
             list(map(PublishedSampler.from_bins, perturbed, masses)) if self.published else []
         )
-        return Sampler(self.estimate.z_edges, centre, spreads, self.key, self.lognormal, published)
+        return Sampler(
+            slices.estimate.z_edges, centre, spreads, self.key, self.lognormal, published
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,7 +193,7 @@ def error_model(
     colour_offsets: ColourOffsets | None = None,
     points: int = 100,
     retrained_maps: int = 3,
-    postprocessing: Postprocessing = DEFAULT_POSTPROCESSING,
+    postprocessing: Postprocessing | Postprocessed = DEFAULT_POSTPROCESSING,
     seed: int = 1,
     device: Device = "auto",
     map: Map = map,
@@ -215,7 +224,8 @@ def error_model(
     retrained_maps
         How many further deep maps measure the scatter between maps.
     postprocessing
-        The smoothing and any pile-up, of the estimate and of every draw.
+        The smoothing and any pile-up, of the estimate and of every draw. A run passes what they
+        have already made of these pairs.
     seed
         Fixes the hypercube and the draws.
     device
@@ -237,14 +247,15 @@ def error_model(
     terms = covariance_terms(inputs, slices, deep_sample=not published)
     terms[ErrorSource.COLOUR_OFFSETS] = offset_covariance(colour_offsets, slices)
     total = np.sum(list(terms.values()), axis=0)
-    estimate, smoothings = postprocess(pairs, postprocessing, area_deg2, galaxy_bias)
+    if isinstance(postprocessing, Postprocessing):
+        postprocessing = postprocess(pairs, postprocessing, area_deg2, galaxy_bias)
     model = ErrorModel(
-        estimate=estimate,
+        estimate=postprocessing.estimate,
         pairs=pairs,
         bins=[replace(each, sample=replace(each.sample, proxies=None)) for each in bins],
         slices=slices,
-        smoothings=smoothings,
-        learnt=is_learnt(pairs, postprocessing),
+        smoothings=postprocessing.smoothings,
+        learnt=postprocessing.learnt,
         terms=terms,
         lognormal=Lognormal.matching(total, slices.mass),
         perturbations=perturb(
@@ -334,8 +345,8 @@ def _draw(
     model: ErrorModel, plain: Sampler, prior_slices: Slices | None, task: tuple[int, range]
 ) -> _Part:
     point, numbers = task
-    sampler, prior_draws = model.unstretched(point), None
-    stretch = model.perturbations.stretches[point]
+    rough, stretch = model.rough(point), model.perturbations.stretches[point]
+    sampler, prior_draws = model.postprocessed(rough), None
     alone = {
         ErrorSource.ZERO_POINTS: plain.summaries(sampler.centre[None])[0],
         ErrorSource.REDSHIFT_BIAS: sampler.summaries(plain.centre[None])[0],
@@ -344,8 +355,7 @@ def _draw(
     sampler = sampler.stretched(stretch)
     if prior_slices is not None and numbers.start == point:
         drawn = sampler.draw(np.arange(point, PRIOR_DRAWS, numbers.step))
-        rough = replace(model, smoothings=[], estimate=model.slices.estimate)
-        spreads = (rough.sampler(point) if model.learnt else sampler).spreads
+        spreads = (rough.stretched(stretch) if model.learnt else sampler).spreads
         prior_draws = drawn @ prior_slices.conversion(spreads)
     return _Part(sum_draws(sampler, numbers, model.estimate), alone, prior_draws)
 

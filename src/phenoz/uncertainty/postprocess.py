@@ -1,6 +1,7 @@
 """The estimate after postprocessing, whose learnt smoothing needs the noise in its histogram."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,10 +13,23 @@ from phenoz.nz import RedshiftDistribution
 from phenoz.uncertainty.sample_variance import SHELL_WIDTH, Fields, nearest_shell
 
 
-def is_learnt(pairs: Sequence[CalibratedPair], postprocessing: Postprocessing) -> bool:
-    """Say whether the `postprocessing` of these `pairs` smooths them on a learnt scale."""
-    named = postprocessing.smoothing or postprocessing.sawtooth
-    return postprocessing.learnt and not (named or pairs[0].estimator.drops_uncalibrated)
+@dataclass(frozen=True, eq=False)
+class Postprocessed:
+    """The finished estimate, and how its draws are smoothed.
+
+    Attributes
+    ----------
+    estimate
+        Every bin, after smoothing and pile-up.
+    smoothings
+        For each bin a matrix of shape (n_z, n_z), on the histogram's grid. Empty if none smooths.
+    learnt
+        Whether those matrices were learnt from the data.
+    """
+
+    estimate: RedshiftDistribution
+    smoothings: list[FloatArray]
+    learnt: bool
 
 
 def postprocess(
@@ -23,24 +37,11 @@ def postprocess(
     postprocessing: Postprocessing,
     area_deg2: ArrayLike,
     galaxy_bias: float,
-) -> tuple[RedshiftDistribution, list[FloatArray]]:
-    """Return the finished estimate of the `pairs`, and the matrices that smooth its draws.
-
-    Parameters
-    ----------
-    pairs, postprocessing, area_deg2, galaxy_bias
-        As in `error_model`.
-
-    Returns
-    -------
-    RedshiftDistribution
-        Every bin, after smoothing and pile-up.
-    list of FloatArray
-        For each bin a matrix of shape (n_z, n_z), on the pairs' grid. Empty if nothing smooths.
-    """
+) -> Postprocessed:
+    """Smooth the estimate of the `pairs`, and pile it up. `error_model` has the arguments."""
     raw = stacked_nz(pairs)
-    if not is_learnt(pairs, postprocessing):
-        return postprocessing.apply(raw), postprocessing.matrices(raw)
+    if not postprocessing.learnt:
+        return Postprocessed(postprocessing.apply(raw), postprocessing.matrices(raw), learnt=False)
     areas, z_edges, matrices = np.atleast_1d(np.asarray(area_deg2, float)), raw.z_edges, []
     # The structure along a narrow field is nearly white, so thinner slices vary more.
     to_intervals = nearest_shell(z_edges) * (SHELL_WIDTH / (z_edges[1] - z_edges[0]))
@@ -53,4 +54,5 @@ def postprocess(
                 learnt_smoothing(z_edges, mass, galaxies, variance, z_max=postprocessing.z_max)
             )
     smooth = [mass @ matrix for mass, matrix in zip(raw.mass, matrices, strict=True)]
-    return postprocessing.apply(RedshiftDistribution(z_edges, np.array(smooth))), matrices
+    estimate = postprocessing.apply(RedshiftDistribution(z_edges, np.array(smooth)))
+    return Postprocessed(estimate, matrices, learnt=True)
