@@ -122,7 +122,7 @@ def true_means(results: Results, z_true: FloatArray) -> FloatArray:
     Parameters
     ----------
     results
-        The run, which must have written its assignments.
+        The run, on the disk or in memory.
     z_true
         Shape (rows,): the true redshift of every row of the wide catalogue.
 
@@ -131,7 +131,7 @@ def true_means(results: Results, z_true: FloatArray) -> FloatArray:
     FloatArray
         Shape (bins,).
     """
-    assigned = pq.read_table(results.folder / "assignments", columns=["row", "bin", "weight"])
+    assigned = results.assignments().select(["row", "bin", "weight"])
     row, number, weight = (column.to_numpy() for column in assigned.columns)
     return np.bincount(number, weight * z_true[row])[1:] / np.bincount(number, weight)[1:]
 
