@@ -25,7 +25,7 @@ class Refusal(NamedTuple):
 
 
 OTHER_UNITS = Refusal("injections", "flux units differ")
-OTHER_CELLS = Refusal("injections", "other parts of the wide map")
+SWAPPED = Refusal("injections", "bands g and r seem to be swapped")
 
 
 def bluer_injections(survey):
@@ -45,6 +45,12 @@ def other_units(survey):
 
 def swapped_bands(survey):
     return {"injections": {"flux": ["flux_r", "flux_g", "flux_i", "flux_z"]}}
+
+
+def wrong_links(survey):
+    wrong = np.random.default_rng(0).random(len(survey.column("injections", "deep_id"))) < 0.1
+    others = np.random.default_rng(1).choice(survey.column("deep", "id"), len(wrong))
+    survey.edit("injections", lambda c: {"deep_id": np.where(wrong, others, c["deep_id"])})
 
 
 def only_spectra(survey):
@@ -87,8 +93,9 @@ FAULTS = {
     ),
     "Redshifts in half of COSMOS are 10% too high": (shifted_half, "halves"),
     "The shallowest quarter is 0.1 mag too faint in r": (miscalibrated_region, "regions"),
+    "10% of the injections have another galaxy's ID": (wrong_links, "wrong_links"),
     "The injections are in undeclared nJy": (other_units, OTHER_UNITS),
-    "The injections' g and r are swapped": (swapped_bands, OTHER_CELLS),
+    "The injections' g and r are swapped": (swapped_bands, SWAPPED),
 }
 
 
@@ -100,7 +107,7 @@ def fired(name, fault, seed):
         try:
             checks = survey.estimate(**changes).summary["checks"]
         except phenoz.InputError as error:
-            known = OTHER_UNITS, OTHER_CELLS
+            known = OTHER_UNITS, SWAPPED
             return {REFUSED, *(r for r in known if error.key == r.key and r.phrase in str(error))}
     return {check["name"] for check in checks if not check["passed"]}
 

@@ -38,6 +38,20 @@ def test_injections_that_miss_a_cut_are_flagged(survey, tmp_path):
 def test_injections_with_swapped_bands_are_refused(survey, tmp_path):
     injections = survey.injections
     injections["flux_i"], injections["flux_z"] = injections["flux_z"], injections["flux_i"]
+    with pytest.raises(phenoz.InputError, match="bands i and z seem to be swapped"):
+        phenoz.run(survey.write(tmp_path))
+
+
+def test_swapped_bands_are_named_though_a_cut_on_them_empties_a_bin(survey, tmp_path):
+    injections = survey.injections
+    injections["flux_g"], injections["flux_r"] = injections["flux_r"], injections["flux_g"]
+    lenses = {"column": "flux_g / flux_r", "edges": [0, 0.4, 9]}
+    with pytest.raises(phenoz.InputError, match="bands g and r seem to be swapped"):
+        phenoz.run(survey.write(tmp_path, tomography=lenses))
+
+
+def test_injections_with_a_wrong_zero_point_in_one_band_are_refused(survey, tmp_path):
+    survey.injections["flux_z"] = 3 * survey.injections["flux_z"]
     with pytest.raises(phenoz.InputError, match="other parts of the wide map"):
         phenoz.run(survey.write(tmp_path))
 

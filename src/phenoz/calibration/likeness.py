@@ -1,12 +1,22 @@
-"""Measures of how alike the injections and the wide sample are, before any map."""
+"""How like the injections are to the wide sample and to their deep galaxies, before any map."""
 
 import numpy as np
-from scipy.stats import rankdata
 
-from phenoz.arrays import FloatArray
+from phenoz.arrays import FloatArray, ratio
+from phenoz.calibration.wrong_redshifts import ENOUGH_BANDS, WrongShare, measure_wrong_share
 
 SNR_GROUPS = 8
 MIN_GROUP = 5
+MIN_LINKS = 100
+#: Fluxes that vary by less than this many errors cannot test a link.
+LEAST_SPREAD = 2.0
+#: A band helps to test the links if this share of the galaxies have it.
+MIN_OBSERVED = 0.8
+#: The test of redshifts takes quantities that vary about as much as ln(1 + z) does.
+SPREAD = 0.15
+TRIMMINGS = 8
+#: In bands whose median signal-to-noise is lower, noise alone makes outliers in colour.
+COLOUR_SNR = 5.0
 
 
 def noise_ratio(
@@ -80,22 +90,64 @@ def largest_gap(
     return float(np.abs(np.cumsum(np.bincount(place, signed))).max())
 
 
-def best_rank_correlation(first: FloatArray, second: FloatArray) -> float:
-    """Return the largest rank correlation between a column of `first` and one of `second`.
+def measure_wrong_links(
+    flux: FloatArray, noise: FloatArray, deep_flux: FloatArray, *, same_bands: bool
+) -> WrongShare:
+    """Count the injections that are tied to the wrong deep galaxy, as wrong redshifts are counted.
+
+    The deep photometry predicts each injection's brightness and its widest colour. Among the
+    brightest, the outliers of each are counted against those that shuffled links would give.
 
     Parameters
     ----------
-    first, second
-        Shape (galaxies, columns), with the same rows; NaN where unknown.
+    flux, deep_flux
+        Shapes (injections, wide bands) and (injections, deep bands): each one's fluxes, and its
+        deep galaxy's, NaN where unobserved.
+    noise
+        Shape (wide bands,): the injections' typical errors.
+    same_bands
+        Whether the deep bands are the wide ones. If not, only brightness is tested.
 
     Returns
     -------
-    float
-        Spearman's coefficient, from -1 to 1.
+    WrongShare
+        Of the brightness or the colour, whichever surely shows more. The links are `unrelated` if
+        both say so. Nothing is measured if the injections are few, or differ only by noise.
     """
-    scores = []
-    for columns in (first, second):
-        ranks = rankdata(columns, axis=0, nan_policy="omit")
-        centred = np.nan_to_num(ranks - (np.isfinite(ranks).sum(axis=0) + 1) / 2)
-        scores.append(centred / np.maximum(np.linalg.norm(centred, axis=0), 1))
-    return float(np.max(scores[0].T @ scores[1]))
+    snr, deep = (
+        each[:, np.isfinite(each).mean(axis=0) >= MIN_OBSERVED]
+        for each in (flux / noise, deep_flux)
+    )
+    same_bands &= deep.shape == deep_flux.shape
+    whole = np.isfinite(snr).all(axis=1) & np.isfinite(deep).all(axis=1)
+    snr, deep = snr[whole], deep[whole]
+    if len(snr) < max(MIN_LINKS, 10 * deep.shape[1]) or not (snr.size and deep.size):
+        return WrongShare()
+    if np.all(np.ptp(np.quantile(snr, [0.16, 0.84], axis=0), axis=0) < 2 * LEAST_SPREAD):
+        return WrongShare()
+    # Softened alike, the two catalogues' magnitudes are nearly linear in each other.
+    wide, deep = _softened(snr), _softened(deep)
+    design, tests = np.column_stack([deep, np.ones(len(deep))]), []
+    clear = wide[:, np.median(snr, axis=0) >= COLOUR_SNR]
+    colours = [clear[:, 0] - clear[:, -1]] if same_bands and clear.size else []
+    for values in (wide.mean(axis=1), *colours):
+        if values.std() > 0:
+            scaled = SPREAD * (values - values.min()) / values.std()
+            predicted, faintness = _trimmed_fit(design, scaled), -deep.min(axis=1)
+            tests.append(measure_wrong_share(np.expm1(scaled), predicted, faintness, ENOUGH_BANDS))
+    related = [test for test in tests if not test.unrelated]
+    return max(related or tests, key=lambda test: (test.least, -test.error), default=WrongShare())
+
+
+def _softened(flux: FloatArray) -> FloatArray:
+    """Return magnitudes that are linear in flux below each band's median, whatever its unit."""
+    return np.arcsinh(ratio(flux, np.median(np.abs(flux), axis=0)))
+
+
+def _trimmed_fit(design: FloatArray, values: FloatArray) -> FloatArray:
+    """Return a linear fit to the half of the `values` that it fits best, which outliers leave."""
+    kept = np.ones(len(values), dtype=bool)
+    for _ in range(TRIMMINGS):
+        fitted = design @ np.linalg.lstsq(design[kept], values[kept])[0]
+        kept = np.abs(values - fitted) <= np.median(np.abs(values - fitted))
+    return fitted

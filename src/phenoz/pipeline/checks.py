@@ -1,36 +1,37 @@
 """A run's checks: what each looks for, its limit, and a message that stands by itself.
 
 The science gives the figures, and here they are judged. A check that cannot be made, or that speaks
-only when something is wrong, gives no outcome.
+only when something is wrong, gives no outcome. `Pricing` says how far each fault could move a mean.
 """
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from phenoz.arrays import FloatArray, ratio
-from phenoz.calibration.assessment import Assessment
-from phenoz.calibration.failed_redshifts import COUNTED
+from phenoz.arrays import BoolArray, FloatArray, ratio
+from phenoz.calibration.failed_redshifts import COUNTED, DESERT
 from phenoz.calibration.map_pairs import CalibratedPair, stacked_nz
 from phenoz.calibration.maps import MAX_UNCOVERED
+from phenoz.calibration.piles import false_piles
 from phenoz.calibration.postprocessing import Postprocessing
 from phenoz.calibration.recipes import SampleKind
 from phenoz.calibration.redshifts import merge, quality
 from phenoz.catalog import Catalog, RowCounts
 from phenoz.clustering.posterior import Clustered
 from phenoz.config.options import ModesConfig
+from phenoz.config.samples import InjectionConfig
 from phenoz.config.schema import Config
 from phenoz.diagnostics import Diagnosis, Mismatch
 from phenoz.nz import Ensemble
 from phenoz.pipeline.compress import ModesResult, modes_mean_error
-from phenoz.pipeline.deep import DeepSample
 from phenoz.pipeline.inputs import Inputs
 from phenoz.pipeline.offsets import offset_check
+from phenoz.pipeline.pricing import NOMINAL_ERROR, Pricing
 from phenoz.pipeline.reader import STEPS
+from phenoz.pipeline.refusals import describe_pile, wrong_links
 from phenoz.pipeline.stages import Estimate, FinalNz
 from phenoz.pipeline.wide import BinnedSample, WeightSums
 from phenoz.results.summary import Check
-from phenoz.uncertainty.ensemble import Uncertainty
 from phenoz.uncertainty.redshift_bias import ASSUMED_SCATTER
 from phenoz.uncertainty.terms import ErrorSource
 
@@ -38,6 +39,8 @@ from phenoz.uncertainty.terms import ErrorSource
 MAX_UNCALIBRATED = 0.5
 #: Past this share, wrong redshifts are a fault of the file, and unlike the right ones.
 MAX_WRONG = 0.04
+#: Blends may leave this share of the injections unlike their deep galaxies.
+MAX_BLENDED = 0.02
 MAX_UNMATCHED = 0.05
 MAX_WEIGHT_SCATTER = 0.1
 MIN_COMPARED = 30
@@ -48,8 +51,8 @@ MAX_STAR_SHARE, MIN_STAR_SAMPLE = 0.2, 10_000
 MAX_EXCESS, MIN_SIGNIFICANCE = 0.1, 8.0
 #: An offset within cells matters from this share of the scatter there.
 MAX_OFFSET = 0.05
-#: Halves differ if they are this many errors apart, and further than this over 1 + z.
-MAX_PULL, MAX_DIFFERENCE = 4.0, 0.003
+#: Halves differ if they are this many errors apart, and further than `NOMINAL_ERROR`.
+MAX_PULL = 4.0
 SPLITS = {"field": "by field", "position": "on the sky", "random": "at random"}
 MIN_P_VALUE, MAX_TENSION, MIN_BIAS = 0.001, 3.5, 0.4
 #: The share of the error on a mean that the modes should hold.
@@ -62,33 +65,41 @@ def run_checks(
     """Return the outcome of every check that applies, in the order in which they are shown."""
     pairs, deep, wide = estimate.pairs, estimate.deep, estimate.wide
     of_bin = [f" of bin {n + 1}" * config.tomography.by_column for n in range(len(pairs))]
+    errors = final.uncertainty
+    pricing = (
+        Pricing(estimate.nz, errors.ensemble, errors.budget) if errors else Pricing(estimate.nz)
+    )
     checks = [
-        _uncalibrated_weight(pairs, final.uncertainty),
-        _wrong_redshifts(config, estimate, final.uncertainty),
-        _failed_redshifts(config, pairs[0].assessment, final.uncertainty),
-        _unmatched_injections(deep.injections.counts),
-        _unweighted_injections(config, wide.sums.cells),
-        None if inputs.injections else _unfollowed_cuts(inputs.wide.catalog),
-        _redshift_feature(pairs),
+        _uncalibrated_weight(pairs, pricing),
+        _wrong_redshifts(config, estimate, pricing),
+        _failed_redshifts(config, estimate, pricing),
+        _wrong_links(config, estimate, pricing),
+        _unmatched_injections(deep.injections.counts, pricing),
+        _unweighted_injections(config, wide.sums.cells, pricing),
+        None
+        if inputs.injections
+        else _unfollowed_cuts(inputs.wide.catalog, wide.sums.counts, pricing),
+        _redshift_feature(pairs, pricing),
     ]
-    checks += [
-        Check("redshift_catalogs", False, f'The redshift catalogue "{catalog.title}" {fault}')
-        for index, catalog in enumerate(config.deep.catalogs)
-        for fault in _catalog_faults(deep, index)
-    ]
+    for index, catalog in enumerate(config.deep.catalogs):
+        checks += _redshift_piles(catalog.title, index, estimate, pricing)
+        checks += [
+            Check("redshift_catalogs", False, f'The redshift catalogue "{catalog.title}" {fault}')
+            for fault in _catalog_faults(estimate, index, pricing)
+        ]
     if config.selection.stars is not None:
         checks += [Check("star_cut", False, message) for message in _star_faults(wide)]
     checks += [
-        _occupancy(diagnoses, of_bin),
-        _resemblance(pairs, diagnoses, deep.bands, of_bin, final.uncertainty),
-        offset_check(config, estimate.offsets, final.uncertainty),
-        _halves(diagnoses),
-        _pile_up(config.calibration.postprocessing, estimate, final.ensemble),
+        _occupancy(diagnoses, of_bin, pricing),
+        _resemblance(pairs, diagnoses, deep.bands, of_bin, pricing),
+        offset_check(config, estimate.offsets, pricing),
+        _halves(diagnoses, pricing),
+        _pile_up(config.calibration.postprocessing, estimate, Pricing(final.nz, final.ensemble)),
     ]
     for index, column in enumerate(config.wide.regions):
-        checks.append(_region(column, index, wide, diagnoses, of_bin))
-    if final.clustered and final.uncertainty:
-        checks += clustering_checks(final.uncertainty.ensemble, final.clustered)
+        checks.append(_region(column, index, wide, diagnoses, of_bin, pricing))
+    if final.clustered and errors:
+        checks += clustering_checks(errors.ensemble, final.clustered)
     if final.compressed and final.ensemble and config.modes:
         checks.append(_modes(final.compressed, config.modes, final.ensemble, config.sample))
     return [check for check in checks if check]
@@ -100,6 +111,8 @@ def clustering_checks(before: Ensemble, clustered: Clustered) -> list[Check]:
     whose = f"bin {fit.bins[0]}, the worst" if len(clustered.fits) > 1 else "all bins"
     figures = f"χ² = {fit.chi2:.1f} for the {fit.points} points of {whose} (p = {fit.p_value:.2g})"
     fits = fit.p_value >= MIN_P_VALUE
+    shift = clustered.ensemble.summary_mean[0] - before.summary_mean[0]
+    priced = Pricing(clustered.nz, clustered.ensemble).moves(shift, "Clustering moves")
     fit_message = (
         f"The model fits the cross-correlations: {figures}."
         if fits
@@ -117,50 +130,58 @@ def clustering_checks(before: Ensemble, clustered: Clustered) -> list[Check]:
         "do not hold."
     )
     return [
-        Check("clustering_fit", fits, fit_message),
+        Check("clustering_fit", fits, fit_message + priced),
         Check("clustering_tension", agree, tension_message),
-        *_bias_check(*clustered.bias),
+        *_bias_check(clustered.bias[0], clustered.bias[1], priced),
     ]
 
 
-def _priced(errors: Uncertainty, source: ErrorSource) -> str:
-    """Return a sentence on the bin whose mean redshift a term of the budget moves most."""
-    deviation = np.sqrt(errors.budget[source][0])
-    worst = int(np.argmax(sigmas := ratio(deviation, errors.ensemble.summary_err[0])))
-    return (
-        f"The errors hold what this could do: {deviation[worst]:.4f} in the mean of bin "
-        f"{worst + 1}, which is {sigmas[worst]:.1f}σ."
+def _weight_from(estimate: Estimate, index: int, among: BoolArray | None = None) -> FloatArray:
+    """Return the share of each bin's redshifts that a catalogue gives, `among` the galaxies."""
+    among = np.ones(len(estimate.deep.galaxies), dtype=bool) if among is None else among
+    return np.concatenate(
+        [
+            ((subset.source == index) & among[subset.galaxies]) @ pair.calibration.galaxy_weight
+            for subset, pair in zip(estimate.deep.subsets, estimate.pairs, strict=True)
+        ]
     )
 
 
-def _uncalibrated_weight(pairs: list[CalibratedPair], errors: Uncertainty | None) -> Check:
+def _dilution(estimate: Estimate, share: float | FloatArray) -> FloatArray:
+    """Return how far the means have moved, if a `share` of the redshifts are random galaxies'."""
+    return share / np.maximum(1 - share, 0.1) * (np.nanmean(estimate.deep.point) - estimate.nz.mean)
+
+
+def _uncalibrated_weight(pairs: list[CalibratedPair], pricing: Pricing) -> Check:
     share = np.concatenate([pair.calibration.uncalibrated_fraction for pair in pairs])
-    worst = int(share.argmax())
+    worst, dropped = int(share.argmax()), pairs[0].estimator.drops_uncalibrated
+    held = (
+        "" if dropped or share[worst] > MAX_UNCALIBRATED else pricing.held(ErrorSource.UNCALIBRATED)
+    )
+    priced = held or pricing.misweighted(share)
     if share[worst] < MAX_UNCOVERED:
         message = f"At most {share[worst]:.2%} of any bin's weight has no redshifts of its own."
-        return Check("uncalibrated_weight", True, message)
-    dropped = pairs[0].estimator.drops_uncalibrated
+        return Check("uncalibrated_weight", True, message + priced)
     fate = "is left out of n(z)" if dropped else "takes the nearest cells' redshifts"
     message = (
         f"{share[worst]:.1%} of bin {worst + 1}'s weight is fainter than the redshifts reach, or "
         f"in cells without redshifts or injections, which summary.json lists. It {fate}."
     )
-    if dropped or errors is None or share[worst] > MAX_UNCALIBRATED:
-        return Check("uncalibrated_weight", False, f"{message} Add redshifts, or cut the sample.")
-    priced = _priced(errors, ErrorSource.UNCALIBRATED)
-    return Check("uncalibrated_weight", True, f"{message} {priced}")
+    advice = "" if held else " Add redshifts, or cut the sample."
+    return Check("uncalibrated_weight", bool(held), message + priced + advice)
 
 
-def _wrong_redshifts(
-    config: Config, estimate: Estimate, errors: Uncertainty | None
-) -> Check | None:
+def _wrong_redshifts(config: Config, estimate: Estimate, pricing: Pricing) -> Check | None:
     deep, measured = config.deep, estimate.pairs[0].assessment.catalogs
     stated = [(f'"{each.title}"', each.wrong_fraction) for each in deep.catalogs]
     stated.append(("deep.redshift_pdf", deep.wrong_fraction))
-    tested = [each for each in zip(measured, stated, strict=True) if each[0].outliers is not None]
+    tested = [index for index, each in enumerate(measured) if each.outliers is not None]
     if not tested:
         return None
-    wrong, (title, fraction) = max(tested, key=lambda each: (each[0].least, each[0].share))
+    index = max(tested, key=lambda index: (measured[index].least, measured[index].share))
+    wrong, (title, fraction) = measured[index], stated[index]
+    weight = _weight_from(estimate, index)
+    priced = pricing.moves(_dilution(estimate, weight * wrong.share))
     message = (
         f"In {title}, {wrong.share:.1%} ± {wrong.error:.1%} of the redshifts are ruled out by "
         "their galaxies' photometry" + ", the most of any catalogue" * (len(tested) > 1)
@@ -169,20 +190,56 @@ def _wrong_redshifts(
         return Check(
             "wrong_redshifts",
             False,
-            f"{message}. That is too many for a correction to be trusted. Check its column and "
-            "its matching, and select only secure redshifts of galaxies.",
+            f"{message}. That is too many for a correction to be trusted.{priced} Check its "
+            "column and its matching, and select only secure redshifts of galaxies.",
         )
     if config.calibration.recipe.trust_redshifts:
-        return Check("wrong_redshifts", wrong.least == 0, f"{message}. None is corrected for.")
+        return Check(
+            "wrong_redshifts", wrong.least == 0, f"{message}. None is corrected for.{priced}"
+        )
     if fraction is not None:
-        return Check("wrong_redshifts", True, f"{message}. The stated {fraction:.1%} is used.")
-    priced = f" {_priced(errors, ErrorSource.WRONG_REDSHIFTS)}" if errors else ""
+        priced = pricing.moves(
+            _dilution(estimate, weight * abs(wrong.share - fraction)), "The difference could move"
+        )
+        return Check(
+            "wrong_redshifts", True, f"{message}. The stated {fraction:.1%} is used.{priced}"
+        )
+    priced = pricing.held(ErrorSource.WRONG_REDSHIFTS) or pricing.moves(
+        _dilution(estimate, weight * wrong.error), "What remains could move"
+    )
     return Check("wrong_redshifts", True, f"{message}. They are corrected for.{priced}")
 
 
-def _failed_redshifts(
-    config: Config, assessment: Assessment, errors: Uncertainty | None
-) -> Check | None:
+def _wrong_links(config: Config, estimate: Estimate, pricing: Pricing) -> Check | None:
+    if not (isinstance(config.injections, InjectionConfig) and config.injections.check_photometry):
+        return None
+    links = wrong_links(config, estimate.deep)
+    if links.least <= MAX_BLENDED:
+        return None
+    shift = _dilution(estimate, links.share)
+    return Check(
+        "wrong_links",
+        bool(pricing.sigmas(shift).max() <= 1),
+        f"{links.share:.1%} ± {links.error:.1%} of the injections have fluxes that their deep "
+        f"galaxies' rule out.{pricing.moves(shift)} Check that deep_id and deep.id number the "
+        "galaxies in the same way. If blends are the cause, set injections.check_photometry to "
+        "false.",
+    )
+
+
+def _redshift_piles(
+    title: str, index: int, estimate: Estimate, pricing: Pricing
+) -> Iterator[Check]:
+    deep, z = estimate.deep, estimate.deep.sources.z[:, index]
+    for pile in false_piles(z, deep.galaxies.flux, deep.noise):
+        shift = _weight_from(estimate, index, pile.members) * (pile.likely - pile.value)
+        fault, advice = describe_pile(pile, z)
+        message = f'In "{title}", {fault}{pricing.moves(shift)} {advice}'
+        yield Check("redshift_piles", bool(pricing.sigmas(shift).max() <= 1), message)
+
+
+def _failed_redshifts(config: Config, estimate: Estimate, pricing: Pricing) -> Check | None:
+    assessment = estimate.pairs[0].assessment
     sentences, tail = [], assessment.tail
     if assessment.failures:
         sentences.append(f"{assessment.failures:,} targets have no redshift.")
@@ -195,16 +252,20 @@ def _failed_redshifts(
         )
     if not sentences:
         return None
+    missing = assessment.failures + (tail.expected - tail.observed if tail and thin else 0)
+    share = missing / (missing + np.isfinite(estimate.deep.point).sum())
+    shift = share * np.maximum(DESERT - estimate.nz.mean, estimate.nz.sigma68)
+    rough = pricing.moves(shift, "Roughly, this could move")
     if config.calibration.recipe.trust_redshifts:
         sentences.append("This estimator makes no allowance for that.")
-        return Check("failed_redshifts", False, " ".join(sentences))
+        return Check("failed_redshifts", False, " ".join(sentences) + rough)
     if assessment.z_top and assessment.failures:
         sentences.insert(1, "The estimate puts some of them beyond the spectra's range.")
-    sentences += [_priced(errors, ErrorSource.FAILED_REDSHIFTS)] if errors else []
-    return Check("failed_redshifts", bool(errors or not thin), " ".join(sentences))
+    held = pricing.held(ErrorSource.FAILED_REDSHIFTS)
+    return Check("failed_redshifts", bool(held or not thin), " ".join(sentences) + (held or rough))
 
 
-def _unmatched_injections(counts: RowCounts) -> Check | None:
+def _unmatched_injections(counts: RowCounts, pricing: Pricing) -> Check | None:
     unmatched = counts.dropped.get("no_deep_galaxy", 0)
     if unmatched <= MAX_UNMATCHED * (counts.used + unmatched):
         return None
@@ -212,11 +273,12 @@ def _unmatched_injections(counts: RowCounts) -> Check | None:
         "unmatched_injections",
         False,
         f"{unmatched:,} of {counts.used + unmatched:,} selected injections have no usable deep "
-        "galaxy. n(z) holds only if the deep galaxies that remain are a fair sample.",
+        "galaxy. n(z) holds only if the deep galaxies that remain are a fair sample."
+        + pricing.misweighted(unmatched / (counts.used + unmatched)),
     )
 
 
-def _unweighted_injections(config: Config, sums: WeightSums) -> Check | None:
+def _unweighted_injections(config: Config, sums: WeightSums, pricing: Pricing) -> Check | None:
     injected = () if isinstance(config.injections, str) else (config.injections, config.deep)
     if any(settings.weight or settings.response for settings in injected):
         return None
@@ -228,11 +290,12 @@ def _unweighted_injections(config: Config, sums: WeightSums) -> Check | None:
         "unweighted_injections",
         False,
         f"The wide weights vary by {scatter:.0%} within cells, and the injections have none. "
-        "n(z) holds only if the weights do not depend on redshift at fixed photometry.",
+        "n(z) holds only if the weights do not depend on redshift at fixed photometry."
+        + pricing.misweighted(scatter),
     )
 
 
-def _unfollowed_cuts(catalog: Catalog) -> Check | None:
+def _unfollowed_cuts(catalog: Catalog, counts: RowCounts, pricing: Pricing) -> Check | None:
     """Only synthesized injections need this."""
     selection = catalog.table.selection()
     fluxes = {name.lower() for name in catalog.photometry_columns}
@@ -241,15 +304,17 @@ def _unfollowed_cuts(catalog: Catalog) -> Check | None:
     ]
     if not others:
         return None
+    cut = counts.dropped.get("not_selected", 0)
     return Check(
         "unfollowed_cuts",
         False,
         f"wide.select uses {', '.join(others)}, which synthesized injections lack. n(z) holds only "
-        "if that cut does not depend on redshift at fixed photometry.",
+        "if that cut does not depend on redshift at fixed photometry."
+        + pricing.misweighted(cut / (cut + counts.used)),
     )
 
 
-def _redshift_feature(pairs: list[CalibratedPair]) -> Check | None:
+def _redshift_feature(pairs: list[CalibratedPair], pricing: Pricing) -> Check | None:
     if pairs[0].deep_map.with_redshift is None:
         return None
     if all(pair.deep.redshifts.known.all() for pair in pairs):
@@ -258,11 +323,13 @@ def _redshift_feature(pairs: list[CalibratedPair]) -> Check | None:
         "redshift_feature",
         False,
         "som.deep.redshift_in: assignment places galaxies with redshifts by another rule than "
-        "the rest, so they do not stand for their cells, and n(z) is biased.",
+        "the rest, so they do not stand for their cells, and n(z) is biased."
+        + pricing.misweighted(np.array([1 - pair.deep.redshifts.known.mean() for pair in pairs])),
     )
 
 
-def _catalog_faults(sample: DeepSample, index: int) -> Iterator[str]:
+def _catalog_faults(estimate: Estimate, index: int, pricing: Pricing) -> Iterator[str]:
+    sample, weight = estimate.deep, _weight_from(estimate, index)
     if sample.catalog_counts[index].used == 0:
         yield "gives no redshift within its limits by field, magnitude and bin."
         return
@@ -272,6 +339,7 @@ def _catalog_faults(sample: DeepSample, index: int) -> Iterator[str]:
         yield (
             "shares too few galaxies with spectra for its bias to be measured. The errors assume "
             f"that it is within {ASSUMED_SCATTER:g} (1 + z)."
+            + pricing.moves(weight * ASSUMED_SCATTER * (1 + estimate.nz.mean))
         )
     z = sample.sources.z[:, index]
     others = sample.sources.is_spectroscopic & (np.arange(len(sample.catalog_counts)) != index)
@@ -279,10 +347,13 @@ def _catalog_faults(sample: DeepSample, index: int) -> Iterator[str]:
     if not compared or compared.matches < MIN_COMPARED:
         return
     if abs(compared.bias) > MAX_BIAS or compared.outlier_rate > MAX_OUTLIERS:
+        shift = weight * abs(compared.bias) * (1 + estimate.nz.mean)
+        shift += np.abs(_dilution(estimate, weight * compared.outlier_rate))
         yield (
             f"disagrees with the spectra of {compared.matches:,} of its galaxies: its bias is "
             f"{compared.bias:+.3f} (1 + z), with {compared.outlier_rate:.0%} outliers. One of "
-            "them is wrong. Check their columns, and select only secure spectra."
+            f"them is wrong.{pricing.moves(shift)} Check their columns, and select only secure "
+            "spectra."
         )
 
 
@@ -301,18 +372,19 @@ def _differs(mismatch: Mismatch) -> bool:
     return mismatch.excess > MAX_EXCESS and mismatch.significance > MIN_SIGNIFICANCE
 
 
-def _occupancy(diagnoses: list[Diagnosis], of_bin: list[str]) -> Check:
+def _occupancy(diagnoses: list[Diagnosis], of_bin: list[str], pricing: Pricing) -> Check:
     mismatches = [diagnosis.occupancy for diagnosis in diagnoses]
     worst = max(
         range(len(mismatches)), key=lambda n: (_differs(mismatches[n]), mismatches[n].excess)
     )
     if not _differs(mismatches[worst]):
         return Check("occupancy", True, "The injections fill the wide map as the wide sample does.")
+    priced = pricing.misweighted(np.array([each.excess * _differs(each) for each in mismatches]))
     return Check(
         "occupancy",
         False,
         f"The injections do not fill the wide map{of_bin[worst]} as the wide sample does: cells "
-        f"differ by {mismatches[worst].excess:.0%} beyond shot noise and sample variance. "
+        f"differ by {mismatches[worst].excess:.0%} beyond shot noise and sample variance.{priced} "
         "Check that both have the same selection, weights, depth and zero points.",
     )
 
@@ -322,7 +394,7 @@ def _resemblance(
     diagnoses: list[Diagnosis],
     bands: Sequence[str],
     of_bin: list[str],
-    errors: Uncertainty | None,
+    pricing: Pricing,
 ) -> Check:
     tests = [pair.resemblance for pair in pairs]
     sizes = np.array(
@@ -351,14 +423,11 @@ def _resemblance(
         f"{abs(tests[worst].offset_after[feature]):.3f} mag, with means moved by up to "
         f"{shifts[largest]:+.4f} (bin {largest + 1})."
     )
-    if reweighted and errors:
-        return Check(
-            "redshift_sample", True, f"{message} {_priced(errors, ErrorSource.REWEIGHTING)}"
-        )
-    return Check("redshift_sample", False, message)
+    held = pricing.held(ErrorSource.REWEIGHTING) if reweighted else ""
+    return Check("redshift_sample", bool(held), message + (held or pricing.moves(shifts)))
 
 
-def _halves(diagnoses: list[Diagnosis]) -> Check | None:
+def _halves(diagnoses: list[Diagnosis], pricing: Pricing) -> Check | None:
     tests = {
         index: diagnosis.halves for index, diagnosis in enumerate(diagnoses) if diagnosis.halves
     }
@@ -369,11 +438,14 @@ def _halves(diagnoses: list[Diagnosis]) -> Check | None:
     ]
     own, other, error = np.hstack([[test.own, test.other, test.error] for test in tests.values()])
     difference = np.nan_to_num(other - own)
-    limit = np.fmax(MAX_PULL * error, MAX_DIFFERENCE * (1 + np.nan_to_num(own)))
+    limit = np.fmax(MAX_PULL * error, NOMINAL_ERROR * (1 + np.nan_to_num(own)))
     worst = int(np.argmax(np.abs(difference) / limit))
     differs, (number, split) = bool(abs(difference[worst]) > limit[worst]), bins[worst]
     verdict = "does not calibrate" if differs else "calibrates"
-    remedy = " Check each field's zero points and redshift catalogues." if differs else ""
+    shift = np.zeros(pricing.nz.n_bins)
+    shift[[number - 1 for number, _ in bins]] = difference / 2
+    priced = pricing.moves(shift, "Leaving out either half could move")
+    remedy = f"{priced} Check each field's zero points and redshift catalogues." * differs
     return Check(
         "halves",
         not differs,
@@ -382,26 +454,28 @@ def _halves(diagnoses: list[Diagnosis]) -> Check | None:
     )
 
 
-def _pile_up(finish: Postprocessing, estimate: Estimate, ensemble: Ensemble | None) -> Check | None:
+def _pile_up(finish: Postprocessing, estimate: Estimate, pricing: Pricing) -> Check | None:
     if finish.z_max is None:
         return None
     fall = finish.smoothed(stacked_nz(estimate.pairs)).mean - estimate.nz.mean
-    error = ensemble.summary_err[0] if ensemble else MAX_DIFFERENCE * (1 + estimate.nz.mean)
-    size = fall / np.maximum(error, 1e-9)
-    worst, limit = int(size.argmax()), "its error" if ensemble else f"{MAX_DIFFERENCE:g} (1 + z)"
-    passed = bool(size[worst] <= 1)
-    message = (
-        f"Piling the tail at calibration.z_max = {finish.z_max:g} lowers the mean of bin "
-        f"{worst + 1} by {abs(fall[worst]):.4f}, which is {abs(size[worst]):.1f} times {limit}"
+    passed = bool(pricing.sigmas(fall).max() <= 1)
+    message = pricing.moves(fall, f"Piling the tail at calibration.z_max = {finish.z_max:g} lowers")
+    return Check(
+        "z_max", passed, message.lstrip() + " Raise z_max, or leave it out." * (not passed)
     )
-    return Check("z_max", passed, message + ("." if passed else ". Raise z_max, or leave it out."))
 
 
 def _region(
-    column: str, index: int, wide: BinnedSample, diagnoses: list[Diagnosis], of_bin: list[str]
+    column: str,
+    index: int,
+    wide: BinnedSample,
+    diagnoses: list[Diagnosis],
+    of_bin: list[str],
+    pricing: Pricing,
 ) -> Check:
     names = wide.regions[index].names
-    if wide.by_region(wide.sums.regions[index].count).any(axis=1).sum() < 2:
+    counts = wide.by_region(wide.sums.regions[index].count)
+    if counts.any(axis=1).sum() < 2:
         return Check(
             "regions", False, f"{column} does not split the survey: all galaxies share one value."
         )
@@ -415,17 +489,19 @@ def _region(
         return Check("regions", True, f"No region of {column} has colours that are unexplained.")
     excess, name, number, own = max(unlike)
     cause = "its own injections predict" if own else "the whole survey does"
+    share = excess * counts[list(names).index(name)].sum() / counts.sum()
+    priced = pricing.misweighted(share * (np.arange(len(diagnoses)) == number))
     remedy = "" if own else " If depth is the cause, give the injections that column too."
     return Check(
         "regions",
         False,
         f'The region "{name}" of {column} fills the wide map{of_bin[number]} otherwise '
-        f"than {cause}: cells differ by {excess:.0%} beyond chance. Check its zero points and "
-        f"selection.{remedy}",
+        f"than {cause}: cells differ by {excess:.0%} beyond chance.{priced} Check its zero "
+        f"points and selection.{remedy}",
     )
 
 
-def _bias_check(bias: FloatArray, error: FloatArray) -> list[Check]:
+def _bias_check(bias: FloatArray, error: FloatArray, priced: str) -> list[Check]:
     worst = int(np.argmin(bias + 3 * error))
     if bias[worst] + 3 * error[worst] >= MIN_BIAS:
         return []
@@ -434,7 +510,7 @@ def _bias_check(bias: FloatArray, error: FloatArray) -> list[Check]:
         f"{error[worst]:.2f}, which no galaxies have. Check the positions, the order of the bins "
         "and the sign of w: the n(z) after clustering cannot be trusted."
     )
-    return [Check("clustering_bias", False, message)]
+    return [Check("clustering_bias", False, message + priced)]
 
 
 def _modes(

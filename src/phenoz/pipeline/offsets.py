@@ -10,11 +10,11 @@ from phenoz.config.samples import InjectionConfig
 from phenoz.config.schema import Config
 from phenoz.photometry import main_band
 from phenoz.pipeline.deep import DeepSample
+from phenoz.pipeline.pricing import Pricing
 from phenoz.pipeline.wide import Subsample
 from phenoz.results.summary import Check
 from phenoz.runtime.workers import Workers
 from phenoz.uncertainty.colour_offsets import ColourOffsets, measure_offsets
-from phenoz.uncertainty.ensemble import Uncertainty
 from phenoz.uncertainty.terms import ErrorSource
 
 #: An offset is named from this many times its error, and from this many magnitudes.
@@ -48,24 +48,16 @@ def compare_colours(measure: Callable[..., ColourOffsets], *, workers: Workers) 
     return measure(map=workers.mapper("Comparing colours"))
 
 
-def offset_check(
-    config: Config, offsets: ColourOffsets | None, errors: Uncertainty | None
-) -> Check | None:
+def offset_check(config: Config, offsets: ColourOffsets | None, pricing: Pricing) -> Check | None:
     """Name the bands whose offsets are clear. The check passes, since the errors hold them."""
-    if offsets is None or errors is None:
+    if offsets is None:
         return None
-    shift = np.sqrt(errors.budget[ErrorSource.COLOUR_OFFSETS][0].clip(min=0))
-    sigmas = shift / np.maximum(errors.ensemble.summary_err[0], 1e-9)
-    worst, found = int(sigmas.argmax()), _clear_offsets(config.wide.bands, offsets)
+    found = _clear_offsets(config.wide.bands, offsets)
     if found and config.tomography.by_column:  # The bins' edges stay put, and mislead the fit.
         found = "The wide sample's colours are offset from the injections', in an unknown band."
     advice = " Check the zero points and the extinction corrections." * bool(found)
-    message = (
-        f"{found or 'No band of the wide sample is clearly offset from the injections.'} Offsets "
-        f"could move the mean of bin {worst + 1} by {shift[worst]:.4f} ({sigmas[worst]:.1f}σ), "
-        f"which the errors hold.{advice}"
-    )
-    return Check("colour_offsets", True, message)
+    found = found or "No band of the wide sample is clearly offset from the injections."
+    return Check("colour_offsets", True, found + pricing.held(ErrorSource.COLOUR_OFFSETS) + advice)
 
 
 def _clear_offsets(bands: Sequence[str], offsets: ColourOffsets) -> str:

@@ -1,17 +1,17 @@
 """Refusing catalogues and maps that cannot belong together, before the long work starts."""
 
-from collections.abc import Iterator
 from itertools import combinations
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from phenoz.arrays import FloatArray
 from phenoz.calibration.assessment import Assessment
-from phenoz.calibration.likeness import best_rank_correlation, brightness, largest_gap, noise_ratio
+from phenoz.calibration.likeness import brightness, largest_gap, measure_wrong_links, noise_ratio
 from phenoz.calibration.map_pairs import MapPair
 from phenoz.calibration.maps import typical_errors
+from phenoz.calibration.piles import PILE_WIDTH, Pile, false_piles
 from phenoz.calibration.redshifts import OUTLIER, merge, quality
+from phenoz.calibration.wrong_redshifts import WrongShare
 from phenoz.catalog import Galaxies
 from phenoz.config.samples import DeepConfig, InjectionConfig, TomographyConfig
 from phenoz.config.schema import Config
@@ -32,17 +32,16 @@ NOISE_FACTORS = (1.35, 2.5)
 FLUX_FACTOR = 1.2
 #: Kolmogorov-Smirnov distances in brightness: beyond noise in the weights, and plainly unlike.
 SMALL_GAP, LARGE_GAP = 0.02, 0.15
+#: Cuts on swapped colours keep other galaxies, so it is enough that a swap shrinks a gap by this.
+PLAIN_SWAP = 0.5
 COMPARED_ROWS, PLACED_ROWS = 200_000, 60_000
 #: Cells differ by 200% where only one of two samples fills them.
 HOPELESS_EXCESS, HOPELESS_SIGNIFICANCE = 1.1, 20.0
 MIN_COLOURS = 20
-MIN_LINKS, LINKED_ROWS = 100, 5000
-MIN_CORRELATION = 0.4
-MIN_REPEATS, MARKER_SHARE = 10, 0.002
-#: No group or cluster of galaxies is confined to so narrow a range of redshift.
-PILE_WIDTH = 0.001
-#: Of objects that truly share a redshift, this share have another as their nearest in colour.
-MIN_ALIKE = 0.3
+LINKED_ROWS = 20_000
+MIN_DENSITIES = 10
+#: A marker on up to this share of a catalogue may be a few stars, and is left to a check.
+MAX_MARKED = 0.01
 
 
 def refuse_mismatch(config: Config, inputs: Inputs, wide: WideGalaxies, sample: DeepSample) -> None:
@@ -60,10 +59,9 @@ def refuse_mismatch(config: Config, inputs: Inputs, wide: WideGalaxies, sample: 
         return
     if config.injections.check_photometry:
         require_bands(injected, config.wide.bands, key="injections")
-        refuse_other_units(
-            injected, (wide.flux, wide.flux_err), config.wide.bands, key="injections"
-        )
-        _refuse_wrong_links(injected, sample.galaxies)
+        for refuse in (refuse_other_units, refuse_swapped_bands):
+            refuse(injected, (wide.flux, wide.flux_err), config.wide.bands, key="injections")
+        _refuse_unrelated_links(wrong_links(config, sample))
     stated = (config.injections.times_injected, config.deep.times_injected)
     if stated == (None, None):
         _refuse_detections_only(injected, wide)
@@ -155,6 +153,7 @@ def refuse_swapped_bands(
     """Raise `InputError` if a colour is unlike the `wide` sample's, and its negative is like it."""
     noise = np.full(len(bands), np.nanmedian(wide[1]))  # One for all, so that a swap only negates.
     levels = [to_luptitude(flux, noise) for flux in (galaxies.flux[:PLACED_ROWS], wide[0])]
+    swaps = []
     for first, second in combinations(range(len(bands)), 2):
         colours = (level[:, first] - level[:, second] for level in levels)
         own, other = (colour[np.isfinite(colour)] for colour in colours)
@@ -165,13 +164,17 @@ def refuse_swapped_bands(
             for sign in (1, -1)
         )
         chance = 2 / np.sqrt(min(len(own), len(other)))
-        if gap > LARGE_GAP + chance and negated < min(SMALL_GAP + chance, gap / 2):
-            raise InputError(
-                f"bands {bands[first]} and {bands[second]} seem to be swapped: their "
-                "colour is the opposite of the wide sample's. Check that each band has the right "
-                "columns. To go on as it is, set its check_photometry to false.",
-                key=key,
-            )
+        alike = np.clip(SMALL_GAP + chance, gap - PLAIN_SWAP, gap / 2)
+        if gap > LARGE_GAP + chance and negated < alike:
+            swaps.append((negated / gap, first, second))
+    if swaps:
+        _, first, second = min(swaps)
+        raise InputError(
+            f"bands {bands[first]} and {bands[second]} seem to be swapped: their "
+            "colour is the opposite of the wide sample's. Check that each band has the right "
+            "columns and zero point. To go on as it is, set its check_photometry to false.",
+            key=key,
+        )
 
 
 def _refuse_detections_only(galaxies: InjectedGalaxies, wide: Galaxies) -> None:
@@ -218,57 +221,48 @@ def _refuse_unlike_deep(
             )
 
 
-def _refuse_wrong_links(galaxies: InjectedGalaxies, deep: Galaxies) -> None:
-    _, first = np.unique(galaxies.galaxy, return_index=True)
-    galaxies = galaxies.take(first[:LINKED_ROWS])
-    spread = np.subtract(*np.nanpercentile(galaxies.flux, [84, 16], axis=0)) / 2
-    if len(galaxies) < MIN_LINKS or not np.any(spread > 2 * typical_errors(galaxies.flux_err)):
-        return  # Too few, or all noise.
-    correlation = best_rank_correlation(galaxies.flux, deep.flux[galaxies.galaxy])
-    if correlation < MIN_CORRELATION:
+def wrong_links(config: Config, sample: DeepSample) -> WrongShare:
+    """Return `measure_wrong_links` for a fair part of the injections."""
+    injected = sample.injections
+    injected = injected.take(lowest_ranks(injected.row, LINKED_ROWS, config.seed))
+    noise, deep_flux = typical_errors(injected.flux_err), sample.galaxies.flux[injected.galaxy]
+    names = [band.lower() for band in sample.bands]
+    shared = [names.index(band.lower()) for band in config.wide.bands if band.lower() in names]
+    same_bands = len(shared) == len(noise)
+    deep_flux = deep_flux[:, shared] if same_bands else deep_flux
+    return measure_wrong_links(injected.flux, noise, deep_flux, same_bands=same_bands)
+
+
+def _refuse_unrelated_links(links: WrongShare) -> None:
+    if links.unrelated:
         raise InputError(
-            "the injections' fluxes are unrelated to their deep galaxies' "
-            f"(rank correlation {correlation:.2f}). Check that deep_id and deep.id number the "
-            "galaxies in the same way.",
+            "the injections' fluxes are unrelated to their deep galaxies': outliers are "
+            f"{links.outliers:.0%} as common as if they were shuffled. Check that deep_id and "
+            "deep.id number the galaxies in the same way.",
             key="injections.deep_id",
         )
 
 
+def describe_pile(pile: Pile, z: FloatArray) -> tuple[str, str]:
+    """Return what is wrong with a `pile` among one catalogue's `z`, and what to do about it."""
+    where = "exactly" if pile.exact else f"within {PILE_WIDTH / 2:g} of"
+    why = "the highest, as if clipped" if pile.clipped else "which their colours do not bear out"
+    remedy = "list the catalogue under deep.redshift with a select that rejects them"
+    if pile.exact:
+        remedy = f"set deep.missing to [{pile.value:g}]"
+    stars = " If they are stars, leave them out of the deep catalogue with select."
+    return (
+        f"{pile.members.sum():,} of {np.isfinite(z).sum():,} redshifts are {where} "
+        f"{pile.value:g}, {why}.",
+        f"If they failed, {remedy}, and mark them with targeted.{stars * (not pile.clipped)}",
+    )
+
+
 def _refuse_marker_redshifts(z: FloatArray, deep: DeepSample, key: str) -> None:
-    """Raise `InputError` if one value, exactly or all but, stands in for unknown redshifts.
-
-    Many galaxies may truly share a value, as stars share 0, but then they share colours too.
-    """
-    known = np.isfinite(z)
-    z, level = z[known], to_luptitude(deep.galaxies.flux[known], deep.noise)
-    colours = np.nan_to_num(np.diff(level, axis=1) if level.shape[1] > 1 else level)
-    # A pile that one rounding splits in two is whole in the other.
-    for rounded in (z, *(PILE_WIDTH * (np.round(z / PILE_WIDTH - s) + s) for s in (0, 0.5))):
-        for value, count in _piles(rounded):
-            _, nearest = KDTree(colours).query(colours[rounded == value][:LINKED_ROWS], k=[2])
-            if np.mean(rounded[nearest] == value) >= MIN_ALIKE and count <= len(z) / 5:
-                continue
-            fault = f"exactly {value:g}. If that means unknown, set deep.missing to [{value:g}]"
-            if rounded is not z:
-                fault = (
-                    f"within {PILE_WIDTH / 2:g} of {value:g}, whatever their colours. If they "
-                    "failed, list the catalogue under deep.redshift with a select that rejects them"
-                )
-            raise InputError(
-                f"{count:,} of {len(z):,} redshifts are {fault}. If they are stars, leave them "
-                "out of the deep catalogue with select.",
-                key=key,
-            )
-
-
-def _piles(z: FloatArray) -> Iterator[tuple[float, int]]:
-    """Yield each value that is ten times as common as any of the six nearest, and its count."""
-    values, counts = np.unique(z, return_counts=True)
-    common = counts >= max(MIN_REPEATS, MARKER_SHARE * len(z))
-    for value, count in zip(values[common], counts[common], strict=True):
-        nearby = counts[np.argsort(np.abs(values - value))[1:7]]
-        if len(nearby) == 6 and count >= 10 * nearby.max():
-            yield value, count
+    """Raise `InputError` if one value, exactly or all but, stands in for many unknown redshifts."""
+    for pile in false_piles(z, deep.galaxies.flux, deep.noise):
+        if not pile.clipped and pile.members.sum() > MAX_MARKED * np.isfinite(z).sum():
+            raise InputError(" ".join(describe_pile(pile, z)), key=key)
 
 
 def _refuse_misread_densities(deep: DeepSample) -> None:
@@ -277,7 +271,7 @@ def _refuse_misread_densities(deep: DeepSample) -> None:
     for subset in deep.subsets:
         whole = subset.source == len(deep.catalog_counts)
         compared = quality(subset.redshifts.moment(1)[whole], point[subset.galaxies[whole]])
-        if compared and compared.matches >= MIN_REPEATS and abs(compared.bias) > OUTLIER:
+        if compared and compared.matches >= MIN_DENSITIES and abs(compared.bias) > OUTLIER:
             raise InputError(
                 f"the means of these p(z) are off from their galaxies' point redshifts by "
                 f"{compared.bias:+.2f} (1 + z). Their entries must be evenly spaced in z, from "
