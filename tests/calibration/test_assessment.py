@@ -8,7 +8,7 @@ from surveys import DEEP_BANDS, Survey
 from phenoz.calibration import DeepGalaxies, assess_redshifts, learn_redshifts
 from phenoz.calibration.balancing import balance
 from phenoz.calibration.failed_redshifts import DESERT, place_failures, tail_chance
-from phenoz.calibration.wrong_redshifts import WrongRedshifts
+from phenoz.calibration.wrong_redshifts import PRIOR_COUNT, WrongRedshifts, measure_wrong_share
 from phenoz.mock import photometry
 
 COLUMNS = Survey(n_wide=10, n_deep=4000, repeats=1).deep
@@ -67,6 +67,28 @@ def test_the_share_of_wrong_redshifts_is_measured(share):
     wrong = assessed(np.where(rng.random(len(Z)) < share, rng.permutation(Z), Z)).catalogs[0]
     assert wrong.share == pytest.approx(share, abs=0.002 + 0.3 * share)
     assert wrong.least <= share and not wrong.unrelated
+
+
+@pytest.mark.parametrize("levels", [(0, 0.2), (0, 1), (0.8, 1)])
+def test_wrong_values_are_taken_out_wherever_they_lie(levels):
+    rng = np.random.default_rng(7)
+    wrong = rng.random(len(Z)) < 0.1
+    z = np.where(wrong, np.quantile(Z, rng.uniform(*levels, len(Z))), Z)
+    assessment = assessed(z)
+    assert assessment.catalogs[0].share == pytest.approx(0.1, rel=0.25)
+    # About 100 are seen, beside a prior of 15, which leaves an eighth of their offset and noise.
+    assert assessment.wrong.quantiles.mean() == pytest.approx(z[wrong].mean(), abs=0.3 * Z.std())
+    weight = assessment.wrong.corrected(np.ones(len(Z)), z)
+    # They move the mean by up to 0.15 deviations. That eighth, and the share's 25%, may be left.
+    assert np.average(z, weights=weight) == pytest.approx(Z.mean(), abs=0.056 * Z.std())
+
+
+def test_one_outlier_says_little_of_where_wrong_values_lie():
+    predicted = np.linspace(0.1, 1, 500)
+    z = np.expm1(np.append(1.5, predicted[1:]))
+    spread = measure_wrong_share(z, predicted, np.ones(500), 6)[1]
+    assert spread.mean() == pytest.approx(1)
+    assert spread[0] / 500 == pytest.approx(1 / (1 + PRIOR_COUNT), abs=0.003)
 
 
 def test_each_catalogue_has_its_own_share_and_a_stated_one_is_used():

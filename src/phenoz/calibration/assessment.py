@@ -134,15 +134,16 @@ def assess_redshifts(
     proxies = np.column_stack([predictions.mean, model.features.brightness(deep.flux)])
 
     catalogs, share, error = [], np.zeros(len(z)), np.zeros(len(z))
+    spread = np.ones(len(z))
     for index, stated in enumerate(wrong_fractions):
         rows = known & (catalog == index)
         bands = _colour_bands(deep.flux[rows], deep.flux_err[rows]) if rows.any() else 0
-        wrong = measure_wrong_share(
+        wrong, spread[rows] = measure_wrong_share(
             z[rows], predictions.median[rows], predictions.width[rows], bands
         )
         share[rows], error[rows] = (wrong.share, wrong.error) if stated is None else (stated, 0)
         catalogs.append(wrong)
-    doubt = (share + error)[known] + 1e-12
+    doubt = (spread * (share + error))[known] + 1e-12
     quantiles = np.quantile(z[known], WRONG_LEVELS, weights=doubt, method="inverted_cdf")
 
     chance = _tail_chance(deep, zero_point) if has_tail else np.zeros(len(z))

@@ -1,8 +1,8 @@
 """The share of a catalogue's redshifts that are wrong, and taking them out of n(z).
 
-A wrong redshift is taken to be that of a random galaxy of the catalogue. Where the photometry
-leaves little doubt about a redshift, such a one stands out, so they can be counted. A bin then
-holds (1 - f) n(z) + f n_all(z), which is solved for n(z).
+A wrong redshift is taken to be unrelated to its galaxy. Where the photometry leaves little doubt
+about a redshift, such a one stands out, which gives their share f and their distribution g(z). A
+bin then holds (1 - f) n(z) + f g(z), which is solved for n(z).
 """
 
 from dataclasses import dataclass
@@ -26,6 +26,11 @@ USUAL_SHARE = 0.01
 #: Fewer bands confuse one spectral break with another, so half of their outliers may be right.
 ENOUGH_BANDS = 6
 MIN_REDSHIFTS = 50
+#: The catalogue's own n(z) is the prior for the wrong values, and counts as this many of them. That
+#: lets their mean differ from the catalogue's by about a quarter of its standard deviation.
+PRIOR_COUNT = 15
+#: A floor on the chance that a wrong value is an outlier, so that no outlier stands for very many.
+LEAST_SEEN = 0.2
 #: Photometry that is fit to calibrate with leaves far fewer outliers than this, beside chance.
 UNRELATED = 0.6
 #: The correction leaves a redshift this much of its weight, so that draws can give it back.
@@ -58,7 +63,7 @@ class WrongShare:
 
 def measure_wrong_share(
     z: FloatArray, predicted: FloatArray, width: FloatArray, bands: int
-) -> WrongShare:
+) -> tuple[WrongShare, FloatArray]:
     """Count the redshifts of one catalogue that its galaxies' photometry rules out.
 
     Right redshifts are outliers too, the more so the fewer the bands. Their expected number is
@@ -75,17 +80,22 @@ def measure_wrong_share(
 
     Returns
     -------
-    WrongShare
+    wrong : WrongShare
         With no correction if there are under `MIN_REDSHIFTS`, or no colours.
+    spread : FloatArray
+        Shape (galaxies,), with a mean of one: weights under which `z` is distributed as the wrong
+        values are.
     """
     if len(z) < MIN_REDSHIFTS or bands < 2:
-        return WrongShare()
+        return WrongShare(), np.ones(len(z))
     log_z, narrow = np.log1p(z), width <= np.quantile(width, NARROWEST)
     residual = np.abs(log_z - predicted)[narrow]
     levels = (np.arange(MIN_REDSHIFTS) + 0.5) / MIN_REDSHIFTS
-    shuffled = np.abs(np.quantile(log_z, levels) - np.quantile(predicted[narrow], levels)[:, None])
+    typical = np.quantile(predicted[narrow], levels)
+    shuffled = np.abs(np.quantile(log_z, levels) - typical[:, None])
     limit = min(OUTLIER, float(np.median(shuffled)))
-    chance, count = np.mean(shuffled >= limit), np.sum(residual >= limit)
+    is_outlier = narrow & (np.abs(log_z - predicted) >= limit)
+    chance, count = np.mean(shuffled >= limit), np.sum(is_outlier)
     outliers = count / len(residual) / chance
     scatter = np.median(residual) / stats.t.ppf(0.75, FREEDOM)
     right = 2 * stats.t.sf(limit / (scatter + 1e-12), FREEDOM) / chance
@@ -99,7 +109,21 @@ def measure_wrong_share(
     error = np.hypot(min(noise, max(excess, USUAL_SHARE)), doubt)
     margin = 2 * np.sqrt(count * (1 - count / len(residual))) / len(residual) / chance
     least, unrelated = max(float(share - margin), 0), bool(outliers - margin > UNRELATED)
-    return WrongShare(float(share), float(error), least, float(outliers), unrelated)
+    seen = np.mean(np.abs(log_z - typical[:, None]) >= limit, axis=0).clip(min=LEAST_SEEN)
+    spread = _spread(is_outlier / seen, share * chance * len(residual))
+    # Wrong values that lie further from the predictions than shuffled ones are more often seen.
+    scale = float(seen.mean() / np.mean(spread * seen))
+    share, error, least = (scale * float(each) for each in (share, error, least))
+    return WrongShare(share, error, least, float(outliers), unrelated), spread
+
+
+def _spread(stands_for: FloatArray, count: float) -> FloatArray:
+    """Return the mean of the wrong values' Dirichlet posterior, once `count` have been seen.
+
+    `stands_for` is zero but for outliers, where it is one over the chance of seeing such a value.
+    """
+    found = stands_for / (stands_for.mean() or 1)
+    return (PRIOR_COUNT + count * found) / (PRIOR_COUNT + count)
 
 
 @dataclass(frozen=True, eq=False)
