@@ -10,7 +10,7 @@ from scipy import sparse, stats
 
 from phenoz.nz import RedshiftDistribution
 from phenoz.uncertainty.perturbations import latin_hypercube
-from phenoz.uncertainty.redshift_bias import measure_bias, transport
+from phenoz.uncertainty.redshift_bias import bias_shifts, measure_bias, transport
 from phenoz.uncertainty.sampler import Lognormal, Sampler, Slices, linear_variances
 from phenoz.uncertainty.streaming import split_draws, sum_draws
 
@@ -86,6 +86,25 @@ def test_bias_map_recovers_a_catalogues_bias_and_sparse_cells_copy_the_nearest()
     )
     assert_allclose(found.scatter, 0.02, atol=0.002)
     assert np.mean(found.corrected(magnitude, photo_z) - spec_z) == pytest.approx(0, abs=0.001)
+
+
+@pytest.mark.parametrize("outliers", [0.0, 0.1])
+def test_fair_spectra_leave_only_the_error_of_a_cells_mean(outliers):
+    """One cell has 400 spectra, a tenth of them perhaps 0.3 off, and a fainter one has none."""
+    magnitude, photo_z = np.repeat([20.2, 23.2], 400), np.full(800, 0.5)
+    error = np.random.default_rng(2).normal(0.03, 0.02, 800)
+    error[: round(400 * outliers)] += 0.3
+    found = measure_bias(magnitude, photo_z, np.where(magnitude < 22, photo_z - error, np.nan))
+
+    def deviations(**options):
+        shifts = bias_shifts([found], magnitude, photo_z[:, None], np.zeros(800, int), **options)
+        return np.linalg.norm(shifts[[0, -1]].toarray(), axis=1)
+
+    scatter = np.sqrt(0.02**2 + 0.3**2 * outliers * (1 - outliers))
+    assert_allclose(deviations(), scatter, rtol=0.1)
+    left = np.hypot(scatter / np.sqrt(400), 0.3 * outliers)
+    assert_allclose(deviations(fair_spectra=True), [left, scatter], rtol=0.1, atol=0.001)
+    assert_allclose(deviations(fair_spectra=True, subtracted=False), deviations(subtracted=False))
 
 
 def test_a_few_spectra_are_pooled():

@@ -38,6 +38,9 @@ class BiasMap:
         Whether spectra gave those. If not, there is no bias, and `ASSUMED_SCATTER`.
     by_cell
         Whether there were enough to measure cells, and not just the catalogue as a whole.
+    mean
+        Of the shape of `bias`: the mean difference, in cells that were measured by their own
+        matches, and NaN in the others. None stands for no such cell.
     """
 
     magnitude_edges: FloatArray
@@ -47,6 +50,7 @@ class BiasMap:
     scatter: FloatArray
     measured: bool
     by_cell: bool
+    mean: FloatArray | None = None
 
     def cell(self, magnitude: FloatArray, photo_z: FloatArray) -> IntArray:
         """Find each galaxy's cell.
@@ -108,10 +112,10 @@ def measure_bias(magnitude: FloatArray, photo_z: FloatArray, spec_z: FloatArray)
     matches = np.bincount(cell, minlength=shape[0] * shape[1])
     z = np.tile(midpoints(edges[1]), shape[0])
     bias, scatter, rng = np.zeros(len(z)), ASSUMED_SCATTER * (1 + z), np.random.default_rng(0)
-    good = matches >= MIN_MATCHES
+    good, mean = matches >= MIN_MATCHES, np.full(len(z), np.nan)
     for index in np.flatnonzero(good):
         values = difference[cell == index]
-        bias[index] = np.median(values)
+        bias[index], mean[index] = np.median(values), values.mean()
         if len(values) <= BOOTSTRAPPED_MATCHES:
             values = rng.choice(values, (BOOTSTRAPS, len(values)))
         scatter[index] = np.std(values, axis=-1, ddof=1).mean()
@@ -124,12 +128,15 @@ def measure_bias(magnitude: FloatArray, photo_z: FloatArray, spec_z: FloatArray)
     elif len(difference) >= MIN_MATCHES:
         relative = difference / (1 + photo_z[tested])
         bias, scatter = np.median(relative) * (1 + z), np.std(relative, ddof=1) * (1 + z)
-    bias, scatter, measured = (
+    return BiasMap(
+        *edges,
+        matches.reshape(shape),
         bias.reshape(shape),
         scatter.reshape(shape),
-        len(difference) >= MIN_MATCHES,
+        measured=len(difference) >= MIN_MATCHES,
+        by_cell=bool(len(donors)),
+        mean=mean.reshape(shape) if len(donors) else None,
     )
-    return BiasMap(*edges, matches.reshape(shape), bias, scatter, measured, bool(len(donors)))
 
 
 def bias_shifts(
@@ -140,6 +147,7 @@ def bias_shifts(
     *,
     by_cell: bool = True,
     subtracted: bool = True,
+    fair_spectra: bool = False,
 ) -> sparse.csr_array:
     """Return how the photo-z catalogues' uncertain biases could move each galaxy's redshift.
 
@@ -157,6 +165,10 @@ def bias_shifts(
         Whether each cell of a bias map errs by itself, or a whole catalogue together.
     subtracted
         Whether the measured bias was taken out. If not, it is one more error.
+    fair_spectra
+        Whether a cell's spectra stand for its other galaxies. Then a cell that they measure errs
+        only by the error of their mean, and what the median leaves of that mean is one more error.
+        Otherwise, or without `by_cell` and `subtracted`, it errs by the scatter of single galaxies.
 
     Returns
     -------
@@ -169,9 +181,13 @@ def bias_shifts(
             continue
         used, cell = source == index, bias_map.cell(magnitude, z[:, index])
         error = one_hot(cell * (by_cell and bias_map.by_cell), bias_map.scatter.size)
-        columns.append(scale_rows(-bias_map.scatter.ravel()[cell] * used, error))
-        if not subtracted:
-            columns.append(sparse.csr_array((bias_map.bias.ravel()[cell] * used)[:, None]))
+        deviation, left = bias_map.scatter, None if subtracted else bias_map.bias
+        if fair_spectra and by_cell and subtracted and bias_map.mean is not None:
+            deviation = deviation / np.sqrt(np.where(np.isnan(bias_map.mean), 1, bias_map.matches))
+            left = np.nan_to_num(bias_map.mean - bias_map.bias)
+        columns.append(scale_rows(-deviation.ravel()[cell] * used, error))
+        if left is not None:
+            columns.append(sparse.csr_array((left.ravel()[cell] * used)[:, None]))
     return sparse.hstack(columns, format="csr")
 
 
