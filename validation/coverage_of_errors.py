@@ -1,4 +1,9 @@
-"""How often the errors hold the truth, over many small mock universes."""
+"""How often the errors hold the truth, over many small mock universes.
+
+This tests that the error model propagates what it assumes, and not that those assumptions are true.
+The mocks share its galaxy bias, areas and zero points' errors, and their photo-z errors are drawn
+from the run's own prior. `real_spectra` and `faulty_redshifts` draw nothing from the error model.
+"""
 
 from functools import partial
 
@@ -14,7 +19,8 @@ SIZES = {
     LENS: {"galaxies": 40_000, "deep_galaxies": 20_000, "injections": 3},
 }
 SETTINGS = {"som": {"training_rows": 20_000}, "clustering": False}
-ERRORS = {"realizations": 1000, "points": 20}
+#: `draw_biases` draws from the prior of `cell`, in which spectra say nothing of a cell's own shift.
+ERRORS = {"realizations": 1000, "points": 20, "redshift_bias": "cell"}
 #: A run reports its bias maps with its errors, however few the draws.
 FEWEST_DRAWS = {"realizations": 10, "points": 4, "retrained_maps": 0}
 CLEAN = Effects(contaminants=False, incomplete_spectra=False)

@@ -84,7 +84,7 @@ def test_a_photometric_catalogue_is_corrected_and_shifts_by_its_scatter(survey, 
     ]
     one_bin = {"tomography": {"count": 1}}
     truth = means(phenoz.run(survey.write(tmp_path, deep={"redshift": "z_true"}, **one_bin)))
-    together, apart = (
+    together, apart, measured = (
         phenoz.run(
             survey.write(
                 tmp_path,
@@ -93,7 +93,7 @@ def test_a_photometric_catalogue_is_corrected_and_shifts_by_its_scatter(survey, 
                 **one_bin,
             )
         )
-        for kind in ("catalog", "cell")
+        for kind in ("catalog", "cell", "measured")
     )
     assert_allclose(means(together), truth, atol=0.002)
     assert_allclose(budget(together, "redshift_bias"), 0.02 / 2, rtol=0.15)  # Half are spectra.
@@ -102,6 +102,8 @@ def test_a_photometric_catalogue_is_corrected_and_shifts_by_its_scatter(survey, 
     )
     assert_allclose(budget(phenoz.run(left_in), "redshift_bias"), 0.03 / 2, rtol=0.25)
     assert 0 < budget(apart, "redshift_bias") < 0.4 * 0.01
+    # 1,500 spectra give the mean bias to 0.02 / sqrt(1500), and sparse cells add their scatter.
+    assert 0.01 / np.sqrt(1500) < budget(measured, "redshift_bias") < budget(apart, "redshift_bias")
 
 
 def test_the_ensemble_shares_the_estimates_grid_and_pile_up(survey, tmp_path):

@@ -50,10 +50,11 @@ class UncertaintyConfig(Settings):
     zero_points: ZeroPointConfig | None = Field(
         default=ZeroPointConfig(), description="`false` if the deep fields share exact zero points."
     )
-    redshift_bias: Literal["cell", "catalog"] | None = Field(
-        default="cell",
-        description="Shift photometric catalogues by an amount of their own in each `cell` of "
-        "magnitude and redshift, or together in each `catalog`; or `false`.",
+    redshift_bias: Literal["measured", "cell", "catalog"] | None = Field(
+        default="measured",
+        description="Shift photometric catalogues by what the spectra leave unknown of their "
+        "`measured` bias; by their scatter, in each `cell` of magnitude and redshift or together "
+        "in each `catalog`; or `false`. Where no bias is subtracted, `measured` means `cell`.",
     )
     retrained_maps: int = Field(
         default=3, ge=0, le=100, description="Further deep maps, for the scatter between maps."

@@ -35,11 +35,8 @@ def model_maker(
     settings = config.uncertainty
     shifts = None
     if settings.redshift_bias is not None:
-        by_cell, subtracted = (
-            settings.redshift_bias == "cell",
-            config.calibration.recipe.subtract_bias,
-        )
-        shifts = [_shifts(deep.sources, subset, by_cell, subtracted) for subset in deep.subsets]
+        kind, subtracted = settings.redshift_bias, config.calibration.recipe.subtract_bias
+        shifts = [_shifts(deep.sources, subset, kind, subtracted) for subset in deep.subsets]
     return partial(
         error_model,
         pairs,
@@ -67,13 +64,19 @@ def draw_errors(
 
 
 def _shifts(
-    sources: RedshiftSources, subset: BinSubset, by_cell: bool, subtracted: bool
+    sources: RedshiftSources, subset: BinSubset, kind: str, subtracted: bool
 ) -> sparse.csr_array:
     rows = subset.galaxies
     source = np.where(subset.redshifts.point > 0, subset.source, NO_CATALOG)  # Stars stay at 0.
     magnitude, z = sources.magnitude[rows], sources.z[rows]
     return bias_shifts(
-        sources.bias_maps, magnitude, z, source, by_cell=by_cell, subtracted=subtracted
+        sources.bias_maps,
+        magnitude,
+        z,
+        source,
+        by_cell=kind != "catalog",
+        subtracted=subtracted,
+        fair_spectra=kind == "measured",
     )
 
 
