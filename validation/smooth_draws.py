@@ -67,7 +67,10 @@ class LinearFit:
         return self.theory.predict(self.at, lens_mass=mass) @ self.whitening.T
 
     def bias(self, modes, truth):
-        """Return the shift of S8 over its error, if the data come from the `truth`."""
+        """Return two shifts of S8 over its error, if the data come from the `truth`.
+
+        In the first the model is that of the modes' mean. In the second it is averaged over them.
+        """
         onto = rebinning(modes.z_edges, EDGES)
         root = np.linalg.cholesky(np.cov(modes.amplitudes.T))  # To independent amplitudes.
         up, down = (self.predict(modes.decode(step * root.T) @ onto) for step in (0.1, -0.1))
@@ -75,7 +78,9 @@ class LinearFit:
         covariance = np.linalg.inv(slopes.T @ slopes + np.eye(slopes.shape[1]))
         s8 = np.pad(self.s8, (0, len(root)))
         data, model = self.predict(np.array([truth.mass, modes.mean @ onto]))
-        return s8 @ covariance @ slopes.T @ (data - model) / np.sqrt(s8 @ covariance @ s8)
+        curvature = np.sum(up + down - 2 * model, axis=0) / 0.1**2
+        residuals = data - np.array([model, model + curvature / 2])
+        return residuals @ slopes @ covariance @ s8 / np.sqrt(s8 @ covariance @ s8)
 
 
 def lens_mock(seed):
@@ -89,12 +94,13 @@ def lens_mock(seed):
 
 
 def measures(run, truth, fit):
-    """Return the bias of S8, the power by bin and over all, the bands' coverage and the modes."""
+    """Return the biases of S8, the widths, the power, the bands' coverage and the modes."""
     draws = run.ensemble.draws @ rebinning(run.ensemble.z_edges, EDGES)
     power = np.sum(draws**2, axis=2).mean(axis=0) / np.sum(truth.mass**2, axis=1)
     low, high = np.quantile(draws, [0.025, 0.975], axis=0)
     held = np.sum(truth.mass * ((low <= truth.mass) & (truth.mass <= high)), axis=1).mean()
-    return [fit.bias(run.modes, truth), power.mean(), *power, held, run.modes.per_bin.max()]
+    width = np.mean(run.nz.sigma68 / truth.sigma68)
+    return [*fit.bias(run.modes, truth), width, power.mean(), *power, held, run.modes.per_bin.max()]
 
 
 def lenses():
@@ -103,14 +109,15 @@ def lenses():
         fit = fit or LinearFit(truth)
         found.append([measures(run, truth, fit) for run in runs])
     mean, error = mean_and_error(found)
-    names = ["Bias of 2x2pt's S8, in σ", "∫n² over the truth's, mean of the bins", *bin_names(6)]
-    names += ["Share of the truth within the 95% bands", "Modes for each bin"]
-    styles = ["+.2f", *[".3f"] * 8, ".1f"]
+    names = ["Bias of 2x2pt's S8, in σ", "The same, with the model averaged over the modes"]
+    names += ["σ68 over the truth's, mean of the bins", "∫n² over the truth's, mean of the bins"]
+    names += [*bin_names(6), "Share of the truth within the 95% bands", "Modes for each bin"]
+    styles = ["+.2f", "+.2f", *[".3f"] * 9, ".1f"]
     rows = [
         [name, *(f"{m:{style}} ± {e:{style[-3:]}}" for m, e in zip(means, errors, strict=True))]
         for name, style, means, errors in zip(names, styles, mean.T, error.T, strict=True)
     ]
-    passed = abs(mean[0, 0]) < S8_LIMIT and abs(mean[0, 1] - 1) < POWER_LIMIT
+    passed = np.abs(mean[0, :2]).max() < S8_LIMIT and abs(mean[0, 3] - 1) < POWER_LIMIT
     return passed, table([f"{MOCKS} lens mocks", *SMOOTHINGS], rows)
 
 
