@@ -134,7 +134,9 @@ def measure_wrong_links(
         if values.std() > 0:
             scaled = SPREAD * (values - values.min()) / values.std()
             predicted, faintness = _trimmed_fit(design, scaled), -deep.min(axis=1)
-            share, _ = measure_wrong_share(np.expm1(scaled), predicted, faintness, ENOUGH_BANDS)
+            share, _ = measure_wrong_share(
+                np.expm1(scaled), predicted, faintness, ENOUGH_BANDS, exchanged=True
+            )
             tests.append(share)
     related = [test for test in tests if not test.unrelated]
     return max(related or tests, key=lambda test: (test.least, -test.error), default=WrongShare())

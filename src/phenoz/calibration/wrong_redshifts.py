@@ -62,7 +62,7 @@ class WrongShare:
 
 
 def measure_wrong_share(
-    z: FloatArray, predicted: FloatArray, width: FloatArray, bands: int
+    z: FloatArray, predicted: FloatArray, width: FloatArray, bands: int, *, exchanged: bool = False
 ) -> tuple[WrongShare, FloatArray]:
     """Count the redshifts of one catalogue that its galaxies' photometry rules out.
 
@@ -77,6 +77,8 @@ def measure_wrong_share(
         Shape (galaxies,): the median and the width of each one's p(z) in ln(1 + z), out of fold.
     bands
         The number of bands that p(z) was learnt from.
+    exchanged
+        Whether the wrong values are known to be other rows', so that their spread is not learnt.
 
     Returns
     -------
@@ -110,7 +112,7 @@ def measure_wrong_share(
     margin = 2 * np.sqrt(count * (1 - count / len(residual))) / len(residual) / chance
     least, unrelated = max(float(share - margin), 0), bool(outliers - margin > UNRELATED)
     seen = np.mean(np.abs(log_z - typical[:, None]) >= limit, axis=0).clip(min=LEAST_SEEN)
-    spread = _spread(is_outlier / seen, share * chance * len(residual))
+    spread = _spread(is_outlier / seen, 0 if exchanged else share * chance * len(residual))
     # Wrong values that lie further from the predictions than shuffled ones are more often seen.
     scale = float(seen.mean() / np.mean(spread * seen))
     share, error, least = (scale * float(each) for each in (share, error, least))
