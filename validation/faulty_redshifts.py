@@ -12,7 +12,8 @@ from spoilt_spectra import KINDS, deep2, observed_survey, survey
 import phenoz
 from phenoz.mock import Effects
 
-MOCKS, LSST_MOCKS, SPLITS = 20, 8, 5
+#: One LSST mock's shifts scatter by 0.002, which is as much as their limit.
+MOCKS, LSST_MOCKS, SPLITS = 20, 20, 5
 SIZES = {"galaxies": 40_000, "deep_galaxies": 20_000, "injections": 3}
 LSST_SIZES = {"galaxies": 100_000, "redshifts": 50_000, "injections": 2}
 SETTINGS = {"som": {"training_rows": 20_000}, "clustering": False}
