@@ -13,7 +13,7 @@ from phenoz.mock import photometry
 
 COLUMNS = Survey(n_wide=10, n_deep=4000, repeats=1).deep
 (FLUX, FLUX_ERR), Z = photometry(COLUMNS, DEEP_BANDS), COLUMNS["z"]
-NOISE = np.ones(len(DEEP_BANDS))
+NOISE, ROWS = np.ones(len(DEEP_BANDS)), np.arange(len(Z))
 
 
 def assessed(z, **options):
@@ -23,23 +23,46 @@ def assessed(z, **options):
 
 def test_a_prediction_has_not_seen_its_own_redshift():
     noise = np.random.default_rng(0).permutation(Z[:400])
-    predictions = learn_redshifts(FLUX[:400], noise, NOISE, 3)[1]
-    assert np.corrcoef(predictions.mean, np.log1p(noise))[0, 1] < 2 / np.sqrt(400)
+    trained = learn_redshifts(FLUX[:400], noise, NOISE, 3)
+    left_out, seen = trained.photo_z(FLUX[:400], np.arange(400)), trained.model.photo_z(FLUX[:400])
+    assert np.corrcoef(left_out.log_mean, np.log1p(noise))[0, 1] < 2 / np.sqrt(400)
+    assert np.corrcoef(seen.log_mean, np.log1p(noise))[0, 1] > 2 / np.sqrt(400)
+
+
+def test_every_observation_of_a_galaxy_is_left_out_with_it():
+    galaxy, noise = np.arange(400).repeat(3), np.random.default_rng(0).permutation(Z[:400])
+    flux = np.random.default_rng(1).normal(FLUX[galaxy], 0.01)
+    photo_z = learn_redshifts(flux, noise[galaxy], NOISE, 3, galaxy=galaxy).photo_z(flux, galaxy)
+    assert np.corrcoef(photo_z.log_mean, np.log1p(noise[galaxy]))[0, 1] < 2 / np.sqrt(400)
+
+
+def test_intervals_hold_new_galaxies_as_often_as_they_claim():
+    photo_z = learn_redshifts(FLUX[:2000], Z[:2000], NOISE, 3).model.photo_z(FLUX[2000:])
+    for level in (0.025, 0.16, 0.5, 0.84, 0.975):
+        quantile = photo_z.quantile(level)
+        assert np.mean(Z[2000:] < quantile) == pytest.approx(level, abs=0.035)
+        assert_allclose(photo_z.level_of(quantile), level, atol=2e-3)
+
+
+def test_a_galaxys_photo_z_does_not_depend_on_those_beside_it():
+    model = learn_redshifts(FLUX[:500], Z[:500], NOISE, 3).model
+    parts = [model.photo_z(part).below for part in np.split(FLUX, [1, 38, 700])]
+    assert_array_equal(np.vstack(parts), model.photo_z(FLUX).below)
 
 
 def test_galaxies_with_redshifts_are_predicted_no_better_than_the_rest():
     known = np.arange(len(Z)) < 500
-    model, predictions = learn_redshifts(FLUX, np.where(known, Z, np.nan), NOISE, 3)
-    error = np.abs(predictions.mean - np.log1p(Z))
+    photo_z = learn_redshifts(FLUX, np.where(known, Z, np.nan), NOISE, 3).photo_z(FLUX, ROWS)
+    error = np.abs(photo_z.log_mean - np.log1p(Z))
     assert np.median(error[known]) == pytest.approx(np.median(error[~known]), rel=0.15)
     assert np.median(error) < 0.1 * np.log1p(Z).std()
-    assert np.all(np.diff(model.cumulative(FLUX), axis=1) >= 0)
+    assert np.all(np.diff(photo_z.cumulative(np.linspace(0, 3, 50)), axis=1) >= 0)
 
 
 def test_missing_bands_and_negative_fluxes_are_predicted():
     flux = FLUX.copy()
     flux[::5, 0], flux[1::5, 5] = np.nan, -3.0
-    error = learn_redshifts(flux, Z, NOISE, 3)[1].mean - np.log1p(Z)
+    error = learn_redshifts(flux, Z, NOISE, 3).photo_z(flux, ROWS).log_mean - np.log1p(Z)
     assert max(error[::5].std(), error[1::5].std()) < 0.5 * np.log1p(Z).std()
 
 

@@ -18,7 +18,7 @@ from phenoz.calibration.failed_redshifts import (
     tail_chance,
 )
 from phenoz.calibration.maps import DeepGalaxies
-from phenoz.calibration.redshift_model import learn_redshifts
+from phenoz.calibration.redshift_model import ONE_SIGMA, TrainedModel, learn_redshifts
 from phenoz.calibration.redshifts import Redshifts
 from phenoz.calibration.wrong_redshifts import WrongRedshifts, WrongShare, measure_wrong_share
 from phenoz.errors import InputError
@@ -30,6 +30,7 @@ STRETCHED_TOP = 3.5
 #: Fluxes that vary by less than this many errors cannot test a redshift.
 LEAST_SPREAD = 2.0
 WRONG_LEVELS = np.linspace(0, 1, 501)
+BLOCK_ROWS = 16_384
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,17 +131,16 @@ def assess_redshifts(
         if values.shape != z.shape:
             raise InputError(f"it needs shape {z.shape}, not {values.shape}", key=key)
     band = main_band(deep.bands or [""] * len(deep.noise), magnitude_band)
-    model, predictions = learn_redshifts(deep.flux, z, deep.noise, band, seed=seed)
-    proxies = np.column_stack([predictions.mean, model.features.brightness(deep.flux)])
+    trained = learn_redshifts(deep.flux, z, deep.noise, band, seed=seed)
+    mean, median, width = _predictions(trained, deep.flux)
+    proxies = np.column_stack([mean, trained.model.features.brightness(deep.flux)])
 
     catalogs, share, error = [], np.zeros(len(z)), np.zeros(len(z))
     spread = np.ones(len(z))
     for index, stated in enumerate(wrong_fractions):
         rows = known & (catalog == index)
         bands = _colour_bands(deep.flux[rows], deep.flux_err[rows]) if rows.any() else 0
-        wrong, spread[rows] = measure_wrong_share(
-            z[rows], predictions.median[rows], predictions.width[rows], bands
-        )
+        wrong, spread[rows] = measure_wrong_share(z[rows], median[rows], width[rows], bands)
         share[rows], error[rows] = (wrong.share, wrong.error) if stated is None else (stated, 0)
         catalogs.append(wrong)
     doubt = (spread * (share + error))[known] + 1e-12
@@ -150,7 +150,7 @@ def assess_redshifts(
     placed, shifts, failed = np.full(len(z), np.nan), np.zeros((len(z), 3)), failed & ~known
     if failed.any():
         rng = np.random.default_rng(stream_seed(seed, Stream.FAILURES))
-        placed, shifts[:, :2] = place_failures(z, failed, predictions.mean, chance, rng)
+        placed, shifts[:, :2] = place_failures(z, failed, mean, chance, rng)
     tail, z_top = None, float(np.nan_to_num(placed).max())
     if not complete and has_tail and chance is not None:
         z = np.fmax(z, placed)
@@ -160,6 +160,16 @@ def assess_redshifts(
     wrong_redshifts = WrongRedshifts(share, error, quantiles)
     failures = int(failed.sum())
     return Assessment(proxies, wrong_redshifts, catalogs, placed, shifts, failures, tail, z_top)
+
+
+def _predictions(trained: TrainedModel, flux: FloatArray) -> FloatArray:
+    """Return the mean, median and 68% half-width of each galaxy's p(ln(1 + z)): (3, galaxies)."""
+    blocks = []
+    for rows in np.array_split(np.arange(len(flux)), 1 + len(flux) // BLOCK_ROWS):
+        photo_z = trained.photo_z(flux[rows], rows)
+        low, high, median = np.log1p([photo_z.quantile(level) for level in (*ONE_SIGMA, 0.5)])
+        blocks.append([photo_z.log_mean, median, (high - low) / 2])
+    return np.hstack(blocks)
 
 
 def _colour_bands(flux: FloatArray, flux_err: FloatArray) -> int:

@@ -1,49 +1,33 @@
 """A learnt p(z | photometry), which is always out of fold for the galaxies that it was trained on.
 
 It is a kernel ridge regression on a magnitude and the colours. One linear solve gives both the mean
-of ln(1 + z) and the chance that z lies below each of a set of edges. Linear terms beside the kernel
-let the mean extrapolate. Leaving one galaxy out has a closed form, so every training galaxy gets
-the prediction of a model that never saw its redshift, at no further cost.
+of ln(1 + z) and the chance that z lies below each of a set of edges. Every training galaxy gets the
+prediction of a fit that never saw its redshift. A regression blurs the chances, so they are mapped
+until the left-out redshifts fall evenly among their quantiles.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.spatial.distance import pdist
 
 from phenoz.arrays import FloatArray, IntArray
+from phenoz.calibration.kernel_ridge import OUTPUTS, Kernel, fit_ridge, learn_stretch
 from phenoz.seeds import Stream, stream_seed
 
-#: The most galaxies that train it, and of those, that are centres of its Matérn 3/2 kernel.
-TRAINING_GALAXIES, CENTRES = 20_000, 300
-#: The kernel's length, over the median distance between galaxies.
-LENGTH = 1.5
-#: The amplitudes of the linear terms and of the constant, beside the kernel's of one.
-LINEAR, CONSTANT = 0.3, 10.0
-RIDGES = np.geomspace(3e-3, 30, 9)
+#: The most galaxies that train it, and that train the first fit, which only finds the metric.
+TRAINING_GALAXIES, METRIC_GALAXIES = 20_000, 5000
+#: The kernel's centres are this many times the square root of the galaxies, up to a limit.
+CENTRES_PER_ROOT, MOST_CENTRES = 7, 640
 #: p(z) has this many intervals, which hold equal numbers of training galaxies.
-INTERVALS = 24
+INTERVALS = OUTPUTS
+#: This share of a raw p(z) is spread evenly over the intervals, so that no redshift is impossible.
+FLOOR = 0.01
+LEVELS = np.linspace(0, 1, 201)
+ONE_SIGMA = (0.158655, 0.841345)
 #: Standardised features are held within this, so that a wild flux cannot give a wild prediction.
 CLIP = 5.0
 BLOCK_ROWS = 2048
-
-
-@dataclass(frozen=True, eq=False)
-class Predictions:
-    """What the photometry says of each galaxy's ln(1 + z). Arrays have shape (galaxies,).
-
-    Attributes
-    ----------
-    mean, median
-        Of its p(z).
-    width
-        Half the range of the central 68% of its p(z).
-    """
-
-    mean: FloatArray
-    median: FloatArray
-    width: FloatArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +58,7 @@ class Features:
     def __call__(self, flux: FloatArray) -> FloatArray:
         """Return shape (galaxies, features), with the sample's mean for what was not observed."""
         scaled = (_raw_features(flux, self.noise, self.band) - self.centre) / self.scale
-        return np.nan_to_num(scaled.clip(-CLIP, CLIP))
+        return np.where(np.isnan(scaled), 0, scaled.clip(-CLIP, CLIP))
 
     def brightness(self, flux: FloatArray) -> FloatArray:
         """Return the first feature alone, of shape (galaxies,): minus a scaled magnitude."""
@@ -83,28 +67,68 @@ class Features:
 
 
 @dataclass(frozen=True, eq=False)
+class PhotoZ:
+    """The p(z) of some galaxies, from `RedshiftModel.photo_z`.
+
+    Attributes
+    ----------
+    log_mean
+        Shape (galaxies,): the expected ln(1 + z), which may lie beyond the training redshifts.
+    below
+        Shape (galaxies, intervals + 1): the raw chances of lying below each of the `edges`.
+    edges, levels
+        Those of the `RedshiftModel`.
+    """
+
+    log_mean: FloatArray
+    below: FloatArray
+    edges: FloatArray
+    levels: FloatArray
+
+    def quantile(self, level: float) -> FloatArray:
+        """Return the redshifts with a chance `level`, inside 0 to 1, below them: (galaxies,)."""
+        raw, rows = np.float32(np.interp(level, LEVELS, self.levels)), np.arange(len(self.below))
+        upper = np.argmax(self.below >= raw, axis=1).clip(min=1)
+        low, high = self.below[rows, upper - 1], self.below[rows, upper]
+        step = np.diff(self.edges)[upper - 1] * (raw - low) / (high - low)
+        return np.expm1(self.edges[upper - 1] + step)
+
+    def cumulative(self, z: FloatArray) -> FloatArray:
+        """Return the chances of lying below each of `z`, of shape (points,): (galaxies, points)."""
+        index, part = _places(np.log1p(z), self.edges)
+        raw = self.below[:, index] * (1 - part) + self.below[:, index + 1] * part
+        return np.interp(raw, self.levels, LEVELS)
+
+    def level_of(self, z: FloatArray) -> FloatArray:
+        """Return each galaxy's chance of lying below its own entry in `z`: (galaxies,)."""
+        (index, part), rows = _places(np.log1p(z), self.edges), np.arange(len(z))
+        raw = self.below[rows, index] * (1 - part) + self.below[rows, index + 1] * part
+        return np.interp(raw, self.levels, LEVELS)
+
+
+@dataclass(frozen=True, eq=False)
 class RedshiftModel:
     """p(z | photometry), as arrays. `learn_redshifts` makes one.
 
     Attributes
     ----------
-    features
-        The scaling of its inputs.
-    centres, length
-        The kernel's centres, of shape (centres, features), and its length.
+    features, kernel
+        What turns fluxes into the functions that are regressed on.
     coefficients
         Shape (centres + features + 1, intervals): for the mean, and then for each inner edge.
     edges
         Shape (intervals + 1,): those of p(z), in ln(1 + z).
+    levels
+        The raw chance that stands for each true one, from 0 to 1 in even steps.
     """
 
     features: Features
-    centres: FloatArray
-    length: float
+    kernel: Kernel
     coefficients: FloatArray
     edges: FloatArray
+    levels: FloatArray
 
-    def cumulative(self, flux: FloatArray) -> FloatArray:
+    def photo_z(self, flux: FloatArray) -> PhotoZ:
         """Return p(z) for galaxies that the model was not trained on.
 
         Parameters
@@ -114,127 +138,125 @@ class RedshiftModel:
 
         Returns
         -------
-        FloatArray
-            Shape (galaxies, intervals + 1): the probability below each of `edges`, from 0 to 1.
+        PhotoZ
+            It takes 200 bytes a galaxy.
         """
-        return _cumulative(self._outputs(flux))
+        return self.from_outputs(self.outputs(flux))
 
-    def predict(self, flux: FloatArray) -> Predictions:
-        """Return the summaries of p(z) for new galaxies, with `flux` as for `cumulative`."""
-        blocks = (flux[start : start + BLOCK_ROWS] for start in range(0, len(flux), BLOCK_ROWS))
-        return Predictions(*np.hstack([_summaries(self._outputs(b), self.edges) for b in blocks]))
+    def outputs(self, flux: FloatArray) -> FloatArray:
+        """Return the regressions at `flux`, of shape (galaxies, intervals), in single precision."""
+        return self.kernel.evaluate(self.features(flux), self.coefficients)
 
-    def _outputs(self, flux: FloatArray) -> FloatArray:
-        return _basis(self.features(flux), self.centres, self.length) @ self.coefficients
+    def from_outputs(self, outputs: FloatArray) -> PhotoZ:
+        """Return the p(z) of `outputs`, whose chances are sorted so that they rise."""
+        below = np.ones((len(outputs), INTERVALS + 1), dtype=np.float32)
+        below[:, 0], below[:, 1:-1] = 0, np.sort(outputs[:, 1:].clip(0, 1))
+        below += np.float32(FLOOR) * (np.linspace(0, 1, INTERVALS + 1, dtype=np.float32) - below)
+        return PhotoZ(outputs[:, 0], below, self.edges, self.levels)
+
+
+@dataclass(frozen=True, eq=False)
+class TrainedModel:
+    """A `model`, with what takes each of its training galaxies out again.
+
+    Attributes
+    ----------
+    galaxy
+        Shape (trained on,): their numbers, in increasing order.
+    influence, residual
+        A row for each of them, from `fit_ridge`.
+    """
+
+    model: RedshiftModel
+    galaxy: IntArray
+    influence: FloatArray
+    residual: FloatArray
+
+    def photo_z(self, flux: FloatArray, galaxy: IntArray) -> PhotoZ:
+        """Return p(z) out of fold.
+
+        Parameters
+        ----------
+        flux
+            Shape (rows, bands): any observations, such as injections.
+        galaxy
+            Shape (rows,): the galaxy of each, numbered as for `learn_redshifts`.
+
+        Returns
+        -------
+        PhotoZ
+            Each row's comes from the fit without its galaxy.
+        """
+        model, outputs = self.model, self.model.outputs(flux)
+        rows = np.flatnonzero(np.isin(galaxy, self.galaxy))
+        for block in np.array_split(rows, 1 + len(rows) // BLOCK_ROWS):
+            index = np.searchsorted(self.galaxy, galaxy[block])
+            basis = model.kernel.basis(model.features(flux[block]))
+            own = np.einsum("ij,ij->i", basis, self.influence[index])
+            outputs[block] = basis @ model.coefficients - own[:, None] * self.residual[index]
+        return model.from_outputs(outputs)
 
 
 def learn_redshifts(
-    flux: FloatArray, z: FloatArray, noise: FloatArray, band: int, *, seed: int = 1
-) -> tuple[RedshiftModel, Predictions]:
+    flux: FloatArray,
+    z: FloatArray,
+    noise: FloatArray,
+    band: int,
+    *,
+    galaxy: IntArray | None = None,
+    seed: int = 1,
+) -> TrainedModel:
     """Learn p(z | photometry) from the galaxies that have redshifts.
 
     Parameters
     ----------
     flux
-        Shape (galaxies, bands), from blue to red. Fluxes may be negative, or NaN if unobserved.
+        Shape (rows, bands), from blue to red. Fluxes may be negative, or NaN if unobserved.
     z
-        Shape (galaxies,): redshifts, NaN where unknown. At least two must be known.
+        Shape (rows,): redshifts, NaN where unknown. At least two galaxies' must be known.
     noise
         Shape (bands,): the typical flux errors.
     band
         The index of the band that stands for brightness.
+    galaxy
+        Shape (rows,): a number that the rows of one galaxy share, of which one trains the model.
+        By default the rows are galaxies 0, 1, 2 and so on.
     seed
-        Fixes which galaxies train it, and which are the kernel's centres.
+        Fixes which rows train it, and which are the kernel's centres.
 
     Returns
     -------
-    model
-        For other galaxies.
-    predictions
-        For these galaxies. None of them depends on that galaxy's own redshift.
+    TrainedModel
+        Its `photo_z` is for these galaxies, and its `model` for others.
     """
-    rng = np.random.default_rng(stream_seed(seed, Stream.REDSHIFT_MODEL))
-    order: IntArray = rng.permutation(len(z))
-    rows = order[np.isfinite(z[order])][:TRAINING_GALAXIES]
+    order = np.random.default_rng(stream_seed(seed, Stream.REDSHIFT_MODEL)).permutation(len(z))
+    galaxy, rows = np.arange(len(z)) if galaxy is None else galaxy, order[np.isfinite(z[order])]
+    rows = rows[np.sort(np.unique(galaxy[rows], return_index=True)[1])][:TRAINING_GALAXIES]
     features = Features.from_sample(flux[order[:TRAINING_GALAXIES]], noise, band)
-    inputs, log_z = features(flux[rows]), np.log1p(z[rows])
-    centres = inputs[:CENTRES]
-    length = LENGTH * float(np.median(pdist(features(flux[order[:CENTRES]])))) or 1.0
+    inputs, log_z = features(flux[rows]), np.log1p(z[rows].astype(np.float64))
     edges = np.quantile(log_z, np.linspace(0, 1, INTERVALS + 1))
     targets = np.column_stack([log_z, log_z[:, None] <= edges[1:-1]])
-    coefficients, left_out = _ridge(
-        _basis(inputs, centres, length), _whitening(centres, length), targets
-    )
-    model = RedshiftModel(features, centres, length, coefficients, edges)
-    predictions = model.predict(flux)
-    for column, values in zip(vars(predictions).values(), _summaries(left_out, edges), strict=True):
-        column[rows] = values
-    return model, predictions
+    stretch = learn_stretch(inputs[:METRIC_GALAXIES], targets[:METRIC_GALAXIES, 2::3])
+    centres = min(MOST_CENTRES, round(CENTRES_PER_ROOT * np.sqrt(len(rows))))
+    kernel = Kernel.from_centres(inputs[:centres], stretch)
+    coefficients, influence, residual = fit_ridge(kernel, inputs, targets)
+
+    raw = RedshiftModel(features, kernel, coefficients, edges, LEVELS)
+    found = raw.from_outputs(targets - residual).level_of(z[rows])
+    levels = np.quantile(np.append(found, np.linspace(0, 1, 11)), LEVELS)  # A few even ones too.
+    by_number = np.argsort(galaxy[rows])
+    kept = (each[by_number] for each in (galaxy[rows], influence, residual))
+    return TrainedModel(replace(raw, levels=levels), *kept)
 
 
 def _raw_features(flux: FloatArray, noise: FloatArray, band: int) -> FloatArray:
-    """Return a magnitude, neighbouring colours and their sums in pairs, all softened by asinh."""
-    level = np.arcsinh(flux / (2 * noise))
-    colours = np.diff(level, axis=1)
-    return np.column_stack([level[:, band], colours, colours[:, 1:] + colours[:, :-1]])
+    """Return a magnitude, and the colours of bands one and two apart, all softened by asinh."""
+    level = np.arcsinh(flux / (2 * noise), dtype=np.float64)
+    return np.column_stack([level[:, band], np.diff(level, axis=1), level[:, 2:] - level[:, :-2]])
 
 
-def _basis(inputs: FloatArray, centres: FloatArray, length: float) -> FloatArray:
-    """Return each galaxy's kernel with every centre, its linear terms, and the constant."""
-    scale = np.sqrt(3) / length
-    inputs, points = inputs.astype(np.float64), centres * scale
-    squared = np.sum((scale * inputs) ** 2, axis=1)[:, None] + np.sum(points**2, axis=1)
-    distance = np.sqrt(np.abs(squared - (2 * scale * inputs) @ points.T))
-    return np.column_stack(
-        [(1 + distance) * np.exp(-distance), LINEAR * inputs, np.full(len(inputs), CONSTANT)]
-    )
-
-
-def _whitening(centres: FloatArray, length: float) -> FloatArray:
-    """Return the matrix after which a plain ridge on the basis is the kernel's own prior."""
-    count, n_features = centres.shape
-    variance, axes = np.linalg.eigh(_basis(centres, centres, length)[:, :count])
-    whitening = np.eye(count + n_features + 1)
-    whitening[:count, :count] = axes / np.sqrt(np.maximum(variance, 1e-6))
-    return whitening
-
-
-def _ridge(
-    basis: FloatArray, whitening: FloatArray, targets: FloatArray
-) -> tuple[FloatArray, FloatArray]:
-    """Return the coefficients, and each row's prediction with that row left out.
-
-    The mean takes the ridge that predicts it best, and the edges share the best for them all.
-    """
-    power, axes = np.linalg.eigh(whitening.T @ (basis.T @ basis) @ whitening)
-    rotated = basis @ (whitening @ axes)
-    projection, inverse = rotated.T @ targets, 1 / (power.clip(min=0)[:, None] + RIDGES)
-    residuals = np.array(
-        [
-            (targets - rotated @ (projection * each[:, None])) / (1 - leverage)[:, None]
-            for each, leverage in zip(inverse.T, (rotated**2 @ inverse).T, strict=True)
-        ]
-    )
-    loss = np.mean(residuals**2, axis=1)
-    best = np.append(loss[:, 0].argmin(), np.full(INTERVALS - 1, loss[:, 1:].sum(axis=1).argmin()))
-    left_out = targets - residuals[best, :, np.arange(INTERVALS)].T
-    return whitening @ axes @ (projection * inverse[:, best]), left_out
-
-
-def _cumulative(outputs: FloatArray) -> FloatArray:
-    """Regressions of the chances need not rise or stay within 0 and 1, and sorting mends that."""
-    return np.pad(
-        np.sort(outputs[:, 1:].clip(0, 1)), ((0, 0), (1, 1)), constant_values=((0, 0), (0, 1))
-    )
-
-
-def _summaries(outputs: FloatArray, edges: FloatArray) -> FloatArray:
-    """Return the fields of `Predictions`, of shape (3, galaxies)."""
-    below, rows = _cumulative(outputs), np.arange(len(outputs))
-
-    def quantile(level: float) -> FloatArray:
-        upper = np.sum(below < level, axis=1)
-        low, high = below[rows, upper - 1], below[rows, upper]
-        return edges[upper - 1] + np.diff(edges)[upper - 1] * (level - low) / (high - low)
-
-    return np.array([outputs[:, 0], quantile(0.5), (quantile(0.841) - quantile(0.159)) / 2])
+def _places(log_z: FloatArray, edges: FloatArray) -> tuple[IntArray, FloatArray]:
+    """Return the interval of each of `log_z`, and how far through it each is, from 0 to 1."""
+    place = np.interp(log_z, edges, np.arange(len(edges)))
+    index = np.minimum(place.astype(np.int64), len(edges) - 2)
+    return index, place - index
