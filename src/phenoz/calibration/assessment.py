@@ -189,4 +189,5 @@ def _tail_chance(deep: DeepGalaxies, zero_point: float | None) -> FloatArray | N
         index = names.index(band)
         return zero_point - 2.5 * np.log10(np.maximum(deep.flux[:, index], deep.noise[index]))
 
-    return tail_chance(magnitude("i"), magnitude("r") - magnitude("i"))
+    colours = np.ma.masked_invalid(-np.diff([magnitude(band) for band in "griz"], axis=0))
+    return tail_chance(magnitude("i"), colours.mean(axis=0).filled(np.nan))

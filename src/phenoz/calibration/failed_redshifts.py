@@ -16,12 +16,13 @@ from phenoz.arrays import BoolArray, FloatArray
 #: The tail starts here, and falls exponentially over this share of that redshift.
 DESERT, TAIL_SCALE = 1.4, 0.35
 #: The share of galaxies in the tail is a logistic function of AB magnitude in i: its limit, its
-#: midpoint and its scale. DESC's DC2 simulation lies about `LAW_FACTOR` below it, and 3D-HST above.
-FAINT_SHARE, MIDPOINT, SOFTNESS, LAW_FACTOR = 0.32, 23.8, 0.5, 1.7
-#: They form stars, so few are redder than this in r - i. The share of the rest rises to match.
-REDDEST, COLOUR_SOFTNESS, BLUE_EXCESS = 0.65, 0.1, 1.2
-#: Fainter than this in i, a red galaxy may be a passive one in the tail.
-PASSIVE, PASSIVE_SOFTNESS = 24.0, 0.3
+#: midpoint and its scale. Real and simulated galaxies differ from it by about `LAW_FACTOR`.
+FAINT_SHARE, MIDPOINT, SOFTNESS, LAW_FACTOR = 0.32, 23.8, 0.5, 2.0
+#: Their 4000 Å break lies beyond z, so they are flat in griz. That share holds at this mean colour
+#: of neighbouring bands, and its odds fall by a factor of e for each step redder.
+TYPICAL_COLOUR, COLOUR_STEP = 0.33, 0.15
+#: Fainter than this in i, a red galaxy may be a passive one in the tail, with up to half the odds.
+PASSIVE, PASSIVE_SOFTNESS, PASSIVE_ODDS = 24.0, 0.3, 0.5
 #: The tail is counted from here, since some spectrographs follow [O II] to z = 1.5.
 COUNTED = 1.6
 #: A tail is thin if it has under this share of the law, which must expect this many galaxies.
@@ -40,17 +41,18 @@ def tail_chance(magnitude: FloatArray, colour: FloatArray) -> FloatArray:
     Parameters
     ----------
     magnitude, colour
-        Shape (galaxies,): AB magnitudes in i, and r - i. A colour may be NaN.
+        Shape (galaxies,): AB magnitudes in i, and the mean of g - r, r - i and i - z, or NaN.
 
     Returns
     -------
     FloatArray
         Shape (galaxies,). It is near zero for bright galaxies, and for all but faint red ones.
     """
-    blue = BLUE_EXCESS * special.expit((REDDEST - colour) / COLOUR_SOFTNESS)
-    faint = FAINT_SHARE * special.expit((magnitude - MIDPOINT) / SOFTNESS)
-    passive = special.expit((magnitude - PASSIVE) / PASSIVE_SOFTNESS)
-    return np.nan_to_num(faint * np.maximum(np.nan_to_num(blue, nan=1.0), passive))
+    share = FAINT_SHARE * special.expit((magnitude - MIDPOINT) / SOFTNESS)
+    flat = np.exp((TYPICAL_COLOUR - colour.clip(min=0)) / COLOUR_STEP)
+    passive = PASSIVE_ODDS * special.expit((magnitude - PASSIVE) / PASSIVE_SOFTNESS)
+    odds = share / (1 - share) * np.maximum(np.nan_to_num(flat, nan=1.0), passive)
+    return np.nan_to_num(odds / (1 + odds))
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,8 @@ def missing_tail_shift(z: FloatArray, chance: FloatArray, tail: Tail) -> FloatAr
     FloatArray
         Shape (galaxies,). Its weighted mean over a bin is the error of that bin's mean redshift.
     """
-    lacking = chance * (LAW_FACTOR - tail.observed / tail.expected)
+    odds = chance / (1 - chance)
+    lacking = (LAW_FACTOR - tail.observed / tail.expected) * odds / (1 + LAW_FACTOR * odds)
     return np.nan_to_num(lacking * (DESERT * (1 + TAIL_SCALE) - z)).clip(min=0)
 
 
