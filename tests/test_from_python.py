@@ -127,7 +127,7 @@ def test_another_estimator_gives_the_estimate_and_its_errors():
     class Unconditioned:
         """Campos et al. 2024, Eq 11, through the interface alone."""
 
-        drops_uncalibrated = True
+        drops_uncalibrated, unseen_galaxies = True, 0
 
         def share_out(self, sample, bin_weight, cell_bin):
             per_galaxy = sample.wide_shares @ bin_weight

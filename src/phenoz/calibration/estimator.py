@@ -78,6 +78,10 @@ class Estimator(Protocol):
     def drops_uncalibrated(self) -> bool:
         """Whether weight in cells without redshifts or injections is left out of n(z)."""
 
+    @property
+    def unseen_galaxies(self) -> float:
+        """How many outliers that each bin's redshifts happened to miss are in its shot noise."""
+
     def share_out(
         self, sample: CalibrationSample, bin_weight: FloatArray, cell_bin: IntArray
     ) -> Sharing:
@@ -147,6 +151,8 @@ class CellEstimator:
         Bins made from the very galaxies that calibrate them look further apart than they are.
     balanced
         Balance each bin's weights on the sample's `proxies`, if it has any.
+    unseen_galaxies
+        See `Estimator.unseen_galaxies`.
     """
 
     conditioning: bool = True
@@ -154,6 +160,7 @@ class CellEstimator:
     fill_empty: bool = True
     folds: int = 20
     balanced: bool = True
+    unseen_galaxies: float = 1.0
 
     @property
     def drops_uncalibrated(self) -> bool:
@@ -217,7 +224,7 @@ class CellEstimator:
 
 #: The default estimate, and the estimate as the DES scripts make it.
 DEFAULT_ESTIMATOR = CellEstimator()
-DES = CellEstimator(match_wide=False, fill_empty=False, folds=1, balanced=False)
+DES = CellEstimator(match_wide=False, fill_empty=False, folds=1, balanced=False, unseen_galaxies=0)
 
 
 @dataclass(frozen=True, eq=False)

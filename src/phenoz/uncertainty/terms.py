@@ -119,11 +119,40 @@ def uncalibrated_noise(response: Response) -> FloatArray:
         ERROR_FRACTION * cell_weight[lacking, None] * (alternative - response.cell_means)[lacking]
     )
 
+    return rows.T @ rows + _beyond_chance(response, cell_weight) ** 2 * _by_own_width(response)
+
+
+def unseen_noise(response: Response) -> FloatArray:
+    """Return the shot noise of rare outliers, which a bin's few redshifts may all have missed.
+
+    By the rule of succession, one more galaxy of typical weight may lie at any redshift that the
+    whole sample has. It matters where a bin has under a few hundred redshifts.
+
+    Parameters
+    ----------
+    response
+        Of one bin, whose features are a histogram of redshift.
+
+    Returns
+    -------
+    FloatArray
+        Shape (features, features).
+    """
+    sample, share = response.sample, ratio(response.weight, response.weight.sum())
+    z, known = sample.redshifts.moment(1), sample.has_redshift
+    squared = (z - share @ z) ** 2
+    distance = ratio(squared[known].mean(), share @ squared)
+    variance = response.bins.estimator.unseen_galaxies * (share @ share) ** 2 * distance
+    return min(float(variance), 1) * _by_own_width(response)
+
+
+def _by_own_width(response: Response) -> FloatArray:
+    """Return the covariance of a bin whose mean and width may each be off by about that width."""
     mass = response.weight @ response.features
     score = special.ndtri(np.clip((np.cumsum(mass) - mass / 2) / mass.sum(), 1e-3, 1 - 1e-3))
     tilts = np.array([score, score**2 / np.sqrt(2)])
     tilts = mass * (tilts - np.average(tilts, axis=1, weights=mass, keepdims=True))
-    return rows.T @ rows + _beyond_chance(response, cell_weight) ** 2 * (tilts.T @ tilts)
+    return tilts.T @ tilts
 
 
 def _beyond_chance(response: Response, cell_weight: FloatArray) -> float:
@@ -245,7 +274,8 @@ def covariance_terms(
     injections = block_diag(*map(injection_noise, responses))
     terms = {}
     if deep_sample:
-        terms[ErrorSource.SHOT_NOISE] = shot_noise(responses) - injections
+        unseen = block_diag(*map(unseen_noise, responses))
+        terms[ErrorSource.SHOT_NOISE] = shot_noise(responses) - injections + unseen
         terms[ErrorSource.SAMPLE_VARIANCE] = sample_variance(responses)
     return terms | {
         ErrorSource.WRONG_REDSHIFTS: _wrong_redshifts(inputs, slices),
