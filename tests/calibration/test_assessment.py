@@ -132,7 +132,7 @@ def test_wrong_redshifts_are_taken_out_of_the_mean():
 
 
 def test_bright_and_red_galaxies_have_no_tail():
-    bright, red, faint = tail_chance(np.array([20, 22.5, 24.5]), np.array([0.2, 1.2, 0.2]))
+    bright, red, faint = tail_chance(np.array([20, 22.5, 24.5]), np.array([0.33, 1.0, 0.33]))
     assert max(bright, red) < 0.001 and 0.12 < faint < 0.45  # DC2's share there, and 3D-HST's.
 
 

@@ -27,7 +27,12 @@ from phenoz.calibration.maps import (
     wide_map_shape,
 )
 from phenoz.calibration.postprocessing import Postprocessing
-from phenoz.calibration.redshift_model import PhotoZ, RedshiftModel, TrainedModel, learn_redshifts
+from phenoz.calibration.redshift_model import (
+    RedshiftModel,
+    RedshiftPDFs,
+    TrainedModel,
+    learn_redshifts,
+)
 from phenoz.calibration.redshifts import Redshifts, redshift_grid
 from phenoz.calibration.reweighting import Resemblance
 from phenoz.calibration.sample import (
@@ -58,9 +63,9 @@ __all__ = [
     "Injections",
     "MapPair",
     "OneBin",
-    "PhotoZ",
     "Postprocessing",
     "RedshiftModel",
+    "RedshiftPDFs",
     "Redshifts",
     "Resemblance",
     "Sharing",

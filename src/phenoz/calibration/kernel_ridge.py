@@ -6,6 +6,7 @@ stretched along those (Radhakrishnan et al. 2024, Science 383, 1461).
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -83,9 +84,16 @@ class Kernel:
         padded = np.pad(inputs, ((0, size - len(inputs)), (0, 0)))
         centres = np.pad(self.centres.T, ((0, 0), (0, -count % BLOCK)))
         scratch = np.zeros((ROWS, centres.shape[1] + inputs.shape[1] + 1), dtype=np.float32)
-        arrays = padded, self.metric, centres, coefficients
+        single = partial(np.ascontiguousarray, dtype=np.float32)
         outputs = np.empty((size, OUTPUTS), dtype=np.float32)
-        _evaluate(*(np.ascontiguousarray(each, np.float32) for each in arrays), scratch, outputs)
+        _evaluate(
+            single(padded),
+            single(self.metric),
+            single(centres),
+            single(coefficients),
+            scratch,
+            outputs,
+        )
         return outputs[: len(inputs)]
 
 

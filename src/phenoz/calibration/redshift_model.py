@@ -67,7 +67,7 @@ class Features:
 
 
 @dataclass(frozen=True, eq=False)
-class PhotoZ:
+class RedshiftPDFs:
     """The p(z) of some galaxies, from `RedshiftModel.photo_z`.
 
     Attributes
@@ -128,7 +128,7 @@ class RedshiftModel:
     edges: FloatArray
     levels: FloatArray
 
-    def photo_z(self, flux: FloatArray) -> PhotoZ:
+    def photo_z(self, flux: FloatArray) -> RedshiftPDFs:
         """Return p(z) for galaxies that the model was not trained on.
 
         Parameters
@@ -138,7 +138,7 @@ class RedshiftModel:
 
         Returns
         -------
-        PhotoZ
+        RedshiftPDFs
             It takes 200 bytes a galaxy.
         """
         return self.from_outputs(self.outputs(flux))
@@ -147,12 +147,12 @@ class RedshiftModel:
         """Return the regressions at `flux`, of shape (galaxies, intervals), in single precision."""
         return self.kernel.evaluate(self.features(flux), self.coefficients)
 
-    def from_outputs(self, outputs: FloatArray) -> PhotoZ:
+    def from_outputs(self, outputs: FloatArray) -> RedshiftPDFs:
         """Return the p(z) of `outputs`, whose chances are sorted so that they rise."""
         below = np.ones((len(outputs), INTERVALS + 1), dtype=np.float32)
         below[:, 0], below[:, 1:-1] = 0, np.sort(outputs[:, 1:].clip(0, 1))
         below += np.float32(FLOOR) * (np.linspace(0, 1, INTERVALS + 1, dtype=np.float32) - below)
-        return PhotoZ(outputs[:, 0], below, self.edges, self.levels)
+        return RedshiftPDFs(outputs[:, 0], below, self.edges, self.levels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,7 +172,7 @@ class TrainedModel:
     influence: FloatArray
     residual: FloatArray
 
-    def photo_z(self, flux: FloatArray, galaxy: IntArray) -> PhotoZ:
+    def photo_z(self, flux: FloatArray, galaxy: IntArray) -> RedshiftPDFs:
         """Return p(z) out of fold.
 
         Parameters
@@ -184,7 +184,7 @@ class TrainedModel:
 
         Returns
         -------
-        PhotoZ
+        RedshiftPDFs
             Each row's comes from the fit without its galaxy.
         """
         model, outputs = self.model, self.model.outputs(flux)
@@ -244,9 +244,10 @@ def learn_redshifts(
     raw = RedshiftModel(features, kernel, coefficients, edges, LEVELS)
     found = raw.from_outputs(targets - residual).level_of(z[rows])
     levels = np.quantile(np.append(found, np.linspace(0, 1, 11)), LEVELS)  # A few even ones too.
-    by_number = np.argsort(galaxy[rows])
-    kept = (each[by_number] for each in (galaxy[rows], influence, residual))
-    return TrainedModel(replace(raw, levels=levels), *kept)
+    rank = np.argsort(galaxy[rows])
+    return TrainedModel(
+        replace(raw, levels=levels), galaxy[rows[rank]], influence[rank], residual[rank]
+    )
 
 
 def _raw_features(flux: FloatArray, noise: FloatArray, band: int) -> FloatArray:
