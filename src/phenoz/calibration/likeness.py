@@ -95,7 +95,7 @@ def measure_wrong_links(
 ) -> WrongShare:
     """Count the injections that are tied to the wrong deep galaxy, as wrong redshifts are counted.
 
-    The deep photometry predicts each injection's brightness and its widest colour. Among the
+    The deep photometry predicts each injection's brightness and its spectral slope. Among the
     brightest, the outliers of each are counted against those that shuffled links would give.
 
     Parameters
@@ -129,7 +129,8 @@ def measure_wrong_links(
     wide, deep = _softened(snr), _softened(deep)
     design, tests = np.column_stack([deep, np.ones(len(deep))]), []
     clear = wide[:, np.median(snr, axis=0) >= COLOUR_SNR]
-    colours = [clear[:, 0] - clear[:, -1]] if same_bands and clear.size else []
+    slope = clear @ np.linspace(-1, 1, clear.shape[1])
+    colours = [slope] if same_bands and clear.shape[1] > 1 else []
     for values in (wide.mean(axis=1), *colours):
         if values.std() > 0:
             scaled = SPREAD * (values - values.min()) / values.std()
