@@ -35,6 +35,8 @@ ONE_SIGMA_QUANTILES = (0.15865525393145707, 0.8413447460685429)
 LEVELS = (0.025, ONE_SIGMA_QUANTILES[0], 0.5, ONE_SIGMA_QUANTILES[1], 0.975)
 #: The density at a quantile is taken over this much probability on either side.
 SECANT = 0.04
+#: Over the cube root of a sample's size, this is the best such range for 95% intervals.
+HALL_SHEATHER = 0.48
 #: The distance in redshift between the peaks of the `sawtooth`'s triangles.
 SPACING = 0.05
 #: The e-folds by which `smoothing_matrix`'s kernel falls across a window, and its rescalings.
@@ -272,7 +274,7 @@ def sigma68(z_edges: FloatArray, mass: FloatArray) -> FloatArray:
     return (high - low) / 2
 
 
-def width_gradient(z_edges: FloatArray, mass: FloatArray) -> FloatArray:
+def width_gradient(z_edges: FloatArray, mass: FloatArray, galaxies: float = np.inf) -> FloatArray:
     """Return the derivative of `sigma68` by each interval's mass, up to a constant.
 
     Parameters
@@ -281,6 +283,9 @@ def width_gradient(z_edges: FloatArray, mass: FloatArray) -> FloatArray:
         Shape (n_z + 1,), increasing.
     mass
         Shape (..., n_z), summing to one along the last axis.
+    galaxies
+        The effective number in a histogram. The fewer they are, the wider is the range over which
+        the density at each quantile is measured (Hall and Sheather 1988).
 
     Returns
     -------
@@ -288,10 +293,11 @@ def width_gradient(z_edges: FloatArray, mass: FloatArray) -> FloatArray:
         Shape (..., n_z), in redshift.
     """
     gradient = np.zeros(mass.shape)
+    secant = float(np.clip(HALL_SHEATHER / np.cbrt(galaxies), SECANT, 3 * SECANT))
     for level, sign in zip(ONE_SIGMA_QUANTILES, (-1, 1), strict=True):
-        low, at, high = (quantile(z_edges, mass, level + n * SECANT)[..., None] for n in (-1, 0, 1))
+        low, at, high = (quantile(z_edges, mass, level + n * secant)[..., None] for n in (-1, 0, 1))
         below = np.clip((at - z_edges[:-1]) / np.diff(z_edges), 0, 1)
-        gradient -= sign / 2 * below * (high - low) / (2 * SECANT)
+        gradient -= sign / 2 * below * (high - low) / (2 * secant)
     return gradient
 
 

@@ -81,7 +81,7 @@ def learnt_smoothing(
     kernel = _coupling(z, KERNEL_SCALE * scale[used], free[used], target)
     stays = ratio(fixed, mass)[used]
     matrix[np.ix_(used, used)] = (1 - stays[:, None]) * kernel + np.diag(stays)
-    matrix = _keeping_moments(z_edges, mass, matrix, used)
+    matrix = _keeping_moments(z_edges, mass, matrix, used, galaxies)
     kept = np.allclose(matrix @ midpoints(z_edges), midpoints(z_edges), rtol=0, atol=1e-8)
     return matrix if kept and (mass @ matrix).min() >= 0 else np.eye(len(mass))
 
@@ -175,13 +175,13 @@ def _coupling(z: FloatArray, scale: FloatArray, mass: FloatArray, target: FloatA
 
 
 def _keeping_moments(
-    z_edges: FloatArray, mass: FloatArray, matrix: FloatArray, used: BoolArray
+    z_edges: FloatArray, mass: FloatArray, matrix: FloatArray, used: BoolArray, galaxies: float
 ) -> FloatArray:
     """Add to each row the shift and stretch of the core that undo its change of mean and width."""
     smooth, z = mass @ matrix, midpoints(z_edges)
     before, after = (
-        np.column_stack([np.ones(len(z)), z, (slope := width_gradient(z_edges, m)) - m @ slope])
-        for m in (mass, smooth)
+        np.column_stack([np.ones(len(z)), z, (slope := width_gradient(z_edges, m, n)) - m @ slope])
+        for m, n in ((mass, galaxies), (smooth, np.inf))
     )
     rank = _rank(smooth * used)
     changes = rank ** np.arange(3)[:, None] * smooth * used * (CORE**2 - rank**2).clip(min=0)
