@@ -1,4 +1,5 @@
 import json
+import shutil
 from copy import deepcopy
 
 import numpy as np
@@ -136,6 +137,59 @@ def test_a_cut_on_shape_has_a_selection_response(runs, tmp_path, own_weights):
         plain.data.values[:2] * (own / (own + expected[0].mean())) ** 2,
         1e-4,
     )
+
+
+def with_gold(folder, copy, gold):
+    """Copy a folder of assignments, giving each row of the catalogue its `gold` weight."""
+    shutil.copytree(folder, copy)
+    for part in (copy / "assignments").glob("*.parquet"):
+        table = pq.read_table(part).to_pydict()
+        table["gold"] = gold[table["row"]]
+        write(part, table | {"weight": table["weight"] * table["gold"]})
+    return {"path": copy}
+
+
+def test_gold_weighs_the_shears_responses_and_densities(runs, tmp_path):
+    folder, wide, _ = runs
+    gold = np.random.default_rng(1).integers(0, 5, ROWS) / 4
+    sources = {"run": with_gold(folder / "out", tmp_path / "out", gold), "subtract_mean": False}
+    lenses = LENSES | {"run": with_gold(folder / "lens", tmp_path / "lens", gold)}
+    result = measured(folder, sources=sources, lenses=lenses, area_deg2=4, bin_slop=0)
+    wide = wide | {"w": wide["w"] * gold}
+    bins = in_bins(folder / "out", wide, first_row=5)
+    response = [b["w"] @ b["r"] / b["w"].sum() for b in bins]
+    assert_allclose([entry["response"] for entry in result.summary["sources"]["bins"]], response)
+    for density, members in (
+        (result.survey.source_density, bins),
+        (result.survey.lens_density, in_bins(folder / "lens", wide, first_row=1)),
+    ):
+        assert_allclose(density, [b["w"].sum() ** 2 / (b["w"] @ b["w"]) / 14400 for b in members])
+    # On so small a patch the sky is flat, and xi+ is the weighted mean product of the shears.
+    first = bins[0]
+    place, shear = first["ra"] + 1j * first["dec"], (first["e1"] + 1j * first["e2"]) / response[0]
+    arcmin = 60 * np.abs(place[:, None] - place)
+    pair = np.outer(first["w"], first["w"]) * ((arcmin >= EDGES[0]) & (arcmin < EDGES[1]))
+    xi_plus = (shear @ pair @ shear.conj()).real / pair.sum()
+    assert result.data.values[0] == pytest.approx(xi_plus, rel=0.02)
+
+
+@pytest.mark.parametrize("own_weights", [False, True])
+def test_a_gold_weight_that_follows_the_shear_has_a_selection_response(runs, tmp_path, own_weights):
+    """Weights of w (1 ± s e) / 2 give a response that is the weighted variance of e."""
+    folder, wide, _ = runs
+    step, sheared = 0.01, {}
+    settings = {"response": None}
+    phenoz.assign(folder / "out", folder / "wide.parquet", output=tmp_path / "a", settings=settings)
+    for name, (shape, sign) in COPIES.items():
+        gold = (1 + sign * step * np.nan_to_num(wide[shape]).clip(-5, 5)) / 2
+        sheared[name] = with_gold(tmp_path / "a", tmp_path / name, gold)
+    sheared |= {"step": step, "own_weights": own_weights}
+    found = measured(folder, sources=SOURCES | {"sheared": sheared}).summary["sources"]["bins"]
+    expected = [
+        [np.cov(b[shape], aweights=b["w"], ddof=0) for shape in ("e1", "e2")]
+        for b in in_bins(folder / "out", wide, first_row=5)
+    ]
+    assert_allclose([entry["selection_response"] for entry in found], expected, rtol=1e-3)
 
 
 @pytest.mark.parametrize(

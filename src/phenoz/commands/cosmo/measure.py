@@ -1,7 +1,8 @@
 """Measuring xi±, gamma_t and w(theta) in the bins of finished runs.
 
-A run's assignments say which rows are in which bin. Their positions, weights and shapes are read
-from its wide catalogue, which must be as it was, or by ID from a table of shapes.
+A run's assignments say which rows are in which bin, and give any gold weights. Their positions,
+weights and shapes are read from its wide catalogue, which must be as it was, or by ID from a table
+of shapes.
 """
 
 import json
@@ -96,15 +97,18 @@ class MeasuredSample:
     def galaxies(self) -> Rows:
         """Return the run's usable galaxies. The counts include the rows that the run dropped."""
         before, by_id = self.run.summary["rows"]["wide"], self.reader.selects
-        key = f"{self.key}.run.path"
-        rows = read_assignments(self.run.folder, ["id"] * by_id, expected=before["used"], key=key)
+        key, names = f"{self.key}.run.path", ["gold"] + ["id"] * by_id
+        rows = read_assignments(self.run.folder, names, expected=before["used"], key=key)
         rows = replace(rows, counts=rows.counts + _dropped_before(before))
         return self._usable(self._matched(rows, key) if by_id else rows, self.key)
 
     def sheared_copy(self, folder: Path, *, key: str, own_weights: bool) -> Rows:
-        """Return the galaxies in a sheared copy's bins, with their unsheared columns."""
+        """Return the galaxies in a sheared copy's bins, with their unsheared columns.
+
+        The gold weight is a selection on photometry, so it is always the copy's own.
+        """
         before = self._assigned(folder, key)
-        names = ["id"] * (self.reader.id is not None) + ["weight"] * own_weights
+        names = ["id"] * (self.reader.id is not None) + ["weight" if own_weights else "gold"]
         rows = read_assignments(folder, names, expected=before["used"], key=key)
         rows = replace(rows, counts=rows.counts + _dropped_before(before))
         if "id" in rows.columns:
@@ -145,6 +149,9 @@ class MeasuredSample:
 
     def _usable(self, rows: Rows, key: str) -> Rows:
         rows = self.reader.usable(rows)
+        if "gold" in rows.columns:
+            rows.columns["weight"] = rows["weight"] * rows.columns.pop("gold")
+            rows = drop_bad_weights(rows, "weight")
         empty = np.flatnonzero(np.bincount(rows["bin"], minlength=self.n_bins + 1)[1:] == 0)
         if empty.size:
             raise InputError(
