@@ -1,7 +1,7 @@
 """A table of galaxies, handed out as fluxes, errors and weights."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import MappingProxyType
 from typing import Any
 
@@ -77,6 +77,7 @@ class Catalog:
     _columns: FurtherColumns
     _further: dict[FurtherColumn, Expression]
     _response: ResponseTable | None
+    _undetected_errors: FloatArray | None = None
 
     @classmethod
     def open(cls, settings: CatalogSettings, *, key: str) -> "Catalog":
@@ -141,6 +142,8 @@ class Catalog:
             table, settings, values, errors, zero_points, terms, dict(columns), extras, response
         )
         catalog._check_sample()
+        if settings.nan_means == "undetected":
+            return replace(catalog, _undetected_errors=catalog._typical_errors())
         return catalog
 
     @property
@@ -255,7 +258,31 @@ class Catalog:
                 )
                 np.multiply(converted[0], scales[band], out=flux[rows, band])
                 np.multiply(converted[1], scales[band], out=flux_err[rows, band])
+            if self._undetected_errors is not None:
+                blank = np.column_stack([np.isnan(value.extract(block)) for value in self._values])
+                blank &= np.isfinite(flux[rows]).any(axis=1, keepdims=True)  # Else it is no object.
+                np.copyto(flux[rows], 0.0, where=blank)
+                np.copyto(flux_err[rows], self._undetected_errors, where=blank)
         return flux, flux_err
+
+    def _typical_errors(self) -> FloatArray:
+        """Return each band's median error in fixed rows, so that no chunk or cut changes it."""
+        windows = _sample_windows(self.table.n_rows)
+        parts = (self.table.read(window, self.photometry_columns) for window in windows)
+        errors = np.concatenate(
+            [
+                self._photometry(part, len(each))[1]
+                for part, each in zip(parts, windows, strict=True)
+            ]
+        )
+        for band, error in zip(self.bands, errors.T, strict=True):
+            if np.isnan(error).all():
+                raise InputError(
+                    f"band {band} has no measurement in {len(error):,} sampled rows, so it has no "
+                    "typical error to give its non-detections. Take it out of the bands.",
+                    key=f"{self.table.key}.nan_means",
+                )
+        return np.nanmedian(errors, axis=0)
 
     def _deredden(self, galaxies: Kind, ebv: FloatArray) -> Kind:
         """Brighten freshly read fluxes and errors in place, and drop rows of unknown E(B-V)."""
@@ -299,10 +326,7 @@ class Catalog:
 
     def _check_sample(self) -> None:
         """Read fixed rows, to find faults that the names of the columns do not show."""
-        reach = min(self.table.n_rows, _SAMPLE_REACH)
-        step = max(_SAMPLE_WINDOW_ROWS, -(-reach // _SAMPLE_WINDOWS))
-        windows = [Chunk(n, min(n + _SAMPLE_WINDOW_ROWS, reach)) for n in range(0, reach, step)]
-        parts = [self._read_selected(window)[1] for window in windows]
+        parts = [self._read_selected(window)[1] for window in _sample_windows(self.table.n_rows)]
         what = f"{self.table.key}: a column"
         columns = {name: join([part[name] for part in parts], what=what) for name in parts[0]}
 
@@ -339,6 +363,12 @@ class Catalog:
                 f"{keys}_err or, if the settings are right, set {key}.check_photometry to false.",
                 key=f"{key}.{self.settings.value_key}",
             )
+
+
+def _sample_windows(n_rows: int) -> list[Chunk]:
+    reach = min(n_rows, _SAMPLE_REACH)
+    step = max(_SAMPLE_WINDOW_ROWS, -(-reach // _SAMPLE_WINDOWS))
+    return [Chunk(n, min(n + _SAMPLE_WINDOW_ROWS, reach)) for n in range(0, reach, step)]
 
 
 def _listed(columns: FurtherColumns) -> list[FurtherColumn]:

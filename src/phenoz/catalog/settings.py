@@ -6,7 +6,7 @@ Each key is described where it is declared, and the manual's configuration page 
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -165,6 +165,11 @@ class CatalogSettings(TableSettings):
     softening: dict[str, Annotated[float, Field(gt=0, lt=1e-5)]] | None = Field(
         default=None,
         description="If `mag` holds luptitudes, each band's b in maggies: 1.4e-10 for SDSS u.",
+    )
+    nan_means: Literal["unobserved", "undetected"] = Field(
+        default="unobserved",
+        description="A NaN flux or magnitude is left out if `unobserved`. If `undetected`, it is "
+        "a flux of 0 with the band's typical error.",
     )
     vector_bands: list[str] | None = Field(
         default=None, description="The bands in a vector column, in order, if not just `bands`."

@@ -307,7 +307,7 @@ def _same_table(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
 
 
 def _with_photometry(given: Mapping[str, Any], wide: Mapping[str, Any]) -> dict[str, Any]:
-    shared = ["bands", "missing", *OPTIONAL_KEYS]
+    shared = ["bands", "missing", "nan_means", *OPTIONAL_KEYS]
     if given.get("ebv", True) is not None:
         shared.append("extinction")
     if not any(key in given for key in VALUE_KEYS):
