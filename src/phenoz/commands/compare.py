@@ -5,7 +5,10 @@ from os import PathLike
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.dataset
 
+from phenoz.arrays import IntArray
 from phenoz.errors import InputError
 from phenoz.report.comparison import Compared, comparison_page
 from phenoz.report.cosmo_page import chains_page
@@ -17,6 +20,8 @@ from phenoz.results.summary import read_summary
 from phenoz.runtime.disk import atomic
 
 MAX_RUNS = 32
+#: The galaxies, from the start of the wide catalogue, whose bins are compared between runs.
+COMPARED_ROWS = 1_000_000
 
 
 def compare(
@@ -36,7 +41,8 @@ def compare(
     Returns
     -------
     list
-        What is compared of each: its `name` and `summary`, and its `nz` or its `posterior`.
+        What is compared of each: its `name` and `summary`, and its `nz` or its `posterior`. A run
+        also says whether it has the `same_bins` as the first.
 
     Raises
     ------
@@ -63,17 +69,45 @@ def compare(
         if output is not None:
             _write_page(Path(output), chains_page(opened))
         return opened
-    compared = list(map(_open_run, runs, names))
+    results = [run if isinstance(run, Results) else Results.open(run) for run in runs]
+    compared = [_compared(*each, first=results[0]) for each in zip(results, names, strict=True)]
     if output is not None:
         _write_page(Path(output), comparison_page(compared))
     return compared
 
 
-def _open_run(run: str | PathLike[str] | Results[Path | None], name: str) -> Compared:
-    results = run if isinstance(run, Results) else Results.open(run)
+def _compared(results: Results[Path | None], name: str, *, first: Results[Path | None]) -> Compared:
     mean, sigma = (results.wide_cells[key].to_numpy() for key in ("mean_z", "sigma_z"))
     known = np.isfinite(sigma)
-    return Compared(name, results.nz, mean[known], sigma[known], results.summary)
+    moved = 0.0 if results is first else _moved_share(results, first)
+    counts = [[entry["n_galaxies"] for entry in run.summary["bins"]] for run in (results, first)]
+    same = None if moved is None else moved == 0
+    same = same if counts[0] == counts[1] else False
+    return Compared(name, results.nz, mean[known], sigma[known], results.summary, same, moved)
+
+
+def _moved_share(*runs: Results[Path | None]) -> float | None:
+    """Return the share of the galaxies in either run's bins that the other does not bin alike."""
+    if len({run.summary["rows"]["wide"]["read"] for run in runs}) > 1:
+        return None
+    try:
+        rows, bins = zip(*map(_first_assignments, runs), strict=True)
+    except (OSError, pa.ArrowException):  # They are large, and may have been deleted.
+        return None
+    last = min((row[-1] for row in rows if len(row) == COMPARED_ROWS), default=np.inf)
+    union = np.union1d(*rows)
+    both = np.zeros((2, len(union)), dtype=np.int64)
+    for filled, row, number in zip(both, rows, bins, strict=True):
+        filled[np.searchsorted(union, row)] = number
+    both = both[:, (union <= last) & both.any(axis=0)]
+    return float(np.mean(both[0] != both[1])) if both.size else None
+
+
+def _first_assignments(run: Results[Path | None]) -> tuple[IntArray, IntArray]:
+    """Return the first galaxies' rows and bins, without reading the rest."""
+    source = run.assignments() if run.folder is None else run.folder / "assignments"
+    table = pyarrow.dataset.dataset(source).head(COMPARED_ROWS, columns=["row", "bin"])
+    return table["row"].to_numpy(), table["bin"].to_numpy()
 
 
 def _open_chain(folder: Path, name: str) -> ComparedChain:

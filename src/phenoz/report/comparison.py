@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import combinations, zip_longest
+from typing import Literal
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -34,6 +35,12 @@ from phenoz.results.verdict import comparison_verdict, failed_checks, run_verdic
 
 #: Bins that overlap by less than this in every run are left out, unless they are neighbours.
 SMALL_OVERLAP = 0.01
+CHANGE_CAPTION = (
+    "The change in mean z from the first run, with two errors that depend on what is assumed. "
+    "Independent: the runs share no redshifts; this is too large if they share some. Nested: the "
+    "more precise run has all the other's data, and both use them well; this is too small if "
+    "their maps, bins or methods differ. Each is made from the two runs' total errors alone."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +57,11 @@ class Compared:
         Shape (wide cells with redshifts,): the mean and the scatter of each cell's p(z).
     summary
         The content of its ``summary.json``.
+    same_bins
+        Whether its bins hold the same galaxies as the first run's, or None if that is not known.
+    moved
+        The share of galaxies that the two runs bin differently, among the first million. It is
+        None if their wide catalogues differ in length, or their assignments are missing.
     """
 
     name: str
@@ -57,17 +69,23 @@ class Compared:
     cell_mean: FloatArray
     cell_sigma: FloatArray
     summary: Summary
+    same_bins: bool | None = None
+    moved: float | None = None
+
+    def errors(self, key: Literal["mean_z_err", "sigma68_err"]) -> FloatArray:
+        """Return one `key` of the summary's bins, of shape (bins,); NaN in a run without errors."""
+        return np.array([entry.get(key, np.nan) for entry in self.summary["bins"]])
 
 
 def comparison_page(runs: Sequence[Compared]) -> Page:
     """Return the page that sets runs side by side."""
-    _, means, widths, overlaps, scatter = comparison_tables(runs)
+    _, shared, means, changes, widths, overlaps, scatter = comparison_tables(runs)
     curves = {
         run.name: [RedshiftDistribution(run.nz.z_edges, row) for row in run.nz.mass] for run in runs
     }
     with figure_style():
         nz = render_picture(overlay_figure(curves), "nz", "The n(z) of each bin.")
-        results = [Section("n(z)", [nz, means, widths])]
+        results = [Section("n(z)", [nz, *(t for t in (shared, means, changes, widths) if t.rows)])]
         if overlaps.rows:
             caption = "1 for equal n(z), 0 for disjoint ones."
             bars = render_picture(_overlap_figure(runs), "overlap", caption)
@@ -86,12 +104,15 @@ def comparison_page(runs: Sequence[Compared]) -> Page:
 
 
 def comparison_tables(runs: Sequence[Compared]) -> list[PageTable]:
-    """Return the failed checks, then tables with a column for each run. Some may have no rows."""
+    """Return the failed checks, then the tables that compare the runs. Some may have no rows."""
     names = [run.name for run in runs]
 
-    def by_bin(values: list[FloatArray]) -> list[list[str]]:
-        return [[str(n + 1), *_with_differences(row)] for n, row in enumerate(_padded(values))]
+    def by_bin(values: list[FloatArray], errors: list[FloatArray]) -> list[list[str]]:
+        rows = map(_with_differences, _padded(values), _padded(errors))
+        return [[str(number), *row] for number, row in enumerate(rows, start=1)]
 
+    means = by_bin([run.nz.mean for run in runs], [run.errors("mean_z_err") for run in runs])
+    widths = by_bin([run.nz.sigma68 for run in runs], [run.errors("sigma68_err") for run in runs])
     pairs, overlap = _overlaps(runs)
     overlaps = [[pair, *_with_reductions(row)] for pair, row in zip(pairs, overlap, strict=True)]
     levels = np.transpose([np.percentile(run.cell_sigma, list(QUARTILES)) for run in runs])
@@ -99,8 +120,10 @@ def comparison_tables(runs: Sequence[Compared]) -> list[PageTable]:
         [f"{q}%", *_with_reductions(row)] for q, row in zip(QUARTILES, levels, strict=True)
     ]
     tables = [
-        PageTable("Mean redshift.", ["bin", *names], by_bin([run.nz.mean for run in runs])),
-        PageTable("Width, σ68.", ["bin", *names], by_bin([run.nz.sigma68 for run in runs])),
+        _shared_table(runs),
+        PageTable("Mean redshift.", ["bin", *names], means),
+        _change_table(runs),
+        PageTable("Width, σ68.", ["bin", *names], widths),
         PageTable("Overlap between bins.", ["bins", *names], overlaps),
         PageTable("σ(z | wide cell).", ["quartile", *names], quartiles),
     ]
@@ -132,7 +155,36 @@ def _agreement(runs: Sequence[Compared]) -> str:
     if len({run.nz.n_bins for run in runs}) > 1:
         return "They have different numbers of bins, so their means do not correspond."
     span = np.ptp([run.nz.mean for run in runs], axis=0)
-    return f"Their means differ most in bin {span.argmax() + 1}, where they span {span.max():.4f}."
+    most = f"Their means differ most in bin {span.argmax() + 1}, where they span {span.max():.4f}."
+    if any(run.same_bins is False for run in runs):
+        return f"{most} Their bins hold different galaxies, so the true means differ too."
+    return most + " Their bins hold the same galaxies." * all(run.same_bins for run in runs)
+
+
+def _shared_table(runs: Sequence[Compared]) -> PageTable:
+    """Say what each run has in common with the first."""
+    rows, first = [], runs[0].summary["inputs"].items()
+    for run in runs[1:]:
+        bins = {True: "the same", False: "different", None: "not known"}[run.same_bins]
+        moved = f": {100 * run.moved:.3g}% of galaxies move" if run.moved else ""
+        files = [name for name, digest in run.summary["inputs"].items() if (name, digest) in first]
+        rows.append([run.name, bins + moved, ", ".join(files) or "none"])
+    caption = "Against the first run. Files that differ may still hold the same galaxies."
+    return PageTable(caption, ["run", "bins", "identical inputs"], rows, first_number=3)
+
+
+def _change_table(runs: Sequence[Compared]) -> PageTable:
+    """Give each change of a mean an error, where both runs have errors and as many bins."""
+    first, rows = runs[0], []
+    for run in (run for run in runs[1:] if run.nz.n_bins == first.nz.n_bins):
+        before, after = (each.errors("mean_z_err") ** 2 for each in (first, run))
+        errors = np.sqrt([before + after, np.abs(before - after)]).T
+        rows += [
+            [run.name, str(index + 1), f"{change:+.4f}", *(f"{e:.4f}" for e in errors[index])]
+            for index, change in enumerate(run.nz.mean - first.nz.mean)
+            if np.isfinite(errors[index]).all()
+        ]
+    return PageTable(CHANGE_CAPTION, ["run", "bin", "change", "if independent", "if nested"], rows)
 
 
 def _overlap_figure(runs: Sequence[Compared]) -> Figure:
@@ -162,20 +214,23 @@ def _overlaps(runs: Sequence[Compared]) -> tuple[list[str], FloatArray]:
     return list(shown), np.array(list(shown.values()))
 
 
-def _with_differences(row: FloatArray) -> list[str]:
-    return _annotated(row, row - row[0], "{:+.4f}".format)
+def _with_differences(row: FloatArray, errors: FloatArray) -> list[str]:
+    return _annotated(row, row - row[0], "{:+.4f}".format, errors)
 
 
 def _with_reductions(row: FloatArray) -> list[str]:
     def describe(reduction: float) -> str:
         return f"{abs(reduction):.0%} {'higher' if reduction < 0 else 'lower'}"
 
-    return _annotated(row, 1 - row / (row[0] or np.nan), describe)
+    return _annotated(row, 1 - row / (row[0] or np.nan), describe, np.nan * row)
 
 
-def _annotated(row: FloatArray, changes: FloatArray, describe: Callable[[float], str]) -> list[str]:
+def _annotated(
+    row: FloatArray, changes: FloatArray, describe: Callable[[float], str], errors: FloatArray
+) -> list[str]:
     return [
         ("" if np.isnan(value) else f"{value:.4f}")
+        + ("" if np.isnan(error) else f" ± {error:.4f}")
         + (f" ({describe(change)})" if index and np.isfinite(change) else "")
-        for index, (value, change) in enumerate(zip(row, changes, strict=True))
+        for index, (value, change, error) in enumerate(zip(row, changes, errors, strict=True))
     ]
