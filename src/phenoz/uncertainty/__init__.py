@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from phenoz.uncertainty.colour_offsets import ColourOffsets, measure_offsets
     from phenoz.uncertainty.dirichlet import ThreeStepDirichlet, lambdas, superphenotypes
     from phenoz.uncertainty.ensemble import ErrorModel, Uncertainty, draw_ensemble, error_model
+    from phenoz.uncertainty.footprints import Footprints, measure_footprints
+    from phenoz.uncertainty.left_out import MeanShifts, mean_shifts
     from phenoz.uncertainty.perturbations import ZeroPoints, latin_hypercube
     from phenoz.uncertainty.redshift_bias import BiasMap, bias_shifts, measure_bias
     from phenoz.uncertainty.response import FixedBins, fix_bins
