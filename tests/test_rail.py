@@ -21,7 +21,14 @@ import qp
 import rail.stages
 import tables_io
 from rail.core.data import ModelHandle, TableHandle
-from rail.phenoz import PhenozInformer, PhenozMaskedSummarizer, PhenozSummarizer
+from rail.phenoz import (
+    PhenozClassifier,
+    PhenozEstimator,
+    PhenozInformer,
+    PhenozMaskedSummarizer,
+    PhenozPzInformer,
+    PhenozSummarizer,
+)
 
 MANUAL = (Path(__file__).parents[1] / "docs/rail.md").read_text()
 MEAN_Z_ATOL = 0.03  # About three times the error of a bin's mean in these small surveys.
@@ -72,6 +79,20 @@ def summarizer(model, kind=PhenozSummarizer, **options):
     return kind.make_stage(name="nz", model=model, **defaults | options)
 
 
+@pytest.fixture(scope="module")
+def pz_model(tables):
+    return PhenozPzInformer.make_stage(output_mode="return", **WIDE).inform(tables[1]).data
+
+
+def estimated(model, table, **options):
+    return PhenozEstimator.make_stage(name="pz", model=model, **WIDE | options).estimate(table).data
+
+
+def classified(model, table, **options):
+    stage = PhenozClassifier.make_stage(name="bins", model=model, **WIDE | options)
+    return stage.classify(table).data["tomo_bin_index"]
+
+
 def means(ensemble):
     edges, density = ensemble.metadata["bins"].ravel(), np.atleast_2d(ensemble.objdata["pdfs"])
     assert_allclose(density @ np.diff(edges), 1, rtol=1e-5)
@@ -82,6 +103,7 @@ def test_rail_discovers_the_stages():
     assert "rail.phenoz" in rail.stages.RailEnv.list_rail_packages()
     rail.stages.import_and_attach_all(silent=True)
     assert rail.stages.PhenozInformer is PhenozInformer
+    assert rail.stages.PhenozClassifier is PhenozClassifier
 
 
 def test_files_in_rails_layout_give_the_true_mean(tables):
@@ -160,6 +182,100 @@ def test_bins_of_another_catalogue_are_refused(tables, som):
         stage.summarize(*tables, tomography_bins=bins, spec_tomography_bins=bins)
 
 
+def test_the_estimators_file_holds_the_truth_as_often_as_it_says(tables):
+    tables_io.write({"photometry": tables[0] | {"redshift": tables[0]["z_true"]}}, "wide.hdf5")
+    model = PhenozPzInformer.make_stage(name="inform", **WIDE).inform(tables[1])
+    with np.load(model.path, allow_pickle=False) as arrays:
+        assert all(arrays[name].dtype != object for name in arrays)
+    estimated(model.path, "wide.hdf5", chunk_size=700)
+    found = qp.read("output_pz.hdf5")
+    z, ancil = found.ancil["redshift"], found.ancil
+    assert_array_equal(z, tables[0]["z_true"])
+    # With 3000 galaxies and 2000 redshifts, 0.04 is three standard errors.
+    assert np.mean((ancil["z_low"] < z) & (z < ancil["z_high"])) == pytest.approx(0.683, abs=0.04)
+    assert np.mean(np.abs(ancil["zmedian"] - z)) < 0.5 * np.mean(np.abs(z - np.median(z)))
+    assert_allclose(found[:200].ppf(0.5).ravel(), ancil["zmedian"][:200], atol=0.01)
+    at_once = estimated(model.data, tables[0], output_mode="return")
+    assert_allclose(at_once.objdata["pdfs"], found.objdata["pdfs"], atol=1e-4)
+
+
+def test_a_training_galaxy_is_not_told_its_own_redshift(tables):
+    """With shuffled redshifts, only a memory of a galaxy's own could correlate with it."""
+    table = {name: column[:400] for name, column in tables[1].items()}
+    table["redshift"] = z = np.random.default_rng(0).permutation(table["redshift"])
+    model = PhenozPzInformer.make_stage(output_mode="return", **WIDE).inform(table).data
+    nudged = table | {"mag_r_lsst": table["mag_r_lsst"] + 1e-4}
+    known, unknown = (estimated(model, each).ancil["zmedian"] for each in (table, nudged))
+    assert np.corrcoef(known, z)[0, 1] < 0.05 < np.corrcoef(unknown, z)[0, 1]
+
+
+def test_every_row_gets_an_answer(tables, pz_model):
+    table = {name: column[:11].copy() for name, column in tables[0].items()}
+    for band in WIDE["bands"]:
+        table[band][4] = np.nan
+    found, usable = estimated(pz_model, table, chunk_size=5), np.arange(11) != 4
+    assert_array_equal(found.ancil["usable"], usable)
+    assert found.ancil["zmedian"][4] == pytest.approx(np.median(tables[1]["redshift"]), abs=0.01)
+    for rule in ({"n_tomo_bins": 2}, {"zbin_edges": [0, 0.6, 3]}):
+        assert_array_equal(classified(pz_model, table, **rule) != -99, usable)
+
+
+def test_nan_can_mark_a_non_detection(tables, pz_model):
+    table = {name: column[:50].copy() for name, column in tables[0].items()}
+    table["mag_g_lsst"][1:25], table["mag_err_g_lsst"][1:25] = 99, 27
+    marked = table | {
+        "mag_g_lsst": np.where(table["mag_g_lsst"] == 99, np.nan, table["mag_g_lsst"])
+    }
+    expected = estimated(pz_model, table).ancil["zmedian"]
+    assert_array_equal(estimated(pz_model, marked, nondetect_val=np.nan).ancil["zmedian"], expected)
+
+
+def test_the_classifier_picks_the_bin_that_qp_finds_likeliest(tables, pz_model):
+    edges = [0, 0.5, 0.8, 3]
+    chance = np.diff(estimated(pz_model, tables[0]).cdf(np.array(edges)))
+    index = classified(pz_model, tables[0], zbin_edges=edges)
+    assert np.all(chance[np.arange(3000), index] > chance.max(axis=1) - 0.02)  # Tails, and ties.
+    assert np.mean(index == np.digitize(tables[0]["z_true"], edges[1:-1])) > 0.7
+
+
+def test_equal_counts_give_the_summarizer_bins_with_their_true_means(tables, som, pz_model):
+    tables_io.write({"photometry": tables[0]}, "wide.hdf5")
+    wide, spec = (
+        classified(pz_model, table, n_tomo_bins=3, counts_from="wide.hdf5") for table in tables
+    )
+    assert_array_equal(np.bincount(wide), [1000, 1000, 1000])
+    nearby = {name: column[wide == 0] for name, column in tables[0].items()}
+    assert not classified(pz_model, nearby, n_tomo_bins=3, counts_from="wide.hdf5").any()
+    stage = summarizer(som, PhenozMaskedSummarizer, output_mode="return", n_tomo_bins=3)
+    found = stage.summarize(
+        *tables,
+        tomography_bins={"tomo_bin_index": wide},
+        spec_tomography_bins={"tomo_bin_index": spec},
+    )
+    truth = [tables[0]["z_true"][wide == index].mean() for index in range(3)]
+    assert_allclose(means(found["single_NZ"].data), truth, atol=MEAN_Z_ATOL)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "give either zbin_edges"),
+        ({"zbin_edges": [0, 1], "n_tomo_bins": 2}, "give either zbin_edges"),
+        ({"zbin_edges": [1, 0.5]}, "increasing"),
+        ({"n_tomo_bins": 2} | {key: value[:3] for key, value in WIDE.items()}, "the model needs"),
+    ],
+)
+def test_the_classifier_refuses_bad_options(tables, pz_model, options, message):
+    with pytest.raises(InputError, match=message):
+        classified(pz_model, tables[0], **options)
+
+
+def test_a_table_without_redshifts_cannot_inform(tables):
+    stage = PhenozPzInformer.make_stage(output_mode="return", **WIDE)
+    with pytest.raises(InputError, match="0 usable galaxies have a redshift"):
+        stage.inform(tables[1] | {"redshift": np.full(2000, -1.0)})
+
+
 def test_a_pickled_model_is_never_opened(tables):
     class Marker:
         def __reduce__(self):
@@ -169,6 +285,10 @@ def test_a_pickled_model_is_never_opened(tables):
     for model in ("model.pkl", ModelHandle("model", path="model.pkl")):
         with pytest.raises(InputError, match="not a map"):
             summarizer(model).summarize(*tables)
+        with pytest.raises(InputError, match="that PhenozPzInformer made"):
+            estimated(model, tables[0])
+        with pytest.raises(InputError, match="that PhenozPzInformer made"):
+            classified(model, tables[0], n_tomo_bins=2)
     assert not Path("unpickled").exists()
 
 
@@ -185,7 +305,18 @@ def test_the_interactive_functions_run(tables):
 
 
 @pytest.mark.slow
-def test_the_manuals_examples_run_on_dc2(data_dir):
+def test_the_interactive_functions_give_pz_and_bins(tables):
+    from rail.interactive.estimation.algos import phenoz_pz as functions
+
+    model = functions.phenoz_pz_informer(training_data=tables[1], **WIDE)["model"]
+    given = {"input_data": tables[0], "model": model, **WIDE}
+    assert functions.phenoz_estimator(**given)["output"].npdf == 3000
+    bins = functions.phenoz_classifier(**given, n_tomo_bins=2)["output"]["tomo_bin_index"]
+    assert_array_equal(np.bincount(bins), [1500, 1500])
+
+
+def run_on_dc2(pipeline, data_dir):
+    """Run one of the manual's pipelines on two halves of DC2, and return the first's redshifts."""
     table = tables_io.read(str(data_dir / "dc2/test_dc2_training_9816.hdf5"))["photometry"]
     halves = np.array_split(np.random.default_rng(0).permutation(len(table["redshift"])), 2)
     for name, rows in zip(("survey", "training"), halves, strict=True):
@@ -193,10 +324,27 @@ def test_the_manuals_examples_run_on_dc2(data_dir):
     for text, name in re.findall(r"```yaml\n(# (\w+\.yml).*?)```", MANUAL, re.DOTALL):
         Path(name).write_text(text)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    subprocess.run(["ceci", "pipeline.yml"], check=True, env=os.environ | {"PATH": path})
+    subprocess.run(["ceci", pipeline], check=True, env=os.environ | {"PATH": path})
+    return table["redshift"][halves[0]]
+
+
+@pytest.mark.slow
+def test_the_manuals_photo_z_examples_run_on_dc2(data_dir):
+    z = run_on_dc2("photo_z.yml", data_dir)
+    index, pz = tables_io.read("bins.hdf5")["tomo_bin_index"], qp.read("pz.hdf5")
+    assert np.mean(index == np.digitize(z, [0.42, 0.64, 0.87, 1.2])) > 0.8  # DESC's top tier.
+    namespace = {}
+    exec(re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)[-1], namespace)
+    assert_array_equal(namespace["bins"]["tomo_bin_index"], index)
+    assert_allclose(namespace["pz"].ancil["zmedian"], pz.ancil["zmedian"], atol=1e-3)
+
+
+@pytest.mark.slow
+def test_the_manuals_examples_run_on_dc2(data_dir):
+    z = run_on_dc2("pipeline.yml", data_dir)
     estimate = qp.read("single_NZ.hdf5")
     mean = np.average(means(estimate), weights=estimate.ancil["n_objects"])
-    assert mean == pytest.approx(table["redshift"][halves[0]].mean(), abs=MEAN_Z_ATOL)
+    assert mean == pytest.approx(z.mean(), abs=MEAN_Z_ATOL)
 
     namespace = {}
     exec(re.search(r"```python\n(.*?)```", MANUAL, re.DOTALL)[1], namespace)

@@ -10,5 +10,18 @@ from rail.estimation.algos.phenoz import (  # noqa: E402
     PhenozMaskedSummarizer,
     PhenozSummarizer,
 )
+from rail.estimation.algos.phenoz_pz import (  # noqa: E402
+    PhenozClassifier,
+    PhenozEstimator,
+    PhenozPzInformer,
+)
 
-__all__ = ["PhenozInformer", "PhenozMaskedSummarizer", "PhenozSummarizer", "__version__"]
+__all__ = [
+    "PhenozClassifier",
+    "PhenozEstimator",
+    "PhenozInformer",
+    "PhenozMaskedSummarizer",
+    "PhenozPzInformer",
+    "PhenozSummarizer",
+    "__version__",
+]

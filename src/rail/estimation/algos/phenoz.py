@@ -8,17 +8,19 @@ from typing import Any, ClassVar
 import numpy as np
 import qp
 from ceci.config import StageParameter as Param
-from rail.core.common_params import TOMOGRAPHY_ALL, TOMOGRAPHY_NONE, SharedParams
+from rail.core.common_params import TOMOGRAPHY_ALL, TOMOGRAPHY_NONE
 from rail.core.data import ModelHandle, QPHandle, TableHandle
 from rail.estimation.algos.phenoz_options import (
     BIN_COLUMN,
     locate,
     merged,
+    open_catalog,
     photometry,
     read_bins,
     refuse_late_options,
     refuse_unknown_options,
     source_of,
+    stage_options,
 )
 from rail.estimation.informer import CatInformer
 from rail.estimation.summarizer import SZPZSummarizer
@@ -26,7 +28,6 @@ from rail.estimation.summarizer import SZPZSummarizer
 from phenoz import Results, run
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.calibration import wide_map_shape
-from phenoz.catalog import Catalog, CatalogSettings
 from phenoz.catalog.galaxies import why_dropped
 from phenoz.config.loading import load_config, validate
 from phenoz.config.som import MapConfig, SomConfig
@@ -35,17 +36,11 @@ from phenoz.photometry import ZERO_POINT
 from phenoz.som import SOM
 from phenoz.uncertainty.streaming import STORED_DRAWS
 
-_SHARED = ("hdf5_groupname", "bands", "err_bands", "nondetect_val", "nonobserved_val")
 #: The inputs that stand behind these keys of the configuration that a stage makes.
 _TAGS: dict[str | None, str] = {
     "wide.added_columns": "tomography_bins",
     "injections.added_columns": "spec_tomography_bins",
 }
-
-
-def _options(base: Any, *shared: str, **own: Param) -> dict[str, Param]:
-    copied = {name: SharedParams.copy_param(name) for name in (*_SHARED, *shared)}
-    return {**base.config_options, **copied, "seed": Param(int, 1, msg="Fixes the result"), **own}
 
 
 class PhenozMapHandle(ModelHandle):
@@ -72,7 +67,7 @@ class PhenozInformer(CatInformer):
     entrypoint_function = "inform"
     interactive_function = "phenoz_informer"
     parallel = False
-    config_options = _options(
+    config_options = stage_options(
         CatInformer,
         som_shape=Param(list, [], msg="Rows and columns; by default, 20 galaxies a cell"),
         catalog=Param(dict, {}, msg="Further keys of a phenoz catalogue, such as select"),
@@ -99,16 +94,9 @@ class PhenozInformer(CatInformer):
 
     def run(self, given: Any = None) -> None:
         refuse_unknown_options(self)
-        options, source = self.config, source_of(self, "input", given)
-        keys = locate(source, options.hdf5_groupname, "input")
-        keys |= photometry(options, options.bands, options.err_bands, options.catalog)
+        options = self.config
         shape = validate(MapConfig, {"shape": options.som_shape or None}, Path.cwd()).shape
-        settings = validate(CatalogSettings, keys | options.catalog, Path.cwd())
-        catalog = Catalog.open(settings, key="catalog")
-        if catalog.zero_point is None:
-            raise InputError(
-                "this is needed to use the map on other catalogues", key="catalog.zero_point"
-            )
+        catalog = open_catalog(options, source_of(self, "input", given))
         galaxies = catalog.sample(SomConfig().training_rows, options.seed)
         if not len(galaxies):
             raise InputError(f"no galaxy is left; {why_dropped(galaxies.counts)}", key="catalog")
@@ -126,7 +114,7 @@ class PhenozSummarizer(SZPZSummarizer):
     entrypoint_function = "summarize"
     interactive_function = "phenoz_summarizer"
     parallel = False
-    config_options = _options(
+    config_options = stage_options(
         SZPZSummarizer,
         *("redshift_col", "ref_band", "dz"),
         area_deg2=Param(float, None, required=False, msg="The area of spec_input; must be set"),
@@ -231,7 +219,7 @@ class PhenozMaskedSummarizer(PhenozSummarizer):
 
     name = "PhenozMaskedSummarizer"
     interactive_function = "phenoz_masked_summarizer"
-    config_options = _options(
+    config_options = stage_options(
         PhenozSummarizer,
         selected_bin=Param(
             int, TOMOGRAPHY_NONE, msg="The first bin; -2 joins all bins, and -1 ignores them"

@@ -3,18 +3,22 @@
 import math
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import h5py
 import yaml
+from ceci.config import StageParameter as Param
 from ceci.pipeline.templates import read_and_apply_template
-from rail.core.common_params import SHARED_PARAMS
+from rail.core.common_params import SHARED_PARAMS, SharedParams
 from rail.core.data import DataHandle
 from rail.core.stage import RailStage
 
 from phenoz.arrays import FloatArray
-from phenoz.catalog import MemoryTable, Table, TableSettings, as_numbers
+from phenoz.catalog import Catalog, CatalogSettings, MemoryTable, Table, TableSettings, as_numbers
+from phenoz.catalog.catalog import FurtherColumns
 from phenoz.catalog.fluxes import NON_DETECTION
+from phenoz.config.loading import validate
 from phenoz.errors import InputError, blaming, did_you_mean
 
 #: What RAIL's pipelines and interactive functions add to a stage's options.
@@ -22,6 +26,13 @@ RAIL_KEYS = ("aliases", "force_exact", "mpi", "training_data", "input_data", "sp
 #: The column of bins that RAIL's classifiers write, from 0. Older ones write class_id, from 1.
 BIN_COLUMN = "tomo_bin_index"
 FIRST_BIN = {"class_id": 1, BIN_COLUMN: 0}
+_SHARED = ("hdf5_groupname", "bands", "err_bands", "nondetect_val", "nonobserved_val")
+
+
+def stage_options(base: Any, *shared: str, **own: Param) -> dict[str, Param]:
+    """Return the options of a `base` stage, with RAIL's `shared` ones and a stage's `own`."""
+    copied = {name: SharedParams.copy_param(name) for name in (*_SHARED, *shared)}
+    return {**base.config_options, **copied, "seed": Param(int, 1, msg="Fixes the result"), **own}
 
 
 def source_of(stage: RailStage, tag: str, given: Any = None) -> Any:
@@ -47,6 +58,19 @@ def locate(source: Any, group: str | None, tag: str) -> dict[str, Any]:
             if group in file:
                 return {"path": path, "group": group}
     return {"path": path}
+
+
+def open_catalog(options: Any, source: Any, columns: FurtherColumns | None = None) -> Catalog:
+    """Open a stage's input as its `options` describe it, with any further `columns`."""
+    keys = locate(source, options.hdf5_groupname, "input")
+    keys |= photometry(options, options.bands, options.err_bands, options.catalog)
+    settings = validate(CatalogSettings, keys | options.catalog, Path.cwd())
+    catalog = Catalog.from_table(Table.open(settings, key="catalog"), settings, columns or {})
+    if catalog.zero_point is None:
+        raise InputError(
+            "this is needed to use a model on other catalogues", key="catalog.zero_point"
+        )
+    return catalog
 
 
 def read_bins(source: Any, tag: str) -> FloatArray:
@@ -94,6 +118,8 @@ def photometry(
     if not NON_DETECTION[0] <= options.nondetect_val < NON_DETECTION[1]:
         markers.append(options.nondetect_val)
     keys: dict[str, Any] = {"missing": [marker for marker in markers if math.isfinite(marker)]}
+    if math.isnan(options.nondetect_val):
+        keys["nan_means"] = "undetected"
     if "flux" in own or "mag" in own:
         return keys
     if "bands" in own:
