@@ -29,6 +29,7 @@ nav:
           - Checks: checks.md
           - Mock surveys: mocks.md
           - RAIL: rail.md
+          - DESC's n(z) challenge: challenge.md
           - From the DES codes: migrating.md
       - Sources: sources.md
       - Lenses: lenses.md

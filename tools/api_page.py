@@ -20,6 +20,7 @@ PACKAGES = {
     "phenoz.calibration": "python.md",
     "phenoz.uncertainty": "python.md",
     "phenoz.diagnostics": "checks.md",
+    "phenoz.challenge": "challenge.md",
     "phenoz.clustering": "clustering.md",
     "phenoz.selection": "lenses.md",
     "phenoz.nz": "calibration.md",

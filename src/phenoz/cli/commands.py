@@ -193,6 +193,26 @@ def compare(
 
 
 @app.command()
+def export(
+    run: Annotated[Path, typer.Argument(help="The output folder of a finished run.")],
+    challenge: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PREFIX", help="Write an entry to DESC's n(z) data challenge, as PREFIX_*.hdf5."
+        ),
+    ] = None,
+    first_id: Annotated[
+        int, typer.Option(min=0, max=2**62, help="For --challenge: the first row's object_id.")
+    ] = 0,
+) -> None:
+    """Write further files from a finished run."""
+    if challenge is None:
+        raise InputError("say what to write, with --challenge")
+    for path in phenoz.export_challenge(run, challenge, first_id=first_id):
+        print(f"Wrote {path}")
+
+
+@app.command()
 def targets(
     config: Annotated[Path, typer.Argument(help="A run's YAML configuration.")],
     count: Annotated[int, typer.Option(min=1, help="The spectra to be taken.")] = 500,

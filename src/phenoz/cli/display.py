@@ -23,6 +23,7 @@ from phenoz.report.cosmo_tables import chain_tables, parameter_table, statements
 from phenoz.results import text_tables
 from phenoz.results.cosmo_summary import CosmoSummary
 from phenoz.results.reading import Results
+from phenoz.results.score_tables import describe_score, score_tables
 from phenoz.results.summary import AssignedSummary, CheckSummary
 from phenoz.results.verdict import ASSUMES, run_verdict
 
@@ -77,6 +78,10 @@ def show_results(results: Results[Path | None], true_mean: FloatArray | None = N
             row[place:place] = [f"{truth:.4f}", f"{entry['mean_z'] - truth:+.4f}"]
     _show_table(header, rows)
     _show_table(*text_tables.bin_rows(summary, columns=text_tables.BIN_DETAILS))
+    if score := summary.get("score"):
+        _console().print(describe_score(score), soft_wrap=True)
+        for table in score_tables(score):
+            _show_table(*table)
     _show_warnings(summary["checks"])
     verdict = run_verdict(summary)
     _console().print(verdict.lead, verdict.message, soft_wrap=True)

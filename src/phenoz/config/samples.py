@@ -343,6 +343,11 @@ class WideConfig(CatalogSettings):
         description="Columns or expressions, such as a depth or a patch, to give n(z) by.",
     )
 
+    truth: str | None = Field(
+        default=None,
+        description="A column of true redshifts, to score the run with. Nothing else reads it.",
+    )
+
     @field_validator("regions", mode="before")
     @classmethod
     def _accept_one_column(cls, value: Any) -> Any:

@@ -18,6 +18,7 @@ from phenoz.pipeline.mapping import ImportedMap, MapRole
 from phenoz.pipeline.reader import BIN_COLUMN, SurveyReader
 from phenoz.pipeline.redshift_catalogs import RedshiftCatalog
 from phenoz.pipeline.references import Reference, open_references
+from phenoz.pipeline.scoring import check_truth
 from phenoz.pipeline.sensitivities import NamedAnalysis, SuppliedJacobian, read_analysis
 from phenoz.settings import narrowed
 
@@ -60,6 +61,7 @@ def open_inputs(config: Config) -> Inputs:
     redshifts, imported_maps, references = [], [], []
     with problems.collecting():
         wide = open_wide(config.wide, config, tables, training=True)
+        check_truth(wide.catalog.table, config.wide.truth)
     with problems.collecting():
         deep, targeted = _open_deep(config.deep, tables), config.deep.targeted
         targets = deep.table.with_selection(targeted, key="deep.targeted") if targeted else None

@@ -16,6 +16,7 @@ from phenoz.photometry import main_band, to_luptitude
 from phenoz.pipeline.compress import SurveyNoise, survey_noise
 from phenoz.pipeline.deep import DeepCatalog, DeepSample
 from phenoz.pipeline.inputs import Inputs
+from phenoz.pipeline.scoring import score_run
 from phenoz.pipeline.stages import Estimate, FinalNz
 from phenoz.pipeline.summarising import named_bias_maps, regions_by_column, summarise
 from phenoz.report.clustering_section import ClusteringView
@@ -49,7 +50,6 @@ def write_results(
     wide, finish = estimate.wide, config.calibration.postprocessing
     regions = regions_by_column(config.wide.regions, estimate, diagnoses, finish)
     summary = summarise(config, inputs, estimate, diagnoses, final, regions)
-    write_json(folder / "summary.json", summary)
     survey = survey_noise(wide, config.wide.area_deg2)
     _write_nz(folder, config.sample, estimate.nz, final, survey, export_warning(summary))
     curves = {name: {r.summary["name"]: r.nz for r in parts} for name, parts in regions.items()}
@@ -75,6 +75,9 @@ def write_results(
         cell_bin=wide.cell_bin,
         map=workers.mapper("Writing assignments"),
     )
+    if config.wide.truth is not None:
+        summary["score"] = score_run(folder, config, inputs.wide.catalog.table, final.nz, workers)
+    write_json(folder / "summary.json", summary)
     if not config.report or config.output is None:
         return
     workers.progress("Drawing the report", 0, 1)

@@ -29,6 +29,7 @@ from phenoz.report.sample_sections import (
     selection_section,
 )
 from phenoz.results import text_tables
+from phenoz.results.score_tables import describe_score, score_tables
 from phenoz.results.summary import Summary
 from phenoz.results.verdict import run_verdict
 from phenoz.uncertainty.redshift_bias import BiasMap
@@ -73,6 +74,7 @@ def run_report(view: RunView, folder: Path) -> None:
     with figure_style():
         results = [
             _nz_section(summary, view.nz, view.ensemble),
+            _score_section(summary),
             error_section(summary),
             clustering_section(summary, view.clustering),
             modes_section(summary, view.modes, view.ensemble),
@@ -114,6 +116,15 @@ def _nz_section(summary: Summary, nz: RedshiftDistribution, ensemble: Ensemble |
     ]
     caption = "Overlap between bins: 1 for equal n(z), 0 for disjoint ones."
     return Section("n(z)", [*blocks, PageTable(caption, *text_tables.overlap_rows(summary))])
+
+
+def _score_section(summary: Summary) -> Section | None:
+    if not (score := summary.get("score")):
+        return None
+    captions = "The challenge has three tiers, of which 1 is the top.", "The same, bin by bin."
+    tables = zip(captions, score_tables(score), strict=False)
+    blocks = [PageTable(caption, *table) for caption, table in tables]
+    return Section("Against the true redshifts", [describe_score(score), *blocks])
 
 
 def _maps(deep: MapView, wide: MapView, number: int | None) -> Section:

@@ -495,6 +495,30 @@ class MapPairSummary(TypedDict):
     wide_cells_without_injections: list[int]
 
 
+class ScoreSummary(TypedDict):
+    """The run against ``wide.truth``, by the metrics of LSST DESC's n(z) data challenge.
+
+    Attributes
+    ----------
+    n_galaxies, unbinned
+        The selected rows that have a true redshift, and those of them that are in no bin.
+    z_max
+        The end of the 150 intervals on which n(z) is compared.
+    metrics, tiers, by_bin
+        Those of `phenoz.challenge.Score`, and its arrays by their names.
+    skipped
+        In their place, why there are none.
+    """
+
+    n_galaxies: int
+    unbinned: int
+    z_max: float
+    metrics: NotRequired[dict[str, float]]
+    tiers: NotRequired[dict[str, int]]
+    by_bin: NotRequired[dict[str, list[float]]]
+    skipped: NotRequired[str]
+
+
 class Summary(TypedDict):
     """A run's ``summary.json``.
 
@@ -534,6 +558,8 @@ class Summary(TypedDict):
         The settings that were given, apart from ``compute`` and ``output``.
     discarded_chi2
         The modes' ``true_chi2``, where it is known.
+    score
+        With ``wide.truth``.
     """
 
     format_version: int
@@ -560,6 +586,7 @@ class Summary(TypedDict):
     shift_stretch: NotRequired[ShiftStretchSummary]
     modes: NotRequired[ModesSummary | SkippedModes]
     discarded_chi2: NotRequired[float]
+    score: NotRequired[ScoreSummary]
 
 
 class AssignedBin(TypedDict):

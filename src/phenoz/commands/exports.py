@@ -1,0 +1,94 @@
+"""Files made on request from a finished run: an entry to DESC's n(z) challenge, and whole p(z)."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from phenoz.challenge import scoring_grid
+from phenoz.errors import InputError
+from phenoz.export.conventions import density_on
+from phenoz.export.streamed import Block, write_blocks
+from phenoz.results.reading import Results
+from phenoz.results.row_bins import bins_of_rows, row_ranges
+from phenoz.results.verdict import export_warning
+from phenoz.runtime.disk import atomic, naming_full_disk
+
+CHALLENGE_FILES = ("bhat", "nz_estimate", "nz_samples")
+#: The draws of each bin that the challenge asks for.
+CHALLENGE_DRAWS = 100
+
+
+def export_challenge(
+    run: str | PathLike[str] | Results, prefix: str | PathLike[str], *, first_id: int = 0
+) -> list[Path]:
+    """Write a finished run as an entry to LSST DESC's n(z) data challenge.
+
+    Parameters
+    ----------
+    run
+        The run's output folder, or its `Results`.
+    prefix
+        The start of the new files' paths, such as ``entry/nz_challenge_taskset_2_cardinal_1yr``.
+    first_id
+        The `object_id` of the wide catalogue's first row. The others count up from it.
+
+    Returns
+    -------
+    list of Path
+        ``PREFIX_bhat_wfd.hdf5``, with the bin of every row; ``PREFIX_nz_estimate_wfd.hdf5``; and,
+        if the run has errors, ``PREFIX_nz_samples_wfd.hdf5``, with up to 100 draws of each bin.
+    """
+    results = run if isinstance(run, Results) else Results.open(run)
+    if results.folder is None:
+        raise InputError("this reads the run's assignments from its folder, so give it an output")
+    summary, nz, ensemble = results.summary, results.nz, results.ensemble
+    paths = [Path(f"{prefix}_{name}_wfd.hdf5") for name in CHALLENGE_FILES]
+    # The challenge reads a density at the centres of its intervals, so ours must be the same.
+    grid = scoring_grid(summary["config"].get("tomography", {}).get("edges"))
+    z_edges = grid[1] * np.arange(max(len(grid), np.ceil(nz.z_edges[-1] / grid[1]) + 1))
+    count, warning = [entry["n_galaxies"] for entry in summary["bins"]], export_warning(summary)
+    histograms = [
+        {"data/pdfs": density_on(z_edges, nz.z_edges, nz.mass), "ancil/n_objects": np.array(count)}
+    ]
+    if ensemble is not None:
+        draws = density_on(z_edges, ensemble.z_edges, ensemble.draws[:CHALLENGE_DRAWS])
+        index, number = np.divmod(np.arange(nz.n_bins * len(draws)), len(draws))
+        ancil = {"ancil/bin_idx": index, "ancil/i_realization": number}
+        histograms.append({"data/pdfs": draws[number, index], **ancil})
+    paths = paths[: 1 + len(histograms)]
+    with _new_files(paths) as partials:
+        rows = _bin_blocks(results.folder, summary["rows"]["wide"]["read"], sum(count), first_id)
+        write_blocks(partials[0], rows, warning=warning)
+        for partial, block in zip(partials[1:], histograms, strict=True):
+            write_blocks(partial, [block], z_edges=z_edges, warning=warning)
+    return paths
+
+
+def _bin_blocks(folder: Path, n_rows: int, binned: int, first_id: int) -> Iterator[Block]:
+    found = 0
+    for chunk, part in row_ranges(folder, n_rows):
+        number = bins_of_rows(chunk, part)[0]
+        found += np.count_nonzero(number)
+        ids = first_id + np.arange(chunk.start, chunk.stop)
+        yield {"object_id": ids, "tomo_bin_index": number - 1}
+    if found != binned:
+        raise InputError(
+            f"{folder / 'assignments'} has {found:,} galaxies in bins, and {binned:,} were "
+            "written. Write the folder again."
+        )
+
+
+@contextmanager
+def _new_files(paths: Sequence[Path]) -> Iterator[list[Path]]:
+    """Yield temporary names in one folder, which become `paths` only if the block succeeds."""
+    for path in paths:
+        if path.exists():
+            raise InputError(f"{path} exists, and may be in use. Remove it, or name another file.")
+    paths[0].parent.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        partials = [stack.enter_context(atomic(path)) for path in paths]
+        with naming_full_disk(paths[0].parent):
+            yield partials
