@@ -64,7 +64,7 @@ def test_a_source_run_with_every_stage_and_a_further_catalogue(tmp_path):
     survey.deep["z"][::2] = np.nan
     catalogs = [("z", "spectroscopic"), ("zp", "photometric")]
     changes = later_stages(tmp_path, np.split(np.sort(survey.wide["z_true"]), 2), noise=0.1) | {
-        "wide": {"shapes": ["e1", "e2"], "regions": ["depth"], "area_deg2": 1},
+        "wide": {"shapes": ["e1", "e2"], "regions": ["depth"], "area_deg2": 1, "truth": "zp"},
         "deep": {"redshift": [{"redshift": z, "kind": kind} for z, kind in catalogs]},
         "calibration": {"z_step": 0.1, "z_max": 2},
     }
@@ -88,6 +88,7 @@ def test_a_lens_run_that_measures_its_clustering(tmp_path):
     text = config.read_text().replace(
         "\n  references:", "\n  effective_samples: 100\n  references:"
     )
+    text = text.replace("\nwide:", "\nwide:\n  truth: z_true")
     config.write_text(text + "report: false\nuncertainty: {realizations: 400, points: 4}\n")
     summary = validated(phenoz.run(config).folder / "summary.json")
     assert summary.keys() == Summary.__annotations__.keys()

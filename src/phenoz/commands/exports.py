@@ -71,7 +71,7 @@ def _bin_blocks(folder: Path, n_rows: int, binned: int, first_id: int) -> Iterat
     found = 0
     for chunk, part in row_ranges(folder, n_rows):
         number = bins_of_rows(chunk, part)[0]
-        found += np.count_nonzero(number)
+        found += int(np.count_nonzero(number))
         ids = first_id + np.arange(chunk.start, chunk.stop)
         yield {"object_id": ids, "tomo_bin_index": number - 1}
     if found != binned:
