@@ -68,13 +68,17 @@ def page(root=Config):
         table("Any table", ANY_TABLE, rows(TableSettings, skip=["path"])),
         table(
             "Any catalogue",
-            "Under `wide`, `deep` or `injections`.",
+            "Under `wide`, `deep`, `injections` or `spectra`.",
             rows(CatalogSettings, skip=TABLE_KEYS),
         ),
     ]
     for name, model in inner.items():
         shared = CatalogSettings.model_fields if issubclass(model, CatalogSettings) else ()
-        parts.append(table(name, model.__doc__, rows(model, skip=shared)))
+        summary = " ".join(model.__doc__.split())
+        if name == "spectra":  # It has no keys but those of deep.
+            parts.append(f"## {name}\n\n{summary}")
+        else:
+            parts.append(table(name, summary, rows(model, skip=shared)))
     parts.append(table("phenoz cosmo", "The keys of its own configuration.", rows(CosmoConfig)))
     return "\n\n".join(parts) + "\n"
 

@@ -38,8 +38,8 @@ class Trial:
         The verdict.
     exempt
         Whether failures were unmarked and left the tail plausible, which no input can show.
-    des, nzdir
-        Shape (bins,): the errors of those two estimates' means.
+    peer, nzdir
+        Shape (bins,): the errors of two other estimates' means. Here the first is `estimator: des`.
     """
 
     error: np.ndarray
@@ -47,7 +47,7 @@ class Trial:
     covered: np.ndarray
     usable: np.ndarray
     exempt: np.ndarray
-    des: np.ndarray
+    peer: np.ndarray
     nzdir: np.ndarray
 
 
@@ -78,21 +78,29 @@ def by_bin(results, values):
 def trial(task):
     name, label, seed = task
     kind = KINDS[label]
-    config = configuration(survey(name, kind, seed), catalog(name).bands, kind, seed)
+    wide, deep, injections = tables = survey(name, kind, seed)
+    config = configuration(tables, catalog(name).bands, kind, seed)
     results = phenoz.run(config)
-    bins = by_bin(results, config["wide"]["table"]["z_true"])
+    if kind.marked:  # Neither peer reads the marks, so each would repeat the unmarked kind.
+        return Trial(*scored(results, wide, kind), *np.full((2, results.nz.n_bins), np.nan))
+    spectra = {key: values[::REPEATS] for key, values in injections.items()} | {"z": deep["z"]}
+    peers = des_errors(config), nzdir_errors(wide, spectra, results)
+    return Trial(*scored(results, wide, kind), *peers)
+
+
+def scored(results, wide, kind):
+    """Return a `Trial`'s first five fields."""
+    bins = by_bin(results, wide["z_true"])
     truth = np.array([[z.mean(), np.diff(np.quantile(z, ONE_SIGMA))[0] / 2] for z in bins]).T
     error = np.array([results.nz.mean, results.nz.sigma68]) - truth
     low, high = results.ensemble.summary_quantiles[[0, -1]]
     noticed = any(check["name"] == "failed_redshifts" for check in results.summary["checks"])
-    return Trial(
+    return (
         error,
         error / results.ensemble.summary_err,
         (low < truth) & (truth < high),
         results.summary["verdict"]["usable"],
         kind.success is not None and not kind.marked and not noticed,
-        # Neither reads the marks, so a marked kind would repeat its unmarked one.
-        *(np.nan * error if kind.marked else [des_errors(config), nzdir_errors(config, results)]),
     )
 
 
@@ -103,20 +111,17 @@ def des_errors(config):
     return results.nz.mean - [z.mean() for z in by_bin(results, config["wide"]["table"]["z_true"])]
 
 
-def nzdir_errors(config, results):
+def magnitudes(columns):
+    faintest = (np.maximum(columns[f"flux_{b}"], columns[f"flux_err_{b}"]) for b in WIDE_BANDS)
+    return dict(zip(WIDE_BANDS, 30 - 2.5 * np.log10(list(faintest)), strict=True))
+
+
+def nzdir_errors(wide, spectra, results):
     """Return the errors of RAIL's NZDir on a run's bins, from the spectra in the wide bands."""
     from rail.estimation.algos.nz_dir import NZDirInformer, NZDirSummarizer
 
-    def magnitudes(columns):
-        faintest = (np.maximum(columns[f"flux_{b}"], columns[f"flux_err_{b}"]) for b in WIDE_BANDS)
-        return dict(zip(WIDE_BANDS, 30 - 2.5 * np.log10(list(faintest)), strict=True))
-
-    wide, z = config["wide"]["table"], config["deep"]["table"]["z"]
-    known = np.isfinite(z)
-    observed = magnitudes(config["injections"]["table"])
-    spectra = {band: mag[::REPEATS][known] for band, mag in observed.items()} | {
-        "redshift": z[known]
-    }
+    known, columns = np.isfinite(spectra["z"]), magnitudes(spectra) | {"redshift": spectra["z"]}
+    spectra = {name: values[known] for name, values in columns.items()}
     shared = {"usecols": list(WIDE_BANDS), "hdf5_groupname": "", "output_mode": "default"}
     grid = {"zmin": 0.0, "zmax": 6.0, "nzbins": 600, "n_samples": 1}
     errors = []
@@ -138,18 +143,23 @@ def figure(value, form):
     return "" if np.isnan(value) else format(value, form)
 
 
-def judged(label, runs):
-    """Return one kind's row of the table, and the limits that it misses."""
-    kind, error = KINDS[label], rms(runs.error[:, 0])
+def missed_limits(label, runs):
+    """Return one kind's rms pull and coverage, and the names of their limits that it misses."""
+    kind = KINDS[label]
     pull, coverage = rms(runs.pull[runs.usable & ~runs.exempt, 0]), runs.covered.mean(axis=(0, 2))
     limits = {"pull": (0.7 if kind.photometric else 0.4) < pull < 1.2}
     if label in FAIR:
         limits["coverage"] = np.all((coverage >= 0.92) & (coverage <= 0.98))
+    return pull, coverage, [name for name, met in limits.items() if not met]
+
+
+def judged(label, runs):
+    """Return one kind's row of the table, and the limits that it misses."""
+    error, (pull, coverage, missed) = rms(runs.error[:, 0]), missed_limits(label, runs)
     if label in RELEASED:
-        limits["gain"] = error <= 0.7 * RELEASED[label]
-        limits["NZDir"] = error < rms(runs.nzdir)
-    missed = [name for name, met in limits.items() if not met]
-    row = [label, *(figure(rms(e), ".4f") for e in (error, runs.des, runs.nzdir))]
+        missed += ["gain"] * bool(error > 0.7 * RELEASED[label])
+        missed += ["NZDir"] * bool(error >= rms(runs.nzdir))
+    row = [label, *(figure(rms(e), ".4f") for e in (error, runs.peer, runs.nzdir))]
     row += [figure(pull, ".2f"), *(f"{share:.0%}" for share in (*coverage, runs.usable.mean()))]
     return [*row, str(runs.exempt.sum() or ""), ", ".join(missed)], missed
 
@@ -158,18 +168,23 @@ def stacked(trials):
     return Trial(*map(np.array, zip(*map(astuple, trials), strict=True)))
 
 
-def summarised(trials):
-    """Return whether the `trials`, a list for each kind, meet every limit, and the tables."""
-    rows, missed = zip(*(judged(label, stacked(trials[label])) for label in KINDS), strict=True)
+def verdicts(trials):
+    """Return whether the verdicts of the `trials`, a list for each kind, are sound, and a table."""
     runs = stacked([each for kind in trials.values() for each in kind if not each.exempt])
     worst = np.abs(runs.pull[:, 0]).max(axis=1)
     missing, alarms = np.mean(runs.usable & (worst > 3.5)), np.mean(~runs.usable & (worst < 2))
+    header = ["Runs", "Usable, with a pull over 3.5", "Refused, with all under 2"]
+    row = [f"{len(worst):,}", f"{missing:.1%}", f"{alarms:.1%}"]
+    return missing <= 0.02 and alarms <= 0.1, table(header, [row])
+
+
+def summarised(trials):
+    """Return whether the `trials`, a list for each kind, meet every limit, and the tables."""
+    rows, missed = zip(*(judged(label, stacked(trials[label])) for label in KINDS), strict=True)
     header = ["Spectra", "Rms error", "`des`", "NZDir", "Rms pull", "Means held", "Widths held"]
-    verdicts = [[f"{len(worst):,}", f"{missing:.1%}", f"{alarms:.1%}"]]
-    return not any(missed) and missing <= 0.02 and alarms <= 0.1, [
-        table([*header, "Usable", "Exempt", "Limits missed"], rows),
-        table(["Runs", "Usable, with a pull over 3.5", "Refused, with all under 2"], verdicts),
-    ]
+    sound, verdict_table = verdicts(trials)
+    tables = [table([*header, "Usable", "Exempt", "Limits missed"], rows), verdict_table]
+    return sound and not any(missed), tables
 
 
 def main():

@@ -358,7 +358,8 @@ class Diagnosis:
     reweighting_shift
         Shape (bins,): how far the weights on the redshifts move each mean, or would if applied.
     halves
-        One half of the deep sample as calibrated by the other, or None if redshifts are too few.
+        One half of the deep sample as calibrated by the other, or None if redshifts are too few
+        or the calibration is direct.
     regions
         By split and region, with None for a region that has no galaxy on this pair.
     """
@@ -401,10 +402,15 @@ def diagnose(
     (bins,), sample = fix_bins([pair], area_deg2, galaxy_bias), pair.sample
     wide = Occupancy.from_sums(pair.wide.weight, pair.wide.weight_squared)
     variance = bins.fields.combined_variance(sample.redshifts.z_edges[-1], sample.galaxy_weight)
+    halves = None
+    if sample.appended is None:  # Half of the spectra are no wide sample.
+        halves = cross_calibrate(
+            sample, bins.cell_bin, pair.estimator, bins.fields, ra=ra, seed=seed
+        )
     return Diagnosis(
         mismatch(Occupancy.from_injections(sample), wide, shell_patterns(sample, variance)),
         _reweighting_shift(bins, pair.resemblance.weight),
-        cross_calibrate(sample, bins.cell_bin, pair.estimator, bins.fields, ra=ra, seed=seed),
+        halves,
         [_estimate_regions(pair, split, wide, galaxy_bias) for split in splits],
     )
 

@@ -22,6 +22,8 @@ class Stream(IntEnum):
     REDSHIFT_MODEL = 8
     FAILURES = 9
     COLOUR_OFFSETS = 10
+    GOLD_MAP = 11
+    SURVEY_NOISE = 12
 
 
 def stream_seed(seed: int, stream: Stream, *piece: int) -> int:

@@ -1,6 +1,7 @@
 """From photometry and redshifts to tomographic bins and their n(z)."""
 
 from phenoz.calibration.assessment import Assessment, assess_redshifts
+from phenoz.calibration.direct import with_survey_noise
 from phenoz.calibration.estimator import (
     DES,
     Calibration,
@@ -9,6 +10,7 @@ from phenoz.calibration.estimator import (
     Sharing,
     calibrate,
 )
+from phenoz.calibration.gold import GoldMaps, train_gold
 from phenoz.calibration.map_pairs import (
     CalibratedPair,
     MapPair,
@@ -26,6 +28,7 @@ from phenoz.calibration.maps import (
     train_wide_map,
     wide_map_shape,
 )
+from phenoz.calibration.photo_z import GalaxyBins, PhotoZQuality, photo_z_quality
 from phenoz.calibration.postprocessing import Postprocessing
 from phenoz.calibration.redshift_model import (
     RedshiftModel,
@@ -60,9 +63,12 @@ __all__ = [
     "DeepMapOptions",
     "EqualCounts",
     "Estimator",
+    "GalaxyBins",
+    "GoldMaps",
     "Injections",
     "MapPair",
     "OneBin",
+    "PhotoZQuality",
     "Postprocessing",
     "RedshiftModel",
     "RedshiftPDFs",
@@ -80,11 +86,14 @@ __all__ = [
     "deep_cell_redshifts",
     "learn_redshifts",
     "pair_maps",
+    "photo_z_quality",
     "redshift_grid",
     "stacked_nz",
     "synthesize",
     "train_deep_map",
+    "train_gold",
     "train_wide_map",
     "wide_cell_redshifts",
     "wide_map_shape",
+    "with_survey_noise",
 ]

@@ -113,9 +113,9 @@ def fit_ridge(
     -------
     coefficients : FloatArray
         Shape (centres + features + 1, targets).
-    influence : FloatArray
-        Shape (rows, centres + features + 1). Without a row, the coefficients are lower by the
-        outer product of its influence and its residual.
+    inverse : FloatArray
+        Square, of that first size. Without a row, the coefficients are lower by the outer product
+        of this times its basis, and its residual.
     residual : FloatArray
         Shape (rows, targets): each row's targets, less the fit without that row.
     """
@@ -132,7 +132,7 @@ def fit_ridge(
         for inverse, leverage in zip(inverses, inverses @ (basis**2).T, strict=True)
     )
     residual, inverse = min(fits, key=lambda fit: np.sum(fit[0] ** 2))
-    return (rotation * inverse) @ projection, basis @ (rotation * inverse).T, residual
+    return (rotation * inverse) @ projection, rotation @ (rotation * inverse).T, residual
 
 
 def learn_stretch(inputs: FloatArray, below: FloatArray) -> FloatArray:

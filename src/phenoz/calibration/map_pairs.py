@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from phenoz.arrays import BoolArray
 from phenoz.calibration.assessment import Assessment, assess_redshifts
 from phenoz.calibration.estimator import DEFAULT_ESTIMATOR, Calibration, Estimator, calibrate
 from phenoz.calibration.maps import (
@@ -20,7 +21,7 @@ from phenoz.calibration.maps import (
     checked_weights,
 )
 from phenoz.calibration.reweighting import Resemblance, resemblance
-from phenoz.calibration.sample import CalibrationSample, Injections
+from phenoz.calibration.sample import SPECTRUM_WEIGHT, CalibrationSample, Injections
 from phenoz.calibration.tomography import Binning
 from phenoz.errors import InputError, blaming
 from phenoz.nz import RedshiftDistribution
@@ -117,6 +118,10 @@ def pair_maps(
     if len(assessment.placed) != len(deep.flux):
         raise InputError("it was made for other galaxies than deep", key="assessment")
     deep = replace(deep, redshifts=assessment.completed(deep.redshifts))
+    fields = deep.field
+    if deep.appended is not None:
+        injections = _with_light_spectra(injections, deep.appended[injections.galaxy])
+        fields = 0 * fields  # The spectra's offset from the wide galaxies is their selection.
     sample = CalibrationSample(
         deep_cell=deep_map.cell,
         redshifts=deep.redshifts,
@@ -124,12 +129,13 @@ def pair_maps(
         deep_positions=cell_positions(deep_map.som, deep.noise),
         wide_positions=cell_positions(wide_map.som, wide_map.noise),
         wrong=assessment.wrong,
+        appended=deep.appended,
     )
     if not sample.has_redshift.any():
         raise InputError("no deep galaxy has both a redshift and a selected injection")
     level = to_luptitude(deep.flux, deep.noise)
     band = main_band(deep.bands or [""] * level.shape[1], magnitude_band)
-    likeness = resemblance(sample, level[:, band], -np.diff(level, axis=1), deep.field)
+    likeness = resemblance(sample, level[:, band], -np.diff(level, axis=1), fields)
     if reweight:
         sample = replace(sample, reweighting=likeness.weight, proxies=assessment.proxies)
     return MapPair(deep, deep_map, wide_map, sample, likeness, assessment)
@@ -181,6 +187,15 @@ def stacked_nz(pairs: Sequence[CalibratedPair]) -> RedshiftDistribution:
             key="pairs",
         )
     return RedshiftDistribution(z_edges, np.vstack([pair.nz.mass for pair in pairs]))
+
+
+def _with_light_spectra(injections: Injections, appended: BoolArray) -> Injections:
+    """Spectra are no fair sample, so the `appended` rows alone must say how cells are filled."""
+    weight = injections.weight
+    if not (weight[appended].any() and weight[~appended].any()):
+        raise InputError("both spectra and appended galaxies need some weight", key="deep.appended")
+    scale = SPECTRUM_WEIGHT * weight[appended].mean() / weight[~appended].mean()
+    return replace(injections, weight=np.where(appended, weight, scale * weight))
 
 
 def _require_links(injections: Injections, n_galaxies: int, n_cells: int) -> None:

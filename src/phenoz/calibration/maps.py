@@ -143,6 +143,9 @@ class DeepGalaxies:
         Shape (bands,): the catalogue's typical flux errors.
     bands
         The bands' names, if they are known.
+    appended
+        Shape (galaxies,), for direct calibration: which are a fair sample of the wide galaxies,
+        without redshifts. The others are spectra in the same bands, however they were chosen.
     """
 
     flux: FloatArray
@@ -152,6 +155,7 @@ class DeepGalaxies:
     row: IntArray
     noise: FloatArray
     bands: tuple[str, ...] | None = None
+    appended: BoolArray | None = None
 
     @classmethod
     def from_arrays(
@@ -162,6 +166,7 @@ class DeepGalaxies:
         *,
         bands: Sequence[str],
         field: ArrayLike | None = None,
+        appended: ArrayLike | None = None,
         z_step: float = 0.01,
     ) -> Self:
         """Check a deep catalogue's arrays, and put its redshifts on a grid.
@@ -176,6 +181,9 @@ class DeepGalaxies:
             The bands' names, by which the i band and DES's zero-point errors are found.
         field
             Shape (galaxies,): each one's deep field, as a whole number from 0. By default, one.
+        appended
+            Shape (galaxies,), for direct calibration: which are wide galaxies, and not spectra.
+            Give them a field of their own, whose area is infinite.
         z_step
             The width of the grid's intervals, which start at 0.
 
@@ -187,8 +195,9 @@ class DeepGalaxies:
         flux, flux_err = _usable_photometry(flux, flux_err)
         z = np.ma.filled(np.ma.asarray(z, dtype=np.float64), np.nan)
         index = np.zeros(len(flux), dtype=np.int64) if field is None else np.asarray(field)
-        for key, values in (("z", z), ("field", index)):
-            if values.shape != (len(flux),):
+        mask = None if appended is None else np.asarray(appended, dtype=bool)
+        for key, values in (("z", z), ("field", index), ("appended", mask)):
+            if values is not None and values.shape != (len(flux),):
                 raise InputError(f"it needs shape ({len(flux)},), not {values.shape}", key=key)
         if index.dtype.kind not in "iu" or np.any(index < 0):
             raise InputError("number the fields with whole numbers from 0", key="field")
@@ -198,7 +207,7 @@ class DeepGalaxies:
         redshifts = Redshifts.from_points(z, redshift_grid(np.nanmax(z), z_step))
         names = checked_bands(bands, flux.shape[1])
         rows = np.arange(len(flux))
-        return cls(flux, flux_err, redshifts, index, rows, typical_errors(flux_err), names)
+        return cls(flux, flux_err, redshifts, index, rows, typical_errors(flux_err), names, mask)
 
     def take(self, which: BoolArray | IntArray) -> Self:
         """Return the galaxies, such as a lens bin's, in `which`: a mask or increasing indices."""
@@ -206,7 +215,8 @@ class DeepGalaxies:
         if np.any(np.diff(rows) <= 0):
             raise InputError("give a mask, or indices that increase", key="which")
         arrays = {name: getattr(self, name)[rows] for name in ("flux", "flux_err", "field", "row")}
-        return replace(self, redshifts=self.redshifts.take(rows), **arrays)
+        appended = None if self.appended is None else self.appended[rows]
+        return replace(self, redshifts=self.redshifts.take(rows), appended=appended, **arrays)
 
 
 @dataclass(frozen=True)

@@ -163,13 +163,16 @@ class TrainedModel:
     ----------
     galaxy
         Shape (trained on,): their numbers, in increasing order.
-    influence, residual
-        A row for each of them, from `fit_ridge`.
+    inputs
+        Shape (trained on, features): their features.
+    inverse, residual
+        From `fit_ridge`.
     """
 
     model: RedshiftModel
     galaxy: IntArray
-    influence: FloatArray
+    inputs: FloatArray
+    inverse: FloatArray
     residual: FloatArray
 
     def photo_z(self, flux: FloatArray, galaxy: IntArray) -> RedshiftPDFs:
@@ -192,7 +195,9 @@ class TrainedModel:
         for block in np.array_split(rows, 1 + len(rows) // BLOCK_ROWS):
             index = np.searchsorted(self.galaxy, galaxy[block])
             basis = model.kernel.basis(model.features(flux[block]))
-            own = np.einsum("ij,ij->i", basis, self.influence[index])
+            trained, which = np.unique(index, return_inverse=True)
+            influence = model.kernel.basis(self.inputs[trained]) @ self.inverse
+            own = np.einsum("ij,ij->i", basis, influence[which])
             outputs[block] = basis @ model.coefficients - own[:, None] * self.residual[index]
         return model.from_outputs(outputs)
 
@@ -239,14 +244,14 @@ def learn_redshifts(
     stretch = learn_stretch(inputs[:METRIC_GALAXIES], targets[:METRIC_GALAXIES, 2::3])
     centres = min(MOST_CENTRES, round(CENTRES_PER_ROOT * np.sqrt(len(rows))))
     kernel = Kernel.from_centres(inputs[:centres], stretch)
-    coefficients, influence, residual = fit_ridge(kernel, inputs, targets)
+    coefficients, inverse, residual = fit_ridge(kernel, inputs, targets)
 
     raw = RedshiftModel(features, kernel, coefficients, edges, LEVELS)
     found = raw.from_outputs(targets - residual).level_of(z[rows])
     levels = np.quantile(np.append(found, np.linspace(0, 1, 11)), LEVELS)  # A few even ones too.
     rank = np.argsort(galaxy[rows])
     return TrainedModel(
-        replace(raw, levels=levels), galaxy[rows[rank]], influence[rank], residual[rank]
+        replace(raw, levels=levels), galaxy[rows[rank]], inputs[rank], inverse, residual[rank]
     )
 
 

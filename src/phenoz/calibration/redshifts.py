@@ -152,6 +152,12 @@ class Redshifts:
         )
         return type(self)(self.z_edges, point, mass)
 
+    def with_unknown(self, count: int) -> Self:
+        """Return a copy with `count` more galaxies at the end, which have no redshift."""
+        mass = self.mass.copy()
+        mass.resize((len(self.point) + count, mass.shape[1]))
+        return type(self)(self.z_edges, np.append(self.point, np.full(count, np.nan)), mass)
+
     @property
     def known(self) -> BoolArray:
         """Whether each galaxy has a redshift, of shape (galaxies,)."""

@@ -15,6 +15,8 @@ from phenoz.calibration.wrong_redshifts import WrongRedshifts
 NEIGHBOURS = 3
 #: A cell this many times as far as the nearest one is no longer a neighbour.
 REACH = 1.5
+#: Beside appended wide galaxies, a spectrum's injection counts this little in the survey's make-up.
+SPECTRUM_WEIGHT = 1e-6
 #: The redshifts end where this share of them is fainter, if that many times more galaxies are.
 FAINTEST, BEYOND_CHANCE = 0.005, 5
 
@@ -143,6 +145,9 @@ class CalibrationSample:
         Shape (galaxies, 2): what each bin's weights are balanced on, if they are; see `balance`.
     wrong
         The share of the redshifts that are wrong, if it is corrected for.
+    appended
+        Shape (galaxies,), in direct calibration: which are a fair sample of the wide galaxies. The
+        injections of the others, the spectra, have `SPECTRUM_WEIGHT` in their weights.
     """
 
     deep_cell: IntArray
@@ -153,6 +158,7 @@ class CalibrationSample:
     reweighting: FloatArray | None = None
     proxies: FloatArray | None = None
     wrong: WrongRedshifts | None = None
+    appended: BoolArray | None = None
     _wide: _WideLinks = field(default=cast(_WideLinks, None), compare=False, repr=False)
 
     def __post_init__(self) -> None:

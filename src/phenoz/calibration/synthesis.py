@@ -95,13 +95,14 @@ def _wide_errors(
 
     flux_err = wide_err[donor]
     for band in range(flux.shape[1]):
-        trend = _running_median(wide_flux[:, band], wide_err[:, band])
+        trend = running_median(wide_flux[:, band], wide_err[:, band])
         at_donor = np.interp(wide_flux[donor, band], *trend)
         flux_err[:, band] *= np.interp(flux[:, band], *trend) / at_donor
     return flux_err
 
 
-def _running_median(x: FloatArray, y: FloatArray) -> tuple[FloatArray, FloatArray]:
+def running_median(x: FloatArray, y: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Return the medians of `x` and of `y`, both of shape (rows,), in up to 30 ranges of `x`."""
     order = np.argsort(x, kind="stable")[: np.isfinite(x).sum()]
     parts = np.array_split(order, np.clip(len(order) // 50, 1, 30))
     medians = np.array([[np.median(x[part]), np.median(y[part])] for part in parts])

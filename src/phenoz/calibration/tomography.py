@@ -114,6 +114,36 @@ class Vote:
         return np.where(winner <= self.n_bins, winner - 1, NO_BIN)
 
 
+@dataclass(frozen=True, eq=False)
+class GivenBins:
+    """Another run's bins of the same wide cells.
+
+    That run probably chose them with many of these redshifts, so cross-fitting is still needed.
+    A cell leaves its given bin wherever leaving a fold out would change the bin that `rule` gives.
+
+    Attributes
+    ----------
+    cell_bin
+        Shape (wide cells,): each cell's bin from 0, or `NO_BIN`.
+    rule, by_rule
+        The rule that made them, and what it gives for the whole of this sample.
+    """
+
+    cell_bin: IntArray
+    rule: Binning
+    by_rule: IntArray
+
+    @property
+    def n_bins(self) -> int:
+        """The number of bins."""
+        return self.rule.n_bins
+
+    def cell_bins(self, sample: CalibrationSample, used: BoolArray) -> IntArray:
+        """See `Binning.cell_bins`."""
+        now = self.rule.cell_bins(sample, used)
+        return np.where(now == self.by_rule, self.cell_bin, now)
+
+
 def bins_by_edges(values: FloatArray, edges: FloatArray) -> IntArray:
     """Bin galaxies by a value of each, such as a photo-z.
 

@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Mapping
 from concurrent.futures import Executor
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -106,7 +105,7 @@ def _open(results: Results, changes: dict[str, Any]) -> tuple[WideConfig, Survey
     if set(wide.bands) != set(bands := config.wide.bands):
         raise InputError(f"the run's wide map needs {bands}", key="bands")
     reader = open_wide(wide, config, OpenTables(), training=False)
-    reader = replace(reader, cleaning=results.cleaning)
+    reader = reader.after_learning(results.cleaning, results.per_galaxy, config.writes_photo_z)
     if (reader.catalog.zero_point is None) != (results.summary["flux_zero_point"] is None):
         raise InputError(
             "Only one of this catalogue and the run's wide sample has a known zero point, so "

@@ -104,7 +104,7 @@ def _check_rows(config: Config, inputs: Inputs) -> None:
             map(inputs.deep.catalog.read, windows(inputs.deep.catalog.table))
         )
         if deep.id is not None:
-            refuse_repeated_ids(deep.id, "deep.id")
+            refuse_repeated_ids(deep.id, f"{inputs.deep.key}.id")
     with problems.collecting():
         _refuse_unmatched(config, inputs)
     for catalog in inputs.deep.redshifts:
@@ -119,10 +119,10 @@ def _column(table: Table, text: str, key: str) -> Array | None:
 
 def _refuse_unmatched(config: Config, inputs: Inputs) -> None:
     settings = config.injections
-    if not (isinstance(settings, InjectionConfig) and settings.deep_id and config.deep.id):
+    if not (isinstance(settings, InjectionConfig) and settings.deep_id and config.calibrators.id):
         return
     assert inputs.injections is not None
-    known = _column(inputs.deep.catalog.table, config.deep.id, "deep.id")
+    known = _column(inputs.deep.catalog.table, config.calibrators.id, "deep.id")
     wanted = _column(inputs.injections.reader.catalog.table, settings.deep_id, DEEP_ID)
     if known is None or wanted is None or not (len(known) and len(wanted)):
         return

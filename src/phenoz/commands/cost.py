@@ -73,7 +73,7 @@ def measure_sizes(config: Config, inputs: Inputs) -> Sizes:
         wide_rows=inputs.wide.catalog.table.n_rows,
         wide_bands=bands,
         deep_rows=deep,
-        held=deep * len(config.deep.bands) + injections * bands,
+        held=deep * len(config.calibrators.bands) + injections * bands,
         workers=config.compute.worker_count,
         chunk_rows=config.compute.chunk_rows,
         draw_seconds=errors.realizations * DRAW[errors.method],

@@ -174,10 +174,12 @@ def targets(
     with _job(config, None, progress) as (settings, inputs, store, workers):
         has_magnitudes = inputs.deep.catalog.zero_point is not None
         if faintest is not None and not has_magnitudes:
-            raise InputError("a limit in magnitude needs it", key="deep.zero_point")
+            raise InputError(
+                "a limit in magnitude needs it", key=f"{settings.calibrators.key}.zero_point"
+            )
         estimate = estimate_nz(settings, inputs, store, workers)
         plan = _plan(estimate, settings, count, faintest)
-    has_fields = settings.deep.field is not None
+    has_fields = settings.calibrators.field is not None
     table = _target_table(estimate.deep, plan, fields=has_fields, magnitudes=has_magnitudes)
     if output is not None:
         Path(output).parent.mkdir(parents=True, exist_ok=True)
@@ -214,7 +216,7 @@ def _plan(estimate: Estimate, config: Config, count: int, faintest: float | None
     if not eligible.any():
         limit = "" if faintest is None else f" and is brighter than {faintest:g}"
         raise InputError(f"no deep galaxy in use lacks a redshift{limit}")
-    fixed = fix_bins(estimate.pairs, list(config.deep.areas.values()), config.deep.galaxy_bias)
+    fixed = fix_bins(estimate.pairs, estimate.deep.areas, config.calibrators.galaxy_bias)
     responses = [response for bins in fixed for response in bins.mean_responses()]
     rng = np.random.default_rng(stream_seed(config.seed, Stream.TARGETS))
     return plan_targets(responses, eligible, count, rng)

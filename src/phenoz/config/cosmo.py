@@ -389,7 +389,9 @@ class CosmoConfig(Settings):
 
 def is_for_cosmology(content: Mapping[str, Any]) -> bool:
     """Say whether a configuration's keys are those of ``phenoz cosmo``, and not of a run."""
-    return not content.keys() & {"wide", "deep"} and bool(content.keys() & {"task", "model"})
+    return not content.keys() & {"wide", "deep", "spectra"} and bool(
+        content.keys() & {"task", "model"}
+    )
 
 
 def load_cosmo_config(source: CosmoConfig | ConfigSource) -> CosmoConfig:

@@ -19,7 +19,7 @@ from yaml.reader import ReaderError
 
 from phenoz.catalog.settings import GivenTable
 from phenoz.config.samples import OPTIONAL_KEYS
-from phenoz.config.schema import Config
+from phenoz.config.schema import INHERITING, Config
 from phenoz.errors import InputError, Problem
 from phenoz.settings import RECORDED, UNKNOWN_KEY
 
@@ -28,7 +28,7 @@ EDIT_ME = "EDIT_ME"
 MAX_BYTES = 1_000_000
 MAX_ENTRIES = 100_000
 #: The keys whose text is a path, which starts from the configuration's folder.
-PATH_KEYS = ("path", "table", "output", "measurements", "scheduler_file", "columns")
+PATH_KEYS = ("path", "table", "output", "measurements", "scheduler_file", "columns", "from_run")
 
 #: Keys that hold the user's own tables, except that a response's ``table`` is a file.
 _MEMORY_KEYS = ("table", "added_columns")
@@ -129,7 +129,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise InputError(f"cannot read the configuration {path}: {error.strerror}") from error
     if not isinstance(content, dict):
-        raise InputError(f"{path} must hold YAML keys such as wide:, deep: and injections:")
+        raise InputError(f"{path} must hold YAML keys such as wide: and spectra:")
     return content
 
 
@@ -198,14 +198,15 @@ def _distinct_faults(
 ) -> list[ErrorDetails]:
     """Leave out the faults that only follow from an EDIT_ME, or from the wide sample's."""
     places = [*unedited, *map(_place, faults)]
-    has_both = all(isinstance(content.get(key), Mapping) for key in ("wide", "deep"))
-    can_inherit = has_both and not any(place[:1] == ("wide",) for place in places)
-    injections = content.get("injections")
+    faulty_wide = any(place[:1] == ("wide",) for place in places)
 
     def is_inherited(place: _Place) -> bool:
-        if can_inherit or place[:1] != ("injections",) or not isinstance(injections, Mapping):
-            return False
-        return len(place) == 1 or place[1] not in (*injections, "path")
+        for _, (key, *others) in INHERITING:
+            if place[:1] == (key,) and isinstance(section := content.get(key), Mapping):
+                absent = not all(isinstance(content.get(other), Mapping) for other in others)
+                own = len(place) > 1 and place[1] in (*section, "path")
+                return (faulty_wide or absent) and not own
+        return False
 
     return [f for f in faults if _place(f) not in unedited and not is_inherited(_place(f))]
 

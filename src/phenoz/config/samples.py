@@ -1,13 +1,13 @@
 """The configuration of the deep sample, its redshift catalogues and the cuts on lenses.
 
-The injections, and a catalogue for ``phenoz assign``, take the keys that they lack from the wide
-sample's, by the rules at the end of this file.
+The injections, the spectra and a catalogue for ``phenoz assign`` take the keys that they lack from
+the wide sample's, by the rules at the end of this file.
 """
 
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Discriminator, Field, FiniteFloat, Tag, field_validator, model_validator
 
@@ -94,14 +94,17 @@ class RedshiftCatalogConfig(RedshiftFaultsConfig, TableSettings):
     def _check_match(self) -> Self:
         keys = (self.id is not None) + (self.position is not None)
         if self.path is None and keys:
-            raise ValueError("id and position go with path; the deep file needs no matching")
+            raise ValueError("id and position go with path; a file needs no matching to itself")
         if self.path is not None and keys != 1:
-            raise ValueError("say how its rows match the deep galaxies, with id or with position")
+            raise ValueError("say how its rows match the galaxies, with id or with position")
         return self
 
 
 class DeepConfig(RedshiftFaultsConfig, CatalogSettings):
     """Galaxies with more bands and less noise, some of them with redshifts."""
+
+    #: The section's name in a configuration, for messages.
+    key: ClassVar[str] = "deep"
 
     redshift: (
         Annotated[
@@ -171,7 +174,7 @@ class DeepConfig(RedshiftFaultsConfig, CatalogSettings):
     @property
     def areas(self) -> dict[str, float]:
         """Each field's area, by name."""
-        given = self.area_deg2 if isinstance(self.area_deg2, dict) else {"deep": self.area_deg2}
+        given = self.area_deg2 if isinstance(self.area_deg2, dict) else {self.key: self.area_deg2}
         return {str(name): area for name, area in given.items()}
 
     def catalog_table(self, index: int) -> TableSettings:
@@ -185,7 +188,7 @@ class DeepConfig(RedshiftFaultsConfig, CatalogSettings):
 
     def catalog_key(self, index: int) -> str:
         """Return the place of a redshift catalogue in the configuration, for messages."""
-        return f"deep.redshift[{index}]" if isinstance(self.redshift, list) else "deep.redshift"
+        return f"{self.key}.redshift" + f"[{index}]" * isinstance(self.redshift, list)
 
     @model_validator(mode="after")
     def _check_deep(self) -> Self:
@@ -202,12 +205,29 @@ class DeepConfig(RedshiftFaultsConfig, CatalogSettings):
         for index, catalog in enumerate(self.catalogs):
             for key in ("id", "position"):
                 if getattr(catalog, key) is not None and getattr(self, key) is None:
-                    raise ValueError(f"redshift[{index}] matches by {key}, so set deep.{key} too")
+                    raise ValueError(
+                        f"redshift[{index}] matches by {key}, so set {self.key}.{key} too"
+                    )
             for name in catalog.fields or []:
                 if self.field is None or str(name) not in self.areas:
                     raise ValueError(
-                        f'redshift[{index}].fields: "{name}" is not a field in deep.area_deg2'
+                        f'redshift[{index}].fields: "{name}" is not a field in {self.key}.area_deg2'
                     )
+        return self
+
+
+class SpectraConfig(DeepConfig):
+    """Galaxies with redshifts in the survey's own bands, in place of `deep` and `injections`.
+
+    It takes the keys of `deep`, but for `times_injected`. Columns default to the wide sample's.
+    """
+
+    key: ClassVar[str] = "spectra"
+
+    @model_validator(mode="after")
+    def _check_spectra(self) -> Self:
+        if self.times_injected is not None:
+            raise ValueError("times_injected is for a deep catalogue; spectra are not injected")
         return self
 
 
@@ -285,6 +305,13 @@ def for_injections(
             content.pop(key, None)
     layout = {key: deep[key] for key in (*LAYOUT_KEYS, "added_columns") if key in deep}
     return content if "group" in given and given["group"] != deep.get("group") else layout | content
+
+
+def for_spectra(given: Mapping[str, Any], wide: Mapping[str, Any]) -> dict[str, Any]:
+    """Fill in the spectra's keys. In the wide file itself, they share its layout."""
+    layout = {key: wide[key] for key in (*LAYOUT_KEYS, "added_columns") if key in wide}
+    same_table = _same_table(given, wide) and given.get("group") in (None, wide.get("group"))
+    return (layout if same_table else {}) | _with_photometry(given, wide)
 
 
 def for_further_catalog(given: Mapping[str, Any], wide: Mapping[str, Any]) -> dict[str, Any]:
@@ -378,15 +405,15 @@ class TomographyConfig(Settings):
         default=None,
         ge=1,
         le=MAX_BINS,
-        description="Source bins of equal numbers. The default is 4.",
+        description="Bins of equal numbers. The default is 4.",
     )
     edges: Edges | None = Field(
         default=None,
-        description="Redshift edges for the DES vote or, with `column`, edges in that column.",
+        description="Redshift edges for the bins or, with `column`, edges in that column.",
     )
     column: str | None = Field(
         default=None,
-        description="Lens bins: a photo-z column with `edges`, or a column of bin numbers.",
+        description="A photo-z column with `edges`, or a column of bin numbers.",
     )
     labels: list[int | str] | None = Field(
         default=None,
@@ -395,11 +422,23 @@ class TomographyConfig(Settings):
         description="The values of `column` that are bins, in order. By default, every whole "
         "number from 0 or 1 to the largest; negative is no bin.",
     )
+    by: Literal["cell", "galaxy"] = Field(
+        default="cell",
+        description="Without `column`: bin whole cells of the wide map, as the DES papers do, or "
+        "each `galaxy` by its own learnt p(z).",
+    )
+    from_run: str | None = Field(
+        default=None,
+        description="A finished run's folder, whose maps and bins this run takes. It stands for "
+        "the other keys here.",
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.count is not None and (self.edges or self.column):
             raise ValueError("count cannot go with edges or column; keep one of them")
+        if self.column and self.by == "galaxy":
+            raise ValueError("by: galaxy makes its own photo-z, so it cannot go with column")
         if self.labels and (self.edges or not self.column):
             raise ValueError("labels goes with column, and not with edges")
         if self.labels and len(set(self.labels)) < len(self.labels):
@@ -408,8 +447,13 @@ class TomographyConfig(Settings):
 
     @property
     def by_column(self) -> bool:
-        """Whether bins come from a column, each with its own pair of maps, and not from cells."""
+        """Whether bins come from a column of the catalogue."""
         return self.column is not None
+
+    @property
+    def own_maps(self) -> bool:
+        """Whether each galaxy has a bin before it has a cell, so that each bin has its own maps."""
+        return self.by_column or self.by == "galaxy"
 
     @property
     def n_bins(self) -> int | None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Discriminator, Field, Tag, field_validator, model_validator
+from pydantic import Discriminator, Field, Tag, ValidationInfo, field_validator, model_validator
 
 from phenoz.calibration import Postprocessing
 from phenoz.calibration.recipes import LENSES, RECIPES, SOURCES, Recipe, SampleKind
@@ -14,13 +14,21 @@ from phenoz.config.samples import (
     DeepConfig,
     InjectionConfig,
     SelectionConfig,
+    SpectraConfig,
     TomographyConfig,
     WideConfig,
     for_injections,
+    for_spectra,
 )
 from phenoz.config.som import SomConfig
 from phenoz.config.types import by_kind
 from phenoz.settings import Settings
+
+#: Each section that takes keys from others: what fills it in, and the sections which that takes.
+INHERITING: list[tuple[Callable[..., dict[str, Any]], tuple[str, ...]]] = [
+    (for_injections, ("injections", "wide", "deep")),
+    (for_spectra, ("spectra", "wide")),
+]
 
 
 class CalibrationConfig(Settings):
@@ -102,13 +110,30 @@ class Config(Settings):
     )
     seed: int = Field(default=1, ge=0, lt=2**63, description="Fixes the result.")
     report: bool = Field(default=True, description="Whether to draw report.html.")
+    sample: Literal["source", "lens"] | None = Field(
+        default=None,
+        description="What the bins are for, which sets their tracers' names, requirements and "
+        "modes. By default `lens` with `tomography.column`, and otherwise `source`.",
+    )
+    photo_z: bool = Field(
+        default=False,
+        description="Give each galaxy a photo-z, as `tomography.by: galaxy` does.",
+    )
+    gold: bool = Field(
+        default=False,
+        description="Weigh each galaxy by the share of ten maps on which redshifts cover it.",
+    )
     wide: WideConfig
-    deep: DeepConfig
-    injections: Annotated[
-        Annotated[InjectionConfig, Tag("[mapping]")]
-        | Annotated[Literal["synthesize"], Tag("[scalar]")],
-        Discriminator(by_kind),
-    ]
+    spectra: SpectraConfig | None = None
+    deep: DeepConfig | None = Field(default=None, validate_default=True)
+    injections: (
+        Annotated[
+            Annotated[InjectionConfig, Tag("[mapping]")]
+            | Annotated[Literal["synthesize"], Tag("[scalar]")],
+            Discriminator(by_kind),
+        ]
+        | None
+    ) = Field(default=None, validate_default=True)
     tomography: TomographyConfig = TomographyConfig()
     selection: SelectionConfig = SelectionConfig()
     som: SomConfig = SomConfig()
@@ -117,6 +142,14 @@ class Config(Settings):
     clustering: ClusteringConfig | None = None
     modes: ModesConfig | None = ModesConfig()
     compute: ComputeConfig = ComputeConfig()
+
+    @field_validator("deep", "injections", mode="after")
+    @classmethod
+    def _require_without_spectra(cls, section: Any, info: ValidationInfo) -> Any:
+        # Spectra that are given but faulty are absent from the data, and have their own message.
+        if section is None and info.data.get("spectra", True) is None:
+            raise ValueError("this key is required, unless spectra is given")
+        return section
 
     @field_validator("clustering", "modes", mode="before")
     @classmethod
@@ -134,12 +167,21 @@ class Config(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _injections_default_to_wide(cls, content: Any) -> Any:
+    def _default_to_wide(cls, content: Any) -> Any:
         if isinstance(content, Mapping):
-            sections: list[Any] = [content.get(key) for key in ("injections", "wide", "deep")]
-            if all(isinstance(section, Mapping) for section in sections):
-                return {**content, "injections": for_injections(*sections)}
+            for fill, keys in INHERITING:
+                sections: list[Any] = [content.get(key) for key in keys]
+                if all(isinstance(section, Mapping) for section in sections):
+                    content = {**content, keys[0]: fill(*sections)}
         return content
+
+    @model_validator(mode="after")
+    def _check_sections(self) -> Self:
+        if self.spectra and (self.deep or self.injections):
+            raise ValueError(
+                "spectra takes the place of deep and injections; keep one or the other"
+            )
+        return self
 
     @model_validator(mode="after")
     def _check_bands(self) -> Self:
@@ -149,24 +191,25 @@ class Config(Settings):
         if isinstance(self.injections, InjectionConfig):
             if set(self.injections.bands) != set(bands):
                 raise ValueError(f"injections.bands must be the wide sample's, {bands}")
-        elif self.tomography.column:
+        elif self.spectra and list(self.spectra.bands) != bands:
             raise ValueError(
-                "injections: synthesize cannot make the column of tomography.column. Give "
-                "injections that hold it, or use tomography.count or tomography.edges."
+                f"spectra.bands are {self.spectra.bands}, and must be the wide sample's, {bands}. "
+                "Keep only the bands that both have or, if the spectra have all those and more, "
+                "give them as deep, with injections: synthesize."
             )
         return self
 
     @model_validator(mode="after")
     def _check_weights(self) -> Self:
-        for kind, bands in (("wide", self.wide.bands), ("deep", self.deep.bands)):
+        for kind, bands in (("wide", self.wide.bands), ("deep", self.calibrators.bands)):
             for file in getattr(self.som.weights, kind):
                 if sorted(file.bands) != sorted(bands):
                     raise ValueError(
                         f"som.weights.{kind}.bands are {file.bands}, and {kind}.bands are {bands}. "
                         "A map needs the catalogue's bands, in any order."
                     )
-                if file.bin is not None and not self.tomography.by_column:
-                    raise ValueError(f"som.weights.{kind}.bin is for bins by tomography.column")
+                if file.bin is not None and not self.tomography.own_maps:
+                    raise ValueError(f"som.weights.{kind}.bin is for bins by column or by galaxy")
         return self
 
     @model_validator(mode="after")
@@ -174,6 +217,8 @@ class Config(Settings):
         selection, rule = self.selection, self.tomography
         if selection != SelectionConfig() and not (rule.column and rule.edges):
             raise ValueError("selection needs a photo-z in tomography.column, and tomography.edges")
+        if selection != SelectionConfig() and self.injections == "synthesize":
+            raise ValueError("selection needs real injections, which pass the same cuts")
         for band in selection.bands:
             if band not in self.wide.bands:
                 raise ValueError(f'selection uses band "{band}", which is not in wide.bands')
@@ -182,11 +227,11 @@ class Config(Settings):
             raise ValueError(
                 f"selection.stars.lines needs one line, or one for each of {n_bins} bins"
             )
-        for index, catalog in enumerate(self.deep.catalogs):
+        for index, catalog in enumerate(self.calibrators.catalogs):
             if catalog.bins is not None and not self.tomography.by_column:
                 raise ValueError(
-                    f"deep.redshift[{index}].bins is for lens bins, made with tomography.column. "
-                    "Source bins share one redshift sample: limit it by magnitude instead."
+                    f"{self.calibrators.catalog_key(index)}.bins needs tomography.column. "
+                    "Other bins share one redshift sample: limit it by magnitude instead."
                 )
         return self
 
@@ -194,18 +239,32 @@ class Config(Settings):
     def _check_zero_points(self) -> Self:
         if (settings := self.uncertainty.zero_points) is None:
             return self
-        key, fields = "uncertainty.zero_points", list(self.deep.areas) if self.deep.field else []
+        deep, key = self.deep, "uncertainty.zero_points"
+        fields = list(deep.areas) if deep and deep.field else []
         if settings.reference is not None and str(settings.reference) not in fields:
             raise ValueError(
                 f'{key}.reference: "{settings.reference}" is not a field in deep.area_deg2'
             )
         if settings.sigma and len(fields) < 2:
             raise ValueError(f"{key} are offsets between deep fields, so they need deep.field")
-        for band in set(settings.sigma) - set(self.deep.bands):
+        for band in set(settings.sigma) - set(self.calibrators.bands):
             raise ValueError(f'{key}.sigma: "{band}" is not one of deep.bands')
         return self
 
     @property
-    def sample(self) -> SampleKind:
+    def calibrators(self) -> DeepConfig:
+        """The section with the redshifts: `deep` or `spectra`."""
+        section = self.deep or self.spectra
+        assert section is not None
+        return section
+
+    @property
+    def writes_photo_z(self) -> bool:
+        """Whether each wide galaxy gets a photo-z."""
+        return self.photo_z or self.tomography.by == "galaxy"
+
+    @property
+    def sample_kind(self) -> SampleKind:
         """What the galaxies are for. How their bins are made is for `tomography` alone to say."""
-        return LENSES if self.tomography.by_column else SOURCES
+        is_lens = self.sample == "lens" if self.sample else self.tomography.by_column
+        return LENSES if is_lens else SOURCES

@@ -28,7 +28,7 @@ def redshift_assessor(
     """Return `assess_redshifts` with the run's arguments. Whole p(z) count as a last catalogue."""
     rows, source, point = deep.galaxies, deep.source, deep.point
     redshifts = Redshifts.from_points(point, deep.subsets[0].redshifts.z_edges)
-    field, stated = deep.sources.field, [*config.deep.catalogs, config.deep]
+    field, stated = deep.sources.field, [*config.calibrators.catalogs, config.calibrators]
     complete = np.array([bool(each.complete) for each in stated])
     failed = deep.targeted & ~complete & np.isnan(point)[:, None]
     # Marks that show no failure may have missed them all, so they vouch for nothing.
@@ -41,8 +41,8 @@ def redshift_assessor(
         failed=failed.any(axis=1),
         complete=bool(accounted_for[source[source != NO_CATALOG]].all()),
         zero_point=ZERO_POINT if has_zero_point else None,
-        has_tail=not config.sample.is_lens,
-        magnitude_band=config.deep.magnitude_band,
+        has_tail=not config.sample_kind.is_lens,
+        magnitude_band=config.calibrators.magnitude_band,
         seed=config.seed,
     )
 
@@ -64,7 +64,7 @@ def wide_counts(maps: WideMaps, sums: WeightSums) -> list[list[WideCounts]]:
 
 def binning(rule: TomographyConfig, wide: WideCounts, *, abstain: bool) -> Binning:
     """Return the rule that gives each cell of a wide map its bin."""
-    if rule.by_column:
+    if rule.own_maps:
         return OneBin()
     if rule.edges is not None:
         return Vote(np.array(rule.edges), abstain)
@@ -108,7 +108,7 @@ def diagnosis_tasks(
         None if column is None else regions.locate(column)
         for regions, column in zip(wide.regions, columns, strict=True)
     ]
-    ra, areas = deep.galaxies.ra, list(settings.areas.values())
+    ra, areas = deep.galaxies.ra, deep.areas
     return [
         partial(
             diagnose,

@@ -19,7 +19,7 @@ from phenoz.calibration.redshifts import merge, quality
 from phenoz.catalog import Catalog, RowCounts
 from phenoz.clustering.posterior import Clustered
 from phenoz.config.options import ModesConfig
-from phenoz.config.samples import InjectionConfig
+from phenoz.config.samples import DeepConfig, InjectionConfig
 from phenoz.config.schema import Config
 from phenoz.diagnostics import Diagnosis, Mismatch
 from phenoz.nz import Ensemble
@@ -64,7 +64,7 @@ def run_checks(
 ) -> list[Check]:
     """Return the outcome of every check that applies, in the order in which they are shown."""
     pairs, deep, wide = estimate.pairs, estimate.deep, estimate.wide
-    of_bin = [f" of bin {n + 1}" * config.tomography.by_column for n in range(len(pairs))]
+    of_bin = [f" of bin {n + 1}" * config.tomography.own_maps for n in range(len(pairs))]
     errors = final.uncertainty
     pricing = (
         Pricing(estimate.nz, errors.ensemble, errors.budget) if errors else Pricing(estimate.nz)
@@ -81,8 +81,8 @@ def run_checks(
         else _unfollowed_cuts(inputs.wide.catalog, wide.sums.counts, pricing),
         _redshift_feature(pairs, pricing),
     ]
-    for index, catalog in enumerate(config.deep.catalogs):
-        checks += _redshift_piles(catalog.title, index, estimate, pricing)
+    for index, catalog in enumerate(config.calibrators.catalogs):
+        checks += _redshift_piles(config.calibrators, index, estimate, pricing)
         checks += [
             Check("redshift_catalogs", False, f'The redshift catalogue "{catalog.title}" {fault}')
             for fault in _catalog_faults(estimate, index, pricing)
@@ -90,7 +90,7 @@ def run_checks(
     if config.selection.stars is not None:
         checks += [Check("star_cut", False, message) for message in _star_faults(wide)]
     checks += [
-        _occupancy(diagnoses, of_bin, pricing),
+        None if config.spectra else _occupancy(diagnoses, of_bin, pricing),
         _resemblance(pairs, diagnoses, deep.bands, of_bin, pricing),
         offset_check(config, estimate.offsets, pricing),
         _halves(diagnoses, pricing),
@@ -101,7 +101,7 @@ def run_checks(
     if final.clustered and errors:
         checks += clustering_checks(errors.ensemble, final.clustered)
     if final.compressed and final.ensemble and config.modes:
-        checks.append(_modes(final.compressed, config.modes, final.ensemble, config.sample))
+        checks.append(_modes(final.compressed, config.modes, final.ensemble, config.sample_kind))
     return [check for check in checks if check]
 
 
@@ -165,16 +165,16 @@ def _uncalibrated_weight(pairs: list[CalibratedPair], pricing: Pricing) -> Check
     fate = "is left out of n(z)" if dropped else "takes the nearest cells' redshifts"
     message = (
         f"{share[worst]:.1%} of bin {worst + 1}'s weight is fainter than the redshifts reach, or "
-        f"in cells without redshifts or injections, which summary.json lists. It {fate}."
+        f"in cells without them, which summary.json lists. It {fate}."
     )
     advice = "" if held else " Add redshifts, or cut the sample."
     return Check("uncalibrated_weight", bool(held), message + priced + advice)
 
 
 def _wrong_redshifts(config: Config, estimate: Estimate, pricing: Pricing) -> Check | None:
-    deep, measured = config.deep, estimate.pairs[0].assessment.catalogs
+    deep, measured = config.calibrators, estimate.pairs[0].assessment.catalogs
     stated = [(f'"{each.title}"', each.wrong_fraction) for each in deep.catalogs]
-    stated.append(("deep.redshift_pdf", deep.wrong_fraction))
+    stated.append((f"{deep.key}.redshift_pdf", deep.wrong_fraction))
     tested = [index for index, each in enumerate(measured) if each.outliers is not None]
     if not tested:
         return None
@@ -228,13 +228,13 @@ def _wrong_links(config: Config, estimate: Estimate, pricing: Pricing) -> Check 
 
 
 def _redshift_piles(
-    title: str, index: int, estimate: Estimate, pricing: Pricing
+    section: DeepConfig, index: int, estimate: Estimate, pricing: Pricing
 ) -> Iterator[Check]:
     deep, z = estimate.deep, estimate.deep.sources.z[:, index]
     for pile in false_piles(z, deep.galaxies.flux, deep.noise):
         shift = _weight_from(estimate, index, pile.members) * (pile.likely - pile.value)
-        fault, advice = describe_pile(pile, z)
-        message = f'In "{title}", {fault}{pricing.moves(shift)} {advice}'
+        fault, advice = describe_pile(pile, z, section.key)
+        message = f'In "{section.catalogs[index].title}", {fault}{pricing.moves(shift)} {advice}'
         yield Check("redshift_piles", bool(pricing.sigmas(shift).max() <= 1), message)
 
 
@@ -279,8 +279,9 @@ def _unmatched_injections(counts: RowCounts, pricing: Pricing) -> Check | None:
 
 
 def _unweighted_injections(config: Config, sums: WeightSums, pricing: Pricing) -> Check | None:
-    injected = () if isinstance(config.injections, str) else (config.injections, config.deep)
-    if any(settings.weight or settings.response for settings in injected):
+    real = [config.injections] if isinstance(config.injections, InjectionConfig) else []
+    weighted = real and any(each.weight or each.response for each in (*real, config.calibrators))
+    if weighted or config.spectra or not (config.wide.weight or config.wide.response):
         return None
     between_cells = ratio(sums.weight.total**2, sums.count.total).sum()
     scatter = np.sqrt(max(sums.weight_squared.total.sum() / between_cells - 1, 0))
@@ -405,7 +406,7 @@ def _resemblance(
     )
     worst, feature = map(int, np.unravel_index(sizes.argmax(), sizes.shape))
     if sizes.max() <= MAX_OFFSET:
-        message = "Galaxies with redshifts resemble the rest of their deep cells."
+        message = "Galaxies with redshifts resemble the rest of their cells."
         return Check("redshift_sample", True, message)
 
     offset = tests[worst].offset[feature]
@@ -418,7 +419,7 @@ def _resemblance(
     reweighted = pairs[worst].sample.reweighting is not None
     remedy = "They were reweighted, which leaves" if reweighted else ""
     message = (
-        f"Galaxies with redshifts are {abs(offset):.3f} mag {how} than the rest of their deep "
+        f"Galaxies with redshifts are {abs(offset):.3f} mag {how} than the rest of their "
         f"cells{of_bin[worst]}. {remedy or 'Reweighting is off. It would leave'} "
         f"{abs(tests[worst].offset_after[feature]):.3f} mag, with means moved by up to "
         f"{shifts[largest]:+.4f} (bin {largest + 1})."

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import cycle
+from typing import Self
 
 import numpy as np
 
@@ -32,8 +34,6 @@ from phenoz.pipeline.redshift_catalogs import (
 from phenoz.runtime.workers import Workers
 from phenoz.uncertainty.redshift_bias import measure_bias
 
-FIELD, DENSITY = "deep.field", "deep.redshift_pdf.column"
-
 
 @dataclass(frozen=True)
 class DeepCatalog:
@@ -47,8 +47,8 @@ class DeepCatalog:
         Best first.
     targets
         Its table, cut by ``deep.targeted``.
-    field_names
-        The deep fields, in the order of ``deep.area_deg2``.
+    areas
+        Each deep field's area in square degrees, by name.
     magnitude_band
         The index of the band that stands for brightness.
     density_range
@@ -62,11 +62,16 @@ class DeepCatalog:
     catalog: Catalog
     redshifts: list[RedshiftCatalog]
     targets: Table | None
-    field_names: list[str]
+    areas: dict[str, float]
     magnitude_band: int
     density_range: tuple[float, float] | None
     spectra_first: bool
     least_bands: int
+
+    @property
+    def key(self) -> str:
+        """Its section of the configuration: "deep" or "spectra"."""
+        return self.catalog.table.key
 
 
 @dataclass(frozen=True)
@@ -114,6 +119,10 @@ class DeepSample:
         ``deep.targeted`` marks.
     subsets
         One for each pair of maps.
+    areas
+        Of each of the fields that `sources` names, in square degrees.
+    wide_rows
+        In a direct run, the rows in the wide catalogue of the galaxies that follow the spectra.
     """
 
     galaxies: DeepRows
@@ -124,6 +133,50 @@ class DeepSample:
     catalog_counts: list[RowCounts]
     targeted: BoolArray
     subsets: list[BinSubset]
+    areas: list[float]
+    wide_rows: IntArray | None = None
+
+    @property
+    def appended(self) -> BoolArray | None:
+        """In a direct run, which galaxies are from the wide sample."""
+        if self.wide_rows is None:
+            return None
+        return np.arange(len(self.galaxies)) >= len(self.galaxies) - len(self.wide_rows)
+
+    def with_injections(self, injections: InjectedGalaxies, labels: list[int]) -> Self:
+        """Return the sample with some of its injections, under these `labels` and new weights.
+
+        Either the labels are as they were, or there was only one.
+        """
+        injections = injections.drop(injections.weight == 0, "zero_weight")
+        used, galaxy = np.unique(injections.galaxy, return_inverse=True)
+        subsets = []
+        for label, old in zip(labels, cycle(self.subsets)):
+            rows = np.flatnonzero(injections.label == label)
+            members = np.unique(galaxy[rows])
+            place = np.searchsorted(old.galaxies, used[members])
+            subsets.append(
+                BinSubset(label, members, rows, old.redshifts.take(place), old.source[place])
+            )
+        unused, sources = ~np.isin(np.arange(len(self.galaxies)), used), self.sources
+        lost = np.isfinite(sources.z[unused]).sum(axis=0)
+        return replace(
+            self,
+            galaxies=self.galaxies.drop(unused, "no_selected_injection"),
+            injections=replace(injections, galaxy=galaxy),
+            sources=replace(
+                sources,
+                z=sources.z[used],
+                magnitude=sources.magnitude[used],
+                field=sources.field[used],
+            ),
+            catalog_counts=[
+                counts + RowCounts(0, {"no_selected_injection": min(count, counts.used)})
+                for counts, count in zip(self.catalog_counts, lost, strict=True)
+            ],
+            targeted=self.targeted[used],
+            subsets=subsets,
+        )
 
     @property
     def point(self) -> FloatArray:
@@ -148,13 +201,22 @@ class DeepSample:
         rows, field = self.galaxies, self.sources.field
         if len(subset.galaxies) < len(rows):
             rows, field = rows.take(subset.galaxies), field[subset.galaxies]
+        appended = None if self.appended is None else self.appended[subset.galaxies]
         return DeepGalaxies(
-            rows.flux, rows.flux_err, subset.redshifts, field, rows.row, self.noise, self.bands
+            rows.flux,
+            rows.flux_err,
+            subset.redshifts,
+            field,
+            rows.row,
+            self.noise,
+            self.bands,
+            appended,
         )
 
     def weight_of(self, subset: BinSubset) -> FloatArray:
         """Return the summed weight of the injections of each of one `subset`'s galaxies."""
         galaxy, weight = self.injections.galaxy, self.injections.weight
+        weight = weight if self.appended is None else weight * self.appended
         total = np.bincount(
             galaxy[subset.injections], weight[subset.injections], len(self.galaxies)
         )
@@ -177,7 +239,7 @@ def read_deep_sample(
 ) -> DeepSample:
     """Read the deep catalogue, its injections and its redshifts, and split them by `labels`."""
     galaxies = _read_galaxies(deep, workers)
-    injections = _weighted(injector.inject(galaxies, workers), galaxies, labels)
+    injections = _weighted(injector.inject(galaxies, workers), galaxies, labels, injector.key)
     matched = [catalog.match(galaxies) for catalog in deep.redshifts]
     used, galaxy = np.unique(injections.galaxy, return_inverse=True)
     galaxies = galaxies.drop(~np.isin(np.arange(len(galaxies)), used), "no_selected_injection")
@@ -199,7 +261,7 @@ def read_deep_sample(
     targeted = [each.targeted[used] & serving[:, index] for index, each in enumerate(matched)]
     targeted.append(np.isin(galaxies.row, deep.targets.read_all({})[0] if deep.targets else []))
     sample = DeepSample(
-        replace(galaxies, field=None, density=None, times_injected=None),
+        replace(galaxies, field=None, density=None, times_injected=None, binned_by=None),
         replace(injections, galaxy=galaxy),
         tuple(deep.catalog.bands),
         typical_errors(galaxies.flux_err),
@@ -207,31 +269,34 @@ def read_deep_sample(
         _catalog_counts(matched, np.isfinite(sources.z), serving),
         np.column_stack(targeted),
         subsets,
+        list(deep.areas.values()),
     )
-    _require_redshifts(sample, deep.redshifts)
+    _require_redshifts(sample, deep)
     return sample
 
 
 def _read_galaxies(deep: DeepCatalog, workers: Workers) -> DeepRows:
     chunks = deep.catalog.table.chunks(workers.chunk_rows)
     tasks = [partial(deep.catalog.read_as, DeepRows, chunk) for chunk in chunks]
-    rows = Galaxies.concatenate(workers.run("Reading the deep catalogue", tasks))
+    rows = Galaxies.concatenate(workers.run(f"Reading the {deep.key} catalogue", tasks))
     if rows.id is not None:
-        refuse_repeated_ids(rows.id, "deep.id")
+        refuse_repeated_ids(rows.id, f"{deep.key}.id")
     rows = rows.drop(np.isfinite(rows.flux).sum(axis=1) < deep.least_bands, "no_colour")
     if not len(rows):
-        raise InputError(f"no galaxy is left; {why_dropped(rows.counts)}", key="deep")
-    require_bands(rows, deep.catalog.bands, key="deep")
+        raise InputError(f"no galaxy is left; {why_dropped(rows.counts)}", key=deep.key)
+    require_bands(rows, deep.catalog.bands, key=deep.key)
     return rows
 
 
-def _weighted(injections: InjectedGalaxies, deep: DeepRows, labels: list[int]) -> InjectedGalaxies:
+def _weighted(
+    injections: InjectedGalaxies, deep: DeepRows, labels: list[int], key: str
+) -> InjectedGalaxies:
     """Keep the injections that have a pair of maps, each times its deep galaxy's weight."""
     injections = injections.drop(~np.isin(injections.label, labels), "outside_tomographic_bins")
     weight = injections.weight * deep.weight[injections.galaxy]
     injections = replace(injections, weight=weight).drop(weight == 0, "zero_weight")
     if not len(injections):
-        raise InputError(f"none is left; {why_dropped(injections.counts)}", key="injections")
+        raise InputError(f"none is left; {why_dropped(injections.counts)}", key=key)
     return injections
 
 
@@ -239,10 +304,11 @@ def _redshift_sources(deep: DeepCatalog, galaxies: DeepRows, z: FloatArray) -> R
     """Find each galaxy's field, and measure each catalogue of photo-z against the spectra."""
     field: IntArray = np.zeros(len(galaxies), dtype=np.int64)
     if galaxies.field is not None:
-        field = find_ids(galaxies.field, np.array(deep.field_names), keys=(FIELD, "deep.area_deg2"))
+        keys = f"{deep.key}.field", f"{deep.key}.area_deg2"
+        field = find_ids(galaxies.field, np.array(list(deep.areas)), keys=keys)
         if np.any(field == NO_MATCH):
             name = galaxies.field[field == NO_MATCH][0]
-            raise InputError(f'it lacks the field "{name}"', key="deep.area_deg2")
+            raise InputError(f'it lacks the field "{name}"', key=keys[1])
     magnitude = to_magnitude(galaxies.flux[:, deep.magnitude_band])
     exact = np.array([c.settings.kind == "spectroscopic" for c in deep.redshifts], dtype=bool)
     spectra = merge(z, exact)[0]
@@ -250,7 +316,7 @@ def _redshift_sources(deep: DeepCatalog, galaxies: DeepRows, z: FloatArray) -> R
         None if is_exact else measure_bias(magnitude, column, spectra)
         for is_exact, column in zip(exact, z.T, strict=True)
     ]
-    return RedshiftSources(z, magnitude, field, deep.field_names, bias_maps)
+    return RedshiftSources(z, magnitude, field, list(deep.areas), bias_maps)
 
 
 def _with_densities(
@@ -259,9 +325,10 @@ def _with_densities(
     """Give the galaxies that have a whole p(z) that, in place of a point redshift."""
     if galaxies.density is None or deep.density_range is None:
         return subset
-    density, source = as_numbers(galaxies.density[subset.galaxies], what=DENSITY), subset.source
+    key = f"{deep.key}.redshift_pdf.column"
+    density, source = as_numbers(galaxies.density[subset.galaxies], what=key), subset.source
     if density.ndim != 2:
-        raise InputError("this column must hold a vector of numbers per row", key=DENSITY)
+        raise InputError("this column must hold a vector of numbers per row", key=key)
     given = np.all(density >= 0, axis=1) & np.isfinite(density).all(axis=1) & density.any(axis=1)
     if deep.spectra_first:
         given &= (source == NO_CATALOG) | ~sources.is_spectroscopic[source]
@@ -286,15 +353,15 @@ def _catalog_counts(
     return counts
 
 
-def _require_redshifts(sample: DeepSample, catalogs: list[RedshiftCatalog]) -> None:
-    point = sample.point
+def _require_redshifts(sample: DeepSample, deep: DeepCatalog) -> None:
+    point, key = sample.point, f"{deep.key}.redshift"
     if np.isnan(point).all():
         raise InputError(
-            "no deep galaxy with a selected injection has a redshift between 0 and "
+            "no galaxy that the survey selects has a redshift between 0 and "
             f"{HIGHEST_REDSHIFT:g}, within any limits by field, magnitude and bin",
-            key="deep.redshift",
+            key=key,
         )
-    refuse_one_value(point[np.isfinite(point)], "deep.redshift")
-    for catalog in catalogs:
+    refuse_one_value(point[np.isfinite(point)], key)
+    for catalog in deep.redshifts:
         if max(catalog.settings.bins or [0]) > (count := len(sample.subsets)):
             raise InputError(f"there are only {count} bins", key=f"{catalog.table.key}.bins")

@@ -40,10 +40,10 @@ def model_maker(
     return partial(
         error_model,
         pairs,
-        area_deg2=list(config.deep.areas.values()),
-        galaxy_bias=config.deep.galaxy_bias,
+        area_deg2=deep.areas,
+        galaxy_bias=config.calibrators.galaxy_bias,
         method=settings.method,
-        zero_points=_zero_points(settings.zero_points, deep.sources),
+        zero_points=None if config.spectra else _zero_points(settings.zero_points, deep.sources),
         redshift_shifts=shifts,
         colour_offsets=offsets,
         points=min(settings.points, settings.realizations),

@@ -1,6 +1,6 @@
 """The injections, read or synthesized, each tied to its deep galaxy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -8,8 +8,9 @@ import numpy as np
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.calibration.synthesis import synthesize
 from phenoz.catalog import NO_MATCH, Chunk, Galaxies, RowCounts, find_ids
+from phenoz.config.samples import TomographyConfig
 from phenoz.errors import InputError
-from phenoz.pipeline.reader import SurveyReader, WideGalaxies
+from phenoz.pipeline.reader import SurveyReader, WideGalaxies, column_labels
 from phenoz.pipeline.redshift_catalogs import DeepRows
 from phenoz.runtime.workers import Workers
 
@@ -46,11 +47,16 @@ class InjectionCatalog:
     detected: str | None
     times_injected: str | int | None
 
+    @property
+    def key(self) -> str:
+        """Its section of the configuration: "injections", or "spectra" where they are their own."""
+        return self.reader.catalog.table.key
+
     def inject(self, deep: DeepRows, workers: Workers) -> InjectedGalaxies:
         """Read the selected injections of the `deep` galaxies."""
         chunks = self.reader.catalog.table.chunks(workers.chunk_rows)
         tasks = [partial(self.reader.read, chunk) for chunk in chunks]
-        rows = Galaxies.concatenate(workers.run("Reading the injections", tasks))
+        rows = Galaxies.concatenate(workers.run(f"Reading the {self.key}", tasks))
         owner = self._owner_of_each_row(deep)
         if np.all(owner == NO_MATCH):
             raise InputError(
@@ -123,30 +129,44 @@ class Synthesis:
         Where each wide band is among the deep bands.
     seed
         Fixes their noise.
+    column_bins
+        The tomography if a column makes the bins. Each injection then has its deep galaxy's value.
     """
 
-    wide: Galaxies
+    wide: WideGalaxies
     bands: list[int]
     seed: int
+    column_bins: TomographyConfig | None
+    key: str = "injections"
 
     def inject(self, deep: DeepRows, workers: Workers) -> InjectedGalaxies:
         """Observe the `deep` galaxies as the wide survey would."""
         repeats = int(np.clip(SYNTHESIZED_ROWS // len(deep), 1, MAX_REPEATS))
+        label, rng = np.full(len(deep), 1), np.random.default_rng([self.seed, 1])
+        if self.column_bins is not None and deep.binned_by is not None:
+            label = column_labels(deep.binned_by, self.column_bins)
+        parts = [
+            self._inject(deep, np.flatnonzero(label == each), each, repeats, rng)
+            for each in np.unique(self.wide.label).tolist()
+        ]
+        made, n_made = Galaxies.concatenate(parts), len(deep) * repeats
+        counts = RowCounts(n_made, {"not_selected": n_made - len(made)})
+        return replace(made, row=np.arange(len(made)), counts=counts)
+
+    def _inject(
+        self, deep: DeepRows, rows: IntArray, label: int, repeats: int, rng: np.random.Generator
+    ) -> InjectedGalaxies:
+        wide = self.wide.take(self.wide.label == label)
+        photometry = deep.flux[rows][:, self.bands], deep.flux_err[rows][:, self.bands]
         made = synthesize(
-            (deep.flux[:, self.bands], deep.flux_err[:, self.bands]),
-            (self.wide.flux, self.wide.flux_err),
-            self.wide.weight,
-            repeats=repeats,
-            rng=np.random.default_rng([self.seed, 1]),
+            photometry, (wide.flux, wide.flux_err), wide.weight, repeats=repeats, rng=rng
         )
-        n_made, n_kept = len(deep) * repeats, len(made.galaxy)
         return InjectedGalaxies(
-            np.arange(n_kept),
+            made.galaxy,
             made.flux,
             made.flux_err,
             made.weight,
-            counts=RowCounts(n_made, {"not_selected": n_made - n_kept}),
-            label=np.full(n_kept, 1),
-            galaxy=made.galaxy,
-            times=np.full(n_kept, float(repeats)),
+            label=np.full(len(made.galaxy), label),
+            galaxy=rows[made.galaxy],
+            times=np.full(len(made.galaxy), float(repeats)),
         )

@@ -1,18 +1,21 @@
 """Opening all that a run reads, once, which checks every file's columns before any work."""
 
+import re
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import get_args
 
 from phenoz.catalog import Catalog, CatalogSettings, FurtherColumn, Table
 from phenoz.catalog.catalog import FurtherColumns
+from phenoz.catalog.settings import VALUE_KEYS
 from phenoz.catalog.table import OpenTables
 from phenoz.config.samples import OPTIONAL_KEYS, DeepConfig, InjectionConfig, WideConfig
 from phenoz.config.schema import Config
 from phenoz.errors import InputError, Problem, Problems
 from phenoz.photometry import main_band
-from phenoz.pipeline.deep import DENSITY, FIELD, DeepCatalog
+from phenoz.pipeline.deep import DeepCatalog
+from phenoz.pipeline.earlier_run import EarlierRun
 from phenoz.pipeline.injections import DEEP_ID, InjectionCatalog
 from phenoz.pipeline.mapping import ImportedMap, MapRole
 from phenoz.pipeline.reader import BIN_COLUMN, SurveyReader
@@ -30,9 +33,9 @@ class Inputs:
     Attributes
     ----------
     injections
-        None where they are to be synthesized.
-    imported_maps, references, analysis
-        Those of ``som.weights``, ``clustering.references`` and ``modes``.
+        None where they are to be synthesized. In a direct run, the spectra as their own.
+    imported_maps, references, analysis, earlier
+        Those of ``som.weights``, ``clustering.references``, ``modes`` and ``tomography.from_run``.
     """
 
     wide: SurveyReader
@@ -41,11 +44,14 @@ class Inputs:
     imported_maps: list[ImportedMap]
     references: list[Reference]
     analysis: SuppliedJacobian | NamedAnalysis | None
+    earlier: EarlierRun | None
 
     @property
     def catalogs(self) -> list[Catalog]:
         """The catalogues with photometry: wide, deep, and any of injections."""
-        injections = [self.injections.reader.catalog] if self.injections else []
+        injections = []
+        if self.injections and self.injections.key == "injections":
+            injections = [self.injections.reader.catalog]
         return [self.wide.catalog, self.deep.catalog, *injections]
 
     @property
@@ -58,16 +64,18 @@ class Inputs:
 def open_inputs(config: Config) -> Inputs:
     """Open everything that `config` names, and list the problems of all in one `InputError`."""
     tables, problems, n_bins = OpenTables(), Problems(), config.tomography.n_bins
-    redshifts, imported_maps, references = [], [], []
+    section = config.calibrators
+    redshifts, imported_maps, references, earlier = [], [], [], None
     with problems.collecting():
         wide = open_wide(config.wide, config, tables, training=True)
         check_truth(wide.catalog.table, config.wide.truth)
     with problems.collecting():
-        deep, targeted = _open_deep(config.deep, tables), config.deep.targeted
-        targets = deep.table.with_selection(targeted, key="deep.targeted") if targeted else None
-    for index in range(len(config.deep.catalogs)):
+        with _explaining_defaults(section.key, config.wide):
+            deep, key = _open_deep(config, tables), f"{section.key}.targeted"
+        targets = deep.table.with_selection(section.targeted, key=key) if section.targeted else None
+    for index in range(len(config.calibrators.catalogs)):
         with problems.collecting():
-            redshifts.append(_open_redshifts(config.deep, index, tables))
+            redshifts.append(_open_redshifts(config.calibrators, index, tables))
     with problems.collecting():
         injections = _open_injections(config, tables)
     if not problems.found:
@@ -75,6 +83,9 @@ def open_inputs(config: Config) -> Inputs:
             _require_one_scale(wide.catalog, injections.reader.catalog if injections else deep)
             if injections:
                 _refuse_overruled_unit(wide.catalog, injections.reader.catalog)
+        if folder := config.tomography.from_run:
+            with problems.collecting():
+                earlier = EarlierRun.read(folder, config, wide.catalog.zero_point)
     if config.clustering is not None:
         with problems.collecting():
             references = open_references(config.clustering, config.wide, n_bins, tables)
@@ -82,7 +93,9 @@ def open_inputs(config: Config) -> Inputs:
         analysis = read_analysis(config)
         if analysis and n_bins and config.uncertainty.realizations:
             analysis.require_bins(n_bins)
-    for role, bands in zip(get_args(MapRole), (config.wide.bands, config.deep.bands), strict=True):
+    for role, bands in zip(
+        get_args(MapRole), (config.wide.bands, config.calibrators.bands), strict=True
+    ):
         for settings in getattr(config.som.weights, role):
             with problems.collecting():
                 imported_maps.append(ImportedMap.read(role, settings, bands, config.som.max_snr))
@@ -91,13 +104,13 @@ def open_inputs(config: Config) -> Inputs:
         deep,
         redshifts,
         targets,
-        field_names=list(config.deep.areas),
-        magnitude_band=main_band(config.deep.bands, config.deep.magnitude_band),
-        density_range=pdf.z_range if (pdf := config.deep.redshift_pdf) else None,
-        spectra_first=isinstance(config.deep.redshift, list),
+        areas=section.areas,
+        magnitude_band=main_band(config.calibrators.bands, config.calibrators.magnitude_band),
+        density_range=pdf.z_range if (pdf := config.calibrators.redshift_pdf) else None,
+        spectra_first=isinstance(config.calibrators.redshift, list),
         least_bands=2 if config.som.metric == "chi2" else 1,  # That deep map has only colours.
     )
-    return Inputs(wide, deep_catalog, injections, imported_maps, references, analysis)
+    return Inputs(wide, deep_catalog, injections, imported_maps, references, analysis, earlier)
 
 
 def open_wide(
@@ -117,7 +130,7 @@ def open_wide(
 
 def shared_bands(config: Config) -> list[int]:
     """Return where each wide band is among the deep bands, for synthesized injections."""
-    deep = list(config.deep.bands)
+    deep = list(config.calibrators.bands)
     lower = [band.lower() for band in deep]
     absent = [band for band in config.wide.bands if band.lower() not in lower]
     if absent:
@@ -165,21 +178,24 @@ def _cleaning_columns(config: Config) -> FurtherColumns:
     return {name: _numbers(getattr(cleaning, name), f"selection.cleaning.{name}") for name in names}
 
 
-def _open_deep(deep: DeepConfig, tables: OpenTables) -> Catalog:
+def _open_deep(config: Config, tables: OpenTables) -> Catalog:
+    deep, key, column = config.calibrators, config.calibrators.key, config.tomography.column
+    pdf = deep.redshift_pdf
     ra, dec = deep.position or (None, None)
     columns = {
-        "ra": _numbers(ra, "deep.position[0]"),
-        "dec": _numbers(dec, "deep.position[1]"),
-        "density": FurtherColumn(deep.redshift_pdf.column, DENSITY) if deep.redshift_pdf else None,
-        "field": FurtherColumn(deep.field, FIELD) if deep.field else None,
+        "ra": _numbers(ra, f"{key}.position[0]"),
+        "dec": _numbers(dec, f"{key}.position[1]"),
+        "density": FurtherColumn(pdf.column, f"{key}.redshift_pdf.column") if pdf else None,
+        "field": FurtherColumn(deep.field, f"{key}.field") if deep.field else None,
         "times_injected": _numbers(deep.times_injected, "deep.times_injected"),
+        "binned_by": FurtherColumn(column, BIN_COLUMN)
+        if column and config.injections == "synthesize"
+        else None,
     }
-    catalog = Catalog.from_table(
-        tables.open(deep, "deep"), narrowed(deep, CatalogSettings), columns
-    )
+    catalog = Catalog.from_table(tables.open(deep, key), narrowed(deep, CatalogSettings), columns)
     if catalog.zero_point is None and any(source.magnitude for source in deep.catalogs):
         raise InputError(
-            "limits by magnitude need it, to convert the fluxes", key="deep.zero_point"
+            "limits by magnitude need it, to convert the fluxes", key=f"{key}.zero_point"
         )
     return catalog
 
@@ -192,11 +208,16 @@ def _open_redshifts(deep: DeepConfig, index: int, tables: OpenTables) -> Redshif
 
 
 def _open_injections(config: Config, tables: OpenTables) -> InjectionCatalog | None:
+    if spectra := config.spectra:
+        unweighted = spectra.model_copy(update={"weight": None, "response": None})  # Counted once.
+        with _explaining_defaults(spectra.key, config.wide):
+            reader = _open_survey(tables.open(spectra, spectra.key), unweighted, config, {})
+        return InjectionCatalog(reader, None, None, 1)
     settings = config.injections
     if not isinstance(settings, InjectionConfig):
         shared_bands(config)
         return None
-    _require_link(settings, config.deep)
+    _require_link(settings, config.calibrators)
     if settings.detected is not None:
         both = [f"({text})" for text in (settings.detected, settings.select) if text]
         settings = settings.model_copy(update={"select": " and ".join(both)})
@@ -209,10 +230,8 @@ def _open_injections(config: Config, tables: OpenTables) -> InjectionCatalog | N
             times if isinstance(times, str) else None, "injections.times_injected"
         ),
     }
-    try:
+    with _explaining_defaults("injections", config.wide):
         reader = _open_survey(table, settings, config, columns)
-    except InputError as error:
-        raise InputError.listing([*error.problems, *_inherited(error, config.wide)]) from None
     return InjectionCatalog(reader, settings.deep_id, settings.detected, times)
 
 
@@ -223,14 +242,25 @@ def _has(table: Table, column: FurtherColumn) -> bool:
     return False
 
 
-def _inherited(error: InputError, wide: WideConfig) -> Iterator[Problem]:
-    """Explain those of the injections' faulty keys that may have come from the wide sample."""
-    faulty = {tuple((problem.key or "").split(".")[:2]) for problem in error.problems}
-    for key in OPTIONAL_KEYS:
-        if ("injections", key) in faulty and getattr(wide, key):
-            yield Problem(
-                f"injections.{key} defaults to wide.{key}. Name their own, or set it to null."
+@contextmanager
+def _explaining_defaults(section: str, wide: WideConfig) -> Iterator[None]:
+    """Explain those of a `section`'s faulty keys that may have come from the wide sample."""
+    try:
+        yield
+    except InputError as error:
+        faulty = {tuple(re.split(r"[.[]", problem.key or "")[:2]) for problem in error.problems}
+        advice = dict.fromkeys(OPTIONAL_KEYS, "Name their own, or set it to null.")
+        if section == "spectra":
+            advice |= dict.fromkeys(
+                VALUE_KEYS,
+                "The spectra need every band of wide.bands, and may name their own columns.",
             )
+        hints = [
+            Problem(f"{section}.{key} defaults to wide.{key}. {remedy}")
+            for key, remedy in advice.items()
+            if section != "deep" and (section, key) in faulty and getattr(wide, key)
+        ]
+        raise InputError.listing([*error.problems, *hints]) from None
 
 
 def _require_link(settings: InjectionConfig, deep: DeepConfig) -> None:
@@ -263,6 +293,6 @@ def _refuse_overruled_unit(wide: Catalog, injections: Catalog) -> None:
         raise InputError(
             f"it is the wide sample's, {wide.settings.zero_point:g}, but "
             f"the file's unit implies {min(hidden):g}. Set it to null to use that unit or, if the "
-            "unit is wrong, set injections.check_photometry to false.",
-            key="injections.zero_point",
+            f"unit is wrong, set {injections.table.key}.check_photometry to false.",
+            key=f"{injections.table.key}.zero_point",
         )

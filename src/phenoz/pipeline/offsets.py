@@ -9,9 +9,8 @@ from phenoz.calibration.map_pairs import CalibratedPair
 from phenoz.config.samples import InjectionConfig
 from phenoz.config.schema import Config
 from phenoz.photometry import main_band
-from phenoz.pipeline.deep import DeepSample
+from phenoz.pipeline.per_galaxy import Samples
 from phenoz.pipeline.pricing import Pricing
-from phenoz.pipeline.wide import Subsample
 from phenoz.results.summary import Check
 from phenoz.runtime.workers import Workers
 from phenoz.uncertainty.colour_offsets import ColourOffsets, measure_offsets
@@ -24,10 +23,12 @@ PREFERENCE = 0.5
 
 
 def offset_measurer(
-    config: Config, subsample: Subsample, deep: DeepSample, pairs: list[CalibratedPair]
+    config: Config, samples: Samples, pairs: list[CalibratedPair]
 ) -> Callable[..., ColourOffsets]:
     """Return `measure_offsets` with the run's arguments, but for ``map=``."""
-    wide = [subsample.with_label(subset.label) for subset in deep.subsets]
+    deep, trained = samples.deep, samples.learnt.trained
+    by_model = trained is not None and (config.spectra or config.tomography.by == "galaxy")
+    wide = [samples.subsample.with_label(subset.label) for subset in deep.subsets]
     flux, flux_err = deep.injections.flux, deep.injections.flux_err
     rows = [subset.injections if len(pairs) > 1 else slice(None) for subset in deep.subsets]
     synthesized = not isinstance(config.injections, InjectionConfig)
@@ -36,9 +37,10 @@ def offset_measurer(
         pairs,
         [(galaxies.flux, galaxies.weight) for galaxies in wide],
         [(flux[each], flux_err[each]) for each in rows],
-        area_deg2=list(config.deep.areas.values()),
-        galaxy_bias=config.deep.galaxy_bias,
-        colour_selected=synthesized or config.tomography.by_column,
+        area_deg2=deep.areas,
+        galaxy_bias=config.calibrators.galaxy_bias,
+        colour_selected=synthesized or config.tomography.own_maps,
+        photo_z=trained.model if trained and by_model else None,
         seed=config.seed,
     )
 
@@ -52,15 +54,18 @@ def offset_check(config: Config, offsets: ColourOffsets | None, pricing: Pricing
     """Name the bands whose offsets are clear. The check passes, since the errors hold them."""
     if offsets is None:
         return None
-    found = _clear_offsets(config.wide.bands, offsets)
-    if found and config.tomography.by_column:  # The bins' edges stay put, and mislead the fit.
-        found = "The wide sample's colours are offset from the injections', in an unknown band."
+    others = "spectra" if config.spectra else "injections"
+    found = _clear_offsets(config.wide.bands, offsets, others)
+    if found and config.tomography.own_maps:  # The bins' edges stay put, and mislead the fit.
+        found = (
+            f"The wide sample's colours are offset from those of the {others}, in an unknown band."
+        )
     advice = " Check the zero points and the extinction corrections." * bool(found)
-    found = found or "No band of the wide sample is clearly offset from the injections."
+    found = found or f"No band of the wide sample is clearly offset from the {others}."
     return Check("colour_offsets", True, found + pricing.held(ErrorSource.COLOUR_OFFSETS) + advice)
 
 
-def _clear_offsets(bands: Sequence[str], offsets: ColourOffsets) -> str:
+def _clear_offsets(bands: Sequence[str], offsets: ColourOffsets, others: str) -> str:
     """Only differences are measured, so give them against the band that leaves the least."""
     against = [offsets.against(band) for band in range(len(bands))]
     clear = [
@@ -79,4 +84,4 @@ def _clear_offsets(bands: Sequence[str], offsets: ColourOffsets) -> str:
         f"in {bands[n]}"
         for n in clear[reference].tolist()
     )
-    return f"Relative to {bands[reference]}, the wide sample is {listed} than the injections."
+    return f"Relative to {bands[reference]}, the wide sample is {listed} than the {others}."

@@ -18,11 +18,12 @@ from phenoz.catalog import Catalog, CatalogSettings, Chunk, Table, TableSettings
 from phenoz.config.cosmo import is_for_cosmology
 from phenoz.config.loading import ConfigLike, read_content, validate
 from phenoz.config.options import ComputeConfig
-from phenoz.config.samples import LAYOUT_KEYS, for_injections
-from phenoz.config.schema import Config
+from phenoz.config.samples import LAYOUT_KEYS
+from phenoz.config.schema import INHERITING, Config
 from phenoz.errors import InputError, Problems, blaming, require_extra
+from phenoz.pipeline.earlier_run import with_earlier_tomography
 from phenoz.pipeline.inputs import Inputs, open_inputs
-from phenoz.pipeline.provenance import named_paths
+from phenoz.pipeline.provenance import CATALOG_KEYS, named_paths
 from phenoz.results.reading import OUTPUTS
 from phenoz.runtime.folder import check_output
 from phenoz.simd.devices import uses_gpu
@@ -67,6 +68,7 @@ def load_run(source: ConfigLike) -> Config:
     content = read_content(source)
     if is_for_cosmology(content):
         raise InputError("this configuration has a task or a model, so it is for `phenoz cosmo`")
+    content = with_earlier_tomography(content)
     try:
         return validate(Config, content, Path.cwd())
     except InputError as error:
@@ -146,7 +148,7 @@ def _refuse_unfilled(shape: tuple[int, int] | None, table: Table) -> None:
             f"{cells:,} cells are more than the {table.n_rows:,} rows of "
             f"{table.key}, and over the limit of {MAX_UNFILLED_CELLS:,} for such a map. Choose a "
             "smaller shape, or leave it out.",
-            key=f"som.{table.key}.shape",
+            key=f"som.{'wide' if table.key == 'wide' else 'deep'}.shape",
         )
 
 
@@ -169,17 +171,16 @@ def _check_machine(compute: ComputeConfig) -> None:
 
 def _sound_sections(content: _Section, faulty: list[str]) -> Iterator[tuple[str, _Section]]:
     """Yield each catalogue's key, and its section without the `faulty` keys."""
-    sections = {
-        key: _sound_keys(key, content.get(key), faulty) for key in ("wide", "deep", "injections")
-    }
-    if sections["injections"]:
-        with suppress(InputError):
-            wide, deep, injections = sections.values()
-            sections["injections"] = for_injections(injections, wide, deep)
+    sections = {key: _sound_keys(key, content.get(key), faulty) for key in CATALOG_KEYS}
+    for fill, keys in INHERITING:
+        if sections[keys[0]]:
+            with suppress(InputError):
+                sections[keys[0]] = fill(*map(sections.get, keys))
     yield from sections.items()
-    if isinstance(redshifts := _sound_keys("deep", content.get("deep"), []).get("redshift"), list):
-        for index, listed in enumerate(redshifts):
-            key = f"deep.redshift[{index}]"
+    for owner in ("deep", "spectra"):
+        redshifts = _sound_keys(owner, content.get(owner), []).get("redshift")
+        for index, listed in enumerate(redshifts if isinstance(redshifts, list) else []):
+            key = f"{owner}.redshift[{index}]"
             yield key, _sound_keys(key, listed, faulty)
 
 

@@ -16,6 +16,8 @@ from phenoz.config.schema import Config
 from phenoz.errors import InputError
 from phenoz.pipeline.inputs import Inputs
 
+#: The sections that are catalogues of galaxies.
+CATALOG_KEYS = ("wide", "deep", "injections", "spectra")
 #: A file's size, times of modification and of status change, and inode.
 Status = tuple[int, int, int, int]
 
@@ -31,7 +33,7 @@ def fingerprints(config: Config, inputs: Inputs) -> dict[str, str]:
     for index, catalog in enumerate(inputs.deep.redshifts):
         digests[f"redshifts[{index}]"] = catalog.table.fingerprint()
     for key, place in _places(config, ""):
-        if key.partition(".")[0] in ("wide", "deep", "injections"):
+        if key.partition(".")[0] in CATALOG_KEYS:
             continue
         if isinstance(place, MemoryTable):
             digests[key] = place.digest
@@ -90,7 +92,7 @@ def _places(node: Any, key: str) -> Iterator[tuple[str, str | MemoryTable]]:
     if isinstance(node, BaseModel):
         for name, value in node:
             inner = f"{key}.{name}".lstrip(".")
-            if inner in ("output", "compute"):
+            if inner in ("output", "compute", "tomography"):
                 continue
             if name in PATH_KEYS and value and isinstance(value, str | MemoryTable):
                 yield inner, value

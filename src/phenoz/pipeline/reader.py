@@ -1,19 +1,23 @@
 """Reading the wide survey's catalogues as selected galaxies, each with its label and regions.
 
 A label says which pair of maps a galaxy belongs to. Where the bins are made of map cells, every
-galaxy has the label 1. Where they come from a column, a galaxy has its bin's number from 1 or, if
-the catalogue numbers the bins itself, that number.
+galaxy has the label 1. Where they come from a column or from the learnt p(z), a galaxy has its
+bin's number from 1 or, if the catalogue numbers the bins itself, that number.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray
+from phenoz.calibration.gold import GoldMaps
+from phenoz.calibration.photo_z import QUANTILES as PHOTO_Z
+from phenoz.calibration.photo_z import GalaxyBins
+from phenoz.calibration.redshift_model import RedshiftModel, RedshiftPDFs
 from phenoz.calibration.tomography import bins_by_edges
 from phenoz.catalog import Catalog, Chunk, Galaxies, as_numbers, find_ids
 from phenoz.catalog.columns import Array
@@ -21,6 +25,7 @@ from phenoz.config.samples import SelectionConfig, TomographyConfig
 from phenoz.config.types import MAX_BINS
 from phenoz.errors import InputError
 from phenoz.photometry import to_magnitude
+from phenoz.results.per_galaxy import PerGalaxy
 from phenoz.selection import Cleaning, is_star, within_magnitude_limits
 
 BIN_COLUMN = "tomography.column"
@@ -30,6 +35,10 @@ STEPS = ("magnitude_cut", "star_cut", "som_cleaning")
 POSSIBLE_MAGNITUDES = (1.0, 40.0)
 MAX_REGIONS = 48
 QUANTILES = (0.25, 0.5, 0.75)
+#: The p(z) of this many galaxies fit in the processor's cache.
+PHOTO_Z_ROWS = 4096
+
+Labelled = TypeVar("Labelled", bound="WideGalaxies")
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +73,21 @@ class SurveyRows(Galaxies):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class WideGalaxies(SurveyRows):
-    """The rows that are in a bin and pass the selection, each with its `label`."""
+    """The rows that are in a bin and pass the selection, each with its `label`.
+
+    Attributes
+    ----------
+    z_photo, z_low, z_high
+        The median and the 68% interval of the learnt p(z), if that was asked for.
+    gold
+        The gold weight, if that was asked for. It is already in `weight` and `shear_weight`.
+    """
 
     label: IntArray
+    z_photo: FloatArray | None = None
+    z_low: FloatArray | None = None
+    z_high: FloatArray | None = None
+    gold: FloatArray | None = None
 
     @property
     def photo_z(self) -> FloatArray:
@@ -89,6 +110,8 @@ class SurveyReader:
         The tomography if a column makes the bins, and otherwise None.
     selection, cleaning
         The lens cuts, and their cleaning once it has been trained.
+    model, galaxy_bins, gold
+        What gives each galaxy a photo-z, a bin and a gold weight, once they have been learnt.
     """
 
     catalog: Catalog
@@ -96,6 +119,16 @@ class SurveyReader:
     column_bins: TomographyConfig | None
     selection: SelectionConfig
     cleaning: Cleaning | None = None
+    model: RedshiftModel | None = None
+    galaxy_bins: GalaxyBins | None = None
+    gold: dict[str, GoldMaps] | None = None
+
+    def after_learning(self, cleaning: Cleaning | None, learnt: PerGalaxy, photo_z: bool) -> Self:
+        """Return the reader with a run's `cleaning` and what it `learnt`, the `photo_z` or not."""
+        model = learnt.trained.model if photo_z and learnt.trained else None
+        return replace(
+            self, cleaning=cleaning, model=model, galaxy_bins=learnt.bins, gold=learnt.gold
+        )
 
     def read(self, chunk: Chunk) -> WideGalaxies:
         """Return a `chunk`'s selected galaxies."""
@@ -109,7 +142,7 @@ class SurveyReader:
             rows = replace(rows, flux=rows.flux[:, order], flux_err=rows.flux_err[:, order])
         label = np.full(len(rows), 1)
         if self.column_bins is not None and rows.binned_by is not None:
-            label = _labels(rows.binned_by, self.column_bins)
+            label = column_labels(rows.binned_by, self.column_bins)
         galaxies = WideGalaxies(**vars(rows), label=label)
         galaxies = galaxies.drop(label < 0, "outside_tomographic_bins")
         removed = np.zeros((len(STEPS), MAX_BINS + 1), dtype=np.int64)
@@ -117,7 +150,9 @@ class SurveyReader:
             if (fails := step(galaxies)) is not None:
                 removed[index] = np.bincount(galaxies.label[fails], minlength=MAX_BINS + 1)
                 galaxies = galaxies.drop(fails, STEPS[index])
-        return galaxies, removed
+        if self.model is not None:
+            galaxies = with_photo_z(galaxies, self.model.photo_z, self.galaxy_bins)
+        return (with_gold(galaxies, self.gold) if self.gold else galaxies), removed
 
     def _too_bright_or_faint(self, galaxies: WideGalaxies) -> BoolArray | None:
         if (cut := self.selection.magnitude) is None:
@@ -187,6 +222,37 @@ class Regions:
         return np.where(known[place] == column, place, other)
 
 
+def with_photo_z(
+    galaxies: Labelled,
+    predict: Callable[..., RedshiftPDFs],
+    bins: GalaxyBins | None,
+    *columns: Array,
+) -> Labelled:
+    """Give `galaxies` the photo-z that `predict` makes of their fluxes and any further `columns`.
+
+    With `bins` they get new labels too, and those outside all the bins are dropped.
+    """
+    z, label = np.empty((len(PHOTO_Z), len(galaxies)), dtype=np.float32), galaxies.label.copy()
+    for start in range(0, len(galaxies), PHOTO_Z_ROWS):
+        rows = slice(start, start + PHOTO_Z_ROWS)
+        pdfs = predict(galaxies.flux[rows], *(column[rows] for column in columns))
+        z[:, rows] = [pdfs.quantile(level) for level in PHOTO_Z]
+        if bins is not None:
+            label[rows] = bins.assign(pdfs) + 1
+    galaxies = replace(galaxies, label=label, z_photo=z[0], z_low=z[1], z_high=z[2])
+    return galaxies if bins is None else galaxies.drop(label < 1, "outside_tomographic_bins")
+
+
+def with_gold(galaxies: Labelled, maps: dict[str, GoldMaps]) -> Labelled:
+    """Multiply the weights of `galaxies` by their gold weights, on the `maps` of their labels."""
+    gold = np.zeros(len(galaxies))
+    for label, each in maps.items():
+        rows = galaxies.label == int(label)
+        gold[rows] = each.weight(galaxies.flux[rows], galaxies.flux_err[rows])
+    shear = gold if galaxies.shear_weight is None else gold * galaxies.shear_weight
+    return replace(galaxies, gold=gold, weight=gold * galaxies.weight, shear_weight=shear)
+
+
 def all_labels(seen: list[int], rule: TomographyConfig | None) -> list[int]:
     """Return every bin's label, given those `seen` in a sample. None may be empty."""
     if rule is None:
@@ -204,14 +270,18 @@ def all_labels(seen: list[int], rule: TomographyConfig | None) -> list[int]:
 
 
 def describe_label(label: int, rule: TomographyConfig) -> str:
-    """Say which galaxies have this lens bin's label."""
+    """Say which galaxies have this label, where each bin has its own."""
+    if rule.by == "galaxy" and rule.edges is not None:
+        return f"p(z) mostly from {rule.edges[label - 1]:g} to {rule.edges[label]:g}"
+    if rule.by == "galaxy":
+        return f"z_photo in part {label} of {rule.n_bins}"
     if rule.edges is not None:
         return f"{rule.edges[label - 1]:g} <= {rule.column} < {rule.edges[label]:g}"
     return f"{rule.column} = {rule.labels[label - 1] if rule.labels else label}"
 
 
-def _labels(values: Array, rule: TomographyConfig) -> IntArray:
-    """Return each lens galaxy's label, or -1 for none."""
+def column_labels(values: Array, rule: TomographyConfig) -> IntArray:
+    """Return each galaxy's label from its `values` of the `rule`'s column, or -1 for none."""
     if rule.labels is not None:
         index = find_ids(values, np.array(rule.labels), keys=(BIN_COLUMN, "tomography.labels"))
     elif values.ndim != 1 or values.dtype.kind not in "iuf":

@@ -37,6 +37,8 @@ class DeepRows(Galaxies):
         Shape (galaxies, nodes): a whole p(z).
     times_injected
         How often each was injected.
+    binned_by
+        The values of ``tomography.column``, for synthesized injections.
     """
 
     ra: FloatArray | None = None
@@ -44,6 +46,7 @@ class DeepRows(Galaxies):
     field: Array | None = None
     density: Array | None = None
     times_injected: FloatArray | None = None
+    binned_by: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +125,11 @@ class RedshiftCatalog:
         targets = table.with_selection(settings.targeted, key=key) if settings.targeted else None
         return cls(settings, table, z_key, columns, targets)
 
+    @property
+    def owner(self) -> str:
+        """The section that lists it: "deep" or "spectra"."""
+        return self.z_key.partition(".")[0]
+
     def allows(self, sources: "RedshiftSources", number: int) -> BoolArray:
         """Return for which deep galaxies it may be used, in the lens bin of this `number`."""
         settings = self.settings
@@ -174,13 +182,15 @@ class RedshiftCatalog:
             ra, dec = (as_numbers(values[name], what=f"{name}, in degrees") for name in names)
             return self._match_on_sky(ra, dec, deep)
         if self.settings.id is not None and deep.id is not None:
-            return find_ids(values[f"{section}.id"], deep.id, keys=(f"{section}.id", "deep.id"))
-        return find_ids(row, deep.row, keys=(self.z_key, "deep"))
+            return find_ids(
+                values[f"{section}.id"], deep.id, keys=(f"{section}.id", f"{self.owner}.id")
+            )
+        return find_ids(row, deep.row, keys=(self.z_key, self.owner))
 
     def _match_on_sky(self, ra: FloatArray, dec: FloatArray, deep: DeepRows) -> IntArray:
         key, radius = f"{self.table.key}.position", self.settings.radius
         assert deep.ra is not None and deep.dec is not None
-        known = SkyIndex(deep.ra, deep.dec, "deep.position")
+        known = SkyIndex(deep.ra, deep.dec, f"{self.owner}.position")
         moved = dec - np.copysign(DECOY_SHIFT, dec)
 
         def count(declination: FloatArray, within: float) -> int:

@@ -6,6 +6,7 @@ import numpy as np
 
 from phenoz.arrays import FloatArray
 from phenoz.calibration.assessment import Assessment
+from phenoz.calibration.direct import measure_overlap
 from phenoz.calibration.likeness import brightness, largest_gap, measure_wrong_links, noise_ratio
 from phenoz.calibration.map_pairs import MapPair
 from phenoz.calibration.maps import typical_errors
@@ -13,12 +14,12 @@ from phenoz.calibration.piles import PILE_WIDTH, Pile, false_piles
 from phenoz.calibration.redshifts import OUTLIER, merge, quality
 from phenoz.calibration.wrong_redshifts import WrongShare
 from phenoz.catalog import Galaxies
-from phenoz.config.samples import DeepConfig, InjectionConfig, TomographyConfig
+from phenoz.config.samples import DeepConfig, InjectionConfig
 from phenoz.config.schema import Config
 from phenoz.config.som import WeightsFile
 from phenoz.diagnostics import Occupancy, mismatch
 from phenoz.errors import InputError
-from phenoz.photometry import to_luptitude
+from phenoz.photometry import main_band, to_luptitude
 from phenoz.pipeline.deep import DeepSample
 from phenoz.pipeline.injections import InjectedGalaxies
 from phenoz.pipeline.inputs import Inputs, shared_bands
@@ -38,6 +39,8 @@ COMPARED_ROWS, PLACED_ROWS = 200_000, 60_000
 #: Cells differ by 200% where only one of two samples fills them.
 HOPELESS_EXCESS, HOPELESS_SIGNIFICANCE = 1.1, 20.0
 MIN_COLOURS = 20
+#: The least share of the wide sample that spectra must resemble.
+MIN_OVERLAP = 0.1
 LINKED_ROWS = 20_000
 MIN_DENSITIES = 10
 #: A marker on up to this share of a catalogue may be a few stars, and is left to a check.
@@ -48,11 +51,15 @@ def refuse_mismatch(config: Config, inputs: Inputs, wide: WideGalaxies, sample: 
     """Raise `InputError` unless the deep sample can stand for the `wide` subsample."""
     _refuse_other_maps(inputs, wide, sample)
     for index, z in enumerate(sample.sources.z.T):
-        _refuse_marker_redshifts(z, sample, config.deep.catalog_key(index))
-    _refuse_misread_densities(sample)
+        _refuse_marker_redshifts(z, sample, config.calibrators.catalog_key(index))
+    _refuse_misread_densities(sample, f"{config.calibrators.key}.redshift_pdf")
     injected = sample.injections
     injected = injected.take(lowest_ranks(injected.row, COMPARED_ROWS, config.seed))
     wide = wide.take(lowest_ranks(wide.row, COMPARED_ROWS, config.seed))
+    if config.spectra:
+        if config.spectra.check_photometry:
+            _refuse_unlike_spectra(config.wide.bands, injected, wide)
+        return
     if not isinstance(config.injections, InjectionConfig):
         declared = inputs.wide.catalog.zero_point is not None
         _refuse_unlike_deep(config, wide, sample.galaxies, injected, declared=declared)
@@ -62,33 +69,37 @@ def refuse_mismatch(config: Config, inputs: Inputs, wide: WideGalaxies, sample: 
         for refuse in (refuse_other_units, refuse_swapped_bands):
             refuse(injected, (wide.flux, wide.flux_err), config.wide.bands, key="injections")
         _refuse_unrelated_links(wrong_links(config, sample))
-    stated = (config.injections.times_injected, config.deep.times_injected)
+    stated = (config.injections.times_injected, config.calibrators.times_injected)
     if stated == (None, None):
         _refuse_detections_only(injected, wide)
 
 
-def refuse_uncalibrated_bins(sample: DeepSample, rule: TomographyConfig) -> None:
+def refuse_uncalibrated_bins(sample: DeepSample, config: Config) -> None:
     """Raise `InputError` if a bin has no redshift. Call it after `refuse_mismatch`."""
+    whose = "spectra" if config.spectra else "injections"
+    lack = "spectrum" if config.spectra else "injection of a deep galaxy with a redshift"
     for number, subset in enumerate(sample.subsets, start=1):
         if not subset.redshifts.known.any():
             raise InputError(
-                f"bin {number} ({describe_label(subset.label, rule)}) has no injection of a deep "
-                "galaxy with a redshift. Check that the injections have each band's right column, "
-                "and the same column for the bins as the wide sample.",
+                f"bin {number} ({describe_label(subset.label, config.tomography)}) has no {lack}. "
+                f"Check that the {whose} have each band's right column, and the same column for "
+                "the bins as the wide sample, or choose other edges.",
                 key="tomography",
             )
 
 
 def refuse_unrelated_redshifts(assessment: Assessment, deep: DeepConfig) -> None:
     """Raise `InputError` if the photometry predicts a catalogue little better than if shuffled."""
-    keys = [deep.catalog_key(index) for index in range(len(deep.catalogs))] + ["deep.redshift_pdf"]
+    keys = [deep.catalog_key(index) for index in range(len(deep.catalogs))] + [
+        f"{deep.key}.redshift_pdf"
+    ]
     for key, wrong in zip(keys, assessment.catalogs, strict=True):
         if wrong.unrelated:
             raise InputError(
                 "its redshifts are unrelated to the colours of their galaxies: outliers are "
                 f"{wrong.outliers:.0%} as common as if they were shuffled. Check that the column "
-                "holds redshifts, and that any id or position means the same as the deep "
-                "catalogue's.",
+                "holds redshifts, and that any id or position means the same in both "
+                "files.",
                 key=key,
             )
 
@@ -177,6 +188,36 @@ def refuse_swapped_bands(
         )
 
 
+def _refuse_unlike_spectra(bands: list[str], spectra: Galaxies, wide: Galaxies) -> None:
+    """Raise `InputError` unless `spectra` have the `wide` sample's bands, depth and colours."""
+    require_bands(spectra, bands, key="spectra")
+    refuse_swapped_bands(spectra, (wide.flux, wide.flux_err), bands, key="spectra")
+    band = main_band(bands, None)
+    overlap = measure_overlap(spectra.flux, wide.flux, typical_errors(wide.flux_err), band)
+    if overlap.share < MIN_OVERLAP:
+        worst = int(np.argmax(np.abs(overlap.offset) / overlap.scatter))
+        words = ("bluer", "redder") if worst else ("brighter", "fainter")
+        where = f"{bands[worst - 1]} - {bands[worst]}" if worst else bands[band]
+        raise InputError(
+            f"they hardly overlap the wide sample in {'colour' if worst else 'magnitude'}: only "
+            f"{overlap.share:.0%} of the wide galaxies resemble any of them, and they are "
+            f"{abs(overlap.offset[worst]):.2f} mag {words[int(overlap.offset[worst] > 0)]} in "
+            f"{where}. Check each band's column and zero_point. If those are right, these spectra "
+            "cannot calibrate this sample: add others, or cut it with wide.select.",
+            key="spectra",
+        )
+    for name, flux, flux_err, *survey in zip(
+        bands, spectra.flux.T, spectra.flux_err.T, wide.flux.T, wide.flux_err.T, strict=True
+    ):
+        if (ratio := noise_ratio(flux, flux_err, (survey[0], survey[1]))) > NOISE_FACTORS[1]:
+            raise InputError(
+                f"in band {name} their errors are {ratio:.3g} times the wide sample's, so they "
+                "would scatter between bins far more than it does. Check each catalogue's "
+                "zero_point, or leave that band out of wide.bands.",
+                key="spectra",
+            )
+
+
 def _refuse_detections_only(galaxies: InjectedGalaxies, wide: Galaxies) -> None:
     noise = typical_errors(wide.flux_err)
     own, other = brightness(galaxies.flux, noise), brightness(wide.flux, noise)
@@ -243,14 +284,14 @@ def _refuse_unrelated_links(links: WrongShare) -> None:
         )
 
 
-def describe_pile(pile: Pile, z: FloatArray) -> tuple[str, str]:
-    """Return what is wrong with a `pile` among one catalogue's `z`, and what to do about it."""
+def describe_pile(pile: Pile, z: FloatArray, section: str) -> tuple[str, str]:
+    """Return what is wrong with a `pile` among the `z` of a `section`, and what to do."""
     where = "exactly" if pile.exact else f"within {PILE_WIDTH / 2:g} of"
     why = "the highest, as if clipped" if pile.clipped else "which their colours do not bear out"
-    remedy = "list the catalogue under deep.redshift with a select that rejects them"
+    remedy = f"list the catalogue under {section}.redshift with a select that rejects them"
     if pile.exact:
-        remedy = f"set deep.missing to [{pile.value:g}]"
-    stars = " If they are stars, leave them out of the deep catalogue with select."
+        remedy = f"set {section}.missing to [{pile.value:g}]"
+    stars = f" If they are stars, leave them out with {section}.select."
     return (
         f"{pile.members.sum():,} of {np.isfinite(z).sum():,} redshifts are {where} "
         f"{pile.value:g}, {why}.",
@@ -262,10 +303,10 @@ def _refuse_marker_redshifts(z: FloatArray, deep: DeepSample, key: str) -> None:
     """Raise `InputError` if one value, exactly or all but, stands in for many unknown redshifts."""
     for pile in false_piles(z, deep.galaxies.flux, deep.noise):
         if not pile.clipped and pile.members.sum() > MAX_MARKED * np.isfinite(z).sum():
-            raise InputError(" ".join(describe_pile(pile, z)), key=key)
+            raise InputError(" ".join(describe_pile(pile, z, key.partition(".")[0])), key=key)
 
 
-def _refuse_misread_densities(deep: DeepSample) -> None:
+def _refuse_misread_densities(deep: DeepSample, key: str) -> None:
     """Raise `InputError` if whole p(z) lie far from the same galaxies' point redshifts."""
     point = merge(deep.sources.z)[0]
     for subset in deep.subsets:
@@ -276,7 +317,7 @@ def _refuse_misread_densities(deep: DeepSample) -> None:
                 f"the means of these p(z) are off from their galaxies' point redshifts by "
                 f"{compared.bias:+.2f} (1 + z). Their entries must be evenly spaced in z, from "
                 "one end of z_range to the other.",
-                key="deep.redshift_pdf",
+                key=key,
             )
 
 

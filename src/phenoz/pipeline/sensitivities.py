@@ -157,7 +157,7 @@ def read_analysis(config: Config) -> SuppliedJacobian | NamedAnalysis | None:
     if settings and settings.jacobian:
         return SuppliedJacobian.read(Path(settings.jacobian.path))
     if settings and settings.data and not lacking_extra(settings):
-        return NamedAnalysis.read(settings.data, is_lens=config.sample.is_lens)
+        return NamedAnalysis.read(settings.data, is_lens=config.sample_kind.is_lens)
     return None
 
 

@@ -7,13 +7,17 @@ it is keyed by its arguments, and reused if they and its code are the same.
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import get_args
 
 from phenoz.calibration.assessment import Assessment
 from phenoz.calibration.map_pairs import CalibratedPair, MapPair, pair_maps
-from phenoz.calibration.maps import WideMap, typical_errors
+from phenoz.calibration.maps import WideMap
+from phenoz.calibration.tomography import GivenBins
 from phenoz.clustering.posterior import Clustered
+from phenoz.config.samples import InjectionConfig
 from phenoz.config.schema import Config
 from phenoz.diagnostics import Diagnosis
+from phenoz.errors import InputError
 from phenoz.modes import Modes, ShiftStretch, shift_stretch
 from phenoz.nz import Ensemble, RedshiftDistribution
 from phenoz.photometry import main_band
@@ -29,11 +33,12 @@ from phenoz.pipeline.calibrating import (
 )
 from phenoz.pipeline.compress import ModesResult, find_modes, survey_noise
 from phenoz.pipeline.deep import DeepSample, RedshiftOptions, read_deep_sample
+from phenoz.pipeline.direct import observed_like_survey, with_wide_rows
 from phenoz.pipeline.draws import draw_errors, model_maker
 from phenoz.pipeline.injections import InjectionCatalog, Synthesis
 from phenoz.pipeline.inputs import Inputs, shared_bands
 from phenoz.pipeline.mapping import (
-    ImportedMap,
+    MapRole,
     assign_injections,
     deep_map_options,
     imported_for,
@@ -43,6 +48,7 @@ from phenoz.pipeline.mapping import (
     wide_shapes,
 )
 from phenoz.pipeline.offsets import compare_colours, offset_measurer
+from phenoz.pipeline.per_galaxy import Samples, learn_per_galaxy
 from phenoz.pipeline.references import (
     Measurements,
     combine_options,
@@ -53,11 +59,11 @@ from phenoz.pipeline.references import (
 from phenoz.pipeline.refusals import (
     refuse_mismatch,
     refuse_other_colours,
-    refuse_uncalibrated_bins,
     refuse_unrelated_redshifts,
 )
 from phenoz.pipeline.sensitivities import lacking_extra
 from phenoz.pipeline.wide import BinnedSample, Subsample, WideMaps, assign_survey, draw_subsample
+from phenoz.results.per_galaxy import PerGalaxy
 from phenoz.runtime.store import RunStage, Store
 from phenoz.runtime.workers import Workers
 from phenoz.uncertainty.colour_offsets import ColourOffsets
@@ -66,11 +72,9 @@ from phenoz.uncertainty.postprocess import Postprocessed, postprocess
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class Estimate(Samples):
     """A run's samples and maps, and what they give before any errors."""
 
-    subsample: Subsample
-    deep: DeepSample
     wide: BinnedSample
     pairs: list[CalibratedPair]
     postprocessed: Postprocessed
@@ -109,17 +113,18 @@ class FinalNz:
         return compression.modes if compression else None
 
 
-def read_samples(
-    config: Config, inputs: Inputs, run_stage: RunStage, workers: Workers
-) -> tuple[Subsample, DeepSample]:
-    """Read a fair part of the wide sample and all of the deep one, and refuse a mismatch."""
-    size, recipe = config.som.training_rows, config.calibration.recipe
-    subsample = run_stage(
-        "subsample", draw_subsample, inputs.wide, size, config.seed, workers=workers
-    )
+def read_samples(config: Config, inputs: Inputs, run_stage: RunStage, workers: Workers) -> Samples:
+    """Read a fair part of the wide sample and all of the deep one, and refuse a mismatch.
+
+    Any photo-z, bins by galaxy and gold weights are then learnt, and both samples are given them.
+    """
+    size, recipe, earlier = config.som.training_rows, config.calibration.recipe, inputs.earlier
+    wide = replace(inputs.wide, cleaning=earlier.cleaning if earlier else None)
+    subsample = run_stage("subsample", draw_subsample, wide, size, config.seed, workers=workers)
     injector: InjectionCatalog | Synthesis
     if inputs.injections is None:
-        injector = Synthesis(subsample.galaxies, shared_bands(config), config.seed)
+        bands = shared_bands(config)
+        injector = Synthesis(subsample.galaxies, bands, config.seed, wide.column_bins)
     else:
         reader = replace(inputs.injections.reader, cleaning=subsample.cleaning)
         injector = replace(inputs.injections, reader=reader)
@@ -134,40 +139,53 @@ def read_samples(
         workers=workers,
     )
     refuse_mismatch(config, inputs, subsample.galaxies, deep)
-    refuse_uncalibrated_bins(deep, config.tomography)
-    return subsample, deep
+    if config.spectra:
+        deep = observed_like_survey(deep, subsample.galaxies, config.seed)
+    given = earlier.learnt if earlier else PerGalaxy()
+    samples = learn_per_galaxy(config, subsample, deep, given, run_stage, workers)
+    if config.spectra:
+        band = inputs.deep.magnitude_band
+        return replace(
+            samples, deep=with_wide_rows(samples.deep, samples.subsample, band, config.seed)
+        )
+    return samples
 
 
 def estimate_nz(config: Config, inputs: Inputs, store: Store, workers: Workers) -> Estimate:
     """Read the samples, make the maps, assign the wide sample, and calibrate it."""
-    subsample, deep = read_samples(config, inputs, store.run, workers)
+    samples = read_samples(config, inputs, store.run, workers)
+    subsample, deep = samples.subsample, samples.deep
     regions, device = subsample.regions(), config.compute.device
     assess = redshift_assessor(
         config, deep, has_zero_point=inputs.deep.catalog.zero_point is not None
     )
     assessment = store.run("redshifts", run_assessment, assess, workers=workers)
-    refuse_unrelated_redshifts(assessment, config.deep)
+    refuse_unrelated_redshifts(assessment, config.calibrators)
     if config.calibration.recipe.trust_redshifts:
         assessment = assessment.uncorrected()
-    wide_maps, pairs = _map_pairs(
-        config, inputs.imported_maps, subsample, deep, assessment, store, workers
-    )
-    if inputs.injections and inputs.injections.reader.catalog.settings.check_photometry:
+    wide_maps, pairs = _map_pairs(config, inputs, subsample, deep, assessment, store, workers)
+    if isinstance(config.injections, InjectionConfig) and config.injections.check_photometry:
         refuse_other_colours(subsample, pairs, config.seed)
 
-    reader = replace(inputs.wide, cleaning=subsample.cleaning)
+    reader = inputs.wide.after_learning(subsample.cleaning, samples.learnt, config.writes_photo_z)
     sums = store.run_in_folder(
         "wide_cells", assign_survey, reader, wide_maps, regions, device, workers=workers
     )
 
     counts = wide_counts(wide_maps, sums.value.cells)[0]
     estimator = config.calibration.recipe.estimator
+    rule = binning(config.tomography, counts[0], abstain=config.calibration.recipe.abstain)
+    if inputs.earlier and not config.tomography.own_maps:
+        sample = pairs[0].sample
+        rule = GivenBins(
+            inputs.earlier.cell_bin - 1, rule, rule.cell_bins(sample, sample.has_redshift)
+        )
     calibrations = store.run(
         "calibration",
         calibrate_samples,
         [pair.sample for pair in pairs],
         [each.weight for each in counts],
-        binning(config.tomography, counts[0], abstain=config.calibration.recipe.abstain),
+        rule,
         estimator,
         config.seed,
         workers=workers,
@@ -177,21 +195,25 @@ def estimate_nz(config: Config, inputs: Inputs, store: Store, workers: Workers) 
         for pair, wide, calibration in zip(pairs, counts, calibrations, strict=True)
     ]
     wide = BinnedSample(wide_maps, regions, sums, numbered_bins(calibrations))
-    fields = list(config.deep.areas.values()), config.deep.galaxy_bias
+    fields = deep.areas, config.calibrators.galaxy_bias
     steps = config.calibration.postprocessing
     postprocessed = store.run("postprocessing", postprocess, calibrated, steps, *fields)
     offsets = None
     if config.uncertainty.realizations and config.calibration.recipe.colour_offsets:
-        measure = offset_measurer(config, subsample, deep, calibrated)
+        measure = offset_measurer(config, samples, calibrated)
         offsets = store.run("colour_offsets", compare_colours, measure, workers=workers)
-    return Estimate(subsample, deep, wide, calibrated, postprocessed, offsets)
+    return Estimate(
+        subsample, deep, samples.learnt, samples.tested, wide, calibrated, postprocessed, offsets
+    )
 
 
 def diagnose_pairs(
     config: Config, estimate: Estimate, store: Store, workers: Workers
 ) -> list[Diagnosis]:
     """Run the diagnostics of each pair of maps."""
-    tasks = diagnosis_tasks(config.deep, estimate.deep, estimate.wide, estimate.pairs, config.seed)
+    tasks = diagnosis_tasks(
+        config.calibrators, estimate.deep, estimate.wide, estimate.pairs, config.seed
+    )
     return store.run("diagnostics", run_diagnoses, tasks, workers=workers)
 
 
@@ -210,7 +232,7 @@ def add_errors(
 
     nz, ensemble, measured, clustered = estimate.nz, errors.ensemble, None, None
     if clustering is not None:
-        joint, seed, progress = config.sample.joint, config.seed, workers.progress
+        joint, seed, progress = config.sample_kind.joint, config.seed, workers.progress
         references, wide = inputs.references, estimate.wide
         measured = store.run(
             "cross_correlations", measure_references, references, wide, joint, seed, workers=workers
@@ -232,7 +254,7 @@ def add_errors(
         modes = ModesResult(None, reason)
     else:
         analysis = (
-            config.sample,
+            config.sample_kind,
             inputs.analysis,
             survey_noise(estimate.wide, config.wide.area_deg2),
         )
@@ -245,7 +267,7 @@ def add_errors(
 
 def _map_pairs(
     config: Config,
-    imported: list[ImportedMap],
+    inputs: Inputs,
     subsample: Subsample,
     deep: DeepSample,
     assessment: Assessment,
@@ -254,6 +276,14 @@ def _map_pairs(
 ) -> tuple[WideMaps, list[MapPair]]:
     """Make a deep and a wide map for each label, and tie them together by the injections."""
     som, labels, device = config.som, subsample.labels, config.compute.device
+    imported = {
+        role: imported_for(inputs.imported_maps, role, labels) for role in get_args(MapRole)
+    }
+    if earlier := inputs.earlier:
+        if earlier.wide_maps.labels != labels:
+            raise InputError("that run's column held other bins", key="tomography.from_run")
+        imported["wide"] = [*earlier.wide_maps.maps]
+        imported["deep"] = [*(earlier.deep_maps or imported["deep"])]
     galaxies = list(map(deep.galaxies_of, deep.subsets))
     deep_maps = store.run(
         "deep_maps",
@@ -261,8 +291,8 @@ def _map_pairs(
         galaxies,
         list(map(deep.weight_of, deep.subsets)),
         labels,
-        imported_for(imported, "deep", labels),
-        deep_map_options(som, one_bin=config.tomography.by_column),
+        imported["deep"],
+        deep_map_options(som, one_bin=config.tomography.own_maps and not config.spectra),
         config.seed,
         device,
         workers=workers,
@@ -271,8 +301,10 @@ def _map_pairs(
         "wide_maps",
         make_wide_maps,
         subsample,
-        wide_shapes(som, subsample, deep, config.tomography.count or 0),
-        imported_for(imported, "wide", labels),
+        wide_shapes(
+            som, subsample, deep, 0 if config.tomography.own_maps else config.tomography.count or 0
+        ),
+        imported["wide"],
         map_metric(som, main_band(config.wide.bands, som.magnitude_band)),
         config.wide.bands,
         config.seed,
@@ -281,12 +313,9 @@ def _map_pairs(
     cell = store.run(
         "injection_cells", assign_injections, deep.injections, wide_maps, device, workers=workers
     )
-    noise, reweight = (
-        typical_errors(subsample.galaxies.flux_err),
-        config.calibration.recipe.reweight,
-    )
-    pair = partial(pair_maps, reweight=reweight, magnitude_band=config.deep.magnitude_band)
+    reweight = config.calibration.recipe.reweight
+    pair = partial(pair_maps, reweight=reweight, magnitude_band=config.calibrators.magnitude_band)
     injections = (deep.injections_of(subset, cell) for subset in deep.subsets)
-    wide = (WideMap(each, noise) for each in wide_maps.maps)
+    wide = (WideMap(each, subsample.noise) for each in wide_maps.maps)
     assessments = (assessment.take(subset.galaxies) for subset in deep.subsets)
     return wide_maps, list(map(pair, galaxies, deep_maps, injections, wide, assessments))

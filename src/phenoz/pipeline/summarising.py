@@ -6,6 +6,8 @@ from typing import cast
 import numpy as np
 
 from phenoz.arrays import FloatArray
+from phenoz.calibration.estimator import weight_by_bin
+from phenoz.calibration.gold import MAPS
 from phenoz.calibration.map_pairs import CalibratedPair
 from phenoz.calibration.postprocessing import Postprocessing
 from phenoz.calibration.redshifts import quality
@@ -21,6 +23,7 @@ from phenoz.pipeline.checks import run_checks
 from phenoz.pipeline.compress import modes_mean_error, survey_noise
 from phenoz.pipeline.deep import DeepSample
 from phenoz.pipeline.inputs import Inputs
+from phenoz.pipeline.per_galaxy import TestedPhotoZ
 from phenoz.pipeline.provenance import fingerprints
 from phenoz.pipeline.reader import STEPS, describe_label
 from phenoz.pipeline.references import Measurements
@@ -37,6 +40,8 @@ from phenoz.results.summary import (
     FitSummary,
     MapPairSummary,
     ModesSummary,
+    PhotoZQualitySummary,
+    PhotoZSummary,
     QualitySummary,
     RedshiftCatalogSummary,
     RedshiftCounts,
@@ -72,23 +77,21 @@ def summarise(
     """Return a run's results, checks, row counts and provenance as JSON values."""
     deep, wide, pairs = estimate.deep, estimate.wide, estimate.pairs
     checks = [check.as_dict() for check in run_checks(config, inputs, estimate, diagnoses, final)]
+    counts = {"wide": wide.sums.counts, config.calibrators.key: deep.galaxies.counts}
+    counts |= {} if config.spectra else {"injections": deep.injections.counts}
     summary: Summary = {
         "format_version": FORMAT_VERSION,
         "phenoz_version": __version__,
-        "sample": config.sample.name,
+        "sample": config.sample_kind.name,
         "seed": config.seed,
         "verdict": judge(config, checks),
         "bins": _bins(config, estimate, final),
         "overlap": final.nz.overlap.tolist(),
         "checks": checks,
         "diagnostics": list(map(_diagnostics, pairs, diagnoses)),
-        "rows": {
-            "wide": wide.sums.counts.as_dict(),
-            "deep": deep.galaxies.counts.as_dict(),
-            "injections": deep.injections.counts.as_dict(),
-        },
+        "rows": {name: each.as_dict() for name, each in counts.items()},
         "redshifts": _redshift_counts(deep, config.calibration.z_max),
-        "redshift_catalogs": _redshift_catalogs(config.deep, deep, pairs),
+        "redshift_catalogs": _redshift_catalogs(config.calibrators, deep, pairs),
         "weights": _weights(config),
         "maps": list(map(_maps, pairs)),
         "flux_zero_point": inputs.wide.catalog.zero_point,
@@ -101,6 +104,11 @@ def summarise(
         )
     if config.selection != SelectionConfig():
         summary["selection"] = _selection(config.selection, wide, estimate.subsample.cleaning)
+    if estimate.tested is not None:
+        summary["photo_z"] = _photo_z(estimate, estimate.tested)
+    if config.gold:
+        by_pair = (estimate.subsample.with_label(label).gold for label in wide.maps.labels)
+        summary["gold"] = {"maps": MAPS, "mean": [float(np.mean(np.array(g))) for g in by_pair]}
     if regions:
         summary["regions"] = {name: [r.summary for r in parts] for name, parts in regions.items()}
     if config.clustering and final.clustered and final.uncertainty and final.measurements:
@@ -175,7 +183,7 @@ def _bins(config: Config, estimate: Estimate, final: FinalNz) -> list[BinSummary
             entry["sigma68_quantiles"] = ensemble.summary_quantiles[:, 1, index].tolist()
         if final.clustered is not None:
             entry["effective_samples"] = float(final.clustered.effective_samples[index])
-        if config.tomography.by_column:
+        if config.tomography.own_maps:
             entry["selection"] = describe_label(wide.maps.labels[index], config.tomography)
         if survey.density is not None:
             entry["n_eff_arcmin2"] = float(survey.density[index])
@@ -209,13 +217,30 @@ def _diagnostics(pair: CalibratedPair, diagnosis: Diagnosis) -> DiagnosticsSumma
     }
 
 
+def _photo_z(estimate: Estimate, tested: TestedPhotoZ) -> PhotoZSummary:
+    weight = np.zeros(len(tested.row))
+    for pair in estimate.pairs:
+        by_bin = weight_by_bin(pair.wide.weight, pair.calibration.cell_bin, pair.nz.n_bins)
+        _, here, there = np.intersect1d(tested.row, pair.deep.row, return_indices=True)
+        weight[here] += pair.calibration.galaxy_weight[there] @ by_bin.sum(axis=0)
+    summary: PhotoZSummary = {
+        "galaxies": len(weight),
+        "spectra": cast(PhotoZQualitySummary, asdict(tested.quality())),
+        "weighted": cast(PhotoZQualitySummary, asdict(tested.quality(weight))),
+    }
+    if (bins := estimate.learnt.bins) and bins.by_median:
+        summary["median_edges"] = bins.edges[1:-1].tolist()
+    return summary
+
+
 def _numbers(values: FloatArray) -> list[float | None]:
     return [value if np.isfinite(value) else None for value in values.tolist()]
 
 
 def _redshift_counts(deep: DeepSample, z_max: float | None) -> RedshiftCounts:
-    point = deep.point
-    impossible = np.isinf(deep.sources.z).any(axis=1) & np.isnan(point)
+    own = slice(None) if deep.appended is None else ~deep.appended
+    point = deep.point[own]
+    impossible = np.isinf(deep.sources.z[own]).any(axis=1) & np.isnan(point)
     counts: RedshiftCounts = {
         "known": int(np.isfinite(point).sum()),
         "unknown": int(np.sum(np.isnan(point) & ~impossible)),
@@ -249,11 +274,19 @@ def _redshift_catalogs(
 
 
 def _weights(config: Config) -> dict[str, list[str]]:
+    gold = ["the gold weight"] * config.gold
+    weights = {"wide sample": _factors(config.wide) + gold}
+    if config.spectra:
+        return weights | {"spectra": _factors(config.spectra) + gold}
     injections = ["the wide sample's selection and weights, synthesized"]
     if isinstance(settings := config.injections, InjectionConfig):
-        times = config.deep.times_injected or settings.times_injected or "rows of the deep galaxy"
+        times = (
+            config.calibrators.times_injected
+            or settings.times_injected
+            or "rows of the deep galaxy"
+        )
         injections = [*_factors(settings), f"1 / {times}"]
-    return {"wide sample": _factors(config.wide), "injections": injections + _factors(config.deep)}
+    return weights | {"injections": injections + _factors(config.calibrators) + gold}
 
 
 def _factors(settings: CatalogSettings) -> list[str]:
@@ -281,7 +314,7 @@ def _uncertainty(
 ) -> UncertaintySummary:
     """`nz` and `ensemble` are the final ones. The budget is of signed roots of variances."""
     roots = {name: np.sign(v) * np.sqrt(np.abs(v)) for name, v in errors.budget.items()}
-    required = config.sample.requirements
+    required = config.sample_kind.requirements
     return {
         "method": config.uncertainty.method,
         "realizations": errors.ensemble.size,
@@ -302,7 +335,7 @@ def _uncertainty(
                 "bias": bias_map.bias.tolist(),
                 "scatter": bias_map.scatter.tolist(),
             }
-            for name, bias_map in named_bias_maps(config.deep, deep)
+            for name, bias_map in named_bias_maps(config.calibrators, deep)
         ],
     }
 

@@ -18,16 +18,24 @@ def judge(config: Config, checks: Sequence[CheckSummary]) -> VerdictSummary:
 def _assumptions(config: Config) -> Iterator[str]:
     """Yield a sentence for each assumption that this run makes."""
     yield from _redshifts(config)
-    if any(catalog.kind == "photometric" for catalog in config.deep.catalogs):
+    if any(catalog.kind == "photometric" for catalog in config.calibrators.catalogs):
         yield "Photometric redshifts are as good for galaxies without spectra as for those with."
     if config.uncertainty.realizations:
-        yield from _sample_variance(config.deep)
+        yield from _sample_variance(config.calibrators)
     if column := config.tomography.column:
         yield (
             f"The bins' labels, in {column}, are not from a photo-z that was trained on the "
             "calibration galaxies."
         )
-    if isinstance(config.injections, InjectionConfig):
+        if not isinstance(config.injections, InjectionConfig):
+            yield f"{column} was made in the same way, from as deep photometry, in both catalogues."
+    if config.spectra:
+        yield "The spectra were detected, measured and selected as the wide galaxies are."
+        if (config.wide.weight or config.wide.response) and not (
+            config.spectra.weight or config.spectra.response
+        ):
+            yield "The spectra lack weights, which do not depend on redshift at fixed photometry."
+    elif isinstance(config.injections, InjectionConfig):
         yield "The injections are detected, measured and selected as real galaxies are."
     else:
         yield "Wide fluxes are deep fluxes plus normal noise, as the synthesized injections' are."
@@ -37,7 +45,7 @@ def _assumptions(config: Config) -> Iterator[str]:
 
 
 def _redshifts(config: Config) -> Iterator[str]:
-    deep, trusted = config.deep, config.calibration.recipe.trust_redshifts
+    deep, trusted = config.calibrators, config.calibration.recipe.trust_redshifts
     catalogs = [*deep.catalogs, deep] if deep.redshift_pdf else deep.catalogs
     if trusted or any(each.complete for each in catalogs):
         yield "No redshift failed for reasons that depend on redshift, at fixed photometry."
@@ -52,11 +60,12 @@ def _redshifts(config: Config) -> Iterator[str]:
 
 def _sample_variance(deep: DeepConfig) -> Iterator[str]:
     unbounded = [name for name, area in deep.areas.items() if isinf(area)]
+    galaxies = "spectra" if deep.key == "spectra" else "deep galaxies"
     if unbounded:
         whose = f" of {', '.join(unbounded)}" if deep.field else ""
         yield (
-            f"The deep galaxies{whose} have no sample variance (area_deg2: .inf): they are spread "
+            f"The {galaxies}{whose} have no sample variance (area_deg2: .inf): they are spread "
             "over the wide sample's own sky."
         )
     if len(unbounded) < len(deep.areas):
-        yield f"The deep galaxies cluster with a linear bias of {deep.galaxy_bias:g}."
+        yield f"The {galaxies} cluster with a linear bias of {deep.galaxy_bias:g}."

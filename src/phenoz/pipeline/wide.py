@@ -6,7 +6,7 @@ range of rows, assigns them, writes their cells, and returns exact sums by cell.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from phenoz.arrays import FloatArray, IntArray
+from phenoz.calibration.maps import typical_errors
 from phenoz.catalog import Chunk, Galaxies, RowCounts
 from phenoz.catalog.columns import Array
 from phenoz.catalog.galaxies import why_dropped
@@ -41,6 +42,11 @@ class Subsample:
     galaxies: WideGalaxies
     labels: list[int]
     cleaning: Cleaning | None = None
+
+    @cached_property
+    def noise(self) -> FloatArray:
+        """The survey's typical flux error in each band."""
+        return typical_errors(self.galaxies.flux_err)
 
     def with_label(self, label: int) -> WideGalaxies:
         """Return the galaxies of the pair of maps with this `label`."""
@@ -186,7 +192,7 @@ class BinnedSample:
 
 
 def draw_subsample(reader: SurveyReader, size: int, seed: int, *, workers: Workers) -> Subsample:
-    """Keep the `size` galaxies of lowest random rank under each label, and train any cleaning."""
+    """Keep the `size` galaxies of lowest random rank under each label, and learn any cleaning."""
     chunks = reader.catalog.table.chunks(workers.chunk_rows)
     # Ranks above a label's ceiling can no longer be kept, so workers need not send them.
     ceiling = np.full(MAX_BINS + 1, np.iinfo(np.uint64).max, dtype=np.uint64)
@@ -205,8 +211,8 @@ def draw_subsample(reader: SurveyReader, size: int, seed: int, *, workers: Worke
     require_bands(galaxies, reader.bands, key="wide")
     if not galaxies.weight.any():
         raise InputError("every selected galaxy has a weight of zero", key="wide.weight")
-    labels, cleaning = _filled_labels(galaxies, reader), None
-    if reader.selection.cleaning is not None:
+    labels, cleaning = _filled_labels(galaxies, reader), reader.cleaning
+    if reader.selection.cleaning is not None and cleaning is None:
         # The lowest ranks of all labels together are among the lowest of each: a fair sample.
         pooled = galaxies.take(lowest_ranks(galaxies.row, size, seed))
         cleaning = _train_cleaning(pooled, reader.selection.cleaning, reader.bands, seed)
@@ -292,6 +298,8 @@ def _assign_chunk(
     map_index, cell = maps.assign(galaxies, device)
     columns = {"row": galaxies.row} | ({} if galaxies.id is None else {"id": galaxies.id})
     columns |= {"wide_cell": cell, "map": map_index.astype(np.int16), "weight": galaxies.weight}
+    learnt = {name: getattr(galaxies, name) for name in ("z_photo", "z_low", "z_high", "gold")}
+    columns |= {name: values for name, values in learnt.items() if values is not None}
     if len(galaxies):
         write_part(pa.table(columns), folder / name)
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from phenoz.arrays import FloatArray, IntArray
+from phenoz.arrays import FloatArray, IntArray, ratio
 from phenoz.calibration.map_pairs import CalibratedPair
 from phenoz.calibration.recipes import SampleKind
 from phenoz.calibration.sample import deep_cell_redshifts, wide_cell_redshifts
@@ -28,6 +28,7 @@ from phenoz.results.cross_correlations import write_measurement
 from phenoz.results.ensembles import write_ensemble, write_modes
 from phenoz.results.exports import write_exports
 from phenoz.results.map_files import MapCells, write_maps, write_regions
+from phenoz.results.per_galaxy import write_per_galaxy
 from phenoz.results.verdict import export_warning
 from phenoz.runtime.disk import write_json
 from phenoz.runtime.workers import Workers
@@ -51,7 +52,7 @@ def write_results(
     regions = regions_by_column(config.wide.regions, estimate, diagnoses, finish)
     summary = summarise(config, inputs, estimate, diagnoses, final, regions)
     survey = survey_noise(wide, config.wide.area_deg2)
-    _write_nz(folder, config.sample, estimate.nz, final, survey, export_warning(summary))
+    _write_nz(folder, config.sample_kind, estimate.nz, final, survey, export_warning(summary))
     curves = {name: {r.summary["name"]: r.nz for r in parts} for name, parts in regions.items()}
     write_regions(
         folder / "regions.parquet",
@@ -68,6 +69,7 @@ def write_results(
         photometry=(kept.flux, kept.flux_err),
         cleaning=estimate.subsample.cleaning,
     )
+    write_per_galaxy(folder / "maps", estimate.learnt)
     write_assignments(
         folder / "assignments",
         wide.parts,
@@ -81,7 +83,7 @@ def write_results(
     if not config.report or config.output is None:
         return
     workers.progress("Drawing the report", 0, 1)
-    cell_bin = None if config.tomography.by_column else wide.cell_bin
+    cell_bin = None if config.tomography.own_maps else wide.cell_bin
     map_views = [
         (
             _map_view(deep_cells, pair.deep.noise, inputs.deep.catalog, None),
@@ -96,9 +98,10 @@ def write_results(
         _redshift_view(inputs.deep, estimate.deep, estimate.pairs),
         curves,
         final.ensemble,
-        named_bias_maps(config.deep, estimate.deep),
+        named_bias_maps(config.calibrators, estimate.deep),
         _clustering_view(final),
         final.modes,
+        (estimate.tested.z, estimate.tested.median) if estimate.tested else None,
     )
     run_report(view, folder)
     workers.progress("Drawing the report", 1, 1)
@@ -166,10 +169,13 @@ def _redshift_view(
         injections = pair.sample.injections
         for index in range(pair.nz.n_bins):
             inside = pair.calibration.cell_bin[injections.wide_cell] == index
-            weight = np.bincount(
+            weight = 1.0 * np.bincount(
                 injections.galaxy, injections.weight * inside, len(subset.galaxies)
             )
-            bins.append(BinMakeUp(subset.galaxies, subset.source, 1.0 * weight))
+            if (appended := pair.sample.appended) is not None:  # The spectra, beside the survey.
+                total = 1.0 * np.bincount(appended, weight)
+                weight = ratio(weight, total[1 * appended])
+            bins.append(BinMakeUp(subset.galaxies, subset.source, weight))
     sources, ra, dec = deep.sources, deep.galaxies.ra, deep.galaxies.dec
     names = [each.settings.title for each in catalog.redshifts]
     relative = " (relative)" * (catalog.catalog.zero_point is None)
@@ -183,6 +189,7 @@ def _redshift_view(
         field=sources.field,
         position=None if ra is None or dec is None else (ra, dec),
         bins=bins,
+        direct=deep.wide_rows is not None,
     )
 
 

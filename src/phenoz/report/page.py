@@ -36,6 +36,7 @@ KINDS = {
     "modes_shapes": "Curves of the leading modes, beside histograms of their amplitudes",
     "nz_by_region": "Curves of n(z) for each region, in a panel for each bin",
     "photo_z_quality": "Curves of photo-z bias, scatter and outlier rate against magnitude",
+    "learnt_photo_z": "Photo-z against redshift, beside a histogram of redshifts' levels in p(z)",
     "redshift_make_up": "Histograms of each bin's deep magnitudes, stacked by redshift catalogue",
     "deep_fields": "Sky positions of the deep galaxies, marked by redshift catalogue",
     "deep_map": "Grids of the deep map's cells: counts, redshifts, magnitudes and colours",

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from phenoz.arrays import FloatArray
 from phenoz.modes import Modes
 from phenoz.nz import Ensemble, RedshiftDistribution
 from phenoz.plotting import display_edges, figure_style, nz_figure
@@ -20,6 +21,7 @@ from phenoz.report.page import (
     provenance_section,
     render_picture,
 )
+from phenoz.report.photo_z_section import gold_section, photo_z_section
 from phenoz.report.sample_sections import (
     RedshiftSampleView,
     RegionCurves,
@@ -55,6 +57,8 @@ class RunView:
         Each photo-z catalogue's name, and its bias against spectra.
     clustering
         None without clustering.
+    photo_z
+        Redshifts and their photo-z out of fold, if the run learnt a p(z) in the wide bands.
     """
 
     summary: Summary
@@ -66,6 +70,7 @@ class RunView:
     bias_maps: Sequence[tuple[str, BiasMap]]
     clustering: ClusteringView | None
     modes: Modes | None
+    photo_z: tuple[FloatArray, FloatArray] | None = None
 
 
 def run_report(view: RunView, folder: Path) -> None:
@@ -83,10 +88,13 @@ def run_report(view: RunView, folder: Path) -> None:
             rows_section(summary),
             selection_section(summary),
             redshift_section(summary, view.redshifts, view.bias_maps),
+            photo_z_section(summary, view.photo_z),
+            gold_section(summary),
             region_section(summary, view.regions),
         ]
         for number, (deep, wide) in enumerate(view.maps, start=1):
-            diagnostics.append(_maps(deep, wide, number if summary["sample"] == "lens" else None))
+            own = number if "selection" in summary["bins"][0] else None
+            diagnostics.append(_maps(deep, wide, own, direct=view.redshifts.direct))
     sections = [
         checks_section(summary["checks"]),
         Section("Results", sections=[section for section in results if section]),
@@ -109,8 +117,7 @@ def _nz_section(summary: Summary, nz: RedshiftDistribution, ensemble: Ensemble |
             "σ68 is half the width of the central 68% of n(z).", *text_tables.bin_rows(summary)
         ),
         PageTable(
-            "Uncalibrated weight lies in deep cells without redshifts or wide cells without "
-            "injections.",
+            "Uncalibrated weight is that of galaxies which none with a redshift resembles.",
             *text_tables.bin_rows(summary, columns=text_tables.BIN_DETAILS),
         ),
     ]
@@ -127,13 +134,16 @@ def _score_section(summary: Summary) -> Section | None:
     return Section("Against the true redshifts", [describe_score(score), *blocks])
 
 
-def _maps(deep: MapView, wide: MapView, number: int | None) -> Section:
-    """Show a pair of maps. Those of a lens bin, which has a `number`, are folded away."""
+def _maps(deep: MapView, wide: MapView, number: int | None, *, direct: bool) -> Section:
+    """Show a pair of maps. Those of one bin, which has a `number`, are folded away."""
+    deep_title = "map of the spectra and the wide galaxies together" if direct else "deep map"
+    titles = {"deep": deep_title, "wide": "wide map"}
     blocks: list[Block] = [
         render_picture(
             map_figure(view),
             f"{name}_map",
-            f"The {name} map, of {view.shape[0]} × {view.shape[1]} cells. Pale grey is no value.",
+            f"The {titles[name]}, of {view.shape[0]} × {view.shape[1]} cells. "
+            "Pale grey is no value.",
             number=number,
         )
         for name, view in (("deep", deep), ("wide", wide))

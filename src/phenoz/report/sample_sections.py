@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from phenoz.arrays import FloatArray, IntArray
+from phenoz.arrays import FloatArray, IntArray, ratio
 from phenoz.calibration.redshifts import NO_CATALOG, quality
 from phenoz.nz import RedshiftDistribution
 from phenoz.plotting import (
@@ -33,6 +33,7 @@ from phenoz.results.summary import Summary
 from phenoz.uncertainty.redshift_bias import MIN_MATCHES, BiasMap
 
 NO_REDSHIFT = "no redshift"
+SURVEY_LINE: dict[str, Any] = {"color": "0.15", "lw": 1.0}
 MAX_POINTS, MAX_FIELDS = 6000, 12
 #: The quality of photo-z is drawn in steps of magnitude that hold at least so many spectra.
 MAGNITUDE_STEP, MIN_SPECTRA = 0.5, 20
@@ -82,6 +83,8 @@ class RedshiftSampleView:
         Right ascension and declination in degrees, if they are known.
     bins
         One for each tomographic bin.
+    direct
+        Whether the galaxies without a redshift are the wide sample's, and no part of the spectra.
     """
 
     names: list[str]
@@ -93,6 +96,7 @@ class RedshiftSampleView:
     field: IntArray
     position: tuple[FloatArray, FloatArray] | None
     bins: list[BinMakeUp]
+    direct: bool = False
 
 
 def rows_section(summary: Summary) -> Section:
@@ -130,7 +134,7 @@ def selection_section(summary: Summary) -> Section | None:
         blocks.append(
             f"The cleaning removed {len(cleaning['cells'])} cells of a {n_rows} × {n_columns} map."
         )
-    return Section("Selection", [*blocks, "The injections passed the same cuts."])
+    return Section("Selection", [*blocks, "The calibrating galaxies passed the same cuts."])
 
 
 def redshift_section(
@@ -139,7 +143,8 @@ def redshift_section(
     """Show where the redshifts come from, and how good they are."""
     counts, catalogs = summary["redshifts"], summary["redshift_catalogs"]
     blocks: list[Block] = [
-        f"Of the deep galaxies used, {counts['known']:,} have a redshift and "
+        f"Of the {'spectra' if view.direct else 'deep galaxies'} used, "
+        f"{counts['known']:,} have a redshift and "
         f"{counts['unknown'] + counts['impossible']:,} have none."
     ]
     if catalogs:
@@ -198,18 +203,20 @@ def _redshift_pictures(
     view: RedshiftSampleView, bias_maps: Sequence[tuple[str, BiasMap]]
 ) -> list[Picture]:
     figures = {
-        "photo_z_quality": (_quality_figure(view), "The same, by deep magnitude."),
+        "photo_z_quality": (_quality_figure(view), "The same, by magnitude."),
         "photo_z_bias": (
             _bias_figure(bias_maps, view.magnitude_name) if bias_maps else None,
             "Photo-z less spectroscopic z. Cells with under 10 spectra copy the nearest.",
         ),
         "redshift_make_up": (
             _make_up_figure(view),
-            "Each bin's deep galaxies, weighted by their injections in it.",
+            "Each bin's spectra before any weighting, and the wide galaxies that they stand for."
+            if view.direct
+            else "Each bin's deep galaxies, weighted by their injections in it.",
         ),
         "deep_fields": (
             _sky_figure(view),
-            "The deep fields, thinned to at most 6,000 galaxies each.",
+            "The fields, thinned to at most 6,000 galaxies each.",
         ),
     }
     return [
@@ -288,15 +295,21 @@ def _make_up_figure(view: RedshiftSampleView) -> Figure:
     figure, panels = panel_grid(len(view.bins), height=2.2)
     for number, (axes, part) in enumerate(zip(panels, view.bins, strict=True), start=1):
         magnitude, below = view.magnitude[part.galaxies], np.zeros(len(edges) - 1)
-        share = part.weight / max(part.weight.sum(), 1e-300)
+        share = part.weight if view.direct else ratio(part.weight, part.weight.sum())
         for source, style in styles.items():
-            top = below + np.histogram(magnitude, edges, weights=share * (part.source == source))[0]
+            height = np.histogram(magnitude, edges, weights=share * (part.source == source))[0]
+            if view.direct and source == NO_CATALOG:
+                axes.stairs(height, edges, **SURVEY_LINE)
+                continue
+            top = below + height
             corners, (lower, upper) = steps(edges, np.array([below, top]))
             axes.fill_between(corners, lower, upper, **style)
             below = top
         axes.set(title=f"bin {number}", xlabel=short_name(view.magnitude_name), ylim=(0, None))
     panels[0].set_ylabel("share of the bin")
-    top_legend(figure, [Patch(**style) for style in styles.values()], [*view.names, NO_REDSHIFT])
+    *handles, last = (Patch(**style) for style in styles.values())
+    rest = (Line2D([], [], **SURVEY_LINE), "wide sample") if view.direct else (last, NO_REDSHIFT)
+    top_legend(figure, [*handles, rest[0]], [*view.names, rest[1]])
     return figure
 
 

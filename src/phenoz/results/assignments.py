@@ -1,6 +1,7 @@
 """``assignments/``: the cell, bin and weight of each wide galaxy, in a Parquet file per chunk.
 
-The columns are ``row``, ``id`` if the catalogue has one, ``wide_cell``, ``bin`` and ``weight``. The
+The columns are ``row``, ``id`` if the catalogue has one, ``wide_cell``, ``bin`` and ``weight``,
+and then ``z_photo``, ``z_low``, ``z_high`` and ``gold`` if the run was asked for them. The
 files' names sort in the order of their rows. Bins are known only after every galaxy has its cell,
 so the pass over the survey first writes the same files in the store, with the index of the
 galaxy's wide ``map`` in place of ``bin``. The format shares the version of ``summary.json``.

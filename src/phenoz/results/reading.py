@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from phenoz.arrays import FloatArray
+from phenoz.calibration.redshift_model import RedshiftModel
 from phenoz.errors import InputError
 from phenoz.export.cosmosis import read_nz
 from phenoz.modes import Modes, ShiftStretch
@@ -20,6 +21,7 @@ from phenoz.results.ensembles import read_ensemble, read_modes
 from phenoz.results.exports import EXPORTS
 from phenoz.results.map_files import read_cells, read_cleaning, read_maps, read_wide_photometry
 from phenoz.results.opening import naming_damage, read_parquet
+from phenoz.results.per_galaxy import PerGalaxy, read_per_galaxy
 from phenoz.results.summary import Summary, read_summary
 from phenoz.results.text_tables import BIN_COLUMNS, BIN_DETAILS, bin_rows, describe_sample
 from phenoz.results.verdict import ASSUMES, failed_nz_checks, run_verdict
@@ -143,6 +145,16 @@ class Results(Generic[Folder]):
         cleaned = "cleaning" in self.summary.get("selection", ())
         return read_cleaning(self._path("maps")) if cleaned else None
 
+    @cached_property
+    def per_galaxy(self) -> PerGalaxy:
+        """Any learnt p(z), rule for bins by galaxy and gold maps."""
+        return read_per_galaxy(self._path("maps"), self.summary)
+
+    @property
+    def photo_z_model(self) -> RedshiftModel | None:
+        """The learnt p(z), if the run has one. It takes fluxes in the wide maps' units."""
+        return self.per_galaxy.trained.model if self.per_galaxy.trained else None
+
     def assignments(self) -> pa.Table:
         """Return the cell and bin of every wide galaxy that was used.
 
@@ -152,7 +164,8 @@ class Results(Generic[Folder]):
         -------
         pyarrow.Table
             In the catalogue's order: `row`, the galaxy's place in it, from 0; `id`, if it has
-            one; `wide_cell`; `bin`, from 1, with 0 for none; and `weight`.
+            one; `wide_cell`; `bin`, from 1, with 0 for none; and `weight`. With photo-z there
+            are `z_photo`, `z_low` and `z_high` too, and with a gold sample `gold`.
         """
         return self._assignments
 

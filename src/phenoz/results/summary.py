@@ -81,7 +81,7 @@ class BinSummary(TypedDict):
     effective_samples
         With clustering: the number of independent draws that the posterior is worth.
     selection
-        For a lens bin: the condition that its galaxies meet.
+        For a bin with its own maps: the condition that its galaxies meet.
     n_eff_arcmin2
         With ``wide.area_deg2``: the effective number of galaxies per square arcminute.
     shape_noise
@@ -519,6 +519,42 @@ class ScoreSummary(TypedDict):
     skipped: NotRequired[str]
 
 
+class PhotoZQualitySummary(TypedDict):
+    """The fields of `phenoz.calibration.PhotoZQuality`."""
+
+    bias: float
+    nmad: float
+    outlier_rate: float
+    coverage: float
+    levels: list[float]
+
+
+class PhotoZSummary(TypedDict):
+    """The learnt p(z) in the wide bands, tested out of fold.
+
+    Attributes
+    ----------
+    galaxies
+        The galaxies with redshifts that it was tested on.
+    spectra, weighted
+        Its quality for them as they are, and weighted as in the n(z), so as to be like the survey.
+    median_edges
+        With bins of equal numbers by galaxy: the inner edges in ``z_photo``.
+    """
+
+    galaxies: int
+    spectra: PhotoZQualitySummary
+    weighted: PhotoZQualitySummary
+    median_edges: NotRequired[list[float]]
+
+
+class GoldSummary(TypedDict):
+    """A gold sample: its number of `maps`, and the `mean` gold weight on each pair of maps."""
+
+    maps: int
+    mean: list[float]
+
+
 class Summary(TypedDict):
     """A run's ``summary.json``.
 
@@ -535,21 +571,23 @@ class Summary(TypedDict):
     checks
         The outcome of every check that applies.
     diagnostics, maps
-        One for each pair of maps: sources have one pair, and each lens bin has its own.
+        One for each pair of maps: bins of cells share one pair, and other bins have their own.
     uncertainty, modes, shift_stretch
         With errors.
     selection
         With a lens selection.
+    photo_z, gold
+        With a p(z) in the wide bands, which every direct run learns, and with ``gold``.
     regions
         With ``wide.regions``: by column, the regions that hold galaxies.
     clustering
         With clustering.
     rows
-        For "wide", "deep" and "injections".
+        For "wide", and for "deep" and "injections" or else "spectra".
     redshifts, redshift_catalogs
         The redshift sample, and the catalogues that it comes from, best first.
     weights
-        For "wide sample" and "injections": the factors in the weights that were applied.
+        For "wide sample", and "injections" or "spectra": the factors in their weights.
     flux_zero_point
         Of the maps' fluxes, in magnitudes, or None if they are in the catalogue's own units.
     inputs
@@ -573,6 +611,8 @@ class Summary(TypedDict):
     diagnostics: list[DiagnosticsSummary]
     uncertainty: NotRequired[UncertaintySummary]
     selection: NotRequired[SelectionSummary]
+    photo_z: NotRequired[PhotoZSummary]
+    gold: NotRequired[GoldSummary]
     regions: NotRequired[dict[str, list[RegionSummary]]]
     clustering: NotRequired[ClusteringSummary]
     rows: dict[str, RowSummary]

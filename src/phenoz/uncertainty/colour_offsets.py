@@ -17,10 +17,12 @@ from numpy.typing import ArrayLike
 from scipy import special
 from scipy.spatial.distance import cdist
 
-from phenoz.arrays import FloatArray, IntArray
+from phenoz.arrays import FloatArray, IntArray, ratio
 from phenoz.calibration import CalibratedPair
 from phenoz.calibration.maps import WideMap
+from phenoz.calibration.redshift_model import RedshiftModel
 from phenoz.calibration.synthesis import QUANTILE_BINS, fluxes_and_colours
+from phenoz.nz import midpoints
 from phenoz.parallel import Map
 from phenoz.photometry import flux_ratio, to_luptitude
 from phenoz.seeds import Stream, stream_seed
@@ -83,6 +85,7 @@ def measure_offsets(
     area_deg2: ArrayLike,
     galaxy_bias: float = GALAXY_BIAS,
     colour_selected: bool = False,
+    photo_z: RedshiftModel | None = None,
     seed: int = 1,
     map: Map = map,
 ) -> ColourOffsets:
@@ -106,6 +109,9 @@ def measure_offsets(
         Whether the numbers by each band and each colour say nothing either, as when both samples
         are cut in colour, or the injections were weighted to match the wide sample. Only the shape
         of the locus is then compared.
+    photo_z
+        A p(z) in the wide bands, from which the offsets' effect is then taken. That is needed where
+        an offset would move galaxies between pairs, or in direct calibration on the deep map too.
     seed
         Fixes the kernels, and the rows that are used of a large sample.
     map
@@ -118,7 +124,7 @@ def measure_offsets(
     """
     bins = fix_bins(pairs, area_deg2, galaxy_bias)
     tasks = zip(bins, (pair.wide_map for pair in pairs), wide, injections, strict=True)
-    measure = partial(_measure, colour_selected, stream_seed(seed, Stream.COLOUR_OFFSETS))
+    measure = partial(_measure, colour_selected, photo_z, stream_seed(seed, Stream.COLOUR_OFFSETS))
     scores, informations, responses = zip(*map(measure, tasks), strict=True)
     mean, covariance = _posterior(np.sum(scores, axis=0), np.sum(informations, axis=0))
     return ColourOffsets(mean, covariance, np.concatenate(responses, axis=1))
@@ -134,6 +140,7 @@ def offset_covariance(offsets: ColourOffsets | None, slices: Slices) -> FloatArr
 
 def _measure(
     colour_selected: bool,
+    photo_z: RedshiftModel | None,
     seed: int,
     task: tuple[FixedBins, WideMap, tuple[FloatArray, FloatArray], tuple[FloatArray, FloatArray]],
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
@@ -141,8 +148,13 @@ def _measure(
     bins, wide_map, (wide_flux, wide_weight), (flux, flux_err) = task
     injections, rng, bands = bins.sample.injections, np.random.default_rng(seed), flux.shape[1]
     wide = _Sample.thinned(wide_flux, wide_weight, np.arange(len(wide_flux)), rng)
-    injected = _Sample.thinned(flux, injections.weight, injections.galaxy, rng)
-    response = _response(bins, wide_map, flux, flux_err, rng)
+    appended = bins.sample.appended
+    own = injections.weight * (True if appended is None else ~appended[injections.galaxy])
+    injected = _Sample.thinned(flux, own, injections.galaxy, rng)
+    if photo_z is None:
+        response = _response(bins, wide_map, flux, flux_err, rng)
+    else:
+        response = _learnt_response(bins, photo_z, flux, rng)
     fewest = min(len(wide.galaxy), len(np.unique(injected.galaxy)))
     count = min(KERNELS, fewest // GALAXIES_PER_KERNEL)
     if bands == 1 or count <= max(bands, WIDTH_NEIGHBOUR):
@@ -321,3 +333,22 @@ def _response(
 
     changes = np.array([mass(step) - mass(-step) for step in CELL_STEP * np.eye(bands)])
     return changes * count / len(rows) / (2 * CELL_STEP)
+
+
+def _learnt_response(
+    bins: FixedBins, photo_z: RedshiftModel, flux: FloatArray, rng: np.random.Generator
+) -> FloatArray:
+    """Tilt each bin as its galaxies' expected redshifts move, once an offset is undone."""
+    injections, (count, bands) = bins.sample.injections, flux.shape
+    rows = rng.permutation(count)[: MOVED_FLUXES // bands]
+    inside = bins.cell_bin[injections.wide_cell[rows]] == np.arange(bins.n_bins)[:, None]
+    weight = inside * injections.weight[rows]
+
+    def mean(offsets: FloatArray) -> FloatArray:
+        z = np.expm1(photo_z.photo_z(flux[rows] * flux_ratio(offsets)).log_mean)
+        return ratio(weight @ z, weight.sum(axis=1))
+
+    shifts = np.array([mean(step) - mean(-step) for step in CELL_STEP * np.eye(bands)])
+    z, mass = midpoints(bins.sample.redshifts.z_edges), bins.mass
+    tilt = mass * (z - (mass @ z)[:, None])
+    return shifts[..., None] / (2 * CELL_STEP) * ratio(tilt, (tilt @ z)[:, None])

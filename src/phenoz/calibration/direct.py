@@ -1,0 +1,110 @@
+"""What direct calibration needs beyond the estimator: spectra that are like the survey.
+
+Where spectra have only the survey's own bands, a fair subsample of the wide galaxies is appended to
+them, and the two together take the deep sample's place, each galaxy as its own one injection. The
+appended galaxies say how the survey fills each cell, and the spectra say its redshifts.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from phenoz.arrays import FloatArray, IntArray
+from phenoz.calibration.synthesis import running_median
+from phenoz.photometry import to_luptitude
+
+#: A catalogue needs this many measurements in a band for its depth there to be judged.
+MIN_MEASURED = 20
+#: A wide galaxy is like a spectrum that is as near as this share of them are to a wide galaxy.
+NEAR = 0.95
+COMPARED_ROWS = 5000
+
+
+def with_survey_noise(
+    spectra: tuple[FloatArray, FloatArray],
+    wide: tuple[FloatArray, FloatArray],
+    catalog: IntArray,
+    rng: np.random.Generator,
+) -> tuple[FloatArray, FloatArray]:
+    """Add the noise that spectra lack, if their photometry is deeper than the survey's.
+
+    Less noisy galaxies scatter less between bins, so their n(z) would be too narrow.
+
+    Parameters
+    ----------
+    spectra, wide
+        Fluxes and errors of shape (galaxies, bands), in the same bands and unit, NaN where
+        unobserved. `wide` is a fair subsample.
+    catalog
+        Shape (spectra,): a number for each field or catalogue that has its own depth.
+    rng
+        Draws the noise.
+
+    Returns
+    -------
+    flux, flux_err : FloatArray
+        Of the spectra. At each flux, a catalogue's median error is no less than the survey's.
+    """
+    (flux, flux_err), added = spectra, np.zeros(spectra[0].shape)
+    for band in range(flux.shape[1]):
+        wanted = running_median(wide[0][:, band], wide[1][:, band])
+        for index in np.unique(catalog):
+            rows = np.flatnonzero((catalog == index) & np.isfinite(flux[:, band]))
+            if len(rows) >= MIN_MEASURED:
+                at, own = running_median(flux[rows, band], flux_err[rows, band])
+                # Beyond the survey's range of flux, the same noise is lacking as at its ends.
+                inside = flux[rows, band].clip(wanted[0][0], wanted[0][-1])
+                lacking = np.interp(inside, *wanted) ** 2 - np.interp(inside, at, own) ** 2
+                added[rows, band] = np.sqrt(lacking.clip(min=0))
+    return flux + added * rng.standard_normal(flux.shape), np.hypot(flux_err, added)
+
+
+@dataclass(frozen=True, eq=False)
+class Overlap:
+    """How far the spectra reach into the survey's magnitudes and colours.
+
+    Attributes
+    ----------
+    share
+        Of the wide galaxies, those with a spectrum nearby. It is `NEAR` for a fair sample.
+    offset, scatter
+        Shape (bands,), in magnitudes: the spectra's median less the survey's, and the survey's
+        scatter, in the main band and then in each neighbouring colour.
+    """
+
+    share: float
+    offset: FloatArray
+    scatter: FloatArray
+
+
+def measure_overlap(spectra: FloatArray, wide: FloatArray, noise: FloatArray, band: int) -> Overlap:
+    """Compare each wide galaxy's distance to the nearest spectrum with that to other wide galaxies.
+
+    Parameters
+    ----------
+    spectra, wide
+        Fluxes of shape (galaxies, bands) in one unit, NaN where unobserved, in any order.
+    noise
+        Shape (bands,): the survey's typical flux errors.
+    band
+        The index of the band that stands for brightness.
+
+    Returns
+    -------
+    Overlap
+        From at most `COMPARED_ROWS` of each.
+    """
+    own, other = (_places(flux, noise, band) for flux in (spectra, wide))
+    low, centre, high = np.nanquantile(other, [0.16, 0.5, 0.84], axis=0)
+    scatter = np.maximum((high - low) / 2, 1e-3)
+    offset = np.ma.median(np.ma.masked_invalid(own - centre), axis=0).filled(0)
+    own, other = (np.nan_to_num((each - centre) / scatter) for each in (own, other))
+    count = max(min(len(own), len(other) // 2), 1)
+    usual = np.quantile(KDTree(other[-count:]).query(other[: -count or None])[0], NEAR)
+    return Overlap(float(np.mean(KDTree(own).query(other)[0] <= usual)), offset, scatter)
+
+
+def _places(flux: FloatArray, noise: FloatArray, band: int) -> FloatArray:
+    level = to_luptitude(np.random.default_rng(0).permutation(flux)[:COMPARED_ROWS], noise)
+    return np.column_stack([level[:, band], -np.diff(level, axis=1)])

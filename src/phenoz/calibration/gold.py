@@ -1,0 +1,111 @@
+"""Gold weights: the share of several maps on which redshifts cover a galaxy (Wright et al. 2025).
+
+One map's empty cells depend much on chance, so several are trained and averaged. They are trained
+on the wide galaxies as well as those with redshifts. Otherwise a colour that has no spectra would
+have no cells of its own, and its galaxies would fall in a covered cell at the edge.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from phenoz.arrays import BoolArray, FloatArray
+from phenoz.calibration.maps import MIN_SIDE, WIDE_SIDE
+from phenoz.parallel import Map
+from phenoz.seeds import Stream, stream_seed
+from phenoz.simd.devices import Device
+from phenoz.som import SOM
+
+MAPS = 10
+#: With fewer, a fair sample would leave many cells empty. With more, cells would span a gap.
+REDSHIFTS_PER_CELL = 5
+#: The most wide galaxies that train a map, for each of its cells.
+TRAINING_PER_CELL = 40
+
+
+@dataclass(frozen=True, eq=False)
+class GoldMaps:
+    """Maps of the wide bands, and which of their cells hold a redshift. `train_gold` makes them.
+
+    Attributes
+    ----------
+    maps
+        They have one shape.
+    covered
+        Shape (maps, cells).
+    """
+
+    maps: list[SOM]
+    covered: BoolArray
+
+    def weight(self, flux: FloatArray, flux_err: FloatArray, device: Device = "cpu") -> FloatArray:
+        """Return each galaxy's gold weight.
+
+        Parameters
+        ----------
+        flux, flux_err
+            Shape (galaxies, bands), in the maps' unit; NaN where unobserved.
+        device
+            Where they are assigned, as for `SOM.assign`.
+
+        Returns
+        -------
+        FloatArray
+            Shape (galaxies,), from 0 to 1. It multiplies the shear weight.
+        """
+        count = np.zeros(len(flux))
+        for som, covered in zip(self.maps, self.covered, strict=True):
+            count += covered[som.assign(flux, flux_err, threads=1, device=device)]
+        return count / len(self.maps)
+
+
+def train_gold(
+    wide: tuple[FloatArray, FloatArray],
+    spectra: tuple[FloatArray, FloatArray],
+    *,
+    bands: Sequence[str] | None = None,
+    seed: int = 1,
+    label: int = 1,
+    map: Map = map,
+) -> GoldMaps:
+    """Train the maps of one tomographic bin, or of the whole sample.
+
+    Parameters
+    ----------
+    wide, spectra
+        Fluxes and errors of shape (galaxies, bands) in the wide bands, NaN where unobserved: of a
+        fair subsample of the survey, and of each galaxy with a redshift as the survey sees it.
+    bands
+        The bands' names, to be kept with the maps.
+    seed, label
+        Together they fix the maps.
+    map
+        Shares out the maps, as the `map` of an executor does.
+
+    Returns
+    -------
+    GoldMaps
+        With about `REDSHIFTS_PER_CELL` redshifts in a cell.
+    """
+    side = min(max(math.isqrt(len(spectra[0]) // REDSHIFTS_PER_CELL), MIN_SIDE), WIDE_SIDE)
+    seeds = [stream_seed(seed, Stream.GOLD_MAP, label, number) for number in range(MAPS)]
+    maps, covered = zip(*map(partial(_train, wide, spectra, side, bands), seeds), strict=True)
+    return GoldMaps(list(maps), np.array(covered))
+
+
+def _train(
+    wide: tuple[FloatArray, FloatArray],
+    spectra: tuple[FloatArray, FloatArray],
+    side: int,
+    bands: Sequence[str] | None,
+    seed: int,
+) -> tuple[SOM, BoolArray]:
+    rng = np.random.default_rng(seed)
+    rows = rng.permutation(len(wide[0]))[: TRAINING_PER_CELL * side**2]
+    known = rng.permutation(len(spectra[0]))[: len(rows) // 4]  # They must not take most cells.
+    flux, flux_err = (np.vstack([wide[n][rows], spectra[n][known]]) for n in (0, 1))
+    som = SOM.train(flux, flux_err, shape=(side, side), seed=seed, bands=bands)
+    return som, np.bincount(som.assign(*spectra, threads=1, device="cpu"), minlength=side**2) > 0

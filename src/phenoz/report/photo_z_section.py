@@ -1,0 +1,82 @@
+"""The report's sections on the learnt photo-z, and on the gold weights."""
+
+import numpy as np
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+
+from phenoz.arrays import FloatArray
+from phenoz.calibration.photo_z import OUTLIER
+from phenoz.plotting import PALETTES, line, panel_grid
+from phenoz.report.page import PageTable, Section, render_picture
+from phenoz.results.summary import PhotoZQualitySummary, Summary
+
+
+def photo_z_section(
+    summary: Summary, tested: tuple[FloatArray, FloatArray] | None
+) -> Section | None:
+    """Show the bias, scatter, outliers and calibration of the p(z), from `tested` z and photo-z."""
+    if not (photo_z := summary.get("photo_z")) or tested is None:
+        return None
+    kinds = {"as they are": photo_z["spectra"], "weighted like the survey": photo_z["weighted"]}
+    rows = [
+        [
+            name,
+            f"{q['bias']:+.4f}",
+            f"{q['nmad']:.4f}",
+            f"{q['outlier_rate']:.1%}",
+            f"{q['coverage']:.1%}",
+        ]
+        for name, q in kinds.items()
+    ]
+    caption = (
+        f"The photo-z of {photo_z['galaxies']:,} galaxies with redshifts, each from a fit that "
+        "never saw it, in Δz / (1 + z). NMAD is the robust scatter, and an outlier is off by "
+        f"over {OUTLIER}."
+    )
+    table = PageTable(caption, ["galaxies", "bias", "NMAD", "outliers", "in 68% interval"], rows)
+    caption = (
+        "Left: photo-z against redshift, with the limits for outliers. Right: the chance that each "
+        "galaxy's p(z) gives to lying below its redshift. It is flat if the p(z) are calibrated."
+    )
+    picture = render_picture(_photo_z_figure(*tested, kinds), "learnt_photo_z", caption)
+    return Section("Photo-z", [table, picture])
+
+
+def gold_section(summary: Summary) -> Section | None:
+    """Say how much of the sample the gold weights keep."""
+    if not (gold := summary.get("gold")):
+        return None
+    means = ", ".join(f"{mean:.3f}" for mean in gold["mean"]) + " by bin" * (len(gold["mean"]) > 1)
+    text = (
+        f"Each galaxy is weighted by the share of {gold['maps']} maps on which its cell holds a "
+        f"redshift. The mean of that weight is {means}. Every n(z) and density here is the "
+        "weighted sample's, so measure the shear with the weights in assignments/."
+    )
+    return Section("Gold sample", [text])
+
+
+def _photo_z_figure(
+    z: FloatArray, median: FloatArray, kinds: dict[str, PhotoZQualitySummary]
+) -> Figure:
+    figure, (left, right) = panel_grid(2, height=3.2)
+    ends = np.array([0, 1.05 * np.quantile(z, 0.998)])
+    left.hist2d(
+        z,
+        median,
+        np.linspace(0, ends[1], 81),
+        norm=LogNorm(),
+        cmap=PALETTES["count"],
+        rasterized=True,
+    )
+    for sign in (-1, 1):
+        left.plot(ends, ends + sign * OUTLIER * (1 + ends), color="0.4", lw=0.6, ls="--")
+    left.set(xlabel="redshift", ylabel="photo-z", xlim=ends, ylim=ends)
+    for index, (name, quality) in enumerate(kinds.items()):
+        edges = np.linspace(0, 1, len(quality["levels"]) + 1)
+        right.stairs(quality["levels"], edges, baseline=None, label=name, **line(index))
+    right.axhline(1, color="0.6", lw=0.6)
+    right.set(
+        xlabel="level of the redshift in its p(z)", ylabel="density", xlim=(0, 1), ylim=(0, None)
+    )
+    right.legend(loc="lower center")
+    return figure
