@@ -66,12 +66,14 @@ def test_half_of_the_redshifts_shuffled_is_not_usable(survey, tmp_path):
     assert not results.summary["verdict"]["usable"]
 
 
-@pytest.mark.parametrize("column", ["shuffled", "flag"])
-def test_a_column_that_is_not_the_redshift_is_refused(survey, tmp_path, column):
+@pytest.mark.parametrize(
+    ("column", "cause"), [("shuffled", "unrelated to the colours"), ("flag", "as a flag is")]
+)
+def test_a_column_that_is_not_the_redshift_is_refused(survey, tmp_path, column, cause):
     rng, brightness = np.random.default_rng(3), np.log(survey.deep["flux_i"].clip(1))
     survey.deep["shuffled"] = rng.permutation(survey.deep["z_true"])
     survey.deep["flag"] = rng.normal(brightness - 3, 1).round().clip(1, 4)
-    with pytest.raises(phenoz.InputError, match="unrelated to the colours") as caught:
+    with pytest.raises(phenoz.InputError, match=cause) as caught:
         run(survey, tmp_path, {"redshift": column})
     assert caught.value.key == "deep.redshift"
 

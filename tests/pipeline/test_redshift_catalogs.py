@@ -126,7 +126,7 @@ def test_a_changed_catalogue_is_read_again(survey, tmp_path):
         (lambda d: {"id": d["id"]}, {"magnitude": [0, 22]}, "deep.zero_point"),
         (lambda d: {"ra": d["ra"], "dec": d["dec"] + 0.9 / 3600}, {}, "within twice that"),
         (lambda d: {"id": d["id"]}, {"redshift": "3e5 * z"}, "If they are velocities"),
-        (lambda d: {"id": d["id"]}, {"bins": [1]}, "is for lens bins"),
+        (lambda d: {"id": d["id"]}, {"bins": [1]}, "needs tomography.column"),
         (lambda d: {"id": d["id"]}, {"fields": ["C"]}, '"C" is not a field'),
         (lambda d: {"id": d["id"]}, {"id": None}, "with id or with position"),
         (lambda d: {"id": d["id"]}, {"redshift": "zz"}, r"deep.redshift\[0\].redshift: .*zz"),

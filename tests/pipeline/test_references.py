@@ -114,7 +114,7 @@ def content(tmp_path):
 def measure(content):
     with _job(content, None, no_progress) as (config, inputs, store, workers):
         wide = estimate_nz(config, inputs, store, workers).wide
-        joint, seed = config.sample.joint, config.seed
+        joint, seed = config.sample_kind.joint, config.seed
         measured = measure_references(inputs.references, wide, joint, seed, workers=workers)
     rows = measured.rows.items()
     return measured.data[0], {name: {k: v.as_dict() for k, v in by.items()} for name, by in rows}

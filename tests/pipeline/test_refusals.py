@@ -29,7 +29,9 @@ def refused(config, message):
         ({"tomography": {"edges": [0, 1, 0.5]}}, "tomography.edges: edges must increase"),
         ({"tomography": {"count": 3, "edges": [0, 1]}}, "count cannot go with edges"),
         ({"som": {"wide": {"shape": [10**6, 4]}}}, r"som.wide.shape\[0\]: .*512"),
-        ({"injections": "synthesize", "tomography": {"column": "zp"}}, "cannot make the column"),
+        ({"tomography": {"column": "zp", "by": "galaxy"}}, "cannot go with column"),
+        ({"spectra": {"path": "s.fits", "redshift": "z", "area_deg2": 1}}, "takes the place of"),
+        ({"deep": None}, "deep: this key is required, unless spectra is given"),
     ],
 )
 def test_invalid_configuration(tmp_path, changes, message):

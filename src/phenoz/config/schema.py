@@ -209,7 +209,9 @@ class Config(Settings):
                         "A map needs the catalogue's bands, in any order."
                     )
                 if file.bin is not None and not self.tomography.own_maps:
-                    raise ValueError(f"som.weights.{kind}.bin is for bins by column or by galaxy")
+                    raise ValueError(
+                        f"som.weights.{kind}.bin needs tomography.column, or by: galaxy"
+                    )
         return self
 
     @model_validator(mode="after")

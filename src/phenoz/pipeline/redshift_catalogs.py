@@ -225,9 +225,13 @@ class RedshiftCatalog:
 
 
 def refuse_one_value(z: FloatArray, key: str) -> None:
-    """Raise `InputError` if several redshifts are all the same."""
+    """Raise `InputError` if several redshifts are all the same, or all whole numbers."""
     if z.size > 1 and z.min() == z.max():
         raise InputError(f"every redshift is {z[0]:g}. Name the column of redshifts.", key=key)
+    if z.size >= MIN_VARYING and np.all(z == np.rint(z)):
+        raise InputError(
+            "every redshift is a whole number, as a flag is. Name the column of redshifts.", key=key
+        )
 
 
 def _one_per_galaxy(
