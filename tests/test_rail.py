@@ -231,11 +231,11 @@ def test_nan_can_mark_a_non_detection(tables, pz_model):
 
 
 def test_the_classifier_picks_the_bin_that_qp_finds_likeliest(tables, pz_model):
-    edges = [0, 0.5, 0.8, 3]
-    chance = np.diff(estimated(pz_model, tables[0]).cdf(np.array(edges)))
-    index = classified(pz_model, tables[0], zbin_edges=edges)
-    assert np.all(chance[np.arange(3000), index] > chance.max(axis=1) - 0.02)  # Tails, and ties.
-    assert np.mean(index == np.digitize(tables[0]["z_true"], edges[1:-1])) > 0.7
+    edges = [0, 0.5, 0.8, 1.2]
+    chance = np.diff(estimated(pz_model, tables[0]).cdf(np.array(edges)), append=1)
+    index = classified(pz_model, tables[0], zbin_edges=edges, no_assign=3)
+    assert np.all(chance[np.arange(3000), index] > chance.max(axis=1) - 0.02)  # Near ties.
+    assert np.mean(index == np.digitize(tables[0]["z_true"], edges[1:])) > 0.7
 
 
 def test_equal_counts_give_the_summarizer_bins_with_their_true_means(tables, som, pz_model):

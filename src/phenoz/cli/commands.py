@@ -204,12 +204,32 @@ def export(
     first_id: Annotated[
         int, typer.Option(min=0, max=2**62, help="For --challenge: the first row's object_id.")
     ] = 0,
+    pz: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.hdf5", help="Write each galaxy's whole p(z), for qp."),
+    ] = None,
+    catalog: Annotated[
+        str | None, typer.Option(help="For --pz: a further catalogue, in the wide one's place.")
+    ] = None,
+    changes: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="For --pz: a key of wide: that differs."),
+    ] = None,
 ) -> None:
-    """Write further files from a finished run."""
-    if challenge is None:
-        raise InputError("say what to write, with --challenge")
-    for path in phenoz.export_challenge(run, challenge, first_id=first_id):
-        print(f"Wrote {path}")
+    """Write a finished run's p(z) by galaxy, or its entry to DESC's n(z) data challenge."""
+    from phenoz.cli import display
+    from phenoz.config.loading import parse_changes
+
+    if pz is None and (challenge is None or catalog or changes):
+        raise InputError("give --challenge or --pz; --catalog and --set go with --pz")
+    if challenge is not None:
+        for path in phenoz.export_challenge(run, challenge, first_id=first_id):
+            print(f"Wrote {path}")
+    if pz is not None:
+        settings = parse_changes(changes or [])
+        with display.progress_bars() as progress:
+            count = phenoz.export_pz(run, pz, catalog=catalog, settings=settings, progress=progress)
+        print(f"Wrote {pz}, with the p(z) of {count:,} galaxies")
 
 
 @app.command()

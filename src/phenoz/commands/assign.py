@@ -82,7 +82,7 @@ def assign(
             f"{output} holds a run's own assignments. Choose another folder.", key="output"
         )
     place = {"path" if isinstance(catalog, str | PathLike) else "table": catalog}
-    wide, reader = _open(results, {**(settings or {}), **place})
+    wide, reader = open_further(results, {**(settings or {}), **place})
     table = reader.catalog.table
     patterns = {table.key: wide.path} if isinstance(wide.path, str) else {}
     watch = Watch.begin(patterns, output).with_links([table])
@@ -97,7 +97,7 @@ def assign(
     return summary
 
 
-def _open(results: Results, changes: dict[str, Any]) -> tuple[WideConfig, SurveyReader]:
+def open_further(results: Results, changes: dict[str, Any]) -> tuple[WideConfig, SurveyReader]:
     """Open the catalogue as the run's wide sample was, and refuse one in other units or bands."""
     recorded = results.summary["config"]
     config = validate(Config, recorded, Path.cwd(), recorded=True)

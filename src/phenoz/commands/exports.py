@@ -1,16 +1,24 @@
 """Files made on request from a finished run: an entry to DESC's n(z) challenge, and whole p(z)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from phenoz.arrays import FloatArray
+from phenoz.calibration.redshift_model import RedshiftModel
+from phenoz.catalog.table import WHOLE_TABLE_CHUNK_ROWS
 from phenoz.challenge import scoring_grid
+from phenoz.commands.assign import open_further
+from phenoz.config.samples import SelectionConfig
 from phenoz.errors import InputError
 from phenoz.export.conventions import density_on
-from phenoz.export.streamed import Block, write_blocks
+from phenoz.export.streamed import Block, pz_density, pz_points, write_blocks
+from phenoz.parallel import Progress, no_progress
+from phenoz.pipeline.reader import PHOTO_Z_ROWS, SurveyReader
 from phenoz.results.reading import Results
 from phenoz.results.row_bins import bins_of_rows, row_ranges
 from phenoz.results.verdict import export_warning
@@ -19,6 +27,8 @@ from phenoz.runtime.disk import atomic, naming_full_disk
 CHALLENGE_FILES = ("bhat", "nz_estimate", "nz_samples")
 #: The draws of each bin that the challenge asks for.
 CHALLENGE_DRAWS = 100
+#: A galaxy's p(z) has this many even intervals, up to the highest redshift that trained the model.
+PZ_INTERVALS = 200
 
 
 def export_challenge(
@@ -65,6 +75,65 @@ def export_challenge(
         for partial, block in zip(partials[1:], histograms, strict=True):
             write_blocks(partial, [block], z_edges=z_edges, warning=warning)
     return paths
+
+
+def export_pz(
+    run: str | PathLike[str] | Results,
+    output: str | PathLike[str],
+    *,
+    catalog: Any = None,
+    settings: Mapping[str, Any] | None = None,
+    progress: Progress = no_progress,
+) -> int:
+    """Write each galaxy's learnt p(z) as a file for ``qp.read``, a block of rows at a time.
+
+    Parameters
+    ----------
+    run
+        The output folder, or the `Results`, of a run with ``photo_z`` or bins by galaxy.
+    output
+        A new file, whose name ends in ``.hdf5``. It takes 820 bytes a galaxy.
+    catalog, settings
+        A further catalogue, as for `assign`. By default the run's wide sample is read again.
+    progress
+        As for `run`.
+
+    Returns
+    -------
+    int
+        The galaxies written: those that pass ``select`` and have photometry, in a bin or not.
+    """
+    results, output = run if isinstance(run, Results) else Results.open(run), Path(output)
+    if (model := results.photo_z_model) is None:
+        raise InputError("this run learnt no p(z) to write. Run it again with photo_z: true.")
+    if output.suffix != ".hdf5":
+        raise InputError(f"qp knows the format by its ending, so {output} must end in .hdf5")
+    if catalog is None and (catalog := results.summary["config"]["wide"].get("path")) is None:
+        raise InputError("the run's wide sample was in memory, so give it again", key="catalog")
+    place = {"path" if isinstance(catalog, str | PathLike) else "table": catalog}
+    binned = open_further(results, {**(settings or {}), **place})[1]
+    reader = SurveyReader(binned.catalog, binned.bands, None, SelectionConfig())
+    z_edges = np.linspace(0, np.expm1(model.edges[-1]), PZ_INTERVALS + 1)
+    with _new_files([output]) as (partial,):
+        count = write_blocks(partial, _pz_blocks(reader, model, z_edges, progress), z_edges=z_edges)
+        if not count:
+            raise InputError("no row is selected and has photometry", key="catalog")
+    return count
+
+
+def _pz_blocks(
+    reader: SurveyReader, model: RedshiftModel, z_edges: FloatArray, progress: Progress
+) -> Iterator[Block]:
+    table = reader.catalog.table
+    for chunk in table.chunks(WHOLE_TABLE_CHUNK_ROWS):
+        galaxies = reader.read(chunk)
+        for start in range(0, len(galaxies), PHOTO_Z_ROWS):
+            block = galaxies.take(slice(start, start + PHOTO_Z_ROWS))
+            pdfs = model.photo_z(block.flux)
+            columns = {"row": block.row, "id": block.id, **pz_points(pdfs)}
+            ancil = {f"ancil/{name}": each for name, each in columns.items() if each is not None}
+            yield {"data/pdfs": pz_density(pdfs, z_edges), **ancil}
+        progress("Writing p(z)", chunk.stop, table.n_rows)
 
 
 def _bin_blocks(folder: Path, n_rows: int, binned: int, first_id: int) -> Iterator[Block]:

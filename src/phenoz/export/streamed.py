@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phenoz.arrays import FloatArray
-from phenoz.calibration.redshift_model import ONE_SIGMA, RedshiftPDFs
+from phenoz.calibration.photo_z import QUANTILES
+from phenoz.calibration.redshift_model import RedshiftPDFs
 
 #: Arrays that share their first axis, by their datasets' paths.
 Block = Mapping[str, NDArray[Any]]
@@ -64,13 +65,15 @@ def pz_density(pdfs: RedshiftPDFs, z_edges: FloatArray) -> FloatArray:
 
 def pz_points(pdfs: RedshiftPDFs) -> dict[str, FloatArray]:
     """Return each galaxy's median and 68% interval, under their names in the assignments."""
-    levels = {"z_photo": 0.5, "z_low": ONE_SIGMA[0], "z_high": ONE_SIGMA[1]}
-    return {name: pdfs.quantile(level).astype(np.float32) for name, level in levels.items()}
+    levels = zip(("z_photo", "z_low", "z_high"), QUANTILES, strict=True)
+    return {name: pdfs.quantile(level).astype(np.float32) for name, level in levels}
 
 
 def _append(file: h5py.File, name: str, values: NDArray[Any]) -> None:
     if values.dtype.kind in "UOT":
         values = np.array(values.tolist(), dtype=h5py.string_dtype())
+    elif values.dtype.kind in "iu" and values.itemsize < 8:  # A later file's IDs may be longer.
+        values = values.astype(np.int64)
     if name not in file:
         row = values.shape[1:]
         rows = max(1, STORED_CHUNK_BYTES // (values.itemsize * int(np.prod(row))))

@@ -23,9 +23,11 @@ from rail.estimation.classifier import CatClassifier
 from rail.estimation.estimator import CatEstimator
 from rail.estimation.informer import CatInformer
 
-from phenoz.arrays import BoolArray, FloatArray
+from phenoz.arrays import BoolArray, FloatArray, IntArray
 from phenoz.calibration.maps import typical_errors
+from phenoz.calibration.photo_z import GalaxyBins
 from phenoz.calibration.redshift_model import LEVELS, RedshiftModel, RedshiftPDFs, learn_redshifts
+from phenoz.calibration.tomography import NO_BIN, bins_by_edges
 from phenoz.catalog import Catalog, Chunk, FurtherColumn, Galaxies
 from phenoz.catalog.table import WHOLE_TABLE_CHUNK_ROWS
 from phenoz.errors import InputError
@@ -209,7 +211,7 @@ class PhenozClassifier(CatClassifier):
         zbin_edges=Param(list, [], msg="Redshift edges: a galaxy goes where it is most likely"),
         n_tomo_bins=Param(int, 0, msg="Or this many bins of equal counts, by the median"),
         counts_from=Param(str, "", msg="The file in which the counts are equal; by default, input"),
-        no_assign=Param(int, -99, msg="The bin of a row without usable photometry"),
+        no_assign=Param(int, -99, msg="What marks a row that is in no bin"),
     )
     inputs: ClassVar = [("model", PhenozPzHandle), ("input", TableHandle)]
     outputs: ClassVar = [("output", Hdf5Handle)]
@@ -245,16 +247,14 @@ class PhenozClassifier(CatClassifier):
             raise InputError("give two or more increasing redshifts, from 0 up", key="zbin_edges")
         catalog = open_catalog(options, source_of(self, "input", given))
         index = self._likeliest(model, catalog, edges) if len(edges) else self._even(model, catalog)
+        index[index == NO_BIN] = options.no_assign
         self.add_data("output", {"row_index": np.arange(len(index)), BIN_COLUMN: index})
 
-    def _likeliest(self, model: PhenozPzModel, catalog: Catalog, edges: FloatArray) -> Any:
-        parts = [
-            np.where(usable, np.diff(pdfs.cumulative(edges)).argmax(axis=1), self.config.no_assign)
-            for _, usable, pdfs in _photo_z(model, catalog, self.config.chunk_size)
-        ]
-        return np.concatenate(parts)
+    def _likeliest(self, model: PhenozPzModel, catalog: Catalog, edges: FloatArray) -> IntArray:
+        rule, chunks = GalaxyBins(edges), _photo_z(model, catalog, self.config.chunk_size)
+        return np.concatenate([np.where(ok, rule.assign(pdfs), NO_BIN) for _, ok, pdfs in chunks])
 
-    def _even(self, model: PhenozPzModel, catalog: Catalog) -> Any:
+    def _even(self, model: PhenozPzModel, catalog: Catalog) -> IntArray:
         options = self.config
         counted = median = _medians(model, catalog, options.chunk_size)
         if options.counts_from:
@@ -262,8 +262,8 @@ class PhenozClassifier(CatClassifier):
             counted = _medians(model, other, options.chunk_size)
         if np.isnan(counted).all():
             raise InputError("no galaxy is usable, so no bins can have equal counts", key="catalog")
-        cuts = np.nanquantile(counted, np.arange(1, options.n_tomo_bins) / options.n_tomo_bins)
-        return np.where(np.isnan(median), options.no_assign, np.digitize(median, cuts))
+        rule = GalaxyBins.equal_counts(counted[~np.isnan(counted)], options.n_tomo_bins)
+        return bins_by_edges(median, rule.edges)
 
 
 def _hashed(flux: FloatArray) -> NDArray[np.uint64]:
