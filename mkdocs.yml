@@ -26,6 +26,7 @@ nav:
           - The three catalogues: your-data.md
           - Files and columns: catalogues.md
           - Real spectra: spectra.md
+          - The sky that spectra cover: footprints.md
           - Checks: checks.md
           - Mock surveys: mocks.md
           - RAIL: rail.md
@@ -34,6 +35,7 @@ nav:
       - Sources: sources.md
       - Lenses: lenses.md
       - Uncertainties: uncertainties.md
+      - Leaving redshifts out: left-out.md
       - Clustering:
           - Clustering redshifts: clustering.md
           - Cross-correlations: clustering-data.md

@@ -15,19 +15,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from phenoz.arrays import FloatArray
+from phenoz.arrays import FloatArray, IntArray
 from phenoz.calibration.map_pairs import CalibratedPair
+from phenoz.catalog.columns import Array
 from phenoz.config.loading import ConfigLike
 from phenoz.config.schema import Config
 from phenoz.errors import InputError
 from phenoz.parallel import Progress, no_progress
-from phenoz.pipeline.deep import DeepSample
 from phenoz.pipeline.draws import model_maker
 from phenoz.pipeline.inputs import Inputs
+from phenoz.pipeline.left_out import leave_each_out
 from phenoz.pipeline.preflight import load_run, open_run
 from phenoz.pipeline.provenance import Watch, named_paths
 from phenoz.pipeline.stages import Estimate, add_errors, diagnose_pairs, estimate_nz
 from phenoz.pipeline.writing import write_results
+from phenoz.results.assignments import read_ids
 from phenoz.results.reading import OUTPUTS, Results
 from phenoz.runtime.disk import atomic
 from phenoz.runtime.folder import claim, replacing
@@ -41,7 +43,7 @@ from phenoz.uncertainty.targets import Plan, plan_targets
 
 @dataclass(frozen=True, eq=False)
 class Targets:
-    """Deep galaxies to take spectra of, and what the spectra would gain.
+    """Galaxies to take spectra of, and what the spectra would gain.
 
     Attributes
     ----------
@@ -86,9 +88,12 @@ def run(
         output = store.folder.parent
         estimate = estimate_nz(settings, inputs, store, workers)
         diagnoses = diagnose_pairs(settings, estimate, store, workers)
+        left_out = leave_each_out(
+            settings, inputs.deep, estimate.deep, estimate.pairs, estimate.nz.mean, store, workers
+        )
         final = add_errors(settings, inputs, estimate, store, workers)
         with replacing(output, OUTPUTS) as staging:
-            write_results(staging, settings, inputs, estimate, diagnoses, final, workers)
+            write_results(staging, settings, inputs, estimate, diagnoses, left_out, final, workers)
             store.require_unchanged()
         store.prune()
         return (Results.in_memory if settings.output is None else Results.open)(output)
@@ -147,6 +152,8 @@ def targets(
 ) -> Targets:
     """Rank the deep galaxies without redshifts by how much a spectrum would shrink the errors.
 
+    In a direct run the candidates are the wide galaxies, or a fair part of a large sample.
+
     Parameters
     ----------
     config
@@ -179,8 +186,9 @@ def targets(
             )
         estimate = estimate_nz(settings, inputs, store, workers)
         plan = _plan(estimate, settings, count, faintest)
-    has_fields = settings.calibrators.field is not None
-    table = _target_table(estimate.deep, plan, fields=has_fields, magnitudes=has_magnitudes)
+        columns = _identities(estimate, settings, plan.galaxies)
+    magnitude = estimate.deep.sources.magnitude[plan.galaxies].round(3)
+    table = _target_table(columns | {"magnitude": magnitude if has_magnitudes else None}, plan)
     if output is not None:
         Path(output).parent.mkdir(parents=True, exist_ok=True)
         with atomic(Path(output)) as partial:
@@ -211,29 +219,36 @@ def _job(
 
 def _plan(estimate: Estimate, config: Config, count: int, faintest: float | None) -> Plan:
     eligible = np.isnan(estimate.deep.point) & ~estimate.deep.targeted.any(axis=1)
+    if (wide_rows := estimate.deep.wide_rows) is not None:
+        spectra, section = estimate.deep.galaxies.row[: -len(wide_rows)], config.calibrators
+        one_table = (section.path, section.group) == (config.wide.path, config.wide.group)
+        eligible[: len(spectra)] = False
+        eligible[len(spectra) :] &= ~np.isin(wide_rows, spectra if one_table else [])
     if faintest is not None:
         eligible &= estimate.deep.sources.magnitude < faintest
     if not eligible.any():
         limit = "" if faintest is None else f" and is brighter than {faintest:g}"
-        raise InputError(f"no deep galaxy in use lacks a redshift{limit}")
+        raise InputError(f"no galaxy in use lacks a redshift{limit}")
     fixed = fix_bins(estimate.pairs, estimate.deep.areas, config.calibrators.galaxy_bias)
     responses = [response for bins in fixed for response in bins.mean_responses()]
     rng = np.random.default_rng(stream_seed(config.seed, Stream.TARGETS))
     return plan_targets(responses, eligible, count, rng)
 
 
-def _target_table(deep: DeepSample, plan: Plan, *, fields: bool, magnitudes: bool) -> pa.Table:
-    chosen, sources = deep.galaxies.take(plan.galaxies), deep.sources
+def _identities(estimate: Estimate, config: Config, galaxies: IntArray) -> dict[str, Array | None]:
+    """Return what finds some `galaxies` of the calibration sample in the user's catalogue."""
+    deep = estimate.deep
+    if deep.wide_rows is not None:
+        row = deep.wide_rows[galaxies - len(deep.galaxies)]  # They are the sample's last.
+        return {"row": row, "id": read_ids(estimate.wide.parts, row) if config.wide.id else None}
+    chosen, sources = deep.galaxies.take(galaxies), deep.sources
+    field = np.array(sources.field_names)[sources.field[galaxies]]
+    columns = {"row": chosen.row, "id": chosen.id, "ra": chosen.ra, "dec": chosen.dec}
+    return columns | {"field": field if config.calibrators.field else None}
+
+
+def _target_table(columns: dict[str, Array | None], plan: Plan) -> pa.Table:
     relative = plan.gain / np.maximum(plan.before, 1e-300)
-    columns = {
-        "rank": np.arange(len(chosen)) + 1,
-        "row": chosen.row,
-        "id": chosen.id,
-        "ra": chosen.ra,
-        "dec": chosen.dec,
-        "field": np.array(sources.field_names)[sources.field[plan.galaxies]] if fields else None,
-        "magnitude": sources.magnitude[plan.galaxies].round(3) if magnitudes else None,
-        "bin": relative.argmax(axis=1) + 1,
-        "gain": relative.max(axis=1),
-    }
-    return pa.table({name: values for name, values in columns.items() if values is not None})
+    gains = {"bin": relative.argmax(axis=1) + 1, "gain": relative.max(axis=1)}
+    listed = {"rank": np.arange(len(relative)) + 1, **columns, **gains}
+    return pa.table({name: values for name, values in listed.items() if values is not None})

@@ -5,6 +5,7 @@ the wide sample's, by the rules at the end of this file.
 """
 
 from collections.abc import Mapping
+from math import nan
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -100,6 +101,12 @@ class RedshiftCatalogConfig(RedshiftFaultsConfig, TableSettings):
         return self
 
 
+Areas = Annotated[
+    Annotated[Area, Tag("[scalar]")] | Annotated[dict[str | int, Area], Tag("[mapping]")],
+    Discriminator(by_kind),
+]
+
+
 class DeepConfig(RedshiftFaultsConfig, CatalogSettings):
     """Galaxies with more bands and less noise, some of them with redshifts."""
 
@@ -131,10 +138,7 @@ class DeepConfig(RedshiftFaultsConfig, CatalogSettings):
         description="A whole p(z), used where it is given in place of the point redshift, unless "
         "that is from a listed spectroscopic catalogue.",
     )
-    area_deg2: Annotated[
-        Annotated[Area, Tag("[scalar]")] | Annotated[dict[str | int, Area], Tag("[mapping]")],
-        Discriminator(by_kind),
-    ] = Field(
+    area_deg2: Areas = Field(
         description="The deep field's area, or a mapping by `field`; `.inf` for galaxies drawn "
         "from the whole sky."
     )
@@ -173,9 +177,9 @@ class DeepConfig(RedshiftFaultsConfig, CatalogSettings):
 
     @property
     def areas(self) -> dict[str, float]:
-        """Each field's area, by name."""
+        """Each field's area, by name; NaN if it is left to be measured."""
         given = self.area_deg2 if isinstance(self.area_deg2, dict) else {self.key: self.area_deg2}
-        return {str(name): area for name, area in given.items()}
+        return {str(name): area or nan for name, area in given.items()}
 
     def catalog_table(self, index: int) -> TableSettings:
         """Return the table of a redshift catalogue, which may be the deep catalogue's own."""
@@ -194,7 +198,9 @@ class DeepConfig(RedshiftFaultsConfig, CatalogSettings):
     def _check_deep(self) -> Self:
         if self.redshift is None and self.redshift_pdf is None:
             raise ValueError("name the redshift column with redshift:")
-        if isinstance(self.area_deg2, dict) != (self.field is not None):
+        if self.area_deg2 is not None and isinstance(self.area_deg2, dict) != (
+            self.field is not None
+        ):
             raise ValueError("field: and a mapping of area_deg2 by field go together")
         if self.magnitude_band not in (None, *self.bands):
             raise ValueError(f"magnitude_band must be one of bands, {self.bands}")
@@ -224,10 +230,20 @@ class SpectraConfig(DeepConfig):
 
     key: ClassVar[str] = "spectra"
 
+    area_deg2: Areas | None = Field(  # type: ignore[assignment]
+        default=None,
+        description="The spectra's area, or a mapping by `field`; `.inf` for spectra drawn from "
+        "the whole survey. With `position` the areas are measured, unless they are `.inf`.",
+    )
+
     @model_validator(mode="after")
     def _check_spectra(self) -> Self:
         if self.times_injected is not None:
             raise ValueError("times_injected is for a deep catalogue; spectra are not injected")
+        if self.area_deg2 is None and self.position is None:
+            raise ValueError(
+                "sample variance needs area_deg2, or position from which to measure it"
+            )
         return self
 
 

@@ -120,9 +120,12 @@ class DeepSample:
     subsets
         One for each pair of maps.
     areas
-        Of each of the fields that `sources` names, in square degrees.
+        In square degrees, of the fields that `sources` names or else that `patch` numbers. Until
+        positions have measured it, an area that was not stated is NaN.
     wide_rows
         In a direct run, the rows in the wide catalogue of the galaxies that follow the spectra.
+    patch
+        Where positions give the fields of the sample variance, each galaxy's index in `areas`.
     """
 
     galaxies: DeepRows
@@ -135,6 +138,7 @@ class DeepSample:
     subsets: list[BinSubset]
     areas: list[float]
     wide_rows: IntArray | None = None
+    patch: IntArray | None = None
 
     @property
     def appended(self) -> BoolArray | None:
@@ -198,7 +202,7 @@ class DeepSample:
 
     def galaxies_of(self, subset: BinSubset) -> DeepGalaxies:
         """Return one `subset`'s galaxies, with no copy if they are all of them."""
-        rows, field = self.galaxies, self.sources.field
+        rows, field = self.galaxies, self.sources.field if self.patch is None else self.patch
         if len(subset.galaxies) < len(rows):
             rows, field = rows.take(subset.galaxies), field[subset.galaxies]
         appended = None if self.appended is None else self.appended[subset.galaxies]
@@ -239,6 +243,8 @@ def read_deep_sample(
 ) -> DeepSample:
     """Read the deep catalogue, its injections and its redshifts, and split them by `labels`."""
     galaxies = _read_galaxies(deep, workers)
+    if galaxies.field is not None and np.isnan([*deep.areas.values()]).all():
+        deep = replace(deep, areas=dict.fromkeys(map(str, np.unique(galaxies.field)), np.nan))
     injections = _weighted(injector.inject(galaxies, workers), galaxies, labels, injector.key)
     matched = [catalog.match(galaxies) for catalog in deep.redshifts]
     used, galaxy = np.unique(injections.galaxy, return_inverse=True)

@@ -22,6 +22,7 @@ from phenoz.nz import Ensemble, RedshiftDistribution
 from phenoz.pipeline.checks import run_checks
 from phenoz.pipeline.compress import modes_mean_error, survey_noise
 from phenoz.pipeline.deep import DeepSample
+from phenoz.pipeline.direct import summarise_patches
 from phenoz.pipeline.inputs import Inputs
 from phenoz.pipeline.per_galaxy import TestedPhotoZ
 from phenoz.pipeline.provenance import fingerprints
@@ -38,6 +39,7 @@ from phenoz.results.summary import (
     DiscardedCurve,
     DiscardedSummary,
     FitSummary,
+    LeftOutSummary,
     MapPairSummary,
     ModesSummary,
     PhotoZQualitySummary,
@@ -71,6 +73,7 @@ def summarise(
     inputs: Inputs,
     estimate: Estimate,
     diagnoses: list[Diagnosis],
+    left_out: list[LeftOutSummary],
     final: FinalNz,
     regions: dict[str, list[RegionNz]],
 ) -> Summary:
@@ -109,6 +112,10 @@ def summarise(
     if config.gold:
         by_pair = (estimate.subsample.with_label(label).gold for label in wide.maps.labels)
         summary["gold"] = {"maps": MAPS, "mean": [float(np.mean(np.array(g))) for g in by_pair]}
+    if left_out:
+        summary["left_out"] = left_out
+    if patches := summarise_patches(config.calibrators, deep, pairs):
+        summary["patches"] = patches
     if regions:
         summary["regions"] = {name: [r.summary for r in parts] for name, parts in regions.items()}
     if config.clustering and final.clustered and final.uncertainty and final.measurements:

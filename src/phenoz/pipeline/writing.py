@@ -29,6 +29,7 @@ from phenoz.results.ensembles import write_ensemble, write_modes
 from phenoz.results.exports import write_exports
 from phenoz.results.map_files import MapCells, write_maps, write_regions
 from phenoz.results.per_galaxy import write_per_galaxy
+from phenoz.results.summary import LeftOutSummary
 from phenoz.results.verdict import export_warning
 from phenoz.runtime.disk import write_json
 from phenoz.runtime.workers import Workers
@@ -44,13 +45,14 @@ def write_results(
     inputs: Inputs,
     estimate: Estimate,
     diagnoses: list[Diagnosis],
+    left_out: list[LeftOutSummary],
     final: FinalNz,
     workers: Workers,
 ) -> None:
     """Write all the results in the empty `folder`."""
     wide, finish = estimate.wide, config.calibration.postprocessing
     regions = regions_by_column(config.wide.regions, estimate, diagnoses, finish)
-    summary = summarise(config, inputs, estimate, diagnoses, final, regions)
+    summary = summarise(config, inputs, estimate, diagnoses, left_out, final, regions)
     survey = survey_noise(wide, config.wide.area_deg2)
     _write_nz(folder, config.sample_kind, estimate.nz, final, survey, export_warning(summary))
     curves = {name: {r.summary["name"]: r.nz for r in parts} for name, parts in regions.items()}

@@ -169,8 +169,8 @@ def _shared_table(runs: Sequence[Compared]) -> PageTable:
         moved = f": {100 * run.moved:.3g}% of galaxies move" if run.moved else ""
         files = [name for name, digest in run.summary["inputs"].items() if (name, digest) in first]
         rows.append([run.name, bins + moved, ", ".join(files) or "none"])
-    caption = "Against the first run. Files that differ may still hold the same galaxies."
-    return PageTable(caption, ["run", "bins", "identical inputs"], rows, first_number=3)
+    caption = "Against the first run. Runs may cut one file differently, or read copies of it."
+    return PageTable(caption, ["run", "bins", "files in common"], rows, first_number=3)
 
 
 def _change_table(runs: Sequence[Compared]) -> PageTable:

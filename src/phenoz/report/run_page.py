@@ -10,6 +10,7 @@ from phenoz.nz import Ensemble, RedshiftDistribution
 from phenoz.plotting import display_edges, figure_style, nz_figure
 from phenoz.report.clustering_section import ClusteringView, clustering_section
 from phenoz.report.error_section import error_section
+from phenoz.report.left_out_section import footprint_section, left_out_section
 from phenoz.report.map_figures import MapView, cell_scatter_figure, map_figure
 from phenoz.report.modes_section import modes_section
 from phenoz.report.page import (
@@ -81,6 +82,7 @@ def run_report(view: RunView, folder: Path) -> None:
             _nz_section(summary, view.nz, view.ensemble),
             _score_section(summary),
             error_section(summary),
+            left_out_section(summary),
             clustering_section(summary, view.clustering),
             modes_section(summary, view.modes, view.ensemble),
         ]
@@ -90,6 +92,7 @@ def run_report(view: RunView, folder: Path) -> None:
             redshift_section(summary, view.redshifts, view.bias_maps),
             photo_z_section(summary, view.photo_z),
             gold_section(summary),
+            footprint_section(summary),
             region_section(summary, view.regions),
         ]
         for number, (deep, wide) in enumerate(view.maps, start=1):

@@ -124,6 +124,14 @@ def read_assignments(folder: Path, names: list[str], *, expected: int, key: str)
     return rows.drop(rows["bin"] == 0, "in_no_bin")
 
 
+def read_ids(parts: Sequence[Path], rows: IntArray) -> Array:
+    """Return the IDs of some `rows` of the wide catalogue, from the `parts` that hold them."""
+    tables = (read_part(part, ["row", "id"]) for part in parts)
+    found = [table.filter(np.isin(table["row"].to_numpy(), rows)) for table in tables]
+    table = pa.concat_tables(_with_common_ids([table for table in found if len(table)]))
+    return _to_numpy(table["id"])[np.searchsorted(table["row"].to_numpy(), rows)]
+
+
 def _to_numpy(column: pa.ChunkedArray) -> Array:
     values = column.to_numpy()
     return values.astype(str) if values.dtype == object else values

@@ -472,6 +472,52 @@ class RedshiftCatalogSummary(TypedDict):
     against_spectra: QualitySummary | None
 
 
+class LeftOutSummary(TypedDict):
+    """The means without some redshifts, on the same maps and bins and before any clustering.
+
+    Lists are by bin, with None for a bin that is left without redshifts.
+
+    Attributes
+    ----------
+    kind, name
+        Whose redshifts are left out: a catalogue's, a stated field's or a measured patch's.
+    share
+        The part of n(z) that they give.
+    mean_z, shift
+        The mean redshift without them, and that less the mean with them.
+    shift_err
+        The standard deviation of the shift, from shot noise and sample variance.
+    """
+
+    kind: Literal["catalogue", "field", "patch"]
+    name: str
+    share: list[float]
+    mean_z: list[float | None]
+    shift: list[float | None]
+    shift_err: list[float | None]
+
+
+class PatchSummary(TypedDict):
+    """A field for sample variance, measured from the spectra's positions.
+
+    Attributes
+    ----------
+    area_deg2, ra, dec
+        Its area in square degrees, and its spectra's mean position in degrees.
+    n_spectra, catalogs
+        The spectra in it, and the names of their catalogues or, with ``spectra.field``, fields.
+    share
+        By bin: the part of n(z) that it gives.
+    """
+
+    area_deg2: float
+    ra: float
+    dec: float
+    n_spectra: int
+    catalogs: list[str]
+    share: list[float]
+
+
 class MapPairSummary(TypedDict):
     """A deep map and its wide map.
 
@@ -586,6 +632,10 @@ class Summary(TypedDict):
         For "wide", and for "deep" and "injections" or else "spectra".
     redshifts, redshift_catalogs
         The redshift sample, and the catalogues that it comes from, best first.
+    left_out
+        With several redshift catalogues or fields: one for each.
+    patches
+        With ``spectra.position``: the most populous first.
     weights
         For "wide sample", and "injections" or "spectra": the factors in their weights.
     flux_zero_point
@@ -618,6 +668,8 @@ class Summary(TypedDict):
     rows: dict[str, RowSummary]
     redshifts: RedshiftCounts
     redshift_catalogs: list[RedshiftCatalogSummary]
+    left_out: NotRequired[list[LeftOutSummary]]
+    patches: NotRequired[list[PatchSummary]]
     weights: dict[str, list[str]]
     maps: list[MapPairSummary]
     flux_zero_point: float | None

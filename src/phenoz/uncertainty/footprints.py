@@ -111,7 +111,7 @@ def measure_footprints(
         If the shapes differ, or the distinct positions are too few to show an area.
     """
     points = _unit_vectors(np.asarray(ra, dtype=np.float64), np.asarray(dec, dtype=np.float64))
-    placed, rng = np.isfinite(points).all(axis=1), np.random.default_rng(seed)
+    placed, rng = np.isfinite(points.sum(axis=1)), np.random.default_rng(seed)
     ranges = _ranges(len(points), catalog, magnitude)
     patches = [patch for rows in ranges for patch in _patches(points, rows[placed[rows]], rng)]
     traced = np.zeros(len(points), dtype=bool)
@@ -128,8 +128,8 @@ def measure_footprints(
         index[patch.members] = same
     area = np.array([*(field.area for field in fields), np.inf])
     for number in np.argsort(-area[:-1], kind="stable"):
-        rows = np.flatnonzero(placed & (area[number] < SIMILAR * area[index]) & (index != number))
-        index[rows[fields[number].holds(points[rows])]] = number
+        free = np.flatnonzero(placed & (area[number] < SIMILAR * area[index]) & (index != number))
+        index[free[fields[number].holds(points[free])]] = number
     commonest = np.bincount(index[index >= 0]).argmax()
     for rows in ranges:
         found = index[rows][index[rows] >= 0]
@@ -152,7 +152,7 @@ def _ranges(count: int, catalog: ArrayLike | None, magnitude: ArrayLike | None) 
         if values.shape != (count,):
             raise InputError(f"it needs shape {(count,)}, not {values.shape}", key=key)
     label, level = np.unique(label, return_inverse=True)[1], np.where(np.isnan(level), 99, level)
-    order, ranges = np.lexsort([level, label]), []
+    order, ranges = np.lexsort([level, label]), list[IntArray]()
     for rows in np.split(order, np.flatnonzero(np.diff(label[order])) + 1):
         sorted_level, stop = level[rows], len(rows)
         while stop:  # From the faint end, where the pencil beams are.

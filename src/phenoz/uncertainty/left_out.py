@@ -70,7 +70,8 @@ def mean_shifts(
         If one of the `others` has other galaxies, or a redshift that the whole sample lacks.
     """
     known = bins.sample.has_redshift
-    rows, z_mid = np.flatnonzero(known), midpoints(bins.sample.redshifts.z_edges).clip(max=z_max)
+    rows, z_mid = np.flatnonzero(known), midpoints(bins.sample.redshifts.z_edges)
+    z_mid = z_mid if z_max is None else np.minimum(z_mid, z_max)
     z = bins.sample.redshifts.mass[rows] @ z_mid
     before = [_mean(bins, index, rows, z) for index in range(bins.n_bins)]
     unexplained = [_unexplained(bins, index, rows, z) for index in range(bins.n_bins)]

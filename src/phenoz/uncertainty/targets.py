@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray, ratio
+from phenoz.calibration.sample import SPECTRUM_WEIGHT
 from phenoz.uncertainty.factored import one_hot, scale_rows
 from phenoz.uncertainty.response import Response, sample_variance, shot_noise
 
@@ -158,20 +159,29 @@ def _choose(
 def _strata(responses: Sequence[Response], n_galaxies: int) -> _Strata:
     weights, columns = [], []
     for response in responses:
-        sample, received = response.sample, response.wide_weight_per_galaxy
+        sample, received = response.sample, _weight_in_cell(response)
         rows = np.flatnonzero((received > 0) & ~sample.has_redshift)
         place = (response.bins.galaxies[rows], sample.deep_cell[rows])
         weights.append(sparse.csr_array((received[rows], place), shape=(n_galaxies, sample.n_deep)))
         in_cell, squared = sample.members @ received, sample.members @ received**2
-        scale, typical = in_cell**2 * _cell_variance(response), ratio(squared, in_cell)
+        scale = (sample.members @ response.wide_weight_per_galaxy) ** 2 * _cell_variance(response)
+        typical = ratio(squared, in_cell)
         # Expected sums, since chance weights would hide the need for more. With what it borrows
         # from its neighbours, even a cell without redshifts has about one galaxy's worth.
-        known = ratio(
-            sample.members @ sample.has_redshift, sample.members @ (sample.galaxy_weight > 0)
-        )
+        # A direct run's spectra are no fair part of a cell, so only those in the bin can tell.
+        counted = (sample.galaxy_weight if sample.appended is None else received) > 0
+        known = ratio(sample.members @ (counted & sample.has_redshift), sample.members @ counted)
         total = np.maximum(known * in_cell, np.minimum(typical, in_cell))
         columns.append([scale, total, total * typical, scale * ratio(typical, in_cell)])
     return _Strata(sparse.hstack(weights, format="csr"), *np.hstack(columns))
+
+
+def _weight_in_cell(response: Response) -> FloatArray:
+    """Return how much each galaxy's redshift counts in its deep cell, or would if it had one."""
+    sample, received = response.sample, response.wide_weight_per_galaxy
+    if sample.appended is None:
+        return received
+    return (received > 0) * sample.galaxy_weight / np.where(sample.appended, 1, SPECTRUM_WEIGHT)
 
 
 def _between_cells(response: Response) -> float:
@@ -196,10 +206,8 @@ def _sample_variance_left(response: Response, targets: IntArray, variance: float
     """Return what is left of `variance` once new redshifts move cells' p(z) to their fields."""
     sample, fields = response.sample, response.bins.fields
     in_cell = sample.members @ response.wide_weight_per_galaxy
-    before = response.wide_weight_per_galaxy * sample.has_redshift
-    after = response.wide_weight_per_galaxy * (
-        sample.has_redshift | np.isin(response.bins.galaxies, targets)
-    )
+    weight, chosen = _weight_in_cell(response), np.isin(response.bins.galaxies, targets)
+    before, after = weight * sample.has_redshift, weight * (sample.has_redshift | chosen)
     # It falls no faster than the variance of the redshifts' fields, taken together, does.
     z_top = sample.redshifts.z_edges[-1]
     old_fields, new_fields = (fields.combined_variance(z_top, w).sum() for w in (before, after))
