@@ -68,6 +68,8 @@ def completed(fragment):
         return fragment
     base = configuration(Path())
     base["deep"] |= {"field": "field", "area_deg2": {"COSMOS": 1.27, "X3": 1.5}}
+    if "spectra" in fragment:
+        del base["deep"], base["injections"]
     return base | {
         key: base[key] | value if isinstance(base.get(key), dict) else value
         for key, value in fragment.items()
