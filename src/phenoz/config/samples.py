@@ -226,6 +226,7 @@ class SpectraConfig(DeepConfig):
     """Galaxies with redshifts in the survey's own bands, in place of `deep` and `injections`.
 
     It takes the keys of `deep`, but for `times_injected`. Columns default to the wide sample's.
+    With `position` the areas are measured, unless they are `.inf`, and `area_deg2` may be left out.
     """
 
     key: ClassVar[str] = "spectra"
