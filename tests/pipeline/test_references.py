@@ -140,6 +140,21 @@ def test_stage_measures_the_overlap_and_reads_its_own_file(content, tmp_path):
     assert counts == {}
 
 
+def test_a_gold_sample_is_correlated_with_its_gold_weights(content, tmp_path):
+    """The same weights, given as a column, must give the same correlations."""
+    deep, wide = (pq.read_table(content[name]["path"]).to_pydict() for name in ("deep", "wide"))
+    blue = np.divide(deep["flux_r"], deep["flux_g"]) < 2
+    pq.write_table(
+        pa.table(deep | {"z": np.where(blue, np.nan, deep["z"])}), content["deep"]["path"]
+    )
+    found = measure(content | {"gold": True})[0]
+    gold = pq.read_table(sorted((tmp_path / "out/store").rglob("part-*.parquet")))["gold"]
+    assert 0.05 < np.mean(gold.to_numpy() < 0.5) < 0.5
+    pq.write_table(pa.table(wide | {"gold": gold}), content["wide"]["path"])
+    content["wide"]["weight"], content["injections"]["weight"] = "gold", None
+    assert_allclose(found.w, measure(content)[0].w, rtol=1e-5)
+
+
 def test_randoms_must_cover_their_sample(content):
     reference = content["clustering"]["references"][0]
     content["clustering"]["randoms"] = {"path": reference["randoms"]["path"], "select": "dec > 0"}

@@ -115,7 +115,7 @@ def redshifts_of(config: CosmoConfig, kind: Kind, names: Collection[str]) -> Nam
     """Read what `config` names for one `kind` of sample. `names` are the parameters it sets."""
     path = config.sources if kind == "source" else config.lenses
     settings = config.source_nz if kind == "source" else config.lens_nz
-    run, nz = _run_at(path), read_nz_file(path, kind) if path else None
+    run, nz = _run_at(path), read_sample_nz(path, kind) if path else None
     method = settings.marginalise or _default_method(config.task, kind, run, names)
     if method != "modes":
         return NamedRedshifts(method, nz, run)
@@ -127,6 +127,16 @@ def redshifts_of(config: CosmoConfig, kind: Kind, names: Collection[str]) -> Nam
             key=f"{kind}_nz",
         )
     return NamedRedshifts(method, RedshiftDistribution(run.modes.z_edges, run.modes.mean), run)
+
+
+def read_sample_nz(path: str, kind: Kind) -> RedshiftDistribution:
+    """Read the n(z) of one `kind` of sample from a file, or from a run that was made for it."""
+    if (run := _run_at(path)) and (made := run.summary["sample"]) != kind:
+        raise InputError(
+            f"{path} is a run of {PLURAL[made]}, and is named here for {PLURAL[kind]}. If that is "
+            f"what its galaxies are, set sample: {kind} in its configuration, and run it again."
+        )
+    return read_nz_file(path, kind)
 
 
 def _run_at(named: str | None) -> Results | None:
@@ -183,7 +193,7 @@ def _truth(path: str, kind: Kind, method: Marginalisation) -> RedshiftDistributi
     run = _run_at(path)
     if method == "modes" and run is not None and run.modes is not None:
         return RedshiftDistribution(run.modes.z_edges, run.modes.mean)
-    return read_nz_file(path, kind)
+    return read_sample_nz(path, kind)
 
 
 def _prior(name: str, settings: PriorConfig) -> Prior | Literal["fixed"]:

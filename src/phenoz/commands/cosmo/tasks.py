@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 from phenoz.commands.cosmo.chain_stages import chain_stage, first_fit_stage
-from phenoz.commands.cosmo.configured import ConfiguredAnalysis, configure_analysis
+from phenoz.commands.cosmo.configured import ConfiguredAnalysis, configure_analysis, read_sample_nz
 from phenoz.commands.cosmo.measure import measure
 from phenoz.config.cosmo import CosmoConfig, CovarianceConfig, MeasureConfig
 from phenoz.cosmology.covariance import analytic_covariance
@@ -15,7 +15,7 @@ from phenoz.cosmology.inference import ChainResult, Posterior, fisher_forecast, 
 from phenoz.cosmology.inference.nz_treatment import PLURAL
 from phenoz.cosmology.twopoint import Layout, Survey, TwoPoint
 from phenoz.errors import InputError
-from phenoz.export.twopoint import read_nz_file, read_twopoint
+from phenoz.export.twopoint import read_twopoint
 from phenoz.parallel import Progress
 from phenoz.results.cosmo_summary import TaskSummary
 from phenoz.results.summary import Check
@@ -57,8 +57,8 @@ def plan(config: CosmoConfig) -> ConfiguredAnalysis:
     """Read the data, or lay out those to be measured, and check `config` against them."""
     if (settings := config.measure) is None:
         return configure_analysis(config, read_twopoint(str(config.data)))
-    sources = read_nz_file(settings.sources.run.path, "source") if settings.sources else None
-    lenses = read_nz_file(settings.lenses.run.path, "lens") if settings.lenses else None
+    sources = read_sample_nz(settings.sources.run.path, "source") if settings.sources else None
+    lenses = read_sample_nz(settings.lenses.run.path, "lens") if settings.lenses else None
     counts = [nz.n_bins if nz else 0 for nz in (sources, lenses)]
     layout = Layout.of(settings.angles.edges, sources=counts[0], lenses=counts[1])
     planned = TwoPoint(layout, np.zeros(len(layout)), None, sources, lenses)
