@@ -6,7 +6,8 @@ import yaml
 from numpy.testing import assert_array_equal
 
 from phenoz.commands import examples
-from phenoz.commands.examples import FILES, write_mock
+from phenoz.commands.examples import FILES, mock_config, write_mock
+from phenoz.config.loading import load_config
 from phenoz.errors import InputError
 from phenoz.mock import PRESETS, Effects, Universe
 
@@ -40,6 +41,16 @@ def test_a_new_mock_replaces_the_last(tmp_path):
     assert "field" not in config["deep"]
     assert [each["path"] for each in config["deep"]["redshift"]] == ["spectra.parquet"]
     assert not (tmp_path / "many_band.parquet").exists()
+
+
+@pytest.mark.parametrize("name", ["des-y3-source", "kids-source"])
+@pytest.mark.parametrize("failures", [False, True])
+def test_failures_are_marked_in_the_configuration(name, failures):
+    universe = Universe(small(name), effects=Effects(redshift_failures=failures))
+    config = load_config(yaml.safe_load(mock_config(universe)))
+    section = config.spectra or config.deep.catalogs[0]
+    assert section.targeted == ("targeted" if failures else None)
+    assert config.sample_kind.name == "source"
 
 
 def test_refusals(tmp_path):

@@ -13,7 +13,7 @@ import phenoz
 from phenoz.errors import InputError
 
 BAD_INPUT, NOT_USABLE = 2, 3
-MOCKS = "des-y3-source, des-y6-lens or lsst-y10-source"
+MOCKS = "des-y3-source, des-y6-lens, lsst-y10-source or kids-source"
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -46,7 +46,7 @@ def init(
         list[str],
         typer.Argument(
             help="Up to three catalogues and any lists of redshifts, in any order: files, folders "
-            "or quoted globs. State a role with wide=, deep=, injections= or redshifts=."
+            "or quoted globs. State a role with wide=, spectra=, deep=, injections= or redshifts=."
         ),
     ],
     output: Annotated[Path, typer.Option(help="The new file to write.")] = Path("config.yaml"),
@@ -91,7 +91,7 @@ def run(config: Annotated[Path, typer.Argument(help="A YAML configuration.")]) -
 
 @app.command()
 def demo(
-    name: Annotated[str, typer.Argument(help=f"The example: sdss, {MOCKS}.")] = "sdss",
+    name: Annotated[str, typer.Argument(help=f"The example: sdss, sdss-direct, {MOCKS}.")] = "sdss",
     output: Annotated[Path, typer.Option(help="The folder to write.")] = Path("demo"),
 ) -> None:
     """Write an example's catalogues and config.yaml, and run it into OUTPUT/out."""

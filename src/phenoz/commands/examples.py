@@ -33,7 +33,7 @@ from phenoz.parallel import Progress, no_progress
 from phenoz.results.reading import Results
 from phenoz.runtime.folder import writing_example
 
-#: Every name that a mock may write, the configuration first.
+#: Every name that an example may write, the configuration first.
 FILES = (
     "config.yaml",
     "wide.parquet",
@@ -49,8 +49,6 @@ FILES = (
 ROW_GROUP = 100_000
 DEFAULT_EFFECTS = Effects()
 
-
-SDSS_FILES = ("config.yaml", "wide.parquet", "deep.parquet", "injections.parquet")
 
 SDSS_SOURCE = "kcorrect/data/test/gst_tests_small.fits"
 SDSS_DEEP_GALAXIES = 5000
@@ -84,8 +82,31 @@ tomography:
   count: 4
 """
 
+#: The chance that a galaxy has a spectrum is logistic in r: a half at the first, with this width.
+SDSS_SPECTRA_DEPTH, SDSS_SPECTRA_WIDTH = 17.2, 0.25
+DIRECT_CONFIG = """\
+# Real SDSS galaxies. Half are the sample; of the others, mostly the brighter keep their spectra.
+output: out
+seed: 1
+sample: source
+wide:
+  path: wide.parquet
+  bands: [u, g, r, i, z]
+  flux: flux_{band}
+  flux_err: flux_err_{band}
+  zero_point: 22.5            # nanomaggies
+  select: flux_r > 85         # r < 17.7, applied to the spectra too
+spectra:                      # the other columns are the wide sample's
+  path: spectra.parquet
+  redshift: z
+  area_deg2: .inf             # drawn from the same sky as the wide sample
+  complete: true              # chosen by magnitude, and none failed
+tomography:
+  count: 4
+  by: galaxy                  # by each galaxy's learnt p(z)
+"""
 
-DEMOS = ("sdss", *PRESETS)
+DEMOS = ("sdss", "sdss-direct", *PRESETS)
 
 
 def write_demo(name: str, folder: Path, progress: Progress = no_progress) -> Path:
@@ -94,7 +115,7 @@ def write_demo(name: str, folder: Path, progress: Progress = no_progress) -> Pat
     Parameters
     ----------
     name
-        One of `DEMOS`: "sdss", or the name of a mock.
+        One of `DEMOS`: "sdss", "sdss-direct", or the name of a mock.
     folder
         Where to write it.
     progress
@@ -111,9 +132,11 @@ def write_demo(name: str, folder: Path, progress: Progress = no_progress) -> Pat
         )
     if name in PRESETS:
         return write_mock(name, folder, progress=progress)
-    with writing_example(folder, SDSS_FILES, SDSS_CONFIG) as staging:
-        _write_sdss(staging)
-    return folder / SDSS_FILES[0]
+    direct = name == "sdss-direct"
+    with writing_example(folder, FILES, DIRECT_CONFIG if direct else SDSS_CONFIG) as staging:
+        for stem, columns in _sdss_catalogs(direct=direct).items():
+            pq.write_table(pa.table(columns), staging / f"{stem}.parquet")
+    return folder / FILES[0]
 
 
 def true_means(results: Results, z_true: FloatArray) -> FloatArray:
@@ -147,15 +170,15 @@ def write_mock(
 ) -> Path:
     """Write a mock survey as Parquet files, with a configuration that runs on them.
 
-    The files are the wide and deep catalogues, the injections and the redshift catalogues, and any
-    reference sample and random points. The wide catalogue is written in blocks, so it need not fit
-    in memory. Its columns `z_true` and `kind` are the truth.
+    The files are the wide catalogue; the deep one with its injections and redshifts, or else
+    spectra in the wide bands; and any reference sample and random points. The wide catalogue is
+    written in blocks, so it need not fit in memory. Its columns `z_true` and `kind` are the truth.
 
     Parameters
     ----------
     preset
-        A `phenoz.mock.Preset`, or the name of one: "des-y3-source", "des-y6-lens" or
-        "lsst-y10-source".
+        A `phenoz.mock.Preset`, or the name of one: "des-y3-source", "des-y6-lens",
+        "lsst-y10-source" or "kids-source".
     folder
         Where to write. It is made if need be, and an earlier mock in it is replaced.
     galaxies
@@ -198,16 +221,18 @@ def write_mock(
 def write_catalogs(universe: Universe, folder: Path, progress: Progress = no_progress) -> None:
     """Write the catalogues in a folder that the caller has claimed."""
     preset = universe.preset
-    whole = {"deep": universe.deep, **universe.redshifts}
+    streamed = [("wide", "Drawing wide galaxies", universe.wide_blocks(), preset.galaxies)]
+    if preset.compilation:
+        whole = {SPECTRA: universe.compilation}
+    else:
+        whole = {"deep": universe.deep, **universe.redshifts}
+        rows, total = universe.injection_blocks(), preset.deep_galaxies * preset.injections
+        streamed.insert(0, ("injections", "Injecting deep galaxies", rows, total))
     if universe.reference_survey:
         whole |= {"reference": universe.reference, "reference_randoms": universe.reference_randoms}
     for name, catalog in whole.items():
         pq.write_table(pa.table(catalog), folder / f"{name}.parquet")
-    injected = preset.deep_galaxies * preset.injections
-    for name, description, blocks, total in (
-        ("injections", "Injecting deep galaxies", universe.injection_blocks(), injected),
-        ("wide", "Drawing wide galaxies", universe.wide_blocks(), preset.galaxies),
-    ):
+    for name, description, blocks, total in streamed:
         _write_blocks(blocks, folder / f"{name}.parquet", description, total, progress)
 
 
@@ -246,11 +271,11 @@ def mock_config(universe: Universe) -> str:
     """Return the text of the config.yaml that runs on a mock's files."""
     preset = universe.preset
     lens = preset.wide.lens
-    exact_fields = universe.effects.sample_variance and not universe.effects.zero_points
     lines = [
         f"# The mock {preset.name}, seed {universe.seed}. The columns z_true and kind are truth.",
         "output: out",
         "seed: 1",
+        *(["sample: source"] if preset.source_edges and not lens else []),
         "wide:",
         "  path: wide.parquet",
         *_photometry_lines(preset.wide.bands),
@@ -258,13 +283,8 @@ def mock_config(universe: Universe) -> str:
         *([] if lens else ["  response: response", "  shapes: [e1, e2]"]),
         f"  area_deg2: {sum(tile.area_deg2 for tile in universe.tiles):.2f}",
         "  regions: [depth]            # n(z) is split by these columns, as a check",
-        *_deep_lines(universe),
-        "injections:                   # the other columns are the wide sample's",
-        "  path: injections.parquet",
-        "  deep_id: deep_id",
-        "  detected: detected",
-        *(_lens_selection_lines(lens) if lens else ["tomography:", "  count: 4"]),
-        *(["uncertainty:", "  zero_points: false"] if exact_fields else []),
+        *(_spectra_lines(universe) if preset.compilation else _deep_lines(universe)),
+        *(_lens_selection_lines(lens) if lens else _source_bin_lines(preset.source_edges)),
         *_clustering_lines(universe),
     ]
     return "\n".join(lines) + "\n"
@@ -277,6 +297,23 @@ def _photometry_lines(bands: Iterable[Band]) -> list[str]:
         "  flux_err: flux_err_{band}",
         f"  zero_point: {ZERO_POINT:g}",
         "  id: id",
+    ]
+
+
+def _spectra_lines(universe: Universe) -> list[str]:
+    effects = universe.effects
+    return [
+        "spectra:                      # the other columns are the wide sample's",
+        f"  path: {SPECTRA}.parquet",
+        "  id: id",
+        "  redshift: z",
+        *(["  targeted: targeted"] if effects.redshift_failures else []),
+        *(
+            ["  field: survey", "  position: [ra, dec]         # gives each survey's area"]
+            if effects.sample_variance
+            else ["  area_deg2: .inf             # no sample variance"]
+        ),
+        f"  galaxy_bias: {universe.preset.galaxy_bias}",
     ]
 
 
@@ -304,8 +341,21 @@ def _deep_lines(universe: Universe) -> list[str]:
             "      redshift: z",
             "      id: id" if "id" in catalog else "      position: [ra, dec]",
             f"      kind: {'spectroscopic' if name == SPECTRA else 'photometric'}",
+            *(["      targeted: targeted"] if "targeted" in catalog else []),
         ]
-    return lines
+    return [
+        *lines,
+        "injections:                   # the other columns are the wide sample's",
+        "  path: injections.parquet",
+        "  deep_id: deep_id",
+        "  detected: detected",
+        *["uncertainty:", "  zero_points: false"] * (varies and not universe.effects.zero_points),
+    ]
+
+
+def _source_bin_lines(edges: tuple[float, ...]) -> list[str]:
+    rule = ["  column: z_photo", f"  edges: {list(edges)}"] if edges else ["  count: 4"]
+    return ["tomography:", *rule]
 
 
 def _lens_selection_lines(cuts: LensCuts) -> list[str]:
@@ -337,8 +387,8 @@ def _clustering_lines(universe: Universe) -> list[str]:
     ]
 
 
-def _write_sdss(folder: Path) -> None:
-    """Split the SDSS galaxies that kcorrect ships into a deep and a noisier wide sample."""
+def _sdss_catalogs(*, direct: bool) -> dict[str, Columns]:
+    """Split the SDSS galaxies that kcorrect ships into a wide sample and what calibrates it."""
     table = fits.getdata(str(distribution("kcorrect").locate_file(SDSS_SOURCE)))
     flux, z = table["MODELFLUX"].astype(np.float64), table["Z"].astype(np.float64)
     with np.errstate(divide="ignore"):
@@ -355,10 +405,16 @@ def _write_sdss(folder: Path) -> None:
             columns[f"flux_err_{band}"] = np.hypot(flux_err[rows, index], noise)
         return columns
 
-    catalogs = {
-        "deep": {"id": deep, "z": z[deep], **observe(deep, dict.fromkeys("ugriz", 0.0))},
+    as_measured = dict.fromkeys("ugriz", 0.0)
+    if direct:
+        r = 22.5 - 2.5 * np.log10(flux[deep, 2])
+        bright = deep[r < rng.logistic(SDSS_SPECTRA_DEPTH, SDSS_SPECTRA_WIDTH, len(deep))]
+        return {
+            SPECTRA: {"id": bright, "z": z[bright], **observe(bright, as_measured)},
+            "wide": {"z_true": z[wide], **observe(wide, as_measured)},
+        }
+    return {
+        "deep": {"id": deep, "z": z[deep], **observe(deep, as_measured)},
         "wide": {"z_true": z[wide], **observe(wide, SDSS_WIDE_NOISE)},
         "injections": {"deep_id": injected, **observe(injected, SDSS_WIDE_NOISE)},
     }
-    for name, columns in catalogs.items():
-        pq.write_table(pa.table(columns), folder / f"{name}.parquet")

@@ -15,6 +15,7 @@ from phenoz.mock.presets import (
     LensCuts,
     Preset,
     ReferenceSurvey,
+    SpectroscopicSurvey,
     WideSurvey,
 )
 from phenoz.mock.universe import Universe
@@ -38,6 +39,7 @@ __all__ = [
     "Placer",
     "Preset",
     "ReferenceSurvey",
+    "SpectroscopicSurvey",
     "Universe",
     "WideSurvey",
     "clipped_magnitude",

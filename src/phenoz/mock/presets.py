@@ -133,6 +133,33 @@ class ReferenceSurvey:
 
 
 @dataclass(frozen=True, kw_only=True)
+class SpectroscopicSurvey:
+    """Spectra of galaxies that the wide survey detects, in a field of their own.
+
+    Without `Effects.incomplete_spectra` the targets are a fair sample, and none is too faint.
+
+    Attributes
+    ----------
+    field
+        Its sky. The field's name is its value in the column `survey`.
+    targets
+        The spectra that are attempted.
+    faintest
+        The targets' limit in measured i magnitude.
+    lowest_photo_z
+        Their limit in the point photo-z, which stands for a cut on colours.
+    depth
+        The i magnitude at which half of the spectra succeed.
+    """
+
+    field: DeepField
+    targets: int
+    faintest: float
+    lowest_photo_z: float = 0.0
+    depth: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class Preset:
     """Everything about a mock but its seed and its effects.
 
@@ -158,6 +185,11 @@ class Preset:
         A lens sample's random points, for each row of the wide catalogue.
     reference
         The sample for clustering redshifts. It is left out if the wide galaxies are unclustered.
+    compilation
+        Spectra in the wide bands. With any, the mock is for direct calibration: its files hold
+        these in place of the deep catalogue, its redshifts and the injections.
+    source_edges
+        The edges of source bins in the point photo-z. By default there are four of equal numbers.
     deep_bands
         The deep survey's bands.
     deep_galaxies
@@ -197,6 +229,8 @@ class Preset:
     shape_noise: float = 0.26
     randoms: int = 2
     reference: ReferenceSurvey | None = None
+    compilation: tuple[SpectroscopicSurvey, ...] = ()
+    source_edges: tuple[float, ...] = ()
 
     deep_bands: tuple[Band, ...]
     deep_galaxies: int
@@ -232,6 +266,8 @@ class Preset:
                 f'must be "surveys", "complete" or at least 1, not {self.redshifts!r}',
                 key="redshifts",
             )
+        if any(survey.targets < 1 for survey in self.compilation):
+            raise InputError("each survey needs at least 1 target", key="compilation")
         names = [field.name for field in self.fields]
         if unknown := set(self.redshift_fields) - set(names):
             raise InputError(
@@ -251,7 +287,7 @@ class Effects:
     contaminants
         There are stars and quasars among the galaxies.
     sample_variance
-        The deep fields' galaxies follow a density field.
+        The galaxies of the deep fields, and of a compilation's, follow a density field.
     zero_points
         Each deep field but the first has an offset in each band.
     depth_variation
@@ -259,7 +295,7 @@ class Effects:
     weights
         Weights and shear responses differ from 1.
     incomplete_spectra
-        Spectra fail more often for faint and blue galaxies.
+        Spectra fail more often for faint and blue galaxies, and a compilation's targets are cut.
     photo_z_faults
         Many-band photo-z have bias, scatter and outliers.
     lensing
@@ -422,5 +458,43 @@ _LSST_Y10_SOURCE = replace(
     quasars=0.002,
 )
 
+#: The survey's depths at 5 sigma, less 0.75. SDSS's curves stand for OmegaCAM's.
+_KIDS_BANDS = (
+    Band("u", "sdss_u0", 23.5),
+    Band("g", "sdss_g0", 24.4),
+    Band("r", "sdss_r0", 24.3),
+    Band("i", "sdss_i0", 22.9),
+    Band("z", "vista_vircam_Z", 22.3),
+    *_bands("vista_vircam_", Y=21.5, J=21.3, H=20.7, K=20.4),
+)
+
+_KIDS_SOURCE = replace(
+    _DES_Y3_SOURCE,
+    name="kids-source",
+    wide=WideSurvey(bands=_KIDS_BANDS, magnitudes=(19.0, 23.7), faintest=24.2),
+    compilation=(
+        SpectroscopicSurvey(
+            field=DeepField("GAMA", 217.5, 0.5, 20.0), targets=4000, faintest=20.0, depth=22.0
+        ),
+        SpectroscopicSurvey(
+            field=DeepField("zCOSMOS", 150.12, 2.21, 1.7), targets=10_000, faintest=22.5, depth=23.5
+        ),
+        SpectroscopicSurvey(
+            field=DeepField("VVDS", 36.5, -4.5, 0.6), targets=6000, faintest=23.7, depth=23.8
+        ),
+        SpectroscopicSurvey(
+            field=DeepField("DEEP2", 352.5, 0.1, 0.8),
+            targets=9000,
+            faintest=23.5,
+            lowest_photo_z=0.7,
+            depth=24.0,
+        ),
+    ),
+    source_edges=(0.1, 0.3, 0.5, 0.7, 0.9, 1.2),
+    deep_bands=tuple(replace(band, depth=band.depth + 2) for band in _KIDS_BANDS),
+)
+
 #: The surveys by name.
-PRESETS = {preset.name: preset for preset in (_DES_Y3_SOURCE, _DES_Y6_LENS, _LSST_Y10_SOURCE)}
+PRESETS = {
+    preset.name: preset for preset in (_DES_Y3_SOURCE, _DES_Y6_LENS, _LSST_Y10_SOURCE, _KIDS_SOURCE)
+}

@@ -1,11 +1,12 @@
 """A mock's catalogues of redshifts.
 
 The deep galaxies have spectra, and photo-z from many bands. The wide tiles have a reference sample
-with spectra, for clustering redshifts.
+with spectra, for clustering redshifts. A compilation has spectra in the wide bands.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.special import expit
@@ -23,7 +24,9 @@ from phenoz.mock.columns import (
     take,
 )
 from phenoz.mock.density import Patch, Placer
-from phenoz.mock.presets import Effects, Preset, ReferenceSurvey
+from phenoz.mock.objects import BATCH, draw_objects
+from phenoz.mock.observation import DEPTH_LEVELS, observe
+from phenoz.mock.presets import Effects, Preset, ReferenceSurvey, SpectroscopicSurvey
 
 SPECTRA = "spectra"
 #: The error of a photo-z catalogue's positions along each axis.
@@ -32,6 +35,10 @@ POSITION_ERROR_ARCSEC = 0.1
 QUASAR_OUTLIERS = 10
 #: The range of the many-band photo-z.
 LOWEST_PHOTO_Z, HIGHEST_PHOTO_Z = 0.005, 3.5
+#: Noise brings targets from no further than this beyond a survey's limit, in magnitudes.
+TARGET_MARGIN = 0.7
+#: A survey is refused if its cuts keep none of this many batches of objects.
+EMPTY_BATCHES = 3
 
 
 @dataclass(frozen=True)
@@ -97,6 +104,35 @@ def redshift_catalogs(
     return catalogs
 
 
+def survey_spectra(
+    survey: SpectroscopicSurvey, patch: Patch, preset: Preset, effects: Effects
+) -> Columns:
+    """Return one survey of a compilation.
+
+    Parameters
+    ----------
+    survey, patch
+        The survey, and its sky.
+    preset, effects
+        The wide survey that measures its targets, and the spectra's faults.
+
+    Returns
+    -------
+    Columns
+        `ra` and `dec` in degrees, `survey`, `z`, the wide catalogue's measured columns, and the
+        truth. With `Effects.redshift_failures` there is `targeted`, and a failure's `z` is NaN.
+    """
+    streams = partial(stream, patch.seed, *patch.key)
+    placer = Placer([patch], preset.galaxy_bias if effects.sample_variance else 0.0)
+    targets = _observed_targets(survey, patch, preset, effects, placer.shell_density())
+    z, kind, rows = targets["z_true"], targets["kind"], np.arange(survey.targets)
+    chance = targets.pop("chance") if effects.incomplete_spectra else 1.0
+    succeeded = streams("success").random(survey.targets) < chance
+    ra, dec = placer.to_sky(*placer.place(streams("places"), np.where(kind == GALAXY, z, 0)))
+    catalog = {"ra": ra, "dec": dec, "survey": np.full(len(z), survey.field.name), "z": z.copy()}
+    return _with_faults(catalog | targets, succeeded, kind, rows, preset, effects, streams)
+
+
 def reference_galaxies(
     survey: ReferenceSurvey, tiles: Sequence[Patch], effects: Effects
 ) -> Columns:
@@ -124,14 +160,55 @@ def _spectra(deep: Columns, preset: Preset, effects: Effects, seed: int) -> Colu
     else:
         rows = _random_rows(deep, preset, stream(seed, "redshifts"))
         succeeded = np.ones(len(rows), dtype=bool)
-    catalog, galaxy = _exact(deep, rows), deep["kind"][rows] == GALAXY
-    z, objects = catalog["z"], len(deep["id"])
-    # Drawn for every deep row, so that a galaxy's fate does not depend on the other targets.
+    streams = partial(stream, seed)
+    return _with_faults(_exact(deep, rows), succeeded, deep["kind"], rows, preset, effects, streams)
+
+
+def _observed_targets(
+    survey: SpectroscopicSurvey,
+    patch: Patch,
+    preset: Preset,
+    effects: Effects,
+    shell_density: FloatArray,
+) -> Columns:
+    """Return the targets as the wide survey sees them, with each one's `chance` of success."""
+    wide, parent, batches = preset.wide, preset, list[Columns]()
+    if effects.incomplete_spectra:
+        reach = min(wide.faintest, survey.faintest + TARGET_MARGIN)
+        parent = replace(preset, wide=replace(wide, faintest=reach))
+    while (kept := sum(len(batch["kind"]) for batch in batches)) < survey.targets:
+        if not kept and len(batches) == EMPTY_BATCHES:
+            raise InputError(f"{survey.field.name} has no target. Loosen it.", key="compilation")
+        key = (*patch.key, len(batches))
+        objects = draw_objects(parent, effects, patch.seed, key, BATCH, shell_density=shell_density)
+        rng = stream(patch.seed, *key, "noise")
+        seen = observe(rng, objects, rng.choice(DEPTH_LEVELS, BATCH), wide, effects)
+        chosen = seen.pop("detected")
+        if effects.incomplete_spectra:
+            chosen &= clipped_magnitude(seen["flux_i"]) < survey.faintest
+            chosen &= seen["z_photo"] >= survey.lowest_photo_z
+            seen["chance"] = _chance_of_success(objects, survey.depth)
+        batches.append(take(seen | {name: objects[name] for name in ("z_true", "kind")}, chosen))
+    return take(concatenate(batches), slice(survey.targets))
+
+
+def _with_faults(
+    catalog: Columns,
+    succeeded: BoolArray,
+    kind: IntArray,
+    rows: IntArray,
+    preset: Preset,
+    effects: Effects,
+    streams: Callable[[str], np.random.Generator],
+) -> Columns:
+    """Make some spectra fail by redshift, and some wrong. The targets are `rows` of `kind`."""
+    z, galaxy, objects = catalog["z"], kind[rows] == GALAXY, len(kind)
+    # Drawn for every row, so that a galaxy's fate does not depend on the other targets.
     if effects.redshift_failures:
-        limit = stream(seed, "redshift failures").logistic(size=objects)[rows]
+        limit = streams("redshift failures").logistic(size=objects)[rows]
         succeeded &= ~galaxy | (z < preset.failure_z + preset.failure_width * limit)
     if effects.wrong_spectra:
-        rng = stream(seed, "wrong spectra")
+        rng = streams("wrong spectra")
         wrong = rng.random(objects)[rows] < preset.wrong_fraction
         z[succeeded & galaxy] = _mistaken(rng, z[succeeded & galaxy], wrong[succeeded & galaxy])
     if not effects.redshift_failures:
@@ -173,10 +250,14 @@ def _survey_targets(
     luck = rng.random(len(chance))
     rows = np.flatnonzero(luck < chance)
     if effects.incomplete_spectra:
-        r, i = clipped_magnitude(deep["r"]), clipped_magnitude(deep["i"])
-        depth = preset.spectra_depth + np.clip(r - i - 0.6, -0.6, 0.6)
-        chance *= expit((depth - i) / 0.5)
+        chance *= _chance_of_success(deep, preset.spectra_depth)
     return rows, (luck < chance)[rows]
+
+
+def _chance_of_success(objects: Columns, depth: float) -> FloatArray:
+    """Return the chance that a spectrum gives a redshift, which is lower if faint or blue."""
+    r, i = clipped_magnitude(objects["r"]), clipped_magnitude(objects["i"])
+    return expit((depth + np.clip(r - i - 0.6, -0.6, 0.6) - i) / 0.5)
 
 
 def _faulty_redshifts(

@@ -13,8 +13,13 @@ from phenoz.mock.columns import GALAXY, Columns, concatenate, normal, stream, ta
 from phenoz.mock.density import Patch, Placer, ShearField
 from phenoz.mock.objects import draw_objects
 from phenoz.mock.observation import DEPTH_LEVELS, POINTINGS, measure, observe
-from phenoz.mock.presets import Effects, Preset, ReferenceSurvey
-from phenoz.mock.redshift_surveys import redshift_catalogs, reference_galaxies, reference_randoms
+from phenoz.mock.presets import DeepField, Effects, Preset, ReferenceSurvey
+from phenoz.mock.redshift_surveys import (
+    redshift_catalogs,
+    reference_galaxies,
+    reference_randoms,
+    survey_spectra,
+)
 
 #: The objects observed at a time. Changing it changes every mock.
 BLOCK = 1 << 15
@@ -90,11 +95,20 @@ class Universe:
     @cached_property
     def deep_patches(self) -> tuple[Patch, ...]:
         """The deep fields, in the order of `preset.fields`."""
-        sizes = (DEEP_PIXELS, DEEP_BOX_PIXELS)
-        return tuple(
-            Patch(self.seed, ("deep", index), f.ra, f.dec, f.area_deg2**0.5 / DEEP_PIXELS, *sizes)
-            for index, f in enumerate(self.preset.fields)
-        )
+        return tuple(self._patch(("deep", n), each) for n, each in enumerate(self.preset.fields))
+
+    @cached_property
+    def compilation(self) -> Columns:
+        """The spectra of `preset.compilation` with their wide photometry, survey by survey."""
+        preset = self.preset
+        if not preset.compilation:
+            raise InputError("the preset has no spectra in the wide bands", key="compilation")
+        surveys = [
+            survey_spectra(each, self._patch(("compilation", n), each.field), preset, self.effects)
+            for n, each in enumerate(preset.compilation)
+        ]
+        spectra = concatenate(surveys)
+        return {"id": np.arange(len(spectra["z"]))} | spectra
 
     @cached_property
     def zero_point_offsets(self) -> FloatArray:
@@ -191,6 +205,10 @@ class Universe:
                 rng = stream(self.seed, "randoms", index, block)
                 x, y = rng.uniform(-0.5, 0.5, (2, min(BLOCK, wanted - start))) * tile.area_deg2**0.5
                 yield dict(zip(("ra", "dec"), tile.to_sky(x, y), strict=True))
+
+    def _patch(self, key: tuple[str, int], sky: DeepField) -> Patch:
+        pixel = sky.area_deg2**0.5 / DEEP_PIXELS
+        return Patch(self.seed, key, sky.ra, sky.dec, pixel, DEEP_PIXELS, DEEP_BOX_PIXELS)
 
     def _required_reference(self) -> ReferenceSurvey:
         if self.reference_survey is None:
