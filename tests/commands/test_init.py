@@ -1,12 +1,14 @@
 """What `phenoz init` guesses, on files whose right configuration is known."""
 
+import re
+
 import h5py
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from astropy.table import Table
-from surveys import DEEP_BANDS, WIDE_BANDS, Survey, rows_of
+from surveys import DEEP_BANDS, WIDE_BANDS, Survey, galaxies, observe, rows_of
 
 import phenoz
 from phenoz import InputError
@@ -154,6 +156,63 @@ def test_deep_photometry_never_stands_for_the_wide_survey(tmp_path, survey, over
     assert content["wide"]["bands"] == list(WIDE_BANDS)
 
 
+def spectra_of(noise=8, bands=WIDE_BANDS):
+    """Return redshifts, with photometry of this noise. The wide sample's is 8."""
+    z, flux = galaxies(rng := np.random.default_rng(5), 400)
+    return {"z": z, **observe(rng, flux, bands, noise)}
+
+
+@pytest.mark.parametrize(
+    ("noise", "bands", "role", "direct"),
+    [
+        (8, WIDE_BANDS, "", True),
+        (6, WIDE_BANDS, "", True),
+        (20, WIDE_BANDS, "", True),
+        (3, WIDE_BANDS, "", False),
+        (8, DEEP_BANDS, "", False),
+        (3, DEEP_BANDS, "spectra=", True),
+        (8, WIDE_BANDS, "deep=", False),
+    ],
+)
+def test_spectra_are_told_from_a_deep_sample(tmp_path, survey, noise, bands, role, direct):
+    for name, columns in (("a", spectra_of(noise, bands)), ("b", survey.wide)):
+        pq.write_table(pa.table(columns), tmp_path / f"{name}.pq")
+    made = phenoz.init(f"{role}{tmp_path}/a.pq", tmp_path / "b.pq", output=tmp_path / "c.yaml")
+    content, key = read_yaml(made.path), "spectra" if direct else "deep"
+    assert content.keys() - {"output", "sample", "wide", "tomography"} == (
+        {"spectra"} if direct else {"deep", "injections"}
+    )
+    assert (content[key]["path"], content[key]["redshift"]) == ("a.pq", "z")
+    assert [edit.split(":")[0] for edit in made.edits] == [f"{key}.area_deg2"]
+
+
+def test_spectra_switch_off_the_columns_that_they_lack(tmp_path, survey):
+    survey.wide |= {name: np.ones(900) for name in ("weight", "response", "ebv", "z_b")}
+    survey.wide |= {"class_star": np.linspace(0, 1, 900)}
+    spectra = renamed(spectra_of(), "f_{band}", "e_{band}") | {"response": np.ones(400)}
+    spectra |= {"zp": spectra["z"], "survey": np.repeat(["north", "south"], 200)}
+    spectra["ra"], spectra["dec"] = np.random.default_rng(0).uniform(10, 11, (2, 400))
+    content, made = draft(tmp_path, a=survey.wide, b=spectra)
+    assert content["spectra"] == {
+        **{"path": "b.pq", "flux": "f_{band}", "flux_err": "e_{band}", "redshift": "z"},
+        **{"weight": None, "select": None, "ebv": None},
+        **{"position": ["ra", "dec"], "field": "survey"},
+    }
+    assert (content["sample"], content["tomography"]) == ("source", {"count": 4, "by": "galaxy"})
+    assert re.findall(r"# column: (\w+)", made.path.read_text()) == ["zp"]
+    assert phenoz.check(made.path).rows["spectra"] == 400
+
+
+def test_spectra_in_other_bands_are_named(tmp_path, survey):
+    del survey.wide["z_true"]
+    content, made = draft(tmp_path, a=survey.wide, b=spectra_of(bands="gri"))
+    assert content["wide"]["bands"] == list("gri")
+    assert any("Left out: z (not in b.pq)" in guess for guess in made.guesses)
+    pq.write_table(pa.table(spectra_of(bands="uJ")), tmp_path / "b.pq")
+    with pytest.raises(InputError, match=r"b\.pq has the bands u, J, and a\.pq has g, r, i, z"):
+        phenoz.init(tmp_path / "a.pq", f"spectra={tmp_path}/b.pq", output=tmp_path / "other.yaml")
+
+
 def test_injections_of_detections_alone_need_their_count(tmp_path, survey):
     found = rows_of(survey.injections, survey.injections["flux_i"] > 200)
     survey.wide["weight"] = np.ones(900)
@@ -187,7 +246,7 @@ def test_names_stay_text(tmp_path, survey):
     columns["field"] = np.repeat(["no", "1e3"], 200)
     name = "a\nreport: false #: [x"
     content, made = draft(tmp_path, **{name: columns})
-    assert list(content) == ["output", "wide", "deep", "injections", "tomography"]
+    assert list(content) == ["output", "sample", "wide", "deep", "injections", "tomography"]
     assert content["deep"]["flux"] == odd.format() + "flux_{band}"
     assert list(content["deep"]["area_deg2"]) == ["1e3", "no"]
     assert phenoz.check(made.path).rows["deep"] == 400
@@ -211,6 +270,7 @@ def test_paths_start_from_the_new_file_and_nothing_is_overwritten(tmp_path, surv
         (["wide.parquet", "dep.parquet"], 'Did you mean "deep.parquet"'),
         (["wide.parquet", "injections.parquet"], "Give all three"),
         (["wide=wide.parquet", "wide=deep.parquet"], "one file at most"),
+        (["spectra=deep.parquet"], "goes with a wide catalogue"),
         (["wide.parquet", "plain.csv"], "found no fluxes or magnitudes"),
     ],
 )

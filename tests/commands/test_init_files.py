@@ -13,7 +13,10 @@ from phenoz import InputError
 from phenoz.catalog import Table, TableSettings
 from phenoz.commands.examples import true_means, write_demo, write_mock
 from phenoz.config.loading import read_yaml
+from phenoz.cosmology.twopoint import Layout, TwoPoint
+from phenoz.export.twopoint import read_twopoint, write_twopoint
 from phenoz.mock import PRESETS
+from phenoz.nz import RedshiftDistribution
 
 #: These only make the test quick.
 QUICK = {
@@ -60,7 +63,7 @@ def test_files_with_redshifts_run(tmp_path, data_dir, monkeypatch, names, redshi
     files = [data_dir / name for name in names.split()]
     columns = SDSS_COLUMNS.split() if "SDSS" in names else None
     draft = phenoz.init(*files, output=tmp_path / "config.yaml", columns=columns)
-    assert read_yaml(draft.path)["deep"]["redshift"] == redshift
+    assert read_yaml(draft.path)["spectra" if files[1:] else "deep"]["redshift"] == redshift
     results = finished(draft, edits, monkeypatch)
     table = Table.open(TableSettings(path=files[0], columns=columns), key="truth")
     z_true = table.read_all({"z": redshift})[1]["z"]
@@ -76,6 +79,22 @@ def test_the_demo_runs(tmp_path, monkeypatch):
     draft = phenoz.init(*tmp_path.glob("*.parquet"), output=tmp_path / "draft.yaml")
     results = finished(draft, WHOLE_SKY, monkeypatch)
     assert_near_truth(results, pq.read_table(tmp_path / "wide.parquet")["z_true"].to_numpy())
+
+
+@pytest.mark.slow
+def test_two_files_and_one_edit_give_sources_for_cosmology(tmp_path, monkeypatch):
+    write_demo("sdss-direct", tmp_path)
+    draft = phenoz.init(*tmp_path.glob("*.parquet"), output=tmp_path / "draft.yaml")
+    results = finished(draft, WHOLE_SKY, monkeypatch)
+    assert results.summary["config"]["spectra"]["redshift"] == "z"
+    assert_near_truth(results, pq.read_table(tmp_path / "wide.parquet")["z_true"].to_numpy())
+
+    layout = Layout.of(np.geomspace(20, 200, 3), sources=4)
+    other = RedshiftDistribution(np.linspace(0, 2, 5), np.eye(4))
+    write_twopoint("shear.fits", TwoPoint(layout, np.zeros(len(layout)), None, other, None))
+    config = {"task": "predict", "data": "shear.fits", "model": "des-y3-shear", "report": False}
+    phenoz.cosmo(config | {"sources": results.folder, "output": "predicted"})
+    assert read_twopoint("predicted/synthetic.fits").sources.mean == pytest.approx(results.nz.mean)
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""The keys that only the deep sample has: its redshifts and its area."""
+"""The keys that only the deep sample or the spectra have: their redshifts and their area."""
 
 import re
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 
 from phenoz.arrays import FloatArray, unit_vectors
 from phenoz.catalog import as_numbers
+from phenoz.catalog.columns import Array
 from phenoz.commands.init.roles import (
     DEEP_LINK,
     ID,
@@ -42,6 +43,12 @@ AREA = (
     "The deep field's area in square degrees, which sets the sample variance; or .inf if its "
     "galaxies are drawn from the whole of the wide sample's sky."
 )
+SPECTRA_AREA = (
+    "The area that the spectra cover in square degrees, which sets the sample variance; or .inf if "
+    "they are drawn from the whole of the wide sample's sky."
+)
+_FIELD = r"(deep)?field(name|id)?"
+_SURVEY = r"(z|spec|specz)?(survey|catalog(ue)?|source|origin)(name|id)?"
 
 
 def covered_area(ra: FloatArray, dec: FloatArray) -> float | None:
@@ -117,16 +124,14 @@ def write_redshifts(
         ask = f"Set kind of {entry.get('path', name)} to spectroscopic or photometric. "
         page.item(entry, ask * (entry["kind"] == EDIT_ME) + why)
         page.report(
-            f"deep.redshift: {entry['redshift']} in {entry.get('path', 'the deep file')}. {why}"
+            f"{page.name}.redshift: {entry['redshift']} in "
+            f"{entry.get('path', f'the {page.name} file')}. {why}"
         )
 
 
 def write_area(page: YamlPage, deep: InputFile) -> None:
     """Write the position, any fields, and the area that the positions cover."""
-    field = deep.first(r"(deep)?field(name|id)?")
-    labels = deep.preview.whole(field)[0] if field else np.zeros(0)
-    names = np.unique(labels) if labels.dtype.kind != "f" else labels[:0]
-    fields = names.tolist() if 1 < len(names) <= MAX_FIELDS else []
+    field, labels, fields = _fields(deep, _FIELD)
     areas: list[float | None] = [None] * max(len(fields), 1)
     if deep.position:
         page.set("position", deep.position, "RA and Dec, in degrees.")
@@ -138,6 +143,35 @@ def write_area(page: YamlPage, deep: InputFile) -> None:
     if fields:
         page.set("field", field, f"{len(fields)} deep fields.")
     page.guess("area_deg2", dict(zip(fields, values, strict=True)) if fields else values[0], why)
+
+
+def write_sky(page: YamlPage, spectra: InputFile) -> None:
+    """Write the spectra's position and any surveys, or ask for their area."""
+    if not spectra.position:
+        page.set("area_deg2", EDIT_ME, SPECTRA_AREA)
+        return
+    why = "RA and Dec, in degrees. The sky that they cover sets the sample variance."
+    page.guess("position", spectra.position, why)
+    field, _, fields = _fields(spectra, _SURVEY, _FIELD)
+    if fields:
+        page.guess("field", field, f"Taken to name {len(fields)} surveys, each with its own sky.")
+
+
+def write_targeted(page: YamlPage, spectra: InputFile) -> None:
+    """Write which rows' redshifts were attempted, if a column says so."""
+    if flag := spectra.first(r"(is|was)?targett?ed"):
+        why = "By its name. Those of these rows that have no redshift are failures."
+        page.guess("targeted", f"{in_expression(flag)} > 0", why)
+    else:
+        page.suggest("complete", True, "If no redshift failed for reasons that depend on redshift.")
+
+
+def _fields(file: InputFile, *patterns: str) -> tuple[str | None, Array, list[Any]]:
+    """Return the column that names the fields, its values, and the names if there are a few."""
+    field = file.first(*patterns)
+    labels = file.preview.whole(field)[0] if field else np.zeros(0)
+    names = np.unique(labels) if labels.dtype.kind != "f" else labels[:0]
+    return field, labels, names.tolist() if 1 < len(names) <= MAX_FIELDS else []
 
 
 def _zero_share(file: InputFile, name: str | None) -> float:
@@ -167,7 +201,8 @@ def _suggest_quality(page: YamlPage, file: InputFile, name: str | None) -> None:
         why = f"Every redshift is trusted. If {flag} grades them, keep the secure ones instead:"
         page.suggest("redshift", [entry], why)
         page.report(
-            f"deep.redshift: every one is trusted. If {flag} grades them, see the draft's cut."
+            f"{page.name}.redshift: every one is trusted. "
+            f"If {flag} grades them, see the draft's cut."
         )
 
 

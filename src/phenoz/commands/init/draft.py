@@ -15,6 +15,8 @@ from phenoz.commands.init.deep_section import (
     star_cut,
     write_area,
     write_redshifts,
+    write_sky,
+    write_targeted,
     zeros_are_unknown,
 )
 from phenoz.commands.init.photometry_columns import BandSet
@@ -22,6 +24,7 @@ from phenoz.commands.init.preview import Preview
 from phenoz.commands.init.roles import (
     REDSHIFTS,
     ROLES,
+    SPECTRA,
     TIMES_INJECTED,
     InputFile,
     Roles,
@@ -33,11 +36,14 @@ from phenoz.commands.init.sections import (
     find_overlap,
     has_scale,
     in_bands_of,
+    is_as_shallow,
+    shared_bands,
     weight_columns,
     write_bands,
     write_columns,
     write_counting,
     write_cuts,
+    write_lacking,
     write_missing,
     write_place,
     write_tomography,
@@ -95,7 +101,8 @@ def init(
     ----------
     files
         Up to three catalogues and any lists of redshifts, in any order: files, globs or folders.
-        ``wide=``, ``deep=``, ``injections=`` or ``redshifts=`` before a name states its role.
+        ``wide=``, ``spectra=``, ``deep=``, ``injections=`` or ``redshifts=`` before a name states
+        its role. Of two catalogues in the same bands and at a like depth, one is the spectra.
     output
         The file to write, which must not exist.
     groups
@@ -140,7 +147,7 @@ def _open(
     problems, files, stated = Problems(), [], {}
     for text in dict.fromkeys(given):
         role, _, rest = text.partition("=")
-        has_role = rest and role in (*ROLES, REDSHIFTS) and not Path(text).exists()
+        has_role = rest and role in (*ROLES, REDSHIFTS, SPECTRA) and not Path(text).exists()
         path = Path(rest if has_role else text).expanduser()
         with problems.collecting():
             files.append(InputFile.from_preview(Preview.open(str(path), groups, columns)))
@@ -162,13 +169,17 @@ class Drafter:
         """Return the page, for a run whose results go in `output`."""
         self.page.comment(HEADER)
         self.page.set("output", output)
+        self.page.set("sample", "source", "Or lens, for galaxies whose positions are correlated.")
         self._wide()
-        if "deep" in self.roles.files:
+        if self._direct:
+            self._spectra(self.roles.files["deep"], self._direct[1])
+        elif "deep" in self.roles.files:
             self._deep(self.roles.files["deep"])
             self._injections(self.roles.files["deep"])
         else:
             self._blank_deep()
-        write_tomography(self.page, self._wide_file)
+        files = self.roles.files
+        write_tomography(self.page, self._wide_file, files.get("injections") or files.get("deep"))
         return self.page
 
     @property
@@ -176,7 +187,27 @@ class Drafter:
         return self.roles.files.get("wide") or self.roles.files["deep"]
 
     @cached_property
+    def _direct(self) -> tuple[BandSet, BandSet] | None:
+        """The photometry of the wide sample and of the spectra, if the calibration is direct."""
+        files, stated = self.roles.files, self.roles.direct
+        if len(files) != 2 or stated is False:
+            return None
+        wide, spectra = files["wide"], files["deep"]
+        if self._needs_names:
+            return (wide.photometry, spectra.photometry) if stated else None
+        shared = shared_bands(wide.photometry, spectra)
+        if stated and shared is None:
+            raise InputError(
+                f"{spectra.preview.name} has the bands {', '.join(spectra.photometry.bands)}, and "
+                f"{wide.preview.name} has {', '.join(wide.photometry.bands)}. Spectra must have "
+                "the wide sample's own photometry: match them to its catalogue first."
+            )
+        return shared if stated or is_as_shallow(spectra, wide) else None
+
+    @cached_property
     def _wide_photometry(self) -> BandSet:
+        if self._direct:
+            return self._direct[0]
         photometry = self._wide_file.photometry
         return photometry if "wide" in self.roles.files else fewer_bands(photometry)
 
@@ -208,7 +239,9 @@ class Drafter:
         return None, next(iter(files["deep"].ids), None)
 
     def _begin(self, role: str, file: InputFile, what: str) -> None:
-        reason = self.roles.reasons.get(role)
+        reason = self.roles.reasons.get("deep" if role == SPECTRA else role)
+        if role == SPECTRA and not self.roles.direct:
+            reason = f"{reason}; it has no more bands than the wide sample, nor much more depth"
         self.page.section(role, f"{what} Chosen because {reason}." if reason else what)
         self.page.report(
             f"{role}: {file.preview.name}" + (f", because {reason}." if reason else f". {what}")
@@ -247,6 +280,28 @@ class Drafter:
         injected, count = self.roles.files.get("injections"), file.first(TIMES_INJECTED)
         if count and injected and not injected.first(TIMES_INJECTED):
             page.guess("times_injected", count, "By its name.")
+
+    def _spectra(self, file: InputFile, photometry: BandSet) -> None:
+        page, wide, ours = self.page, self._wide_file, self._wide_photometry
+        what = "Galaxies with redshifts, in the wide bands. Other keys are the wide sample's."
+        self._begin(SPECTRA, file, what)
+        alike = has_scale(file, photometry) == has_scale(wide, ours)
+        if photometry.columns != ours.columns or not alike or self._needs_names:
+            self._photometry(file, photometry)
+        if self._needs_names and photometry.is_vector:
+            why = f"The names of the bands in {photometry.description}, in order, as a list."
+            page.set("vector_bands", EDIT_ME, why)
+        unknown = zeros_are_unknown(file, self._redshift)
+        if unknown or photometry.markers() != ours.markers():
+            write_missing(page, photometry, zero_redshifts=unknown)
+        if file.ids:
+            page.set("id", file.ids[0], "The column that identifies each galaxy.")
+        if cut := self._star_cut[0]:
+            page.guess("select", cut, f"{self._star_cut[1]} Add any cut of the wide sample.")
+        write_lacking(page, file, wide, has_cut=bool(cut))
+        write_redshifts(page, file, self.roles.redshifts, self.folder)
+        write_targeted(page, file)
+        write_sky(page, file)
 
     def _injections(self, deep_file: InputFile) -> None:
         what = "Deep galaxies as the wide survey sees them."

@@ -1,6 +1,7 @@
 """What the columns of each of the user's files seem to be, and so which role the file has.
 
-The roles are the wide sample, the deep sample, the injections, and any lists of redshifts.
+The roles are the wide sample, the deep sample, the injections, and any lists of redshifts. Spectra
+in the wide bands have the deep sample's role.
 """
 
 import keyword
@@ -45,7 +46,7 @@ MIN_DISTINCT_REDSHIFTS = 5
 
 
 ROLES = ("deep", "wide", "injections")
-REDSHIFTS = "redshifts"
+REDSHIFTS, SPECTRA = "redshifts", "spectra"
 _FILE_NAMES = {
     "wide": "wide|source|lens|shear|target",
     "deep": "deep|spec|train|calib",
@@ -124,29 +125,35 @@ class InputFile:
         could_be_radians = (across <= 2 * np.pi) & (up <= np.pi / 2)
         return [ra, dec] if on_sky.mean() > 0.5 and not could_be_radians[on_sky].all() else None
 
-    def cuts(self) -> list[str]:
-        """Return the usual cuts on stars and flags that would keep most rows, but not all."""
-        cuts = []
+    def cuts(self) -> dict[str, str]:
+        """Return, by column, the usual cuts on stars and flags that keep most rows but not all."""
+        cuts = {}
         for pattern, form in CUTS.items():
             for name in filter(_can_be_quoted, self.preview.named(pattern)):
                 cut = form.format(in_expression(name))
                 values = {name: self.preview.numbers(name)}
                 if 0.3 < self.preview.table.expression(cut, key="select").holds(values).mean() < 1:
-                    cuts.append(cut)
+                    cuts[name] = cut
         return cuts
 
 
 @dataclass(frozen=True)
 class Roles:
-    """The catalogues by role, the reasons for each, and the files that hold only redshifts."""
+    """The catalogues by role, the reasons for each, and the files that hold only redshifts.
+
+    `direct` is whether the deep file was stated to be spectra, or None if its role was guessed.
+    """
 
     files: dict[str, InputFile]
     reasons: dict[str, str]
     redshifts: list[InputFile]
+    direct: bool | None
 
 
 def assign_roles(files: Sequence[InputFile], stated: Mapping[InputFile, str]) -> Roles:
     """Give each file the role that the user `stated` or else, taken together, the likeliest."""
+    direct = True if SPECTRA in stated.values() else False if "deep" in stated.values() else None
+    stated = {file: "deep" if role == SPECTRA else role for file, role in stated.items()}
     redshifts = [
         f for f in files if stated.get(f) == REDSHIFTS or not (f.photometries or f in stated)
     ]
@@ -154,6 +161,11 @@ def assign_roles(files: Sequence[InputFile], stated: Mapping[InputFile, str]) ->
     for file in files:
         if not (file.redshift_verdicts and catalogs if file in redshifts else file.photometries):
             raise InputError(_unusable(file, as_redshifts=stated.get(file) == REDSHIFTS))
+    if direct and len(catalogs) != 2:
+        raise InputError(
+            f"{SPECTRA}= goes with a wide catalogue and no other photometry. Give spectra that are "
+            "in several files as their folder or a quoted glob."
+        )
     if len(catalogs) > len(ROLES):
         raise InputError(
             f"{len(catalogs)} files hold photometry, and a run takes up to three catalogues. Give "
@@ -168,14 +180,14 @@ def assign_roles(files: Sequence[InputFile], stated: Mapping[InputFile, str]) ->
     options = [each for each in options if all(stated.get(f, r) == r for r, f in each.items())]
     _refuse_lone_injections(catalogs, stated)
     if not options:
-        raise InputError("give each of wide=, deep= and injections= to one file at most")
+        raise InputError("give each of wide=, deep=, spectra= and injections= to one file at most")
 
     def evidence(role: str, file: InputFile) -> dict[str, float]:
         return {STATED: 0} if file in stated else _evidence(role, file, catalogs)
 
     best = max(options, key=lambda each: sum(sum(evidence(*i).values()) for i in each.items()))
     reasons = {role: "; ".join(evidence(role, f)) or "it is left over" for role, f in best.items()}
-    return Roles(best, reasons, redshifts)
+    return Roles(best, reasons, redshifts, direct)
 
 
 def is_like(name: str, pattern: str) -> bool:

@@ -7,6 +7,7 @@ functions compare two files, to learn how the injections relate to the others.
 import math
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -43,10 +44,13 @@ _ZERO_POINT = "The AB magnitude of a flux of 1: 30 for DES, 31.4 for nJy, 22.5 f
 #: nearest these wavelengths in nanometres first: i, r, z, g.
 TYPICAL_WAVELENGTHS = (770, 630, 890, 475)
 _FACTORS = {"weight": r"weight|w", "response": r"(shear)?response"}
+_ANY_WEIGHT, _REDDENING = r".*(weight|wgt).*", r"e\(?b-?v\)?(sfd(98)?)?"
 
 
 #: Errors within this factor of the wide sample's are taken to be the wide survey's own.
 SAME_DEPTH = 1.2
+#: A file whose errors are smaller by more than this is a deep sample, even in the wide bands.
+CLEARLY_DEEPER = 1.5
 MIN_MATCHED = 0.2
 MAX_TRIED_IDS = 3
 
@@ -137,7 +141,7 @@ def write_cuts(page: YamlPage, file: InputFile, made: str | None = None, why: st
     """Write a cut that is `made`, and suggest those on stars and flags."""
     if made:
         page.guess("select", made, why)
-    if cuts := file.cuts():
+    if cuts := list(file.cuts().values()):
         instead = ", in place of the line above" if made else ""
         cut = " and ".join([made, *cuts] if made else cuts)
         page.suggest("select", cut, f"To cut what the file flags as stars or bad rows{instead}:")
@@ -164,23 +168,42 @@ def write_weights(page: YamlPage, file: InputFile) -> None:
     used = weight_columns(file)
     for key, column in used.items():
         page.guess(key, column, "By its name. Remove this for an n(z) without it.")
-    if "weight" not in used and (name := file.first(r".*(weight|wgt).*")):
+    if "weight" not in used and (name := file.first(_ANY_WEIGHT)):
         page.suggest("weight", name, "Galaxies count equally. To weight them:")
         page.report(f"wide.weight: none is used, although the file has {name}.")
     if len(shapes := file.preview.named("e1", "e2")) == 2:
         page.suggest("shapes", shapes, "For each bin's shape noise.")
-    if name := file.first(r"e\(?b-?v\)?(sfd(98)?)?"):
+    if name := file.first(_REDDENING):
         page.comment(f"The file has {name}. If it is not yet dereddened, set ebv and extinction.")
 
 
-def write_tomography(page: YamlPage, wide: InputFile) -> None:
-    """Write the bins."""
+def write_lacking(page: YamlPage, spectra: InputFile, wide: InputFile, *, has_cut: bool) -> None:
+    """Switch off each key of the wide sample, set or suggested, whose column the spectra lack."""
+    named = weight_columns(wide)
+    columns: dict[str, list[str | None]] = {
+        "weight": [named.get("weight") or wide.first(_ANY_WEIGHT)],
+        "response": [named.get("response")],
+        "select": [] if has_cut else list(wide.cuts()),
+        "ebv": [wide.first(_REDDENING)],
+    }
+    for key, names in columns.items():
+        if lacking := [name for name in names if name and name not in spectra.preview.columns]:
+            why = f"This file has no {' or '.join(lacking)}."
+            (page.guess if key in named else page.set)(key, None, why)
+
+
+def write_tomography(page: YamlPage, wide: InputFile, calibrators: InputFile | None) -> None:
+    """Write the bins. A column can make them if the `calibrators` have it too."""
     page.section("tomography")
     page.set("count", DEFAULT_BINS, "Bins of equal numbers. Or give edges: [0, 0.5, 1, 3].")
-    if name := wide.first(r"(tomo|z)(bin)?(?<!z)|bin"):
-        page.suggest("column", name, "For the file's own bins, in place of count.")
-    elif name := wide.first(PHOTO_Z):
-        page.suggest("column", name, "For lens bins by photo-z: with edges, in place of count.")
+    page.guess("by", "galaxy", "By each galaxy's learnt p(z). The papers' way is cell.")
+    for pattern, why in (
+        (r"(tomo|z)(bin)?(?<!z)|bin", "For the files' own bins, in place of count and by."),
+        (PHOTO_Z, "For bins by this photo-z: with edges, in place of count and by."),
+    ):
+        for name in wide.preview.named(pattern):
+            if calibrators is None or name in calibrators.preview.columns:
+                page.suggest("column", name, why)
 
 
 def in_bands_of(wide: BandSet, photometry: BandSet) -> BandSet | None:
@@ -193,10 +216,35 @@ def in_bands_of(wide: BandSet, photometry: BandSet) -> BandSet | None:
     return BandSet(kept, photometry.is_mag, {}) if len(kept) == len(bands) else None
 
 
+def shared_bands(wide: BandSet, spectra: InputFile) -> tuple[BandSet, BandSet] | None:
+    """Return the two files' photometry in the bands that both have, if there are two or more."""
+    options = []
+    for photometry in spectra.photometries:
+        names = [name for name in wide.bands if in_bands_of(wide.only([name]), photometry)]
+        if len(names) > 1 and (theirs := in_bands_of(wide.only(names), photometry)):
+            options.append(theirs)
+    if not options:
+        return None
+    theirs = max(options, key=lambda each: (len(each.bands), each.first.pair == wide.first.pair))
+    lacking = [name for name in wide.bands if name not in theirs.bands]
+    left_out = wide.left_out | dict.fromkeys(lacking, f"not in {spectra.preview.name}")
+    return replace(wide.only(list(theirs.bands)), left_out=left_out), theirs
+
+
+def is_as_shallow(file: InputFile, wide: InputFile) -> bool:
+    """Return whether a file has no more bands than the wide sample, and is not clearly deeper."""
+    shared = shared_bands(wide.photometry, file)
+    if shared is None or len(file.photometry.bands) > len(wide.photometry.bands):
+        return False
+    if has_scale(wide, shared[0]) != has_scale(file, shared[1]):
+        return True  # Their errors cannot be compared.
+    return not _noise_ratio(file, shared[1], wide, shared[0]) < 1 / CLEARLY_DEEPER
+
+
 def find_overlap(wide: InputFile, deep: InputFile) -> tuple[BandSet | None, float]:
     """Return the deep file's photometry whose errors are the wide survey's, and their ratio."""
     ratios = [
-        (photometry, _noise_ratio(deep, photometry, wide))
+        (photometry, _noise_ratio(deep, photometry, wide, wide.photometry))
         for each in deep.photometries
         if (photometry := in_bands_of(wide.photometry, each))
         and has_scale(deep, photometry) == has_scale(wide, wide.photometry)
@@ -248,8 +296,8 @@ def _assumed_zero_point(file: InputFile, photometry: BandSet) -> float | None:
     return RUBIN_ZERO_POINT if rubin else None
 
 
-def _noise_ratio(file: InputFile, photometry: BandSet, wide: InputFile) -> float:
-    ours, other = _galaxies(file, photometry), _galaxies(wide, wide.photometry)
+def _noise_ratio(file: InputFile, photometry: BandSet, wide: InputFile, bands: BandSet) -> float:
+    ours, other = _galaxies(file, photometry), _galaxies(wide, bands)
     ratios = [
         noise_ratio(ours.flux[:, n], ours.flux_err[:, n], (other.flux[:, n], other.flux_err[:, n]))
         for n in range(len(photometry.bands))

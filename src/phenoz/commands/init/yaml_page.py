@@ -15,12 +15,15 @@ _PLAIN = re.compile(r"[A-Za-z_/][\w./+-]*|\.\./[\w./+-]+", re.ASCII)
 
 @dataclass
 class YamlPage:
-    """The lines so far, what was guessed, and the keys that the user must fill in."""
+    """The lines so far, what was guessed, and the keys that the user must fill in.
+
+    `name` is that of the section which is being written.
+    """
 
     lines: list[str] = field(default_factory=list)
     guesses: list[str] = field(default_factory=list)
     edits: list[str] = field(default_factory=list)
-    _section: str = ""
+    name: str = ""
 
     @property
     def text(self) -> str:
@@ -29,15 +32,15 @@ class YamlPage:
 
     def section(self, name: str, why: str = "", value: Any = None) -> None:
         """Begin a top-level key, which holds `value` or else the keys that follow."""
-        self._section = ""
+        self.name = ""
         self.lines.append("")
         self.comment(why)
         self.lines.append(f"{name}:" if value is None else f"{name}: {_spell(value)}")
-        self._section = name
+        self.name = name
 
     def comment(self, text: str, depth: int = 1) -> None:
         """Add lines that YAML passes over."""
-        start = "  " * depth + "# " if self._section else "# "
+        start = "  " * depth + "# " if self.name else "# "
         wrapped = textwrap.wrap(
             _printable(text), WIDTH - len(start), break_long_words=False, break_on_hyphens=False
         )
@@ -47,14 +50,14 @@ class YamlPage:
         """Add a key, with the reason beside it or, if that is long, above it."""
         self._add(f"{key}: {_spell(value)}", why)
         if EDIT_ME in _spell(value):
-            self.edits.append(_printable(f"{self._section}.{key}: {why}"))
+            self.edits.append(_printable(f"{self.name}.{key}: {why}"))
 
     def item(self, value: dict[str, Any], why: str) -> None:
         """Add an entry to the list under the last key."""
         self.comment(why, depth=2)
         self._add(f"  - {_spell(value)}", "")
         if EDIT_ME in _spell(value):
-            self.edits.append(_printable(f"{self._section}.redshift: {why}"))
+            self.edits.append(_printable(f"{self.name}.redshift: {why}"))
 
     def begin_list(self, key: str, why: str) -> None:
         """Add a key whose entries follow."""
@@ -64,7 +67,7 @@ class YamlPage:
         """Add a key on which the result depends, so that the user is told of it too."""
         self.set(key, value, why)
         if EDIT_ME not in _spell(value):
-            self.report(f"{self._section}.{key}: {_spell(value)}. {why}")
+            self.report(f"{self.name}.{key}: {_spell(value)}. {why}")
 
     def report(self, text: str) -> None:
         """Tell the user of a guess."""
@@ -75,7 +78,7 @@ class YamlPage:
         self._add(f"# {key}: {_spell(value)}", why)
 
     def _add(self, entry: str, why: str) -> None:
-        line = "  " * bool(self._section) + entry
+        line = "  " * bool(self.name) + entry
         beside = f"{line:<{COMMENT_COLUMN}}  # {_printable(why)}"
         if why and len(beside) <= WIDTH:
             self.lines.append(beside)
