@@ -12,8 +12,7 @@ wide:
   nan_means: undetected
 spectra:                     # the deep fields have the wide sample's bands and columns
   path: public/nz_challenge_taskset_2_cardinal_1yr_ddf_0?.hdf5
-  position: [ra, dec]
-  area_deg2: 5.9             # of all the fields together: set it to your files'
+  position: [ra, dec]        # from which each catalogue's area is measured
   redshift:                  # best first
     - {name: spectra, redshift: redshift, kind: spectroscopic}
     - {name: many-band, redshift: redshift_manyband, kind: photometric}
