@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray
+from phenoz.calibration.direct import selection_shifts
 from phenoz.calibration.failed_redshifts import (
     Tail,
     missing_tail_shift,
@@ -56,6 +57,8 @@ class Assessment:
         The highest redshifts, if they were tested for unmarked failures.
     z_top
         The redshift that the grid must reach, for those failures.
+    selection
+        Shape (galaxies,), in direct calibration: `phenoz.calibration.direct.selection_shifts`.
     """
 
     proxies: FloatArray
@@ -66,12 +69,14 @@ class Assessment:
     failures: int
     tail: Tail | None
     z_top: float
+    selection: FloatArray | None = None
 
     def take(self, which: BoolArray | IntArray) -> Self:
         """Return the part for the galaxies, such as a lens bin's, in `which`: a mask or indices."""
         wrong = replace(self.wrong, share=self.wrong.share[which], error=self.wrong.error[which])
         arrays = {name: getattr(self, name)[which] for name in ("proxies", "placed", "shifts")}
-        return replace(self, wrong=wrong, **arrays)
+        selection = None if self.selection is None else self.selection[which]
+        return replace(self, wrong=wrong, selection=selection, **arrays)
 
     def uncorrected(self) -> Self:
         """Return what was measured, with nothing to change in the estimate or its errors."""
@@ -159,7 +164,12 @@ def assess_redshifts(
             shifts[:, 2], z_top = missing_tail_shift(z, chance, tail), max(z_top, STRETCHED_TOP)
     wrong_redshifts = WrongRedshifts(share, error, quantiles)
     failures = int(failed.sum())
-    return Assessment(proxies, wrong_redshifts, catalogs, placed, shifts, failures, tail, z_top)
+    selection = None
+    if deep.appended is not None:
+        selection = selection_shifts(deep.flux, deep.flux_err, deep.appended, trained.model)
+    return Assessment(
+        proxies, wrong_redshifts, catalogs, placed, shifts, failures, tail, z_top, selection
+    )
 
 
 def _predictions(trained: TrainedModel, flux: FloatArray) -> FloatArray:

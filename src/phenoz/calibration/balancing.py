@@ -20,6 +20,8 @@ KNOTS = np.array([-0.674, 0.0, 0.674])
 RIDGE = 0.003
 #: In deviations, so that one wild galaxy cannot take a bin's weight.
 CLIP = 6.0
+#: The same for a tilt in redshift itself, which must not rest on a few outliers.
+SHIFT_CLIP = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,3 +96,28 @@ def balance(
     balanced = np.zeros(len(weight))
     balanced[known] = weight.sum() * special.softmax(np.log(prior) + excess @ best.x)
     return balanced, balanced_on
+
+
+def shifted(weight: FloatArray, z: FloatArray, shift: float) -> FloatArray:
+    """Tilt the weights of one bin in redshift, so that its mean moves.
+
+    Parameters
+    ----------
+    weight, z
+        Shape (galaxies,): weights that sum to one, and redshifts, NaN only without weight.
+    shift
+        The change in the mean, to first order. At most half of the bin's deviation is applied.
+
+    Returns
+    -------
+    FloatArray
+        Shape (galaxies,), summing to one.
+    """
+    offset = np.nan_to_num(z - weight @ np.nan_to_num(z))
+    deviation = np.sqrt(weight @ offset**2)
+    if deviation == 0:
+        return weight
+    held = offset.clip(-SHIFT_CLIP * deviation, SHIFT_CLIP * deviation)
+    shift = np.clip(shift, -deviation / 2, deviation / 2)
+    tilted = weight * np.exp(shift * held / (weight @ (held * offset)))
+    return tilted / tilted.sum()

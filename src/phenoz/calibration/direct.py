@@ -10,7 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
-from phenoz.arrays import FloatArray, IntArray
+from phenoz.arrays import BoolArray, FloatArray, IntArray
+from phenoz.calibration.kernel_ridge import Kernel, fit_logistic
+from phenoz.calibration.redshift_model import Features, RedshiftModel
 from phenoz.calibration.synthesis import running_median
 from phenoz.photometry import to_luptitude
 
@@ -19,6 +21,8 @@ MIN_MEASURED = 20
 #: A wide galaxy is like a spectrum that is as near as this share of them are to a wide galaxy.
 NEAR = 0.95
 COMPARED_ROWS = 5000
+#: The spectra's selection is fitted to this many of each sample, on this many centres.
+FITTED_ROWS, SELECTION_CENTRES = 6000, 60
 
 
 def with_survey_noise(
@@ -108,3 +112,50 @@ def measure_overlap(spectra: FloatArray, wide: FloatArray, noise: FloatArray, ba
 def _places(flux: FloatArray, noise: FloatArray, band: int) -> FloatArray:
     level = to_luptitude(np.random.default_rng(0).permutation(flux)[:COMPARED_ROWS], noise)
     return np.column_stack([level[:, band], -np.diff(level, axis=1)])
+
+
+def selection_shifts(
+    flux: FloatArray, flux_err: FloatArray, appended: BoolArray, model: RedshiftModel
+) -> FloatArray:
+    """Return how far the spectra's selection may bias redshift at fixed photometry.
+
+    Spectra are usually chosen on other photometry than the survey's. Among galaxies that the survey
+    measures alike, those chosen then have true fluxes that lean towards the selection, by the
+    variance of the noise times the slope of ln(chance of being chosen). That is Tweedie's formula.
+    No weight on the survey's own fluxes can undo it.
+
+    Noise flattens both measured slopes, so this is about half of that bias. The bias is zero if the
+    survey's own fluxes chose the spectra. So this value is midway, and its error is as large.
+
+    Parameters
+    ----------
+    flux, flux_err
+        Shape (galaxies, bands): of the spectra and of a fair sample of the wide galaxies.
+    appended
+        Shape (galaxies,): which are those wide galaxies.
+    model
+        p(z) in these bands.
+
+    Returns
+    -------
+    FloatArray
+        Shape (galaxies,): the bias in each spectrum's redshift, and zero for the wide galaxies.
+    """
+    rng = np.random.default_rng(0)
+    fitted = [rng.permutation(np.flatnonzero(mask))[:FITTED_ROWS] for mask in (~appended, appended)]
+    features = Features.from_sample(flux[fitted[1]], model.features.noise, model.features.band)
+    rows = rng.permutation(np.concatenate(fitted))
+    inputs = features(flux[rows])
+    kernel = Kernel.from_centres(inputs[:SELECTION_CENTRES], np.eye(inputs.shape[1]))
+    coefficients = fit_logistic(kernel, inputs, ~appended[rows])
+
+    def log_odds_and_z(at: FloatArray) -> FloatArray:
+        return np.array([kernel.basis(features(at)) @ coefficients, model.photo_z(at).log_mean])
+
+    own, shifts = np.flatnonzero(~appended), np.zeros(len(flux))
+    for block in np.array_split(own, 1 + len(own) // FITTED_ROWS):
+        for band in np.eye(flux.shape[1]):
+            step = np.nan_to_num(flux_err[block]) * band
+            high, low = log_odds_and_z(flux[block] + step), log_odds_and_z(flux[block] - step)
+            shifts[block] += (high[0] - low[0]) * (np.exp(high[1]) - np.exp(low[1])) / 4
+    return shifts

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from phenoz.arrays import FloatArray, IntArray, ratio
-from phenoz.calibration.balancing import Balance, balance
+from phenoz.calibration.balancing import Balance, balance, shifted
 from phenoz.calibration.sample import SPECTRUM_WEIGHT, CalibrationSample, neighbour_average
 from phenoz.calibration.tomography import Binning, OneBin
 from phenoz.errors import InputError
@@ -301,6 +301,8 @@ def calibrate(
     weight = estimator.galaxy_weights(sample, wide_weight, binning, cell_bin, seed)
     _refuse_empty_bins(weight, "has no redshift")
     weight /= weight.sum(axis=0)
+    if (bias := sample.selection) is not None:
+        weight = np.column_stack([shifted(w, sample.redshifts.point, -w @ bias) for w in weight.T])
     if sample.wrong is not None:
         weight = np.column_stack(
             [sample.wrong.corrected(w, sample.redshifts.point) for w in weight.T]

@@ -11,8 +11,9 @@ from typing import Self
 
 import numpy as np
 from scipy.spatial.distance import cdist, pdist
+from scipy.special import expit
 
-from phenoz.arrays import FloatArray, ratio
+from phenoz.arrays import BoolArray, FloatArray, ratio
 from phenoz.simd.compiling import inlined, kernel
 from phenoz.simd.lanes import (
     BLOCK,
@@ -33,6 +34,7 @@ RIDGES = np.geomspace(3e-3, 30, 9)
 LEAST_VARIANCE = 1e-4
 #: The centres of the first fit, and the rows for which the plain distance counts in the metric.
 METRIC_CENTRES, METRIC_PRIOR = 200, 30
+LOGISTIC_STEPS = 10
 #: `Kernel.evaluate` gives this many outputs, for this many rows at a time.
 OUTPUTS, ROWS = 3 * WIDTH, 4
 
@@ -119,10 +121,7 @@ def fit_ridge(
     residual : FloatArray
         Shape (rows, targets): each row's targets, less the fit without that row.
     """
-    basis, count = kernel.basis(inputs), len(kernel.centres)
-    variance, axes = np.linalg.eigh(_cauchy(kernel.centres, kernel.centres))
-    whitening = np.eye(basis.shape[1])  # After it, a plain ridge is the kernel's own prior.
-    whitening[:count, :count] = axes / np.sqrt(np.maximum(variance, LEAST_VARIANCE))
+    basis, whitening = kernel.basis(inputs), _whitening(kernel)
     power, axes = np.linalg.eigh(whitening.T @ (basis.T @ basis) @ whitening)
     rotation = whitening @ axes
     basis = basis @ rotation
@@ -133,6 +132,35 @@ def fit_ridge(
     )
     residual, inverse = min(fits, key=lambda fit: np.sum(fit[0] ** 2))
     return (rotation * inverse) @ projection, rotation @ (rotation * inverse).T, residual
+
+
+def fit_logistic(kernel: Kernel, inputs: FloatArray, chosen: BoolArray) -> FloatArray:
+    """Fit the log odds of being chosen, with the ridge of the highest evidence.
+
+    Parameters
+    ----------
+    kernel
+        What is regressed on.
+    inputs, chosen
+        Shapes (rows, features) and (rows,).
+
+    Returns
+    -------
+    FloatArray
+        Shape (centres + features + 1,): the coefficients of `Kernel.basis`.
+    """
+    whitening = _whitening(kernel)
+    basis, fitted, ridge = kernel.basis(inputs) @ whitening, np.zeros(len(whitening)), 1.0
+    for _ in range(LOGISTIC_STEPS):  # Newton's steps, each followed by MacKay's for the ridge.
+        chance = expit(basis @ fitted)
+        inverse = np.linalg.inv(
+            (basis.T * (chance * (1 - chance))) @ basis + ridge * np.eye(len(fitted))
+        )
+        fitted += inverse @ ((chosen - chance) @ basis - ridge * fitted)
+        ridge = np.clip(
+            (len(fitted) - ridge * np.trace(inverse)) / (fitted @ fitted + 1e-9), RIDGES[0], 1e3
+        )
+    return whitening @ fitted
 
 
 def learn_stretch(inputs: FloatArray, below: FloatArray) -> FloatArray:
@@ -163,6 +191,15 @@ def learn_stretch(inputs: FloatArray, below: FloatArray) -> FloatArray:
     spread = slope.T @ slope + METRIC_PRIOR * np.eye(n_features) / n_features
     power, axes = np.linalg.eigh(spread / count)
     return axes * np.sqrt(power)
+
+
+def _whitening(kernel: Kernel) -> FloatArray:
+    """Return the matrix after which a plain ridge on the basis is the kernel's own prior."""
+    count, n_features = kernel.centres.shape
+    variance, axes = np.linalg.eigh(_cauchy(kernel.centres, kernel.centres))
+    whitening = np.eye(count + n_features + 1)
+    whitening[:count, :count] = axes / np.sqrt(np.maximum(variance, LEAST_VARIANCE))
+    return whitening
 
 
 def _cauchy(points: FloatArray, centres: FloatArray) -> FloatArray:

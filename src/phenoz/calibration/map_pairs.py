@@ -137,7 +137,12 @@ def pair_maps(
     band = main_band(deep.bands or [""] * level.shape[1], magnitude_band)
     likeness = resemblance(sample, level[:, band], -np.diff(level, axis=1), fields)
     if reweight:
-        sample = replace(sample, reweighting=likeness.weight, proxies=assessment.proxies)
+        sample = replace(
+            sample,
+            reweighting=likeness.weight,
+            proxies=assessment.proxies,
+            selection=assessment.selection,
+        )
     return MapPair(deep, deep_map, wide_map, sample, likeness, assessment)
 
 

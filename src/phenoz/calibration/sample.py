@@ -148,6 +148,8 @@ class CalibrationSample:
     appended
         Shape (galaxies,), in direct calibration: which are a fair sample of the wide galaxies. The
         injections of the others, the spectra, have `SPECTRUM_WEIGHT` in their weights.
+    selection
+        Shape (galaxies,): the bias that the spectra's selection leaves, if it is corrected for.
     """
 
     deep_cell: IntArray
@@ -159,6 +161,7 @@ class CalibrationSample:
     proxies: FloatArray | None = None
     wrong: WrongRedshifts | None = None
     appended: BoolArray | None = None
+    selection: FloatArray | None = None
     _wide: _WideLinks = field(default=cast(_WideLinks, None), compare=False, repr=False)
 
     def __post_init__(self) -> None:

@@ -35,7 +35,16 @@ def redshift_assessor(
     accounted_for = complete | failed.any(axis=0) | failed[:, -1].any()
     return partial(
         assess_redshifts,
-        DeepGalaxies(rows.flux, rows.flux_err, redshifts, field, rows.row, deep.noise, deep.bands),
+        DeepGalaxies(
+            rows.flux,
+            rows.flux_err,
+            redshifts,
+            field,
+            rows.row,
+            deep.noise,
+            deep.bands,
+            deep.appended,
+        ),
         catalog=source,
         wrong_fractions=[each.wrong_fraction for each in stated],
         failed=failed.any(axis=1),

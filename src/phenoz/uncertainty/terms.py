@@ -14,6 +14,7 @@ from scipy import sparse, special
 from scipy.linalg import block_diag
 
 from phenoz.arrays import FloatArray, ratio
+from phenoz.calibration.balancing import shifted
 from phenoz.nz import midpoints
 from phenoz.uncertainty.factored import Factored, gram, one_hot
 from phenoz.uncertainty.response import FixedBins, Response, sample_variance, shot_noise
@@ -290,13 +291,22 @@ def covariance_terms(
 
 
 def _reweighting(inputs: Sequence[ErrorInputs], slices: Slices) -> FloatArray:
-    """Count part of the weights' effect as an error: they undo only what photometry shows."""
-    changes = []
+    """Count part of the weights' effect as an error: they undo only what photometry shows.
+
+    In direct calibration, all of the correction for what it cannot show is an error too.
+    """
+    changes, unseen = [], []
     for bins in (each.bins for each in inputs):
         plain = bins if bins.sample.reweighting is None else bins.unweighted()
         changes.append(bins.mass - plain.mass)
-    change = ERROR_FRACTION * slices.total(np.vstack(changes))
-    return np.outer(change, change)
+        redshifts, bias = bins.sample.redshifts, bins.sample.selection
+        for weight in ratio(bins.weight, bins.weight.sum(axis=0)).T:
+            tilted = weight if bias is None else shifted(weight, redshifts.point, weight @ bias)
+            unseen.append((tilted - weight) @ redshifts.mass)
+    rows = np.array(
+        [ERROR_FRACTION * slices.total(np.vstack(changes)), slices.total(np.array(unseen))]
+    )
+    return rows.T @ rows
 
 
 def _wrong_redshifts(inputs: Sequence[ErrorInputs], slices: Slices) -> FloatArray:
