@@ -311,7 +311,7 @@ def calibrate(
     deep_weight = sample.transfer @ (bin_weight / bin_weight.sum(axis=0))
     covered = sample.members @ sample.has_redshift > 0
     no_injections = (sample.injected_weight == 0) & bin_weight.any(axis=1)
-    faint = (sample.too_faint & covered[sample.deep_cell]) @ sample.wide_shares @ bin_weight
+    faint = sample.too_faint @ sample.wide_shares @ bin_weight
     return Calibration(
         nz=RedshiftDistribution(sample.redshifts.z_edges, (sample.redshifts.mass.T @ weight).T),
         cell_bin=cell_bin,

@@ -220,12 +220,13 @@ class CalibrationSample:
 
     @cached_property
     def too_faint(self) -> BoolArray:
-        """Whether each galaxy is fainter than the redshifts reach, of shape (galaxies,)."""
+        """Whether each galaxy is fainter than the redshifts reach, in a cell that has some."""
         if self.proxies is None:
             return np.zeros(len(self.deep_cell), dtype=bool)
         level = max(FAINTEST, 1 / self.has_redshift.sum())
         fainter = self.proxies[:, 1] < np.quantile(self.proxies[self.has_redshift, 1], level)
-        return fainter & (np.average(fainter, weights=self.galaxy_weight) > BEYOND_CHANCE * level)
+        fainter &= np.average(fainter, weights=self.galaxy_weight) > BEYOND_CHANCE * level
+        return fainter & (self.members @ self.has_redshift > 0)[self.deep_cell]
 
     @cached_property
     def redshift_weight(self) -> FloatArray:

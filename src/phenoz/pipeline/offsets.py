@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 from phenoz.calibration.map_pairs import CalibratedPair
-from phenoz.config.samples import InjectionConfig
 from phenoz.config.schema import Config
 from phenoz.photometry import main_band
 from phenoz.pipeline.per_galaxy import Samples
@@ -31,7 +30,7 @@ def offset_measurer(
     wide = [samples.subsample.with_label(subset.label) for subset in deep.subsets]
     flux, flux_err = deep.injections.flux, deep.injections.flux_err
     rows = [subset.injections if len(pairs) > 1 else slice(None) for subset in deep.subsets]
-    synthesized = not isinstance(config.injections, InjectionConfig)
+    by_column = config.tomography.by_column and not config.spectra
     return partial(
         measure_offsets,
         pairs,
@@ -39,7 +38,7 @@ def offset_measurer(
         [(flux[each], flux_err[each]) for each in rows],
         area_deg2=deep.areas,
         galaxy_bias=config.calibrators.galaxy_bias,
-        colour_selected=synthesized or config.tomography.own_maps,
+        colour_selected=config.injections == "synthesize" or by_column,
         photo_z=trained.model if trained and by_model else None,
         seed=config.seed,
     )
@@ -56,7 +55,9 @@ def offset_check(config: Config, offsets: ColourOffsets | None, pricing: Pricing
         return None
     others = "spectra" if config.spectra else "injections"
     found = _clear_offsets(config.wide.bands, offsets, others)
-    if found and config.tomography.own_maps:  # The bins' edges stay put, and mislead the fit.
+    if found and config.spectra:
+        found += " Spectra that were chosen by colour can look so too."
+    elif found and config.tomography.by_column:  # The bins' edges stay put, and mislead the fit.
         found = (
             f"The wide sample's colours are offset from those of the {others}, in an unknown band."
         )

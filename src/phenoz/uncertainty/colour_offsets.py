@@ -18,7 +18,7 @@ from scipy import special
 from scipy.spatial.distance import cdist
 
 from phenoz.arrays import FloatArray, IntArray, ratio
-from phenoz.calibration import CalibratedPair
+from phenoz.calibration import CalibratedPair, CalibrationSample
 from phenoz.calibration.maps import WideMap
 from phenoz.calibration.redshift_model import RedshiftModel
 from phenoz.calibration.synthesis import QUANTILE_BINS, fluxes_and_colours
@@ -112,6 +112,7 @@ def measure_offsets(
     photo_z
         A p(z) in the wide bands, from which the offsets' effect is then taken. That is needed where
         an offset would move galaxies between pairs, or in direct calibration on the deep map too.
+        The pairs are then compared as one sample.
     seed
         Fixes the kernels, and the rows that are used of a large sample.
     map
@@ -124,8 +125,14 @@ def measure_offsets(
     """
     bins = fix_bins(pairs, area_deg2, galaxy_bias)
     tasks = zip(bins, (pair.wide_map for pair in pairs), wide, injections, strict=True)
-    measure = partial(_measure, colour_selected, photo_z, stream_seed(seed, Stream.COLOUR_OFFSETS))
-    scores, informations, responses = zip(*map(measure, tasks), strict=True)
+    stream, noise = stream_seed(seed, Stream.COLOUR_OFFSETS), pairs[0].wide_map.noise
+    compared, responses = zip(*map(partial(_prepare, photo_z, stream), tasks), strict=True)
+    if photo_z is not None:
+        shares = [(pair.wide.weight.sum(), _own_weights(pair.sample).sum()) for pair in pairs]
+        compared = (_pooled(compared, np.array(shares), stream),)
+    scores, informations = zip(
+        *map(partial(_compare, noise, colour_selected), compared), strict=True
+    )
     mean, covariance = _posterior(np.sum(scores, axis=0), np.sum(informations, axis=0))
     return ColourOffsets(mean, covariance, np.concatenate(responses, axis=1))
 
@@ -136,41 +143,6 @@ def offset_covariance(offsets: ColourOffsets | None, slices: Slices) -> FloatArr
         return np.zeros((len(slices.mass),) * 2)
     rows = np.array([slices.total(change) for change in offsets.changes])
     return rows.T @ rows
-
-
-def _measure(
-    colour_selected: bool,
-    photo_z: RedshiftModel | None,
-    seed: int,
-    task: tuple[FixedBins, WideMap, tuple[FloatArray, FloatArray], tuple[FloatArray, FloatArray]],
-) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """Return one pair's score and information, as `_least_squares` does, and its response."""
-    bins, wide_map, (wide_flux, wide_weight), (flux, flux_err) = task
-    injections, rng, bands = bins.sample.injections, np.random.default_rng(seed), flux.shape[1]
-    wide = _Sample.thinned(wide_flux, wide_weight, np.arange(len(wide_flux)), rng)
-    appended = bins.sample.appended
-    own = injections.weight * (True if appended is None else ~appended[injections.galaxy])
-    injected = _Sample.thinned(flux, own, injections.galaxy, rng)
-    if photo_z is None:
-        response = _response(bins, wide_map, flux, flux_err, rng)
-    else:
-        response = _learnt_response(bins, photo_z, flux, rng)
-    fewest = min(len(wide.galaxy), len(np.unique(injected.galaxy)))
-    count = min(KERNELS, fewest // GALAXIES_PER_KERNEL)
-    if bands == 1 or count <= max(bands, WIDTH_NEIGHBOUR):
-        return np.zeros(bands), np.zeros((bands, bands)), response
-
-    kernels = _Kernels.placed(wide.flux, wide_map.noise, count, colour_selected)
-    kernels = kernels.beyond_margins(injected)
-    # A galaxy at the centre of a kernel would count in it more than chance allows.
-    wide = _Sample.thinned(wide.flux[count:], wide.weight[count:], wide.galaxy[count:], rng)
-    of_wide, of_injected = kernels.at(wide.flux), kernels.at(injected.flux)
-    covariance = wide.shot_noise(of_wide) + injected.shot_noise(of_injected)
-    shells = injected.scatter(of_injected).T @ _structure(bins, injected.galaxy)
-    # The samples lie at either end of the offset, so their mean slope serves for a large one too.
-    slopes = wide.slopes(kernels, of_wide) + injected.slopes(kernels, of_injected)
-    difference = wide.weight @ of_wide - injected.weight @ of_injected
-    return *_least_squares(difference, covariance + shells @ shells.T, slopes / 2), response
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,6 +180,83 @@ class _Sample:
         scales = flux_ratio(-KERNEL_STEP * np.eye(self.flux.shape[1]))
         changes = [weight @ (kernels.at(self.flux * scale) - values) for scale in scales]
         return np.stack(changes, axis=1) / KERNEL_STEP
+
+
+@dataclass(frozen=True, eq=False)
+class _Compared:
+    """Two samples, and `_structure` for the `injected` rows. `rng` goes on where it left off."""
+
+    wide: _Sample
+    injected: _Sample
+    structure: FloatArray
+    rng: np.random.Generator
+
+
+def _own_weights(sample: CalibrationSample) -> FloatArray:
+    """Return the injections' weights, but zero for any that are wide galaxies themselves."""
+    injections = sample.injections
+    return injections.weight * (
+        1 if sample.appended is None else ~sample.appended[injections.galaxy]
+    )
+
+
+def _prepare(
+    photo_z: RedshiftModel | None,
+    seed: int,
+    task: tuple[FixedBins, WideMap, tuple[FloatArray, FloatArray], tuple[FloatArray, FloatArray]],
+) -> tuple[_Compared, FloatArray]:
+    """Return what is compared of one pair, and its response."""
+    bins, wide_map, (wide_flux, wide_weight), (flux, flux_err) = task
+    galaxy, rng = bins.sample.injections.galaxy, np.random.default_rng(seed)
+    wide = _Sample.thinned(wide_flux, wide_weight, np.arange(len(wide_flux)), rng)
+    injected = _Sample.thinned(flux, _own_weights(bins.sample), galaxy, rng)
+    if photo_z is None:
+        response = _response(bins, wide_map, flux, flux_err, rng)
+    else:
+        response = _learnt_response(bins, photo_z, flux, rng)
+    structure = _structure(bins, injected.galaxy)
+    return _Compared(
+        wide, replace(injected, galaxy=bins.galaxies[injected.galaxy]), structure, rng
+    ), response
+
+
+def _pooled(parts: Sequence[_Compared], shares: FloatArray, seed: int) -> _Compared:
+    """Join the pairs, whose wide samples and injections have these `shares`: (pairs, 2)."""
+    rng, joined = np.random.default_rng(seed), []
+    for samples, share in zip(
+        zip(*((p.wide, p.injected) for p in parts), strict=True), shares.T, strict=True
+    ):
+        weight = np.concatenate(
+            [each.weight * part for each, part in zip(samples, share, strict=True)]
+        )
+        joined.append((np.vstack([each.flux for each in samples]), weight))
+    wide = _Sample.thinned(*joined[0], np.arange(len(joined[0][1])), rng)
+    rows = _Sample.thinned(*joined[1], np.arange(len(joined[1][1])), rng)
+    galaxy = np.concatenate([each.injected.galaxy for each in parts])[rows.galaxy]
+    structure = np.vstack([each.structure for each in parts])[rows.galaxy]
+    return _Compared(wide, replace(rows, galaxy=galaxy), structure, rng)
+
+
+def _compare(
+    noise: FloatArray, colour_selected: bool, samples: _Compared
+) -> tuple[FloatArray, FloatArray]:
+    """Return the score and the information, as `_least_squares` does."""
+    wide, injected, bands = samples.wide, samples.injected, len(noise)
+    fewest = min(len(wide.galaxy), len(np.unique(injected.galaxy)))
+    count = min(KERNELS, fewest // GALAXIES_PER_KERNEL)
+    if bands == 1 or count <= max(bands, WIDTH_NEIGHBOUR):
+        return np.zeros(bands), np.zeros((bands, bands))
+
+    kernels = _Kernels.placed(wide.flux, noise, count, colour_selected).beyond_margins(injected)
+    # A galaxy at the centre of a kernel would count in it more than chance allows.
+    wide = _Sample.thinned(wide.flux[count:], wide.weight[count:], wide.galaxy[count:], samples.rng)
+    of_wide, of_injected = kernels.at(wide.flux), kernels.at(injected.flux)
+    covariance = wide.shot_noise(of_wide) + injected.shot_noise(of_injected)
+    shells = injected.scatter(of_injected).T @ samples.structure
+    # The samples lie at either end of the offset, so their mean slope serves for a large one too.
+    slopes = wide.slopes(kernels, of_wide) + injected.slopes(kernels, of_injected)
+    difference = wide.weight @ of_wide - injected.weight @ of_injected
+    return _least_squares(difference, covariance + shells @ shells.T, slopes / 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -276,9 +325,10 @@ def _whitening(covariance: FloatArray) -> FloatArray:
 def _structure(bins: FixedBins, galaxy: IntArray) -> FloatArray:
     """Return how one standard deviation of each shell changes the weight of each `galaxy`."""
     sample = bins.sample
+    weight = np.bincount(sample.injections.galaxy, _own_weights(sample), len(sample.deep_cell))
     by_cell = sample.deep_cell_means(bins.shells, sample.has_redshift)
     known, own = sample.has_redshift[galaxy, None], bins.shells[galaxy].toarray()
-    variance = bins.fields.combined_variance(sample.redshifts.z_edges[-1], sample.galaxy_weight)
+    variance = bins.fields.combined_variance(sample.redshifts.z_edges[-1], 1.0 * weight)
     return np.where(known, own, by_cell[sample.deep_cell[galaxy]]) * np.sqrt(variance)
 
 

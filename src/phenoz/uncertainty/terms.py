@@ -163,7 +163,8 @@ def _beyond_chance(response: Response, cell_weight: FloatArray) -> float:
     unknown = 1 - sample.has_redshift.sum() / members.sum()
     wide = wide / wide.sum()
     links = sample.links[:, np.flatnonzero(wide)].nnz
-    excess = 0.0
+    # Deep photometry shows what the faintest galaxies are like. The wide bands alone do not.
+    excess = 0.0 if sample.appended is None else response.wide_weight_per_galaxy @ sample.too_faint
     for weight, empty, chance in (
         (cell_weight, sample.members @ sample.has_redshift == 0, unknown**members),
         (wide, sample.injected_weight == 0, np.exp(-links * wide)),
