@@ -22,6 +22,8 @@ from phenoz.uncertainty.sampler import Slices
 
 #: The share of a difference between two reasonable estimates that is taken as the error of either.
 ERROR_FRACTION = 0.5
+#: Noise scatters spectra past their limit, which hides about a third of the galaxies beyond it.
+FAINT_FACTOR = 1.5
 
 
 class ErrorSource(StrEnum):
@@ -164,7 +166,11 @@ def _beyond_chance(response: Response, cell_weight: FloatArray) -> float:
     wide = wide / wide.sum()
     links = sample.links[:, np.flatnonzero(wide)].nnz
     # Deep photometry shows what the faintest galaxies are like. The wide bands alone do not.
-    excess = 0.0 if sample.appended is None else response.wide_weight_per_galaxy @ sample.too_faint
+    excess = (
+        0.0
+        if sample.appended is None
+        else FAINT_FACTOR * response.wide_weight_per_galaxy @ sample.too_faint
+    )
     for weight, empty, chance in (
         (cell_weight, sample.members @ sample.has_redshift == 0, unknown**members),
         (wide, sample.injected_weight == 0, np.exp(-links * wide)),
