@@ -25,6 +25,7 @@ nav:
       - Your own data:
           - The three catalogues: your-data.md
           - Files and columns: catalogues.md
+          - Spectra in the survey's bands: direct.md
           - Real spectra: spectra.md
           - The sky that spectra cover: footprints.md
           - Checks: checks.md
@@ -34,6 +35,7 @@ nav:
           - From the DES codes: migrating.md
       - Sources: sources.md
       - Lenses: lenses.md
+      - Photo-z and gold samples: photo-z.md
       - Uncertainties: uncertainties.md
       - Leaving redshifts out: left-out.md
       - Clustering:
@@ -59,6 +61,7 @@ nav:
           - The maps and n(z): validation/estimate.md
           - A run's checks: validation/checks.md
           - Errors: validation/errors.md
+          - Direct calibration: validation/direct.md
           - Clustering: validation/clustering.md
           - Modes: validation/modes.md
           - Exports: validation/exports.md

@@ -68,8 +68,8 @@ def deep2():
     return from_magnitudes("ugrizy", mag.astype(float), err.astype(float), table["redshift"])
 
 
-def dc2():
-    with h5py.File(DATA / "dc2/test_dc2_validation_9816.hdf5") as file:
+def dc2(part="validation"):
+    with h5py.File(DATA / f"dc2/test_dc2_{part}_9816.hdf5") as file:
         table = {name: column[:] for name, column in file["photometry"].items()}
     mag, err = (
         np.column_stack([table[f"{prefix}_{band}_lsst"] for band in "ugrizy"]).astype(float)

@@ -67,10 +67,13 @@ def test_a_source_run_with_every_stage_and_a_further_catalogue(tmp_path):
         "wide": {"shapes": ["e1", "e2"], "regions": ["depth"], "area_deg2": 1, "truth": "zp"},
         "deep": {"redshift": [{"redshift": z, "kind": kind} for z, kind in catalogs]},
         "calibration": {"z_step": 0.1, "z_max": 2},
+        "photo_z": True,
+        "gold": True,
     }
     results = phenoz.run(survey.write(tmp_path, **SMALL | changes))
     summary = validated(results.folder / "summary.json")
-    assert Summary.__annotations__.keys() - summary.keys() == {"selection", "discarded_chi2"}
+    absent = Summary.__annotations__.keys() - summary.keys()
+    assert absent == {"selection", "discarded_chi2", "patches"}
     assert BinSummary.__annotations__.keys() - summary["bins"][0].keys() == {"selection"}
     assert summary["uncertainty"]["bias_maps"]
     phenoz.assign(results.folder, tmp_path / "wide.parquet", output=tmp_path / "more")
@@ -91,7 +94,7 @@ def test_a_lens_run_that_measures_its_clustering(tmp_path):
     text = text.replace("\nwide:", "\nwide:\n  truth: z_true")
     config.write_text(text + "report: false\nuncertainty: {realizations: 400, points: 4}\n")
     summary = validated(phenoz.run(config).folder / "summary.json")
-    assert summary.keys() == Summary.__annotations__.keys()
+    assert Summary.__annotations__.keys() - summary.keys() == {"photo_z", "gold", "patches"}
     assert summary["clustering"]["rows"]
 
 

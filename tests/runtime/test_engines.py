@@ -37,13 +37,15 @@ SHARED_MEMORY = {"MPIR_CVAR_CH4_NETMOD": "ucx", "UCX_TLS": "self,posix"}
 
 
 def config(folder, name, **compute):
-    """Return a run with every kind of task: a hypercube, a retrained map and weighed draws."""
+    """Return a run with every kind of task: photo-z, gold maps, a hypercube and weighed draws."""
     clustering = {"references": {"measurements": str(folder / "wz.npz")}}
     return configuration(
         folder,
         output=str(folder / name),
         compute=compute,
         report=False,
+        photo_z=True,
+        gold=True,
         wide={"weight": "flux_i ** 2"},
         deep={"area_deg2": 2.0},
         som={"training_rows": 2000},

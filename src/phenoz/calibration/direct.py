@@ -11,8 +11,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray
-from phenoz.calibration.kernel_ridge import Kernel, fit_logistic
-from phenoz.calibration.redshift_model import Features, RedshiftModel
+from phenoz.calibration.redshift_model import RedshiftModel
+from phenoz.calibration.selection_function import SelectionFunction
 from phenoz.calibration.synthesis import running_median
 from phenoz.photometry import to_luptitude
 
@@ -21,8 +21,6 @@ MIN_MEASURED = 20
 #: A wide galaxy is like a spectrum that is as near as this share of them are to a wide galaxy.
 NEAR = 0.95
 COMPARED_ROWS = 5000
-#: The spectra's selection is fitted to this many of each sample, on this many centres.
-FITTED_ROWS, SELECTION_CENTRES = 6000, 60
 
 
 def with_survey_noise(
@@ -141,19 +139,14 @@ def selection_shifts(
     FloatArray
         Shape (galaxies,): the bias in each spectrum's redshift, and zero for the wide galaxies.
     """
-    rng = np.random.default_rng(0)
-    fitted = [rng.permutation(np.flatnonzero(mask))[:FITTED_ROWS] for mask in (~appended, appended)]
-    features = Features.from_sample(flux[fitted[1]], model.features.noise, model.features.band)
-    rows = rng.permutation(np.concatenate(fitted))
-    inputs = features(flux[rows])
-    kernel = Kernel.from_centres(inputs[:SELECTION_CENTRES], np.eye(inputs.shape[1]))
-    coefficients = fit_logistic(kernel, inputs, ~appended[rows])
+    noise, main = model.features.noise, model.features.band
+    selection = SelectionFunction.fit(flux[~appended], flux[appended], noise, main)
 
     def log_odds_and_z(at: FloatArray) -> FloatArray:
-        return np.array([kernel.basis(features(at)) @ coefficients, model.photo_z(at).log_mean])
+        return np.array([selection.log_odds(at), model.photo_z(at).log_mean])
 
     own, shifts = np.flatnonzero(~appended), np.zeros(len(flux))
-    for block in np.array_split(own, 1 + len(own) // FITTED_ROWS):
+    for block in np.array_split(own, 1 + len(own) // COMPARED_ROWS):
         for band in np.eye(flux.shape[1]):
             step = np.nan_to_num(flux_err[block]) * band
             high, low = log_odds_and_z(flux[block] + step), log_odds_and_z(flux[block] - step)

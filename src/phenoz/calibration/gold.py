@@ -2,7 +2,8 @@
 
 One map's empty cells depend much on chance, so several are trained and averaged. They are trained
 on the wide galaxies as well as those with redshifts. Otherwise a colour that has no spectra would
-have no cells of its own, and its galaxies would fall in a covered cell at the edge.
+have no cells of its own, and its galaxies would fall in a covered cell at the edge. A cell that
+straddles the edge of the spectra's selection covers only the galaxies on their side of it.
 """
 
 import math
@@ -12,34 +13,42 @@ from functools import partial
 
 import numpy as np
 
-from phenoz.arrays import BoolArray, FloatArray
-from phenoz.calibration.maps import MIN_SIDE, WIDE_SIDE
+from phenoz.arrays import FloatArray, IntArray
+from phenoz.calibration.maps import MIN_SIDE, typical_errors
+from phenoz.calibration.selection_function import SelectionFunction
 from phenoz.parallel import Map
+from phenoz.photometry import main_band
 from phenoz.seeds import Stream, stream_seed
 from phenoz.simd.devices import Device
 from phenoz.som import SOM
 
 MAPS = 10
 #: With fewer, a fair sample would leave many cells empty. With more, cells would span a gap.
-REDSHIFTS_PER_CELL = 5
+REDSHIFTS_PER_CELL, LARGEST_SIDE = 2.5, 40
+#: A cell does not cover a galaxy that is this much less likely to have a redshift than any in it.
+ODDS_FACTOR = 2
 #: The most wide galaxies that train a map, for each of its cells.
-TRAINING_PER_CELL = 40
+TRAINING_PER_CELL = 20
 
 
 @dataclass(frozen=True, eq=False)
 class GoldMaps:
-    """Maps of the wide bands, and which of their cells hold a redshift. `train_gold` makes them.
+    """Maps of the wide bands, and what the redshifts in their cells cover. `train_gold` makes them.
 
     Attributes
     ----------
     maps
         They have one shape.
-    covered
-        Shape (maps, cells).
+    selection
+        The odds of having a redshift.
+    least_odds
+        Shape (maps, cells): the log odds from which a cell covers a galaxy. They are infinite if it
+        has no redshift.
     """
 
     maps: list[SOM]
-    covered: BoolArray
+    selection: SelectionFunction
+    least_odds: FloatArray
 
     def weight(self, flux: FloatArray, flux_err: FloatArray, device: Device = "cpu") -> FloatArray:
         """Return each galaxy's gold weight.
@@ -56,9 +65,9 @@ class GoldMaps:
         FloatArray
             Shape (galaxies,), from 0 to 1. It multiplies the shear weight.
         """
-        count = np.zeros(len(flux))
-        for som, covered in zip(self.maps, self.covered, strict=True):
-            count += covered[som.assign(flux, flux_err, threads=1, device=device)]
+        count, odds = np.zeros(len(flux)), self.selection.log_odds(flux)
+        for som, least in zip(self.maps, self.least_odds, strict=True):
+            count += odds >= least[som.assign(flux, flux_err, threads=1, device=device)]
         return count / len(self.maps)
 
 
@@ -79,7 +88,7 @@ def train_gold(
         Fluxes and errors of shape (galaxies, bands) in the wide bands, NaN where unobserved: of a
         fair subsample of the survey, and of each galaxy with a redshift as the survey sees it.
     bands
-        The bands' names, to be kept with the maps.
+        The bands' names, by which the i band is found.
     seed, label
         Together they fix the maps.
     map
@@ -90,10 +99,15 @@ def train_gold(
     GoldMaps
         With about `REDSHIFTS_PER_CELL` redshifts in a cell.
     """
-    side = min(max(math.isqrt(len(spectra[0]) // REDSHIFTS_PER_CELL), MIN_SIDE), WIDE_SIDE)
+    side = min(max(round(math.sqrt(len(spectra[0]) / REDSHIFTS_PER_CELL)), MIN_SIDE), LARGEST_SIDE)
     seeds = [stream_seed(seed, Stream.GOLD_MAP, label, number) for number in range(MAPS)]
-    maps, covered = zip(*map(partial(_train, wide, spectra, side, bands), seeds), strict=True)
-    return GoldMaps(list(maps), np.array(covered))
+    maps, cells = zip(*map(partial(_train, wide, spectra, side, bands), seeds), strict=True)
+    band = main_band(bands or [""] * wide[0].shape[1], None)
+    selection = SelectionFunction.fit(spectra[0], wide[0], typical_errors(wide[1]), band)
+    odds, least = selection.log_odds(spectra[0]), np.full((MAPS, side**2), np.inf)
+    for row, cell in zip(least, cells, strict=True):
+        np.minimum.at(row, cell, odds - np.log(ODDS_FACTOR))
+    return GoldMaps(list(maps), selection, least)
 
 
 def _train(
@@ -102,10 +116,10 @@ def _train(
     side: int,
     bands: Sequence[str] | None,
     seed: int,
-) -> tuple[SOM, BoolArray]:
+) -> tuple[SOM, IntArray]:
     rng = np.random.default_rng(seed)
     rows = rng.permutation(len(wide[0]))[: TRAINING_PER_CELL * side**2]
     known = rng.permutation(len(spectra[0]))[: len(rows) // 4]  # They must not take most cells.
     flux, flux_err = (np.vstack([wide[n][rows], spectra[n][known]]) for n in (0, 1))
     som = SOM.train(flux, flux_err, shape=(side, side), seed=seed, bands=bands)
-    return som, np.bincount(som.assign(*spectra, threads=1, device="cpu"), minlength=side**2) > 0
+    return som, som.assign(*spectra, threads=1, device="cpu")

@@ -40,7 +40,7 @@ class GalaxyBins:
         return cls(np.array([0, *inner, np.inf]), by_median=True)
 
     def assign(self, pdfs: RedshiftPDFs) -> IntArray:
-        """Return each galaxy's bin from 0, or `NO_BIN` if it most probably lies outside them."""
+        """Return the bin from 0 of each of the `pdfs`, or `NO_BIN` if most probably in none."""
         if self.by_median:
             return np.searchsorted(self.edges[1:-1], pdfs.quantile(0.5), side="right")
         best = np.diff(pdfs.cumulative(self.edges), prepend=0, append=1).argmax(axis=1)

@@ -1,5 +1,6 @@
 """The deep galaxies that a run uses, with their injections and the redshift chosen for each."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import cycle
@@ -47,8 +48,8 @@ class DeepCatalog:
         Best first.
     targets
         Its table, cut by ``deep.targeted``.
-    areas
-        Each deep field's area in square degrees, by name.
+    field_names
+        The deep fields, in the order of ``deep.area_deg2``.
     magnitude_band
         The index of the band that stands for brightness.
     density_range
@@ -62,7 +63,7 @@ class DeepCatalog:
     catalog: Catalog
     redshifts: list[RedshiftCatalog]
     targets: Table | None
-    areas: dict[str, float]
+    field_names: list[str]
     magnitude_band: int
     density_range: tuple[float, float] | None
     spectra_first: bool
@@ -136,7 +137,7 @@ class DeepSample:
     catalog_counts: list[RowCounts]
     targeted: BoolArray
     subsets: list[BinSubset]
-    areas: list[float]
+    areas: Sequence[float] = ()
     wide_rows: IntArray | None = None
     patch: IntArray | None = None
 
@@ -275,7 +276,6 @@ def read_deep_sample(
         _catalog_counts(matched, np.isfinite(sources.z), serving),
         np.column_stack(targeted),
         subsets,
-        list(deep.areas.values()),
     )
     _require_redshifts(sample, deep)
     return sample
@@ -311,7 +311,7 @@ def _redshift_sources(deep: DeepCatalog, galaxies: DeepRows, z: FloatArray) -> R
     field: IntArray = np.zeros(len(galaxies), dtype=np.int64)
     if galaxies.field is not None:
         keys = f"{deep.key}.field", f"{deep.key}.area_deg2"
-        field = find_ids(galaxies.field, np.array(list(deep.areas)), keys=keys)
+        field = find_ids(galaxies.field, np.array(deep.field_names), keys=keys)
         if np.any(field == NO_MATCH):
             name = galaxies.field[field == NO_MATCH][0]
             raise InputError(f'it lacks the field "{name}"', key=keys[1])
@@ -322,7 +322,7 @@ def _redshift_sources(deep: DeepCatalog, galaxies: DeepRows, z: FloatArray) -> R
         None if is_exact else measure_bias(magnitude, column, spectra)
         for is_exact, column in zip(exact, z.T, strict=True)
     ]
-    return RedshiftSources(z, magnitude, field, list(deep.areas), bias_maps)
+    return RedshiftSources(z, magnitude, field, deep.field_names, bias_maps)
 
 
 def _with_densities(

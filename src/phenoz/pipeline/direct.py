@@ -8,7 +8,7 @@ from phenoz.arrays import IntArray
 from phenoz.calibration.direct import with_survey_noise
 from phenoz.calibration.map_pairs import CalibratedPair
 from phenoz.calibration.redshifts import NO_CATALOG
-from phenoz.catalog import Galaxies
+from phenoz.catalog import Galaxies, RowCounts
 from phenoz.config.samples import DeepConfig
 from phenoz.errors import InputError, blaming
 from phenoz.photometry import to_magnitude
@@ -79,11 +79,21 @@ def with_wide_rows(spectra: DeepSample, subsample: Subsample, band: int, seed: i
             field_names=[*sources.field_names, WIDE_FIELD],
         ),
         areas=[*areas, np.inf],
+        catalog_counts=list(map(_as_spectra, spectra.catalog_counts)),
         targeted=padded(spectra.targeted, False),
         subsets=subsets,
         wide_rows=wide.row,
         patch=None if patch is None else padded(patch, len(areas)),
     )
+
+
+def _as_spectra(counts: RowCounts) -> RowCounts:
+    """Give a redshift catalogue's dropped rows the names that suit a run without a deep field."""
+    names = {
+        "no_deep_galaxy": "no_usable_photometry",
+        "no_selected_injection": "not_selected_as_wide",
+    }
+    return RowCounts(counts.read, {names.get(why, why): n for why, n in counts.dropped.items()})
 
 
 def measure_patches(spectra: DeepSample, seed: int) -> tuple[IntArray | None, list[float]]:
@@ -94,7 +104,7 @@ def measure_patches(spectra: DeepSample, seed: int) -> tuple[IntArray | None, li
     """
     ra, dec, sources = spectra.galaxies.ra, spectra.galaxies.dec, spectra.sources
     if ra is None or dec is None:
-        return None, spectra.areas
+        return None, list(spectra.areas)
     stated, placed = np.array(spectra.areas), np.isfinite(ra) & (np.abs(dec) <= 90)
     count, n_placed = (np.bincount(sources.field, w, len(stated)) for w in (None, placed))
     kept = np.isinf(stated) | np.isfinite(stated) & (n_placed < MIN_PATCH)
@@ -105,7 +115,7 @@ def measure_patches(spectra: DeepSample, seed: int) -> tuple[IntArray | None, li
             key="spectra.position",
         )
     if not (rows := ~kept[sources.field]).any():
-        return None, spectra.areas
+        return None, list(spectra.areas)
     # Failed targets have no catalogue, and trace their own footprint.
     catalog = spectra.source + sources.field * (spectra.targeted.shape[1] + 1)
     with blaming("spectra.position"):

@@ -106,7 +106,9 @@ def make_deep_maps(
     """Train a deep map for each label that has none `imported`, and assign its galaxies."""
     make = partial(_deep_map, options, seed, max(1, workers.threads // len(labels)), device)
     tasks = [partial(make, *each) for each in zip(samples, weights, labels, imported, strict=True)]
-    return workers.run("Training the deep map", tasks)
+    return workers.run(
+        "Training the deep map" if samples[0].appended is None else "Mapping the spectra", tasks
+    )
 
 
 def make_wide_maps(
@@ -134,7 +136,9 @@ def assign_injections(
     starts = range(0, len(injections), workers.chunk_rows)
     chunks = (injections.take(slice(start, start + starts.step)) for start in starts)
     tasks = (partial(maps.assign, chunk, device) for chunk in chunks)
-    return np.concatenate([c for _, c in workers.map("Assigning injections", tasks, len(starts))])
+    return np.concatenate(
+        [c for _, c in workers.map("Assigning the calibration sample", tasks, len(starts))]
+    )
 
 
 def _deep_map(

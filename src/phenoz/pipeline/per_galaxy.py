@@ -107,7 +107,13 @@ def learn_per_galaxy(
         ]
         photometry = [[(each.flux, each.flux_err) for each in pair] for pair in parts]
         gold = run_stage(
-            "gold", learn_gold, photometry, subsample.labels, config.seed, workers=workers
+            "gold",
+            learn_gold,
+            photometry,
+            subsample.labels,
+            config.wide.bands,
+            config.seed,
+            workers=workers,
         )
     subsample = replace(subsample, galaxies=with_gold(wide, gold))
     deep = deep.with_injections(with_gold(deep.injections, gold), subsample.labels)
@@ -138,6 +144,7 @@ def learn_photo_z(
 def learn_gold(
     photometry: list[list[tuple[FloatArray, FloatArray]]],
     labels: list[int],
+    bands: list[str],
     seed: int,
     *,
     workers: Workers,
@@ -145,7 +152,7 @@ def learn_gold(
     """Train each label's gold maps on the `photometry` of its wide galaxies and its redshifts."""
     mapper = workers.mapper("Training the gold maps")
     return {
-        str(label): train_gold(wide, spectra, seed=seed, label=label, map=mapper)
+        str(label): train_gold(wide, spectra, bands=bands, seed=seed, label=label, map=mapper)
         for label, (wide, spectra) in zip(labels, photometry, strict=True)
     }
 

@@ -191,7 +191,6 @@ def refuse_swapped_bands(
 def _refuse_unlike_spectra(bands: list[str], spectra: Galaxies, wide: Galaxies) -> None:
     """Raise `InputError` unless `spectra` have the `wide` sample's bands, depth and colours."""
     require_bands(spectra, bands, key="spectra")
-    refuse_swapped_bands(spectra, (wide.flux, wide.flux_err), bands, key="spectra")
     band = main_band(bands, None)
     overlap = measure_overlap(spectra.flux, wide.flux, typical_errors(wide.flux_err), band)
     if overlap.share < MIN_OVERLAP:
@@ -202,10 +201,12 @@ def _refuse_unlike_spectra(bands: list[str], spectra: Galaxies, wide: Galaxies) 
             f"they hardly overlap the wide sample in {'colour' if worst else 'magnitude'}: only "
             f"{overlap.share:.0%} of the wide galaxies resemble any of them, and they are "
             f"{abs(overlap.offset[worst]):.2f} mag {words[int(overlap.offset[worst] > 0)]} in "
-            f"{where}. Check each band's column and zero_point. If those are right, these spectra "
-            "cannot calibrate this sample: add others, or cut it with wide.select.",
+            f"{where}. Check that no bands are swapped, and each one's column and zero_point. If "
+            "those are right, these spectra cannot calibrate this sample: add others, or cut it "
+            "with wide.select.",
             key="spectra",
         )
+    refuse_swapped_bands(spectra, (wide.flux, wide.flux_err), bands, key="spectra")
     for name, flux, flux_err, *survey in zip(
         bands, spectra.flux.T, spectra.flux_err.T, wide.flux.T, wide.flux_err.T, strict=True
     ):

@@ -138,6 +138,7 @@ def read_samples(config: Config, inputs: Inputs, run_stage: RunStage, workers: W
         RedshiftOptions(*grid, recipe.subtract_bias),
         workers=workers,
     )
+    deep = replace(deep, areas=list(config.calibrators.areas.values()))  # No key of that stage.
     refuse_mismatch(config, inputs, subsample.galaxies, deep)
     if config.spectra:
         deep = observed_like_survey(deep, subsample.galaxies, config.seed)

@@ -113,7 +113,7 @@ class ErrorModel:
         return self.postprocessed(self.rough(point)).stretched(self.perturbations.stretches[point])
 
     def postprocessed(self, rough: Sampler) -> Sampler:
-        """Return a sampler of the histogram with its slices smoothed, and their tails piled up."""
+        """Return the histogram's `rough` sampler with its slices smoothed and piled up."""
         spreads, starts = rough.spreads, np.arange(self.estimate.mass.shape[1])
         if self.smoothings:
             spreads = list(map(np.matmul, spreads, self.smoothings))
