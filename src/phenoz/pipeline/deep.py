@@ -49,7 +49,7 @@ class DeepCatalog:
     targets
         Its table, cut by ``deep.targeted``.
     field_names
-        The deep fields, in the order of ``deep.area_deg2``.
+        The deep fields, in the order of ``deep.area_deg2``. Empty if their column alone names them.
     magnitude_band
         The index of the band that stands for brightness.
     density_range
@@ -244,8 +244,8 @@ def read_deep_sample(
 ) -> DeepSample:
     """Read the deep catalogue, its injections and its redshifts, and split them by `labels`."""
     galaxies = _read_galaxies(deep, workers)
-    if galaxies.field is not None and np.isnan([*deep.areas.values()]).all():
-        deep = replace(deep, areas=dict.fromkeys(map(str, np.unique(galaxies.field)), np.nan))
+    if galaxies.field is not None and not deep.field_names:
+        deep = replace(deep, field_names=list(map(str, np.unique(galaxies.field))))
     injections = _weighted(injector.inject(galaxies, workers), galaxies, labels, injector.key)
     matched = [catalog.match(galaxies) for catalog in deep.redshifts]
     used, galaxy = np.unique(injections.galaxy, return_inverse=True)

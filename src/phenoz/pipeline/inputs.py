@@ -104,7 +104,7 @@ def open_inputs(config: Config) -> Inputs:
         deep,
         redshifts,
         targets,
-        field_names=list(section.areas),
+        field_names=[] if section.field and section.area_deg2 is None else list(section.areas),
         magnitude_band=main_band(config.calibrators.bands, config.calibrators.magnitude_band),
         density_range=pdf.z_range if (pdf := config.calibrators.redshift_pdf) else None,
         spectra_first=isinstance(config.calibrators.redshift, list),

@@ -7,6 +7,7 @@ it is keyed by its arguments, and reused if they and its code are the same.
 
 from dataclasses import dataclass, replace
 from functools import partial
+from math import nan
 from typing import get_args
 
 from phenoz.calibration.assessment import Assessment
@@ -138,7 +139,8 @@ def read_samples(config: Config, inputs: Inputs, run_stage: RunStage, workers: W
         RedshiftOptions(*grid, recipe.subtract_bias),
         workers=workers,
     )
-    deep = replace(deep, areas=list(config.calibrators.areas.values()))  # No key of that stage.
+    stated = config.calibrators.areas  # That stage does not depend on them.
+    deep = replace(deep, areas=[stated.get(name, nan) for name in deep.sources.field_names])
     refuse_mismatch(config, inputs, subsample.galaxies, deep)
     if config.spectra:
         deep = observed_like_survey(deep, subsample.galaxies, config.seed)

@@ -48,6 +48,7 @@ class PerGalaxy:
 
 def write_per_galaxy(folder: Path, learnt: PerGalaxy) -> None:
     """Write the files of whatever was `learnt` in `folder`, the path of ``maps/``."""
+    arrays: dict[str, Any]
     if learnt.trained is not None:
         bins = learnt.bins or GalaxyBins(np.empty(0))
         arrays = _arrays(learnt.trained) | {"bin_edges": bins.edges, "by_median": bins.by_median}
@@ -75,7 +76,7 @@ def read_per_galaxy(folder: Path, summary: Summary) -> PerGalaxy:
 
 def _arrays(value: Any) -> dict[str, Any]:
     """Return the fields of a dataclass, with those of the dataclasses in it in their place."""
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for each in fields(value):
         part = getattr(value, each.name)
         arrays |= _arrays(part) if is_dataclass(part) else {each.name: part}

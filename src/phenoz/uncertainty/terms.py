@@ -177,7 +177,7 @@ def _beyond_chance(response: Response, cell_weight: FloatArray) -> float:
     ):
         deviation = np.sqrt(weight**2 @ (chance * (1 - chance)))
         excess += max(weight @ (empty - chance) - deviation, 0)
-    return excess
+    return float(excess)
 
 
 @dataclass(frozen=True, eq=False)
