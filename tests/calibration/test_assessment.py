@@ -114,6 +114,18 @@ def test_one_outlier_says_little_of_where_wrong_values_lie():
     assert spread[0] / 500 == pytest.approx(1 / (1 + PRIOR_COUNT), abs=0.003)
 
 
+def test_misidentified_lines_are_priced_and_not_corrected_as_if_unrelated():
+    rng = np.random.default_rng(7)
+    wrong, ratio = (
+        rng.random(len(Z)) < 0.04,
+        np.where(Z > 0.4, rng.choice([1.34, 0.745], len(Z)), 1.34),
+    )
+    lines = assessed(np.where(wrong, (1 + Z) * ratio - 1, Z))
+    shuffled = assessed(np.where(wrong, rng.permutation(Z), Z))
+    assert lines.wrong.share.max() < 0.015 < lines.wrong.error.max()
+    assert shuffled.catalogs[0].following == 0 and shuffled.wrong.share.max() > 0.03
+
+
 def test_each_catalogue_has_its_own_share_and_a_stated_one_is_used():
     second = np.arange(len(Z)) % 4 == 0
     z = np.where(second, np.random.default_rng(4).permutation(Z), Z)

@@ -146,7 +146,7 @@ def assess_redshifts(
         rows = known & (catalog == index)
         bands = _colour_bands(deep.flux[rows], deep.flux_err[rows]) if rows.any() else 0
         wrong, spread[rows] = measure_wrong_share(z[rows], median[rows], width[rows], bands)
-        share[rows], error[rows] = (wrong.share, wrong.error) if stated is None else (stated, 0)
+        share[rows], error[rows] = wrong.diluting if stated is None else (stated, 0)
         catalogs.append(wrong)
     doubt = (spread * (share + error))[known] + 1e-12
     quantiles = np.quantile(z[known], WRONG_LEVELS, weights=doubt, method="inverted_cdf")

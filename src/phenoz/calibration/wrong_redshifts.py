@@ -1,8 +1,8 @@
 """The share of a catalogue's redshifts that are wrong, and taking them out of n(z).
 
-A wrong redshift is taken to be unrelated to its galaxy. Where the photometry leaves little doubt
-about a redshift, such a one stands out, which gives their share f and their distribution g(z). A
-bin then holds (1 - f) n(z) + f g(z), which is solved for n(z).
+Where the photometry leaves little doubt about a redshift, a wrong one stands out, which gives their
+share f and their distribution g(z). If they are unrelated to their galaxies, a bin holds
+(1 - f) n(z) + f g(z), which is solved for n(z). Those that follow the truth only widen the errors.
 """
 
 from dataclasses import dataclass
@@ -33,6 +33,10 @@ PRIOR_COUNT = 15
 LEAST_SEEN = 0.2
 #: Photometry that is fit to calibrate with leaves far fewer outliers than this, beside chance.
 UNRELATED = 0.6
+#: Wrong values follow the true ones if their slope on the predictions is clear by this many errors.
+CLEAR_SLOPE = 3.0
+#: Such values may still move a mean, by about this much of what unrelated ones would.
+FOLLOWING_HARM = 0.5
 #: The correction leaves a redshift this much of its weight, so that draws can give it back.
 LEAST_KEPT = 0.05
 
@@ -44,7 +48,7 @@ class WrongShare:
     Attributes
     ----------
     share, error
-        The share that is corrected for, and its standard deviation.
+        The share, and its standard deviation.
     least
         What the share exceeds, at about 95% confidence.
     outliers
@@ -52,6 +56,8 @@ class WrongShare:
         near 1 if the redshifts are unrelated to the photometry. None if they are too few to tell.
     unrelated
         Whether that rate is surely over `UNRELATED`.
+    following
+        From 0 to 1: how far the wrong values follow the true ones, as misidentified lines do.
     """
 
     share: float = 0.0
@@ -59,6 +65,13 @@ class WrongShare:
     least: float = 0.0
     outliers: float | None = None
     unrelated: bool = False
+    following: float = 0.0
+
+    @property
+    def diluting(self) -> tuple[float, float]:
+        """The share that acts as unrelated values do, and an error that allows for the rest."""
+        rest = self.share * self.following
+        return self.share - rest, float(np.hypot(self.error, FOLLOWING_HARM * rest))
 
 
 def measure_wrong_share(
@@ -116,7 +129,29 @@ def measure_wrong_share(
     # Wrong values that lie further from the predictions than shuffled ones are more often seen.
     scale = float(seen.mean() / np.mean(spread * seen))
     share, error, least = (scale * float(each) for each in (share, error, least))
-    return WrongShare(share, error, least, float(outliers), unrelated), spread
+    following = _following(log_z[is_outlier], predicted[is_outlier], typical, limit)
+    return WrongShare(share, error, least, float(outliers), unrelated, following), spread
+
+
+def _following(
+    values: FloatArray, predicted: FloatArray, typical: FloatArray, limit: float
+) -> float:
+    """Return the outliers' slope on their predictions, beyond that of unrelated values, if clear.
+
+    Those would have a negative slope, since only the ones past `limit` from a prediction are seen.
+    """
+    if len(values) < PRIOR_COUNT or not predicted.std():
+        return 0.0
+    seen = np.abs(values[:, None] - typical) >= limit
+    pairs = np.broadcast_arrays(typical, values[:, None])
+    weight = seen / seen.sum(axis=1, keepdims=True).clip(min=1)
+    shuffled = np.cov(pairs[0].ravel(), pairs[1].ravel(), aweights=weight.ravel() + 1e-12)
+    by_chance, fit = (
+        min(shuffled[0, 1] / (shuffled[0, 0] + 1e-12), 0),
+        stats.linregress(predicted, values),
+    )
+    excess = fit.slope - by_chance
+    return float(min(excess / (1 - by_chance), 1)) if excess > CLEAR_SLOPE * fit.stderr else 0.0
 
 
 def _spread(stands_for: FloatArray, count: float) -> FloatArray:

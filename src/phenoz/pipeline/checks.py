@@ -207,7 +207,7 @@ def _wrong_redshifts(config: Config, estimate: Estimate, pricing: Pricing) -> Ch
     priced = pricing.held(ErrorSource.WRONG_REDSHIFTS) or pricing.moves(
         _dilution(estimate, weight * wrong.error), "What remains could move"
     )
-    return Check("wrong_redshifts", True, f"{message}. They are corrected for.{priced}")
+    return Check("wrong_redshifts", True, f"{message}. The estimate allows for them.{priced}")
 
 
 def _wrong_links(config: Config, estimate: Estimate, pricing: Pricing) -> Check | None:
