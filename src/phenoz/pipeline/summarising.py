@@ -192,6 +192,8 @@ def _bins(config: Config, estimate: Estimate, final: FinalNz) -> list[BinSummary
             entry["effective_samples"] = float(final.clustered.effective_samples[index])
         if config.tomography.own_maps:
             entry["selection"] = describe_label(wide.maps.labels[index], config.tomography)
+        if (rule := estimate.learnt.bins) and rule.by_median:
+            entry["selection"] = "{:.4g} <= z_photo < {:.4g}".format(*rule.edges[index : index + 2])
         if survey.density is not None:
             entry["n_eff_arcmin2"] = float(survey.density[index])
         if survey.shape_noise is not None:
@@ -230,14 +232,11 @@ def _photo_z(estimate: Estimate, tested: TestedPhotoZ) -> PhotoZSummary:
         by_bin = weight_by_bin(pair.wide.weight, pair.calibration.cell_bin, pair.nz.n_bins)
         _, here, there = np.intersect1d(tested.row, pair.deep.row, return_indices=True)
         weight[here] += pair.calibration.galaxy_weight[there] @ by_bin.sum(axis=0)
-    summary: PhotoZSummary = {
+    return {
         "galaxies": len(weight),
         "spectra": cast(PhotoZQualitySummary, asdict(tested.quality())),
         "weighted": cast(PhotoZQualitySummary, asdict(tested.quality(weight))),
     }
-    if (bins := estimate.learnt.bins) and bins.by_median:
-        summary["median_edges"] = bins.edges[1:-1].tolist()
-    return summary
 
 
 def _numbers(values: FloatArray) -> list[float | None]:

@@ -36,7 +36,8 @@ def photo_z_section(
     table = PageTable(caption, ["galaxies", "bias", "NMAD", "outliers", "in 68% interval"], rows)
     caption = (
         "Left: photo-z against redshift, with the limits for outliers. Right: the chance that each "
-        "galaxy's p(z) gives to lying below its redshift. It is flat if the p(z) are calibrated."
+        "galaxy's p(z) gives to lying below its redshift. It is flat if the p(z) are calibrated. "
+        "They were mapped to make it so for these galaxies, so the weighted curve is the test."
     )
     picture = render_picture(_photo_z_figure(*tested, kinds), "learnt_photo_z", caption)
     return Section("Photo-z", [table, picture])

@@ -584,14 +584,11 @@ class PhotoZSummary(TypedDict):
         The galaxies with redshifts that it was tested on.
     spectra, weighted
         Its quality for them as they are, and weighted as in the n(z), so as to be like the survey.
-    median_edges
-        With bins of equal numbers by galaxy: the inner edges in ``z_photo``.
     """
 
     galaxies: int
     spectra: PhotoZQualitySummary
     weighted: PhotoZQualitySummary
-    median_edges: NotRequired[list[float]]
 
 
 class GoldSummary(TypedDict):
