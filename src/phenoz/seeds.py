@@ -5,7 +5,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
-from phenoz.arrays import IntArray
+from phenoz.arrays import FloatArray, IntArray
 
 
 class Stream(IntEnum):
@@ -75,3 +75,11 @@ def lowest_ranks(row: IntArray, size: int, seed: int) -> IntArray:
     if len(row) <= size:
         return np.arange(len(row))
     return np.sort(np.argpartition(row_hash(row, seed), size)[:size])
+
+
+def flux_hash(flux: FloatArray) -> IntArray:
+    """Number galaxies by their `flux`, of shape (galaxies, bands), to know them anywhere."""
+    number = np.zeros(len(flux), dtype=np.uint64)
+    for band in np.nan_to_num(flux).astype(np.float32).T:
+        number = row_hash(number + band.copy().view(np.uint32), 0)
+    return number.view(np.int64)

@@ -80,6 +80,54 @@ def test_spectra_with_deeper_photometry_are_given_the_surveys_noise():
     assert np.abs(pulls(results, wide)).max() < 3
 
 
+def without_bands(columns, bands, share):
+    gone = np.random.default_rng(len(columns["z"])).random(len(columns["z"])) < share
+    return columns | {f"flux_{b}": np.where(gone, np.nan, columns[f"flux_{b}"]) for b in bands}
+
+
+@pytest.mark.parametrize(("in_wide", "in_spectra"), [(0.4, 0), (0, 0.4), (0.4, 0.4)])
+def test_the_spectra_lack_bands_as_often_as_the_survey(in_wide, in_spectra):
+    wide, spectra = (
+        without_bands(WIDE, "gr", in_wide),
+        without_bands(sample(8, 3000), "gr", in_spectra),
+    )
+    results = run(spectra, wide, tomography=BY_GALAXY)
+    assert np.abs(pulls(results)).max() < 3
+    dropped = results.summary["rows"]["spectra"]["dropped"].get("lacks_a_wide_band", 0)
+    assert dropped / 3000 == pytest.approx(max(in_spectra - in_wide, 0), abs=0.03)
+
+
+def test_a_spectrum_that_is_listed_again_counts_once():
+    spectra = rows_of(sample(9, 600), np.arange(1800) % 600)
+    rows = run(spectra, uncertainty={"realizations": 0}).summary["rows"]["spectra"]
+    assert rows["used"] == 600 and rows["dropped"] == {"repeated": 1200}
+
+
+def test_edges_that_leave_out_the_tail_do_not_make_it_missing():
+    def in_magnitudes(columns):
+        return {"table": columns, **FLUXES, "zero_point": 28.5}
+
+    keys = {"tomography": {"column": "zp", "edges": [0.1, 0.6, 1.1]}, "sample": "source"}
+    spectra = in_magnitudes(sample(10, 6000)) | {"redshift": "z", "area_deg2": np.inf}
+    config = {"output": None, "modes": False, "wide": in_magnitudes(WIDE), **keys}
+    config["uncertainty"] = {"realizations": 200, "points": 10, "retrained_maps": 0}
+    whole, cut = (
+        phenoz.run(config | {"spectra": spectra | {"select": select}}).ensemble.summary_err[0]
+        for select in (None, "z < 1.4")
+    )
+    assert whole.max() < 0.01 < cut.max()
+
+
+@pytest.mark.parametrize("source", ["deeper photometry", "the redshift"])
+def test_a_column_that_knew_more_for_the_spectra_fails(source):
+    wide, spectra = sample(0, 8000, noise=30), sample(11, 3000, noise=1)
+    wide["zp"] = colour(wide)
+    spectra["zp"] = colour(spectra) if source == "deeper photometry" else spectra["z"]
+    rule = {"column": "zp", "edges": [0.05, 0.45, 0.7, 3]}
+    summary = run(spectra, wide, tomography=rule, uncertainty={"realizations": 0}).summary
+    assert "unlike_column" in [check["name"] for check in summary["checks"] if not check["passed"]]
+
+
 def test_weight_fainter_than_every_spectrum_is_counted():
     spectra, limit = sample(3, 6000), np.quantile(WIDE["flux_i"], 0.6)
     results = run(rows_of(spectra, spectra["flux_i"] > limit), tomography={"count": 1})

@@ -14,9 +14,9 @@ from phenoz.arrays import BoolArray, FloatArray, IntArray
 from phenoz.calibration.direct import selection_shifts
 from phenoz.calibration.failed_redshifts import (
     Tail,
+    chance_from_fluxes,
     missing_tail_shift,
     place_failures,
-    tail_chance,
 )
 from phenoz.calibration.maps import DeepGalaxies
 from phenoz.calibration.redshift_model import ONE_SIGMA, TrainedModel, learn_redshifts
@@ -98,6 +98,7 @@ def assess_redshifts(
     complete: bool = False,
     zero_point: float | None = None,
     has_tail: bool = True,
+    whole_tail: Tail | None = None,
     magnitude_band: str | None = None,
     seed: int = 1,
 ) -> Assessment:
@@ -119,6 +120,9 @@ def assess_redshifts(
         The AB magnitude of a flux of one. Without it and a band named i, no tail can be tested.
     has_tail
         False for a sample, such as lenses, whose selection leaves out galaxies past z = 1.4.
+    whole_tail
+        That of the whole catalogue, if edges on a photo-z left part of it out. Unless it is thin
+        too, those edges are why these galaxies have less of a tail.
     magnitude_band
         The band that stands for brightness: by default i, or the middle one.
     seed
@@ -151,7 +155,13 @@ def assess_redshifts(
     doubt = (spread * (share + error))[known] + 1e-12
     quantiles = np.quantile(z[known], WRONG_LEVELS, weights=doubt, method="inverted_cdf")
 
-    chance = _tail_chance(deep, zero_point) if has_tail else np.zeros(len(z))
+    chance = (
+        chance_from_fluxes(deep.flux, deep.noise, deep.bands or (), zero_point)
+        if has_tail
+        else np.zeros(len(z))
+    )
+    if chance is not None and whole_tail is not None and not whole_tail.is_thin:
+        chance = chance * whole_tail.share_kept(Tail.from_redshifts(z, chance))
     placed, shifts, failed = np.full(len(z), np.nan), np.zeros((len(z), 3)), failed & ~known
     if failed.any():
         rng = np.random.default_rng(stream_seed(seed, Stream.FAILURES))
@@ -186,18 +196,3 @@ def _colour_bands(flux: FloatArray, flux_err: FloatArray) -> int:
     """Return the number of bands, or one if the galaxies differ by no more than their noise."""
     spread = np.ma.masked_invalid(flux).std(axis=0) / np.ma.masked_invalid(flux_err).mean(axis=0)
     return flux.shape[1] if np.any(spread.filled(0) > LEAST_SPREAD) else 1
-
-
-def _tail_chance(deep: DeepGalaxies, zero_point: float | None) -> FloatArray | None:
-    names = [band.lower() for band in deep.bands or ()]
-    if zero_point is None or "i" not in names:
-        return None
-
-    def magnitude(band: str) -> FloatArray:
-        if band not in names:
-            return np.full(len(deep.flux), np.nan)
-        index = names.index(band)
-        return zero_point - 2.5 * np.log10(np.maximum(deep.flux[:, index], deep.noise[index]))
-
-    colours = np.ma.masked_invalid(-np.diff([magnitude(band) for band in "griz"], axis=0))
-    return tail_chance(magnitude("i"), colours.mean(axis=0).filled(np.nan))

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
-from phenoz.arrays import BoolArray, FloatArray, IntArray
+from phenoz.arrays import BoolArray, FloatArray, IntArray, ratio
 from phenoz.calibration.redshift_model import RedshiftModel
 from phenoz.calibration.selection_function import SelectionFunction
-from phenoz.calibration.synthesis import running_median
+from phenoz.calibration.synthesis import DONOR_WINDOW, running_median
 from phenoz.photometry import to_luptitude
 
 #: A catalogue needs this many measurements in a band for its depth there to be judged.
@@ -21,6 +21,8 @@ MIN_MEASURED = 20
 #: A wide galaxy is like a spectrum that is as near as this share of them are to a wide galaxy.
 NEAR = 0.95
 COMPARED_ROWS = 5000
+#: Two samples lack a set of bands unequally often if their counts differ by this many errors.
+CLEAR_GAP = 3.0
 
 
 def with_survey_noise(
@@ -97,7 +99,10 @@ def measure_overlap(spectra: FloatArray, wide: FloatArray, noise: FloatArray, ba
     Overlap
         From at most `COMPARED_ROWS` of each.
     """
-    own, other = (_places(flux, noise, band) for flux in (spectra, wide))
+    thinned = (
+        np.random.default_rng(0).permutation(each)[:COMPARED_ROWS] for each in (spectra, wide)
+    )
+    own, other = (_coordinates(flux, noise, band) for flux in thinned)
     low, centre, high = np.nanquantile(other, [0.16, 0.5, 0.84], axis=0)
     scatter = np.maximum((high - low) / 2, 1e-3)
     offset = np.ma.median(np.ma.masked_invalid(own - centre), axis=0).filled(0)
@@ -105,11 +110,6 @@ def measure_overlap(spectra: FloatArray, wide: FloatArray, noise: FloatArray, ba
     count = max(min(len(own), len(other) // 2), 1)
     usual = np.quantile(KDTree(other[-count:]).query(other[: -count or None])[0], NEAR)
     return Overlap(float(np.mean(KDTree(own).query(other)[0] <= usual)), offset, scatter)
-
-
-def _places(flux: FloatArray, noise: FloatArray, band: int) -> FloatArray:
-    level = to_luptitude(np.random.default_rng(0).permutation(flux)[:COMPARED_ROWS], noise)
-    return np.column_stack([level[:, band], -np.diff(level, axis=1)])
 
 
 def selection_shifts(
@@ -152,3 +152,83 @@ def selection_shifts(
             high, low = log_odds_and_z(flux[block] + step), log_odds_and_z(flux[block] - step)
             shifts[block] += (high[0] - low[0]) * (np.exp(high[1]) - np.exp(low[1])) / 4
     return shifts
+
+
+def with_survey_gaps(
+    spectra: FloatArray, wide: FloatArray, band: int, rng: np.random.Generator
+) -> tuple[BoolArray, BoolArray]:
+    """Find what makes the spectra lack each set of bands as often as wide galaxies as bright do.
+
+    A galaxy that lacks a band is placed less well, so the spectra must share the survey's gaps.
+
+    Parameters
+    ----------
+    spectra, wide
+        Fluxes of shape (galaxies, bands), NaN where unobserved. `wide` is a fair subsample.
+    band
+        The index of the band that stands for brightness.
+    rng
+        Chooses the spectra.
+
+    Returns
+    -------
+    hidden : BoolArray
+        Shape (spectra, bands): the fluxes to take as unobserved.
+    surplus : BoolArray
+        Shape (spectra,): those to leave out, since they lack bands that the survey has.
+    """
+    own, other = (
+        np.where(np.isnan(f[:, band]), np.nanmean(f, axis=1), f[:, band]) for f in (spectra, wide)
+    )
+    order = np.argsort(other, kind="stable")
+    window = max(1, int(DONOR_WINDOW * len(order)))
+    rank = np.searchsorted(other[order], own) + rng.integers(-window, window, len(own))
+    donor_gaps = np.isnan(wide[order[rank.clip(0, len(order) - 1)]])
+    gaps, kind = np.unique(np.vstack([np.isnan(spectra), donor_gaps]), axis=0, return_inverse=True)
+    kind, wanted = kind.reshape(2, -1)
+    have, want = (1.0 * np.bincount(each, minlength=len(gaps)) for each in (kind, wanted))
+    whole, draw = gaps.sum(axis=1) == 0, rng.random(len(own))
+    clear = ~whole & (np.abs(want - have) > CLEAR_GAP * np.sqrt(want + have))
+    # Kept in proportion to the complete spectra, those of a kind are as common as in the survey.
+    fair = (
+        want * min(have[whole].sum() / max(want[whole].sum(), 1), 1) if want[whole].any() else want
+    )
+    hide = whole[kind] & (draw < (clear * ratio(want - have, want))[wanted])
+    surplus = (clear & (have > want))[kind] & (draw >= ratio(fair, have)[kind])
+    return donor_gaps & hide[:, None], surplus
+
+
+def label_mismatch(
+    spectra: tuple[FloatArray, IntArray], wide: tuple[FloatArray, IntArray], noise: FloatArray
+) -> tuple[float, float]:
+    """Test whether the spectra's bins follow their photometry as closely as the wide sample's do.
+
+    They follow it less closely if their photo-z knew more: deeper photometry, or the redshift.
+
+    Parameters
+    ----------
+    spectra, wide
+        Fluxes of shape (galaxies, bands), as the survey sees them, and each galaxy's bin.
+    noise
+        Shape (bands,): the survey's typical flux errors.
+
+    Returns
+    -------
+    excess, error : float
+        The share of spectra in another bin than a wide galaxy nearby, less that share for the wide
+        galaxy that is nearest to each; and its standard error.
+    """
+    step = 1 + len(spectra[0]) // COMPARED_ROWS
+    own, other = (
+        _coordinates(flux, noise, len(noise) // 2) for flux in (spectra[0][::step], wide[0])
+    )
+    centre, scale = np.nanmedian(other, axis=0), np.nanstd(other, axis=0).clip(min=1e-3)
+    own, other = (np.nan_to_num((each - centre) / scale) for each in (own, other))
+    first, second = wide[1][KDTree(other).query(own, 2)[1].clip(max=len(other) - 1).T]
+    excess = 1.0 * (spectra[1][::step] != second) - (first != second)
+    return float(excess.mean()), float(excess.std() / np.sqrt(len(excess)))
+
+
+def _coordinates(flux: FloatArray, noise: FloatArray, band: int) -> FloatArray:
+    level = to_luptitude(flux, noise)
+    return np.column_stack([level[:, band], -np.diff(level, axis=1)])

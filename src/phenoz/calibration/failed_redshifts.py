@@ -5,6 +5,7 @@ should be. Failures that are marked take their share of that tail, and so enter 
 none are marked, a tail that is far too thin can only widen the errors, since the law is rough.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -55,6 +56,37 @@ def tail_chance(magnitude: FloatArray, colour: FloatArray) -> FloatArray:
     return np.nan_to_num(odds / (1 + odds))
 
 
+def chance_from_fluxes(
+    flux: FloatArray, noise: FloatArray, bands: Sequence[str], zero_point: float | None
+) -> FloatArray | None:
+    """Return `tail_chance` from photometry.
+
+    Parameters
+    ----------
+    flux, noise, bands
+        Shapes (galaxies, bands) and (bands,): fluxes, their typical errors, and the bands' names.
+    zero_point
+        The AB magnitude of a flux of one, if it is known.
+
+    Returns
+    -------
+    FloatArray or None
+        Shape (galaxies,). None without a zero point or a band named i.
+    """
+    names = [band.lower() for band in bands]
+    if zero_point is None or "i" not in names:
+        return None
+
+    def magnitude(band: str) -> FloatArray:
+        if band not in names:
+            return np.full(len(flux), np.nan)
+        index = names.index(band)
+        return zero_point - 2.5 * np.log10(np.maximum(flux[:, index], noise[index]))
+
+    colours = np.ma.masked_invalid(-np.diff([magnitude(band) for band in "griz"], axis=0))
+    return tail_chance(magnitude("i"), colours.mean(axis=0).filled(np.nan))
+
+
 @dataclass(frozen=True)
 class Tail:
     """How many of the redshifts lie past `COUNTED`: `observed`, and `expected` by the law."""
@@ -72,6 +104,11 @@ class Tail:
     def is_thin(self) -> bool:
         """Whether there are fewer than any known galaxies of those magnitudes would give."""
         return self.expected >= MIN_EXPECTED and self.observed < THIN * self.expected
+
+    def share_kept(self, part: Self) -> float:
+        """Return the share of the law that a `part` of the galaxies has, against the whole's."""
+        like_whole = part.expected * min(self.observed / max(self.expected, 1e-9), 1)
+        return min((part.observed + 1) / (like_whole + 1), 1)
 
 
 def missing_tail_shift(z: FloatArray, chance: FloatArray, tail: Tail) -> FloatArray:

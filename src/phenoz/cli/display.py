@@ -70,6 +70,7 @@ def show_results(results: Results[Path | None], true_mean: FloatArray | None = N
     """
     summary = results.summary
     _show_table(*text_tables.count_rows(summary["rows"].items()), first_number=2)
+    _console().print(f"{text_tables.describe_sample(summary)}.", soft_wrap=True)
     header, rows = text_tables.bin_rows(summary)
     if true_mean is not None:
         place = header.index("σ68")

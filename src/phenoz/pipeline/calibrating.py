@@ -51,6 +51,7 @@ def redshift_assessor(
         complete=bool(accounted_for[source[source != NO_CATALOG]].all()),
         zero_point=ZERO_POINT if has_zero_point else None,
         has_tail=not config.sample_kind.is_lens,
+        whole_tail=deep.whole_tail if config.tomography.own_maps else None,
         magnitude_band=config.calibrators.magnitude_band,
         seed=config.seed,
     )

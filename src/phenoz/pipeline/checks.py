@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from phenoz.arrays import BoolArray, FloatArray, ratio
+from phenoz.calibration.direct import label_mismatch
 from phenoz.calibration.failed_redshifts import COUNTED, DESERT
 from phenoz.calibration.map_pairs import CalibratedPair, stacked_nz
 from phenoz.calibration.maps import MAX_UNCOVERED
@@ -16,6 +17,7 @@ from phenoz.calibration.piles import false_piles
 from phenoz.calibration.postprocessing import Postprocessing
 from phenoz.calibration.recipes import SampleKind
 from phenoz.calibration.redshifts import merge, quality
+from phenoz.calibration.tomography import bins_by_edges
 from phenoz.catalog import Catalog, RowCounts
 from phenoz.clustering.posterior import Clustered
 from phenoz.config.options import ModesConfig
@@ -28,10 +30,11 @@ from phenoz.pipeline.inputs import Inputs
 from phenoz.pipeline.offsets import offset_check
 from phenoz.pipeline.pricing import NOMINAL_ERROR, Pricing
 from phenoz.pipeline.reader import STEPS
-from phenoz.pipeline.refusals import describe_pile, wrong_links
+from phenoz.pipeline.refusals import PLACED_ROWS, describe_pile, wrong_links
 from phenoz.pipeline.stages import Estimate, FinalNz
 from phenoz.pipeline.wide import BinnedSample, WeightSums
 from phenoz.results.summary import Check
+from phenoz.seeds import lowest_ranks
 from phenoz.uncertainty.redshift_bias import ASSUMED_SCATTER
 from phenoz.uncertainty.terms import ErrorSource
 
@@ -43,6 +46,9 @@ MAX_WRONG = 0.04
 MAX_BLENDED = 0.02
 MAX_UNMATCHED = 0.05
 MAX_WEIGHT_SCATTER = 0.1
+#: A column of bins may misplace this many more spectra than wide galaxies, and no photo-z places
+#: this many without a miss.
+MAX_MISLABELLED, MIN_EXACT = 0.03, 300
 MIN_COMPARED = 30
 #: Against spectra, over 1 + z. Catalogues fit to calibrate with are well inside these.
 MAX_BIAS, MAX_OUTLIERS = 0.02, 0.12
@@ -79,6 +85,7 @@ def run_checks(
         None
         if inputs.injections
         else _unfollowed_cuts(inputs.wide.catalog, wide.sums.counts, pricing),
+        _unlike_column(config, estimate, pricing),
         _redshift_feature(pairs, pricing),
     ]
     for index, catalog in enumerate(config.calibrators.catalogs):
@@ -312,6 +319,44 @@ def _unfollowed_cuts(catalog: Catalog, counts: RowCounts, pricing: Pricing) -> C
         f"wide.select uses {', '.join(others)}, which synthesized injections lack. n(z) holds only "
         "if that cut does not depend on redshift at fixed photometry."
         + pricing.misweighted(cut / (cut + counts.used)),
+    )
+
+
+def _unlike_column(config: Config, estimate: Estimate, pricing: Pricing) -> Check | None:
+    """Real injections get their column as the wide galaxies do. Others bring their own."""
+    if not (rule := config.tomography).by_column or isinstance(config.injections, InjectionConfig):
+        return None
+    own, wide, appended = (
+        estimate.deep.injections,
+        estimate.subsample.galaxies,
+        estimate.deep.appended,
+    )
+    own = own if appended is None else own.take(~appended)
+    wide = wide.take(lowest_ranks(wide.row, PLACED_ROWS, config.seed))
+    excess, error = label_mismatch(
+        (own.flux, own.label), (wide.flux, wide.label), estimate.subsample.noise
+    )
+    z, edges = estimate.deep.point[own.galaxy], np.array(rule.edges or [])
+    exact = bins_by_edges(z, edges)[np.isfinite(z)] + 1 == own.label[np.isfinite(z)]
+    if excess >= max(MAX_MISLABELLED, MAX_PULL * error):
+        fault = (
+            f"{excess:.0%} more of the galaxies are in another bin than wide galaxies of the same "
+            "photometry, so it may come from deeper photometry there."
+        ) + pricing.misweighted(excess)
+    elif (
+        len(edges) > 2
+        and len(exact) >= MIN_EXACT
+        and exact.all()
+        and config.wide.truth != rule.column
+    ):
+        fault = "it puts every galaxy in the bin of its redshift, so it may be that redshift."
+    else:
+        return None
+    return Check(
+        "unlike_column",
+        False,
+        f"{rule.column} is not the same photo-z in both catalogues. In {config.calibrators.key}, "
+        f"{fault} Make it in the same way for both, or use tomography.by: galaxy.",
     )
 
 

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray
+from phenoz.calibration.failed_redshifts import Tail, chance_from_fluxes
 from phenoz.calibration.maps import DeepGalaxies, typical_errors
 from phenoz.calibration.redshifts import (
     HIGHEST_REDSHIFT,
@@ -22,7 +23,7 @@ from phenoz.catalog import NO_MATCH, Catalog, Galaxies, RowCounts, Table, as_num
 from phenoz.catalog.galaxies import why_dropped
 from phenoz.catalog.matching import refuse_repeated_ids
 from phenoz.errors import InputError
-from phenoz.photometry import to_magnitude
+from phenoz.photometry import ZERO_POINT, to_magnitude
 from phenoz.pipeline.injections import InjectedGalaxies, InjectionCatalog, Synthesis
 from phenoz.pipeline.reader import require_bands
 from phenoz.pipeline.redshift_catalogs import (
@@ -120,6 +121,8 @@ class DeepSample:
         ``deep.targeted`` marks.
     subsets
         One for each pair of maps.
+    whole_tail
+        Of all the catalogue's redshifts, used or not, if its magnitudes are known.
     areas
         In square degrees, of the fields that `sources` names or else that `patch` numbers. Until
         positions have measured it, an area that was not stated is NaN.
@@ -137,6 +140,7 @@ class DeepSample:
     catalog_counts: list[RowCounts]
     targeted: BoolArray
     subsets: list[BinSubset]
+    whole_tail: Tail | None
     areas: Sequence[float] = ()
     wide_rows: IntArray | None = None
     patch: IntArray | None = None
@@ -248,6 +252,7 @@ def read_deep_sample(
         deep = replace(deep, field_names=list(map(str, np.unique(galaxies.field))))
     injections = _weighted(injector.inject(galaxies, workers), galaxies, labels, injector.key)
     matched = [catalog.match(galaxies) for catalog in deep.redshifts]
+    whole_tail = _whole_tail(deep.catalog, galaxies, matched)
     used, galaxy = np.unique(injections.galaxy, return_inverse=True)
     galaxies = galaxies.drop(~np.isin(np.arange(len(galaxies)), used), "no_selected_injection")
     z = np.reshape([each.z[used] for each in matched], (len(matched), len(used))).T
@@ -276,6 +281,7 @@ def read_deep_sample(
         _catalog_counts(matched, np.isfinite(sources.z), serving),
         np.column_stack(targeted),
         subsets,
+        whole_tail,
     )
     _require_redshifts(sample, deep)
     return sample
@@ -292,6 +298,17 @@ def _read_galaxies(deep: DeepCatalog, workers: Workers) -> DeepRows:
         raise InputError(f"no galaxy is left; {why_dropped(rows.counts)}", key=deep.key)
     require_bands(rows, deep.catalog.bands, key=deep.key)
     return rows
+
+
+def _whole_tail(catalog: Catalog, galaxies: DeepRows, matched: list[Matched]) -> Tail | None:
+    if catalog.zero_point is None or not matched:
+        return None
+    z = merge(np.column_stack([each.z for each in matched]))[0]
+    if not (known := np.isfinite(z)).any():
+        return None
+    noise = np.ma.median(np.ma.masked_invalid(galaxies.flux_err[known]), axis=0).filled(np.nan)
+    chance = chance_from_fluxes(galaxies.flux[known], noise, catalog.bands, ZERO_POINT)
+    return None if chance is None else Tail.from_redshifts(z[known], chance)
 
 
 def _weighted(

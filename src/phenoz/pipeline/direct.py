@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from phenoz.arrays import IntArray
-from phenoz.calibration.direct import with_survey_noise
+from phenoz.calibration.direct import with_survey_gaps, with_survey_noise
 from phenoz.calibration.map_pairs import CalibratedPair
 from phenoz.calibration.redshifts import NO_CATALOG
 from phenoz.catalog import Galaxies, RowCounts
@@ -17,7 +17,7 @@ from phenoz.pipeline.injections import InjectedGalaxies
 from phenoz.pipeline.redshift_catalogs import DeepRows
 from phenoz.pipeline.wide import Subsample
 from phenoz.results.summary import PatchSummary
-from phenoz.seeds import Stream, lowest_ranks, stream_seed
+from phenoz.seeds import Stream, flux_hash, lowest_ranks, stream_seed
 from phenoz.uncertainty.footprints import MIN_PATCH, measure_footprints
 
 #: The most wide galaxies that are appended. The wide map carries the rest of the survey's weight.
@@ -26,20 +26,27 @@ APPENDED_ROWS = 200_000
 WIDE_FIELD = "wide sample"
 
 
-def observed_like_survey(spectra: DeepSample, wide: Galaxies, seed: int) -> DeepSample:
-    """Keep the galaxies that have a redshift or were targeted, and give them the survey's noise."""
+def observed_like_survey(spectra: DeepSample, wide: Galaxies, band: int, seed: int) -> DeepSample:
+    """Keep once each galaxy that has a redshift or was targeted, as the survey would see it."""
+    rng = np.random.default_rng(stream_seed(seed, Stream.SURVEY_NOISE))
     own, used = spectra.injections, np.isfinite(spectra.point) | spectra.targeted.any(axis=1)
     own = own.drop(~used[own.galaxy], "no_redshift")
+    order = np.argsort(np.isnan(spectra.point[own.galaxy]), kind="stable")
+    first = order[np.unique(flux_hash(own.flux[order]), return_index=True)[1]]
+    own = own.drop(~np.isin(np.arange(len(own)), first), "repeated")
     # A field or a catalogue may have its own depth. Failed targets go with the field's first.
     catalog = spectra.source.clip(min=0) + spectra.sources.field * spectra.targeted.shape[1]
     flux, flux_err = with_survey_noise(
         (own.flux, own.flux_err),
         (wide.flux, wide.flux_err),
         catalog[own.galaxy],
-        np.random.default_rng(stream_seed(seed, Stream.SURVEY_NOISE)),
+        rng,
     )
+    hidden, surplus = with_survey_gaps(flux, wide.flux, band, rng)
+    flux[hidden] = flux_err[hidden] = np.nan
+    own = replace(own, flux=flux, flux_err=flux_err).drop(surplus, "lacks_a_wide_band")
     labels = [subset.label for subset in spectra.subsets]
-    return spectra.with_injections(replace(own, flux=flux, flux_err=flux_err), labels)
+    return spectra.with_injections(own, labels)
 
 
 def with_wide_rows(spectra: DeepSample, subsample: Subsample, band: int, seed: int) -> DeepSample:

@@ -24,7 +24,7 @@ from phenoz.pipeline.wide import Subsample
 from phenoz.results.per_galaxy import PerGalaxy
 from phenoz.runtime.store import RunStage
 from phenoz.runtime.workers import Workers
-from phenoz.seeds import row_hash
+from phenoz.seeds import flux_hash, row_hash
 
 #: Fewer galaxies with redshifts cannot teach a p(z).
 MIN_REDSHIFTS = 20
@@ -76,7 +76,7 @@ def learn_per_galaxy(
     rule, wide, injected = config.tomography, subsample.galaxies, deep.injections
     trained, bins, gold, tested = given.trained, given.bins, given.gold, None
     if config.writes_photo_z or config.spectra:
-        number, z = _fingerprints(deep.galaxies.flux)[injected.galaxy], deep.point[injected.galaxy]
+        number, z = flux_hash(deep.galaxies.flux)[injected.galaxy], deep.point[injected.galaxy]
         if trained is None:
             band = main_band(config.wide.bands, config.som.magnitude_band)
             sample = injected.flux, z, typical_errors(wide.flux_err), band, number
@@ -155,14 +155,6 @@ def learn_gold(
         str(label): train_gold(wide, spectra, bands=bands, seed=seed, label=label, map=mapper)
         for label, (wide, spectra) in zip(labels, photometry, strict=True)
     }
-
-
-def _fingerprints(flux: FloatArray) -> IntArray:
-    """Number galaxies by their fluxes, so that one is known again in another file or run."""
-    number = np.zeros(len(flux), dtype=np.uint64)
-    for band in np.nan_to_num(flux).astype(np.float32).T:
-        number = row_hash(number + band.copy().view(np.uint32), 0)
-    return number.view(np.int64)
 
 
 def _one_with_redshift_each(deep: DeepSample) -> IntArray:

@@ -318,6 +318,6 @@ def require_bands(galaxies: Galaxies, bands: Sequence[str], *, key: str) -> None
         if not np.isfinite(flux).any():
             raise InputError(
                 f"no selected galaxy has a usable flux and error in band {band}. Check "
-                f"its columns, or take it out of {key}.bands.",
+                f"its columns, or take it out of {'wide' if key == 'spectra' else key}.bands.",
                 key=key,
             )

@@ -142,12 +142,12 @@ def read_samples(config: Config, inputs: Inputs, run_stage: RunStage, workers: W
     stated = config.calibrators.areas  # That stage does not depend on them.
     deep = replace(deep, areas=[stated.get(name, nan) for name in deep.sources.field_names])
     refuse_mismatch(config, inputs, subsample.galaxies, deep)
+    band = inputs.deep.magnitude_band
     if config.spectra:
-        deep = observed_like_survey(deep, subsample.galaxies, config.seed)
+        deep = observed_like_survey(deep, subsample.galaxies, band, config.seed)
     given = earlier.learnt if earlier else PerGalaxy()
     samples = learn_per_galaxy(config, subsample, deep, given, run_stage, workers)
     if config.spectra:
-        band = inputs.deep.magnitude_band
         return replace(
             samples, deep=with_wide_rows(samples.deep, samples.subsample, band, config.seed)
         )

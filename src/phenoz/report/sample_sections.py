@@ -339,6 +339,7 @@ def _sky_figure(view: RedshiftSampleView) -> Figure | None:
         axes.set(title=short_name(view.fields[field]), xlabel="RA", ylabel="Dec")
         axes.set_aspect(1 / max(np.cos(np.radians(dec.mean())), 0.1), adjustable="datalim")
         axes.invert_xaxis()
+        axes.locator_params(axis="x", nbins=3)
     handles = [Line2D([], [], **style) for style in styles.values()]
     top_legend(figure, handles, [*view.names, NO_REDSHIFT])
     return figure

@@ -29,7 +29,9 @@ BIN_DETAILS = {
 def describe_sample(summary: Summary) -> str:
     """Return the size of the sample in `summary`, as in "4 source bins from 1,000 galaxies"."""
     n_bins, used = len(summary["bins"]), summary["rows"]["wide"]["used"]
-    return f"{n_bins} {summary['sample']} bin{'s' * (n_bins > 1)} from {used:,} galaxies"
+    text = f"{n_bins} {summary['sample']} bin{'s' * (n_bins > 1)} from {used:,} galaxies"
+    unbinned = used - sum(each["n_galaxies"] for each in summary["bins"])
+    return text + f", of which {unbinned:,} are in no bin" * bool(unbinned)
 
 
 def bin_headings(summary: Summary) -> list[str]:
