@@ -18,10 +18,10 @@ from timing import median_seconds
 
 import phenoz
 from phenoz.calibration import GalaxyBins
-from phenoz.calibration.photo_z import QUANTILES
 from phenoz.mock import PRESETS
 
 DISTINCT, BLOCK_ROWS = 500_000, 4096
+QUANTILES = (0.16, 0.5, 0.84)
 
 
 def write_survey(folder, rows):

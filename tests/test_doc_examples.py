@@ -64,7 +64,9 @@ def commands(code):
 
 def completed(fragment):
     """Return a run's configuration, with the toy survey's keys for those that are left out."""
-    if {"wide", "deep", "injections"} <= fragment.keys():
+    if any(
+        keys <= fragment.keys() for keys in ({"wide", "deep", "injections"}, {"wide", "spectra"})
+    ):
         return fragment
     base = configuration(Path())
     base["deep"] |= {"field": "field", "area_deg2": {"COSMOS": 1.27, "X3": 1.5}}

@@ -222,10 +222,11 @@ def test_chunks_workers_and_assign_agree(tmp_path):
 @pytest.mark.parametrize("rule", [{"count": 3}, BY_GALAXY])
 def test_a_run_takes_anothers_bins(tmp_path, rule):
     spectra, taken = bright(4000), {"from_run": str(tmp_path / "first")}
-    first = run(spectra, tomography=rule, output=taken["from_run"])
+    fine = {"tomography": rule, "som": {"wide": {"shape": [12, 12]}}}
+    first = run(spectra, output=taken["from_run"], **fine)
     assert_allclose(run(spectra, tomography=taken).nz.mass, first.nz.mass, atol=1e-9)
     half = rows_of(spectra, slice(None, None, 2))
-    assert not run(half, tomography=rule).assignments()["bin"].equals(first.assignments()["bin"])
+    assert not run(half, **fine).assignments()["bin"].equals(first.assignments()["bin"])
     second = run(half, tomography=taken)
     assert second.assignments().equals(first.assignments())
     assert np.abs(pulls(second)).max() < 3

@@ -55,6 +55,7 @@ def test_sample_variance_grows_with_galaxy_bias_and_needs_a_finite_area(survey, 
 def test_zero_point_error_is_the_scatter_from_reassigning_the_other_field(survey, tmp_path):
     settings = {"deep": FIELDS, "tomography": {"count": 1}}
     settings["som"] = {"deep": {"shape": [5, 5]}, "wide": {"shape": [1, 1]}}
+    settings["calibration"] = {"reweight": False}  # The cells' means below are not balanced.
     zero_points = {"sigma": dict.fromkeys("ugrizJ", 0) | {"g": 0.1}}
     results = phenoz.run(
         survey.write(tmp_path, uncertainty={"zero_points": zero_points}, **settings)
