@@ -5,6 +5,7 @@ The `kids-source` mock's wide catalogue is written again and again, to twenty mi
 
 import argparse
 import resource
+import shutil
 import subprocess
 import sys
 import time
@@ -60,6 +61,7 @@ def main():
     parser.add_argument("folder", type=Path, help="For the catalogues and the run: 1 GB.")
     parser.add_argument("--rows", type=float, default=2e7)
     given = parser.parse_args()
+    shutil.rmtree(given.folder / "by_galaxy", ignore_errors=True)
     config, start = write_survey(given.folder, int(given.rows)), time.perf_counter()
     subprocess.run([sys.executable, "-m", "phenoz", "run", config], check=True)
     wall, usage = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)

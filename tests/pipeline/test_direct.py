@@ -97,6 +97,16 @@ def test_the_spectra_lack_bands_as_often_as_the_survey(in_wide, in_spectra):
     assert dropped / 3000 == pytest.approx(max(in_spectra - in_wide, 0), abs=0.03)
 
 
+def test_regions_of_another_depth_are_reported_and_usable():
+    parts = sample(0, 15_000, noise=4), sample(1, 15_000, noise=60)
+    wide = {name: np.concatenate([each[name] for each in parts]) for name in WIDE}
+    config = {"output": None, "uncertainty": {"realizations": 0}, "tomography": {"count": 1}}
+    config["wide"] = {"table": wide, "regions": ["flux_err_i"], **FLUXES}
+    config["spectra"] = {"table": sample(2, 1000), "redshift": "z", "area_deg2": np.inf}
+    (check,) = (c for c in phenoz.run(config).summary["checks"] if c["name"] == "regions")
+    assert check["passed"] and "Another depth alone" in check["message"]
+
+
 def test_a_spectrum_that_is_listed_again_counts_once():
     spectra = rows_of(sample(9, 600), np.arange(1800) % 600)
     rows = run(spectra, uncertainty={"realizations": 0}).summary["rows"]["spectra"]

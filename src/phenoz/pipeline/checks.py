@@ -104,7 +104,9 @@ def run_checks(
         _pile_up(config.calibration.postprocessing, estimate, Pricing(final.nz, final.ensemble)),
     ]
     for index, column in enumerate(config.wide.regions):
-        checks.append(_region(column, index, wide, diagnoses, of_bin, pricing))
+        checks.append(
+            _region(column, index, wide, diagnoses, of_bin, pricing, bool(config.spectra))
+        )
     if final.clustered and errors:
         checks += clustering_checks(errors.ensemble, final.clustered)
     if final.compressed and final.ensemble and config.modes:
@@ -518,7 +520,9 @@ def _region(
     diagnoses: list[Diagnosis],
     of_bin: list[str],
     pricing: Pricing,
+    direct: bool,
 ) -> Check:
+    """A `direct` run has no injections to say how a region should look, so it only reports."""
     names = wide.regions[index].names
     counts = wide.by_region(wide.sums.regions[index].count)
     if counts.any(axis=1).sum() < 2:
@@ -538,9 +542,10 @@ def _region(
     share = excess * counts[list(names).index(name)].sum() / counts.sum()
     priced = pricing.misweighted(share * (np.arange(len(diagnoses)) == number))
     remedy = "" if own else " If depth is the cause, give the injections that column too."
+    remedy = " Another depth alone would do that." if direct else remedy
     return Check(
         "regions",
-        False,
+        direct,
         f'The region "{name}" of {column} fills the wide map{of_bin[number]} otherwise '
         f"than {cause}: cells differ by {excess:.0%} beyond chance.{priced} Check its zero "
         f"points and selection.{remedy}",
