@@ -49,8 +49,8 @@ def test_report_shows_the_selection_regions_and_redshift_catalogues(tmp_path):
         "n(z) by depth",
         "adds to the variance",
         "copy the nearest",
-        "by deep magnitude",
-        "The deep fields",
+        "The same, by magnitude",
+        "The fields, thinned",
         "weighted by their",
     ):
         assert re.search(f"<figcaption>[^<]*{re.escape(caption)}", page)
