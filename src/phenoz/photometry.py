@@ -1,6 +1,6 @@
 """Arrays of fluxes: their magnitudes, which of their entries are data, and checks on their form."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -126,8 +126,28 @@ def physical_colours(flux: ArrayLike, flux_err: ArrayLike, min_colour: float = -
 
 def main_band(bands: Sequence[str], named: str | None) -> int:
     """Return the index of the band that stands for brightness: `named`, i, or the middle one."""
-    wanted = named or "i"
+    wanted = spelt_as(bands, named or "i")
     return list(bands).index(wanted) if wanted in bands else len(bands) // 2
+
+
+def spelt_as(bands: Collection[str], name: str) -> str:
+    """Return the one of `bands` that `name` means in any letter case, or else `name` itself.
+
+    An exact match comes first, so that y and Y can be two bands.
+    """
+    alike = [band for band in bands if band.lower() == name.lower()]
+    return alike[0] if alike and name not in alike else name
+
+
+def band_places(bands: Sequence[str], names: Iterable[str]) -> list[int]:
+    """Return the index in `bands` of each of the `names` that is among them, in any letter case."""
+    spelt = (spelt_as(bands, name) for name in names)
+    return [list(bands).index(name) for name in spelt if name in bands]
+
+
+def same_bands(bands: Sequence[str], names: Sequence[str]) -> bool:
+    """Return whether `names` are all of `bands` and no others, in any order and letter case."""
+    return len(names) == len(set(band_places(bands, names))) == len(bands)
 
 
 def checked_photometry(flux: ArrayLike, flux_err: ArrayLike) -> tuple[FloatArray, FloatArray]:

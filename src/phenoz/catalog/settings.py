@@ -22,12 +22,13 @@ from pydantic import (
 
 from phenoz.catalog.formats import MemoryTable
 from phenoz.errors import did_you_mean
-from phenoz.photometry import MAX_BANDS
+from phenoz.photometry import MAX_BANDS, spelt_as
 from phenoz.settings import Settings, is_recorded
 
 ERROR_KEYS_OF = {"flux": ("flux_err", "flux_var", "flux_ivar"), "mag": ("mag_err",)}
 VALUE_KEYS = tuple(ERROR_KEYS_OF)
 ERROR_KEYS = tuple(key for keys in ERROR_KEYS_OF.values() for key in keys)
+_BY_BAND = ("vector_bands", "extinction", "softening")
 
 FilePath = Annotated[
     str, BeforeValidator(lambda path: os.fspath(path) if isinstance(path, os.PathLike) else path)
@@ -218,6 +219,16 @@ class CatalogSettings(TableSettings):
             raise ValueError(f'band "{max(bands, key=bands.count)}" is listed more than once')
         return bands
 
+    @field_validator(*_BY_BAND)
+    @classmethod
+    def _spell_as_bands(cls, given: Any, info: ValidationInfo) -> Any:
+        bands = info.data.get("bands", [])
+        if given is None:
+            return None
+        spellings = {spelt_as(given, band): band for band in bands}
+        names = [spellings.get(name, name) for name in given]
+        return dict(zip(names, given.values(), strict=True)) if isinstance(given, dict) else names
+
     @model_validator(mode="after")
     def _check_photometry_keys(self) -> Self:
         if (self.flux is None) == (self.mag is None):
@@ -241,7 +252,7 @@ class CatalogSettings(TableSettings):
             raise ValueError("ebv and extinction go together: set both or neither")
         if self.softening is not None and self.mag is None:
             raise ValueError("softening is for luptitudes, named under mag")
-        for key in ("vector_bands", "extinction", "softening"):
+        for key in _BY_BAND:
             known = getattr(self, key)
             for band in self.bands:
                 if known is not None and band not in known:

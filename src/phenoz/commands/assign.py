@@ -17,6 +17,7 @@ from phenoz.config.schema import ComputeConfig, Config
 from phenoz.diagnostics import Occupancy
 from phenoz.errors import InputError
 from phenoz.parallel import Progress, no_progress
+from phenoz.photometry import same_bands
 from phenoz.pipeline.inputs import open_wide
 from phenoz.pipeline.provenance import Watch
 from phenoz.pipeline.reader import SurveyReader
@@ -102,7 +103,7 @@ def open_further(results: Results, changes: dict[str, Any]) -> tuple[WideConfig,
     recorded = results.summary["config"]
     config = validate(Config, recorded, Path.cwd(), recorded=True)
     wide = validate(WideConfig, for_further_catalog(changes, recorded["wide"]), Path.cwd())
-    if set(wide.bands) != set(bands := config.wide.bands):
+    if not same_bands(wide.bands, bands := config.wide.bands):
         raise InputError(f"the run's wide map needs {bands}", key="bands")
     reader = open_wide(wide, config, OpenTables(), training=False)
     reader = reader.after_learning(results.cleaning, results.per_galaxy, config.writes_photo_z)

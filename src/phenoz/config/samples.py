@@ -16,6 +16,7 @@ from phenoz.catalog import CatalogSettings, MemoryTable, TableSettings
 from phenoz.catalog.settings import ERROR_KEYS, VALUE_KEYS, TablePath
 from phenoz.config.types import MAX_BINS, Area, Edges, Interval, Side, by_kind, increasing
 from phenoz.errors import InputError
+from phenoz.photometry import band_places
 from phenoz.settings import Settings
 
 MAX_CATALOGS = 64
@@ -202,7 +203,7 @@ class DeepConfig(RedshiftFaultsConfig, CatalogSettings):
             self.field is not None
         ):
             raise ValueError("field: and a mapping of area_deg2 by field go together")
-        if self.magnitude_band not in (None, *self.bands):
+        if self.magnitude_band and not band_places(self.bands, [self.magnitude_band]):
             raise ValueError(f"magnitude_band must be one of bands, {self.bands}")
         return self
 

@@ -22,6 +22,7 @@ from phenoz.config.samples import (
 )
 from phenoz.config.som import SomConfig
 from phenoz.config.types import by_kind
+from phenoz.photometry import band_places, same_bands, spelt_as
 from phenoz.settings import Settings
 
 #: Each section that takes keys from others: what fills it in, and the sections which that takes.
@@ -186,12 +187,12 @@ class Config(Settings):
     @model_validator(mode="after")
     def _check_bands(self) -> Self:
         bands = list(self.wide.bands)
-        if self.som.magnitude_band not in (None, *bands):
+        if self.som.magnitude_band and not band_places(bands, [self.som.magnitude_band]):
             raise ValueError(f"som.magnitude_band must be one of wide.bands, {bands}")
         if isinstance(self.injections, InjectionConfig):
-            if set(self.injections.bands) != set(bands):
+            if not same_bands(self.injections.bands, bands):
                 raise ValueError(f"injections.bands must be the wide sample's, {bands}")
-        elif self.spectra and list(self.spectra.bands) != bands:
+        elif self.spectra and [spelt_as(bands, band) for band in self.spectra.bands] != bands:
             raise ValueError(
                 f"spectra.bands are {self.spectra.bands}, and must be the wide sample's, {bands}. "
                 "Keep only the bands that both have or, if the spectra have all those and more, "
@@ -203,7 +204,7 @@ class Config(Settings):
     def _check_weights(self) -> Self:
         for kind, bands in (("wide", self.wide.bands), ("deep", self.calibrators.bands)):
             for file in getattr(self.som.weights, kind):
-                if sorted(file.bands) != sorted(bands):
+                if not same_bands(file.bands, bands):
                     raise ValueError(
                         f"som.weights.{kind}.bands are {file.bands}, and {kind}.bands are {bands}. "
                         "A map needs the catalogue's bands, in any order."
@@ -222,7 +223,7 @@ class Config(Settings):
         if selection != SelectionConfig() and self.injections == "synthesize":
             raise ValueError("selection needs real injections, which pass the same cuts")
         for band in selection.bands:
-            if band not in self.wide.bands:
+            if not band_places(self.wide.bands, [band]):
                 raise ValueError(f'selection uses band "{band}", which is not in wide.bands')
         n_bins = len(rule.edges or [0]) - 1
         if selection.stars and len(selection.stars.lines) not in (1, n_bins):
@@ -249,7 +250,8 @@ class Config(Settings):
             )
         if settings.sigma and len(fields) < 2:
             raise ValueError(f"{key} are offsets between deep fields, so they need deep.field")
-        for band in set(settings.sigma) - set(self.calibrators.bands):
+        bands = self.calibrators.bands
+        for band in {spelt_as(bands, name) for name in settings.sigma} - set(bands):
             raise ValueError(f'{key}.sigma: "{band}" is not one of deep.bands')
         return self
 

@@ -13,7 +13,7 @@ from phenoz.catalog.table import OpenTables
 from phenoz.config.samples import OPTIONAL_KEYS, DeepConfig, InjectionConfig, WideConfig
 from phenoz.config.schema import Config
 from phenoz.errors import InputError, Problem, Problems
-from phenoz.photometry import main_band
+from phenoz.photometry import band_places, main_band
 from phenoz.pipeline.deep import DeepCatalog
 from phenoz.pipeline.earlier_run import EarlierRun
 from phenoz.pipeline.injections import DEEP_ID, InjectionCatalog
@@ -130,16 +130,15 @@ def open_wide(
 
 def shared_bands(config: Config) -> list[int]:
     """Return where each wide band is among the deep bands, for synthesized injections."""
-    deep = list(config.calibrators.bands)
-    lower = [band.lower() for band in deep]
-    absent = [band for band in config.wide.bands if band.lower() not in lower]
+    deep = config.calibrators.bands
+    absent = [band for band in config.wide.bands if not band_places(deep, [band])]
     if absent:
         raise InputError(
             f"synthesize needs every wide band in the deep catalogue, and deep.bands "
             f"lacks {', '.join(absent)}",
             key="injections",
         )
-    return [deep.index(b) if b in deep else lower.index(b.lower()) for b in config.wide.bands]
+    return band_places(deep, config.wide.bands)
 
 
 def _open_survey(

@@ -21,7 +21,7 @@ from phenoz.calibration.maps import (
 from phenoz.catalog import Galaxies
 from phenoz.config.som import SomConfig, WeightsFile
 from phenoz.errors import blaming
-from phenoz.photometry import ZERO_POINT, flux_ratio
+from phenoz.photometry import ZERO_POINT, band_places, flux_ratio
 from phenoz.pipeline.deep import DeepSample
 from phenoz.pipeline.reader import WideGalaxies
 from phenoz.pipeline.wide import Subsample, WideMaps
@@ -47,7 +47,7 @@ class ImportedMap:
         """Read the map for a catalogue with these `bands`, to be assigned with this `max_snr`."""
         with blaming(f"som.weights.{role}"):
             stored = settings.read()
-        weights = stored.weights[:, [settings.bands.index(band) for band in bands]]
+        weights = stored.weights[:, band_places(settings.bands, bands)]
         if settings.zero_point is not None:
             weights = weights * flux_ratio(np.array(ZERO_POINT - settings.zero_point))
         metric = DES_ASSIGNMENT if settings.assignment == "des" else SOMF(max_snr=max_snr)

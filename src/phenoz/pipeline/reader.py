@@ -24,7 +24,7 @@ from phenoz.catalog.columns import Array
 from phenoz.config.samples import SelectionConfig, TomographyConfig
 from phenoz.config.types import MAX_BINS
 from phenoz.errors import InputError
-from phenoz.photometry import to_magnitude
+from phenoz.photometry import band_places, main_band, to_magnitude
 from phenoz.results.per_galaxy import PerGalaxy
 from phenoz.selection import Cleaning, is_star, within_magnitude_limits
 
@@ -138,7 +138,7 @@ class SurveyReader:
         """Return the same, and how many each of `STEPS` removed: shape (steps, labels from 0)."""
         rows = self.catalog.read_as(SurveyRows, chunk)
         if tuple(self.catalog.bands) != self.bands:
-            order = [self.catalog.bands.index(band) for band in self.bands]
+            order = band_places(self.catalog.bands, self.bands)
             rows = replace(rows, flux=rows.flux[:, order], flux_err=rows.flux_err[:, order])
         label = np.full(len(rows), 1)
         if self.column_bins is not None and rows.binned_by is not None:
@@ -157,14 +157,14 @@ class SurveyReader:
     def _too_bright_or_faint(self, galaxies: WideGalaxies) -> BoolArray | None:
         if (cut := self.selection.magnitude) is None:
             return None
-        magnitude = to_magnitude(galaxies.flux[:, self.bands.index(cut.band)])
+        magnitude = to_magnitude(galaxies.flux[:, main_band(self.bands, cut.band)])
         limits = cut.model_dump(exclude={"band"})
         return ~within_magnitude_limits(magnitude, galaxies.photo_z, **limits)
 
     def _stars(self, galaxies: WideGalaxies) -> BoolArray | None:
         if (cut := self.selection.stars) is None or (w1 := galaxies.w1) is None:
             return None
-        r, z = (to_magnitude(galaxies.flux[:, self.bands.index(band)]) for band in cut.bands)
+        r, z = to_magnitude(galaxies.flux[:, band_places(self.bands, cut.bands)]).T
         w1 = np.where((w1 > POSSIBLE_MAGNITUDES[0]) & (w1 < POSSIBLE_MAGNITUDES[1]), w1, np.nan)
         return is_star(r, z, w1, np.array(cut.lines).take(galaxies.label - 1, axis=0, mode="clip"))
 

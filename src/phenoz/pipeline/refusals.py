@@ -19,7 +19,7 @@ from phenoz.config.schema import Config
 from phenoz.config.som import WeightsFile
 from phenoz.diagnostics import Occupancy, mismatch
 from phenoz.errors import InputError
-from phenoz.photometry import main_band, to_luptitude
+from phenoz.photometry import band_places, main_band, to_luptitude
 from phenoz.pipeline.deep import DeepSample
 from phenoz.pipeline.injections import InjectedGalaxies
 from phenoz.pipeline.inputs import Inputs, shared_bands
@@ -268,8 +268,7 @@ def wrong_links(config: Config, sample: DeepSample) -> WrongShare:
     injected = sample.injections
     injected = injected.take(lowest_ranks(injected.row, LINKED_ROWS, config.seed))
     noise, deep_flux = typical_errors(injected.flux_err), sample.galaxies.flux[injected.galaxy]
-    names = [band.lower() for band in sample.bands]
-    shared = [names.index(band.lower()) for band in config.wide.bands if band.lower() in names]
+    shared = band_places(sample.bands, config.wide.bands)
     same_bands = len(shared) == len(noise)
     deep_flux = deep_flux[:, shared] if same_bands else deep_flux
     return measure_wrong_links(injected.flux, noise, deep_flux, same_bands=same_bands)

@@ -18,7 +18,7 @@ from phenoz.arrays import FloatArray, IntArray
 from phenoz.calibration import CalibratedPair, DeepGalaxies, DeepMap, MapPair
 from phenoz.errors import InputError
 from phenoz.parallel import Map
-from phenoz.photometry import flux_ratio
+from phenoz.photometry import flux_ratio, spelt_as
 from phenoz.seeds import Stream, stream_seed
 from phenoz.simd.devices import Device
 from phenoz.som import SOMF
@@ -51,7 +51,8 @@ class ZeroPoints:
 
     def by_band(self, bands: Sequence[str]) -> list[float]:
         """Return the error of each of these `bands`, in magnitudes."""
-        return [self.sigma.get(band, DES_SIGMA.get(band.lower(), OTHER_SIGMA)) for band in bands]
+        sigma = {spelt_as(bands, name): value for name, value in self.sigma.items()}
+        return [sigma.get(band, DES_SIGMA.get(band.lower(), OTHER_SIGMA)) for band in bands]
 
 
 @dataclass(frozen=True, eq=False)
@@ -220,7 +221,7 @@ def _zero_point_sigma(samples: list[DeepGalaxies], zero_points: ZeroPoints | Non
     sigma = np.zeros((fields[-1] + 1, len(bands)))
     if zero_points is None:
         return sigma
-    if unknown := set(zero_points.sigma) - set(bands):
+    if unknown := {spelt_as(bands, name) for name in zero_points.sigma} - set(bands):
         raise InputError(
             f'the deep galaxies have no band "{min(unknown)}"', key="zero_points.sigma"
         )
