@@ -148,7 +148,7 @@ def test_take_and_drop(tmp_path):
         ({"flux": ["a"]}, "1 columns for 2 bands"),
         ({"bands": ["g", "g"]}, "more than once"),
         ({"ebv": "ebv"}, "go together"),
-        ({"ebv": "ebv", "extinction": {"g": 3, "R": 2}}, 'lacks band "r"'),
+        ({"ebv": "ebv", "extinction": {"g": 3, "i": 2}}, 'lacks band "r"'),
         ({"softening": {"g": 1e-10, "r": 1e-10}}, "under mag"),
         ({"zero_point": float("nan")}, "zero_point"),
         ({"response": {"table": "t", "snr": "a", "size_ration": "b"}}, 'mean "size_ratio"'),

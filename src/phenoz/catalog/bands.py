@@ -14,6 +14,7 @@ from astropy import units
 from phenoz.arrays import FloatArray
 from phenoz.catalog.columns import Array, Columns, as_numbers
 from phenoz.catalog.expression import Expression
+from phenoz.catalog.fluxes import errors_are_limits
 from phenoz.catalog.settings import CatalogSettings
 from phenoz.catalog.table import Table
 from phenoz.errors import InputError, Problems, blaming
@@ -83,9 +84,22 @@ class BandColumn:
         return as_numbers(values[:, self.element or 0] if values.ndim > 1 else values, what=what)
 
 
+@dataclass(frozen=True)
+class Constant(BandColumn):
+    """One `value` that stands for a column, and has as many rows as the column `name`."""
+
+    value: float = np.nan
+
+    def _extract(self, values: Array) -> FloatArray:
+        return np.full(len(values), self.value)
+
+
 def find_band_columns(table: Table, settings: CatalogSettings, setting: str) -> list[BandColumn]:
     """Return the column of each band under one `setting`, such as ``flux_err``."""
     key, given = f"{table.key}.{setting}", getattr(settings, setting)
+    if setting == "depth":
+        values = zip(settings.bands, find_band_columns(table, settings, "mag"), strict=True)
+        return [Constant(key, column.name, value=given[band]) for band, column in values]
     if isinstance(given, str) and "{band}" not in given.lower():
         order = settings.vector_bands or settings.bands
         if len(order) > 1 or not _ELEMENT.fullmatch(given):
@@ -104,10 +118,22 @@ def find_band_columns(table: Table, settings: CatalogSettings, setting: str) -> 
     return columns
 
 
+def limits_in_errors(
+    values: list[BandColumn], errors: list[BandColumn], sample: Columns
+) -> list[BandColumn]:
+    """Return the `errors` that hold limits beside the 99s of `values` in a `sample`, else NaN."""
+    return [
+        error
+        if errors_are_limits(value.extract(sample), error.extract(sample))
+        else Constant(error.key, error.name)
+        for value, error in zip(values, errors, strict=True)
+    ]
+
+
 def refuse_shared_columns(table: Table, values: list[BandColumn], errors: list[BandColumn]) -> None:
     """Refuse one column for two bands, as happens to bands Y and y if the file has only one."""
     owners: dict[tuple[str, int | None], BandColumn] = {}
-    for column in (*values, *errors):
+    for column in (*values, *(each for each in errors if not isinstance(each, Constant))):
         name = table.require(column.name)
         owner = owners.setdefault((name, column.element), column)
         if owner is not column and (owner in values or owner.name != column.name):

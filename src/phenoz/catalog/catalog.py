@@ -13,6 +13,7 @@ from phenoz.catalog.bands import (
     declared_zero_points,
     find_band_columns,
     find_zero_points,
+    limits_in_errors,
     refuse_lookalikes,
     refuse_shared_columns,
 )
@@ -72,6 +73,7 @@ class Catalog:
     settings: CatalogSettings
     _values: list[BandColumn]
     _errors: list[BandColumn]
+    _limits: list[BandColumn]
     _zero_points: list[float] | None
     _terms: dict[str, Expression]
     _columns: FurtherColumns
@@ -124,6 +126,8 @@ class Catalog:
             values = find_band_columns(table, settings, settings.value_key)
         with problems.collecting():
             errors = find_band_columns(table, settings, settings.error_key)
+        with problems.collecting():
+            limits = find_band_columns(table, settings, "mag_limit") if settings.mag_limit else []
         for name, text in _term_texts(settings).items():
             with problems.collecting():
                 terms[name] = table.expression(text, key=f"{key}.{name}")
@@ -139,9 +143,20 @@ class Catalog:
         refuse_lookalikes(table, values, extras.values())
         zero_points = find_zero_points(table, settings, values, errors) if settings.flux else None
         catalog = cls(
-            table, settings, values, errors, zero_points, terms, dict(columns), extras, response
+            table,
+            settings,
+            values,
+            errors,
+            limits,
+            zero_points,
+            terms,
+            dict(columns),
+            extras,
+            response,
         )
-        catalog._check_sample()
+        sample = catalog._check_sample()
+        if settings.mag_err and not limits:
+            catalog = replace(catalog, _limits=limits_in_errors(values, errors, sample))
         if settings.nan_means == "undetected":
             return replace(catalog, _undetected_errors=catalog._typical_errors())
         return catalog
@@ -154,7 +169,7 @@ class Catalog:
     @property
     def photometry_columns(self) -> list[str]:
         """The columns that hold the fluxes or magnitudes, and their errors."""
-        return [column.name for column in (*self._values, *self._errors)]
+        return [column.name for column in (*self._values, *self._errors, *self._limits)]
 
     @property
     def zero_point(self) -> float | None:
@@ -255,6 +270,7 @@ class Catalog:
                     error_key=self.settings.error_key,
                     missing=self.settings.missing,
                     softening=(self.settings.softening or {}).get(self.settings.bands[band]),
+                    limit=self._limits[band].extract(block) if self._limits else None,
                 )
                 np.multiply(converted[0], scales[band], out=flux[rows, band])
                 np.multiply(converted[1], scales[band], out=flux_err[rows, band])
@@ -324,14 +340,14 @@ class Catalog:
             )
         return _one_a_row(term, with_every_digit(ids))
 
-    def _check_sample(self) -> None:
-        """Read fixed rows, to find faults that the names of the columns do not show."""
+    def _check_sample(self) -> Columns:
+        """Return fixed rows, having sought faults that the names of the columns do not show."""
         parts = [self._read_selected(window)[1] for window in _sample_windows(self.table.n_rows)]
         what = f"{self.table.key}: a column"
         columns = {name: join([part[name] for part in parts], what=what) for name in parts[0]}
 
         problems = Problems()
-        for column in (*self._values, *self._errors):
+        for column in (*self._values, *self._errors, *self._limits):
             with problems.collecting():
                 column.extract(columns)
         for name in sorted(self._terms.keys() - {"select", "id"}):
@@ -345,6 +361,7 @@ class Catalog:
         problems.raise_any()
         if self.settings.check_photometry:
             self._check_kind_of_photometry(columns)
+        return columns
 
     def _check_kind_of_photometry(self, columns: Columns) -> None:
         missing, key = self.settings.missing, self.table.key

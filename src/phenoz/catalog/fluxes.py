@@ -22,6 +22,7 @@ NON_DETECTION = (90.0, 100.0)
 """Magnitudes that mean 99, also after someone has subtracted the extinction from them."""
 
 _LIMITING_MAGNITUDES = (10.0, 40.0)
+_DEPTH_SIGMAS = 5
 _LARGEST = 1e30
 _SMALLEST_ERROR = float(np.finfo(np.float32).tiny)
 _LARGEST_SNR = 1e12
@@ -38,6 +39,7 @@ def to_flux(
     error_key: str,
     missing: Sequence[float],
     softening: float | None = None,
+    limit: FloatArray | None = None,
 ) -> tuple[FloatArray, FloatArray]:
     """Return one band's flux and one-sigma error, both NaN where it is unobserved.
 
@@ -46,12 +48,15 @@ def to_flux(
     value, error
         The stored columns, each of shape (rows,).
     error_key
-        What `error` holds: ``flux_err``, ``flux_var``, ``flux_ivar``, or ``mag_err`` if `value`
-        holds magnitudes. Those become fluxes at `ZERO_POINT`.
+        What `error` holds: ``flux_err``, ``flux_var``, ``flux_ivar``; or, if `value` holds
+        magnitudes, ``mag_err`` or a 5-sigma ``depth``. Magnitudes become fluxes at `ZERO_POINT`.
     missing
         Further values that mark an unobserved band, in either column.
     softening
         The b of asinh magnitudes (Lupton, Gunn and Szalay 1999), in maggies.
+    limit
+        Shape (rows,). Beside ``mag_err``, the one-sigma limiting magnitude of a magnitude of 99.
+        By default it is `error`.
 
     Returns
     -------
@@ -60,7 +65,12 @@ def to_flux(
     """
     with np.errstate(all="ignore"):
         if error_key == "mag_err":
-            flux, sigma, unobserved = _from_magnitudes(value, error, softening or 0.0)
+            limit = error if limit is None else limit
+            flux, sigma, unobserved = _from_magnitudes(value, error, limit, softening or 0.0)
+        elif error_key == "depth":
+            limit = error + 2.5 * np.log10(_DEPTH_SIGMAS)
+            flux, _, unobserved = _from_magnitudes(value, error, limit, softening or 0.0)
+            sigma = flux_ratio(ZERO_POINT - limit)
         else:
             flux, sigma = value, _standard_deviation(error, error_key)
             unobserved = _flux_markers(value, error)
@@ -72,6 +82,21 @@ def to_flux(
     if not unobserved.any():
         return flux, sigma
     return np.where(unobserved, np.nan, flux), np.where(unobserved, np.nan, sigma)
+
+
+def is_undetected(mag: FloatArray) -> BoolArray:
+    """Find the magnitudes in `mag`, of any shape, that stand for a non-detection."""
+    return (mag >= NON_DETECTION[0]) & (mag < NON_DETECTION[1])
+
+
+def errors_are_limits(mag: FloatArray, mag_err: FloatArray) -> bool:
+    """Return whether `mag_err` holds a limiting magnitude beside most of the 99s in `mag`.
+
+    Both have shape (rows,). KiDS keeps 1.086 sigma / |flux| there, which only by chance looks like
+    a magnitude. Errors that are markers are no evidence either way.
+    """
+    errors = mag_err[is_undetected(mag) & (mag_err > 0) & ~is_marker(mag_err, POSITIVE_MARKERS)]
+    return _share_within(errors, _LIMITING_MAGNITUDES) > 0.5
 
 
 @dataclass(frozen=True)
@@ -175,7 +200,7 @@ def _flux_markers(flux: FloatArray, error: FloatArray) -> BoolArray:
 
 
 def _from_magnitudes(
-    mag: FloatArray, mag_err: FloatArray, softening: float
+    mag: FloatArray, mag_err: FloatArray, limit: FloatArray, softening: float
 ) -> tuple[FloatArray, FloatArray, BoolArray]:
     flux = flux_ratio(ZERO_POINT - mag)
     slope = flux
@@ -187,8 +212,8 @@ def _from_magnitudes(
     large = np.flatnonzero(mag_err >= 99)
     unobserved[large] |= is_marker(mag_err[large], POSITIVE_MARKERS)
 
-    undetected = np.flatnonzero((mag >= NON_DETECTION[0]) & (mag < NON_DETECTION[1]))
-    limit = mag_err[undetected]
+    undetected = np.flatnonzero(is_undetected(mag))
+    limit = limit[undetected]
     flux[undetected] = 0
     sigma[undetected] = flux_ratio(ZERO_POINT - limit)
     unobserved[undetected] = ~(

@@ -25,10 +25,10 @@ from phenoz.errors import did_you_mean
 from phenoz.photometry import MAX_BANDS, spelt_as
 from phenoz.settings import Settings, is_recorded
 
-ERROR_KEYS_OF = {"flux": ("flux_err", "flux_var", "flux_ivar"), "mag": ("mag_err",)}
+ERROR_KEYS_OF = {"flux": ("flux_err", "flux_var", "flux_ivar"), "mag": ("mag_err", "depth")}
 VALUE_KEYS = tuple(ERROR_KEYS_OF)
 ERROR_KEYS = tuple(key for keys in ERROR_KEYS_OF.values() for key in keys)
-_BY_BAND = ("vector_bands", "extinction", "softening")
+_BY_BAND = ("vector_bands", "extinction", "softening", "depth")
 
 FilePath = Annotated[
     str, BeforeValidator(lambda path: os.fspath(path) if isinstance(path, os.PathLike) else path)
@@ -163,6 +163,15 @@ class CatalogSettings(TableSettings):
     mag_err: BandColumns = Field(
         default=None, description="Errors of `mag`; at magnitude 99, the one-sigma limit."
     )
+    depth: dict[str, Annotated[float, Field(gt=5, lt=40)]] | None = Field(
+        default=None,
+        description="In place of `mag_err`: each band's 5-sigma limiting magnitude, which gives "
+        "all galaxies one flux error.",
+    )
+    mag_limit: BandColumns = Field(
+        default=None,
+        description="One-sigma limiting magnitudes, used where `mag` is 99: KiDS's MAG_LIM_{band}.",
+    )
     softening: dict[str, Annotated[float, Field(gt=0, lt=1e-5)]] | None = Field(
         default=None,
         description="If `mag` holds luptitudes, each band's b in maggies: 1.4e-10 for SDSS u.",
@@ -203,7 +212,7 @@ class CatalogSettings(TableSettings):
 
     @property
     def error_key(self) -> str:
-        """The one of ``flux_err``, ``flux_var``, ``flux_ivar`` and ``mag_err`` that is set."""
+        """The key that gives the errors, such as ``"flux_ivar"`` or ``"depth"``."""
         return next(key for key in ERROR_KEYS_OF[self.value_key] if getattr(self, key) is not None)
 
     @field_validator("response", mode="before")
@@ -240,7 +249,7 @@ class CatalogSettings(TableSettings):
                 f"{self.value_key} needs its errors in one key, {' or '.join(allowed)}; "
                 f"found {' and '.join(given) or 'none'}"
             )
-        for key in (self.value_key, self.error_key):
+        for key in (self.value_key, self.error_key, "mag_limit"):
             columns = getattr(self, key)
             if isinstance(columns, list) and len(columns) != len(self.bands):
                 raise ValueError(f"{key} lists {len(columns)} columns for {len(self.bands)} bands")
@@ -252,6 +261,8 @@ class CatalogSettings(TableSettings):
             raise ValueError("ebv and extinction go together: set both or neither")
         if self.softening is not None and self.mag is None:
             raise ValueError("softening is for luptitudes, named under mag")
+        if self.mag_limit is not None and self.mag_err is None:
+            raise ValueError("mag_limit goes with mag and mag_err")
         for key in _BY_BAND:
             known = getattr(self, key)
             for band in self.bands:

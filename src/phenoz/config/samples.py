@@ -359,12 +359,12 @@ def _with_photometry(given: Mapping[str, Any], wide: Mapping[str, Any]) -> dict[
         shared += VALUE_KEYS
     if all(wide.get(key) for key in VALUE_KEYS if given.get(key)):  # Both in flux, or both in mag.
         shared += ["zero_point", "vector_bands", "softening"]
-        shared += [] if any(key in given for key in ERROR_KEYS) else ERROR_KEYS
+        shared += [] if any(key in given for key in ERROR_KEYS) else [*ERROR_KEYS, "mag_limit"]
     taken = {key: wide[key] for key in shared if key in wide and key not in given}
     if given.get("bands", wide.get("bands")) != wide.get("bands"):
-        for key in (*VALUE_KEYS, *ERROR_KEYS):
-            is_pattern = "{band}" in str(taken.get(key)).lower()
-            if taken.get(key) and not is_pattern and "vector_bands" not in taken:
+        for key in (*VALUE_KEYS, *ERROR_KEYS, "mag_limit"):
+            by_name = key == "depth" or "{band}" in str(taken.get(key)).lower()
+            if taken.get(key) and not by_name and "vector_bands" not in taken:
                 raise InputError(f"a catalogue with bands of its own needs its own {key} too")
     return {**taken, **given}
 
