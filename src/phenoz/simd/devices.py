@@ -67,7 +67,10 @@ def _obstacle() -> str:
             return "the NVIDIA driver shows no GPU"
         runtime.try_a_kernel()
     except Exception as error:  # The driver, the compiler and the linker each have their own kinds.
-        obstacle = f"a trial kernel failed on the GPU ({type(error).__name__}: {error})"
+        obstacle = (
+            f"a trial kernel failed on the GPU ({type(error).__name__}: {error}). A driver or GPU "
+            'too old for CUDA 13 needs "numba-cuda[cu12]" in place of the extra gpu'
+        )
         log.warning("Not using the GPU, because %s.", obstacle)
         return obstacle
     return ""
