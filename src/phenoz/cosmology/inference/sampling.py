@@ -1,9 +1,12 @@
 """Sampling a posterior with nautilus, in batches and with checkpoints."""
 
+import io
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
@@ -122,9 +125,7 @@ def sample(
                 n_eff=effective_samples, n_like_max=limit, discard_exploration=True
             )
         if checkpoint is not None:
-            partial = checkpoint.with_suffix(".partial.hdf5")
-            sampler.write(partial, overwrite=True)
-            partial.replace(checkpoint)
+            _save(sampler, checkpoint)
         progress(
             sampler.log_v_live if not sampler.explored else -np.inf,
             sampler.explored * sampler.n_eff / effective_samples,
@@ -139,6 +140,21 @@ def sample(
     return Chain(
         posterior, evidence, float(sampler.n_eff * efficiency), int(sampler.n_like), efficiency
     )
+
+
+def _save(sampler: Any, checkpoint: Path) -> None:
+    """Have nautilus write to memory, since HDF5 crashes the process when its own writes fail."""
+    from nautilus import sampler as module
+
+    content, partial = io.BytesIO(), checkpoint.with_suffix(".partial.hdf5")
+    with module.h5py.File(content, "w") as file, patch.object(module, "h5py") as h5py:
+        h5py.File.return_value = file
+        sampler.write(partial, overwrite=True)
+    try:
+        partial.write_bytes(content.getbuffer())
+        partial.replace(checkpoint)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def _resample(
