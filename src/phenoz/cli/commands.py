@@ -272,10 +272,20 @@ def _keep_to_ascii_under_gforker() -> None:
 
 
 def main() -> None:
-    """Run the command line. Bad input, or a file that cannot be written, exits with status 2."""
+    """Run the command line. Bad input, or a lack of disk or memory, exits with status 2."""
+    # HDF5 opens nothing where there is no flock, and phenoz never writes such a file in place.
+    os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")
     _keep_to_ascii_under_gforker()
     try:
         app(prog_name="phenoz")
     except (InputError, OSError) as error:
         print("error:", str(error).replace("\n", "\n       "), file=sys.stderr)
+        sys.exit(BAD_INPUT)
+    except MemoryError:
+        print(
+            "error: the memory of this machine, or the limit of its job or `ulimit -v`, is too "
+            "small. Allow more, or lower compute.workers or compute.chunk_rows, or keep a part of "
+            "the calibration sample with select.",
+            file=sys.stderr,
+        )
         sys.exit(BAD_INPUT)

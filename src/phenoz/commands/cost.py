@@ -14,8 +14,8 @@ from phenoz.commands.init.preview import windows
 from phenoz.config.schema import Config
 from phenoz.pipeline.injections import MAX_REPEATS, SYNTHESIZED_ROWS
 from phenoz.pipeline.inputs import Inputs
-from phenoz.pipeline.preflight import machine_memory
 from phenoz.runtime.folder import nearest_existing
+from phenoz.runtime.memory import machine_memory
 
 #: Each triple is CPU seconds, bytes of memory and bytes of disk. First, what any run takes.
 FIXED = (10.0, 0.45e9, 10e6)

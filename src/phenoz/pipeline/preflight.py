@@ -5,7 +5,6 @@ so they report the same problems.
 """
 
 import math
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -26,6 +25,7 @@ from phenoz.pipeline.inputs import Inputs, open_inputs
 from phenoz.pipeline.provenance import CATALOG_KEYS, named_paths
 from phenoz.results.reading import OUTPUTS
 from phenoz.runtime.folder import check_output
+from phenoz.runtime.memory import machine_memory
 from phenoz.simd.devices import uses_gpu
 
 #: The module that each engine needs, from the extra of the engine's name.
@@ -127,19 +127,6 @@ def _refuse_oversized(config: Config, inputs: Inputs) -> None:
                 "select, or use a machine with more memory.",
                 key=table.key,
             )
-
-
-def machine_memory() -> float:
-    """Return the bytes of this machine's memory, or the limit of its container or batch job."""
-    limits = [math.inf]
-    with suppress(AttributeError, ValueError, OSError):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    with suppress(OSError):
-        group = Path(Path("/proc/self/cgroup").read_text().rpartition("0::/")[2].strip())
-        for level in (group, *group.parents):
-            with suppress(OSError, ValueError):  # With no limit, the file is absent or says "max".
-                limits.append(int(Path("/sys/fs/cgroup", level, "memory.max").read_text()))
-    return min(limits)
 
 
 def _refuse_unfilled(shape: tuple[int, int] | None, table: Table) -> None:

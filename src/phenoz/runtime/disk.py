@@ -4,6 +4,7 @@ import errno
 import hashlib
 import json
 import os
+import re
 import shutil
 import uuid
 import zipfile
@@ -22,6 +23,7 @@ MARKER = ".phenoz"
 FOOTER_BYTES = 1 << 14
 #: With less space than this, a disk is taken to be the cause of a library's failure to write.
 LEAST_FREE_BYTES = 1 << 16
+_SHORT_WRITE = re.compile(r"\d+ requested and \d+ written")
 
 
 @contextmanager
@@ -80,28 +82,43 @@ def content_digest(path: Path) -> str:
 
 @contextmanager
 def naming_full_disk(folder: Path) -> Iterator[None]:
-    """Turn a failure that comes of a lack of space under `folder` into an `InputError`."""
+    """Turn a failure for lack of space under `folder`, or at ``ulimit -f``, into `InputError`."""
     try:
         yield
     except (OSError, RuntimeError, InputError) as error:
-        if not _lacks_space(error, folder):
+        if (shortage := _shortage(error, folder)) is None:
             raise
         raise InputError(
-            f"the disk that holds {folder} is full, or over its quota. Free some space "
-            "and repeat the command. A run resumes where it stopped.",
-            key="output",
+            f"{shortage} and repeat the command. A run resumes where it stopped.", key="output"
         ) from None
 
 
-def _lacks_space(error: BaseException | None, folder: Path) -> bool:
+def _shortage(error: BaseException | None, folder: Path) -> str | None:
     """NumPy, Astropy and HDF5 report a short write in their own words, with no error number."""
     if isinstance(error, InputError):
-        return _lacks_space(error.__cause__, folder)
-    return error is not None and (
-        getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
-        or any(os.strerror(number) in str(error) for number in (errno.ENOSPC, errno.EDQUOT))
-        or shutil.disk_usage(folder).free < LEAST_FREE_BYTES
-    )
+        return _shortage(error.__cause__, folder)
+    if error is None:
+        return None
+
+    def reports(number: int) -> bool:
+        return getattr(error, "errno", None) == number or os.strerror(number) in str(error)
+
+    full = folder.is_dir() and shutil.disk_usage(folder).free < LEAST_FREE_BYTES
+    if full or reports(errno.ENOSPC) or reports(errno.EDQUOT):
+        return f"the disk that holds {folder} is full, or over its quota. Free some space"
+    if reports(errno.EFBIG) or (_SHORT_WRITE.search(str(error)) and _limits_file_size()):
+        return (
+            "a file would be larger than `ulimit -f`, or the file system, allows. Raise that limit"
+        )
+    return None
+
+
+def _limits_file_size() -> bool:
+    if os.name != "posix":
+        return False
+    import resource
+
+    return resource.getrlimit(resource.RLIMIT_FSIZE)[0] != resource.RLIM_INFINITY
 
 
 def read_arrays(path: Path, *, max_bytes: int) -> dict[str, Any]:

@@ -11,8 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from filelock import FileLock, Timeout
-
 from phenoz.errors import InputError, Problems
 from phenoz.runtime.disk import (
     MARKER,
@@ -22,6 +20,7 @@ from phenoz.runtime.disk import (
     remove_partials,
     write_json,
 )
+from phenoz.runtime.lock import locked, require_held
 
 FORMAT_VERSION = 2
 LEDGER = Path(MARKER, "written.json")
@@ -131,14 +130,7 @@ def claim(
     refuse_own_inputs(folder, names, inputs)
     if not (folder / MARKER).exists():  # So that a refusal leaves no trace.
         require_ours(folder, names)
-    try:
-        (folder / MARKER).mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder / MARKER / "lock").acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"another phenoz job is writing to {folder}", key="output") from None
-    except OSError as error:
-        raise InputError(f"cannot write to {folder}: {error.strerror}", key="output") from error
-    with lock, naming_full_disk(folder):
+    with naming_full_disk(folder), locked(folder):
         require_ours(folder, names)
         yield
 
@@ -150,12 +142,14 @@ def replacing(folder: Path, names: tuple[str, ...]) -> Iterator[Path]:
     The first of `names` is removed first and put in place last, so where it stands, all the others
     belong with it. Files that phenoz did not write stay where they are.
     """
+    require_held(folder)
     staging = folder / MARKER / "staging"
     shutil.rmtree(staging, ignore_errors=True)
     staging.mkdir()
     try:
         with naming_full_disk(folder):  # While the staged files still fill it.
             yield staging
+            require_held(folder)
             _swap(staging, Ledger.read(folder), names)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
