@@ -283,7 +283,7 @@ class Catalog:
 
     def _typical_errors(self) -> FloatArray:
         """Return each band's median error in fixed rows, so that no chunk or cut changes it."""
-        windows = _sample_windows(self.table.n_rows)
+        windows = sample_windows(self.table.n_rows)
         parts = (self.table.read(window, self.photometry_columns) for window in windows)
         errors = np.concatenate(
             [
@@ -342,7 +342,7 @@ class Catalog:
 
     def _check_sample(self) -> Columns:
         """Return fixed rows, having sought faults that the names of the columns do not show."""
-        parts = [self._read_selected(window)[1] for window in _sample_windows(self.table.n_rows)]
+        parts = [self._read_selected(window)[1] for window in sample_windows(self.table.n_rows)]
         what = f"{self.table.key}: a column"
         columns = {name: join([part[name] for part in parts], what=what) for name in parts[0]}
 
@@ -382,7 +382,8 @@ class Catalog:
             )
 
 
-def _sample_windows(n_rows: int) -> list[Chunk]:
+def sample_windows(n_rows: int) -> list[Chunk]:
+    """Return a few ranges of rows, spread over the start of a table of `n_rows`."""
     reach = min(n_rows, _SAMPLE_REACH)
     step = max(_SAMPLE_WINDOW_ROWS, -(-reach // _SAMPLE_WINDOWS))
     return [Chunk(n, min(n + _SAMPLE_WINDOW_ROWS, reach)) for n in range(0, reach, step)]
