@@ -8,12 +8,12 @@ import numpy as np
 
 from phenoz.calibration.redshifts import HIGHEST_REDSHIFT
 from phenoz.catalog import Galaxies, Table, as_numbers
+from phenoz.catalog.catalog import sample_windows
 from phenoz.catalog.columns import Array
 from phenoz.catalog.matching import NO_MATCH, find_ids, refuse_repeated_ids
 from phenoz.commands.cosmo.main import EXTRA
 from phenoz.commands.cosmo.measure import open_samples
 from phenoz.commands.cost import Cost, estimate_cost, measure_sizes, shortages
-from phenoz.commands.init.preview import windows
 from phenoz.config.cosmo import COSMO_PATH_KEYS, CosmoConfig, is_for_cosmology
 from phenoz.config.loading import ConfigLike, read_content, validate
 from phenoz.config.options import ComputeConfig
@@ -101,7 +101,7 @@ def _check_rows(config: Config, inputs: Inputs) -> None:
     problems = Problems()
     with problems.collecting():
         deep = Galaxies.concatenate(
-            map(inputs.deep.catalog.read, windows(inputs.deep.catalog.table))
+            map(inputs.deep.catalog.read, sample_windows(inputs.deep.catalog.table.n_rows))
         )
         if deep.id is not None:
             refuse_repeated_ids(deep.id, f"{inputs.deep.key}.id")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from phenoz.catalog import Catalog
-from phenoz.commands.init.preview import windows
+from phenoz.catalog.catalog import sample_windows
 from phenoz.config.schema import Config
 from phenoz.pipeline.injections import MAX_REPEATS, SYNTHESIZED_ROWS
 from phenoz.pipeline.inputs import Inputs
@@ -81,7 +81,7 @@ def measure_sizes(config: Config, inputs: Inputs) -> Sizes:
 
 
 def _selected(catalog: Catalog) -> float:
-    counts = [catalog.read(window).counts for window in windows(catalog.table)]
+    counts = [catalog.read(window).counts for window in sample_windows(catalog.table.n_rows)]
     return catalog.table.n_rows * sum(c.used for c in counts) / sum(c.read for c in counts)
 
 
