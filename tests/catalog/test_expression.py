@@ -72,6 +72,13 @@ def test_absent_flags_are_not_selected():
     assert_array_equal(evaluate("flags & 4 == 0", {"flags": flags}), [True, False, False])
 
 
+@pytest.mark.parametrize("dtype", [bool, np.int16])
+@pytest.mark.parametrize("text", ["b == 0", "not b", "~b", "not (b or a)", "not not not b"])
+def test_absent_flag_is_neither_true_nor_false(text, dtype):
+    columns = {"b": np.ma.masked_array([0, 0, 1], [False, True, False], dtype), "a": np.zeros(3)}
+    assert_array_equal(evaluate(text, columns), [True, False, False])
+
+
 def test_columns_and_pickling():
     expression = pickle.loads(pickle.dumps(Expression.parse("abs(`u-g`) > a + a", key="k")))
     assert expression.columns == ("u-g", "a")

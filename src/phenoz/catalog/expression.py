@@ -342,6 +342,12 @@ def _evaluate(node: ast.expr, columns: Columns) -> _Value:
         case ast.BoolOp(op=op, values=terms):
             combine = np.logical_and if isinstance(op, ast.And) else np.logical_or
             return reduce(combine, (_truth(_evaluate(term, columns)) for term in terms))
+        case ast.UnaryOp(op=ast.Not() | ast.Invert(), operand=ast.BoolOp(op=op, values=terms)):
+            # By De Morgan's law, so that an absent flag inside is still neither true nor false.
+            dual = ast.Or() if isinstance(op, ast.And) else ast.And()
+            return _evaluate(ast.BoolOp(dual, [ast.UnaryOp(ast.Not(), t) for t in terms]), columns)
+        case ast.UnaryOp(op=ast.Not(), operand=ast.UnaryOp(op=ast.Not(), operand=operand)):
+            return _truth(_evaluate(operand, columns))
         case ast.UnaryOp(op=op, operand=operand):
             return _unary(op, _evaluate(operand, columns))
         case ast.BinOp(left=left, op=op, right=right):
@@ -389,7 +395,7 @@ def _unary(op: ast.unaryop, value: _Value) -> _Value:
         return -value if isinstance(value, int | float) else -_floats(value)
     if isinstance(op, ast.Invert) and np.ndim(value) == 0 and _kind(value) in "iu":
         return ~value
-    return ~_truth(value)
+    return ~np.asarray(value) if _kind(value) == "b" else _floats(value) == 0
 
 
 def _arithmetic(op: ast.operator, left: _Value, right: _Value) -> _Value:
