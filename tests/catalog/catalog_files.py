@@ -1,11 +1,13 @@
 """Writers of small catalogues in every format, and short ways to open them."""
 
+import bz2
 import gzip
 from dataclasses import dataclass
 
 import h5py
 import numpy as np
 import pyarrow as pa
+import pyarrow.feather
 import pyarrow.parquet as pq
 from astropy.table import Table as AstropyTable
 
@@ -50,31 +52,48 @@ def _hdf5_records(path, columns):
         AstropyTable(columns).write(file, path="table", serialize_meta=True)
 
 
-def _gzipped(write):
-    def write_gzipped(path, columns):
+def _compressed(write, library=gzip):
+    def write_compressed(path, columns):
         write(path, columns)
-        path.write_bytes(gzip.compress(path.read_bytes(), compresslevel=1))
+        path.write_bytes(library.compress(path.read_bytes(), compresslevel=1))
 
-    return write_gzipped
+    return write_compressed
 
 
-def _parquet(path, columns):
-    arrays = {
-        name: pa.array(list(values) if np.ndim(values) > 1 else values)
-        for name, values in columns.items()
-    }
-    pq.write_table(pa.table(arrays), path, row_group_size=7)
+def _arrow(write, **options):
+    def write_arrow(path, columns):
+        arrays = {
+            name: pa.array(list(values) if np.ndim(values) > 1 else values)
+            for name, values in columns.items()
+        }
+        write(pa.table(arrays), path, **options)
+
+    return write_arrow
+
+
+def _numpy(save):
+    def write_numpy(path, columns):
+        with path.open("wb") as stream:
+            save(stream, columns)
+
+    return write_numpy
 
 
 WRITERS = {
-    "parquet": _parquet,
+    "parquet": _arrow(pq.write_table, row_group_size=7),
+    "feather": _arrow(pyarrow.feather.write_feather, chunksize=7),
+    "npy": _numpy(lambda stream, columns: np.save(stream, AstropyTable(columns).as_array())),
+    "npz": _numpy(lambda stream, columns: np.savez(stream, **columns)),
+    "votable": _astropy("votable", tabledata_format="binary2"),
     "fits": _astropy("fits"),
-    "fits_gzip": _gzipped(_astropy("fits")),
+    "fits_gzip": _compressed(_astropy("fits")),
+    "fits_bzip2": _compressed(_astropy("fits"), bz2),
     "hdf5_flat": _hdf5(""),
     "hdf5_grouped": _hdf5("photometry/"),
     "hdf5_records": _hdf5_records,
     "csv": _astropy("ascii.csv"),
-    "csv_gzip": _gzipped(_astropy("ascii.csv")),
+    "csv_gzip": _compressed(_astropy("ascii.csv")),
+    "csv_bzip2": _compressed(_astropy("ascii.csv"), bz2),
     "ecsv": _astropy("ascii.ecsv"),
     "whitespace": _astropy("ascii.commented_header"),
 }

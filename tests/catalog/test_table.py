@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from phenoz.catalog import MISSING_INTEGER, Chunk
-from phenoz.catalog.formats import parquet, text
+from phenoz.catalog.formats import columnar, text
 from phenoz.errors import InputError
 
 rows = st.tuples(
@@ -58,7 +58,9 @@ def test_truncated_file_is_refused(tmp_path, form, share):
         read_table(path)
 
 
-@pytest.mark.parametrize("form", ["parquet", "fits", "hdf5_flat", "hdf5_records"])
+@pytest.mark.parametrize(
+    "form", ["parquet", "feather", "fits", "hdf5_flat", "hdf5_records", "npy", "votable"]
+)
 def test_vector_columns(tmp_path, form):
     vector = np.arange(30.0).reshape(10, 3)
     columns = read_table(write(tmp_path, {"vector": vector, "single": vector[:, :1]}, form))
@@ -87,7 +89,7 @@ def test_parquet_nulls_and_types(tmp_path):
 def test_huge_row_group_is_decoded_once(tmp_path):
     pq.write_table(pa.table({"n": np.arange(300_000)}), tmp_path / "t")
     table = open_table(tmp_path / "t")
-    with mock.patch.object(parquet, "_GroupCursor", wraps=parquet._GroupCursor) as started:
+    with mock.patch.object(columnar, "_GroupCursor", wraps=columnar._GroupCursor) as started:
         for chunk in table.chunks(7_000)[::2]:
             assert_array_equal(table.read(chunk, ["n"])["n"], np.arange(chunk.start, chunk.stop))
     assert started.call_count == 1

@@ -45,6 +45,15 @@ VARIANTS = {
     "aligned": "  " + CLEAN.replace(",", " \t  ").replace("\n", "  \n  "),
     "ruled": SPACES.replace("err\n", "err\n--- --- ---\n"),
     "sextractor": "# 1 ID Running number\n# 2 MAG [mag]\n# 3 ERR [mag]\n" + ROWS.replace(",", " "),
+    "sextractor_from_zero": "# 0 id\n# 1 mag\n# 2 err its error\n" + ROWS.replace(",", " "),
+    "numbered_remarks": "# 1 night of data\n# 2 filters\n# " + SPACES,
+    "tabs_and_spaces": CLEAN.replace(",", "\t", 1)
+    .replace("3,", "3\t")
+    .replace("\n2,", "\n2\t")
+    .replace(",", " "),
+    "boxed": "+---+---+---+\n"
+    + "".join(f"| {r.replace(',', ' | ')} |\n" for r in CLEAN.split())
+    + "+---+---+---+\n",
     "repeated_header": CLEAN.replace("\n3,", "\n" + HEADER + "3,"),
     "joined_with_marks": "\ufeff" + CLEAN.replace("\n3,", "\n\ufeff" + HEADER + "3,"),
     "repeated_commented_header": "# " + SPACES.replace("\n3 ", "\n# id mag err\n3 "),
@@ -75,6 +84,17 @@ def test_variant_reads_as_the_clean_file(tmp_path, variant):
 @pytest.mark.parametrize("header", ["", "\ufeff", "a,b,c\n", "a,b\n", "# a,b\n", "Title\n"])
 def test_columns_replace_an_absent_or_wrong_header(tmp_path, header):
     assert_clean(read_table(save(tmp_path, header + ROWS), columns=["id", "mag", "err"]))
+
+
+@pytest.mark.parametrize("separator", ["\t", ",", ";", "|"])
+@pytest.mark.parametrize("name", ["spec source", "source", "the spec source"])
+@pytest.mark.parametrize("value", ["COSMOS 12", "10 00 28.6 +02 12", "VVDS"])
+def test_spaces_in_names_or_cells_do_not_split_them(tmp_path, separator, name, value):
+    rows = [("id", name, "z_flag", "z"), ("1", value, "4", "0.5"), ("2", value, "3", "0.75")]
+    columns = read_table(save(tmp_path, "\n".join(map(separator.join, rows))))
+    assert tuple(columns) == rows[0]
+    assert columns[name].tolist() == [value, value]
+    assert columns["z"].tolist() == [0.5, 0.75]
 
 
 def test_eazy_catalogue_takes_its_first_header(tmp_path):
@@ -130,7 +150,9 @@ def test_bpz_columns_that_would_be_misread_are_refused(tmp_path, line, message):
         ("# " + SPACES + "# id err mag\n4 0.1 22\n", "a second header"),
         ("version https://git-lfs.github.com/spec/v1\nsize 12\n", "git lfs pull"),
         (CLEAN.encode("utf-16"), "UTF-8"),
+        (SPACES.replace("-99", "   "), "2 values instead of 3 in data row 2.*cells are blank"),
         pytest.param("1" * (3 << 20), "longer than the limit", id="long"),
+        pytest.param(HEADER + "1" * (2 << 20) + "\n" + ROWS, "longer than", id="long_row"),
     ],
 )
 def test_refusal_names_the_cause(tmp_path, content, message):

@@ -3,13 +3,16 @@
 import glob
 import hashlib
 import re
+from itertools import takewhile
 from pathlib import Path
+from urllib.parse import unquote
 
 from phenoz.errors import InputError, did_you_mean
 
 MAX_FILES = 1_000_000
 
 _SAMPLED_BYTES = 1 << 16
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _COMPANION = re.compile(
     r"^([._]|~\$|(readme|license|licence|md5sums?|sha\d+sums?)(\.\w+)?$|thumbs\.db$)"
     r"|^data_thumbnail\.parquet$"
@@ -38,6 +41,30 @@ def find_files(pattern: str) -> list[Path]:
     return sorted(files.values(), key=_natural_order)
 
 
+def partition_keys(pattern: str, files: list[Path]) -> dict[Path, dict[str, int | str | None]]:
+    """Return each file's hive keys: the folders such as ``tract=1`` that the `pattern` ranges over.
+
+    A key holds integers if it does so for every file, with None for a null, and otherwise text.
+    """
+    parts = Path(pattern).parts
+    fixed = len(parts if Path(pattern).exists() else list(takewhile(_is_literal, parts)))
+    found = [
+        {
+            match[1]: unquote(match[2]).replace(_NULL_PARTITION, "")
+            for folder in file.parts[fixed:-1]
+            if (match := re.fullmatch(r"(\w+)=(.*)", folder))
+        }
+        for file in files
+    ]
+    text = {k for keys in found for k in keys if not re.fullmatch(r"(-?[0-9]{1,18})?", keys[k])}
+    return {
+        file: {
+            key: word if key in text else int(word) if word else None for key, word in keys.items()
+        }
+        for file, keys in zip(files, found, strict=True)
+    }
+
+
 def file_fingerprint(path: Path) -> str:
     """Return a digest that changes when the file is edited or replaced, without reading it all.
 
@@ -51,6 +78,10 @@ def file_fingerprint(path: Path) -> str:
             stream.seek(offset)
             digest.update(stream.read(_SAMPLED_BYTES))
     return digest.hexdigest()
+
+
+def _is_literal(part: str) -> bool:
+    return not glob.has_magic(part)
 
 
 def _tables_in(folder: Path) -> list[Path]:

@@ -3,17 +3,18 @@
 import hashlib
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from phenoz.arrays import BoolArray, IntArray
 from phenoz.catalog.columns import Array, Columns, hide, is_marker, join, with_every_digit, with_nan
 from phenoz.catalog.expression import Expression
-from phenoz.catalog.files import find_files
+from phenoz.catalog.files import find_files, partition_keys
 from phenoz.catalog.formats import JoinedSource, MemoryTable, Source, naming_file, open_source
 from phenoz.catalog.galaxies import RowCounts
 from phenoz.catalog.settings import TableSettings
@@ -375,17 +376,22 @@ class OpenTables:
 
 
 def _open_sources(settings: TableSettings, key: str) -> list[Source]:
-    paths: Sequence[Path | MemoryTable]
+    tables: Mapping[Any, Mapping[str, int | str | None]] = {settings.path: {}}
     try:
-        paths = find_files(settings.path) if isinstance(settings.path, str) else [settings.path]
+        if isinstance(settings.path, str):
+            tables = partition_keys(settings.path, find_files(settings.path))
     except (InputError, OSError) as error:
         raise InputError(f"{error}", key=f"{key}.path") from None
     problems = Problems()
     sources: list[Source] = []
-    for path in paths:
+    for path, keys in tables.items():
         with problems.collecting(), naming_file(path, key):
             source = open_source(
-                path, group=settings.group, index=settings.index, columns=settings.columns
+                path,
+                keys=keys,
+                group=settings.group,
+                index=settings.index,
+                columns=settings.columns,
             )
             if sources and source.columns == sources[-1].columns:
                 # Shared, the names of a thousand like files are pickled once.

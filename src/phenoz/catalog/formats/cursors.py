@@ -1,10 +1,9 @@
-"""Reading ranges from streams that only run forwards: gzip, and Parquet's row groups.
+"""Reading ranges from streams that only run forwards: compressed files, and row groups.
 
 Decoding such a stream from its start for every chunk would take time quadratic in its length.
 So each process keeps the cursors that stopped part-way, and a later chunk resumes the nearest.
 """
 
-import gzip
 import os
 import threading
 from collections.abc import Callable, Hashable, Iterator
@@ -88,12 +87,12 @@ def borrow(
 
 
 def read_bytes(stamp: Stamp, offset: int, count: int, *, end: int, keep_from: int) -> bytes:
-    """Return `count` bytes of a file's content, which may be gzipped and ends at `end`.
+    """Return `count` bytes of a file's content, which may be compressed and ends at `end`.
 
     The next read is expected to begin no earlier than `keep_from`.
     """
-    if stamp.gzipped:
-        with borrow(stamp, offset, lambda: _GzipCursor(stamp), end=end) as cursor:
+    if stamp.compression:
+        with borrow(stamp, offset, lambda: _ByteCursor(stamp), end=end) as cursor:
             data = cursor.read(offset, count, keep_from)
     else:
         with stamp.path.open("rb") as stream:
@@ -104,11 +103,11 @@ def read_bytes(stamp: Stamp, offset: int, count: int, *, end: int, keep_from: in
     return data
 
 
-class _GzipCursor:
-    """A gzip stream that holds on to the bytes that two neighbouring reads share."""
+class _ByteCursor:
+    """A compressed stream that holds on to the bytes that two neighbouring reads share."""
 
     def __init__(self, stamp: Stamp) -> None:
-        self._stream = gzip.GzipFile(stamp.path)
+        self._stream = stamp.open()
         self._kept = b""
         self._position = 0
 

@@ -10,13 +10,15 @@ from astropy.io import fits
 
 from phenoz.catalog.columns import Array, as_numbers, hide
 from phenoz.catalog.formats.cursors import read_bytes
-from phenoz.catalog.formats.source import Column, FileSource, Source, Stamp, native
+from phenoz.catalog.formats.source import Column, FileSource, Stamp, choose_table, native
 from phenoz.errors import InputError
 
 _BLOCK_BYTES = 1 << 22
+#: The tables of a FITS_LDAC file that describe its images, and not its objects.
+_LDAC_METADATA = ("LDAC_IMHEAD", "FIELDS")
 
 
-def open_fits(stamp: Stamp, extension: str | int | None) -> Source:
+def open_fits(stamp: Stamp, extension: str | int | None) -> FileSource:
     """Read the layout of a FITS file's only table, or of the `extension` named or numbered."""
     with warnings.catch_warnings():
         # Truncation, the one warning that matters, is refused below or when the rows are read.
@@ -28,7 +30,7 @@ def open_fits(stamp: Stamp, extension: str | int | None) -> Source:
             raise
         except (fits.VerifyError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"has a damaged FITS header: {error}") from error
-    if not stamp.gzipped and stamp.size < source.end:
+    if not stamp.compression and stamp.size < source.end:
         raise InputError(f"is truncated: it has {stamp.size:,} bytes of {source.end:,}.")
     return source
 
@@ -38,15 +40,19 @@ class _Field:
     """How one column's stored values become physical ones."""
 
     code: str
+    repeat: int
     spelt_out: bool
     scale: float
     zero: float
     null: int | str | None
 
     def decode(self, stored: Array, name: str) -> Array:
-        values = native(stored)
         if self.code == "A":
-            return values
+            return native(_before_nul(stored))
+        if self.code == "X":
+            bits = np.unpackbits(stored.reshape(len(stored), -1), axis=1, count=self.repeat)
+            return native(bits.astype(bool))
+        values = native(stored)
         if self.code == "L":
             return hide(values == ord("T"), values == 0)
         absent = np.zeros(values.shape, dtype=bool)
@@ -81,7 +87,7 @@ class _FitsSource(FileSource):
     def end(self) -> int:
         return self.offset + self.n_rows * self.row.itemsize
 
-    def read(self, start: int, stop: int, names: Sequence[str]) -> dict[str, list[Array]]:
+    def read_stored(self, start: int, stop: int, names: Sequence[str]) -> dict[str, list[Array]]:
         pieces: dict[str, list[Array]] = {name: [] for name in names}
         step = max(1, _BLOCK_BYTES // self.row.itemsize)
         for first in range(start, stop, step):
@@ -94,24 +100,20 @@ class _FitsSource(FileSource):
         return pieces
 
 
+def _before_nul(text: Array) -> Array:
+    """Cut each string at its first NUL, after which the standard leaves the bytes undefined."""
+    codes = text.copy()[..., None].view(np.uint8)
+    return (codes * np.logical_and.accumulate(codes != 0, axis=-1)).view(text.dtype)[..., 0]
+
+
 def _choose_table(file: fits.HDUList, extension: str | int | None) -> Any:
-    tables = {
-        n: hdu for n, hdu in enumerate(file) if type(hdu) in (fits.BinTableHDU, fits.TableHDU)
-    }
-    if not tables:
+    kinds = (fits.BinTableHDU, fits.TableHDU)
+    names = {number: hdu.name for number, hdu in enumerate(file) if type(hdu) in kinds}
+    if not names:
         raise InputError("holds no FITS table. It may be an image, or truncated.")
-    chosen = [
-        hdu
-        for number, hdu in tables.items()
-        if extension is None or str(extension).upper() in (str(number), hdu.name.upper())
-    ]
-    if len(chosen) == 1:
-        return chosen[0]
-    listed = ", ".join(f"{number} {hdu.name}".strip() for number, hdu in tables.items())
-    problem = "holds several tables" if chosen else f'has no table "{extension}"'
-    raise InputError(
-        f"{problem}. Set group to the number or name of one of: {listed}.", key="group"
-    )
+    if extension is None:
+        names = {n: name for n, name in names.items() if name not in _LDAC_METADATA} or names
+    return file[choose_table(names, extension)]
 
 
 def _describe(stamp: Stamp, hdu: Any) -> _FitsSource:
@@ -119,11 +121,12 @@ def _describe(stamp: Stamp, hdu: Any) -> _FitsSource:
     columns, fields = {}, {}
     for column in hdu.columns:
         code = column.format.format
-        readable = code in "LBIJKAEDF"
+        readable = code in "LXBIJKAEDF"
         problem = None if readable else f"has the FITS format {column.format}, which is not read"
         columns[column.name] = Column(unit=column.unit or None, problem=problem)
         scale, zero = column.bscale or 1, column.bzero or 0
-        fields[column.name] = _Field(code, spelt_out, scale, zero, column.null)
+        repeat = 1 if spelt_out else column.format.repeat
+        fields[column.name] = _Field(code, repeat, spelt_out, scale, zero, column.null)
     stored = hdu.columns.dtype.newbyteorder(">").fields
     row = np.dtype(
         {

@@ -16,7 +16,6 @@ from phenoz.catalog.columns import Array
 from phenoz.catalog.formats.source import (
     Column,
     FileSource,
-    Source,
     Stamp,
     declared_columns,
     native,
@@ -28,7 +27,7 @@ _ASTROPY_HEADER = ".__table_column_meta__"
 _INDEX_BLOCK = 1 << 18
 
 
-def open_hdf5(stamp: Stamp, group: str | int | None, index: str | None) -> Source:
+def open_hdf5(stamp: Stamp, group: str | int | None, index: str | None) -> FileSource:
     """Read the layout of the table at or under `group`, and scan any `index` of rows to keep."""
     with h5py.File(stamp.path) as file:
         table = _choose_table(file, group)
@@ -103,7 +102,7 @@ class _Hdf5Source(FileSource):
         with h5py.File(self.stamp.path) as file:
             return self.row_index.listed(file, start, stop)
 
-    def read(self, start: int, stop: int, names: Sequence[str]) -> dict[str, list[Array]]:
+    def read_stored(self, start: int, stop: int, names: Sequence[str]) -> dict[str, list[Array]]:
         by_dataset: dict[str, dict[str, _Place]] = {}
         for name in names:
             by_dataset.setdefault(self.places[name].dataset, {})[name] = self.places[name]

@@ -65,7 +65,7 @@ class MemoryTable:
         """
         if isinstance(table, cls):
             return table
-        source = _open_memory(table)
+        source = as_source(table)
         return cls(f"{source.n_rows:,} rows in memory", source.fingerprint(), source)
 
     def __str__(self) -> str:
@@ -150,7 +150,8 @@ class MemorySource(Source):
         return digest.hexdigest()
 
 
-def _open_memory(table: Any) -> MemorySource:
+def as_source(table: Any) -> MemorySource:
+    """Return the columns of any table that `MemoryTable.from_table` takes."""
     columns: dict[str, Column] = {}
     values: dict[str, _Values] = {}
     for name, given, declared in _named_columns(table):

@@ -1,12 +1,16 @@
 """What every reader gives: the layout of one file or table in memory, and any range of its rows."""
 
+import bz2
+import gzip
+import lzma
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import IO, Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +20,12 @@ from phenoz.arrays import BoolArray
 from phenoz.catalog.columns import Array
 from phenoz.catalog.files import file_fingerprint
 from phenoz.errors import InputError, Problem
+
+_DECOMPRESSORS: dict[bytes, Any] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
 
 
 @dataclass(frozen=True)
@@ -30,15 +40,15 @@ class Stamp:
         In bytes.
     modified_ns, changed_ns
         The times of its last modification and its last change of status, in nanoseconds.
-    gzipped
-        Whether it starts as a gzip file does.
+    compression
+        The signature of gzip, bzip2 or xz with which it starts; empty if it is plain.
     """
 
     path: Path
     size: int
     modified_ns: int
     changed_ns: int
-    gzipped: bool
+    compression: bytes
 
     @classmethod
     def from_path(cls, path: Path) -> "Stamp":
@@ -47,8 +57,13 @@ class Stamp:
         if not path.is_file():
             raise InputError("is not a regular file. Save the table to one.")
         with path.open("rb") as stream:
-            gzipped = stream.read(2) == b"\x1f\x8b"
-        return cls(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns, gzipped)
+            head = stream.read(8)
+        compression = next(filter(head.startswith, _DECOMPRESSORS), b"")
+        return cls(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns, compression)
+
+    def open(self) -> IO[bytes]:
+        """Return a stream of the file's content, decompressed."""
+        return _DECOMPRESSORS.get(self.compression, open)(self.path, "rb")
 
     def check_unchanged(self) -> None:
         """Raise `InputError` if the file has been written to since."""
@@ -123,22 +138,63 @@ class Source(ABC):
 
 @dataclass(frozen=True)
 class FileSource(Source):
-    """The layout of one table in one file."""
+    """The layout of one table in one file.
+
+    The `implied` columns are not stored: each is a range of integers, or one value for every row.
+    """
 
     stamp: Stamp
+    implied: Mapping[str, range | int | str | None] = field(default_factory=dict, kw_only=True)
+
+    @abstractmethod
+    def read_stored(self, start: int, stop: int, names: Sequence[str]) -> dict[str, list[Array]]:
+        """Do as `read`, for columns that are not implied."""
+
+    def read(self, start: int, stop: int, names: Sequence[str]) -> dict[str, list[Array]]:
+        stored = [name for name in names if name not in self.implied]
+        pieces = self.read_stored(start, stop, stored) if stored else {}
+        for name in self.implied.keys() & names:
+            if isinstance(value := self.implied[name], range):
+                pieces[name] = [value.start + value.step * np.arange(start, stop)]
+            else:
+                pieces[name] = [np.full(stop - start, np.nan if value is None else value)]
+        return pieces
+
+    def with_implied(self, values: Mapping[str, range | int | str | None]) -> Self:
+        """Return the table with further columns, except those whose names it already has."""
+        taken = {name.lower() for name in self.columns}
+        new = {name: value for name, value in values.items() if name.lower() not in taken}
+        columns = self.columns | dict.fromkeys(new, Column())
+        return replace(self, columns=columns, implied={**self.implied, **new})
 
     @property
     def name(self) -> str:
         return str(self.stamp.path)
 
     def fingerprint(self) -> str:
-        return "".join(map(file_fingerprint, self.paths()))
+        return "".join([*map(file_fingerprint, self.paths()), *map(repr, self.implied.items())])
 
     def paths(self) -> tuple[Path, ...]:
         return (self.stamp.path,)
 
     def check_unchanged(self) -> None:
         self.stamp.check_unchanged()
+
+
+def choose_table(names: Mapping[int, str], group: str | int | None) -> int:
+    """Return the number of a file's only table, or of the one that `group` numbers or names."""
+    chosen = [
+        number
+        for number, name in names.items()
+        if group is None or str(group).upper() in (str(number), name.upper())
+    ]
+    if len(chosen) == 1:
+        return chosen[0]
+    listed = ", ".join(f"{number} {name}".strip() for number, name in names.items())
+    problem = "holds several tables" if chosen else f'has no table "{group}"'
+    raise InputError(
+        f"{problem}. Set group to the number or name of one of: {listed}.", key="group"
+    )
 
 
 def native(values: Array) -> Array:
@@ -191,7 +247,14 @@ def naming_file(path: object, key: str) -> Iterator[None]:
         raise InputError(f"{path} cannot be opened: {error.strerror}.", key=key) from None
     except MemoryError:
         raise
-    except (OSError, EOFError, zlib.error, pa.ArrowException, UnicodeError) as error:
+    except (
+        OSError,
+        EOFError,
+        zlib.error,
+        lzma.LZMAError,
+        pa.ArrowException,
+        UnicodeError,
+    ) as error:
         raise InputError(
             f"{path} cannot be read, and may be truncated or damaged: {error}", key=key
         ) from error

@@ -1,16 +1,15 @@
-"""CSV, ECSV and whitespace tables.
+"""CSV, ECSV, whitespace and fixed-width tables.
 
 Opening a file counts the rows in each block of it, so that a chunk parses only its own blocks. A
 column takes the narrowest type that holds all its words exactly.
 """
 
 import codecs
-import gzip
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, zip_longest
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +17,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from phenoz.catalog.columns import ABSENT_WORDS, Array
+from phenoz.catalog.columns import ABSENT_WORDS, Array, is_number
+from phenoz.catalog.formats.archive_headers import archive_layout, find_readme
 from phenoz.catalog.formats.arrow import to_numpy
 from phenoz.catalog.formats.cursors import read_bytes
-from phenoz.catalog.formats.source import REPEATED, Column, FileSource, Source, Stamp
-from phenoz.catalog.formats.text_layout import NOT_A_ROW, TextLayout, ecsv_columns, find_layout
+from phenoz.catalog.formats.fixed_width import Widths
+from phenoz.catalog.formats.source import REPEATED, Column, FileSource, Stamp
+from phenoz.catalog.formats.text_layout import ALIGNED_REMEDY, TextLayout, find_layout
 from phenoz.errors import InputError
 
 _TRUTH_WORDS = ("true", "false")
@@ -30,17 +31,19 @@ _TRUTH_WORDS = ("true", "false")
 BLOCK_BYTES = 1 << 20
 """The unit of reading, and so the limit on the length of a line and of the header."""
 
-_NOT_A_ROW = re.compile(rf"\n{NOT_A_ROW}(?=\n)".encode())
 _COMMENT_TEXT = re.compile(rb"#+([^\r\n]*)")
 _SUMMARY_LABELS = ("total", "totals", "grand total", "sum", "mean", "average", "median")
 
 
-def open_text(stamp: Stamp, given: list[str] | str | None) -> Source:
+def open_text(stamp: Stamp, given: list[str] | str | None) -> FileSource:
     """Scan a file. The `given` names, or those in a BPZ file at that path, replace its header."""
     blocks = _blocks(stamp)
     head = next(blocks)
     lines = [line.decode("utf-8-sig", "replace") for line in head.splitlines()]
-    layout = find_layout(lines, given)
+    readme = find_readme(stamp.path)
+    layout = None if given else archive_layout(lines, stamp.path.name, readme)
+    others = (readme,) if layout and readme else (Path(given),) if isinstance(given, str) else ()
+    layout = layout or find_layout(lines, given)
     header_bytes = sum(map(len, head.splitlines(keepends=True)[: layout.first_line]))
 
     offsets, starts, first, last = [header_bytes], [0], b"", b""
@@ -51,11 +54,10 @@ def open_text(stamp: Stamp, given: list[str] | str | None) -> Source:
         offsets.append(offsets[-1] + len(block))
         starts.append(starts[-1] + last.count(b"\n"))
     if last:
-        _check_ending(last, layout, first_row=starts[-2])
+        _check_ending(last, layout, first_row=starts[-2], ended=block.endswith((b"\n", b"\r")))
 
     sample = _parse(first, layout, range(len(layout.names)), first_row=0)
-    columns, types = _describe(sample, layout, ecsv_columns(lines))
-    others = (Path(given),) if isinstance(given, str) else ()
+    columns, types = _describe(sample, layout)
     return _TextSource(
         starts[-1], columns, stamp, layout, types, tuple(offsets), tuple(starts), others
     )
@@ -74,7 +76,7 @@ class _TextSource(FileSource):
     def paths(self) -> tuple[Path, ...]:
         return (self.stamp.path, *self.other_paths)
 
-    def read(self, start: int, stop: int, names: Sequence[str]) -> dict[str, list[Array]]:
+    def read_stored(self, start: int, stop: int, names: Sequence[str]) -> dict[str, list[Array]]:
         pieces: dict[str, list[Array]] = {name: [] for name in names}
         places = [self.layout.names.index(name) for name in names]
         while start < stop:
@@ -84,7 +86,7 @@ class _TextSource(FileSource):
             parsed = _parse(rows, self.layout, places, first_row=first)
             for name, words in zip(names, parsed, strict=True):
                 # The whole block is converted, so that a type never depends on the chunking.
-                values = _convert(words, self.types[name], self.layout)
+                values = _values(words, name, self.types[name], self.layout)
                 pieces[name].append(to_numpy(values[start - first : stop - first], name))
             start = end
         return pieces
@@ -101,15 +103,15 @@ class _TextSource(FileSource):
 
 
 def _describe(
-    sample: list[pa.Array], layout: TextLayout, declared: dict[str, dict[str, str]]
+    sample: list[pa.Array], layout: TextLayout
 ) -> tuple[dict[str, Column], dict[str, pa.DataType]]:
     """Return the columns, and the type that each has in the first block."""
     columns, types = {}, {}
-    for name, unit, words in zip_longest(layout.names, layout.units, sample):
-        facts = declared.get(name, {})
-        columns[name] = REPEATED if name in columns else Column(facts.get("unit", unit))
+    for name, words in zip(layout.names, sample, strict=True):
+        facts = layout.declared.get(name, {})
+        columns[name] = REPEATED if name in columns else Column(facts.get("unit") or None)
         is_text = facts.get("datatype") == "string"
-        types[name] = pa.string() if is_text else _convert(words, pa.int64(), layout).type
+        types[name] = pa.string() if is_text else _values(words, name, pa.int64(), layout).type
     columns.pop("", None)
     return columns, types
 
@@ -124,8 +126,14 @@ def _check_comments(block: bytes, layout: TextLayout) -> None:
             )
 
 
-def _check_ending(rows: bytes, layout: TextLayout, *, first_row: int) -> None:
+def _check_ending(rows: bytes, layout: TextLayout, *, first_row: int, ended: bool) -> None:
     """Refuse a file that was cut short, or that ends in a spreadsheet's totals."""
+    if isinstance(layout.separator, Widths) and not ended:
+        *others, last = map(len, rows.splitlines())
+        if last < min(others, default=0):
+            raise InputError(
+                "ends in a short row, and may be truncated. If it is whole, add a line break."
+            )
     label = _parse(rows, layout, [0], first_row=first_row)[0][-1].as_py()
     if label.lower().rstrip(":") in _SUMMARY_LABELS:
         raise InputError(f'ends in a row labelled "{label}", which is no galaxy. Remove it.')
@@ -133,11 +141,11 @@ def _check_ending(rows: bytes, layout: TextLayout, *, first_row: int) -> None:
 
 def _blocks(stamp: Stamp) -> Iterator[bytes]:
     """Yield the whole content of a file in blocks of whole lines."""
-    with gzip.open(stamp.path) if stamp.gzipped else stamp.path.open("rb") as stream:
+    with stamp.open() as stream:
         block = stream.read(BLOCK_BYTES)
         while more := stream.read(BLOCK_BYTES):
             cut = 1 + max(block.rfind(b"\n"), block.rfind(b"\r"))
-            if not cut:
+            if len(block) - cut + len(re.split(rb"[\r\n]", more, maxsplit=1)[0]) >= BLOCK_BYTES:
                 raise InputError(f"has a line longer than the limit of {BLOCK_BYTES:,} bytes.")
             yield block[:cut]
             block = block[cut:] + more
@@ -149,7 +157,7 @@ def _rows_only(block: bytes, layout: TextLayout) -> bytes:
     text = b"\n" + block.replace(b"\r", b"\n").replace(codecs.BOM_UTF8, b"") + b"\n"
     if layout.header:
         text = text.replace(f"\n{layout.header}\n".encode(), b"\n")
-    return _NOT_A_ROW.sub(b"", text)[1:]
+    return re.sub(rf"\n{layout.not_a_row}(?=\n)".encode(), b"", text)[1:]
 
 
 def _single_spaced(rows: bytes) -> bytes:
@@ -163,8 +171,13 @@ def _parse(
     rows: bytes, layout: TextLayout, places: Sequence[int], *, first_row: int
 ) -> list[pa.Array]:
     """Split rows into the words of the columns at `places`."""
-    rows = _single_spaced(rows) if layout.separator == " " else rows
     rows = rows if rows.isascii() else rows.decode("utf-8", "replace").encode()
+    separator = layout.separator
+    if isinstance(separator, Widths):
+        if (words := separator.cut(rows, places)) is not None:
+            return words
+        separator = " "  # A value that outgrew its column has pushed the others along.
+    rows = _single_spaced(rows) if separator == " " else rows
     wanted = [str(place) for place in places]
     uneven = []
 
@@ -179,7 +192,7 @@ def _parse(
             use_threads=False,
             block_size=len(rows) + 1,
         ),
-        pyarrow.csv.ParseOptions(delimiter=layout.separator, invalid_row_handler=note_uneven),
+        pyarrow.csv.ParseOptions(delimiter=separator, invalid_row_handler=note_uneven),
         pyarrow.csv.ConvertOptions(
             include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string())
         ),
@@ -189,11 +202,24 @@ def _parse(
         raise InputError(
             f"has {row.actual_columns} values instead of {row.expected_columns} in data row "
             f'{first_row + row.number:,} ("{row.text[:80]}"). The file may be truncated; if it '
-            "is not, correct or remove that line."
+            f"is not, correct or remove that line.{ALIGNED_REMEDY if separator == ' ' else ''}"
         )
     if len(table) != rows.count(b"\n"):
         raise InputError("has an unclosed quote, or a line break inside quotes. Remove it.")
     return [pc.utf8_trim_whitespace(column.combine_chunks()) for column in table.columns]
+
+
+def _values(words: pa.Array, name: str, narrowest: pa.DataType, layout: TextLayout) -> pa.Array:
+    """Convert a column, without the null that it declares. A null of -99 also means -99.00."""
+    null = layout.declared.get(name, {}).get("null")
+    if not null:
+        return _convert(words, narrowest, layout)
+    values = _convert(pc.if_else(pc.equal(words, null), "", words), narrowest, layout)
+    if is_number(null) and (pa.types.is_floating(values.type) or pa.types.is_integer(values.type)):
+        return pc.if_else(
+            pc.equal(values.cast(pa.float64(), safe=False), float(null)), None, values
+        )
+    return values
 
 
 def _convert(words: pa.Array, narrowest: pa.DataType, layout: TextLayout) -> pa.Array:

@@ -6,11 +6,13 @@ The names may instead be listed by the user, or be those of a BPZ ``.columns`` f
 import csv
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
 from phenoz.catalog.columns import ABSENT_WORDS, is_number
+from phenoz.catalog.formats.fixed_width import Widths
 from phenoz.catalog.formats.source import declared_columns
 from phenoz.errors import InputError
 
@@ -18,30 +20,40 @@ MAX_BYTES = 1 << 20
 
 _ENTRY = re.compile(r"(\S+)\s+([0-9]{1,5}(?:\s*,\s*[0-9]{1,5})*)(\s.*)?")
 _REMEDY = "Correct it, or list the names under columns, as in [id, g, g_err]."
+ALIGNED_REMEDY = (
+    " If cells are blank or hold spaces, underline each column of the header with dashes, or "
+    "save the table as CSV."
+)
 
-NOT_A_ROW = r'[ \t,;|"]*+(?:#(?!N/A|NUM!|DIV/0!|VALUE!)[^\n]*)?'
-"""An empty row, or a comment. A spreadsheet's error values begin with the same sign."""
+NOT_A_ROW = (
+    r'(?:[ \t,;|"]*+(?:#(?!N/A|NUM!|DIV/0!|VALUE!)[^\n]*)?'
+    r"|(?=[-=+|:;, \t]*?(?:---|===))[-=+|:;, \t]++)"
+)
+"""An empty row, a comment or a rule. A spreadsheet's error values begin as a comment does."""
 
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 _ECSV = "# %ECSV"
 _SAMPLED_LINES = 200
-_RULE = re.compile(r"[-=+| \t]*(---|===)[-=+| \t]*")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _DECIMAL_POINT = re.compile(r"[-+]?\d*\.\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-_NUMBERED_NAME = re.compile(r"\s*#\s*([0-9]{1,5})\s+([^\s\d]\S*).*")
+_NUMBERED_NAME = re.compile(r"\s*#\s*([0-9]{1,5})\s+([^\s\d]\S*)(?:.*\s\[(.+)\]\s*|.*)")
 
 
 @dataclass(frozen=True)
 class TextLayout:
-    """How to split the rows of a text table, which begin at line `first_line` (from 0)."""
+    """How to split the rows of a text table, which begin at line `first_line` (from 0).
 
-    separator: str
-    decimal_comma: bool
+    `declared` has what the header says of each column: its ``unit``, ``datatype`` and ``null``.
+    """
+
+    separator: str | Widths
     names: tuple[str, ...]
     first_line: int
-    header: str | None
-    units: tuple[str, ...]
+    declared: dict[str, dict[str, str]]
+    header: str | None = None
+    decimal_comma: bool = False
+    not_a_row: str = NOT_A_ROW
 
     def is_other_header(self, comment: str) -> bool:
         """Say whether a comment names most of the columns, but not all in their order."""
@@ -53,10 +65,11 @@ class TextLayout:
 def find_layout(lines: list[str], given: list[str] | str | None) -> TextLayout:
     """Work out the layout from a file's first `lines`. `given` replaces its header."""
     places = [place for place, line in enumerate(lines) if not re.fullmatch(NOT_A_ROW, line)]
-    places = [place for place in places[:_SAMPLED_LINES] if not _RULE.fullmatch(lines[place])]
+    places = places[:_SAMPLED_LINES]
     if not places:
         raise InputError("has no rows.")
-    separator = max(_SEPARATORS, key=lambda mark: _fit([_split(lines[n], mark) for n in places]))
+    marks: list[str | Widths] = [*Widths.from_rule(lines[: places[-1] + 1], places), *_SEPARATORS]
+    separator = max(marks, key=lambda mark: _rank(mark, lines, places, given))
     rows = {place: _split(lines[place], separator) for place in places}
     width, first_full_row = _find_body(rows)
     above = lines[:first_full_row]
@@ -64,33 +77,41 @@ def find_layout(lines: list[str], given: list[str] | str | None) -> TextLayout:
         above = ["" if line.startswith("#") else line for line in above]
     header_line, header = _find_header(above, separator, width)
     in_body = header_line in rows
-    if not (in_body and len(header) == width):
-        header = _numbered_names(lines[: places[0]], width) or header
+    units: Sequence[str] = ()
+    if len(header) != width or _NUMBERED_NAME.fullmatch(lines[header_line]):
+        header, units = _numbered_names(lines[: places[0]], width) or (header, units)
+    elif not in_body:  # A comment of the right length may be prose, beside a whole list of names.
+        header, units = _numbered_names(lines[: places[0]], width, whole=True) or (header, units)
     names = _read_bpz_columns(given, width) if isinstance(given, str) else given
     if len(names or header) != width:
-        raise InputError(_describe_mismatch(names, header, width), key="columns")
+        hint = ALIGNED_REMEDY if separator == " " and in_body else ""
+        raise InputError(_describe_mismatch(names, header, width) + hint, key="columns")
 
     below = {place: row for place, row in rows.items() if place > header_line or not in_body}
-    first_line, units = _find_start(below, rows[first_full_row], has_titles=not in_body)
+    first_line, unit_row = _find_start(below, rows[first_full_row], has_titles=not in_body)
     body = [field for place in places if place >= first_line for field in rows[place]]
+    names = names or header
+    declared = {name: {"unit": u} for name, u in zip(names, unit_row or units, strict=False) if u}
     return TextLayout(
         separator=separator,
-        decimal_comma=_has_decimal_commas(body, separator),
-        names=tuple(names or header),
+        names=tuple(names),
         first_line=first_line,
+        declared=declared | _ecsv_columns(lines),
         header=lines[header_line] if in_body else None,
-        units=units,
+        decimal_comma=_has_decimal_commas(body, separator),
     )
 
 
-def ecsv_columns(lines: list[str]) -> dict[str, dict[str, str]]:
+def _ecsv_columns(lines: list[str]) -> dict[str, dict[str, str]]:
     """Return what an ECSV header declares about each column; nothing for other text."""
     if not lines[0].startswith(_ECSV):
         return {}
     return declared_columns("\n".join(line[2:] for line in lines[1:] if line.startswith("# ")))
 
 
-def _split(line: str, separator: str) -> list[str]:
+def _split(line: str, separator: str | Widths) -> list[str]:
+    if isinstance(separator, Widths):
+        return separator.split(line)
     line = " ".join(line.split()) if separator == " " else line
     try:
         fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
@@ -105,6 +126,27 @@ def _count_numbers(fields: list[str]) -> int:
 
 def _usual_width(rows: list[list[str]]) -> int:
     return Counter(len(fields) for fields in reversed(rows)).most_common(1)[0][0]
+
+
+def _rank(
+    separator: str | Widths, lines: list[str], places: list[int], given: list[str] | str | None
+) -> tuple[bool, float]:
+    """Score a separator. One that pairs every name with a cell overrules the spaces in either."""
+    rows = {place: _split(lines[place], separator) for place in places}
+    if not (fit := _fit(list(rows.values()))) or separator == " ":
+        return False, fit
+    width, first = _find_body(rows)
+    names = given if isinstance(given, list) else _find_header(lines[:first], separator, width)[1]
+    cells = [row for place, row in rows.items() if place >= first and len(row) == width]
+    paired = len(names) == width
+    return paired and any(any(map(_has_inner_space, names, row)) for row in cells), fit
+
+
+def _has_inner_space(name: str, cell: str) -> bool:
+    """Say whether either has a space that does not just part some numbers, and as many names."""
+    words = cell.split()
+    are_columns = len(name.split()) == len(words) == _count_numbers(words)
+    return (" " in name or " " in cell) and not are_columns
 
 
 def _fit(rows: list[list[str]]) -> float:
@@ -150,7 +192,7 @@ def _find_start(
     return place, units
 
 
-def _find_header(lines: list[str], separator: str, width: int) -> tuple[int, list[str]]:
+def _find_header(lines: list[str], separator: str | Widths, width: int) -> tuple[int, list[str]]:
     """Pick the line above the rows that best names `width` columns: its place and its names.
 
     Of equally good lines the last wins, unless it is a comment that begins like an earlier
@@ -178,16 +220,26 @@ def _find_header(lines: list[str], separator: str, width: int) -> tuple[int, lis
     return (-1, []) if best is None else best[1:]
 
 
-def _numbered_names(lines: list[str], width: int) -> list[str]:
-    """Read SExtractor's header of one numbered name a line, in which a vector skips numbers."""
-    numbered = {int(m[1]): m[2] for line in lines if (m := _NUMBERED_NAME.fullmatch(line))}
-    if 1 not in numbered or max(numbered) != width:
-        return []
-    names, last = [], 1
-    for number in range(1, width + 1):
+def _numbered_names(
+    lines: list[str], width: int, *, whole: bool = False
+) -> tuple[list[str], list[str]] | None:
+    """Return the names and units in SExtractor's header, which numbers a column on each line.
+
+    A vector skips numbers, and may come last unless the header has to be `whole`. Astropy's reader
+    of this header cuts a name such as E(B-V) short, and cannot count from 0.
+    """
+    numbered = {int(m[1]): m for line in lines if (m := _NUMBERED_NAME.fullmatch(line))}
+    last = min(numbered, default=2)
+    numbers = range(last, last + width)
+    if last > 1 or max(numbered) not in (numbers[-1:] if whole or len(numbered) < 2 else numbers):
+        return None
+    names, units = [], []
+    for number in numbers:
         last = number if number in numbered else last
-        names.append(numbered.get(number, f"{numbered[last]}_{number - last}"))
-    return names
+        _, name, unit = numbered[last].groups("")
+        names.append(name if number == last else f"{name}_{number - last}")
+        units.append(unit)
+    return names, units
 
 
 def _describe_mismatch(names: list[str] | None, header: list[str], width: int) -> str:
@@ -200,7 +252,7 @@ def _describe_mismatch(names: list[str] | None, header: list[str], width: int) -
     return f"has {width} values in a row, but its header names {len(header)} ({shown}). {remedy}"
 
 
-def _has_decimal_commas(fields: list[str], separator: str) -> bool:
+def _has_decimal_commas(fields: list[str], separator: str | Widths) -> bool:
     """Say whether commas are the decimal mark. Alone, 1,234 could as well be a thousand."""
     commas = [field for field in fields if _DECIMAL_COMMA.fullmatch(field)]
     if len(commas) <= sum(bool(_DECIMAL_POINT.fullmatch(field)) for field in fields):
