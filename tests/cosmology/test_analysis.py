@@ -97,3 +97,21 @@ def test_a_cut_on_uniform_shapes_has_a_selection_response_of_minus_a_half():
     kept = (shapes[shapes + shear < 0] for shear in (step, -step, step, -step))
     selections = ((np.zeros(len(each), int), np.ones(len(each)), each) for each in kept)
     assert_allclose(selection_response(selections, step), [[-0.5, -0.5]], rtol=1e-3)
+
+
+def test_all_that_a_model_lacks_for_further_bins_is_listed_at_once():
+    sources, lenses = (RedshiftDistribution(np.linspace(0, 2, 9), np.eye(8)[:n]) for n in (5, 7))
+    layout = Layout.of(np.geomspace(30, 200, 4), sources=5, lenses=7)
+    data = TwoPoint(layout, np.zeros(len(layout)), None, sources, lenses)
+    with pytest.raises(InputError) as raised:
+        build_analysis(data, "des-y3-maglim")
+    found = {problem.key: problem.message for problem in raised.value.problems}
+    assert "1,5; 2,5; 3,5; 4,5; 5,5" in found["cuts.xim"]
+    assert "7,7" in found["cuts.wtheta"]
+    assert "bias_7" in found["parameters"]
+    assert all(name in found["priors"] for name in ("m_5", "source_shift_5", "lens_stretch_7"))
+
+
+def test_data_without_n_of_z_are_refused_before_any_theory(data):
+    with pytest.raises(InputError, match=r"sources: the data have no n\(z\)"):
+        build_analysis(TwoPoint(data.layout, data.values, None, None, None), MODEL, task="predict")

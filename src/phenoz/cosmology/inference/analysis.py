@@ -33,7 +33,7 @@ from phenoz.cosmology.inference.nz_treatment import PLURAL, Marginalisation, NzT
 from phenoz.cosmology.inference.priors import GaussianCopula, Prior
 from phenoz.cosmology.theory import CambSpectra, Parameters, Theory, z_max_for
 from phenoz.cosmology.twopoint import STATISTICS, TwoPoint
-from phenoz.errors import InputError, did_you_mean
+from phenoz.errors import InputError, Problems, did_you_mean
 from phenoz.nz import RedshiftDistribution
 
 Task = Literal["predict", "forecast", "chain", "measure"]
@@ -260,19 +260,26 @@ def build_analysis(
     calibrated = set() if noiseless else des_samples(data)
     if task != "measure":
         data = _with_redshifts(_with_statistics(data, model, statistics), treatments)
-    kept = kept_points(model, data.layout, cuts, strict=fits)
+    kept = kept_points(model, data.layout, cuts, strict=False)
     if not kept.any() and task != "measure":
         raise InputError("no point is left. Angles are in arcminutes.", key="cuts")
 
-    fiducial = fiducial_values(model, data, treatments, parameters=parameters, nonlinear=nonlinear)
-    named, varied, copula = prior_keys(priors, fiducial), dict[str, Prior](), GaussianCopula()
-    if fits:
-        fiducial, varied, copula = fitted_priors(
-            model, fiducial, data.layout.take(kept), treatments, parameters=parameters,
-            changes=priors, joint=joint_prior or GaussianCopula(), calibrated=calibrated,
-        )  # fmt: skip
-        if not varied:
-            raise InputError("every parameter is fixed. Use task: predict.", key="priors")
+    problems = Problems()  # Data with more bins than the model lack cuts, values and priors.
+    with problems.collecting():
+        kept_points(model, data.layout, cuts, strict=fits)
+    with problems.collecting():
+        fiducial = fiducial_values(
+            model, data, treatments, parameters=parameters, nonlinear=nonlinear, problems=problems
+        )
+        named, varied, copula = prior_keys(priors, fiducial), dict[str, Prior](), GaussianCopula()
+        if fits:
+            fiducial, varied, copula = fitted_priors(
+                model, fiducial, data.layout.take(kept), treatments, parameters=parameters,
+                changes=priors, joint=joint_prior or GaussianCopula(), calibrated=calibrated,
+            )  # fmt: skip
+    problems.raise_any()
+    if fits and not varied:
+        raise InputError("every parameter is fixed. Use task: predict.", key="priors")
 
     z_max = max(z_max_for(data.sources, data.lenses), z_max_for(*(t.truth for t in treatments)))
     spectra = CambSpectra(nonlinear, z_max)
@@ -318,13 +325,14 @@ def _with_statistics(data: TwoPoint, model: Model, statistics: Sequence[str] | N
 
 
 def _with_redshifts(data: TwoPoint, treatments: Sequence[NzTreatment]) -> TwoPoint:
-    sources, lenses = (
-        _redshifts(treatment, data_nz, int(bins.max(initial=-1)) + 1)
-        for treatment, data_nz, bins in zip(
-            treatments, (data.sources, data.lenses), data.layout.bins_in_use, strict=True
-        )
-    )
-    return replace(data, sources=sources, lenses=lenses)
+    problems, found = Problems(), []
+    for treatment, data_nz, bins in zip(
+        treatments, (data.sources, data.lenses), data.layout.bins_in_use, strict=True
+    ):
+        with problems.collecting():
+            found.append(_redshifts(treatment, data_nz, int(bins.max(initial=-1)) + 1))
+    problems.raise_any()
+    return replace(data, sources=found[0], lenses=found[1])
 
 
 def _redshifts(
@@ -341,4 +349,9 @@ def _redshifts(
                 "Give an n(z) of the same bins.",
                 key=key,
             )
+    if n_bins and not (treatment.nz or data_nz):
+        raise InputError(
+            f"the data have no n(z) of their {sample}. Name a run or a file that has it.",
+            key=sample,
+        )
     return (treatment.nz or data_nz) if n_bins else None

@@ -16,7 +16,7 @@ from phenoz.cosmology.inference.nz_treatment import NzTreatment, shift_stretch_f
 from phenoz.cosmology.inference.priors import GaussianCopula, Prior, family, possible_range
 from phenoz.cosmology.theory.parameters import omega_neutrinos
 from phenoz.cosmology.twopoint import Layout, TwoPoint
-from phenoz.errors import InputError, did_you_mean
+from phenoz.errors import InputError, Problem, Problems, did_you_mean
 
 #: The user's priors, by the name of a parameter or of its family.
 PriorChanges = Mapping[str, Prior | Literal["fixed"]]
@@ -32,6 +32,7 @@ def fiducial_values(
     *,
     parameters: Mapping[str, float],
     nonlinear: str,
+    problems: Problems,
 ) -> dict[str, float]:
     """Return a value for every parameter of the data's bins.
 
@@ -47,6 +48,8 @@ def fiducial_values(
         The user's values, which come before all others. `sigma8` is turned into `s8`.
     nonlinear
         The model of nonlinear power. Only "hmcode" has `log_t_agn`.
+    problems
+        Is told of the values that are lacking. They are 1 meanwhile, so that checks can go on.
 
     Returns
     -------
@@ -56,7 +59,7 @@ def fiducial_values(
     Raises
     ------
     InputError
-        If a name is unknown, or a value is lacking or impossible.
+        If a name is unknown, or a value is impossible.
     """
     counts = [nz.n_bins if nz else 0 for nz in (data.sources, data.lenses)]
     per_bin = {
@@ -78,13 +81,13 @@ def fiducial_values(
         del values["a_s"]
     if sigma8 := values.pop("sigma8", None):
         values["s8"] = sigma8 * float(np.sqrt((values["omega_m"] or 0) / 0.3))
-    fiducial = {}
-    for name, value in values.items():
-        if value is None:
-            raise InputError(
-                f"{model.name} has no {name}, which the data's lenses need", key="parameters"
-            )
-        fiducial[name] = _possible(name, value, f"parameters.{name}")
+    if lacking := [name for name, value in values.items() if value is None]:
+        message = f"{model.name} has no {', '.join(lacking)}, which the data's lenses need"
+        problems.found.append(Problem(message, "parameters"))
+    fiducial = {
+        name: _possible(name, 1.0 if value is None else value, f"parameters.{name}")
+        for name, value in values.items()
+    }
     if fiducial["omega_m"] <= fiducial["omega_b"] + omega_neutrinos(fiducial)[0]:
         raise InputError(
             "omega_m includes baryons and neutrinos, and leaves no dark matter", key="parameters"
@@ -146,13 +149,13 @@ def fitted_priors(
     priors |= _marginal_priors(joint, fiducial, given)
 
     used = _parameters_of_bins(layout, treatments)
-    for name in fiducial:
-        # A bin that the model does not know must not pass for one without errors.
-        modelled = f"{family(name)}_1" in model.priors
-        if modelled and name in used and name not in (*priors, *given, *held):
-            raise InputError(
-                f"{model.name} has none for {name}. Give one, or `fixed`.", key="priors"
-            )
+    # A bin that the model does not know must not pass for one without errors.
+    modelled = [name for name in fiducial if f"{family(name)}_1" in model.priors and name in used]
+    if lacking := [name for name in modelled if name not in (*priors, *given, *held)]:
+        raise InputError(
+            f"{model.name} has none for {', '.join(lacking)}. Give one for each, or `fixed`.",
+            key="priors",
+        )
     has_sources = any(family(name) == "m" for name in used)
     used |= {n for n in priors if family(n) == n and (has_sources or not n.startswith("ia_"))}
     priors = {name: prior for name, prior in priors.items() if name in used}

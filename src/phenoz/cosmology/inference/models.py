@@ -7,6 +7,7 @@ corrections that docs/chains.md lists.
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from itertools import groupby
 from types import MappingProxyType
 from typing import TypeVar
 
@@ -15,7 +16,7 @@ import numpy as np
 from phenoz.arrays import BoolArray
 from phenoz.cosmology.inference.priors import Prior
 from phenoz.cosmology.twopoint import GAMMAT, STATISTICS, Layout, TwoPoint
-from phenoz.errors import InputError
+from phenoz.errors import InputError, Problem
 
 T = TypeVar("T")
 #: A statistic's name, and its two bins from 1.
@@ -222,13 +223,15 @@ def kept_points(
             else {pair: cut for pair in present if limits.get(pair, (0,))[0] != NEVER}
         )
         limits |= {pair: v if isinstance(v, tuple) else (v, np.inf) for pair, v in named.items()}
-    for name, first, second in pairs:
-        if strict and (name, first, second) not in limits:
-            raise InputError(
-                f"the data have {name} for bins {first} and {second}, for which "
-                f"{model.name} has no scale cut. Give one under cuts.{name}.",
-                key="cuts",
+    if strict and (uncut := sorted(set(pairs) - limits.keys())):
+        raise InputError.listing(
+            Problem(
+                f"{model.name} has no scale cut for the data's bins "
+                f"{'; '.join(f'{i},{j}' for _, i, j in group)}. Give one for all, or for each.",
+                f"cuts.{name}",
             )
+            for name, group in groupby(uncut, key=lambda pair: pair[0])
+        )
     low, high = np.array([limits.get(pair, (0, np.inf)) for pair in pairs]).T
     return (layout.angle >= low) & (layout.angle <= high)
 
