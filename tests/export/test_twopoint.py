@@ -194,8 +194,6 @@ def header(name, **cards):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (header("xim", QUANT1="GEF", QUANT2="GEF"), r"xim \(harmonic space\)"),
-        (header("wtheta", QUANT2="CKR"), r"wtheta \(QUANT1, QUANT2 = GPR, CKR\)"),
         (put("xim", "VALUE", np.nan), "NaN or infinite. The first is xim of bins 1 and 1 at 7.778"),
         (put("xip", "BIN2", 3), r"the data use 3 source bins, and the n\(z\) has 2"),
         (put("xip", "BIN1", 0), "a bin below 1"),
@@ -263,20 +261,42 @@ def test_foreign_sacc(tmp_path):
     assert_allclose(data.lenses.mean, [0.72 / 3], atol=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("kind", "tracer", "tags", "message"),
-    [
-        ("galaxy_shear_cl_ee", "src0", {"ell": 50}, r"galaxy_shear_cl_ee \(harmonic space\)"),
-        ("galaxy_shear_xi_imagPlus", "src0", {"theta": 5}, "galaxy_shear_xi_imagPlus"),
-        ("galaxy_shear_xi_plus", "src2", {"theta": 5}, r"3 source bins, and the n\(z\) has 2"),
-    ],
-)
-def test_faulty_sacc_is_refused(kind, tracer, tags, message, tmp_path):
+def test_faulty_sacc_is_refused(tmp_path):
     def edit(content):
-        content.add_data_point(kind, (tracer, tracer), 1.0, tracers_later=True, **tags)
+        content.add_data_point(
+            "galaxy_shear_xi_plus", ("src2", "src2"), 1.0, tracers_later=True, theta=5
+        )
 
-    with pytest.raises(InputError, match=f"foreign.fits: .*{message}"):
+    with pytest.raises(InputError, match=r"foreign.fits: .*3 source bins, and the n\(z\) has 2"):
         read_twopoint(foreign_sacc(tmp_path, edit))
+
+
+def test_other_statistics_are_passed_over_with_their_covariance(tmp_path, caplog):
+    expected, cosebis = DATA.take(DATA.layout.statistic != 1), {"QUANT1": "En", "QUANT2": "En"}
+    assert_same(read_twopoint(edited(tmp_path, header("xim", **cosebis))), expected)
+    assert "Passing over xim (QUANT1, QUANT2 = EN, EN)" in caplog.text
+
+    write_twopoint(tmp_path / "data.sacc", DATA)
+    content = sacc.Sacc.load_fits(str(tmp_path / "data.sacc"))
+    for point in content.get_data_points("galaxy_shear_xi_minus"):
+        point.data_type, point.tags["ell"] = "galaxy_shear_cl_ee", 50
+    content.save_fits(str(tmp_path / "mixed.sacc"))
+    assert_same(read_twopoint(tmp_path / "mixed.sacc"), expected)
+    assert "Passing over galaxy_shear_cl_ee (harmonic space)" in caplog.text
+
+    content.keep_selection("galaxy_shear_cl_ee")
+    content.save_fits(str(tmp_path / "harmonic.sacc"))
+    with pytest.raises(InputError, match="holds only galaxy_shear_cl_ee"):
+        read_twopoint(tmp_path / "harmonic.sacc")
+
+
+def test_slight_asymmetry_is_averaged_and_a_triangle_is_refused(tmp_path, caplog):
+    np.save(tmp_path / "slight.npy", [[4.0, 0.52], [0.48, 1.0]])
+    assert_allclose(read_covariance(tmp_path / "slight.npy", 2), [[4, 0.5], [0.5, 1]])
+    assert "0.02 apart in correlation" in caplog.text
+    np.save(tmp_path / "triangle.npy", [[4.0, 0.0], [0.04, 1.0]])
+    with pytest.raises(InputError, match="not symmetric"):
+        read_covariance(tmp_path / "triangle.npy", 2)
 
 
 def test_nz_of_a_run(tmp_path):

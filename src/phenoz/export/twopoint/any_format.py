@@ -44,12 +44,12 @@ def read_twopoint(
     -------
     TwoPoint
         The points in the file's order, with angles in arcminutes and bins counted from 0, and any
-        covariance and n(z) that the file has.
+        covariance and n(z) that the file has. A warning names any statistics that are passed over.
 
     Raises
     ------
     InputError
-        If the file cannot be read, or holds statistics or values that cannot be modelled.
+        If the file cannot be read, or has no statistic that can be modelled, or a faulty value.
     """
     with _opened(Path(path)) as (kind, plain):
         return _read(kind, plain, {"source": source_name, "lens": lens_name})

@@ -18,7 +18,7 @@ from phenoz.export.twopoint.requirements import (
     check_count,
     choose_sample,
     from_points,
-    refuse_statistics,
+    pass_over,
     sample_called,
 )
 from phenoz.nz import RedshiftDistribution
@@ -52,7 +52,7 @@ def read(path: Path, names: Mapping[str, str | None]) -> TwoPoint:
             *(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Layout))
         )
         values = np.concatenate([table.extension.data["VALUE"] for table in kept], dtype=float)
-        covariance = _covariance(extensions, tables, kept)
+        covariance = _covariance(extensions, kept)
     return TwoPoint(layout, values, covariance, nz.get("source"), nz.get("lens"), from_phenoz)
 
 
@@ -176,13 +176,12 @@ def _statistic_tables(extensions: fits.HDUList) -> list[_StatisticTable]:
             others.append(f"{extension.name} (harmonic space)")
         else:
             others.append(f"{extension.name} (QUANT1, QUANT2 = {', '.join(quantities)})")
-    refuse_statistics(others)
+    pass_over(others, others_remain=bool(tables))
     return tables
 
 
-def _covariance(
-    extensions: fits.HDUList, tables: list[_StatisticTable], kept: list[_StatisticTable]
-) -> FloatArray | None:
+def _covariance(extensions: fits.HDUList, kept: list[_StatisticTable]) -> FloatArray | None:
+    """Return the blocks of the `kept` tables, from a matrix that may cover others too."""
     images = [image for image in extensions if image.name.upper() == "COVMAT"]
     images = images or [image for image in extensions if image.header.get("COVDATA")]
     if not images:
@@ -191,14 +190,19 @@ def _covariance(
         listed = ", ".join(image.name for image in images)
         raise InputError(f"it has several covariances ({listed}). Call only one of them COVMAT")
     header, matrix = images[0].header, np.array(images[0].data, dtype=float)
-    lengths = {table.extension.name.lower(): len(table.extension.data) for table in tables}
-    if len(lengths) < len(tables):
-        raise InputError("two tables have one name, so the covariance cannot be matched to them")
     numbers = takewhile(lambda number: f"NAME_{number}" in header, count())
     starts = {header[f"NAME_{n}"].lower(): int(header[f"STRT_{n}"]) for n in numbers}
+    names = [table.extension.name.lower() for table in kept]
+    covered = [
+        table
+        for table in extensions
+        if (table.name.lower() in (*starts, *names) if starts else _is_data(table))
+    ]
+    lengths = {table.name.lower(): table.header["NAXIS2"] for table in covered}
+    if len(lengths) < len(covered):
+        raise InputError("two tables have one name, so the covariance cannot be matched to them")
     starts = starts or dict(zip(lengths, np.cumsum([0, *lengths.values()]).tolist(), strict=False))
     _check_blocks(matrix.shape, starts, lengths)
-    names = [table.extension.name.lower() for table in kept]
     rows = np.concatenate([starts[name] + np.arange(lengths[name]) for name in names])
     return matrix[np.ix_(rows, rows)]
 

@@ -24,8 +24,9 @@ REGULAR = 0.05
 #: Within this many bins of the grid, the centres were computed and not measured.
 EXACT = 1e-5
 MAX_POINTS = 20_000
-#: The asymmetry allowed in a correlation coefficient. It passes a matrix printed with five digits.
-ASYMMETRY = 1e-4
+#: Asymmetries of a correlation coefficient: what printing five digits leaves, and the most that is
+#: averaged away. KiDS-1000's published covariance has 0.02.
+ROUNDING, ASYMMETRY = 1e-4, 0.05
 #: The samples that each statistic's first and second bins belong to.
 SAMPLES = (("source", "source"), ("source", "source"), ("lens", "source"), ("lens", "lens"))
 #: The range of steps in redshift of a grid on to which n(z) is integrated.
@@ -95,7 +96,7 @@ def checked_covariance(matrix: FloatArray, size: int) -> FloatArray:
     Raises
     ------
     InputError
-        If it has another shape, is not finite, or is not symmetric to `ASYMMETRY`.
+        If it has another shape, is not finite, is a triangle, or is not symmetric to `ASYMMETRY`.
     """
     if matrix.shape != (size, size):
         shape = " × ".join(map(str, matrix.shape)) or "one number"
@@ -105,13 +106,16 @@ def checked_covariance(matrix: FloatArray, size: int) -> FloatArray:
         row, column = np.argwhere(~np.isfinite(matrix))[0] + 1
         raise InputError(f"the covariance is not finite at row {row}, column {column}")
     scale = np.sqrt(np.abs(matrix.diagonal()))
-    unequal = np.abs(matrix - matrix.T) > ASYMMETRY * np.outer(scale, scale)
-    if unequal.any():
-        row, column = np.argwhere(unequal)[0]
-        raise InputError(
-            f"the covariance is not symmetric: row {row + 1}, column {column + 1} is "
+    asymmetry = np.abs(matrix - matrix.T) / np.maximum(np.outer(scale, scale), np.finfo(float).tiny)
+    if (worst := asymmetry.max()) > ROUNDING:
+        row, column = np.unravel_index(asymmetry.argmax(), matrix.shape)
+        fault = (
+            f"covariance is not symmetric: row {row + 1}, column {column + 1} is "
             f"{matrix[row, column]:.6g}, and its mirror image is {matrix[column, row]:.6g}"
         )
+        if worst > ASYMMETRY or not (np.triu(matrix, 1).any() and np.tril(matrix, -1).any()):
+            raise InputError(f"the {fault}")
+        log.warning("The %s, %.2g apart in correlation. Using their mean.", fault, worst)
     return (matrix + matrix.T) / 2
 
 
@@ -125,13 +129,14 @@ def check_count(count: int) -> None:
         )
 
 
-def refuse_statistics(names: Collection[str]) -> None:
-    """Refuse the statistics that cannot be modelled, if there are any."""
+def pass_over(names: Collection[str], *, others_remain: bool) -> None:
+    """Say which statistics cannot be modelled, if any, and refuse a file that has no others."""
+    listed = ", ".join(names)
+    limit = "Only xi+, xi-, gamma_t and w(theta) can be modelled, in real space"
+    if names and not others_remain:
+        raise InputError(f"it holds only {listed}. {limit}")
     if names:
-        raise InputError(
-            f"it holds statistics that cannot be modelled: {', '.join(names)}. Only xi+, xi-, "
-            "gamma_t and w(theta) can be, in real space; write a file without the others"
-        )
+        log.warning("Passing over %s. %s.", listed, limit)
 
 
 def bins_used(layout: Layout) -> dict[str, int]:

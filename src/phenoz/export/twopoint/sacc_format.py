@@ -17,7 +17,7 @@ from phenoz.export.twopoint.requirements import (
     even_edges,
     from_points,
     is_even,
-    refuse_statistics,
+    pass_over,
     sample_called,
 )
 from phenoz.nz import RedshiftDistribution
@@ -35,9 +35,13 @@ QUANTITIES = {"source": "galaxy_shear", "lens": "galaxy_density"}
 def read(path: Path, names: Mapping[str, str | None], *, hdf5: bool) -> TwoPoint:
     """Read the points in the file's order. `names` may give the samples' tracer prefixes."""
     content = _load(path, hdf5=hdf5)
-    check_count(len(content.data))
+    modelled = np.array([point.data_type in TYPES for point in content.data], dtype=bool)
     others = sorted({point.data_type for point in content.data} - set(TYPES))
-    refuse_statistics([f"{n} (harmonic space)" if "cl" in n.split("_") else n for n in others])
+    others = [f"{name} (harmonic space)" if "cl" in name.split("_") else name for name in others]
+    pass_over(others, others_remain=bool(modelled.any()))
+    check_count(int(modelled.sum()))
+    if others:
+        content.keep_indices(modelled)
     statistic = np.array([TYPES.index(point.data_type) for point in content.data])
     pairs = _tracer_pairs(content)
     used = _tracers_used(content, pairs)
