@@ -12,8 +12,8 @@ from surveys import DEEP_BANDS, WIDE_BANDS, Survey, galaxies, observe, rows_of
 
 import phenoz
 from phenoz import InputError
+from phenoz.commands.init.conventions import wavelength
 from phenoz.commands.init.deep_section import covered_area
-from phenoz.commands.init.photometry_columns import wavelength
 from phenoz.config.loading import load_config, read_yaml
 
 

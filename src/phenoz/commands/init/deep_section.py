@@ -1,6 +1,5 @@
 """The keys that only the deep sample or the spectra have: their redshifts and their area."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,18 +11,7 @@ from scipy.spatial import KDTree
 from phenoz.arrays import FloatArray, unit_vectors
 from phenoz.catalog import as_numbers
 from phenoz.catalog.columns import Array
-from phenoz.commands.init.roles import (
-    DEEP_LINK,
-    ID,
-    PHOTO_Z,
-    PLAIN_REDSHIFT,
-    REDSHIFT_QUALITY,
-    SPECTROSCOPIC,
-    TRUE_REDSHIFT,
-    InputFile,
-    in_expression,
-    is_like,
-)
+from phenoz.commands.init.roles import InputFile, in_expression
 from phenoz.commands.init.sections import path_from
 from phenoz.commands.init.yaml_page import YamlPage
 from phenoz.config.loading import EDIT_ME
@@ -47,8 +35,6 @@ SPECTRA_AREA = (
     "The area that the spectra cover in square degrees, which sets the sample variance; or .inf if "
     "they are drawn from the whole of the wide sample's sky."
 )
-_FIELD = r"(deep)?field(name|id)?"
-_SURVEY = r"(z|spec|specz)?(survey|catalog(ue)?|source|origin)(name|id)?"
 
 
 def covered_area(ra: FloatArray, dec: FloatArray) -> float | None:
@@ -82,7 +68,7 @@ def covered_area(ra: FloatArray, dec: FloatArray) -> float | None:
 def deep_redshift(deep: InputFile, catalogs: Sequence[InputFile]) -> str | None:
     """Return the deep file's redshift column, unless it is a truth that `catalogs` stand in for."""
     name = deep.redshift
-    return None if name and catalogs and is_like(name, TRUE_REDSHIFT) else name
+    return None if catalogs and deep.kind_of(name) == "true_redshift" else name
 
 
 def zeros_are_unknown(file: InputFile, name: str | None) -> bool:
@@ -112,26 +98,27 @@ def write_redshifts(
 ) -> None:
     """Write the redshift column, or the list of catalogues."""
     name = deep_redshift(deep, catalogs)
-    if not catalogs:
+    if not catalogs and not (name and deep.secure_cut(name)):
         page.guess("redshift", name or EDIT_ME, _why_redshift(deep, name))
-        _suggest_quality(page, deep, name)
+        if name and (cut := deep.grade_cut()):
+            why = f"Every one is trusted. If {cut} marks the secure ones, keep only those."
+            entry = {"redshift": name, "kind": "spectroscopic", "select": cut}
+            page.suggest("redshift", [entry], why)
+            page.report(f"{page.name}.redshift: {why}")
         return
-    entries = [_entry(file, deep, folder) for file in catalogs]
-    if name:
-        entries.append(({"redshift": name, "kind": _kind(deep, name)}, _why_redshift(deep, name)))
+    entries = [_matched_entry(file, deep, folder) for file in catalogs]
+    entries += [_entry(deep, name)] if name else []
     page.begin_list("redshift", "Best first: each galaxy takes the first redshift that it has.")
     for entry, why in sorted(entries, key=lambda each: each[0]["kind"] != "spectroscopic"):
         ask = f"Set kind of {entry.get('path', name)} to spectroscopic or photometric. "
         page.item(entry, ask * (entry["kind"] == EDIT_ME) + why)
-        page.report(
-            f"{page.name}.redshift: {entry['redshift']} in "
-            f"{entry.get('path', f'the {page.name} file')}. {why}"
-        )
+        place = entry.get("path", f"the {page.name} file")
+        page.report(f"{page.name}.redshift: {entry['redshift']} in {place}. {why}")
 
 
 def write_area(page: YamlPage, deep: InputFile) -> None:
     """Write the position, any fields, and the area that the positions cover."""
-    field, labels, fields = _fields(deep, _FIELD)
+    field, labels, fields = _fields(deep, "field")
     areas: list[float | None] = [None] * max(len(fields), 1)
     if deep.position:
         page.set("position", deep.position, "RA and Dec, in degrees.")
@@ -152,23 +139,23 @@ def write_sky(page: YamlPage, spectra: InputFile) -> None:
         return
     why = "RA and Dec, in degrees. The sky that they cover sets the sample variance."
     page.guess("position", spectra.position, why)
-    field, _, fields = _fields(spectra, _SURVEY, _FIELD)
+    field, _, fields = _fields(spectra, "survey", "field")
     if fields:
         page.guess("field", field, f"Taken to name {len(fields)} surveys, each with its own sky.")
 
 
 def write_targeted(page: YamlPage, spectra: InputFile) -> None:
     """Write which rows' redshifts were attempted, if a column says so."""
-    if flag := spectra.first(r"(is|was)?targett?ed"):
+    if flag := spectra.first("targeted"):
         why = "By its name. Those of these rows that have no redshift are failures."
         page.guess("targeted", f"{in_expression(flag)} > 0", why)
     else:
         page.suggest("complete", True, "If no redshift failed for reasons that depend on redshift.")
 
 
-def _fields(file: InputFile, *patterns: str) -> tuple[str | None, Array, list[Any]]:
+def _fields(file: InputFile, *kinds: str) -> tuple[str | None, Array, list[Any]]:
     """Return the column that names the fields, its values, and the names if there are a few."""
-    field = file.first(*patterns)
+    field = file.first(*kinds)
     labels = file.preview.whole(field)[0] if field else np.zeros(0)
     names = np.unique(labels) if labels.dtype.kind != "f" else labels[:0]
     return field, labels, names.tolist() if 1 < len(names) <= MAX_FIELDS else []
@@ -189,52 +176,43 @@ def _why_redshift(file: InputFile, name: str | None) -> str:
     if name is None:
         return f"The column of true redshifts, of which none was found.{passed_over}"
     z, rows = file.known_redshifts(name), len(file.preview.values(name))
-    doubt = " Make sure that it is not a photo-z." * is_like(name, PLAIN_REDSHIFT)
-    doubt += " It is named as a simulation's truth." * is_like(name, TRUE_REDSHIFT)
+    doubt = " Make sure that it is not a photo-z." * (file.kind_of(name) == "plain_redshift")
+    doubt += " It is named as a simulation's truth." * (file.kind_of(name) == "true_redshift")
     known = f"Known for {len(z) / rows:.0%} of rows, from {z.min():.2f} to {z.max():.2f}."
     return known + doubt + passed_over
 
 
-def _suggest_quality(page: YamlPage, file: InputFile, name: str | None) -> None:
-    if name and (flag := file.first(REDSHIFT_QUALITY)):
-        entry = {"redshift": name, "kind": "spectroscopic", "select": _quality_cut(flag)}
-        why = f"Every redshift is trusted. If {flag} grades them, keep the secure ones instead:"
-        page.suggest("redshift", [entry], why)
-        page.report(
-            f"{page.name}.redshift: every one is trusted. "
-            f"If {flag} grades them, see the draft's cut."
-        )
+def _kind(file: InputFile, name: str | None) -> str:
+    kind, file_name = file.kind_of(name), file.preview.name.lower()
+    if kind != "spectroscopic" and (kind == "photo_z" or "phot" in file_name):
+        return "photometric"
+    return "spectroscopic" if kind == "spectroscopic" or "spec" in file_name else EDIT_ME
 
 
-def _quality_cut(flag: str) -> str:
-    return in_expression(flag) + (" == 0" if "warn" in flag.lower() else " >= 3")
+def _entry(file: InputFile, name: str | None) -> tuple[dict[str, Any], str]:
+    entry, why = {"redshift": name or EDIT_ME, "kind": _kind(file, name)}, _why_redshift(file, name)
+    if name and (cut := file.secure_cut(name)):
+        return entry | {"select": cut}, f"{why} Only those that the survey calls secure are used."
+    if cut := file.grade_cut():
+        why += f' If it marks the secure ones, add select: "{cut}".'
+    return entry, why
 
 
-def _kind(file: InputFile, name: str) -> str:
-    if is_like(name, PHOTO_Z) or re.search("phot", file.preview.name, re.IGNORECASE):
-        return "spectroscopic" if is_like(name, SPECTROSCOPIC) else "photometric"
-    named = is_like(name, SPECTROSCOPIC) or "spec" in file.preview.name.lower()
-    return "spectroscopic" if named else EDIT_ME
-
-
-def _entry(file: InputFile, deep: InputFile, folder: Path) -> tuple[dict[str, Any], str]:
+def _matched_entry(file: InputFile, deep: InputFile, folder: Path) -> tuple[dict[str, Any], str]:
     photo_z = [name for name, fault in file.redshift_verdicts.items() if fault == "a photo-z"]
     name = file.redshift or next(iter(photo_z), None)
-    entry = {"path": path_from(folder, file), **file.preview.layout, "redshift": name or EDIT_ME}
-    entry["kind"] = _kind(file, name or "")
-    why = _why_redshift(file, name)
-    link = file.first(DEEP_LINK)
+    entry, why = _entry(file, name)
+    entry = {"path": path_from(folder, file), **file.preview.layout, **entry}
+    link = file.first("deep_id")
     if file.position and deep.position and not (link and deep.ids):
         entry["position"] = file.position
-    elif deep.ids and (link := link or file.first(*ID)):
+    elif deep.ids and (link := link or file.first("id")):
         entry["id"] = link
         why += f" Its {link} is taken to be the deep file's {deep.ids[0]}."
     else:
         entry["id"] = EDIT_ME
         why += " Match it by id, a column of deep IDs, or by position: [RA, DEC]."
-    if name and _zero_share(file, name):
+    if _zero_share(file, name):
         entry["missing"] = [0]
         why += " Redshifts of exactly 0 are not used."
-    if flag := file.first(REDSHIFT_QUALITY):
-        why += f' If {flag} grades them, add select: "{_quality_cut(flag)}".'
     return entry, why

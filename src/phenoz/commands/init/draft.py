@@ -19,13 +19,12 @@ from phenoz.commands.init.deep_section import (
     write_targeted,
     zeros_are_unknown,
 )
-from phenoz.commands.init.photometry_columns import BandSet
+from phenoz.commands.init.photometry_columns import BandSet, find_photometry
 from phenoz.commands.init.preview import Preview
 from phenoz.commands.init.roles import (
     REDSHIFTS,
     ROLES,
     SPECTRA,
-    TIMES_INJECTED,
     InputFile,
     Roles,
     assign_roles,
@@ -150,10 +149,16 @@ def _open(
         has_role = rest and role in (*ROLES, REDSHIFTS, SPECTRA) and not Path(text).exists()
         path = Path(rest if has_role else text).expanduser()
         with problems.collecting():
-            files.append(InputFile.from_preview(Preview.open(str(path), groups, columns)))
+            preview = Preview.open(str(path), groups, columns)
+            files.append(InputFile(preview, find_photometry(preview)))
             if has_role:
                 stated[files[-1]] = role
     problems.raise_any()
+    has_errors = any(file.photometries for file in files)
+    for file in (file for file in files if not file.photometries):
+        # Beside a catalogue with errors, redshifts with bare magnitudes are a list of redshifts.
+        if file in stated or not (has_errors and InputFile(file.preview, []).redshift_verdicts):
+            file.photometries.extend(find_photometry(file.preview, errors=False))
     return files, stated
 
 
@@ -277,8 +282,8 @@ class Drafter:
         write_cuts(page, file, *self._star_cut)
         write_redshifts(page, file, self.roles.redshifts, self.folder)
         write_area(page, file)
-        injected, count = self.roles.files.get("injections"), file.first(TIMES_INJECTED)
-        if count and injected and not injected.first(TIMES_INJECTED):
+        injected, count = self.roles.files.get("injections"), file.first("times_injected")
+        if count and injected and not injected.first("times_injected"):
             page.guess("times_injected", count, "By its name.")
 
     def _spectra(self, file: InputFile, photometry: BandSet) -> None:

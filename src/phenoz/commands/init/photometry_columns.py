@@ -1,13 +1,15 @@
 """Finding the fluxes or magnitudes among a file's columns.
 
-Columns are paired with their errors by name. Pairs whose names differ only in a band make a set,
-and its values tell fluxes from magnitudes. A file may have several sets, which are ranked.
+A survey's are found by its conventions, and others are paired with their errors by name. Pairs
+whose names differ only in a band make a set, and its values tell fluxes from magnitudes.
 """
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import zip_longest
 from typing import Any, Self
 
 import numpy as np
@@ -15,58 +17,35 @@ import numpy as np
 from phenoz.arrays import FloatArray
 from phenoz.catalog import Catalog, CatalogSettings
 from phenoz.catalog.fluxes import NON_DETECTION, BandSample, find_fluxes, find_magnitudes, to_flux
-from phenoz.commands.init.preview import Preview, squashed
-
-#: In nanometres. They only put bands in order, so one value serves every telescope.
-_WAVELENGTHS = {
-    **{"fuv": 153, "nuv": 227, "u": 360, "b": 440, "g": 475, "v": 545, "r": 630, "vis": 715},
-    **{"i": 770, "z": 890, "y": 1000, "j": 1250, "h": 1650, "k": 2200, "ks": 2150},
-    **{"w1": 3400, "w2": 4600, "w3": 12_000, "w4": 22_000},
-    **{"ch1": 3550, "ch2": 4500, "ch3": 5800, "ch4": 8000},
-    **{"irac1": 3550, "irac2": 4500, "irac3": 5800, "irac4": 8000},
-}
-_ROMAN_F = 1840
-_INSTRUMENT = (
-    "(?:cfh12k|cfht|decam|des|euclid|galex|hsc|irim|lsst|megacam|ps1|roman|sdss|subaru|uvista"
-    "|vista|wfcam|wircam)"
+from phenoz.commands.init.conventions import (
+    TABLE,
+    WORD,
+    WORDS,
+    SurveyPhotometry,
+    filter_of,
+    squashed,
+    wavelength,
 )
-_VARIANT = re.compile(rf"{_INSTRUMENT}?([ubgvrizyjhk])(?:\d|[+*'cp]|star|prime|{_INSTRUMENT})?")
-#: Space telescopes number their filters in nanometres or, in the infrared, in tens of them.
-_NUMBERED = re.compile(r"f(\d{3})(?:w2?|m|n|lp)?")
-_BLUEST_IN_NANOMETRES = 218
-_WEBB = ("f250m", "f277w", "f300m", "f322w2", "f335m", "f356w", "f360m", "f410m", "f430m")
-_WEBB_LONG = (*_WEBB, "f444w", "f460m", "f480m")
-_NARROW = re.compile(r"(?:ia|ib|nb)(\d{3,4})")
+from phenoz.commands.init.preview import Preview
+from phenoz.config.loading import EDIT_ME
+from phenoz.photometry import spelt_as
 
-
-#: What marks an error's name, by the key of `CatalogSettings` that it would go under.
-_MARKS = {
-    "flux_ivar": re.compile("ivar|invvar", re.IGNORECASE),
-    "flux_var": re.compile("variance|var|cov", re.IGNORECASE),
-    "flux_err": re.compile("errors?|errs?|uncertainty|unc|sigma|sig|^e|^d|e$", re.IGNORECASE),
-}
-_WORD = re.compile(r"[^_.\s/]+")
-_GLUED = re.compile(r"(?:mag|flux)(.+)|(.+?)(?:mag|flux)", re.IGNORECASE)
-_QUANTITY = re.compile(r"flux|mag|lup|true|aper|psf|model|auto|^[fm][_.]|\d[pm]$", re.IGNORECASE)
-_COLOUR = re.compile(r"colou?r|minus", re.IGNORECASE)
-LOOKS_PHOTOMETRIC = re.compile(r"flux|mag|lup|^f[_\d]", re.IGNORECASE)
-
-
+MAX_BAND_WORDS = 4
+#: Stands for errors that a file lacks, while its magnitudes are judged.
+NOMINAL_ERROR = 0.1
 #: A band is left out if it is measured less than this often, relative to the fullest band.
 MIN_COVERAGE = 0.5
 MARKER_SHARE, MIN_MARKERS = 0.005, 10
-#: Each of these, in turn, decides between sets with as many bands.
-_PREFERRED = ("dered", "cmodel|bdf|pgauss|gaap", "model", "flux")
-_UNSUITED = re.compile(r"true|truth|psf|(1p|1m|2p|2m)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class ColumnPair:
-    """A column, the column of its errors, and the kind of error: a key of `_MARKS`."""
+    """A column, those of its errors and limits if it has any, and the errors' key as a flux."""
 
     value: str
-    error: str
-    error_key: str
+    error: str = ""
+    error_key: str = "flux_err"
+    limit: str = ""
 
 
 @dataclass(frozen=True)
@@ -76,6 +55,7 @@ class BandValues:
     pair: ColumnPair
     value: FloatArray
     error: FloatArray
+    limit: FloatArray | None = None
     element: int | None = None
 
     @property
@@ -91,6 +71,7 @@ class BandSet:
     bands: dict[str, BandValues]
     is_mag: bool
     left_out: dict[str, str]
+    known_as: SurveyPhotometry | None = None
 
     @property
     def first(self) -> BandValues:
@@ -109,15 +90,16 @@ class BandSet:
 
     @property
     def columns(self) -> dict[str, Any]:
-        """The settings that name the values and the errors."""
-        pairs, names = [band.pair for band in self.bands.values()], list(self.bands)
-        values, errors = [pair.value for pair in pairs], [pair.error for pair in pairs]
-        keys = "mag" if self.is_mag else "flux", self.error_key
-        if self.is_vector:
-            return dict(zip(keys, (values[0], errors[0]), strict=True))
-        return dict(
-            zip(keys, (_as_pattern(values, names), _as_pattern(errors, names)), strict=True)
-        )
+        """The settings that name the values, the errors and any limits."""
+        pairs = [band.pair for band in self.bands.values()]
+        names = zip(*((pair.value, pair.error, pair.limit) for pair in pairs), strict=True)
+        keys = "mag" if self.is_mag else "flux", self.error_key, "mag_limit"
+        found: dict[str, Any] = {
+            key: each[0] if self.is_vector else _as_pattern(each, list(self.bands))
+            for key, each in zip(keys, names, strict=True)
+            if all(each)
+        }
+        return found if len(found) > 1 else found | {"depth": dict.fromkeys(self.bands, EDIT_ME)}
 
     @property
     def description(self) -> str:
@@ -131,11 +113,8 @@ class BandSet:
 
     def fluxes(self) -> FloatArray:
         """Return the fluxes, NaN where not measured, with shape (bands, rows)."""
-        fluxes = [
-            to_flux(band.value, band.error, error_key=self.error_key, missing=())[0]
-            for band in self.bands.values()
-        ]
-        return np.array(fluxes)
+        convert = partial(to_flux, error_key=self.error_key, missing=())
+        return np.array([convert(b.value, b.error, limit=b.limit)[0] for b in self.bands.values()])
 
     def observed(self) -> FloatArray:
         """Return 1 where a band is measured and 0 where not, with shape (bands, rows)."""
@@ -159,28 +138,30 @@ class BandSet:
         """Open the file as a run would."""
         given = {"path": preview.table.settings.path, **preview.layout, **self.columns, **more}
         if self.is_vector:
-            given["vector_bands"] = [
-                str(n) for n in range(preview.values(self.description).shape[1])
-            ]
+            width = preview.values(self.description).shape[1]
+            given["vector_bands"] = list(map(str, range(width)))
         bands = [name if b.element is None else str(b.element) for name, b in self.bands.items()]
         return Catalog.open(CatalogSettings(bands=bands, **given), key=preview.name)
 
 
-def find_photometry(preview: Preview) -> list[BandSet]:
-    """Return every set of two or more bands with errors, the likeliest first."""
-    pairs = find_pairs(preview.columns)
-    series = _find_series(pairs)
-    vectors = [pair for pair in pairs if LOOKS_PHOTOMETRIC.search(pair.value)]
+def find_photometry(preview: Preview, *, errors: bool = True) -> list[BandSet]:
+    """Return every set of two or more bands, the likeliest first: with `errors`, or magnitudes."""
+    bare = [ColumnPair(name) for name in preview.columns if not WORDS["derived"].search(name)]
+    pairs = find_pairs(preview.columns) if errors else bare
+    known = preview.conventions.photometry
+    series = [_survey_series(preview.columns, each) for each in known] + _find_series(pairs)
+    vectors = [pair for pair in pairs if _may_hold_bands(pair)]
     used = [*vectors, *(pair for each in series for pair in each.values())]
-    preview.load([name for pair in used for name in (pair.value, pair.error)])
+    preview.load([name for pair in used for name in (pair.value, pair.error, pair.limit) if name])
     sets = [_scalar_bands(preview, each) for each in series]
     sets += [_vector_bands(preview, pair) for pair in vectors]
-    usable = [each for bands in sets if len(bands) > 1 and (each := _judged(bands))]
+    judged = [_judged(bands, entry) for bands, entry in zip_longest(sets, known) if len(bands) > 1]
+    usable = [each for each in judged if each and (errors or each.is_mag)]
     distinct: dict[str, BandSet] = {}
     for each in sorted(usable, key=_merit, reverse=True):
         values = {band.pair.value for band in each.bands.values()}
         if not any(values <= {b.pair.value for b in o.bands.values()} for o in distinct.values()):
-            distinct[each.description] = each
+            distinct.setdefault(each.description, each)
     return list(distinct.values())
 
 
@@ -189,7 +170,7 @@ def find_pairs(columns: Sequence[str]) -> list[ColumnPair]:
     exact = {squashed(name): name for name in columns}
     any_case = {text.lower(): name for text, name in exact.items()}
     ranked: dict[str, list[tuple[int, bool, ColumnPair]]] = defaultdict(list)
-    for error in (name for name in columns if not _COLOUR.search(name)):
+    for error in (name for name in columns if not WORDS["derived"].search(name)):
         for rank, text, key in _possible_values(squashed(error)):
             value = exact.get(text) or any_case.get(text.lower())
             if value is not None and value != error:
@@ -199,31 +180,24 @@ def find_pairs(columns: Sequence[str]) -> list[ColumnPair]:
     return [min(ranked[name], key=lambda each: each[:2])[2] for name in columns if name in ranked]
 
 
-def wavelength(band: str) -> float | None:
-    """Return a band's wavelength in nanometres, or None if its name is not a filter's."""
-    name = band.lower()
-    if band == "F":
-        return _ROMAN_F
-    if name in _WAVELENGTHS:
-        return _WAVELENGTHS[name]
-    if match := _VARIANT.fullmatch(name):
-        return _WAVELENGTHS[match[1]] + 1  # Just after the plain band.
-    if match := _NUMBERED.fullmatch(name):
-        number = int(match[1])
-        return number * (10 if number < _BLUEST_IN_NANOMETRES or name in _WEBB_LONG else 1)
-    if match := _NARROW.fullmatch(name):
-        return int(match[1])
-    words = re.split(r"[_.\s/]", band)
-    known = [nanometres for word in words if len(words) == 2 and (nanometres := wavelength(word))]
-    return known[0] if len(known) == 1 else None
-
-
 def _possible_values(error: str) -> Iterator[tuple[int, str, str]]:
     """Yield the name without its mark, and then with the mark standing for flux or magnitude."""
     for rank, replacement in enumerate(("", "flux", "mag", "f", "m")):
-        for key, mark in _MARKS.items():
-            for match in mark.finditer(error):
+        for key in ("flux_ivar", "flux_var", "flux_err"):
+            for match in WORDS[key].finditer(error):
                 yield rank, error[: match.start()] + replacement + error[match.end() :], key
+
+
+def _survey_series(columns: Sequence[str], known: SurveyPhotometry) -> dict[str, ColumnPair]:
+    """Return a survey's pairs in the file, by band."""
+    pattern = f"({known.band})".join(map(re.escape, known.value.split("{band}")))
+    series = {}
+    for match in filter(None, (re.fullmatch(pattern, name, re.IGNORECASE) for name in columns)):
+        band = match[1]
+        error, limit = (spelt_as(columns, n.format(band=band)) for n in (known.error, known.limit))
+        if filter_of(band, strict=True) and error in columns:
+            series[band] = ColumnPair(match[0], error, known.error_key, limit * (limit in columns))
+    return _blue_to_red(series)
 
 
 def _find_series(pairs: Sequence[ColumnPair]) -> list[dict[str, ColumnPair]]:
@@ -233,34 +207,46 @@ def _find_series(pairs: Sequence[ColumnPair]) -> list[dict[str, ColumnPair]]:
         for start, stop in _parts(pair.value):
             pattern = pair.value[:start], pair.value[stop:], pair.error_key
             groups[pattern][pair.value[start:stop]] = pair
-    series = [bands for group in groups.values() if len(bands := _known_bands(group)) > 1]
+    series = [bands for group in groups.values() if len(bands := _one_a_filter(group)) > 1]
     unnamed = [
-        {part: pair for part, pair in group.items() if LOOKS_PHOTOMETRIC.search(pair.value)}
+        {part: pair for part, pair in group.items() if _may_hold_bands(pair)}
         for group in groups.values()
     ]
     return series or [group for group in unnamed if len(group) > 2]
 
 
+def _may_hold_bands(pair: ColumnPair) -> bool:
+    """Return whether columns that differ from this one, or its elements, may be unnamed bands."""
+    in_one_filter = any(map(filter_of, WORD.findall(pair.value.lower())))
+    photometric = pair.error and WORDS["photometric"].search(pair.value)
+    return bool(photometric and not in_one_filter and not WORDS["aperture"].search(pair.value))
+
+
 def _parts(name: str) -> Iterator[tuple[int, int]]:
     """Yield each span that could be a band: g in flux_g and in gmag, HSC_g in HSC_g_FLUX."""
-    words = list(_WORD.finditer(name))
-    for word, after in zip(words, [*words[1:], None], strict=False):
+    words = list(WORD.finditer(name))
+    for place, word in enumerate(words):
         yield word.span()
-        if glued := _GLUED.fullmatch(word[0]):
+        if glued := WORDS["glued_band"].fullmatch(word[0]):
             start, stop = glued.span(1 if glued[1] else 2)
             yield word.start() + start, word.start() + stop
-        if after and not _QUANTITY.search(name[word.start() : after.end()]):
-            yield word.start(), after.end()
+        for last in words[place + 1 : place + MAX_BAND_WORDS]:
+            if not WORDS["not_a_band"].search(name[word.start() : last.end()]):
+                yield word.start(), last.end()
 
 
-def _known_bands(group: dict[str, ColumnPair]) -> dict[str, ColumnPair]:
+def _one_a_filter(group: dict[str, ColumnPair]) -> dict[str, ColumnPair]:
     """Keep the filters, but not a second measurement in one, such as flux_deep_g by flux_g."""
-    known = {part: nanometres for part in group if (nanometres := wavelength(part))}
-    words = {part: nanometres for part, nanometres in known.items() if _WORD.fullmatch(part)}
-    for part, nanometres in known.items():
-        if nanometres not in words.values():
-            words[part] = nanometres
-    return {part: group[part] for part in sorted(words, key=words.__getitem__)}
+    parts: dict[str | None, str] = {}
+    for part in sorted(group, key=lambda part: not WORD.fullmatch(part)):
+        parts.setdefault(filter_of(part), part)
+    return _blue_to_red({part: group[part] for name, part in parts.items() if name})
+
+
+def _blue_to_red(series: dict[str, ColumnPair]) -> dict[str, ColumnPair]:
+    """Put the bands in order, under short names."""
+    parts = sorted(series, key=wavelength)
+    return {WORDS["needless"].sub("", part): series[part] for part in parts}
 
 
 def _as_pattern(names: Sequence[str], bands: Sequence[str]) -> str | list[str]:
@@ -274,28 +260,32 @@ def _as_pattern(names: Sequence[str], bands: Sequence[str]) -> str | list[str]:
 
 
 def _scalar_bands(preview: Preview, series: dict[str, ColumnPair]) -> dict[str, BandValues]:
-    bands = {
-        name: BandValues(pair, preview.numbers(pair.value), preview.numbers(pair.error))
-        for name, pair in series.items()
-    }
+    bands = {name: _sampled(preview, pair) for name, pair in series.items()}
     return {name: band for name, band in bands.items() if band.value.ndim == band.error.ndim == 1}
 
 
 def _vector_bands(preview: Preview, pair: ColumnPair) -> dict[str, BandValues]:
-    value, error = preview.numbers(pair.value), preview.numbers(pair.error)
-    if value.ndim != 2 or value.shape != error.shape:
+    whole = _sampled(preview, pair)
+    if whole.value.ndim != 2 or whole.value.shape != whole.error.shape:
         return {}
-    return {f"b{n}": BandValues(pair, value[:, n], error[:, n], n) for n in range(value.shape[1])}
+    elements = enumerate(zip(whole.value.T, whole.error.T, strict=True))
+    return {f"b{n}": BandValues(pair, value, error, element=n) for n, (value, error) in elements}
 
 
-def _judged(bands: dict[str, BandValues]) -> BandSet | None:
+def _sampled(preview: Preview, pair: ColumnPair) -> BandValues:
+    value = preview.numbers(pair.value)
+    error = preview.numbers(pair.error) if pair.error else np.full(value.shape, NOMINAL_ERROR)
+    return BandValues(pair, value, error, preview.numbers(pair.limit) if pair.limit else None)
+
+
+def _judged(bands: dict[str, BandValues], known_as: SurveyPhotometry | None) -> BandSet | None:
     """Tell magnitudes from fluxes, and leave out the bands that are nearly empty or neither."""
     filled = {name: band for name, band in bands.items() if len(band.measured.value)}
     in_range = {name: band for name, band in filled.items() if not find_fluxes([band.measured])}
     is_mag = 2 * len(in_range) > len(filled) and bool(
         find_magnitudes([band.measured for band in in_range.values()])
     )
-    photometry = BandSet(bands, is_mag, {})
+    photometry = BandSet(bands, is_mag, {}, known_as)
     if photometry.is_vector:
         return photometry if filled else None
     coverage = dict(zip(bands, photometry.observed().mean(axis=1), strict=True))
@@ -304,11 +294,12 @@ def _judged(bands: dict[str, BandValues]) -> BandSet | None:
         if not share or share < MIN_COVERAGE * max(coverage.values()):
             left_out[name] = f"measured in {share:.0%} of rows"
     kept = {name: band for name, band in bands.items() if name not in left_out}
-    return BandSet(kept, is_mag, left_out) if len(kept) > 1 else None
+    return BandSet(kept, is_mag, left_out, known_as) if len(kept) > 1 else None
 
 
 def _merit(photometry: BandSet) -> tuple[Any, ...]:
-    name = photometry.first.pair.value
-    preferred = [bool(re.search(pattern, name, re.IGNORECASE)) for pattern in _PREFERRED]
-    length = len(name), sum(map(len, photometry.bands))
-    return not _UNSUITED.search(name), len(photometry.bands), *preferred, -length[0], -length[1]
+    name, bands = photometry.first.pair.value, photometry.bands
+    rank = -photometry.known_as.rank if photometry.known_as else -np.inf
+    preferred = [bool(re.search(pattern, name, re.IGNORECASE)) for pattern in TABLE["preferred"]]
+    brevity = -len(name), -sum(map(len, bands))
+    return not WORDS["unsuited"].search(name), rank, len(bands), preferred, brevity

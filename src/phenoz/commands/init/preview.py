@@ -1,6 +1,5 @@
 """A file's columns, and a sample of its rows, to make guesses from."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,23 +10,11 @@ from typing import Any, Self
 import numpy as np
 
 from phenoz.arrays import FloatArray
-from phenoz.catalog import Chunk, Table, TableSettings, as_numbers
+from phenoz.catalog import Table, TableSettings, as_numbers
+from phenoz.catalog.catalog import sample_windows
 from phenoz.catalog.columns import Array, join
+from phenoz.commands.init.conventions import TABLE, Conventions, matching
 from phenoz.errors import InputError
-
-WINDOWS, WINDOW_ROWS = 4, 5000
-#: Compressed files are decoded from their start, so the sample stays within this many rows.
-REACH = 1_000_000
-#: Where a file holds several tables, these are the galaxies of DES Y3, DES Y6 and RAIL.
-USUAL_GROUPS = ("catalog/metacal/unsheared", "mdet/noshear", "photometry")
-DES_INDEX = "index/select"
-
-
-def windows(table: Table) -> list[Chunk]:
-    """Return a few ranges of rows, spread over the start of a table."""
-    reach = min(table.n_rows, REACH)
-    step = max(WINDOW_ROWS, -(-reach // WINDOWS))
-    return [Chunk(start, min(start + WINDOW_ROWS, reach)) for start in range(0, reach, step)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +35,7 @@ class Preview:
                 continue
             if "group" in layout:
                 with suppress(InputError):
-                    indexed = TableSettings(path=path, index=DES_INDEX, **layout)
+                    indexed = TableSettings(path=path, index=TABLE["index"], **layout)
                     table = Table.open(indexed, key="init")
             return cls(table)
         raise InputError(_explain(errors))
@@ -77,13 +64,18 @@ class Preview:
         return [name for name, column in described.items() if column.problem is None]
 
     @cached_property
+    def conventions(self) -> Conventions:
+        """What the columns' names mean, in the surveys that they come from."""
+        return Conventions.of(self.columns)
+
+    @cached_property
     def _loaded(self) -> dict[str, Array]:
         return {}
 
     def load(self, names: Sequence[str]) -> None:
         """Read several columns in one pass."""
         wanted = [name for name in dict.fromkeys(names) if name not in self._loaded]
-        parts = [self.table.read(window, wanted) for window in windows(self.table)]
+        parts = [self.table.read(window, wanted) for window in sample_windows(self.table.n_rows)]
         for name in wanted:
             self._loaded[name] = join([part[name] for part in parts], what=f'column "{name}"')
 
@@ -104,24 +96,14 @@ class Preview:
         """Return every row of a few columns."""
         return list(self.table.read_all({str(n): name for n, name in enumerate(names)})[1].values())
 
-    def named(self, *patterns: str) -> list[str]:
-        """Return the columns of one value a row that match a pattern, those of the first first.
+    def named(self, *kinds: str) -> list[str]:
+        """Return the columns of these `kinds` of the table's names, best first."""
+        return self.matching(*(each for kind in kinds for each in self.conventions.names[kind]))
 
-        Patterns are matched to whole names in lower case, without their separators.
-        """
-        names = [
-            name
-            for pattern in patterns
-            for name in self.columns
-            if re.fullmatch(pattern, squashed(name).lower())
-        ]
-        self.load(names)
-        return [name for name in dict.fromkeys(names) if self.values(name).ndim == 1]
-
-
-def squashed(name: str) -> str:
-    """Return a name without its separators."""
-    return re.sub(r"[_.\s/]", "", name)
+    def matching(self, *patterns: str) -> list[str]:
+        """Return the columns of one value a row that match a pattern, best first."""
+        self.load(names := matching(self.columns, patterns))
+        return [name for name in names if self.values(name).ndim == 1]
 
 
 def _layouts(groups: Sequence[str], columns: Sequence[str] | None) -> Iterator[dict[str, Any]]:
@@ -130,7 +112,7 @@ def _layouts(groups: Sequence[str], columns: Sequence[str] | None) -> Iterator[d
     if columns:
         yield {"columns": list(columns)}
     if not groups:
-        yield from ({"group": group} for group in USUAL_GROUPS)
+        yield from ({"group": group} for group in TABLE["groups"])
 
 
 def _explain(errors: list[tuple[dict[str, Any], InputError]]) -> str:

@@ -5,53 +5,26 @@ in the wide bands have the deep sample's role.
 """
 
 import keyword
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import permutations
-from typing import Self
 
 import numpy as np
 
-from phenoz.arrays import FloatArray
+from phenoz.arrays import BoolArray, FloatArray
 from phenoz.calibration.redshifts import HIGHEST_REDSHIFT
-from phenoz.commands.init.photometry_columns import BandSet, find_pairs, find_photometry
-from phenoz.commands.init.preview import Preview, squashed
+from phenoz.commands.init.conventions import TABLE, WORDS
+from phenoz.commands.init.photometry_columns import BandSet, find_pairs
+from phenoz.commands.init.preview import Preview
 from phenoz.errors import InputError
 
-# Patterns of names, for `Preview.named`.
-SPECTROSCOPIC = r"(z|redshift)s?pec(tro)?(best)?|spec(tro)?(z|redshift)|zsp?"
-PLAIN_REDSHIFT = r"z|redshift(hp)?|z(helio|cmb|obs|best)|bestz"
-TRUE_REDSHIFT = r"(z|redshift)tru(e|th)|tru(e|th)(z|redshift)"
-PHOTO_Z = (
-    r"(z|redshift)phot[oz]?|photo?(z|redshift)|z(p|b|mean|mode|median|peak|mc)"
-    r"|(dnf|bpz|eazy|ez|lp|lephare)z(mean|best|phot|pdf)?(sof|mof)?"
-)
-DEEP_LINK = r"(deep|true|truth|input)(object|gal|galaxy)?id|id(deep|true|truth|input)"
-ID = (r"(coadd)?(obj|objects?|gal|galaxy|source|target)?id|number", r"id.+|.+(?<!gr)(?<!centro)id")
-RA = r"(coord)?(ra|alpha)(j?2000|deg)?|rightascension"
-DEC = r"(coord)?(dec|decl|de|delta)(j?2000|deg)?|declination"
-TIMES_INJECTED = r"timesinjected|(n|num)inj(ect(ed|ions)?)?|injectioncounts?"
-REDSHIFT_QUALITY = r"cc|n?q(op|z|f)?|z(spec)?(flag|q|quality|warn|warning|conf)|(flag|quality)z?"
-#: Cuts that are often wanted, by the column that they need.
-CUTS = {
-    r"classstar": "{} < 0.9",
-    r"(ref)?extendedness": "{} > 0.5",
-    r"(is)?star(flag)?": "{} == 0",
-    r"(detect)?isprimary": "{} == 1",
-    r"flags?(gold|foreground|badregions?)?|(flag)?mask.*": "{} == 0",
-}
 MIN_DISTINCT_REDSHIFTS = 5
-
-
+#: Two columns hold the same redshifts if they typically differ by less than this, times 1 + z.
+SAME_REDSHIFT = 0.002
+REDSHIFT_KINDS = ("spectroscopic", "plain_redshift", "true_redshift", "photo_z")
 ROLES = ("deep", "wide", "injections")
 REDSHIFTS, SPECTRA = "redshifts", "spectra"
-_FILE_NAMES = {
-    "wide": "wide|source|lens|shear|target",
-    "deep": "deep|spec|train|calib",
-    "injections": "inject|balrog",
-}
 STATED = "you said so"
 
 
@@ -62,19 +35,19 @@ class InputFile:
     preview: Preview
     photometries: list[BandSet]
 
-    @classmethod
-    def from_preview(cls, preview: Preview) -> Self:
-        """Search the columns for photometry, which reads a sample of their rows."""
-        return cls(preview, find_photometry(preview))
-
     @property
     def photometry(self) -> BandSet:
         """The likeliest set of bands."""
         return self.photometries[0]
 
-    def first(self, *patterns: str) -> str | None:
-        """Return the column that best matches, if any."""
-        return next(iter(self.preview.named(*patterns)), None)
+    def first(self, *kinds: str) -> str | None:
+        """Return the likeliest column of one of these `kinds` of the table's names, if any."""
+        return next(iter(self.preview.named(*kinds)), None)
+
+    def kind_of(self, name: str | None) -> str | None:
+        """Return what a redshift's name says of it. Any sign of a photo-z outweighs the others."""
+        kinds = ("photo_z", "spectroscopic", "true_redshift", "plain_redshift")
+        return next((kind for kind in kinds if name in self.preview.named(kind)), None)
 
     def known_redshifts(self, name: str) -> FloatArray:
         """Return a column's sampled values that a run would take as redshifts."""
@@ -85,7 +58,7 @@ class InputFile:
     def redshift_verdicts(self) -> dict[str, str | None]:
         """Each column named like a redshift, best first, with any reason not to use it."""
         bands = {band.pair.value for each in self.photometries for band in each.bands.values()}
-        names = self.preview.named(SPECTROSCOPIC, PLAIN_REDSHIFT, TRUE_REDSHIFT, PHOTO_Z)
+        names = self.preview.named(*REDSHIFT_KINDS)
         return {name: self._fault(name) for name in names if name not in bands}
 
     @property
@@ -102,12 +75,19 @@ class InputFile:
             return "its values are not redshifts"
         if np.all(distinct == np.rint(distinct)):
             return "whole numbers"
-        return "a photo-z" if is_like(name, PHOTO_Z) else None
+        if self.kind_of(name) != "plain_redshift":
+            return "a photo-z" if self.kind_of(name) == "photo_z" else None
+        for other in self.preview.named("spectroscopic", "true_redshift"):
+            better = self.preview.numbers(other)
+            both = np.isin(z, known) & np.isin(better, self.known_redshifts(other)) & (better > 0)
+            if not both.any() or np.median(abs(z - better)[both] / (1 + z[both])) > SAME_REDSHIFT:
+                return f"perhaps a photo-z, since it is not {other}"
+        return None
 
     @cached_property
     def ids(self) -> list[str]:
         """The columns that could identify a row, best first."""
-        return [name for name in self.preview.named(*ID) if self._is_unique(name)]
+        return [name for name in self.preview.named("id") if self._is_unique(name)]
 
     def _is_unique(self, name: str) -> bool:
         values = self.preview.values(name)
@@ -117,7 +97,7 @@ class InputFile:
     @cached_property
     def position(self) -> list[str] | None:
         """The columns of RA and Dec, if their values can only be degrees."""
-        ra, dec = self.first(RA), self.first(DEC)
+        ra, dec = self.first("ra"), self.first("dec")
         if ra is None or dec is None:
             return None
         across, up = np.abs(self.preview.numbers(ra)), np.abs(self.preview.numbers(dec))
@@ -127,14 +107,25 @@ class InputFile:
 
     def cuts(self) -> dict[str, str]:
         """Return, by column, the usual cuts on stars and flags that keep most rows but not all."""
-        cuts = {}
-        for pattern, form in CUTS.items():
-            for name in filter(_can_be_quoted, self.preview.named(pattern)):
+        cuts = self._cuts(TABLE["cuts"])
+        return {name: cut for name, cut, kept in cuts if 0.3 < kept.mean() < 1}
+
+    def secure_cut(self, redshift: str) -> str | None:
+        """Return the survey's own cut on the quality of these redshifts, if it removes some."""
+        known = np.isin(self.preview.numbers(redshift), self.known_redshifts(redshift))
+        cuts = self._cuts(self.preview.conventions.secure)
+        return next((cut for _, cut, kept in cuts if 0 < kept[known].mean() < 1), None)
+
+    def grade_cut(self) -> str | None:
+        """Return the cut that would keep secure redshifts, if a column seems to grade them."""
+        return next((cut for _, cut, _ in self._cuts(TABLE["grades"])), None)
+
+    def _cuts(self, forms: Mapping[str, str]) -> Iterator[tuple[str, str, BoolArray]]:
+        for pattern, form in forms.items():
+            for name in (name for name in self.preview.matching(pattern) if "`" not in name):
                 cut = form.format(in_expression(name))
-                values = {name: self.preview.numbers(name)}
-                if 0.3 < self.preview.table.expression(cut, key="select").holds(values).mean() < 1:
-                    cuts[name] = cut
-        return cuts
+                expression = self.preview.table.expression(cut, key="select")
+                yield name, cut, expression.holds({name: self.preview.numbers(name)})
 
 
 @dataclass(frozen=True)
@@ -190,19 +181,10 @@ def assign_roles(files: Sequence[InputFile], stated: Mapping[InputFile, str]) ->
     return Roles(best, reasons, redshifts, direct)
 
 
-def is_like(name: str, pattern: str) -> bool:
-    """Return whether a column's name matches one of the patterns above."""
-    return bool(re.fullmatch(pattern, squashed(name).lower()))
-
-
 def in_expression(name: str) -> str:
     """Spell a column's name for use within an expression."""
     plain = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
     return name if plain else f"`{name}`"
-
-
-def _can_be_quoted(name: str) -> bool:
-    return "`" not in name
 
 
 def _is_only_wide(
@@ -216,17 +198,17 @@ def _evidence(role: str, file: InputFile, catalogs: Sequence[InputFile]) -> dict
     others = [other for other in catalogs if other is not file]
     bands, rows = len(file.photometry.bands), file.preview.table.n_rows
     signs: dict[str, float] = {}
-    if others and (word := re.search(_FILE_NAMES[role], file.preview.name, re.IGNORECASE)):
+    if others and (word := WORDS[role].search(file.preview.name)):
         signs[f'its name has "{word[0]}"'] = 3
-    if role == "injections" and (link := file.first(DEEP_LINK)):
+    if role == "injections" and (link := file.first("deep_id")):
         signs[f"it has {link}"] = 6
     if role == "wide" and others and file.redshift is None:
         signs["it has no redshifts"] = 1
     if role == "wide" and all(rows > other.preview.table.n_rows for other in others):
         signs["it has the most rows" if others else "it has no redshifts"] = 0.5
     if role == "deep" and file.redshift:
-        signs["it has redshifts"] = 1 if is_like(file.redshift, TRUE_REDSHIFT) else 4
-    if role == "deep" and others and file.redshift and is_like(file.redshift, SPECTROSCOPIC):
+        signs["it has redshifts"] = 1 if file.kind_of(file.redshift) == "true_redshift" else 4
+    if role == "deep" and others and file.kind_of(file.redshift) == "spectroscopic":
         signs["they are named as spectroscopic"] = 1
     if role == "deep" and others and all(bands > len(o.photometry.bands) for o in others):
         signs["it has the most bands"] = 4
@@ -235,7 +217,7 @@ def _evidence(role: str, file: InputFile, catalogs: Sequence[InputFile]) -> dict
 
 def _refuse_lone_injections(catalogs: Sequence[InputFile], stated: Mapping[InputFile, str]) -> None:
     for file in catalogs if len(catalogs) < len(ROLES) else ():
-        named = re.search(_FILE_NAMES["injections"], file.preview.name, re.IGNORECASE)
+        named = WORDS["injections"].search(file.preview.name)
         if stated.get(file, "injections" if named else None) == "injections":
             raise InputError(
                 f"{file.preview.name} seems to hold injections, which need a wide and a deep "
@@ -250,8 +232,8 @@ def _unusable(file: InputFile, *, as_redshifts: bool) -> str:
         return f"{path} has no column named like a redshift. Its columns are: {listed}."
     paired = ", ".join(pair.value for pair in find_pairs(columns)[:10])
     return (
-        f"{path}: found no fluxes or magnitudes, with errors, in two or more bands"
+        f"{path}: found no fluxes or magnitudes in two or more bands"
         + (f" (only {paired} with errors)" if paired else "")
-        + f". Colours cannot stand in for them. Its columns are: {listed}. If they are there "
-        "under unusual names, list them in a configuration of your own, as in flux: [a, b, c]."
+        + f". Fluxes need errors. Colours cannot stand in. Its columns are: {listed}. If they have "
+        "unusual names, list them in a configuration of your own, as in flux: [a, b, c]."
     )

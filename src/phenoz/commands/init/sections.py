@@ -14,39 +14,35 @@ import numpy as np
 
 from phenoz.calibration.likeness import noise_ratio
 from phenoz.catalog import Galaxies
+from phenoz.catalog.catalog import sample_windows
 from phenoz.catalog.columns import Array
+from phenoz.catalog.fluxes import is_undetected
 from phenoz.catalog.matching import NO_MATCH, find_ids
-from phenoz.commands.init.photometry_columns import BandSet, wavelength
-from phenoz.commands.init.preview import windows
-from phenoz.commands.init.roles import (
-    DEEP_LINK,
-    ID,
-    PHOTO_Z,
-    TIMES_INJECTED,
-    InputFile,
-    in_expression,
-)
+from phenoz.commands.init.conventions import wavelength
+from phenoz.commands.init.photometry_columns import BandSet
+from phenoz.commands.init.roles import InputFile, in_expression
 from phenoz.commands.init.yaml_page import YamlPage
 from phenoz.config.loading import EDIT_ME
 from phenoz.config.samples import DEFAULT_BINS
+from phenoz.photometry import spelt_as
 
-RUBIN_ZERO_POINT = 31.4
 _LAYOUT = {
     "group": "One of several tables in the file.",
     "index": "Only the rows that this dataset lists are used.",
     "columns": "As you gave them.",
 }
-_ERRORS = {"flux_var": "Variances, by the name.", "flux_ivar": "Inverse variances, by the name."}
+_ERRORS = {
+    "flux_var": "Variances, by the name.",
+    "flux_ivar": "Inverse variances, by the name.",
+    "depth": "The file has no errors. Give each band's 5-sigma limiting magnitude.",
+    "mag_limit": "The one-sigma limits of non-detections.",
+}
 _ZERO_POINT = "The AB magnitude of a flux of 1: 30 for DES, 31.4 for nJy, 22.5 for nanomaggies."
 
 
 #: The deep file, when it serves as the wide one, keeps up to four bands. It takes those
 #: nearest these wavelengths in nanometres first: i, r, z, g.
 TYPICAL_WAVELENGTHS = (770, 630, 890, 475)
-_FACTORS = {"weight": r"weight|w", "response": r"(shear)?response"}
-_ANY_WEIGHT, _REDDENING = r".*(weight|wgt).*", r"e\(?b-?v\)?(sfd(98)?)?"
-
-
 #: Errors within this factor of the wide sample's are taken to be the wide survey's own.
 SAME_DEPTH = 1.2
 #: A file whose errors are smaller by more than this is a deep sample, even in the wide bands.
@@ -75,9 +71,7 @@ def write_bands(page: YamlPage, photometry: BandSet, *, by_name: bool = False) -
     """Write the bands, from blue to red. They may have to match another file's `by_name`."""
     bands = list(photometry.bands)
     if photometry.is_vector and by_name:
-        why = (
-            f"The names of the {len(bands)} bands in {photometry.description}, in order, as a list."
-        )
+        why = f"List the names of the {len(bands)} bands in {photometry.description}, in order."
         page.set("bands", EDIT_ME, why)
         return
     if photometry.is_vector:
@@ -93,27 +87,28 @@ def write_bands(page: YamlPage, photometry: BandSet, *, by_name: bool = False) -
 
 def write_columns(page: YamlPage, file: InputFile, photometry: BandSet) -> None:
     """Write the columns of the values and their errors."""
-    (key, values), (error_key, errors) = photometry.columns.items()
+    (key, values), *errors = photometry.columns.items()
     why = "AB magnitudes, by their values." if photometry.is_mag else "Fluxes, by their values."
     if photometry.is_mag and re.search("lup", photometry.description, re.IGNORECASE):
         why = "Luptitudes, read as magnitudes, which they equal in all but faint detections."
-    others = [each for each in file.photometries if each.first.pair != photometry.first.pair]
-    others = [
-        each
-        for each in others
-        if photometry.first.pair not in (b.pair for b in each.bands.values())
-    ]
-    if others:
+    if known := photometry.known_as:
+        why = f"{why} Named as in {known.survey}. {known.note}".strip()
+    first = photometry.first.pair
+    if others := [o for o in file.photometries if all(b.pair != first for b in o.bands.values())]:
         why += " The file also has " + ", ".join(each.description for each in others[:6]) + "."
     page.guess(key, values, why)
-    (page.guess if error_key in _ERRORS else page.set)(
-        error_key, errors, _ERRORS.get(error_key, "")
-    )
+    for key, columns in errors:
+        (page.guess if key in _ERRORS else page.set)(key, columns, _ERRORS.get(key, ""))
+    undetected = any(is_undetected(band.value).any() for band in photometry.bands.values())
+    if known and known.limit and undetected and "mag_limit" not in photometry.columns:
+        why = f"Add {known.limit} to the file; or write null, and a 99 counts as unobserved."
+        page.set("mag_limit", EDIT_ME, f"{_ERRORS['mag_limit']} {why}")
 
 
 def has_scale(file: InputFile, photometry: BandSet) -> bool:
     """Return whether the fluxes' zero point is known."""
-    return bool(_assumed_zero_point(file, photometry) or photometry.open(file.preview).zero_point)
+    known = photometry.is_mag or _zero_point(photometry)
+    return bool(known or photometry.open(file.preview).zero_point)
 
 
 def write_zero_point(page: YamlPage, file: InputFile, photometry: BandSet, *, needed: bool) -> None:
@@ -122,8 +117,8 @@ def write_zero_point(page: YamlPage, file: InputFile, photometry: BandSet, *, ne
         return
     if photometry.open(file.preview).zero_point:
         page.comment("The zero point follows from the unit that the file declares.")
-    elif assumed := _assumed_zero_point(file, photometry):
-        page.guess("zero_point", assumed, "Named like a Rubin object table, whose fluxes are nJy.")
+    elif assumed := _zero_point(photometry):
+        page.guess("zero_point", assumed, "The survey's own, since the file gives no unit.")
     elif needed:
         page.set("zero_point", EDIT_ME, f"The file gives no unit. {_ZERO_POINT}")
     else:
@@ -160,7 +155,7 @@ def fewer_bands(photometry: BandSet) -> BandSet:
 
 def weight_columns(file: InputFile) -> dict[str, str]:
     """Return the columns whose names leave no doubt that they are the weight or the response."""
-    return {key: name for key, pattern in _FACTORS.items() if (name := file.first(pattern))}
+    return {key: name for key in ("weight", "response") if (name := file.first(key))}
 
 
 def write_weights(page: YamlPage, file: InputFile) -> None:
@@ -168,12 +163,12 @@ def write_weights(page: YamlPage, file: InputFile) -> None:
     used = weight_columns(file)
     for key, column in used.items():
         page.guess(key, column, "By its name. Remove this for an n(z) without it.")
-    if "weight" not in used and (name := file.first(_ANY_WEIGHT)):
+    if "weight" not in used and (name := file.first("any_weight")):
         page.suggest("weight", name, "Galaxies count equally. To weight them:")
         page.report(f"wide.weight: none is used, although the file has {name}.")
-    if len(shapes := file.preview.named("e1", "e2")) == 2:
+    if len(shapes := file.preview.named("shapes")) == 2:
         page.suggest("shapes", shapes, "For each bin's shape noise.")
-    if name := file.first(_REDDENING):
+    if name := file.first("ebv"):
         page.comment(f"The file has {name}. If it is not yet dereddened, set ebv and extinction.")
 
 
@@ -181,10 +176,10 @@ def write_lacking(page: YamlPage, spectra: InputFile, wide: InputFile, *, has_cu
     """Switch off each key of the wide sample, set or suggested, whose column the spectra lack."""
     named = weight_columns(wide)
     columns: dict[str, list[str | None]] = {
-        "weight": [named.get("weight") or wide.first(_ANY_WEIGHT)],
+        "weight": [named.get("weight") or wide.first("any_weight")],
         "response": [named.get("response")],
         "select": [] if has_cut else list(wide.cuts()),
-        "ebv": [wide.first(_REDDENING)],
+        "ebv": [wide.first("ebv")],
     }
     for key, names in columns.items():
         if lacking := [name for name in names if name and name not in spectra.preview.columns]:
@@ -197,23 +192,20 @@ def write_tomography(page: YamlPage, wide: InputFile, calibrators: InputFile | N
     page.section("tomography")
     page.set("count", DEFAULT_BINS, "Bins of equal numbers. Or give edges: [0, 0.5, 1, 3].")
     page.guess("by", "galaxy", "By each galaxy's learnt p(z). The papers' way is cell.")
-    for pattern, why in (
-        (r"(tomo|z)(bin)?(?<!z)|bin", "For the files' own bins, in place of count and by."),
-        (PHOTO_Z, "For bins by this photo-z: with edges, in place of count and by."),
+    for kind, why in (
+        ("bin", "For the files' own bins, in place of count and by."),
+        ("photo_z", "For bins by this photo-z: with edges, in place of count and by."),
     ):
-        for name in wide.preview.named(pattern):
+        for name in wide.preview.named(kind):
             if calibrators is None or name in calibrators.preview.columns:
                 page.suggest("column", name, why)
 
 
 def in_bands_of(wide: BandSet, photometry: BandSet) -> BandSet | None:
     """Return `photometry` in the wide bands and under their names, if it has them all."""
-    by_lower_case = {name.lower(): band for name, band in photometry.bands.items()}
-    bands = {
-        name: photometry.bands.get(name) or by_lower_case.get(name.lower()) for name in wide.bands
-    }
-    kept = {name: band for name, band in bands.items() if band}
-    return BandSet(kept, photometry.is_mag, {}) if len(kept) == len(bands) else None
+    spelt = {name: spelt_as(photometry.bands, name) for name in wide.bands}
+    kept = {name: photometry.bands[own] for name, own in spelt.items() if own in photometry.bands}
+    return replace(photometry, bands=kept, left_out={}) if len(kept) == len(spelt) else None
 
 
 def shared_bands(wide: BandSet, spectra: InputFile) -> tuple[BandSet, BandSet] | None:
@@ -256,8 +248,8 @@ def find_overlap(wide: InputFile, deep: InputFile) -> tuple[BandSet | None, floa
 
 def find_link(injections: InputFile, deep: InputFile) -> tuple[str | None, str | None]:
     """Return the injections' column of deep IDs, and the deep file's column that it refers to."""
-    named = injections.preview.named(DEEP_LINK)
-    candidates = named or injections.preview.named(*ID)
+    named = injections.preview.named("deep_id")
+    candidates = named or injections.preview.named("id")
     # A column that numbers the injections themselves has no repeats.
     candidates.sort(key=lambda name: name in injections.ids)
     for deep_id in deep.ids[:MAX_TRIED_IDS]:
@@ -273,12 +265,12 @@ def write_counting(
 ) -> None:
     """Write which rows are detections, and how often each galaxy was injected."""
     undetected = not photometry.observed().any(axis=0).all()
-    if flag := file.first(r"(is|was)?(detected|found|recovered)"):
+    if flag := file.first("detected"):
         page.guess("detected", f"{in_expression(flag)} > 0", "By its name.")
         undetected |= not np.all(file.preview.numbers(flag) > 0)
-    if count := file.first(TIMES_INJECTED):
+    if count := file.first("times_injected"):
         page.guess("times_injected", count, "By its name.")
-    elif link is None or deep.first(TIMES_INJECTED):
+    elif link is None or deep.first("times_injected"):
         return
     elif undetected or np.ptp(np.unique(file.preview.whole(link)[0], return_counts=True)[1]) == 0:
         page.comment("Each galaxy's rows are taken to be all its injections, detected or not.")
@@ -290,13 +282,14 @@ def write_counting(
         page.set("times_injected", EDIT_ME, why)
 
 
-def _assumed_zero_point(file: InputFile, photometry: BandSet) -> float | None:
-    """Return the zero point that the columns' names imply, where the file declares none."""
-    rubin = "objectId" in file.preview.columns and photometry.description.endswith("Flux")
-    return RUBIN_ZERO_POINT if rubin else None
+def _zero_point(photometry: BandSet) -> float | None:
+    """Return the zero point that the fluxes have in their survey."""
+    return photometry.known_as.zero_point if photometry.known_as and not photometry.is_mag else None
 
 
 def _noise_ratio(file: InputFile, photometry: BandSet, wide: InputFile, bands: BandSet) -> float:
+    if "depth" in photometry.columns | bands.columns:
+        return np.nan
     ours, other = _galaxies(file, photometry), _galaxies(wide, bands)
     ratios = [
         noise_ratio(ours.flux[:, n], ours.flux_err[:, n], (other.flux[:, n], other.flux_err[:, n]))
@@ -306,8 +299,10 @@ def _noise_ratio(file: InputFile, photometry: BandSet, wide: InputFile, bands: B
 
 
 def _galaxies(file: InputFile, photometry: BandSet) -> Galaxies:
-    catalog = photometry.open(file.preview, zero_point=_assumed_zero_point(file, photometry))
-    return Galaxies.concatenate(map(catalog.read, windows(catalog.table)))
+    catalog = photometry.open(file.preview)
+    if not catalog.zero_point:
+        catalog = photometry.open(file.preview, zero_point=_zero_point(photometry))
+    return Galaxies.concatenate(map(catalog.read, sample_windows(catalog.table.n_rows)))
 
 
 def _share_matched(wanted: Array, known: Array) -> float:
