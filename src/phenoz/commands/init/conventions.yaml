@@ -53,7 +53,7 @@ words:
   flux_err: errors?|errs?|uncertainty|unc|sigma|sig|^e|^d|e$
   photometric: flux|mag|lup|^f[_\d]
   glued_band: ^(?:mag|flux)(.+)|(.+?)(?:mag|flux)$
-  not_a_band: flux|mag|lup|true|aper|psf|model|auto|kron|^[fm][_.]|\d[pm]$
+  not_a_band: flux|mag|lup|true|aper|psf|model|auto|kron|^[fm][_.](?!roman)|\d[pm]$
   # What a band's name leaves out: a filter file's folder and suffix, and Euclid's EXT.
   needless: .*/|\.(lowres|pb|res)$|_ext(?=_)
   derived: colou?r|minus|abs
@@ -95,7 +95,7 @@ instruments: [
 #               in any letter case. `zero_point` serves where the file declares no unit.
 surveys:
   DES:
-    known_by: coaddobjectid|(sof|mof)?(bdf|cm)(flux|mag).+|pgaussbandflux.+
+    known_by: coaddobjectid|(sof|mof)?(bdf|cm)(flux|mag).+|pgaussbandflux.+|magauto.dered
     names: {id: [coaddobjectid, uid]}
     photometry:
       - {value: "BDF_FLUX_DERED_CALIB_{band}", error: "BDF_FLUX_ERR_DERED_CALIB_{band}", zero_point: 30}
@@ -104,6 +104,7 @@ surveys:
       - {value: "BDF_MAG_{band}_CORRECTED", error: "BDF_MAG_ERR_{band}"}
       - {value: "SOF_BDF_MAG_{band}_CORRECTED", error: "SOF_BDF_MAG_ERR_{band}"}
       - {value: "SOF_CM_MAG_CORRECTED_{band}", error: "SOF_CM_MAG_ERR_{band}"}
+      - {value: "MAG_AUTO_{band}_DERED", error: "MAGERR_AUTO_{band}"}
 
   KiDS:
     known_by: (mag|flux)gaap.+|maglim[ugri]
@@ -151,7 +152,7 @@ surveys:
       photo_z: ["phz(median|mode1)"]
     secure: {spezprob: "{} > 0.99"}
     photometry:
-      - {value: "FLUX_{band}_UNIF", error: "FLUXERR_{band}_UNIF", zero_point: 23.9}
+      - {value: "FLUX_{band}_UNIF", error: "FLUXERR_{band}_UNIF"}
       - {value: "FLUX_{band}_2FWHM_APER", error: "FLUXERR_{band}_2FWHM_APER", zero_point: 23.9}
       - {value: "FLUX_{band}_TEMPLFIT", error: "FLUXERR_{band}_TEMPLFIT", zero_point: 23.9}
 
