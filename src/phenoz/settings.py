@@ -1,11 +1,14 @@
 """The base of every section of the configuration, which lists all of a section's faults at once."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
 
 from pydantic import (
     BaseModel,
     ConfigDict,
+    PrivateAttr,
     ValidationError,
     ValidationInfo,
     field_validator,
@@ -19,6 +22,8 @@ from phenoz.errors import did_you_mean
 RECORDED = "recorded"
 #: The type of pydantic's error for a key that its section does not have.
 UNKNOWN_KEY = "unknown_key"
+#: The keys whose text is a path, which starts from the configuration's folder.
+PATH_KEYS = ("path", "table", "output", "measurements", "scheduler_file", "columns", "from_run")
 
 Section = TypeVar("Section", bound="Settings")
 
@@ -49,6 +54,39 @@ class Settings(BaseModel):
         except ValidationError as error:
             faults = _with_suggestions(error.errors(), [*cls.model_fields, *cls.other_keys])
             raise ValidationError.from_exception_data(error.title, faults) from None
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The `folder` that a configuration's paths start from, and each absolute one as `written`."""
+
+    folder: Path = field(default_factory=Path.cwd, compare=False)
+    written: dict[str, str] = field(default_factory=dict, compare=False)
+
+    def as_written(self, content: Any) -> Any:
+        """Return dumped settings with their paths as the user wrote them."""
+        if isinstance(content, dict):
+            return {key: self.as_written(value) for key, value in content.items()}
+        if isinstance(content, list | tuple):
+            return list(map(self.as_written, content))
+        return self.written.get(content, content) if isinstance(content, str) else content
+
+
+class Document(Settings):
+    """A whole configuration, which remembers how its paths were written."""
+
+    _origin: Origin = PrivateAttr(default_factory=Origin)
+
+    @property
+    def origin(self) -> Origin:
+        """Where its paths start, and how they were written."""
+        return self._origin
+
+    def with_origin(self, origin: Origin) -> Self:
+        """Return a copy that has this `origin`."""
+        copy = self.model_copy()
+        copy._origin = origin
+        return copy
 
 
 def narrowed(settings: Section, base: type[Section]) -> Section:

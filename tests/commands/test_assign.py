@@ -4,10 +4,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_array_equal, assert_equal
+from small_runs import SMALL, small_survey
 from surveys import Survey, assignments, rows_of
 
 import phenoz
+from phenoz.pipeline.reader import SurveyReader
 
 
 @pytest.mark.parametrize("tomography", [{"count": 3}, {"column": "zp", "edges": [-1, 0.6, 9]}])
@@ -39,6 +41,28 @@ def test_other_units_and_the_runs_own_folder_are_refused(tmp_path):
     pq.write_table(pa.table(other), tmp_path / "other.parquet")
     with pytest.raises(phenoz.InputError, match="flux units differ"):
         phenoz.assign(results.folder, tmp_path / "other.parquet", output=tmp_path / "more")
+
+
+def test_an_interrupted_job_keeps_its_finished_chunks(tmp_path, monkeypatch):
+    results, starts = phenoz.run(small_survey().write(tmp_path, **SMALL)), []
+
+    def read(reader, chunk, original=SurveyReader.read_and_tally):
+        if len(chunk) == 250:
+            starts.append(chunk.start)
+            if starts == [0, 250, 500]:
+                raise KeyboardInterrupt
+        return original(reader, chunk)
+
+    monkeypatch.setattr(SurveyReader, "read_and_tally", read)
+    monkeypatch.chdir(tmp_path)
+    options = {"output": "more", "compute": {"workers": 1, "chunk_rows": 250}}
+    with pytest.raises(KeyboardInterrupt):
+        phenoz.assign("out", "wide.parquet", **options)
+    content = phenoz.assign("out", "wide.parquet", **options)
+    assert sorted(starts) == [0, 250, 500, 500, 750]
+    assert_equal(assignments(tmp_path / "more"), assignments(results.folder))
+    assert (content["run"], content["config"]["wide"]["path"]) == ("out", "wide.parquet")
+    assert not list(tmp_path.glob("more/.phenoz/**/*.parquet"))
 
 
 def test_swapped_bands_are_refused(tmp_path):

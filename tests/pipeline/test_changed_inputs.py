@@ -1,20 +1,25 @@
 """Changed inputs are never served from the store, and results say which inputs made them."""
 
+import hashlib
 import os
+import shutil
 from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import yaml
 from numpy.testing import assert_allclose
 from small_runs import SMALL, later_stages, results_in, small_survey
 from surveys import assignments, configuration, means, rows_of
 
 import phenoz
 from phenoz import InputError
+from phenoz.catalog import Catalog, CatalogSettings, fingerprints
 from phenoz.config.loading import load_config
-from phenoz.pipeline.provenance import named_paths
+from phenoz.pipeline.provenance import has_fingerprint, named_paths
+from phenoz.runtime.job_notes import note_digests
 
 
 def write(path, columns):
@@ -132,6 +137,59 @@ def test_results_record_what_made_them(tmp_path):
     assert phenoz.run(summary["config"] | {"output": tmp_path / "again"}).summary == summary
     more = phenoz.assign(tmp_path / "out", tmp_path / "wide.parquet", output=tmp_path / "more")
     assert more["inputs"]["wide"] == summary["inputs"]["wide"]
+
+
+def test_a_project_that_is_moved_keeps_its_stages_and_finds_its_files(tmp_path, caplog):
+    first, second = tmp_path / "first", tmp_path / "second [2]"
+    first.mkdir()
+    text = yaml.safe_dump(small_survey().write(first, **SMALL)).replace(f"{first}/", "")
+    (first / "config.yaml").write_text(text.replace("wide.parquet", "./wid*.parquet"))
+    summary = phenoz.run(first / "config.yaml").summary
+    assert summary["config"]["wide"]["path"] == "./wid*.parquet"
+    assert not any(bytes(tmp_path) in content for content in results_in(first / "out").values())
+
+    alone = shutil.copytree(first / "out", tmp_path / "alone")
+    shutil.copytree(first, second, copy_function=shutil.copyfile)
+    assert phenoz.Results.open(alone).config["deep"]["path"] == str(first / "deep.parquet")
+    shutil.rmtree(first)
+    (second / "deep.parquet").chmod(0o400)
+    config = phenoz.Results.open(second / "out").config
+    config["injections"]["path"] = shutil.move(config["injections"]["path"], tmp_path / "renamed")
+    with caplog.at_level("INFO", "phenoz.runtime.store"):
+        again = phenoz.run(config | {"output": second / "out", "compute": SMALL["compute"]}).summary
+    assert again["inputs"] == summary["inputs"]
+    assert "reused" in caplog.text and "computed" not in caplog.text
+
+
+def test_a_file_is_read_whole_but_only_when_its_stamp_is_new(tmp_path, monkeypatch):
+    monkeypatch.setattr(fingerprints, "BLOCK_BYTES", 1 << 20)
+    content, path, steps = bytearray(3 << 20), tmp_path / "table", []
+    (tmp_path / ".phenoz").mkdir()
+
+    def in_a_new_job():
+        monkeypatch.setattr(fingerprints, "_known", {})
+        steps.clear()
+        note_digests(tmp_path, [path], 2, lambda *step: steps.append(step))
+        return fingerprints.file_fingerprint(path), len(steps)
+
+    path.write_bytes(content)
+    digest = hashlib.sha256(3 * hashlib.sha256(bytes(1 << 20)).digest()).hexdigest()
+    assert [in_a_new_job(), in_a_new_job()] == [(digest, 3), (digest, 0)]
+    content[2_500_000] = 1  # No sample covers it.
+    with in_disguise(path):
+        path.write_bytes(content)
+    assert in_a_new_job()[0] != digest
+
+
+def test_the_stamps_that_earlier_releases_recorded_still_vouch_for_a_catalogue(tmp_path):
+    write(path := tmp_path / "wide.parquet", {"f": [1.0], "e": [1.0]})
+    catalog = Catalog.open(
+        CatalogSettings(path=path, bands=["i"], flux=["f"], flux_err=["e"]), key="wide"
+    )
+    recorded = hashlib.sha256(fingerprints.file_stamp(path).encode()).hexdigest()
+    assert has_fingerprint(catalog, recorded)
+    write(path, {"f": [2.0], "e": [1.0]})
+    assert not has_fingerprint(catalog, recorded)
 
 
 def test_every_file_of_a_configuration_is_an_input(tmp_path):

@@ -76,7 +76,8 @@ def assert_same_as_local(output):
             assert_equal(dict(found), dict(wanted))
     assert_equal(assignments(output), assignments(local))
     assert not list(output.rglob(".partial-*"))
-    assert {path.name for path in (output / ".phenoz").iterdir()} <= {"lock", "written.json"}
+    notes = {"lock", "written.json", "digests.json", "origin.json"}
+    assert {path.name for path in (output / ".phenoz").iterdir()} <= notes
 
 
 def listening(processes):

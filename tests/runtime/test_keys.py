@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from scipy import sparse
 from surveys import Survey
@@ -112,6 +113,8 @@ def test_stages_after_an_input_that_reads_the_same_are_kept(tmp_path, caplog):
     config = survey.write(tmp_path)
     computed()
     (tmp_path / "deep.parquet").touch()
+    assert computed() == set()
+    pq.write_table(pq.read_table(path := tmp_path / "deep.parquet"), path, compression="gzip")
     assert computed() == {"deep_sample"}
     assert computed(wide=config["wide"] | {"area_deg2": 100}) == set()
     with_area = {"postprocessing", "colour_offsets", "diagnostics", "uncertainty"}

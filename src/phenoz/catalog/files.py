@@ -1,7 +1,6 @@
-"""From a path in the configuration to the files that it means, and their fingerprints."""
+"""From a path in the configuration to the files that it means."""
 
 import glob
-import hashlib
 import re
 from itertools import takewhile
 from pathlib import Path
@@ -11,7 +10,6 @@ from phenoz.errors import InputError, did_you_mean
 
 MAX_FILES = 1_000_000
 
-_SAMPLED_BYTES = 1 << 16
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _COMPANION = re.compile(
     r"^([._]|~\$|(readme|license|licence|md5sums?|sha\d+sums?)(\.\w+)?$|thumbs\.db$)"
@@ -63,21 +61,6 @@ def partition_keys(pattern: str, files: list[Path]) -> dict[Path, dict[str, int 
         }
         for file, keys in zip(files, found, strict=True)
     }
-
-
-def file_fingerprint(path: Path) -> str:
-    """Return a digest that changes when the file is edited or replaced, without reading it all.
-
-    The time of the last status change cannot be set back, as ``cp -p`` sets back the time of
-    modification. The sampled bytes cover edits within one tick of a coarse clock.
-    """
-    status = path.stat()
-    digest = hashlib.sha256(f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}".encode())
-    with path.open("rb") as stream:
-        for offset in (0, status.st_size // 2, max(0, status.st_size - _SAMPLED_BYTES)):
-            stream.seek(offset)
-            digest.update(stream.read(_SAMPLED_BYTES))
-    return digest.hexdigest()
 
 
 def _is_literal(part: str) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 
 from phenoz.catalog.galaxies import why_dropped
 from phenoz.catalog.table import OpenTables
-from phenoz.config.loading import validate
+from phenoz.config.loading import read_source, validate
 from phenoz.config.samples import WideConfig, for_further_catalog
 from phenoz.config.schema import ComputeConfig, Config
 from phenoz.diagnostics import Occupancy
@@ -27,17 +27,22 @@ from phenoz.pipeline.refusals import (
     refuse_other_units,
     refuse_swapped_bands,
 )
-from phenoz.pipeline.wide import WideMaps, assign_survey
+from phenoz.pipeline.wide import CellSums, WideMaps, assign_survey
 from phenoz.results.assignments import write_assignments
 from phenoz.results.reading import Results
 from phenoz.results.summary import FORMAT_VERSION, AssignedSummary
-from phenoz.runtime.disk import strict_json, write_json
+from phenoz.runtime.disk import MARKER, strict_json, write_json
 from phenoz.runtime.folder import claim, replacing
+from phenoz.runtime.job_notes import note_digests, note_origin, recall_digests
+from phenoz.runtime.store import Store
 from phenoz.runtime.workers import Workers, check_device, start_workers, take_role
+from phenoz.settings import Origin
 from phenoz.simd.devices import Device
 from phenoz.version import __version__
 
 OUTPUTS = ("assigned.json", "assignments")
+#: Holds the finished chunks of a job that has not ended.
+UNFINISHED = Path(MARKER, "store")
 
 
 def assign(
@@ -50,7 +55,7 @@ def assign(
     executor: Executor | None = None,
     progress: Progress = no_progress,
 ) -> AssignedSummary:
-    """Put a further catalogue on a finished run's wide maps and bins.
+    """Put a further catalogue on a finished run's wide maps and bins, resuming if it was stopped.
 
     Parameters
     ----------
@@ -83,24 +88,32 @@ def assign(
             f"{output} holds a run's own assignments. Choose another folder.", key="output"
         )
     place = {"path" if isinstance(catalog, str | PathLike) else "table": catalog}
-    wide, reader = open_further(results, {**(settings or {}), **place})
+    changes, origin = read_source({"wide": {**(settings or {}), **place}})
+    wide, reader = open_further(results, changes["wide"])
     table = reader.catalog.table
     patterns = {table.key: wide.path} if isinstance(wide.path, str) else {}
     watch = Watch.begin(patterns, output).with_links([table])
     with (
         claim(output, OUTPUTS, inputs=watch.files),
         start_workers(compute_config, executor, progress, output, [table]) as workers,
-        replacing(output, OUTPUTS) as staging,
     ):
         check_device(compute_config.device, workers)
-        summary = _write(staging, results, wide, reader, compute_config.device, workers)
-        watch.require_unchanged()
+        recall_digests(results.folder or output)
+        note_digests(output, watch.files, compute_config.worker_count, progress)
+        store = Store(output / UNFINISHED, watch.require_unchanged)
+        with replacing(output, OUTPUTS) as staging:
+            sums = _write(staging, store, results, wide, reader, compute_config.device, workers)
+            summary = _summarise(results, sums, reader, _as_written(wide, results, origin))
+            write_json(staging / "assigned.json", summary)
+            watch.require_unchanged()
+            note_origin(output, origin.folder)
+        shutil.rmtree(store.folder)
     return summary
 
 
 def open_further(results: Results, changes: dict[str, Any]) -> tuple[WideConfig, SurveyReader]:
     """Open the catalogue as the run's wide sample was, and refuse one in other units or bands."""
-    recorded = results.summary["config"]
+    recorded = results.config
     config = validate(Config, recorded, Path.cwd(), recorded=True)
     wide = validate(WideConfig, for_further_catalog(changes, recorded["wide"]), Path.cwd())
     if not same_bands(wide.bands, bands := config.wide.bands):
@@ -121,16 +134,18 @@ def open_further(results: Results, changes: dict[str, Any]) -> tuple[WideConfig,
 
 def _write(
     folder: Path,
+    store: Store,
     results: Results,
     wide: WideConfig,
     reader: SurveyReader,
     device: Device,
     workers: Workers,
-) -> AssignedSummary:
+) -> CellSums:
+    """Write the assignments in `folder`. The `store` keeps finished chunks until then."""
     maps = WideMaps([entry["label"] for entry in results.summary["maps"]], results.wide_maps)
     cell_bin, in_run = (results.wide_cells[name].to_numpy() for name in ("bin", "n_galaxies"))
-    (scratch := folder / "cells").mkdir()
-    sums = assign_survey(scratch, reader, maps, [], device, workers=workers)
+    stage = store.run_in_folder("cells", assign_survey, reader, maps, [], device, workers=workers)
+    sums = stage.value
     if not sums.counts.used:
         raise InputError(f"no galaxy is left; {why_dropped(sums.counts)}", key=str(wide.path))
     count = sums.cells.count.total
@@ -140,20 +155,32 @@ def _write(
             refuse_other_cells(*filled, key=str(wide.path))
     write_assignments(
         folder / "assignments",
-        [scratch / name for name in sums.parts],
+        [stage.folder / name for name in sums.parts],
         starts=maps.starts,
         cell_bin=cell_bin,
         map=workers.mapper("Writing assignments"),
     )
-    shutil.rmtree(scratch)
-    summary: AssignedSummary = {
+    return sums
+
+
+def _as_written(wide: WideConfig, results: Results, origin: Origin) -> dict[str, Any]:
+    """Return the settings, with the paths as they were written here or for the run."""
+    given = origin.as_written(strict_json(wide.model_dump(exclude_unset=True)))
+    found, written = results.config["wide"], results.summary["config"]["wide"]
+    inherited = [key for key in found if key != "path" and given.get(key, ()) == found[key]]
+    return given | {key: written[key] for key in inherited}
+
+
+def _summarise(
+    results: Results, sums: CellSums, reader: SurveyReader, settings: dict[str, Any]
+) -> AssignedSummary:
+    by_bin = np.bincount(results.wide_cells["bin"].to_numpy(), sums.cells.count.total)
+    return {
         "format_version": FORMAT_VERSION,
         "phenoz_version": __version__,
-        "run": "in memory" if results.folder is None else str(results.folder.absolute()),
-        "bins": [{"n_galaxies": int(n)} for n in np.bincount(cell_bin, count)[1:]],
+        "run": "in memory" if results.folder is None else str(results.folder),
+        "bins": [{"n_galaxies": int(n)} for n in by_bin[1:]],
         "rows": {"wide": sums.counts.as_dict()},
         "inputs": {"wide": reader.catalog.fingerprint()},
-        "config": {"wide": strict_json(wide.model_dump(exclude_unset=True))},
+        "config": {"wide": settings},
     }
-    write_json(folder / "assigned.json", summary)
-    return summary

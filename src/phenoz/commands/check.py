@@ -15,7 +15,7 @@ from phenoz.commands.cosmo.main import EXTRA
 from phenoz.commands.cosmo.measure import open_samples
 from phenoz.commands.cost import Cost, estimate_cost, measure_sizes, shortages
 from phenoz.config.cosmo import COSMO_PATH_KEYS, CosmoConfig, is_for_cosmology
-from phenoz.config.loading import ConfigLike, read_content, validate
+from phenoz.config.loading import ConfigLike, read_source, validate
 from phenoz.config.options import ComputeConfig
 from phenoz.config.samples import InjectionConfig
 from phenoz.config.schema import Config
@@ -76,8 +76,8 @@ def check(config: ConfigLike) -> Checked:
         With every problem found, a line for each. The catalogues' rows are checked once their
         keys and columns are sound.
     """
-    if not isinstance(config, Config) and is_for_cosmology(read_content(config)):
-        _check_cosmology(read_content(config, COSMO_PATH_KEYS))
+    if not isinstance(config, Config) and is_for_cosmology(read_source(config)[0]):
+        _check_cosmology(read_source(config, COSMO_PATH_KEYS)[0])
         return Checked("cosmo")
     settings = load_run(config)
     inputs = open_run(settings)

@@ -108,7 +108,7 @@ def export_pz(
         raise InputError("this run learnt no p(z) to write. Run it again with photo_z: true.")
     if output.suffix != ".hdf5":
         raise InputError(f"qp knows the format by its ending, so {output} must end in .hdf5")
-    if catalog is None and (catalog := results.summary["config"]["wide"].get("path")) is None:
+    if catalog is None and (catalog := results.config["wide"].get("path")) is None:
         raise InputError("the run's wide sample was in memory, so give it again", key="catalog")
     place = {"path" if isinstance(catalog, str | PathLike) else "table": catalog}
     binned = open_further(results, {**(settings or {}), **place})[1]

@@ -33,6 +33,7 @@ from phenoz.results.assignments import read_ids
 from phenoz.results.reading import OUTPUTS, Results
 from phenoz.runtime.disk import atomic
 from phenoz.runtime.folder import claim, replacing
+from phenoz.runtime.job_notes import note_digests, note_origin
 from phenoz.runtime.store import Store
 from phenoz.runtime.workers import Workers, check_device, start_workers, take_role
 from phenoz.seeds import Stream, stream_seed
@@ -95,6 +96,7 @@ def run(
         with replacing(output, OUTPUTS) as staging:
             write_results(staging, settings, inputs, estimate, diagnoses, left_out, final, workers)
             store.require_unchanged()
+            note_origin(output, settings.origin.folder)
         store.prune()
         return (Results.in_memory if settings.output is None else Results.open)(output)
 
@@ -214,6 +216,7 @@ def _job(
             start_workers(config.compute, executor, progress, output, tables)
         )
         check_device(config.compute.device, workers)
+        note_digests(output, watch.files, config.compute.worker_count, progress)
         yield config, inputs, Store(output / "store", watch.require_unchanged), workers
 
 

@@ -17,9 +17,9 @@ from pydantic import (
 from phenoz.arrays import FloatArray
 from phenoz.catalog.settings import FilePath, ResponseSettings, TableSettings
 from phenoz.config.clustering import RandomsConfig
-from phenoz.config.loading import PATH_KEYS, ConfigSource, load
+from phenoz.config.loading import ConfigSource, load
 from phenoz.config.types import Interval, PathSettings, by_kind
-from phenoz.settings import Settings
+from phenoz.settings import PATH_KEYS, Document, Settings
 
 MAX_ANGULAR_BINS = 1000
 #: Half a great circle.
@@ -277,7 +277,7 @@ class SamplerConfig(Settings):
     )
 
 
-class CosmoConfig(Settings):
+class CosmoConfig(Document):
     """A cosmological analysis."""
 
     output: str = Field(default="out", description="The folder for results.")

@@ -7,7 +7,7 @@ becomes a `Problem` under the key that the user wrote.
 import glob
 import re
 from collections.abc import Iterator, Mapping
-from os import PathLike
+from os import PathLike, fspath
 from os.path import expanduser
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,14 +21,12 @@ from phenoz.catalog.settings import GivenTable
 from phenoz.config.samples import OPTIONAL_KEYS
 from phenoz.config.schema import INHERITING, Config
 from phenoz.errors import InputError, Problem
-from phenoz.settings import RECORDED, UNKNOWN_KEY
+from phenoz.settings import PATH_KEYS, RECORDED, UNKNOWN_KEY, Document, Origin
 
 #: What `phenoz init` writes for a value that it cannot know.
 EDIT_ME = "EDIT_ME"
 MAX_BYTES = 1_000_000
 MAX_ENTRIES = 100_000
-#: The keys whose text is a path, which starts from the configuration's folder.
-PATH_KEYS = ("path", "table", "output", "measurements", "scheduler_file", "columns", "from_run")
 
 #: Keys that hold the user's own tables, except that a response's ``table`` is a file.
 _MEMORY_KEYS = ("table", "added_columns")
@@ -49,6 +47,7 @@ _NUMBERS = {
 _NEEDS_QUOTES = re.compile(r"\s*([\w-]+):\s+(\{band\}.*?|[*!`%@].*?)\s*(\s#.*)?", re.IGNORECASE)
 
 Model = TypeVar("Model", bound=BaseModel)
+Whole = TypeVar("Whole", bound=Document)
 ConfigSource = Mapping[str, Any] | str | PathLike[str]
 ConfigLike = Config | ConfigSource
 #: The keys and list indices that lead to a value.
@@ -60,18 +59,24 @@ def load_config(source: ConfigLike) -> Config:
     return source if isinstance(source, Config) else load(Config, source)
 
 
-def load(model: type[Model], source: ConfigSource, path_keys: tuple[str, ...] = PATH_KEYS) -> Model:
+def load(model: type[Whole], source: ConfigSource, path_keys: tuple[str, ...] = PATH_KEYS) -> Whole:
     """Validate a YAML file, or a mapping with the same keys and paths from the current folder."""
-    return validate(model, read_content(source, path_keys), Path.cwd(), path_keys)
+    content, origin = read_source(source, path_keys)
+    return validate(model, content, Path.cwd(), path_keys).with_origin(origin)
 
 
-def read_content(source: ConfigSource, path_keys: tuple[str, ...] = PATH_KEYS) -> dict[str, Any]:
-    """Return a copy of a configuration's keys, whatever they are, with absolute paths."""
+def read_source(
+    source: ConfigSource, path_keys: tuple[str, ...] = PATH_KEYS, *, folder: Path | None = None
+) -> tuple[dict[str, Any], Origin]:
+    """Return a copy of a configuration's keys with absolute paths, and the paths' origin.
+
+    A file's paths start from its own folder, and a mapping's from `folder` or the current one.
+    """
     if isinstance(source, Mapping):
-        content, folder = source, Path.cwd()
+        content, origin = source, Origin(folder or Path.cwd())
     else:
-        content, folder = read_yaml(Path(source)), Path(source).absolute().parent
-    return _with_absolute_paths({"output": "out", **content}, folder, path_keys)
+        content, origin = read_yaml(Path(source)), Origin(Path(source).absolute().parent)
+    return _with_absolute_paths({"output": "out", **content}, origin, path_keys), origin
 
 
 def validate(
@@ -108,7 +113,7 @@ def validate(
     InputError
         With a problem for each key at fault. A rule across keys is tested once those are sound.
     """
-    content = _with_absolute_paths(content, folder, path_keys)
+    content = _with_absolute_paths(content, Origin(folder), path_keys)
     unedited = list(_unedited(content))
     problems = [Problem(f"replace {EDIT_ME}, as its comment says", _spell(at)) for at in unedited]
     try:
@@ -162,8 +167,10 @@ def _holds_a_table(key: object, section: object) -> bool:
 
 
 def _with_absolute_paths(
-    content: Mapping[str, Any], folder: Path, path_keys: tuple[str, ...]
+    content: Mapping[str, Any], origin: Origin, path_keys: tuple[str, ...]
 ) -> dict[str, Any]:
+    """Return a copy of `content`, and list in `origin` how each path was written."""
+    folder = origin.folder
     budget = iter(range(MAX_ENTRIES))  # YAML aliases can make a small file expand without end.
 
     def copy(node: Any, key: object = None) -> Any:
@@ -176,7 +183,9 @@ def _with_absolute_paths(
             return node
         path = Path(expanduser(node))  # noqa: PTH111, since Path raises for an unknown user
         is_pattern = key == "path" and glob.has_magic(str(path)) and not (folder / path).exists()
-        return str(Path(glob.escape(str(folder)) if is_pattern else folder) / path)
+        absolute = str(Path(glob.escape(str(folder)) if is_pattern else folder) / path)
+        origin.written[absolute] = fspath(node)
+        return absolute
 
     try:
         return dict(copy(content))

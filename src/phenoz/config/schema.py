@@ -23,7 +23,7 @@ from phenoz.config.samples import (
 from phenoz.config.som import SomConfig
 from phenoz.config.types import by_kind
 from phenoz.photometry import band_places, same_bands, spelt_as
-from phenoz.settings import Settings
+from phenoz.settings import Document, Settings
 
 #: Each section that takes keys from others: what fills it in, and the sections which that takes.
 INHERITING: list[tuple[Callable[..., dict[str, Any]], tuple[str, ...]]] = [
@@ -103,7 +103,7 @@ class CalibrationConfig(Settings):
         )
 
 
-class Config(Settings):
+class Config(Document):
     """A whole run."""
 
     output: str | None = Field(

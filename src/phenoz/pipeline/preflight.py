@@ -15,7 +15,7 @@ from pydantic import ValidationError
 
 from phenoz.catalog import Catalog, CatalogSettings, Chunk, Table, TableSettings
 from phenoz.config.cosmo import is_for_cosmology
-from phenoz.config.loading import ConfigLike, read_content, validate
+from phenoz.config.loading import ConfigLike, read_source, validate
 from phenoz.config.options import ComputeConfig
 from phenoz.config.samples import LAYOUT_KEYS
 from phenoz.config.schema import INHERITING, Config
@@ -65,12 +65,12 @@ def load_run(source: ConfigLike) -> Config:
     """
     if isinstance(source, Config):
         return source
-    content = read_content(source)
+    content, origin = read_source(source)
     if is_for_cosmology(content):
         raise InputError("this configuration has a task or a model, so it is for `phenoz cosmo`")
     content = with_earlier_tomography(content)
     try:
-        return validate(Config, content, Path.cwd())
+        return validate(Config, content, Path.cwd()).with_origin(origin)
     except InputError as error:
         of_keys = error.problems
     of_catalogs, faulty = Problems(), [problem.key or "" for problem in of_keys]

@@ -9,12 +9,13 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from phenoz.catalog import MemoryTable, Table
-from phenoz.catalog.files import file_fingerprint, find_files
-from phenoz.config.loading import PATH_KEYS
+from phenoz.catalog import Catalog, MemoryTable, Table
+from phenoz.catalog.files import find_files
+from phenoz.catalog.fingerprints import file_fingerprint, file_stamp
 from phenoz.config.schema import Config
 from phenoz.errors import InputError
 from phenoz.pipeline.inputs import Inputs
+from phenoz.settings import PATH_KEYS
 
 #: The sections that are catalogues of galaxies.
 CATALOG_KEYS = ("wide", "deep", "injections", "spectra")
@@ -42,6 +43,14 @@ def fingerprints(config: Config, inputs: Inputs) -> dict[str, str]:
                 "".join(map(file_fingerprint, files)).encode()
             ).hexdigest()
     return digests
+
+
+def has_fingerprint(catalog: Catalog, recorded: str) -> bool:
+    """Say whether a run `recorded` this catalogue. Releases to 0.2.0 recorded the files' stamps."""
+    table, now = catalog.table, catalog.fingerprint()
+    stamps = "".join(file_stamp(path) for source in table.sources for path in source.paths())
+    by_stamps = now.replace(table.fingerprint(), hashlib.sha256(stamps.encode()).hexdigest())
+    return recorded in (now, by_stamps)
 
 
 @dataclass(frozen=True)

@@ -82,6 +82,7 @@ def summarise(
     checks = [check.as_dict() for check in run_checks(config, inputs, estimate, diagnoses, final)]
     counts = {"wide": wide.sums.counts, config.calibrators.key: deep.galaxies.counts}
     counts |= {} if config.spectra else {"injections": deep.injections.counts}
+    settings = config.model_dump(exclude_unset=True, exclude={"compute", "output"})
     summary: Summary = {
         "format_version": FORMAT_VERSION,
         "phenoz_version": __version__,
@@ -99,7 +100,7 @@ def summarise(
         "maps": list(map(_maps, pairs)),
         "flux_zero_point": inputs.wide.catalog.zero_point,
         "inputs": fingerprints(config, inputs),
-        "config": strict_json(config.model_dump(exclude_unset=True, exclude={"compute", "output"})),
+        "config": strict_json(config.origin.as_written(settings)),
     }
     if final.uncertainty and final.ensemble:
         summary["uncertainty"] = _uncertainty(

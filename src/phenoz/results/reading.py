@@ -5,7 +5,7 @@ from functools import cached_property
 from html import escape
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +25,7 @@ from phenoz.results.per_galaxy import PerGalaxy, read_per_galaxy
 from phenoz.results.summary import Summary, read_summary
 from phenoz.results.text_tables import BIN_COLUMNS, BIN_DETAILS, bin_rows, describe_sample
 from phenoz.results.verdict import ASSUMES, failed_nz_checks, run_verdict
+from phenoz.runtime.job_notes import with_paths_found
 from phenoz.selection import Cleaning
 from phenoz.som import SOM
 
@@ -76,6 +77,11 @@ class Results(Generic[Folder]):
         parts = [name for name, part in vars(Results).items() if isinstance(part, cached_property)]
         vars(results).update({name: getattr(on_disk, name) for name in parts})
         return results
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        """The summary's ``config`` with absolute paths, which `run` takes from any folder."""
+        return with_paths_found(self.summary["config"], self._path(""))
 
     @cached_property
     def nz(self) -> RedshiftDistribution:

@@ -640,7 +640,7 @@ class Summary(TypedDict):
     inputs
         A fingerprint of each catalogue by name, and of every other input by its key.
     config
-        The settings that were given, apart from ``compute`` and ``output``.
+        The settings that were given, apart from ``compute`` and ``output``. Paths are as written.
     discarded_chi2
         The modes' ``true_chi2``, where it is known.
     score
@@ -692,7 +692,7 @@ class AssignedSummary(TypedDict):
     format_version, phenoz_version
         As in `Summary`.
     run
-        The absolute path of the run whose maps and bins were used.
+        The run whose maps and bins were used, as its path was written.
     bins
         One for each of that run's.
     rows, inputs, config

@@ -17,8 +17,9 @@ import numpy as np
 from pydantic import BaseModel
 from scipy import sparse
 
-from phenoz.catalog import Table
+from phenoz.catalog import CatalogSettings, Table
 from phenoz.code_digest import code_digest
+from phenoz.settings import PATH_KEYS
 from phenoz.som import SOM
 
 #: Keyword arguments that say only how the work is shared out and shown. No result depends on them.
@@ -67,6 +68,14 @@ class StageKeys:
         return digest
 
 
+def _setting(section: BaseModel, name: str) -> Any:
+    """Stages are given a file's content, so where it lies is no matter. Its name may be a title."""
+    value = getattr(section, name)
+    if name in PATH_KEYS and isinstance(value, str):
+        return "" if isinstance(section, CatalogSettings) else PurePath(value).name
+    return value
+
+
 def _parts(value: Any) -> Sequence[Any]:
     """Return the values that make up a composite one."""
     if isinstance(value, partial):
@@ -75,7 +84,7 @@ def _parts(value: Any) -> Sequence[Any]:
     if isinstance(value, FunctionType) and value.__qualname__.isidentifier():
         return value.__module__, value.__qualname__
     if isinstance(value, Table):
-        return value.settings, value.fingerprint()
+        return value.settings.model_copy(update={"path": ""}), value.fingerprint()
     if isinstance(value, SOM):
         return value.weights, value.shape, value.metric, value.bands
     if isinstance(value, sparse.csr_array):
@@ -83,7 +92,7 @@ def _parts(value: Any) -> Sequence[Any]:
     if dataclasses.is_dataclass(value):
         return [getattr(value, field.name) for field in dataclasses.fields(value) if field.compare]
     if isinstance(value, BaseModel):
-        return [getattr(value, name) for name in type(value).model_fields]
+        return [_setting(value, name) for name in type(value).model_fields]
     if isinstance(value, Mapping):
         return list(value.items())
     if isinstance(value, list | tuple):

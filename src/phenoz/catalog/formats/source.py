@@ -18,7 +18,7 @@ import yaml
 
 from phenoz.arrays import BoolArray
 from phenoz.catalog.columns import Array
-from phenoz.catalog.files import file_fingerprint
+from phenoz.catalog.fingerprints import file_fingerprint
 from phenoz.errors import InputError, Problem
 
 _DECOMPRESSORS: dict[bytes, Any] = {

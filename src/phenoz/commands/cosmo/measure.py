@@ -27,6 +27,7 @@ from phenoz.cosmology.pairs import Points, Sources, correlate, measured_survey, 
 from phenoz.cosmology.twopoint import GAMMAT, STATISTICS, Layout, Survey, TwoPoint
 from phenoz.errors import InputError, Problems, blaming
 from phenoz.parallel import Progress, no_progress
+from phenoz.pipeline.provenance import has_fingerprint
 from phenoz.results.assignments import read_assignments
 from phenoz.results.cosmo_summary import (
     MeasuredBin,
@@ -38,6 +39,7 @@ from phenoz.results.cosmo_summary import (
 )
 from phenoz.results.reading import Results
 from phenoz.results.summary import AssignedSummary, RowSummary
+from phenoz.runtime.job_notes import origins, recall_digests
 
 SOURCES, LENSES, RANDOMS = "measure.sources", "measure.lenses", "measure.lenses.randoms"
 COPIES = ("plus_1", "minus_1", "plus_2", "minus_2")
@@ -81,7 +83,7 @@ class MeasuredSample:
         key = SOURCES if isinstance(settings, SourcesConfig) else LENSES
         with blaming(f"{key}.run.path"):
             run = Results.open(settings.run.path)
-        wide = validate(WideConfig, run.summary["config"]["wide"], Path.cwd(), recorded=True)
+        wide = validate(WideConfig, run.config["wide"], Path.cwd(), recorded=True)
         wanted = position_columns(settings.position, key)
         weight = (settings if "weight" in settings.model_fields_set else wide).weight
         wanted |= {} if weight is None else {"weight": (f"{key}.weight", weight)}
@@ -134,7 +136,8 @@ class MeasuredSample:
             raise InputError(
                 f"{folder} has no readable assigned.json. Write it with `phenoz assign`.", key=key
             ) from None
-        if run.resolve() != self.run.folder.resolve() or bins != self.n_bins:
+        places = [(origin / run).resolve() for origin in origins(folder)]
+        if self.run.folder.resolve() not in places or bins != self.n_bins:
             raise InputError(
                 f"{folder} was assigned to the {bins} bins of {run}, not to the "
                 f"{self.n_bins} of {self.run.folder}. Run `phenoz assign` again.",
@@ -342,7 +345,8 @@ def _wide_table(run: Results, wide: WideConfig, key: str) -> Table:
             key=f"{key}.run.path",
         )
     catalog = Catalog.open(wide, key=f"{key}: the run's wide")
-    if catalog.fingerprint() != run.summary["inputs"]["wide"]:
+    recall_digests(run.folder)
+    if not has_fingerprint(catalog, run.summary["inputs"]["wide"]):
         files = str(wide.path) + " or its response table" * isinstance(
             wide.response, ResponseSettings
         )

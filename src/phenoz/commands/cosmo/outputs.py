@@ -90,7 +90,7 @@ def _summary(outcome: Outcome) -> CosmoSummary:
         **outcome.summary,
         **_posterior_summary(analysis, outcome.posterior),
         "inputs": {"data": _digest(analysis.data)},
-        "config": strict_json(settings),
+        "config": strict_json(config.origin.as_written(settings)),
     }
 
 

@@ -1,0 +1,65 @@
+"""Digests of files' whole content, each made once for as long as the file's stamp is unchanged."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from phenoz.parallel import Progress, no_progress
+
+#: Threads share out a file in blocks of this size, on which its digest depends.
+BLOCK_BYTES = 1 << 26
+_READ_BYTES, _SAMPLED_BYTES = 1 << 20, 1 << 16
+
+_known: dict[str, str] = {}
+
+
+def file_stamp(path: Path) -> str:
+    """Return a text that changes if the file is edited, and also if it is only copied or touched.
+
+    The time of the last status change cannot be set back, as ``cp -p`` sets back the time of
+    modification. The sampled bytes cover edits within one tick of a coarse clock.
+    """
+    status = path.stat()
+    digest = hashlib.sha256(f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}".encode())
+    with path.open("rb") as stream:
+        for offset in (0, status.st_size // 2, max(0, status.st_size - _SAMPLED_BYTES)):
+            stream.seek(offset)
+            digest.update(stream.read(_SAMPLED_BYTES))
+    return digest.hexdigest()
+
+
+def file_fingerprint(path: Path) -> str:
+    """Return the digest of a file's whole content."""
+    (digest,) = digest_files([path]).values()
+    return digest
+
+
+def digest_files(
+    paths: Iterable[Path], *, threads: int = 1, progress: Progress = no_progress
+) -> dict[str, str]:
+    """Return the files' digests by their inodes and stamps, reading only those not yet known."""
+    stamped = {f"{path.stat().st_ino}-{file_stamp(path)}": path for path in paths}
+    new = {stamp: hashlib.sha256() for stamp in stamped if stamp not in _known}
+    blocks = [(s, at) for s in new for at in range(0, stamped[s].stat().st_size, BLOCK_BYTES)]
+    with ThreadPoolExecutor(threads) as pool:
+        parts = pool.map(lambda block: _block_digest(stamped[block[0]], block[1]), blocks)
+        for done, (stamp, _) in enumerate(blocks, start=1):
+            new[stamp].update(next(parts))
+            progress("Fingerprinting the inputs", done, len(blocks))
+    trust({stamp: digest.hexdigest() for stamp, digest in new.items()})
+    return {stamp: _known[stamp] for stamp in stamped}
+
+
+def trust(digests: Mapping[str, str]) -> None:
+    """Take on what `digest_files` returned in an earlier job."""
+    _known.update(digests)
+
+
+def _block_digest(path: Path, offset: int) -> bytes:
+    digest = hashlib.sha256()
+    with path.open("rb") as stream:
+        stream.seek(offset)
+        while stream.tell() < offset + BLOCK_BYTES and (data := stream.read(_READ_BYTES)):
+            digest.update(data)
+    return digest.digest()
