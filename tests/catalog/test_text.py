@@ -36,6 +36,7 @@ VARIANTS = {
     "separator_line": "sep=;\n" + SEMICOLONS,
     "empty_rows": "\n" + CLEAN.replace("\n", "\n,,\n\n"),
     "title": "Galaxies of 2024, final\n\n" + CLEAN,
+    "title_with_as_many_commas": "Galaxies, of May, final\n" + SEMICOLONS.replace("-99", "-99,0"),
     "padded_title": "Exported,2024,\n,,\n" + CLEAN,
     "title_of_three_words": "My best galaxies\n" + SPACES,
     "comments": "# made by me\n" + CLEAN.replace("\n2,", "\n# 7,7,7\n2,"),
@@ -95,6 +96,13 @@ def test_spaces_in_names_or_cells_do_not_split_them(tmp_path, separator, name, v
     assert tuple(columns) == rows[0]
     assert columns[name].tolist() == [value, value]
     assert columns["z"].tolist() == [0.5, 0.75]
+
+
+def test_no_break_space_in_a_name_or_cell_is_a_space(tmp_path):
+    table = open_table(save(tmp_path, "spec\xa0source\tz\nCOSMOS\xa012\t0.5\n"))
+    assert table.read_all({"field": "spec source"})[1] == {"field": "COSMOS 12"}
+    with pytest.raises(InputError, match='Did you mean "spec source"'):
+        table.read_all({"field": "spec sourse"})
 
 
 def test_eazy_catalogue_takes_its_first_header(tmp_path):

@@ -23,6 +23,9 @@ from phenoz.settings import narrowed
 
 WHOLE_TABLE_CHUNK_ROWS = 1 << 20
 
+#: Words that no operator joins, which can only be meant as a column's name.
+_WORDS = re.compile(r"(?!.*\b(and|or|not|in)\b)\w+( \w+)+", re.IGNORECASE)
+
 
 @dataclass(frozen=True)
 class Chunk:
@@ -172,7 +175,7 @@ class Table:
         InputError
             If `text` is not valid, or for each column that a file lacks.
         """
-        if text.lower() in (name.lower() for name in self.columns):
+        if text.lower() in (name.lower() for name in self.columns) or _WORDS.fullmatch(text):
             expression = Expression.column(text, key=key)
         else:
             expression = Expression.parse(text, key=key)

@@ -119,6 +119,7 @@ def _identify(head: bytes, path: Path) -> str:
             raise InputError(problem)
     if b"\0" in head:
         raise InputError(
-            "is neither UTF-8 text nor a known format. Save it as Parquet, FITS or CSV."
+            "holds a NUL byte, so is not UTF-8 text, and is in no other known format. "
+            "Save it as Parquet, FITS or CSV."
         )
     return "text"

@@ -31,6 +31,7 @@ _TRUTH_WORDS = ("true", "false")
 BLOCK_BYTES = 1 << 20
 """The unit of reading, and so the limit on the length of a line and of the header."""
 
+_NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
 _COMMENT_TEXT = re.compile(rb"#+([^\r\n]*)")
 _SUMMARY_LABELS = ("total", "totals", "grand total", "sum", "mean", "average", "median")
 
@@ -39,7 +40,10 @@ def open_text(stamp: Stamp, given: list[str] | str | None) -> FileSource:
     """Scan a file. The `given` names, or those in a BPZ file at that path, replace its header."""
     blocks = _blocks(stamp)
     head = next(blocks)
-    lines = [line.decode("utf-8-sig", "replace") for line in head.splitlines()]
+    lines = [
+        line.decode("utf-8-sig", "replace")
+        for line in head.replace(_NO_BREAK_SPACE, b" ").splitlines()
+    ]
     readme = find_readme(stamp.path)
     layout = None if given else archive_layout(lines, stamp.path.name, readme)
     others = (readme,) if layout and readme else (Path(given),) if isinstance(given, str) else ()
@@ -155,13 +159,14 @@ def _blocks(stamp: Stamp) -> Iterator[bytes]:
 def _rows_only(block: bytes, layout: TextLayout) -> bytes:
     """Return a block's rows, one a line, without comments, empty rows or repeated headers."""
     text = b"\n" + block.replace(b"\r", b"\n").replace(codecs.BOM_UTF8, b"") + b"\n"
+    text = text.replace(_NO_BREAK_SPACE, b" ")
     if layout.header:
         text = text.replace(f"\n{layout.header}\n".encode(), b"\n")
     return re.sub(rf"\n{layout.not_a_row}(?=\n)".encode(), b"", text)[1:]
 
 
 def _single_spaced(rows: bytes) -> bytes:
-    rows = rows.replace(b"\t", b" ").replace("\N{NO-BREAK SPACE}".encode(), b" ")
+    rows = rows.replace(b"\t", b" ")
     codes = np.frombuffer(b"\n" + rows, np.uint8)
     repeated = (codes[1:] == ord(" ")) & (codes[:-1] <= ord(" "))
     return codes[1:][~repeated].tobytes().replace(b" \n", b"\n")

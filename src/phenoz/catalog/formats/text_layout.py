@@ -31,7 +31,7 @@ NOT_A_ROW = (
 )
 """An empty row, a comment or a rule. A spreadsheet's error values begin as a comment does."""
 
-_SEPARATORS = ("\t", ";", "|", ",", " ")
+_SEPARATORS = ("\t", ";", "|", ",")
 _ECSV = "# %ECSV"
 _SAMPLED_LINES = 200
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
@@ -68,8 +68,7 @@ def find_layout(lines: list[str], given: list[str] | str | None) -> TextLayout:
     places = places[:_SAMPLED_LINES]
     if not places:
         raise InputError("has no rows.")
-    marks: list[str | Widths] = [*Widths.from_rule(lines[: places[-1] + 1], places), *_SEPARATORS]
-    separator = max(marks, key=lambda mark: _rank(mark, lines, places, given))
+    separator = _choose_separator(lines, places, given)
     rows = {place: _split(lines[place], separator) for place in places}
     width, first_full_row = _find_body(rows)
     above = lines[:first_full_row]
@@ -128,18 +127,30 @@ def _usual_width(rows: list[list[str]]) -> int:
     return Counter(len(fields) for fields in reversed(rows)).most_common(1)[0][0]
 
 
-def _rank(
-    separator: str | Widths, lines: list[str], places: list[int], given: list[str] | str | None
-) -> tuple[bool, float]:
-    """Score a separator. One that pairs every name with a cell overrules the spaces in either."""
-    rows = {place: _split(lines[place], separator) for place in places}
-    if not (fit := _fit(list(rows.values()))) or separator == " ":
-        return False, fit
-    width, first = _find_body(rows)
-    names = given if isinstance(given, list) else _find_header(lines[:first], separator, width)[1]
-    cells = [row for place, row in rows.items() if place >= first and len(row) == width]
-    paired = len(names) == width
-    return paired and any(any(map(_has_inner_space, names, row)) for row in cells), fit
+def _choose_separator(
+    lines: list[str], places: list[int], given: list[str] | str | None
+) -> str | Widths:
+    """Return what best splits the rows at `places`.
+
+    Spaces do not, however many numbers they find, if they lie within the cells of a separator that
+    gives every cell a name.
+    """
+
+    def score(mark: str | Widths) -> tuple[bool, float, bool]:
+        rows = {place: _split(lines[place], mark) for place in places}
+        if not (fit := _fit(list(rows.values()))):
+            return False, fit, False
+        width, first = _find_body(rows)
+        names = given if isinstance(given, list) else _find_header(lines[:first], mark, width)[1]
+        body = [row for place, row in rows.items() if place >= first and len(row) == width]
+        named = len(names) == width
+        return named, fit, named and any(any(map(_has_inner_space, names, row)) for row in body)
+
+    marks: list[str | Widths] = [*Widths.from_rule(lines[: places[-1] + 1], places), *_SEPARATORS]
+    scores = {mark: score(mark) for mark in marks}
+    best = max(scores, key=scores.__getitem__)
+    _, fit, holds_spaces = scores[best]
+    return best if holds_spaces or fit >= score(" ")[1] else " "
 
 
 def _has_inner_space(name: str, cell: str) -> bool:
