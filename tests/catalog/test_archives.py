@@ -17,7 +17,7 @@ from catalog.catalog_files import open_table, read_table, write
 from numpy.testing import assert_array_equal
 
 from phenoz.catalog import Chunk
-from phenoz.catalog.formats import text, whole
+from phenoz.catalog.formats import columnar, text, whole
 from phenoz.errors import InputError
 
 RULE = "-" * 80 + "\n"
@@ -206,7 +206,9 @@ def test_numpy_array_without_names_is_refused(tmp_path):
         open_table(tmp_path / "t.npy")
 
 
-def test_feather_units_nulls_and_categories(tmp_path):
+@pytest.mark.parametrize("copied_bytes", [0, 10**6])
+def test_feather_units_nulls_and_categories(tmp_path, monkeypatch, copied_bytes):
+    monkeypatch.setattr(columnar, "_COPIED_BYTES", copied_bytes)
     table = pa.table({"field": pa.array(["a", None]).dictionary_encode()})
     table = table.append_column(
         pa.field("n", pa.int8(), metadata={"unit": "deg"}), pa.array([None, 3], pa.int8())

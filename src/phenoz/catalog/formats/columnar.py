@@ -2,9 +2,11 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import accumulate
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,6 +18,8 @@ from phenoz.catalog.formats.source import FileSource, Stamp
 
 _BATCH_ROWS = 1 << 16
 _BUFFER_BYTES = 1 << 18
+#: Feather's batches are mapped into memory, and not copied, if their mean size is greater.
+_COPIED_BYTES = 1 << 28
 
 _Batches = Generator[pa.RecordBatch, None, None]
 _GroupReader = Callable[[Stamp, int, Sequence[str]], _Batches]
@@ -31,11 +35,13 @@ def open_parquet(stamp: Stamp) -> FileSource:
 
 def open_feather(stamp: Stamp) -> FileSource:
     """Read the layout of a Feather file, whose record batches stand for row groups."""
-    with pa.memory_map(str(stamp.path)) as file:
-        schema = pa.ipc.open_file(file).schema
-        reader = _feather_reader(file, [0])
-        sizes = [len(reader.get_batch(group)) for group in range(reader.num_record_batches)]
-    return _describe(stamp, schema, sizes, _feather_group)
+    with pa.OSFile(str(stamp.path)) as file:
+        reader = pa.ipc.open_file(file)
+        schema, groups = reader.schema, range(reader.num_record_batches)
+    mapped = stamp.size > _COPIED_BYTES * len(groups)
+    with _feather_reader(stamp, schema.names[:1], mapped=mapped) as reader:
+        sizes = [len(reader.get_batch(group)) for group in groups]
+    return _describe(stamp, schema, sizes, partial(_feather_group, mapped=mapped))
 
 
 def _describe(stamp: Stamp, schema: pa.Schema, sizes: list[int], read: _GroupReader) -> FileSource:
@@ -86,15 +92,18 @@ def _parquet_group(stamp: Stamp, group: int, names: Sequence[str]) -> _Batches:
         yield from file.iter_batches(_BATCH_ROWS, [group], names, use_threads=False)
 
 
-def _feather_group(stamp: Stamp, group: int, names: Sequence[str]) -> _Batches:
-    with pa.memory_map(str(stamp.path)) as file:
-        places = map(pa.ipc.open_file(file).schema.get_field_index, names)
-        yield _feather_reader(file, sorted(places)).get_batch(group)
+def _feather_group(stamp: Stamp, group: int, names: Sequence[str], *, mapped: bool) -> _Batches:
+    with _feather_reader(stamp, names, mapped=mapped) as reader:
+        yield reader.get_batch(group)
 
 
-def _feather_reader(file: pa.NativeFile, places: list[int]) -> pa.RecordBatchFileReader:
-    options = pa.ipc.IpcReadOptions(included_fields=places, use_threads=False)
-    return pa.ipc.open_file(file, options=options)
+@contextmanager
+def _feather_reader(stamp: Stamp, names: Sequence[str], *, mapped: bool) -> Iterator[Any]:
+    """Open a file to copy the named columns out of each batch, or else to map whole batches."""
+    with (pa.memory_map if mapped else pa.OSFile)(str(stamp.path)) as file:
+        places = [n for n, name in enumerate(pa.ipc.open_file(file).schema.names) if name in names]
+        options = pa.ipc.IpcReadOptions(included_fields=[] if mapped else places, use_threads=False)
+        yield pa.ipc.open_file(file, options=options)
 
 
 class _GroupCursor:

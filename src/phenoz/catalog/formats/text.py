@@ -40,13 +40,11 @@ def open_text(stamp: Stamp, given: list[str] | str | None) -> FileSource:
     """Scan a file. The `given` names, or those in a BPZ file at that path, replace its header."""
     blocks = _blocks(stamp)
     head = next(blocks)
-    lines = [
-        line.decode("utf-8-sig", "replace")
-        for line in head.replace(_NO_BREAK_SPACE, b" ").splitlines()
-    ]
+    spaced = head.replace(_NO_BREAK_SPACE, b" ")
+    lines = [line.decode("utf-8-sig", "replace") for line in spaced.splitlines()]
     readme = find_readme(stamp.path)
     layout = None if given else archive_layout(lines, stamp.path.name, readme)
-    others = (readme,) if layout and readme else (Path(given),) if isinstance(given, str) else ()
+    others = [Path(given)] if isinstance(given, str) else [readme] if layout and readme else []
     layout = layout or find_layout(lines, given)
     header_bytes = sum(map(len, head.splitlines(keepends=True)[: layout.first_line]))
 
@@ -63,7 +61,7 @@ def open_text(stamp: Stamp, given: list[str] | str | None) -> FileSource:
     sample = _parse(first, layout, range(len(layout.names)), first_row=0)
     columns, types = _describe(sample, layout)
     return _TextSource(
-        starts[-1], columns, stamp, layout, types, tuple(offsets), tuple(starts), others
+        starts[-1], columns, stamp, layout, types, tuple(offsets), tuple(starts), tuple(others)
     )
 
 

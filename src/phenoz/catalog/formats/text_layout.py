@@ -77,10 +77,9 @@ def find_layout(lines: list[str], given: list[str] | str | None) -> TextLayout:
     header_line, header = _find_header(above, separator, width)
     in_body = header_line in rows
     units: Sequence[str] = ()
-    if len(header) != width or _NUMBERED_NAME.fullmatch(lines[header_line]):
-        header, units = _numbered_names(lines[: places[0]], width) or (header, units)
-    elif not in_body:  # A comment of the right length may be prose, beside a whole list of names.
-        header, units = _numbered_names(lines[: places[0]], width, whole=True) or (header, units)
+    fits = len(header) == width and not _NUMBERED_NAME.fullmatch(lines[header_line])
+    if not (fits and in_body):
+        header, units = _numbered_names(lines[: places[0]], width, whole=fits) or (header, units)
     names = _read_bpz_columns(given, width) if isinstance(given, str) else given
     if len(names or header) != width:
         hint = ALIGNED_REMEDY if separator == " " and in_body else ""
@@ -232,7 +231,7 @@ def _find_header(lines: list[str], separator: str | Widths, width: int) -> tuple
 
 
 def _numbered_names(
-    lines: list[str], width: int, *, whole: bool = False
+    lines: list[str], width: int, *, whole: bool
 ) -> tuple[list[str], list[str]] | None:
     """Return the names and units in SExtractor's header, which numbers a column on each line.
 
