@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: install demo test test-slow lint docs validate benchmark test-install
+.PHONY: install demo test test-slow lint docs validate benchmark test-install test-minimum
 
 install: $(INSTALLED)
 
@@ -26,6 +26,9 @@ test-slow: $(INSTALLED)
 
 test-install:
 	tools/check_install.sh $(PYTHONS)
+
+test-minimum:
+	tools/check_minimum.sh $(firstword $(PYTHONS)) $(ONLY)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
