@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from phenoz.arrays import FloatArray, IntArray
@@ -31,7 +32,7 @@ from phenoz.pipeline.stages import Estimate, add_errors, diagnose_pairs, estimat
 from phenoz.pipeline.writing import write_results
 from phenoz.results.assignments import read_ids
 from phenoz.results.reading import OUTPUTS, Results
-from phenoz.runtime.disk import atomic
+from phenoz.runtime.disk import atomic, naming_full_disk
 from phenoz.runtime.folder import claim, replacing
 from phenoz.runtime.job_notes import note_digests, note_origin
 from phenoz.runtime.store import Store
@@ -193,8 +194,8 @@ def targets(
     table = _target_table(columns | {"magnitude": magnitude if has_magnitudes else None}, plan)
     if output is not None:
         Path(output).parent.mkdir(parents=True, exist_ok=True)
-        with atomic(Path(output)) as partial:
-            pyarrow.csv.write_csv(table, partial)
+        with naming_full_disk(Path(output).parent), atomic(Path(output)) as partial:
+            pyarrow.csv.write_csv(_without_formulas(table), partial)
     return Targets(table, np.sqrt(plan.before), np.sqrt(plan.after))
 
 
@@ -248,6 +249,18 @@ def _identities(estimate: Estimate, config: Config, galaxies: IntArray) -> dict[
     field = np.array(sources.field_names)[sources.field[galaxies]]
     columns = {"row": chosen.row, "id": chosen.id, "ra": chosen.ra, "dec": chosen.dec}
     return columns | {"field": field if config.calibrators.field else None}
+
+
+def _without_formulas(table: pa.Table) -> pa.Table:
+    """Put an apostrophe before text that a spreadsheet would run. A signed number is harmless."""
+
+    def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+        if not pa.types.is_string(column.type):
+            return column
+        marked = pc.replace_substring_regex(column, r"^(\s*[-=+@])", r"'\1", max_replacements=1)
+        return pc.if_else(pc.match_substring_regex(column, r"^[-+][0-9.]+$"), column, marked)
+
+    return pa.table(list(map(as_text, table.columns)), names=table.column_names)
 
 
 def _target_table(columns: dict[str, Array | None], plan: Plan) -> pa.Table:
