@@ -52,6 +52,18 @@ def true_means(survey, results):
     return [z[found["bin"] == n + 1].mean() for n in range(results.nz.n_bins)]
 
 
+def test_a_run_s_own_maps_are_used(tmp_path, survey):
+    units = {"wide": {"zero_point": 31.4}, "deep": {"zero_point": 31.4}}
+    first = run(survey, tmp_path, {}, **units, output=str(tmp_path / "first"))
+    maps = {role: {"path": first.folder / f"maps/{role}_1.npz"} for role in units}
+    second = run(survey, tmp_path, maps, **units, seed=2)
+    assert_array_equal(second.wide_maps[0].weights, first.wide_maps[0].weights)
+    assert_array_equal(second.deep_maps[0].weights, first.deep_maps[0].weights)
+    assert_array_equal(*(assignments(each.folder)["wide_cell"] for each in (first, second)))
+    with pytest.raises(InputError, match="has the bands"):
+        run(survey, tmp_path, {"wide": maps["wide"] | {"bands": list("zirg")}}, **units)
+
+
 def test_maps_in_another_order_and_unit_are_converted(tmp_path, trained):
     survey, (wide, deep) = Survey(), trained
     survey.deep["z"][::3] = np.nan

@@ -38,10 +38,11 @@ def _describe_map(som: SOM | str) -> str:
 
 
 class WeightsFile(Settings):
-    """One map's cells, in a file as the DES code saves them, or in a `SOM` from Python."""
+    """One map's cells, in a file of the DES code or of phenoz, or in a `SOM` from Python."""
 
     path: FilePath = Field(
-        default="", description="A .npy file of fluxes, with a row for each cell."
+        default="",
+        description="A .npy file of fluxes, with a row for each cell, or a run's own .npz map.",
     )
     map: Annotated[
         Any, PlainValidator(_checked_map), PlainSerializer(_describe_map, when_used="unless-none")
@@ -49,7 +50,9 @@ class WeightsFile(Settings):
         default=None,
         description="From Python, a `SOM` in place of `path`. It has its own `bands` and `shape`.",
     )
-    bands: list[str] = Field(description="The band of each of its columns, in the file's order.")
+    bands: list[str] = Field(
+        description="The band of each of its columns, in the file's order. An .npz map has them."
+    )
     shape: tuple[Side, Side] | None = Field(
         default=None, description="Rows and columns, if the map is not square."
     )
@@ -78,6 +81,11 @@ class WeightsFile(Settings):
         """What messages call the map."""
         return self.path or f"the map of {_describe_map(self.map)}"
 
+    @property
+    def is_ours(self) -> bool:
+        """Whether the file is one that phenoz saved, which has its bands, shape and unit."""
+        return self.path.endswith(".npz")
+
     def read(self) -> SOM:
         """Return the map as it is stored: in its own units, and in the order of `bands`.
 
@@ -96,7 +104,17 @@ class WeightsFile(Settings):
                 f"{self.path} has changed since its sha256 was taken. "
                 "Restore the file, or leave that key out."
             )
-        return SOM.from_des(self.path, bands=self.bands, shape=self.shape)
+        if not self.is_ours:
+            return SOM.from_des(self.path, bands=self.bands, shape=self.shape)
+        som = SOM.load(self.path)
+        if not isinstance(som.metric, SOMF):
+            raise InputError(f"{self.path} is a χ² map, and only a SOMF map's cells hold fluxes.")
+        if self.bands != list(som.bands or self.bands) or self.shape not in (None, som.shape):
+            raise InputError(
+                f"{self.path} has the bands {som.bands} and the shape {som.shape}. "
+                "Leave those two keys out."
+            )
+        return SOM(som.weights, shape=som.shape, metric=som.metric, bands=self.bands)
 
     @model_validator(mode="before")
     @classmethod
@@ -115,6 +133,8 @@ class WeightsFile(Settings):
             digest = hashlib.sha256(som.weights.tobytes()).hexdigest()
             bands = {"bands": list(som.bands)} if som.bands else {}
             return {"shape": som.shape, **bands, **content, "sha256": digest}
+        if "bands" not in content and (path := str(content.get("path"))).endswith(".npz"):
+            content["bands"] = SOM.load(path).bands
         if "path" in content and not content.get("sha256"):
             return {**content, "sha256": weights_digest(str(content["path"]))}
         return content

@@ -354,6 +354,8 @@ def _require_match(
             key=f"som.weights.{role}",
         )
     for file in files:
+        if file.zero_point is None and file.is_ours:
+            continue  # A run's maps are in the unit that every run converts to.
         if (file.zero_point is None) != (zero_point is None):
             absent = role if zero_point is None else f"som.weights.{role}"
             raise InputError(
