@@ -123,7 +123,7 @@ def test_lens_bins_share_a_map_or_have_their_own(tmp_path, survey, trained):
     [
         ({"bands": list("grzi")}, {}, r"som.weights.wide: .*map.npy: .*times worse"),
         ({"zero_point": 31.4}, {"wide": {"zero_point": 30}}, "times worse"),
-        ({"bands": list("grIz")}, {}, "needs the catalogue's bands"),
+        ({"bands": list("gryz")}, {}, "needs the catalogue's bands"),
         ({"zero_point": 30}, {}, "^wide.zero_point"),
         ({}, {"wide": {"zero_point": 30}}, "^som.weights.wide.zero_point"),
         ({"shape": [8, 9]}, {}, "map.npy: weights has shape"),
