@@ -8,7 +8,7 @@ import pytest
 import phenoz
 from phenoz import InputError
 from phenoz.catalog import Catalog, CatalogSettings
-from phenoz.config.loading import read_yaml
+from phenoz.config.loading import load_config, read_yaml
 
 ROWS = 60
 Z = np.linspace(0.1, 1.5, ROWS)
@@ -138,7 +138,12 @@ def test_magnitudes_without_errors_need_a_depth(tmp_path):
     assert content["spectra"]["redshift"] == "z"
     path = tmp_path / "config.yaml"
     path.write_text(path.read_text().replace("EDIT_ME", "25"))
-    assert phenoz.check(path).rows["spectra"] == ROWS
+    assert load_config(path).spectra.depth == dict.fromkeys("gri", 25)
+
+
+def test_a_bare_z_band_is_no_redshift(tmp_path):
+    content = drafted(tmp_path, photometry("{}", "", "g r i z"), GRIZ | {"zspec": Z})
+    assert (content["wide"]["path"], list(content["wide"]["depth"])) == ("0.pq", list("griz"))
 
 
 def test_a_list_of_redshifts_may_have_magnitudes(tmp_path):

@@ -199,8 +199,7 @@ def _entry(file: InputFile, name: str | None) -> tuple[dict[str, Any], str]:
 
 
 def _matched_entry(file: InputFile, deep: InputFile, folder: Path) -> tuple[dict[str, Any], str]:
-    photo_z = [name for name, fault in file.redshift_verdicts.items() if fault == "a photo-z"]
-    name = file.redshift or next(iter(photo_z), None)
+    name = file.listed_redshift
     entry, why = _entry(file, name)
     entry = {"path": path_from(folder, file), **file.preview.layout, **entry}
     link = file.first("deep_id")

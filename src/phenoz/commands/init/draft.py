@@ -143,7 +143,7 @@ def _open(
             f"give 1 to {MAX_FILES} files, not {len(given):,}. Give a catalogue that is in many "
             "files as its folder, or as a glob in quotes."
         )
-    problems, files, stated = Problems(), [], {}
+    problems, files, roles = Problems(), [], []
     for text in dict.fromkeys(given):
         role, _, rest = text.partition("=")
         has_role = rest and role in (*ROLES, REDSHIFTS, SPECTRA) and not Path(text).exists()
@@ -151,15 +151,15 @@ def _open(
         with problems.collecting():
             preview = Preview.open(str(path), groups, columns)
             files.append(InputFile(preview, find_photometry(preview)))
-            if has_role:
-                stated[files[-1]] = role
+            roles.append(role if has_role else None)
     problems.raise_any()
     has_errors = any(file.photometries for file in files)
-    for file in (file for file in files if not file.photometries):
+    for place, file in enumerate(files):
         # Beside a catalogue with errors, redshifts with bare magnitudes are a list of redshifts.
-        if file in stated or not (has_errors and InputFile(file.preview, []).redshift_verdicts):
-            file.photometries.extend(find_photometry(file.preview, errors=False))
-    return files, stated
+        is_list = has_errors and file.listed_redshift and not roles[place]
+        if not (file.photometries or is_list):
+            files[place] = InputFile(file.preview, find_photometry(file.preview, errors=False))
+    return files, {file: role for file, role in zip(files, roles, strict=True) if role}
 
 
 @dataclass(frozen=True)

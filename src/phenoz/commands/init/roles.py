@@ -25,7 +25,7 @@ SAME_REDSHIFT = 0.002
 REDSHIFT_KINDS = ("spectroscopic", "plain_redshift", "true_redshift", "photo_z")
 ROLES = ("deep", "wide", "injections")
 REDSHIFTS, SPECTRA = "redshifts", "spectra"
-STATED = "you said so"
+STATED, PHOTO_Z = "you said so", "a photo-z"
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +66,12 @@ class InputFile:
         """The column of true redshifts, if there seems to be one."""
         return next((name for name, fault in self.redshift_verdicts.items() if not fault), None)
 
+    @property
+    def listed_redshift(self) -> str | None:
+        """The column that the file offers as a list of redshifts, which may be a photo-z."""
+        photo_z = (name for name, fault in self.redshift_verdicts.items() if fault == PHOTO_Z)
+        return self.redshift or next(photo_z, None)
+
     def _fault(self, name: str) -> str | None:
         known, z = self.known_redshifts(name), self.preview.numbers(name)
         distinct = np.unique(known)
@@ -76,7 +82,7 @@ class InputFile:
         if np.all(distinct == np.rint(distinct)):
             return "whole numbers"
         if self.kind_of(name) != "plain_redshift":
-            return "a photo-z" if self.kind_of(name) == "photo_z" else None
+            return PHOTO_Z if self.kind_of(name) == "photo_z" else None
         for other in self.preview.named("spectroscopic", "true_redshift"):
             better = self.preview.numbers(other)
             both = np.isin(z, known) & np.isin(better, self.known_redshifts(other)) & (better > 0)
