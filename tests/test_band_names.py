@@ -18,6 +18,7 @@ def test_magnitudes_are_of_the_i_band(bands):
 def test_an_exact_match_comes_first():
     assert band_places(["z", "y", "Y"], ["Y", "Z", "J", "y"]) == [2, 0, 1]
     assert same_bands(["g", "r"], ["R", "G"])
+    assert not same_bands(["g", "r"], ["R", "G"], in_order=True)
     assert not same_bands(["y", "z"], ["y", "Y"])
     assert ZeroPoints({"Y": 0.1, "y": 0.2, "j": 0.3}).by_band(["y", "Y", "J"]) == [0.2, 0.1, 0.3]
 

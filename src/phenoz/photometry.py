@@ -145,9 +145,11 @@ def band_places(bands: Sequence[str], names: Iterable[str]) -> list[int]:
     return [list(bands).index(name) for name in spelt if name in bands]
 
 
-def same_bands(bands: Sequence[str], names: Sequence[str]) -> bool:
-    """Return whether `names` are all of `bands` and no others, in any order and letter case."""
-    return len(names) == len(set(band_places(bands, names))) == len(bands)
+def same_bands(bands: Sequence[str], names: Sequence[str], *, in_order: bool = False) -> bool:
+    """Return whether `names` are just `bands` in any letter case, and if asked `in_order`."""
+    places = band_places(bands, names)
+    every = list(range(len(bands)))
+    return len(names) == len(bands) and (places if in_order else sorted(places)) == every
 
 
 def checked_photometry(flux: ArrayLike, flux_err: ArrayLike) -> tuple[FloatArray, FloatArray]:

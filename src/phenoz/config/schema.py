@@ -192,7 +192,7 @@ class Config(Document):
         if isinstance(self.injections, InjectionConfig):
             if not same_bands(self.injections.bands, bands):
                 raise ValueError(f"injections.bands must be the wide sample's, {bands}")
-        elif self.spectra and [spelt_as(bands, band) for band in self.spectra.bands] != bands:
+        elif self.spectra and not same_bands(bands, self.spectra.bands, in_order=True):
             raise ValueError(
                 f"spectra.bands are {self.spectra.bands}, and must be the wide sample's, {bands}. "
                 "Keep only the bands that both have or, if the spectra have all those and more, "

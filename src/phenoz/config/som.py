@@ -17,6 +17,7 @@ from pydantic import (
 from phenoz.catalog.settings import FilePath
 from phenoz.config.types import MAX_BINS, Side
 from phenoz.errors import InputError
+from phenoz.photometry import same_bands
 from phenoz.settings import Settings, is_recorded
 from phenoz.som import SOM, SOMF
 from phenoz.som.storage import weights_digest
@@ -109,7 +110,8 @@ class WeightsFile(Settings):
         som = SOM.load(self.path)
         if not isinstance(som.metric, SOMF):
             raise InputError(f"{self.path} is a χ² map, and only a SOMF map's cells hold fluxes.")
-        if self.bands != list(som.bands or self.bands) or self.shape not in (None, som.shape):
+        alike = same_bands(som.bands or self.bands, self.bands, in_order=True)
+        if not alike or self.shape not in (None, som.shape):
             raise InputError(
                 f"{self.path} has the bands {som.bands} and the shape {som.shape}. "
                 "Leave those two keys out."
@@ -144,7 +146,7 @@ class WeightsFile(Settings):
         if isinstance(som := self.map, SOM):
             if self.shape not in (None, som.shape):
                 raise ValueError(f"the map's shape is {som.shape}. Remove shape")
-            if self.bands != list(som.bands or self.bands):
+            if not same_bands(som.bands or self.bands, self.bands, in_order=True):
                 raise ValueError(f"the map's bands are {list(som.bands or ())}. Remove bands")
         return self
 

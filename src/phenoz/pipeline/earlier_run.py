@@ -7,6 +7,7 @@ from typing import Any, Self
 from phenoz.arrays import IntArray
 from phenoz.config.schema import Config
 from phenoz.errors import InputError, blaming
+from phenoz.photometry import same_bands
 from phenoz.pipeline.wide import WideMaps
 from phenoz.results.per_galaxy import PerGalaxy
 from phenoz.results.reading import Results
@@ -56,15 +57,16 @@ class EarlierRun:
         with blaming(KEY):
             results = Results.open(folder)
             summary, recorded = results.summary, results.summary["config"]
-            if recorded["wide"]["bands"] != list(config.wide.bands):
+            if not same_bands(recorded["wide"]["bands"], config.wide.bands, in_order=True):
                 raise InputError(f"its maps need the wide bands {recorded['wide']['bands']}")
             if (summary["flux_zero_point"] is None) != (zero_point is None):
                 raise InputError("only one of the two runs has a wide.zero_point")
             learnt = results.per_galaxy
             deep = recorded.get("deep") or recorded["spectra"]
+            same_deep = same_bands(deep["bands"], config.calibrators.bands, in_order=True)
             return cls(
                 WideMaps([entry["label"] for entry in summary["maps"]], results.wide_maps),
-                results.deep_maps if deep["bands"] == list(config.calibrators.bands) else None,
+                results.deep_maps if same_deep else None,
                 results.wide_cells["bin"].to_numpy(),
                 results.cleaning if config.selection.cleaning else None,
                 # A p(z) that makes no bins is better learnt from this run's redshifts.

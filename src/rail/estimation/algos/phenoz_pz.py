@@ -32,7 +32,7 @@ from phenoz.catalog import Catalog, Chunk, FurtherColumn, Galaxies
 from phenoz.catalog.table import WHOLE_TABLE_CHUNK_ROWS
 from phenoz.errors import InputError
 from phenoz.export.streamed import pz_density, pz_points
-from phenoz.photometry import main_band
+from phenoz.photometry import band_places, main_band, same_bands
 from phenoz.runtime import records
 
 FORMAT_VERSION = 1
@@ -138,7 +138,7 @@ class PhenozPzInformer(CatInformer):
             )
         for band in np.array(catalog.bands)[np.isnan(rows.flux).all(axis=0)]:
             raise InputError(f"no galaxy with a redshift was observed in {band}", key="bands")
-        named = options.ref_band if options.ref_band in catalog.bands else None
+        named = options.ref_band if band_places(catalog.bands, [str(options.ref_band)]) else None
         keys, first, galaxy = np.unique(_hashed(rows.flux), return_index=True, return_inverse=True)
         noise, band = typical_errors(rows.flux_err), main_band(catalog.bands, named)
         fit = learn_redshifts(rows.flux, rows.z, noise, band, galaxy=galaxy, seed=options.seed)
@@ -289,9 +289,9 @@ def _photo_z(
     model: PhenozPzModel, catalog: Catalog, chunk_rows: int
 ) -> Iterator[tuple[Chunk, BoolArray, RedshiftPDFs]]:
     """Yield each chunk, which of its rows are selected and have photometry, and all their p(z)."""
-    if sorted(catalog.bands) != sorted(model.bands):
+    if not same_bands(catalog.bands, model.bands):
         raise InputError(f"the model needs {model.bands}, not {catalog.bands}", key="bands")
-    order = [catalog.bands.index(band) for band in model.bands]
+    order = band_places(catalog.bands, model.bands)
     for chunk in catalog.table.chunks(chunk_rows):
         galaxies, flux = catalog.read(chunk), np.full((len(chunk), len(order)), np.nan)
         flux[galaxies.row - chunk.start] = galaxies.flux[:, order]
