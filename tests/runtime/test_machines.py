@@ -14,6 +14,7 @@ import pytest
 
 from phenoz import InputError
 from phenoz.cli import commands
+from phenoz.export.streamed import write_blocks
 from phenoz.runtime import lock, memory
 from phenoz.runtime.disk import naming_full_disk
 from phenoz.runtime.folder import claim, replacing
@@ -108,7 +109,9 @@ def test_a_lack_of_memory_is_one_message(monkeypatch, capsys):
     assert "ulimit -v" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("write", [np.save, np.savez, np.savetxt])
+@pytest.mark.parametrize(
+    "write", [np.save, np.savez, np.savetxt, lambda path, z: write_blocks(path, [{"z": z}] * 3)]
+)
 def test_a_limit_on_file_size_is_named(tmp_path, write):
     refused = pytest.raises(InputError, match="ulimit -f")
     with refused, limited(resource.RLIMIT_FSIZE, 1000), naming_full_disk(tmp_path):

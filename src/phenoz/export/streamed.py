@@ -43,7 +43,8 @@ def write_blocks(
         The rows written.
     """
     done = 0
-    with h5py.File(path, "w", locking=False) as file:
+    # HDF5 crashes the process if the disk is full as it empties its cache of chunks.
+    with h5py.File(path, "w", locking=False, rdcc_nbytes=0) as file:
         if z_edges is not None:
             file["meta/pdf_name"], file["meta/pdf_version"] = np.array([b"hist"]), np.array([0])
             file["meta/bins"] = z_edges[None]
