@@ -244,6 +244,20 @@ def test_a_run_from_memory_is_measured_through_a_table_of_shapes(runs, tmp_path)
     assert_allclose(through.data.values, measured(folder, sources=SOURCES).data.values)
 
 
+def test_a_copy_of_the_catalogue_is_still_the_run_s(runs, tmp_path, monkeypatch):
+    (first := tmp_path / "first").mkdir()
+    shutil.copyfile(runs[0] / "wide.parquet", first / "wide.parquet")
+    config = phenoz.Results.open(runs[0] / "out").config
+    config["wide"]["path"] = "wide.parquet"
+    with monkeypatch.context() as within:
+        within.chdir(first)
+        phenoz.run(config)
+    copy = shutil.copytree(first, tmp_path / "copy", copy_function=shutil.copyfile)
+    shutil.rmtree(first)
+    values = [measured(folder, sources=SOURCES).data.values for folder in (copy, runs[0])]
+    assert_allclose(*values)
+
+
 def test_a_changed_response_table_is_refused(runs, tmp_path):
     folder, _, _ = runs
     np.save(tmp_path / "response.npy", [[0.5]])
