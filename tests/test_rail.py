@@ -148,6 +148,22 @@ def test_a_classifiers_bins_get_their_true_means(tables, som, options, wanted):
     assert_allclose(means(estimate), [z.mean() for z in truth], atol=MEAN_Z_ATOL)
 
 
+def test_txpipes_tomography_file_serves_a_catalogue_with_an_index(tables, som):
+    kept = np.arange(0, 3000, 2)
+    wide, spec = (np.digitize(table["zp"], [0.35, 0.6, 0.9]) - 1 for table in tables)
+    for name, bins in (("wide", wide), ("spec", spec)):
+        groups = {"tomography": {"bin": bins, "class_id": bins}, "counts": {"counts": np.ones(3)}}
+        tables_io.write(groups, f"{name}_bins.hdf5")
+    tables_io.write({"photometry": tables[0], "index": {"select": kept}}, "wide.hdf5")
+    settings = FEW_DRAWS | {"wide": {"index": "index/select"}}
+    stage = summarizer(
+        som, PhenozMaskedSummarizer, output_mode="return", n_tomo_bins=2, settings=settings
+    )
+    bins = {"tomography_bins": "wide_bins.hdf5", "spec_tomography_bins": "spec_bins.hdf5"}
+    estimate = stage.summarize("wide.hdf5", tables[1], **bins)["single_NZ"].data
+    assert_array_equal(estimate.ancil["n_objects"], [np.sum(wide[kept] == n) for n in (0, 1)])
+
+
 @pytest.mark.parametrize("form", ["astropyTable", "pandasDataFrame", "pyarrowTable"])
 def test_any_table_in_memory_gives_the_same_map(tables, som, form):
     stage = PhenozInformer.make_stage(output_mode="return", **WIDE)

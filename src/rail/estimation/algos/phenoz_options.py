@@ -25,7 +25,8 @@ from phenoz.errors import InputError, blaming, did_you_mean
 RAIL_KEYS = ("aliases", "force_exact", "mpi", "training_data", "input_data", "spec_data")
 #: The column of bins that RAIL's classifiers write, from 0. Older ones write class_id, from 1.
 BIN_COLUMN = "tomo_bin_index"
-FIRST_BIN = {"class_id": 1, BIN_COLUMN: 0}
+#: TXPipe's class_id is from 0, so its own name for that column comes first.
+FIRST_BIN = {"bin": 0, "class_id": 1, BIN_COLUMN: 0}
 _SHARED = ("hdf5_groupname", "bands", "err_bands", "nondetect_val", "nonobserved_val")
 
 
@@ -75,10 +76,10 @@ def open_catalog(options: Any, source: Any, columns: FurtherColumns | None = Non
 
 def read_bins(source: Any, tag: str) -> FloatArray:
     """Return the bin that a classifier gave each row, from 0; negative or NaN for none."""
-    table = Table.open(TableSettings(**locate(source, None, tag)), key=tag)
+    table = Table.open(TableSettings(**locate(source, "tomography", tag)), key=tag)
     name = next((name for name in FIRST_BIN if name in table.columns), None)
     if name is None:
-        raise InputError(f"this table needs a column {BIN_COLUMN} or class_id", key=tag)
+        raise InputError(f"this table needs a column {BIN_COLUMN}, bin or class_id", key=tag)
     index = table.read_column(table.expression(name, key=tag))
     return as_numbers(index, what=tag) - FIRST_BIN[name]
 
