@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from phenoz.commands.compare import compare
     from phenoz.commands.cosmo.main import cosmo
     from phenoz.commands.examples import write_mock
-    from phenoz.commands.exports import export_challenge, export_pz
+    from phenoz.commands.exports import export_challenge, export_into, export_pz
     from phenoz.commands.init.draft import init
     from phenoz.commands.run import calibrated_pairs, realizations, run, targets
     from phenoz.errors import InputError

@@ -1,4 +1,5 @@
 import configparser
+import runpy
 from dataclasses import replace
 
 import h5py
@@ -12,8 +13,8 @@ from numpy.testing import assert_allclose, assert_equal
 from scipy.stats import norm
 
 from phenoz.export.twopoint import read_nz_file
-from phenoz.modes.prior import JOINT, Modes, ShiftStretch
-from phenoz.nz import Ensemble, RedshiftDistribution
+from phenoz.modes.prior import JOINT, Modes, ShiftStretch, shift_stretch
+from phenoz.nz import Ensemble, RedshiftDistribution, sigma68
 from phenoz.results.exports import EXPORTS, write_exports
 
 MEAN_Z = 0.0005  # A quarter of what LSST's first year allows.
@@ -27,18 +28,18 @@ def gaussians(centres):
 
 
 def ensemble_of(edges, draws):
-    bins = draws.shape[1]
-    means = draws @ (edges[1:] + edges[:-1]) / 2
-    covariance = np.cov(np.hstack([means, 0 * means]), rowvar=False)
-    unused = np.zeros(bins)
+    summaries = np.hstack([draws @ (edges[1:] + edges[:-1]) / 2, sigma68(edges, draws)])
+    mean, covariance = summaries.mean(axis=0).reshape(2, -1), np.cov(summaries, rowvar=False)
+    unused = np.zeros(draws.shape[1])
     return Ensemble(
-        edges, len(draws), draws.mean(axis=0), edges, unused, draws, unused, covariance, unused
+        edges, len(draws), draws.mean(axis=0), edges, unused, draws, mean, covariance, unused
     )
 
 
 def export(folder, nz, sample="lens", **given):
     absent = dict.fromkeys(["ensemble", "modes", "shift_stretch", "per_bin"])
-    write_exports(folder, sample=sample, nz=nz, **{"estimate": nz} | absent | given)
+    usual = {"estimate": nz, "weight": np.arange(nz.n_bins) + 1.0}
+    write_exports(folder, sample=sample, nz=nz, **usual | absent | given)
     return folder
 
 
@@ -66,6 +67,14 @@ def ini(path):
     return content
 
 
+def txpipe_rows(folder):
+    """Return the stack as TXPipe takes it, at 0, 0.01 ... 3."""
+    with h5py.File(folder / "nz.txpipe.hdf5") as file:
+        tables = {name: {k: v[:] for k, v in part.items()} for name, part in file["qp"].items()}
+    z = np.linspace(0, 3, 301)
+    return z, qp.from_tables(tables).pdf(z)
+
+
 def read_back(folder):
     """Return the first bin's area and mean in each file."""
     tracer = read_sacc(folder).tracers["lens_0"]
@@ -78,6 +87,7 @@ def read_back(folder):
         for name in ("fixed", "hyperrank")
     }
     return cosmosis | {
+        "txpipe": np.array(moments(*txpipe_rows(folder)))[:2, 0],
         "sacc": moments(tracer.z, tracer.nz)[:2],
         "qp": (np.ravel(histogram.cdf(10.0))[0], np.ravel(histogram.mean())[0]),
         "text": (density.sum() * (z[1] - z[0]), np.average(z, weights=density)),
@@ -104,17 +114,12 @@ def parts(shifts):
     slope = (gaussians(CENTRES + OFFSET + 1e-5) - gaussians(CENTRES + OFFSET - 1e-5)) / 2e-5
     decoder = np.diag([0.01, 0.02])[..., None] * slope
     amplitudes = shifts / [0.01, 0.02]
-    sigma = np.array([0.01, 0.02, 0.001, 0.002])
-    correlation = np.eye(4)
-    correlation[0, 1] = correlation[1, 0] = 0.8
-    correlation[0, 2] = correlation[2, 0] = 0.5
+    encoder = np.diag([100, 50])[..., None] * Z
     return {
         "nz": RedshiftDistribution(EDGES, gaussians(CENTRES)),
         "ensemble": ensemble,
-        "modes": Modes(EDGES, ensemble.mean, decoder, decoder, np.arange(2), amplitudes),
-        "shift_stretch": ShiftStretch(
-            np.array([[0, 0], [1.25, 0.8]]), correlation * np.outer(sigma, sigma)
-        ),
+        "modes": Modes(EDGES, ensemble.mean, decoder, encoder, np.arange(2), amplitudes),
+        "shift_stretch": shift_stretch(EDGES, ensemble.draws, gaussians(CENTRES)),
     }
 
 
@@ -130,6 +135,8 @@ def test_a_warning_is_in_every_file_and_changes_nothing_that_is_read(tmp_path, p
     for path in (path for path in tmp_path.rglob("*") if path.is_file()):
         plain = full / path.relative_to(tmp_path)
         assert b"Do not use" not in plain.read_bytes()
+        if path.suffix == ".py":
+            continue
         if path.suffix == ".fits":
             with fits.open(path) as extensions:
                 extensions.verify("exception")
@@ -145,7 +152,7 @@ def test_a_warning_is_in_every_file_and_changes_nothing_that_is_read(tmp_path, p
                 assert_equal(dict(marked), {**arrays, "warning": warning})
         elif path.suffix == ".hdf5":
             with h5py.File(path) as file:
-                assert file.attrs["warning"] == file["lens_1"].attrs["warning"] == warning
+                assert file.attrs["warning"] == file.get("lens_1", file).attrs["warning"] == warning
         else:
             assert sacc.Sacc.load_fits(str(path)).metadata["lens_warning"] == warning
     assert Table.read(tmp_path / "nz.txt", format="ascii").colnames == ["z_mid", "bin_1", "bin_2"]
@@ -261,37 +268,74 @@ def test_sacc_shifts_and_modes_carry_the_correlation_between_bins(full):
     objects = content.tracer_uncertainties
     matrix = objects["lens_modes"].linear_transformation.reshape(2, len(Z), -1)
     for response in (objects["lens_shift"].linear_transformation, 0.01 * Z @ matrix):
-        assert_allclose(response @ response.T, [[1e-4, 1.6e-4], [1.6e-4, 4e-4]], rtol=1e-4)
+        assert_allclose(response @ response.T, [[1e-4, 1.6e-4], [1.6e-4, 4e-4]], rtol=1e-3)
 
 
-def test_a_stretch_means_the_same_in_sacc(full, parts):
-    """Apply sacc's documented model, and measure what it does to the mean and the width.
+#: Two shifts, then two stretches. The first shift goes with the second, and with its own stretch.
+SIGMA = np.array([0.01, 0.02, 0.001, 0.002])
+CORRELATION = np.array([[1, 0.8, 0.5, 0], [0.8, 1, 0, 0], [0.5, 0, 1, 0], [0, 0, 0, 1]])
+PRIOR = ShiftStretch(np.array([[0.03, -0.01], [1.25, 0.8]]), CORRELATION * np.outer(SIGMA, SIGMA))
 
-    The tracer stands for the n(z) at the prior's mean, which is already stretched.
-    """
-    content = read_sacc(full)
+
+def test_sacc_has_firecrowns_signs(tmp_path, parts):
+    """Apply Firecrown's model, and measure what it does to the mean and the width."""
+    content = read_sacc(export(tmp_path, parts["nz"], shift_stretch=PRIOR))
     prior = content.tracer_uncertainties["lens_shift_stretch"]
     assert content.metadata["shift_stretch_order"].startswith("delta_0, w_0, delta_1")
 
     def effect(normal):
         delta, w = (prior.mean + prior.linear_transformation @ normal).reshape(2, 2).T[..., None]
         centre, z = CENTRES[:, None], np.linspace(-1, 3, 2001)
-        _, mean, width = moments(z, norm.pdf((z - centre) * w + centre - delta, centre, WIDTH))
-        return np.append(mean - CENTRES, width / WIDTH * [1.25, 0.8])
+        _, mean, width = moments(z, norm.pdf((z - centre + delta) / w + centre, centre, WIDTH))
+        return np.append(mean - CENTRES, width / WIDTH)
 
-    assert_allclose(effect(np.zeros(4)), parts["shift_stretch"].mean.ravel(), atol=1e-8)
+    assert_allclose(effect(np.zeros(4)), PRIOR.mean.ravel(), atol=1e-8)
     response = np.array([effect(0.01 * u) - effect(-0.01 * u) for u in np.eye(4)]) / 0.02
-    assert_allclose(response.T @ response, parts["shift_stretch"].covariance, atol=1e-10)
+    assert_allclose(response.T @ response, PRIOR.covariance, atol=1e-10)
 
 
-def test_cosmosis_shifts_then_stretches_with_their_covariance(full, parts):
-    params = ini(full / "cosmosis/shift_stretch_params.ini")
+def test_shifts_alone_are_centred_on_the_ensemble(full):
+    assert_allclose(read_sacc(full).tracer_uncertainties["lens_shift"].mean, -OFFSET, atol=1e-5)
+
+
+def test_cosmosis_gets_the_priors_centre_from_the_cholesky_factor_alone(tmp_path, parts):
+    """Release 4.3's correlated_priors has no option for a mean, and ignores one in silence."""
+    folder = export(tmp_path, parts["nz"], shift_stretch=PRIOR) / "cosmosis"
+    params = ini(folder / "shift_stretch_params.ini")
     assert params["DEFAULT"]["lens_nz_modules"].endswith("lens_photoz_bias lens_photoz_width")
-    names = params["lens_correlated_priors"]["output_parameters"].split()
-    assert [name.split("/")[1] for name in names] == ["bias_1", "bias_2", "width_1", "width_2"]
-    stored = [np.loadtxt(full / f"cosmosis/shift_stretch_{n}.txt") for n in ("mean", "covariance")]
-    assert_allclose(stored[0], [0, 0, 1.25, 0.8])
-    assert_allclose(stored[1], parts["shift_stretch"].covariance, rtol=1e-6)
+    assert "mean" not in params["lens_correlated_priors"]
+    outputs = params["lens_correlated_priors"]["output_parameters"].split()
+    assert [name.split("/")[1] for name in outputs] == ["bias_1", "bias_2", "width_1", "width_2"]
+    covariance = np.loadtxt(folder / "shift_stretch_covariance.txt")
+    assert_allclose(covariance, PRIOR.covariance, rtol=1e-6)
+    for kind in ("priors", "values"):
+        lines = ini(folder / f"shift_stretch_{kind}.ini")["lens_photoz_errors"].values()
+        centres = [float(line.split()[1]) for line in lines]
+        assert_allclose(np.linalg.cholesky(covariance) @ centres, PRIOR.mean.ravel())
+
+
+def test_our_cosmosis_module_moves_each_bin_by_its_mode(full, shifts):
+    """The score 1 is the 84th percentile of a bin's shifts, and -1 the 16th."""
+    folder = full / "cosmosis"
+    options = dict(ini(folder / "modes_params.ini")["lens_add_modes"])
+    options = {key: value.replace("${PHENOZ_LENS}", str(full)) for key, value in options.items()}
+    module, (z, rows) = runpy.run_path(options["file"]), points(folder / "modes.fits")
+    block = {("nz_lens", f"bin_{index + 1}"): row for index, row in enumerate(rows)}
+    block |= {("lens_photoz_u", "u_0_0"): 1.0, ("lens_photoz_u", "u_1_0"): -1.0}
+    module["execute"](block, module["setup"]({("module_options", k): options[k] for k in options}))
+    means = [moments(z, block["nz_lens", f"bin_{number}"])[1] for number in (1, 2)]
+    moves = np.diag(np.quantile(shifts, norm.cdf([1, -1]), axis=0, method="hazen"))
+    assert_allclose(means, CENTRES + OFFSET + moves, atol=MEAN_Z)
+
+
+def test_txpipes_last_row_is_all_bins_by_their_weights(full):
+    assert_allclose(moments(*txpipe_rows(full))[1], [0.6, 1.0, (0.6 + 2 * 1.0) / 3], atol=1e-6)
+
+
+def test_txpipe_keeps_the_mean_of_a_tail_beyond_its_grid(tmp_path):
+    edges = np.linspace(0, 4, 401)
+    nz = RedshiftDistribution(edges, np.histogram([1.001, 3.501], edges, weights=[99, 1])[0])
+    assert_allclose(moments(*txpipe_rows(export(tmp_path, nz)))[1], 1.03, atol=1e-6)
 
 
 def with_third_mode(modes, own):

@@ -101,9 +101,29 @@ def test_the_sacc_library_reads_ours_and_we_read_its_hdf5(tmp_path):
     assert_array_equal(values, [29, 30, 31, 32])
     assert_array_equal(angle, DATA.layout.angle[:4])
     assert_array_equal(content.covariance.dense, DATA.covariance)
-    assert_allclose(content.tracers["source_0"].nz, [1, 3, 0, 0])
+    assert content.data[0].tags.keys() == {"theta", "theta_min", "theta_max", "theta_unit"}
     content.save_hdf5(str(tmp_path / "data.hdf5"))
     assert_same(read_twopoint(tmp_path / "data.hdf5"), DATA)
+
+
+def test_sacc_angles_follow_their_unit_and_points_are_grouped(tmp_path):
+    write_twopoint(tmp_path / "data.sacc", DATA.take(np.argsort(DATA.layout.angle, kind="stable")))
+    content = sacc.Sacc.load_fits(str(tmp_path / "data.sacc"))
+    for point in content.data:
+        point.tags |= {name: point[name] / 60 for name in ("theta", "theta_min", "theta_max")}
+        point.tags["theta_unit"] = "deg"
+    content.save_fits(str(tmp_path / "degrees.sacc"))
+    assert_same(read_twopoint(tmp_path / "degrees.sacc"), DATA)
+
+
+def test_written_n_of_z_keep_their_means_under_trapezoids(tmp_path):
+    nz = RedshiftDistribution(np.linspace(0, 1, 11), np.array([[2.0, *[1] * 9]] * 2))
+    for name in ("data.fits", "data.sacc"):
+        write_twopoint(tmp_path / name, replace(DATA, sources=nz))
+    table = fits.getdata(tmp_path / "data.fits", "nz_source")
+    tracer = sacc.Sacc.load_fits(str(tmp_path / "data.sacc")).tracers["source_0"]
+    for z, density in ((table["Z_MID"], table["BIN1"]), (tracer.z, tracer.nz)):
+        assert np.trapezoid(z * density, z) == pytest.approx(5.05 / 11)
 
 
 def test_other_names_units_order_and_orientation(tmp_path):
@@ -164,7 +184,7 @@ def test_ambiguous_centres_are_refused(edges, tmp_path):
 def test_z_mid_sets_the_mean_when_the_edges_disagree(tmp_path):
     def edit(extensions):
         extensions["nz_source"].data["Z_LOW"] += 0.125
-        extensions["nz_source"].data["BIN1"][-1] = -0.001
+        extensions["nz_source"].data["BIN1"][3] = -0.001
 
     mean = np.average([0.125, 0.375, 0.875], weights=[1, 3, -0.001])
     assert read_twopoint(edited(tmp_path, edit)).sources.mean[0] == pytest.approx(mean)

@@ -215,13 +215,23 @@ def export(
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="For --pz: a key of wide: that differs."),
     ] = None,
+    into: Annotated[
+        tuple[Path, Path] | None,
+        typer.Option(
+            metavar="DATA COPY",
+            help="Copy a sacc or twopoint file, with the run's n(z) and priors.",
+        ),
+    ] = None,
 ) -> None:
-    """Write a finished run's p(z) by galaxy, or its entry to DESC's n(z) data challenge."""
+    """Write a finished run's n(z) into your data, its p(z) by galaxy, or a DESC challenge entry."""
     from phenoz.cli import display
     from phenoz.config.loading import parse_changes
 
-    if pz is None and (challenge is None or catalog or changes):
-        raise InputError("give --challenge or --pz; --catalog and --set go with --pz")
+    if pz is None and ((challenge is None and into is None) or catalog or changes):
+        raise InputError("give --into, --challenge or --pz; --catalog and --set go with --pz")
+    if into is not None:
+        phenoz.export_into(run, *into)
+        print(f"Wrote {into[1]}")
     if challenge is not None:
         for path in phenoz.export_challenge(run, challenge, first_id=first_id):
             print(f"Wrote {path}")

@@ -1,4 +1,4 @@
-"""Files made on request from a finished run: an entry to DESC's n(z) challenge, and whole p(z)."""
+"""Files made on request from a finished run: a challenge entry, whole p(z) and two-point files."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -16,6 +16,7 @@ from phenoz.commands.assign import open_further
 from phenoz.config.samples import SelectionConfig
 from phenoz.errors import InputError
 from phenoz.export.conventions import density_on
+from phenoz.export.inserting import write_with_nz
 from phenoz.export.streamed import Block, pz_density, pz_points, write_blocks
 from phenoz.parallel import Progress, no_progress
 from phenoz.pipeline.reader import PHOTO_Z_ROWS, SurveyReader
@@ -119,6 +120,37 @@ def export_pz(
         if not count:
             raise InputError("no row is selected and has photometry", key="catalog")
     return count
+
+
+def export_into(
+    run: str | PathLike[str] | Results, data: str | PathLike[str], output: str | PathLike[str]
+) -> None:
+    """Copy a sacc or twopoint FITS file, with a run's n(z) and priors in place of its sample's.
+
+    Parameters
+    ----------
+    run
+        The run's output folder, or its `Results`. It says whether these are sources or lenses.
+    data
+        A file with as many bins of that sample, and any statistics. It is only read.
+    output
+        A new file, which has the same format but is never gzipped.
+    """
+    results, output = run if isinstance(run, Results) else Results.open(run), Path(output)
+    if output.suffix == ".gz":
+        raise InputError(f"the copy is not compressed, so {output} must not end in .gz")
+    modes = results.modes
+    with _new_files([output]) as (partial,):
+        write_with_nz(
+            partial,
+            Path(data),
+            results.summary["sample"],
+            results.nz,
+            ensemble=results.ensemble,
+            modes=modes if modes and len(modes.bin) else None,
+            shift_stretch=results.shift_stretch,
+            warning=export_warning(results.summary),
+        )
 
 
 def _pz_blocks(

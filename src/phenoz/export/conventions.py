@@ -86,6 +86,13 @@ def points_on(
     return points
 
 
+def as_points(nz: RedshiftDistribution, *, empty: int = 1) -> RedshiftDistribution:
+    """Return the histogram, with headroom, whose densities are `points_on` of an even `nz`."""
+    z_edges = with_headroom(nz)
+    points = points_on(z_edges, nz.z_edges, nz.mass, empty=empty)
+    return RedshiftDistribution(z_edges, points * np.diff(z_edges))
+
+
 def mode_points(z_edges: FloatArray, modes: Modes, *, empty: int = 1) -> FloatArray:
     """Return what a unit amplitude of each mode adds to `points_on` of the mean.
 

@@ -1,24 +1,30 @@
 """A folder of CosmoSIS inputs: n(z) fixed, or sampled by shift and stretch, modes or Hyperrank.
 
-Each of those four *treatments* has a FITS file of n(z), and ini files of the standard library's
-modules, of values and of priors, which a user's own ini files include.
+Each of those four *treatments* has a FITS file of n(z), and ini files of modules, of values and of
+priors, which a user's own ini files include. The modules are those of release 4.3 of the standard
+library and, where it has none, our own.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from phenoz.arrays import FloatArray
-from phenoz.export.conventions import factorable, mode_points, points_on, with_headroom
+from phenoz.export.conventions import as_points, factorable, mode_points, points_on
 from phenoz.export.cosmosis import write_tables
+from phenoz.export.matching import as_cosmosis, completed, matched, representative
 from phenoz.modes.prior import G_CONVENTION, AmplitudePrior, Modes, ShiftStretch
 from phenoz.nz import Ensemble, RedshiftDistribution, midpoints
 
-#: Allowed range and prior of a standard normal parameter.
-NORMAL_RANGE, NORMAL_PRIOR = "-5.0 0.0 5.0", "gaussian 0.0 1.0"
+#: How many errors a normal parameter may stray from its centre.
+REACH = 5.0
+#: The loader puts n(0) = 0 before points that start above this.
+FIRST_Z = 1e-8
+OWN_MODULES = ("add_modes", "numpy_product", "theta_in_arcmin")
 Sections = dict[str, dict[str, str]]
 #: Where the standard library's examples keep each sample's shifts and stretches.
 ERROR_SECTIONS = {"source": "wl_photoz_errors", "lens": "lens_photoz_errors"}
@@ -48,7 +54,7 @@ def write_cosmosis_folder(
     nz
         The fiducial n(z), for the treatment ``fixed``.
     ensemble
-        The draws, for ``hyperrank``.
+        The draws, for ``hyperrank``. The other priors are made to give their means and widths.
     modes
         For ``modes``, which starts from their own mean.
     shift_stretch
@@ -57,23 +63,43 @@ def write_cosmosis_folder(
         A line of ASCII for every file: in its headers, as a comment, or as the array ``warning``.
     """
     folder.mkdir(exist_ok=True)
+    for module in OWN_MODULES:
+        code = (files("phenoz.export.cosmosis_modules") / f"{module}.py").read_bytes()
+        (folder / f"{module}.py").write_bytes(code)
     fixed = _Treatment(folder, sample, "fixed", warning)
     _load_nz(fixed, nz)
     fixed.write()
     if shift_stretch is not None:
         treatment = _Treatment(folder, sample, "shift_stretch", warning)
         _load_nz(treatment, nz)
-        _add_shift_stretch(treatment, shift_stretch)
+        _add_shift_stretch(treatment, cosmosis_prior(nz, shift_stretch, ensemble))
         treatment.write()
     if modes is not None:
         treatment = _Treatment(folder, sample, "modes", warning)
         z_edges = _load_nz(treatment, RedshiftDistribution(modes.z_edges, modes.mean))
-        _add_modes(treatment, modes, z_edges)
+        _add_modes(treatment, completed(modes, ensemble), z_edges)
         treatment.write()
     if ensemble is not None:
         treatment = _Treatment(folder, sample, "hyperrank", warning)
         _add_hyperrank(treatment, ensemble)
         treatment.write()
+
+
+def cosmosis_prior(
+    nz: RedshiftDistribution, prior: ShiftStretch, ensemble: Ensemble | None
+) -> ShiftStretch:
+    """Return `prior` as CosmoSIS needs it for the exported points of `nz`."""
+    points = as_points(nz)
+    z, density = points.z_mid, points.density
+    if z[0] > FIRST_Z:
+        z, density = np.append(0, z), np.pad(density, ((0, 0), (1, 0)))
+    return matched(prior, z, density, ensemble, as_cosmosis)
+
+
+def shift_stretch_names(prior: ShiftStretch) -> list[str]:
+    """Return CosmoSIS's names for the parameters of `prior`, in the order of its covariance."""
+    numbers = range(1, prior.mean.shape[1] + 1)
+    return [f"{kind}_{number}" for kind in ("bias", "width") for number in numbers]
 
 
 @dataclass
@@ -101,25 +127,31 @@ class _Treatment:
         return f"${{PHENOZ_{self.sample.upper()}}}/{self.folder.name}/{file}"
 
     def add_module(self, module: str, **options: str) -> None:
-        """Append one of the standard library's modules for number densities."""
-        file = f"${{CSL_DIR}}/number_density/{module}/{module}.py"
+        """Append one of our modules, or of the standard library's for number densities."""
+        standard = f"${{CSL_DIR}}/number_density/{module}/{module}.py"
+        file = self.path(f"{module}.py") if module in OWN_MODULES else standard
         self.params[f"{self.sample}_{module}"] = {"file": file, **options}
 
     def load(self, file: str) -> None:
         """Append the module that loads a table of n(z)."""
         self.add_module("load_nz_fits", nz_file=self.path(file), data_sets=self.sample)
 
-    def add_normals(self, section: str, names: Sequence[str]) -> None:
-        """Sample independent standard normal parameters."""
-        self.values.setdefault(section, {}).update(dict.fromkeys(names, NORMAL_RANGE))
-        self.priors.setdefault(section, {}).update(dict.fromkeys(names, NORMAL_PRIOR))
+    def add_normals(self, section: str, centres: Mapping[str, float]) -> None:
+        """Sample independent normal parameters of unit variance."""
+        for name, mean in centres.items():
+            self.values.setdefault(section, {})[name] = f"{mean - REACH} {mean} {mean + REACH}"
+            self.priors.setdefault(section, {})[name] = f"gaussian {mean} 1.0"
 
     def add_correlated(
         self, section: str, names: Sequence[str], mean: FloatArray, covariance: FloatArray
     ) -> None:
-        """Derive two or more jointly normal parameters from independent ones."""
+        """Derive two or more jointly normal parameters from independent ones.
+
+        The module only multiplies by the Cholesky factor, so the sampled ones carry the mean.
+        """
         sampled = [f"{name}_uncorr" for name in names]
-        self.add_normals(section, sampled)
+        centres = np.linalg.solve(np.linalg.cholesky(factorable(covariance)), mean)
+        self.add_normals(section, dict(zip(sampled, centres.tolist(), strict=True)))
         np.savetxt(self.folder / f"{self.name}_mean.txt", mean, header=self.comment)
         np.savetxt(
             self.folder / f"{self.name}_covariance.txt", factorable(covariance), header=self.comment
@@ -128,7 +160,6 @@ class _Treatment:
             "correlated_priors",
             uncorrelated_parameters=" ".join(f"{section}/{name}" for name in sampled),
             output_parameters=" ".join(f"{section}/{name}" for name in names),
-            mean=self.path(f"{self.name}_mean.txt"),
             covariance=self.path(f"{self.name}_covariance.txt"),
         )
 
@@ -160,22 +191,20 @@ def _ini(sections: Mapping[str, Mapping[str, str]]) -> str:
 
 def _load_nz(treatment: _Treatment, nz: RedshiftDistribution) -> FloatArray:
     """Write and load the n(z) that a treatment starts from, and return its table's edges."""
-    z_edges, file = with_headroom(nz), f"{treatment.name}.fits"
-    points = points_on(z_edges, nz.z_edges, nz.mass[None])
+    points, file = as_points(nz), f"{treatment.name}.fits"
     write_tables(
         treatment.folder / file,
-        z_edges,
-        points,
+        points.z_edges,
+        points.density[None],
         [f"nz_{treatment.sample}"],
         warning=treatment.warning,
     )
     treatment.load(file)
-    return z_edges
+    return points.z_edges
 
 
 def _add_shift_stretch(treatment: _Treatment, prior: ShiftStretch) -> None:
-    section, numbers = ERROR_SECTIONS[treatment.sample], range(1, prior.mean.shape[1] + 1)
-    names = [f"{kind}_{number}" for kind in ("bias", "width") for number in numbers]
+    section, names = ERROR_SECTIONS[treatment.sample], shift_stretch_names(prior)
     treatment.add_correlated(section, names, prior.mean.ravel(), prior.covariance)
     # Linear, because the default cubic rings, and goes negative, beside a narrow peak.
     shared = {
@@ -190,12 +219,13 @@ def _add_shift_stretch(treatment: _Treatment, prior: ShiftStretch) -> None:
 def _add_modes(treatment: _Treatment, modes: Modes, z_edges: FloatArray) -> None:
     """Write ``modes.npz`` for a mean that is loaded on `z_edges`, and add its modules.
 
-    The module wants as many modes in every bin, so those that a bin lacks are empty and fixed.
+    The file is also that of DES's `photoz_uz`, which wants as many modes in every bin. So those
+    that a bin lacks are empty and fixed.
     """
     prior, section = AmplitudePrior.of(modes.amplitudes), f"{treatment.sample}_photoz_u"
     basis = mode_points(z_edges, modes)
     # The module skips the first point, which is one that the loader adds unless z starts at zero.
-    if midpoints(z_edges)[0] <= 1e-8:
+    if midpoints(z_edges)[0] <= FIRST_Z:
         basis = basis[..., 1:]
     if modes.joint:
         names = [f"u_{rank}" for rank in modes.rank]
@@ -216,15 +246,15 @@ def _add_modes(treatment: _Treatment, modes: Modes, z_edges: FloatArray) -> None
     if len(names) > 1:
         treatment.add_correlated(section, names, np.zeros(len(names)), prior.correlation)
     else:
-        treatment.add_normals(section, names)
+        treatment.add_normals(section, {names[0]: 0.0})
     treatment.add_module(
-        "photoz_uz", sample=treatment.sample, basis_file=treatment.path("modes.npz")
+        "add_modes", sample=treatment.sample, basis_file=treatment.path("modes.npz")
     )
 
 
 def _add_hyperrank(treatment: _Treatment, ensemble: Ensemble) -> None:
     """Write the draws, to be ranked by the mean redshifts of the least certain bins."""
-    edges, draws, sample = ensemble.z_edges, ensemble.draws, treatment.sample
+    edges, draws, sample = ensemble.z_edges, representative(ensemble), treatment.sample
     z_edges = np.append(edges, 2 * edges[-1] - edges[-2])  # Trapezoids halve the last point.
     names = [f"nz_{sample}_realisation_{index}" for index in range(len(draws))]
     points = points_on(z_edges, edges, draws)
@@ -235,6 +265,7 @@ def _add_hyperrank(treatment: _Treatment, ensemble: Ensemble) -> None:
     scatter = (draws @ midpoints(edges)).std(axis=0)
     ranked = sorted(np.argsort(-scatter)[:HYPERRANK_DIMENSIONS] + 1)
     ranked = ranked * 2 if len(ranked) == 1 else ranked  # The module needs two dimensions.
+    treatment.add_module("numpy_product")
     treatment.add_module(
         "nz_multirank",
         nz_file=treatment.path("hyperrank.fits"),

@@ -1,8 +1,10 @@
 """n(z) and its uncertainty in the formats of LSST DESC: sacc's tracers, and qp's ensembles."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Mapping, Sequence
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -10,20 +12,25 @@ import numpy as np
 from phenoz.arrays import FloatArray
 from phenoz.export.conventions import (
     EMPTY_POINTS,
+    as_points,
     density_on,
     factorable,
     mode_points,
     points_on,
-    with_headroom,
 )
+from phenoz.export.matching import as_firecrown, completed, matched
 from phenoz.export.twopoint.sacc_format import QUANTITIES
 from phenoz.modes.prior import Modes, ShiftStretch
 from phenoz.nz import Ensemble, RedshiftDistribution, midpoints
 
+log = logging.getLogger(__name__)
+#: The redshifts at which TXPipe evaluates an n(z).
+TXPIPE_Z = np.linspace(0, 3, 301)
 #: Metadata that say how to apply the shifts and stretches, on which sacc's users disagree.
+#: This is Firecrown's way.
 STRETCH_CONVENTION = {
     "shift_stretch_order": "delta_0, w_0, delta_1, w_1, ...",
-    "shift_stretch_model": "n((z - mean_z) * w + mean_z - delta)",
+    "shift_stretch_model": "n((z - mean_z + delta) / w + mean_z)",
 }
 
 
@@ -54,7 +61,7 @@ def write_sacc(
     others
         Further n(z), which become the tracers' extra columns under their keys.
     ensemble
-        Gives the covariance of the mean redshifts, as ``source_shift``.
+        Gives the prior ``source_shift``. Every prior is made to give its means and their errors.
     modes
         Written as ``source_modes``, with normal amplitudes.
     shift_stretch
@@ -63,37 +70,56 @@ def write_sacc(
         A line for the metadata, as ``source_warning``.
     """
     import sacc
-    from sacc import tracer_uncertainty as kinds
 
-    content, edges = sacc.Sacc(), with_headroom(nz)
+    content, points = sacc.Sacc(), as_points(nz, empty=EMPTY_POINTS)
     names = [f"{sample}_{index}" for index in range(nz.n_bins)]
     extra = {
-        key: points_on(edges, other.z_edges, other.mass, empty=EMPTY_POINTS)
+        key: points_on(points.z_edges, other.z_edges, other.mass, empty=EMPTY_POINTS)
         for key, other in others.items()
     }
-    for index, density in enumerate(points_on(edges, nz.z_edges, nz.mass, empty=EMPTY_POINTS)):
+    for index, density in enumerate(points.density):
         content.add_tracer(
             "NZ",
             names[index],
-            midpoints(edges),
+            points.z_mid,
             density,
             quantity=QUANTITIES[sample],
             extra_columns={key: rows[index] for key, rows in extra.items()},
         )
-    add = content.add_tracer_uncertainty_object
+    add_uncertainties(content, sample, names, nz, ensemble, modes, shift_stretch, warning)
+    content.save_fits(str(path), overwrite=True)
+
+
+def add_uncertainties(
+    content: Any,
+    sample: str,
+    names: Sequence[str],
+    nz: RedshiftDistribution,
+    ensemble: Ensemble | None,
+    modes: Modes | None,
+    shift_stretch: ShiftStretch | None,
+    warning: str | None,
+) -> None:
+    """Give the tracers `names` of a sacc `content` the objects and metadata of `write_sacc`."""
+    from sacc import tracer_uncertainty as kinds
+
+    add, bins = content.add_tracer_uncertainty_object, nz.n_bins
+    points = as_points(nz, empty=EMPTY_POINTS)
+    given = points.z_mid, points.density, ensemble, as_firecrown
     if ensemble is not None:
-        factor = _cholesky(ensemble.summary_covariance[: nz.n_bins, : nz.n_bins])
-        add(kinds.NZShiftUncertainty(f"{sample}_shift", names, np.zeros(nz.n_bins), factor))
+        covariance = np.pad(ensemble.summary_covariance[:bins, :bins], (0, bins))
+        prior = matched(ShiftStretch(np.repeat([[0.0], [1.0]], bins, axis=1), covariance), *given)
+        factor = _cholesky(prior.covariance[:bins, :bins])
+        add(kinds.NZShiftUncertainty(f"{sample}_shift", names, -prior.mean[0], factor))
     if shift_stretch is not None:
-        prior = _in_sacc_terms(shift_stretch)
-        add(kinds.NZShiftStretchUncertainty(f"{sample}_shift_stretch", names, *prior))
-        offsets = " ".join(f"{shift:.5f}" for shift in shift_stretch.mean[0])
-        content.metadata.update(STRETCH_CONVENTION, shift_stretch_mean_delta=offsets)
+        both = _in_sacc_terms(matched(shift_stretch, *given))
+        add(kinds.NZShiftStretchUncertainty(f"{sample}_shift_stretch", names, *both))
     if modes is not None:
-        add(kinds.NZLinearUncertainty(f"{sample}_modes", names, _linear_model(modes, edges)))
+        matrix = _linear_model(completed(modes, ensemble), points.z_edges)
+        add(kinds.NZLinearUncertainty(f"{sample}_modes", names, matrix))
+    content.metadata.update(STRETCH_CONVENTION)
     if warning:  # Named by sample, as sacc refuses to join files whose metadata clash.
         content.metadata[f"{sample}_warning"] = warning
-    content.save_fits(str(path), overwrite=True)
 
 
 def write_qp(
@@ -146,17 +172,53 @@ def write_qp(
     path.write_bytes(content.getbuffer())
 
 
-def _in_sacc_terms(prior: ShiftStretch) -> tuple[FloatArray, FloatArray]:
-    """Return the mean and Cholesky factor of δ and of w = 1 / stretch, bin after bin.
+def write_txpipe(
+    path: Path, nz: RedshiftDistribution, weight: FloatArray, *, warning: str | None = None
+) -> None:
+    """Write TXPipe's stack of n(z): one qp ensemble, with a last row for all the bins together.
 
-    They are centred on the tracers. CosmoSIS's sacc loader reverses sacc's documented sense of
-    both, which leaves a centred prior as it is, and would apply an offset backwards.
+    Its points are those that TXPipe evaluates. Probability beyond them joins the ends, and each
+    row is then moved by what that took from its mean.
+
+    Parameters
+    ----------
+    path
+        The file, which is replaced if it exists.
+    nz
+        The rows before the last.
+    weight
+        Shape (bins,): each bin's total weight, for the last row.
+    warning
+        A line for the file's attribute ``warning``.
     """
+    edges, rows = midpoints(TXPIPE_Z), []
+    for row, mass in enumerate([*nz.mass, np.average(nz.mass, axis=0, weights=weight)]):
+        offset = 0.0
+        for _ in range(5):
+            density = np.pad(density_on(edges, nz.z_edges + offset, mass), 1)
+            offset += float(mass @ nz.z_mid - np.average(TXPIPE_Z, weights=density))
+        if abs(offset) > TXPIPE_Z[1]:
+            log.warning(
+                "TXPipe stops at z = 3, so row %d of %s is moved by %.2g to keep its mean.",
+                *(row, path.name, offset),
+            )
+        rows.append(density)
+    content = BytesIO()
+    with h5py.File(content, "w") as file:
+        file["qp/meta/pdf_name"], file["qp/meta/pdf_version"] = np.array([b"interp"]), np.array([0])
+        file["qp/meta/xvals"], file["qp/data/yvals"] = TXPIPE_Z[None], np.array(rows)
+        file.create_group("provenance").attrs["creator"] = "phenoz"
+        if warning:
+            file.attrs["warning"] = warning
+    path.write_bytes(content.getbuffer())
+
+
+def _in_sacc_terms(prior: ShiftStretch) -> tuple[FloatArray, FloatArray]:
+    """Return the mean and Cholesky factor of δ = -shift and of w = stretch, bin after bin."""
     bins = prior.mean.shape[1]
-    order = np.arange(2 * bins).reshape(2, bins).T.ravel()
-    slope = np.append(np.ones(bins), -1 / prior.mean[1])
-    covariance = prior.covariance * np.outer(slope, slope)
-    return np.tile([0.0, 1.0], bins), _cholesky(covariance[np.ix_(order, order)])
+    order, sign = np.arange(2 * bins).reshape(2, bins).T.ravel(), np.tile([-1, 1], bins)
+    covariance = prior.covariance[np.ix_(order, order)] * np.outer(sign, sign)
+    return sign * prior.mean.ravel()[order], _cholesky(covariance)
 
 
 def _linear_model(modes: Modes, z_edges: FloatArray) -> FloatArray:

@@ -54,7 +54,10 @@ def write_results(
     regions = regions_by_column(config.wide.regions, estimate, diagnoses, finish)
     summary = summarise(config, inputs, estimate, diagnoses, left_out, final, regions)
     survey = survey_noise(wide, config.wide.area_deg2)
-    _write_nz(folder, config.sample_kind, estimate.nz, final, survey, export_warning(summary))
+    weight = wide.by_bin(wide.sums.cells.weight)
+    _write_nz(
+        folder, config.sample_kind, estimate.nz, final, survey, weight, export_warning(summary)
+    )
     curves = {name: {r.summary["name"]: r.nz for r in parts} for name, parts in regions.items()}
     write_regions(
         folder / "regions.parquet",
@@ -115,6 +118,7 @@ def _write_nz(
     estimate: RedshiftDistribution,
     final: FinalNz,
     survey: SurveyNoise,
+    weight: FloatArray,
     warning: str | None,
 ) -> None:
     if final.ensemble is not None:
@@ -135,6 +139,7 @@ def _write_nz(
         modes=final.modes,
         shift_stretch=final.shift_stretch,
         per_bin={prefix: each.tolist() for prefix, each in header.items() if each is not None},
+        weight=weight,
         warning=warning,
     )
 

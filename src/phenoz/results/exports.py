@@ -3,14 +3,15 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from phenoz.arrays import FloatArray
 from phenoz.export.cosmosis import write_nz, write_text
 from phenoz.export.cosmosis_folder import write_cosmosis_folder
-from phenoz.export.lsst import write_qp, write_sacc
+from phenoz.export.lsst import write_qp, write_sacc, write_txpipe
 from phenoz.modes.prior import Modes, ShiftStretch
 from phenoz.nz import Ensemble, RedshiftDistribution
 
 EXPORTS = (
-    *("nz.fits", "nz.sacc", "nz.qp.hdf5", "cosmosis"),
+    *("nz.fits", "nz.sacc", "nz.qp.hdf5", "nz.txpipe.hdf5", "cosmosis"),
     *("nz.txt", "nz_estimate.txt", "nz_ensemble_mean.txt"),
 )
 
@@ -25,6 +26,7 @@ def write_exports(
     modes: Modes | None,
     shift_stretch: ShiftStretch | None,
     per_bin: Mapping[str, Sequence[float]] | None,
+    weight: FloatArray,
     warning: str | None = None,
 ) -> None:
     """Write those of `EXPORTS` that the arguments allow.
@@ -43,6 +45,8 @@ def write_exports(
         Measured from `nz`.
     per_bin
         Header values of ``nz.fits`` by prefix, such as ``NGAL``.
+    weight
+        Shape (bins,): each bin's total weight.
     warning
         A line that marks every export, in its own format's header or metadata.
     """
@@ -59,6 +63,7 @@ def write_exports(
     for name, other in others.items():
         write_text(folder / f"nz_{name}.txt", other, warning=warning)
     write_qp(folder / "nz.qp.hdf5", sample, nz, others, ensemble, warning=warning)
+    write_txpipe(folder / "nz.txpipe.hdf5", nz, weight, warning=warning)
     write_sacc(
         folder / "nz.sacc",
         sample,

@@ -10,6 +10,7 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -20,8 +21,9 @@ from astropy.utils.exceptions import AstropyWarning
 from phenoz.arrays import FloatArray
 from phenoz.cosmology.twopoint import TwoPoint
 from phenoz.errors import InputError
+from phenoz.export.conventions import as_points
 from phenoz.export.twopoint import fits_format, sacc_format
-from phenoz.export.twopoint.requirements import checked, checked_covariance
+from phenoz.export.twopoint.requirements import checked, checked_covariance, even_edges, is_even
 from phenoz.nz import RedshiftDistribution
 
 _Format = Literal["fits", "sacc-fits", "sacc-hdf5", "npy", "other"]
@@ -51,7 +53,7 @@ def read_twopoint(
     InputError
         If the file cannot be read, or has no statistic that can be modelled, or a faulty value.
     """
-    with _opened(Path(path)) as (kind, plain):
+    with opened(Path(path)) as (kind, plain):
         return _read(kind, plain, {"source": source_name, "lens": lens_name})
 
 
@@ -63,8 +65,8 @@ def write_twopoint(path: Path | str, data: TwoPoint) -> None:
     path
         The file. An existing one is replaced only once the new one is whole.
     data
-        The points, with any covariance and n(z). Twopoint FITS keeps each statistic together, so
-        it regroups points that are interleaved.
+        The points, with any covariance and n(z). Interleaved points are regrouped, by statistic
+        and in sacc by pair of bins too. The n(z) are adapted to CosmoSIS's trapezoids.
 
     Raises
     ------
@@ -73,6 +75,7 @@ def write_twopoint(path: Path | str, data: TwoPoint) -> None:
     """
     path = Path(path)
     write = sacc_format.write if path.suffix.lower() == ".sacc" else fits_format.write
+    data = replace(data, sources=_as_points(data.sources), lenses=_as_points(data.lenses))
     try:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
             write(Path(folder, path.name), data)
@@ -107,7 +110,7 @@ def read_nz_file(path: Path | str, sample: Literal["source", "lens"]) -> Redshif
         if not (path / "nz.fits").exists():
             raise InputError(f"{path}: this folder has no nz.fits. Give a finished run's folder")
         path = path / "nz.fits"
-    with _opened(path) as (kind, plain):
+    with opened(path) as (kind, plain):
         if kind == "fits":
             return fits_format.read_nz(plain, sample)
         if kind in ("sacc-fits", "sacc-hdf5"):
@@ -136,7 +139,7 @@ def read_covariance(path: Path | str, size: int) -> FloatArray:
     InputError
         If the file cannot be read, or its matrix has another size or is not finite and symmetric.
     """
-    with _opened(Path(path)) as (kind, plain):
+    with opened(Path(path)) as (kind, plain):
         matrix: FloatArray | None = None
         if kind == "npy":
             matrix = _read_npy(plain)
@@ -149,6 +152,10 @@ def read_covariance(path: Path | str, size: int) -> FloatArray:
         if matrix is None:
             raise InputError("it has no covariance")
         return checked_covariance(matrix, size)
+
+
+def _as_points(nz: RedshiftDistribution | None) -> RedshiftDistribution | None:
+    return nz and as_points(nz if is_even(nz.z_edges) else nz.rebin(even_edges([nz.z_edges])))
 
 
 def _read(kind: _Format, path: Path, names: dict[str, str | None]) -> TwoPoint:
@@ -183,7 +190,7 @@ def _read_text(path: Path) -> FloatArray:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[_Format, Path]]:
+def opened(path: Path) -> Iterator[tuple[_Format, Path]]:
     """Yield the format and an uncompressed file. Errors in the block come out naming `path`."""
     try:
         if not path.is_file():

@@ -14,7 +14,9 @@ from phenoz.cosmology.twopoint import GAMMAT, STATISTICS, Layout, TwoPoint
 from phenoz.errors import InputError, did_you_mean
 from phenoz.export.cosmosis import nz_table
 from phenoz.export.twopoint.requirements import (
+    ARCMINUTES,
     SAMPLES,
+    bins_used,
     check_count,
     choose_sample,
     from_points,
@@ -26,7 +28,6 @@ from phenoz.nz import RedshiftDistribution
 #: QUANT1 and QUANT2 of each of `STATISTICS`, and the quantities that mean harmonic space.
 QUANTITIES = (("G+R", "G+R"), ("G-R", "G-R"), ("GPR", "G+R"), ("GPR", "GPR"))
 HARMONIC = {"GPF", "GEF", "GBF", "CKF"}
-ARCMINUTES = {"arcsec": 1 / 60, "arcmin": 1.0, "deg": 60.0, "rad": 180 * 60 / np.pi}
 
 
 def read(path: Path, names: Mapping[str, str | None]) -> TwoPoint:
@@ -44,7 +45,7 @@ def read(path: Path, names: Mapping[str, str | None]) -> TwoPoint:
             chosen[sample] = choose_sample(sample, used, asked)
             name = asked or chosen[sample] or f"nz_{sample}"
             if asked or name in stored:
-                nz[sample] = _read_nz_table(_named_table(stored, name))
+                nz[sample] = read_nz_table(_named_table(stored, name))
         kept = [t for t in tables if all(chosen[sample] == name for sample, name in t.kernels)]
         check_count(len(kept))
         parts = [table.layout() for table in kept]
@@ -59,12 +60,26 @@ def read(path: Path, names: Mapping[str, str | None]) -> TwoPoint:
 def read_nz(path: Path, sample: str) -> RedshiftDistribution:
     """Read the n(z) that the file's data use for `sample`, or else the one named for it."""
     with fits.open(path) as extensions:
-        stored = _nz_tables(extensions)
-        tables = filter(None, map(_as_statistic, extensions))
-        used = {name for table in tables for owner, name in table.kernels if owner == sample}
-        if len(used) == 1 and used <= stored.keys():
-            return _read_nz_table(stored[used.pop()])
-        return _read_nz_table(_sample_table(stored, sample))
+        return read_nz_table(sample_table(extensions, sample))
+
+
+def sample_table(extensions: fits.HDUList, sample: str) -> fits.BinTableHDU:
+    """Return the table that `read_nz` reads."""
+    stored = _nz_tables(extensions)
+    tables = filter(None, map(_as_statistic, extensions))
+    used = {name for table in tables for owner, name in table.kernels if owner == sample}
+    return (
+        stored[used.pop()] if len(used) == 1 and used <= stored.keys() else _called(stored, sample)
+    )
+
+
+def lacking_nz(extensions: fits.HDUList, sample: str) -> tuple[str, int] | None:
+    """Return the name and the bins of an n(z) that the data use for `sample`, if it is absent."""
+    tables = list(filter(None, map(_as_statistic, extensions)))
+    used = {name for table in tables for owner, name in table.kernels if owner == sample}
+    if len(used) != 1 or used <= _nz_tables(extensions).keys():
+        return None
+    return used.pop(), max(bins_used(table.layout())[sample] for table in tables)
 
 
 def read_lone_image(path: Path) -> FloatArray | None:
@@ -272,7 +287,7 @@ def _named_table(tables: dict[str, fits.BinTableHDU], name: str) -> fits.BinTabl
     raise InputError(f'it has no n(z) table "{name}".{did_you_mean(name, tables)}')
 
 
-def _sample_table(tables: dict[str, fits.BinTableHDU], sample: str) -> fits.BinTableHDU:
+def _called(tables: dict[str, fits.BinTableHDU], sample: str) -> fits.BinTableHDU:
     """Return the table whose name says that it is `sample`'s, or the only one that could be."""
     if f"nz_{sample}" in tables:
         return tables[f"nz_{sample}"]
@@ -290,7 +305,7 @@ def _sample_table(tables: dict[str, fits.BinTableHDU], sample: str) -> fits.BinT
     return tables[possible[0]]
 
 
-def _read_nz_table(table: fits.BinTableHDU) -> RedshiftDistribution:
+def read_nz_table(table: fits.BinTableHDU) -> RedshiftDistribution:
     """Read a histogram. Where the edges do not fit Z_MID, follow Z_MID, as CosmoSIS does.
 
     Negative densities are kept: clipping them would move the mean.

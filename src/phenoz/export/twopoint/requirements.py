@@ -24,6 +24,7 @@ REGULAR = 0.05
 #: Within this many bins of the grid, the centres were computed and not measured.
 EXACT = 1e-5
 MAX_POINTS = 20_000
+ARCMINUTES = {"arcsec": 1 / 60, "arcmin": 1.0, "deg": 60.0, "rad": 180 * 60 / np.pi}
 #: Asymmetries of a correlation coefficient: what printing five digits leaves, and the most that is
 #: averaged away. KiDS-1000's published covariance has 0.02.
 ROUNDING, ASYMMETRY = 1e-4, 0.05

@@ -2,21 +2,22 @@
 
 import re
 from collections.abc import Collection, Mapping
+from copy import copy
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from phenoz.arrays import IntArray
 from phenoz.cosmology.twopoint import GAMMAT, Layout, TwoPoint
 from phenoz.errors import InputError, did_you_mean
 from phenoz.export.twopoint.requirements import (
+    ARCMINUTES,
     SAMPLES,
     bins_used,
     check_count,
     choose_sample,
-    even_edges,
     from_points,
-    is_even,
     pass_over,
     sample_called,
 )
@@ -34,7 +35,7 @@ QUANTITIES = {"source": "galaxy_shear", "lens": "galaxy_density"}
 
 def read(path: Path, names: Mapping[str, str | None], *, hdf5: bool) -> TwoPoint:
     """Read the points in the file's order. `names` may give the samples' tracer prefixes."""
-    content = _load(path, hdf5=hdf5)
+    content = load(path, hdf5=hdf5)
     modelled = np.array([point.data_type in TYPES for point in content.data], dtype=bool)
     others = sorted({point.data_type for point in content.data} - set(TYPES))
     others = [f"{name} (harmonic space)" if "cl" in name.split("_") else name for name in others]
@@ -63,7 +64,8 @@ def read(path: Path, names: Mapping[str, str | None], *, hdf5: bool) -> TwoPoint
             for index, pair in zip(statistic, pairs, strict=True)
         ]
     ).T
-    layout = Layout(statistic, first, second, *np.array([_angles(p) for p in content.data]).T)
+    angles = [np.multiply(_angles(point), _arcminutes(point)) for point in content.data]
+    layout = Layout(statistic, first, second, *np.transpose(angles))
     covariance = np.asarray(content.covariance.dense) if content.has_covariance() else None
     data = TwoPoint(
         layout,
@@ -79,7 +81,17 @@ def read(path: Path, names: Mapping[str, str | None], *, hdf5: bool) -> TwoPoint
 
 def read_nz(path: Path, sample: str, *, hdf5: bool) -> RedshiftDistribution:
     """Read the tracers that the file's data use for `sample`, or else those named for it."""
-    content = _load(path, hdf5=hdf5)
+    content = load(path, hdf5=hdf5)
+    nz = _histograms(content, sample_tracers(content, sample), sample)
+    if nz is None:
+        listed = ", ".join(content.tracers) or "none"
+        raise InputError(f"it has no n(z) of a {sample} sample. Its tracers are: {listed}")
+    return nz
+
+
+def sample_tracers(content: Any, sample: str) -> list[str]:
+    """Return the names of the tracers that `read_nz` reads, in the order of their bins."""
+    content = copy(content)
     content.data = [point for point in content.data if point.data_type in TYPES]
     names = _tracers_used(content, _tracer_pairs(content))[sample]
     if not names:
@@ -93,21 +105,18 @@ def read_nz(path: Path, sample: str, *, hdf5: bool) -> RedshiftDistribution:
             f"it has several n(z) that could be a {sample} sample ({', '.join(prefixes)}). "
             "Write a file with only one"
         )
-    nz = (
-        _histograms(content, _tracers_of(prefixes[0], content.tracers), sample)
-        if prefixes
-        else None
-    )
-    if nz is None:
-        listed = ", ".join(content.tracers) or "none"
-        raise InputError(f"it has no n(z) of a {sample} sample. Its tracers are: {listed}")
-    return nz
+    return _tracers_of(prefixes[0], content.tracers) if prefixes else []
 
 
 def write(path: Path, data: TwoPoint) -> None:
-    """Write sacc's FITS form, with tracers ``source_0``... and ``lens_0``..."""
+    """Write sacc's FITS form, with tracers ``source_0``... and ``lens_0``...
+
+    CosmoSIS's `sacc_like` needs the points grouped by statistic and by pair, and with no windows.
+    """
     import sacc
 
+    curves = np.column_stack([data.layout.statistic, data.layout.first, data.layout.second])
+    data = data.take(np.lexsort([_first_rows(curves), _first_rows(curves[:, :1])]))
     content, layout, used = sacc.Sacc(), data.layout, bins_used(data.layout)
     content.metadata["phenoz"] = "yes" if data.from_phenoz else "no"
     for sample, nz in (("source", data.sources), ("lens", data.lenses)):
@@ -116,11 +125,8 @@ def write(path: Path, data: TwoPoint) -> None:
             for number in range(used[sample]):
                 content.add_tracer("Misc", f"{sample}_{number}", quantity=quantity)
             continue
-        even = nz if is_even(nz.z_edges) else nz.rebin(even_edges([nz.z_edges]))
-        for number, density in enumerate(even.density):
-            content.add_tracer("NZ", f"{sample}_{number}", even.z_mid, density, quantity=quantity)
-    edges = list(zip(layout.angle_min.tolist(), layout.angle_max.tolist(), strict=True))
-    windows = {pair: sacc.TopHatWindow(*pair) for pair in edges}
+        for number, density in enumerate(nz.density):
+            content.add_tracer("NZ", f"{sample}_{number}", nz.z_mid, density, quantity=quantity)
     for row, index in enumerate(layout.statistic):
         one, other = SAMPLES[index]
         tracers = (f"{one}_{layout.first[row]}", f"{other}_{layout.second[row]}")
@@ -129,14 +135,23 @@ def write(path: Path, data: TwoPoint) -> None:
             tracers[::-1] if index == GAMMAT else tracers,  # As the type's name: shear, density.
             float(data.values[row]),
             theta=float(layout.angle[row]),
-            window=windows[edges[row]],
+            theta_min=float(layout.angle_min[row]),
+            theta_max=float(layout.angle_max[row]),
+            theta_unit="arcmin",
         )
     if data.covariance is not None:
         content.add_covariance(data.covariance)
     content.save_fits(str(path))
 
 
-def _load(path: Path, *, hdf5: bool) -> Any:
+def _first_rows(keys: IntArray) -> IntArray:
+    """Return where each row of `keys` first appears."""
+    _, first, which = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    return first[which.ravel()]
+
+
+def load(path: Path, *, hdf5: bool) -> Any:
+    """Return the file as the sacc library reads it."""
     import sacc
 
     if hdf5:
@@ -211,6 +226,15 @@ def _histograms(content: Any, names: list[str], sample: str) -> RedshiftDistribu
         )
     tracers = [content.tracers[name] for name in names]
     return from_points([(np.array(t.z, float), np.array(t.nz, float)) for t in tracers])
+
+
+def _arcminutes(point: Any) -> float:
+    """Return the size of a point's unit of angle."""
+    unit = str(point.tags.get("theta_unit") or "arcmin").lower()
+    for known, factor in ARCMINUTES.items():
+        if unit.startswith(known):
+            return factor
+    raise InputError(f'a theta_unit is "{unit}", and not one of {", ".join(ARCMINUTES)}')
 
 
 def _angles(point: Any) -> tuple[float, float, float]:
