@@ -230,7 +230,9 @@ def cross_calibrate(
             np.where(bins.mass.any(axis=1), bins.mass @ midpoints(half.redshifts.z_edges), np.nan)
         )
         for index, response in enumerate(map(bins.mean_response, range(bins.n_bins))):
-            variance[index] += (shot_noise([response]) + sample_variance([response])).item()
+            # With few redshifts, the noise that is taken off the sample variance may exceed it.
+            variance[index] += shot_noise([response]).item()
+            variance[index] += max(sample_variance([response]).item(), 0)
     return HalfTest(split, means[0], means[1], np.sqrt(variance))
 
 

@@ -145,13 +145,12 @@ def test_des_variances_and_weights(data_dir):
     photometry = {"bands": list("griz"), "flux": "Mf_{band}", "flux_var": "cov_Mf_{band}"}
     catalog = open_catalog(path, photometry, weight="nz_R_weight", extra={"bin": "tomo_bin"})
     galaxies, table = read_with_columns(catalog), fits.getdata(path)
-    kept = table[table["nz_R_weight"] >= 0]
-    assert galaxies.counts.dropped == {"negative_weight": len(table) - len(kept)}
-    assert_array_equal(galaxies.further[0], kept["tomo_bin"][:, 0])
-    assert_array_equal(galaxies.weight, kept["nz_R_weight"].ravel())
+    assert np.mean(galaxies.weight < 0) > 0.1 and not galaxies.counts.dropped
+    assert_array_equal(galaxies.further[0], table["tomo_bin"][:, 0])
+    assert_array_equal(galaxies.weight, table["nz_R_weight"].ravel())
     for index, band in enumerate("griz"):
-        assert_array_equal(galaxies.flux[:, index], kept[f"Mf_{band}"].ravel())
-        assert_allclose(galaxies.flux_err[:, index] ** 2, kept[f"cov_Mf_{band}"].ravel())
+        assert_array_equal(galaxies.flux[:, index], table[f"Mf_{band}"].ravel())
+        assert_allclose(galaxies.flux_err[:, index] ** 2, table[f"cov_Mf_{band}"].ravel())
 
 
 def test_rubin_object_table(data_dir):

@@ -28,6 +28,7 @@ from phenoz.calibration.maps import (
     train_wide_map,
     wide_map_shape,
 )
+from phenoz.calibration.negative_weights import cancel_negative_weights
 from phenoz.calibration.photo_z import GalaxyBins, PhotoZQuality, photo_z_quality
 from phenoz.calibration.postprocessing import Postprocessing
 from phenoz.calibration.redshift_model import (
@@ -83,6 +84,7 @@ __all__ = [
     "assess_redshifts",
     "calibrate",
     "calibrate_pair",
+    "cancel_negative_weights",
     "deep_cell_redshifts",
     "learn_redshifts",
     "pair_maps",

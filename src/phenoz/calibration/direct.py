@@ -102,7 +102,7 @@ def measure_overlap(spectra: FloatArray, wide: FloatArray, noise: FloatArray, ba
     thinned = (
         np.random.default_rng(0).permutation(each)[:COMPARED_ROWS] for each in (spectra, wide)
     )
-    own, other = (_coordinates(flux, noise, band) for flux in thinned)
+    own, other = (magnitude_and_colours(flux, noise, band) for flux in thinned)
     low, centre, high = np.nanquantile(other, [0.16, 0.5, 0.84], axis=0)
     scatter = np.maximum((high - low) / 2, 1e-3)
     offset = np.ma.median(np.ma.masked_invalid(own - centre), axis=0).filled(0)
@@ -198,37 +198,7 @@ def with_survey_gaps(
     return donor_gaps & hide[:, None], surplus
 
 
-def label_mismatch(
-    spectra: tuple[FloatArray, IntArray], wide: tuple[FloatArray, IntArray], noise: FloatArray
-) -> tuple[float, float]:
-    """Test whether the spectra's bins follow their photometry as closely as the wide sample's do.
-
-    They follow it less closely if their photo-z knew more: deeper photometry, or the redshift.
-
-    Parameters
-    ----------
-    spectra, wide
-        Fluxes of shape (galaxies, bands), as the survey sees them, and each galaxy's bin.
-    noise
-        Shape (bands,): the survey's typical flux errors.
-
-    Returns
-    -------
-    excess, error : float
-        The share of spectra in another bin than a wide galaxy nearby, less that share for the wide
-        galaxy that is nearest to each; and its standard error.
-    """
-    step = 1 + len(spectra[0]) // COMPARED_ROWS
-    own, other = (
-        _coordinates(flux, noise, len(noise) // 2) for flux in (spectra[0][::step], wide[0])
-    )
-    centre, scale = np.nanmedian(other, axis=0), np.nanstd(other, axis=0).clip(min=1e-3)
-    own, other = (np.nan_to_num((each - centre) / scale) for each in (own, other))
-    first, second = wide[1][KDTree(other).query(own, 2)[1].clip(max=len(other) - 1).T]
-    excess = 1.0 * (spectra[1][::step] != second) - (first != second)
-    return float(excess.mean()), float(excess.std() / np.sqrt(len(excess)))
-
-
-def _coordinates(flux: FloatArray, noise: FloatArray, band: int) -> FloatArray:
+def magnitude_and_colours(flux: FloatArray, noise: FloatArray, band: int) -> FloatArray:
+    """Return the luptitude in one `band`, then the colours, of `flux` softened at `noise`."""
     level = to_luptitude(flux, noise)
     return np.column_stack([level[:, band], -np.diff(level, axis=1)])

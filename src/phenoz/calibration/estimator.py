@@ -13,7 +13,7 @@ from scipy import sparse
 
 from phenoz.arrays import FloatArray, IntArray, ratio
 from phenoz.calibration.balancing import Balance, balance, shifted
-from phenoz.calibration.sample import SPECTRUM_WEIGHT, CalibrationSample, neighbour_average
+from phenoz.calibration.sample import CalibrationSample, neighbour_average
 from phenoz.calibration.tomography import Binning, OneBin
 from phenoz.errors import InputError
 from phenoz.nz import RedshiftDistribution
@@ -205,7 +205,7 @@ class CellEstimator:
         n_bins = per_galaxy.shape[1]
         in_bin = in_any_bin = np.repeat(sample.galaxy_weight[:, None], n_bins, axis=1)
         if sample.appended is not None:  # The wide map cannot match spectra that do not fill it.
-            in_any_bin = in_any_bin / np.where(sample.appended, 1, SPECTRUM_WEIGHT)[:, None]
+            in_any_bin = np.repeat(sample.own_weight[:, None], n_bins, axis=1)
             in_bin = in_any_bin * (per_galaxy > 0) if self.conditioning else in_any_bin
         elif self.conditioning:
             indicator = weight_by_bin(np.ones(sample.n_wide), cell_bin, n_bins)

@@ -55,7 +55,8 @@ class WideCounts:
     count
         The number of galaxies.
     weight, weight_squared
-        The sums of their weights, and of their squared weights.
+        The sums of their weights, and of their squared weights. A sum that noise has made negative
+        is set to zero.
     som
         The map that they were counted on, if that is known.
     """
@@ -64,6 +65,9 @@ class WideCounts:
     weight: FloatArray
     weight_squared: FloatArray
     som: SOM | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "weight", np.maximum(self.weight, 0.0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +115,7 @@ class WideMap:
         flux, flux_err
             Shape (galaxies, bands), as for `assign`.
         weight
-            Shape (galaxies,): shear weight times response, not negative. By default, ones.
+            Shape (galaxies,): shear weight times response, of either sign. By default, ones.
 
         Returns
         -------
@@ -119,7 +123,8 @@ class WideMap:
             The sums, which are all that the method needs of the wide sample.
         """
         cell = self.assign(flux, flux_err)
-        weights = checked_weights(np.ones(len(cell)) if weight is None else weight, len(cell))
+        weight = np.ones(len(cell)) if weight is None else weight
+        weights = checked_weights(weight, len(cell), signed=True)
         total = partial(np.bincount, cell, minlength=self.som.n_cells)
         return WideCounts(total(), 1.0 * total(weights), 1.0 * total(weights**2), self.som)
 
@@ -481,13 +486,15 @@ def typical_errors(flux_err: FloatArray) -> FloatArray:
     return np.array([np.nanmedian(band) for band in flux_err.T])
 
 
-def checked_weights(weight: ArrayLike, count: int) -> FloatArray:
-    """Return `weight` as `count` float64 values, or raise `InputError` if any is unusable."""
+def checked_weights(weight: ArrayLike, count: int, *, signed: bool = False) -> FloatArray:
+    """Return `weight` as `count` finite float64 values, which are negative only if `signed`."""
     values = np.ma.filled(np.ma.asarray(weight, dtype=np.float64), np.nan)
     if values.shape != (count,):
         raise InputError(f"it needs shape ({count},), not {values.shape}", key="weight")
-    if bad := np.sum(~(np.isfinite(values) & (values >= 0))):
-        raise InputError(f"{bad:,} are negative or not finite. Leave those rows out.", key="weight")
+    if bad := np.sum(~np.isfinite(values)):
+        raise InputError(f"{bad:,} are not finite. Leave those rows out.", key="weight")
+    if not signed and (bad := np.sum(values < 0)):
+        raise InputError(f"{bad:,} are negative. Use cancel_negative_weights first.", key="weight")
     return values
 
 

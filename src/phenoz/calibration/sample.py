@@ -209,6 +209,12 @@ class CalibrationSample:
         return self._wide.by_galaxy
 
     @property
+    def own_weight(self) -> FloatArray:
+        """Shape (galaxies,): `galaxy_weight`, with any spectra's as it was given."""
+        light = 1.0 if self.appended is None else np.where(self.appended, 1, SPECTRUM_WEIGHT)
+        return self.galaxy_weight / light
+
+    @property
     def injected_weight(self) -> FloatArray:
         """The injection weight in each wide cell, of shape (wide cells,)."""
         return self._wide.by_cell

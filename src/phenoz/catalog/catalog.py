@@ -24,6 +24,7 @@ from phenoz.catalog.galaxies import Galaxies, Kind, RowCounts
 from phenoz.catalog.settings import CatalogSettings, ResponseSettings
 from phenoz.catalog.shear_response import ResponseTable
 from phenoz.catalog.table import WHOLE_TABLE_CHUNK_ROWS, Chunk, Table
+from phenoz.catalog.weights import marks_no_weight
 from phenoz.errors import InputError, Problems
 from phenoz.photometry import ZERO_POINT, flux_ratio
 from phenoz.seeds import lowest_ranks
@@ -236,8 +237,8 @@ class Catalog:
             galaxies = self._deredden(galaxies, self._numbers("ebv", columns))
         unobserved = np.logical_and.reduce([np.isnan(band) for band in galaxies.flux.T])
         galaxies = galaxies.drop(unobserved, "no_usable_band")
-        galaxies = galaxies.drop(~np.isfinite(galaxies.weight), "non_finite_weight")
-        return galaxies.drop(galaxies.weight < 0, "negative_weight")
+        galaxies = galaxies.drop(np.isnan(galaxies.weight), "non_finite_weight")
+        return galaxies.drop(np.isinf(galaxies.weight), "negative_weight")
 
     def _further_values(
         self, column: FurtherColumn | tuple[FurtherColumn | None, ...] | None, columns: Columns
@@ -310,17 +311,18 @@ class Catalog:
         return galaxies.drop(~known, "missing_ebv")
 
     def _weight(self, columns: Columns, n_rows: int) -> FloatArray:
+        """Return NaN where a factor is not finite, and infinity where one is a negative marker."""
         factors = [self._numbers(n, columns) for n in ("weight", "response") if n in self._terms]
         if self._response is not None:
             snr = self._numbers("response.snr", columns)
             size_ratio = self._numbers("response.size_ratio", columns)
             factors.append(self._response.look_up(snr, size_ratio))
-        weight = np.ones(n_rows)
+        weight, marked = np.ones(n_rows), np.zeros(n_rows, dtype=bool)
         with np.errstate(all="ignore"):
             for factor in factors:
-                # Two negative factors, such as -99 and -99, must not make a valid weight.
-                weight = np.where((weight < 0) & (factor < 0), weight, weight * factor)
-        return weight
+                weight *= factor
+                marked |= marks_no_weight(factor)
+        return np.where(np.isfinite(weight), np.where(marked, np.inf, weight), np.nan)
 
     def _numbers(self, name: str, columns: Columns) -> FloatArray:
         term = self._terms[name]

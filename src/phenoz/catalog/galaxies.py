@@ -77,7 +77,8 @@ class Galaxies:
     flux, flux_err
         Shape (galaxies, bands), float64. Both are NaN where a band is unobserved.
     weight
-        Shape (galaxies,): weight times response; ones if the catalogue has neither.
+        Shape (galaxies,): weight times response; ones if the catalogue has neither. Noise may
+        have made it negative.
     id
         Shape (galaxies,): the user's identifiers, if any.
     counts

@@ -38,7 +38,7 @@ def find_ids(
         If a known ID is repeated, or floats cannot hold the IDs exactly.
     """
     as_text = any(ids.dtype.kind not in "iuf" for ids in (wanted, known))
-    wanted, wanted_present = _comparable(wanted, keys[0], as_text=as_text)
+    wanted, wanted_present = comparable_ids(wanted, keys[0], as_text=as_text)
     ranked, order = _ranked(known, keys[1], as_text=as_text)
     if not ranked.size:
         return np.full(len(wanted), NO_MATCH)
@@ -116,7 +116,7 @@ class SkyIndex:
 
 def _ranked(ids: NDArray[Any], key: str, *, as_text: bool) -> tuple[NDArray[Any], IntArray]:
     """Return the IDs that are present, in order, and their indices. None may be repeated."""
-    ids, present = _comparable(ids, key, as_text=as_text)
+    ids, present = comparable_ids(ids, key, as_text=as_text)
     order = np.flatnonzero(present)
     order = order[np.argsort(ids[order], kind="stable")]
     ranked = ids[order]
@@ -139,8 +139,8 @@ def _directions(ra: FloatArray, dec: FloatArray, key: str) -> tuple[FloatArray, 
     return unit_vectors(ra[rows], dec[rows]), rows
 
 
-def _comparable(ids: NDArray[Any], key: str, *, as_text: bool) -> tuple[NDArray[Any], BoolArray]:
-    """Return the IDs as int64 or text, and which are present."""
+def comparable_ids(ids: NDArray[Any], key: str, *, as_text: bool) -> tuple[NDArray[Any], BoolArray]:
+    """Return the `ids` of the setting `key` as int64 or `as_text`, and which are present."""
     if ids.ndim != 1:
         raise InputError("an ID column must hold one value per row", key=key)
     if ids.dtype.kind not in "iuf":

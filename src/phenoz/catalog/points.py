@@ -15,10 +15,14 @@ from phenoz.catalog.matching import NO_MATCH, check_declinations, find_ids
 from phenoz.catalog.settings import ResponseSettings
 from phenoz.catalog.shear_response import ResponseTable
 from phenoz.catalog.table import WHOLE_TABLE_CHUNK_ROWS, Table
+from phenoz.catalog.units import ANGLE, REDSHIFT, converted
+from phenoz.catalog.weights import refuse_outlying_weights
 from phenoz.errors import InputError, Problems, blaming
 
 #: For each quantity, its key in messages and its column or expression.
 Wanted = Mapping[str, tuple[str, str]]
+
+QUANTITIES = {"ra": ANGLE, "dec": ANGLE, "redshift": REDSHIFT}
 
 #: Noise takes measured ellipticities past 1, but one beyond this marks a failed measurement.
 MAX_ELLIPTICITY = 5.0
@@ -86,6 +90,8 @@ class ColumnReader:
                 grid = ResponseTable.load(settings, key=key)
         for name, (key, text) in wanted.items():
             with problems.collecting():
+                if name in QUANTITIES:
+                    text = converted(table, text, QUANTITIES[name], key=key)
                 terms[name] = table.expression(text, key=key)
         problems.raise_any()
         identifier = terms.pop("id", None)
@@ -125,7 +131,10 @@ class ColumnReader:
             rows = rows.drop(~(np.hypot(rows["e1"], rows["e2"]) < MAX_ELLIPTICITY), "no_shape")
         if "response" in read:
             rows = rows.drop(~np.isfinite(rows["response"]), "non_finite_response")
-        return drop_bad_weights(rows, "weight")
+        rows = drop_bad_weights(rows, "weight")
+        if "weight" in self.terms:
+            refuse_outlying_weights(rows["weight"], self.terms["weight"].key.rpartition(".")[0])
+        return rows
 
     @cached_property
     def _identifiers(self) -> tuple[IntArray, Array]:
@@ -154,9 +163,10 @@ class ColumnReader:
         return values
 
 
-def position_columns(position: tuple[str, str], key: str) -> dict[str, tuple[str, str]]:
+def position_columns(position: tuple[str, str] | None, key: str) -> dict[str, tuple[str, str]]:
     """Return what is `Wanted` of a section's ``position``."""
-    return {"ra": (f"{key}.position[0]", position[0]), "dec": (f"{key}.position[1]", position[1])}
+    named = enumerate(zip(("ra", "dec"), position or (), strict=False))
+    return {name: (f"{key}.position[{axis}]", text) for axis, (name, text) in named}
 
 
 def drop_bad_weights(rows: Rows, name: str) -> Rows:

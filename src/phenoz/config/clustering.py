@@ -12,7 +12,7 @@ from phenoz.errors import InputError
 from phenoz.settings import Settings
 
 MAX_SLICES = 200
-_POSITION = "The columns or expressions of right ascension and declination, in degrees."
+_POSITION = "The columns or expressions of RA and Dec, in degrees or in the unit declared."
 #: The keys that may stand beside `measurements`.
 _FILE_KEYS = {"name", "measurements", "prefix", "bias", "magnification"}
 
@@ -138,7 +138,7 @@ class ClusteringConfig(Settings):
     references: list[ReferenceConfig] = Field(min_length=1, max_length=MAX_REFERENCES)
     position: tuple[str, str] = Field(
         default=("ra", "dec"),
-        description="The wide sample's right ascension and declination, in degrees.",
+        description="The wide sample's RA and Dec, in degrees or in the unit declared.",
     )
     randoms: RandomsConfig | None = Field(
         default=None, description="Random points that follow the wide sample's footprint."

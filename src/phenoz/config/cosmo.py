@@ -24,7 +24,7 @@ from phenoz.settings import PATH_KEYS, Document, Settings
 MAX_ANGULAR_BINS = 1000
 #: Half a great circle.
 MAX_ARCMIN = 10_800
-_POSITION = "The columns or expressions of right ascension and declination, in degrees."
+_POSITION = "The columns or expressions of RA and Dec, in degrees or in the unit declared."
 
 Statistic = Literal["xip", "xim", "gammat", "wtheta"]
 Marginalisation = Literal["modes", "shift_stretch", "fixed"]

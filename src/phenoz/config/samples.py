@@ -73,7 +73,8 @@ class RedshiftCatalogConfig(RedshiftFaultsConfig, TableSettings):
     )
     id: str | None = Field(default=None, description="Match by this column of deep IDs.")
     position: tuple[str, str] | None = Field(
-        default=None, description="Or match by these columns of RA and Dec, in degrees."
+        default=None,
+        description="Or match by these columns of RA and Dec.",
     )
     radius: float = Field(default=0.75, gt=0, le=10, description="For `position`, in arcseconds.")
     fields: list[str | int] | None = Field(
@@ -139,15 +140,17 @@ class DeepConfig(RedshiftFaultsConfig, CatalogSettings):
         description="A whole p(z), used where it is given in place of the point redshift, unless "
         "that is from a listed spectroscopic catalogue.",
     )
-    area_deg2: Areas = Field(
-        description="The deep field's area, or a mapping by `field`; `.inf` for galaxies drawn "
-        "from the whole sky."
+    area_deg2: Areas | None = Field(
+        default=None,
+        description="The area, or a mapping by `field`; `.inf` for galaxies drawn from the wide "
+        "sample's own sky. With `position` it may be left out, and is measured.",
     )
     field: str | None = Field(
         default=None, description="The column that names each galaxy's deep field."
     )
     position: tuple[str, str] | None = Field(
-        default=None, description="The columns of RA and Dec, in degrees."
+        default=None,
+        description="The columns of RA and Dec, in degrees or as declared.",
     )
     magnitude_band: str | None = Field(
         default=None,
@@ -199,6 +202,10 @@ class DeepConfig(RedshiftFaultsConfig, CatalogSettings):
     def _check_deep(self) -> Self:
         if self.redshift is None and self.redshift_pdf is None:
             raise ValueError("name the redshift column with redshift:")
+        if self.area_deg2 is None and self.position is None:
+            raise ValueError(
+                "sample variance needs area_deg2, or position from which to measure it"
+            )
         if self.area_deg2 is not None and isinstance(self.area_deg2, dict) != (
             self.field is not None
         ):
@@ -216,7 +223,7 @@ class DeepConfig(RedshiftFaultsConfig, CatalogSettings):
                         f"redshift[{index}] matches by {key}, so set {self.key}.{key} too"
                     )
             for name in catalog.fields or []:
-                if self.field is None or str(name) not in self.areas:
+                if self.field is None or (self.area_deg2 and str(name) not in self.areas):
                     raise ValueError(
                         f'redshift[{index}].fields: "{name}" is not a field in {self.key}.area_deg2'
                     )
@@ -227,25 +234,15 @@ class SpectraConfig(DeepConfig):
     """Galaxies with redshifts in the survey's own bands, in place of `deep` and `injections`.
 
     It takes the keys of `deep`, but for `times_injected`. Columns default to the wide sample's.
-    With `position` the areas are measured, unless they are `.inf`, and `area_deg2` may be left out.
+    With `position` the areas are measured, unless they are `.inf`, even where they are stated.
     """
 
     key: ClassVar[str] = "spectra"
-
-    area_deg2: Areas | None = Field(  # type: ignore[assignment]
-        default=None,
-        description="The spectra's area, or a mapping by `field`; `.inf` for spectra drawn from "
-        "the whole survey. With `position` the areas are measured, unless they are `.inf`.",
-    )
 
     @model_validator(mode="after")
     def _check_spectra(self) -> Self:
         if self.times_injected is not None:
             raise ValueError("times_injected is for a deep catalogue; spectra are not injected")
-        if self.area_deg2 is None and self.position is None:
-            raise ValueError(
-                "sample variance needs area_deg2, or position from which to measure it"
-            )
         return self
 
 
@@ -439,6 +436,11 @@ class TomographyConfig(Settings):
         max_length=MAX_BINS,
         description="The values of `column` that are bins, in order. By default, every whole "
         "number from 0 or 1 to the largest; negative is no bin.",
+    )
+    out_of_fold: bool = Field(
+        default=False,
+        description="`true` states that `column` was not trained on the galaxies with redshifts, "
+        "however well it fits them.",
     )
     by: Literal["cell", "galaxy"] = Field(
         default="cell",

@@ -8,16 +8,15 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from phenoz.arrays import BoolArray, FloatArray, ratio
-from phenoz.calibration.direct import label_mismatch
+from phenoz.arrays import FloatArray, ratio
 from phenoz.calibration.failed_redshifts import COUNTED, DESERT
+from phenoz.calibration.labels import compare_labels
 from phenoz.calibration.map_pairs import CalibratedPair, stacked_nz
 from phenoz.calibration.maps import MAX_UNCOVERED
 from phenoz.calibration.piles import false_piles
 from phenoz.calibration.postprocessing import Postprocessing
 from phenoz.calibration.recipes import SampleKind
 from phenoz.calibration.redshifts import merge, quality
-from phenoz.calibration.tomography import bins_by_edges
 from phenoz.catalog import Catalog, RowCounts
 from phenoz.clustering.posterior import Clustered
 from phenoz.config.options import ModesConfig
@@ -46,9 +45,6 @@ MAX_WRONG = 0.04
 MAX_BLENDED = 0.02
 MAX_UNMATCHED = 0.05
 MAX_WEIGHT_SCATTER = 0.1
-#: A column of bins may misplace this many more spectra than wide galaxies, and no photo-z places
-#: this many without a miss.
-MAX_MISLABELLED, MIN_EXACT = 0.03, 300
 MIN_COMPARED = 30
 #: Against spectra, over 1 + z. Catalogues fit to calibrate with are well inside these.
 MAX_BIAS, MAX_OUTLIERS = 0.02, 0.12
@@ -145,17 +141,6 @@ def clustering_checks(before: Ensemble, clustered: Clustered) -> list[Check]:
     ]
 
 
-def _weight_from(estimate: Estimate, index: int, among: BoolArray | None = None) -> FloatArray:
-    """Return the share of each bin's redshifts that a catalogue gives, `among` the galaxies."""
-    among = np.ones(len(estimate.deep.galaxies), dtype=bool) if among is None else among
-    return np.concatenate(
-        [
-            ((subset.source == index) & among[subset.galaxies]) @ pair.calibration.galaxy_weight
-            for subset, pair in zip(estimate.deep.subsets, estimate.pairs, strict=True)
-        ]
-    )
-
-
 def _dilution(estimate: Estimate, share: float | FloatArray) -> FloatArray:
     """Return how far the means have moved, if a `share` of the redshifts are random galaxies'."""
     return share / np.maximum(1 - share, 0.1) * (np.nanmean(estimate.deep.point) - estimate.nz.mean)
@@ -189,7 +174,7 @@ def _wrong_redshifts(config: Config, estimate: Estimate, pricing: Pricing) -> Ch
         return None
     index = max(tested, key=lambda index: (measured[index].least, measured[index].share))
     wrong, (title, fraction) = measured[index], stated[index]
-    weight = _weight_from(estimate, index)
+    weight = estimate.deep.share_of(estimate.pairs, index)
     priced = pricing.moves(_dilution(estimate, weight * wrong.share))
     message = (
         f"In {title}, {wrong.share:.1%} ± {wrong.error:.1%} of the redshifts are ruled out by "
@@ -241,7 +226,7 @@ def _redshift_piles(
 ) -> Iterator[Check]:
     deep, z = estimate.deep, estimate.deep.sources.z[:, index]
     for pile in false_piles(z, deep.galaxies.flux, deep.noise):
-        shift = _weight_from(estimate, index, pile.members) * (pile.likely - pile.value)
+        shift = deep.share_of(estimate.pairs, index, pile.members) * (pile.likely - pile.value)
         fault, advice = describe_pile(pile, z, section.key)
         message = f'In "{section.catalogs[index].title}", {fault}{pricing.moves(shift)} {advice}'
         yield Check("redshift_piles", bool(pricing.sigmas(shift).max() <= 1), message)
@@ -325,40 +310,36 @@ def _unfollowed_cuts(catalog: Catalog, counts: RowCounts, pricing: Pricing) -> C
 
 
 def _unlike_column(config: Config, estimate: Estimate, pricing: Pricing) -> Check | None:
-    """Real injections get their column as the wide galaxies do. Others bring their own."""
-    if not (rule := config.tomography).by_column or isinstance(config.injections, InjectionConfig):
+    if not (rule := config.tomography).by_column:
         return None
-    own, wide, appended = (
-        estimate.deep.injections,
-        estimate.subsample.galaxies,
-        estimate.deep.appended,
+    own, wide = estimate.deep.injections, estimate.subsample.galaxies
+    z, first = estimate.deep.point[own.galaxy], estimate.subsample.labels[0]
+    own, z = own.take(np.isfinite(z)), z[np.isfinite(z)]
+    wide = estimate.wide.maps.within(wide.take(lowest_ranks(wide.row, PLACED_ROWS, config.seed)))
+    test = compare_labels(
+        (own.flux, own.label - first, z), (wide.flux, wide.label - first), estimate.subsample.noise
     )
-    own = own if appended is None else own.take(~appended)
-    wide = wide.take(lowest_ranks(wide.row, PLACED_ROWS, config.seed))
-    excess, error = label_mismatch(
-        (own.flux, own.label), (wide.flux, wide.label), estimate.subsample.noise
-    )
-    z, edges = estimate.deep.point[own.galaxy], np.array(rule.edges or [])
-    exact = bins_by_edges(z, edges)[np.isfinite(z)] + 1 == own.label[np.isfinite(z)]
-    if excess >= max(MAX_MISLABELLED, MAX_PULL * error):
+    suspect = not rule.out_of_fold and config.wide.truth != rule.column
+    if test.excess:
         fault = (
-            f"{excess:.0%} more of the galaxies are in another bin than wide galaxies of the same "
-            "photometry, so it may come from deeper photometry there."
-        ) + pricing.misweighted(excess)
-    elif (
-        len(edges) > 2
-        and len(exact) >= MIN_EXACT
-        and exact.all()
-        and config.wide.truth != rule.column
-    ):
-        fault = "it puts every galaxy in the bin of its redshift, so it may be that redshift."
+            f"{test.excess:.0%} more of them are in another bin than wide galaxies of the same "
+            "photometry, so it may have been trained on them, or come from deeper photometry."
+        ) + pricing.misweighted(test.excess)
+    elif suspect and test.exact:
+        fault = "it puts every one in the bin of its redshift, so it may be that redshift."
+    elif suspect and test.too_good and pricing.sigmas(test.shift).max() > 1:
+        fault = (
+            "its bins fit the redshifts better than the photometry allows, so it may have been "
+            f"trained on them.{pricing.moves(test.shift)} If it only used more than wide.bands, "
+            "set tomography.out_of_fold."
+        )
     else:
         return None
     return Check(
         "unlike_column",
         False,
-        f"{rule.column} is not the same photo-z in both catalogues. In {config.calibrators.key}, "
-        f"{fault} Make it in the same way for both, or use tomography.by: galaxy.",
+        f"{rule.column} is not the same photo-z for the galaxies with redshifts: {fault} Make it "
+        "for them as for the wide sample, without their redshifts, or use tomography.by: galaxy.",
     )
 
 
@@ -377,7 +358,7 @@ def _redshift_feature(pairs: list[CalibratedPair], pricing: Pricing) -> Check | 
 
 
 def _catalog_faults(estimate: Estimate, index: int, pricing: Pricing) -> Iterator[str]:
-    sample, weight = estimate.deep, _weight_from(estimate, index)
+    sample, weight = estimate.deep, estimate.deep.share_of(estimate.pairs, index)
     if sample.catalog_counts[index].used == 0:
         yield "gives no redshift within its limits by field, magnitude and bin."
         return

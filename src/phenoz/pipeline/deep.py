@@ -10,7 +10,9 @@ import numpy as np
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray
 from phenoz.calibration.failed_redshifts import Tail, chance_from_fluxes
+from phenoz.calibration.map_pairs import CalibratedPair
 from phenoz.calibration.maps import DeepGalaxies, typical_errors
+from phenoz.calibration.negative_weights import cancel_negative_weights
 from phenoz.calibration.redshifts import (
     HIGHEST_REDSHIFT,
     NO_CATALOG,
@@ -22,6 +24,7 @@ from phenoz.calibration.sample import Injections
 from phenoz.catalog import NO_MATCH, Catalog, Galaxies, RowCounts, Table, as_numbers, find_ids
 from phenoz.catalog.galaxies import why_dropped
 from phenoz.catalog.matching import refuse_repeated_ids
+from phenoz.catalog.weights import refuse_outlying_weights
 from phenoz.errors import InputError
 from phenoz.photometry import ZERO_POINT, to_magnitude
 from phenoz.pipeline.injections import InjectedGalaxies, InjectionCatalog, Synthesis
@@ -231,6 +234,20 @@ class DeepSample:
         )
         return total[subset.galaxies].astype(np.float64)
 
+    def share_of(
+        self,
+        pairs: Sequence[CalibratedPair],
+        catalog: int | None = None,
+        among: BoolArray | None = None,
+    ) -> FloatArray:
+        """Return the share of each bin's n(z) from one `catalog`, or `among` some galaxies."""
+        shares = []
+        for subset, pair in zip(self.subsets, pairs, strict=True):
+            counted = np.full(len(subset.source), catalog is None) | (subset.source == catalog)
+            counted &= True if among is None else among[subset.galaxies]
+            shares.append(counted @ pair.calibration.galaxy_weight)
+        return np.concatenate(shares)
+
     def injections_of(self, subset: BinSubset, wide_cell: IntArray) -> Injections:
         """Return one `subset`'s injections, given the `wide_cell` of all the sample's."""
         rows, injected = subset.injections, self.injections
@@ -250,13 +267,15 @@ def read_deep_sample(
     galaxies = _read_galaxies(deep, workers)
     if galaxies.field is not None and not deep.field_names:
         deep = replace(deep, field_names=list(map(str, np.unique(galaxies.field))))
-    injections = _weighted(injector.inject(galaxies, workers), galaxies, labels, injector.key)
+    injections = injector.inject(galaxies, workers)
     matched = [catalog.match(galaxies) for catalog in deep.redshifts]
-    whole_tail = _whole_tail(deep.catalog, galaxies, matched)
+    z = np.reshape([each.z for each in matched], (len(matched), len(galaxies))).T
+    best = merge(z)[0]
+    injections = _weighted(injections, galaxies, best, labels, injector.key)
+    whole_tail = _whole_tail(deep.catalog, galaxies, best)
     used, galaxy = np.unique(injections.galaxy, return_inverse=True)
     galaxies = galaxies.drop(~np.isin(np.arange(len(galaxies)), used), "no_selected_injection")
-    z = np.reshape([each.z[used] for each in matched], (len(matched), len(used))).T
-    sources = _redshift_sources(deep, galaxies, z)
+    sources = _redshift_sources(deep, galaxies, z[used])
     z = sources.corrected() if options.subtract_bias else sources.z
     z_top = max(float(np.max(z, where=np.isfinite(z), initial=0)), *deep.density_range or [0])
     z_edges = redshift_grid(z_top, options.z_step, first_edge=options.first_edge * options.z_step)
@@ -297,14 +316,12 @@ def _read_galaxies(deep: DeepCatalog, workers: Workers) -> DeepRows:
     if not len(rows):
         raise InputError(f"no galaxy is left; {why_dropped(rows.counts)}", key=deep.key)
     require_bands(rows, deep.catalog.bands, key=deep.key)
+    refuse_outlying_weights(rows.weight, deep.key)
     return rows
 
 
-def _whole_tail(catalog: Catalog, galaxies: DeepRows, matched: list[Matched]) -> Tail | None:
-    if catalog.zero_point is None or not matched:
-        return None
-    z = merge(np.column_stack([each.z for each in matched]))[0]
-    if not (known := np.isfinite(z)).any():
+def _whole_tail(catalog: Catalog, galaxies: DeepRows, z: FloatArray) -> Tail | None:
+    if catalog.zero_point is None or not (known := np.isfinite(z)).any():
         return None
     noise = np.ma.median(np.ma.masked_invalid(galaxies.flux_err[known]), axis=0).filled(np.nan)
     chance = chance_from_fluxes(galaxies.flux[known], noise, catalog.bands, ZERO_POINT)
@@ -312,12 +329,15 @@ def _whole_tail(catalog: Catalog, galaxies: DeepRows, matched: list[Matched]) ->
 
 
 def _weighted(
-    injections: InjectedGalaxies, deep: DeepRows, labels: list[int], key: str
+    injections: InjectedGalaxies, deep: DeepRows, z: FloatArray, labels: list[int], key: str
 ) -> InjectedGalaxies:
     """Keep the injections that have a pair of maps, each times its deep galaxy's weight."""
     injections = injections.drop(~np.isin(injections.label, labels), "outside_tomographic_bins")
     weight = injections.weight * deep.weight[injections.galaxy]
-    injections = replace(injections, weight=weight).drop(weight == 0, "zero_weight")
+    rows = {"galaxy": injections.galaxy, "label": injections.label}
+    cancelled = cancel_negative_weights(weight, deep.flux, deep.flux_err, redshift=z, **rows)
+    injections = replace(injections, weight=cancelled).drop(weight < 0, "weight_cancelled")
+    injections = injections.drop(injections.weight == 0, "zero_weight")
     if not len(injections):
         raise InputError(f"none is left; {why_dropped(injections.counts)}", key=key)
     return injections

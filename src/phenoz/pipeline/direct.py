@@ -4,21 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from phenoz.arrays import IntArray
 from phenoz.calibration.direct import with_survey_gaps, with_survey_noise
-from phenoz.calibration.map_pairs import CalibratedPair
 from phenoz.calibration.redshifts import NO_CATALOG
 from phenoz.catalog import Galaxies, RowCounts
-from phenoz.config.samples import DeepConfig
-from phenoz.errors import InputError, blaming
 from phenoz.photometry import to_magnitude
+from phenoz.pipeline.areas import measure_patches
 from phenoz.pipeline.deep import BinSubset, DeepSample
 from phenoz.pipeline.injections import InjectedGalaxies
 from phenoz.pipeline.redshift_catalogs import DeepRows
 from phenoz.pipeline.wide import Subsample
-from phenoz.results.summary import PatchSummary
 from phenoz.seeds import Stream, flux_hash, lowest_ranks, stream_seed
-from phenoz.uncertainty.footprints import MIN_PATCH, measure_footprints
 
 #: The most wide galaxies that are appended. The wide map carries the rest of the survey's weight.
 APPENDED_ROWS = 200_000
@@ -101,69 +96,3 @@ def _as_spectra(counts: RowCounts) -> RowCounts:
         "no_selected_injection": "not_selected_as_wide",
     }
     return RowCounts(counts.read, {names.get(why, why): n for why, n in counts.dropped.items()})
-
-
-def measure_patches(spectra: DeepSample, seed: int) -> tuple[IntArray | None, list[float]]:
-    """Return each spectrum's patch of sky, if positions give any, and the areas in square degrees.
-
-    A stated field keeps its area if that is infinite, or if its spectra lack positions. Those
-    fields follow the measured patches.
-    """
-    ra, dec, sources = spectra.galaxies.ra, spectra.galaxies.dec, spectra.sources
-    if ra is None or dec is None:
-        return None, list(spectra.areas)
-    stated, placed = np.array(spectra.areas), np.isfinite(ra) & (np.abs(dec) <= 90)
-    count, n_placed = (np.bincount(sources.field, w, len(stated)) for w in (None, placed))
-    kept = np.isinf(stated) | np.isfinite(stated) & (n_placed < MIN_PATCH)
-    for index in np.flatnonzero(~kept & (count > 0) & (n_placed == 0)):
-        raise InputError(
-            f'no spectrum of "{sources.field_names[index]}" has an RA and a Dec in degrees. '
-            "Check the columns, or state spectra.area_deg2.",
-            key="spectra.position",
-        )
-    if not (rows := ~kept[sources.field]).any():
-        return None, list(spectra.areas)
-    # Failed targets have no catalogue, and trace their own footprint.
-    catalog = spectra.source + sources.field * (spectra.targeted.shape[1] + 1)
-    with blaming("spectra.position"):
-        found = measure_footprints(
-            ra[rows], dec[rows], catalog=catalog[rows], magnitude=sources.magnitude[rows], seed=seed
-        )
-    patch = len(found.area_deg2) + np.cumsum(kept)[sources.field] - 1
-    patch[rows] = found.index
-    return patch, [*found.area_deg2.tolist(), *stated[kept].tolist()]
-
-
-def summarise_patches(
-    settings: DeepConfig, deep: DeepSample, pairs: list[CalibratedPair]
-) -> list[PatchSummary]:
-    """Describe the patches that `measure_patches` measured."""
-    ra, dec = deep.galaxies.ra, deep.galaxies.dec
-    if deep.patch is None or ra is None or dec is None:
-        return []
-    names, label = deep.sources.field_names, deep.sources.field
-    if settings.field is None:
-        names, label = [*(each.title for each in settings.catalogs), "p(z)"], deep.source
-    known, patches = np.isfinite(deep.point), list[PatchSummary]()
-    for number, area in enumerate(deep.areas):
-        inside = deep.patch == number
-        placed = inside & np.isfinite(ra) & (np.abs(dec) <= 90)
-        if np.isinf(area) or (area in settings.areas.values() and placed.sum() < MIN_PATCH):
-            break  # The rest are stated fields.
-        level = np.mean(np.cos(np.radians(dec[placed])) * np.exp(1j * np.radians(ra[placed])))
-        height = np.mean(np.sin(np.radians(dec[placed])))
-        shares = [
-            inside[subset.galaxies] @ pair.calibration.galaxy_weight
-            for subset, pair in zip(deep.subsets, pairs, strict=True)
-        ]
-        patches.append(
-            {
-                "area_deg2": area,
-                "ra": float(np.angle(level, deg=True) % 360),
-                "dec": float(np.degrees(np.arctan2(height, np.abs(level)))),
-                "n_spectra": int(np.sum(inside & known)),
-                "catalogs": [names[index] for index in np.unique(label[inside & known])],
-                "share": np.concatenate(shares).tolist(),
-            }
-        )
-    return patches

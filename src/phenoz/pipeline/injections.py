@@ -8,6 +8,7 @@ import numpy as np
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.calibration.synthesis import synthesize
 from phenoz.catalog import NO_MATCH, Chunk, Galaxies, RowCounts, find_ids
+from phenoz.catalog.weights import refuse_outlying_weights
 from phenoz.config.samples import TomographyConfig
 from phenoz.errors import InputError
 from phenoz.pipeline.reader import SurveyReader, WideGalaxies, column_labels
@@ -63,6 +64,7 @@ class InjectionCatalog:
                 f'no value of "{self.deep_id}" is the deep.id of a usable deep galaxy', key=DEEP_ID
             )
         rows = rows.drop(owner[rows.row] == NO_MATCH, "no_deep_galaxy")
+        refuse_outlying_weights(rows.weight, self.key)
         times = self._times(rows, deep, owner)
         return InjectedGalaxies(
             rows.row,

@@ -8,8 +8,10 @@ from typing import get_args
 
 from phenoz.catalog import Catalog, CatalogSettings, FurtherColumn, Table
 from phenoz.catalog.catalog import FurtherColumns
+from phenoz.catalog.points import position_columns
 from phenoz.catalog.settings import VALUE_KEYS
 from phenoz.catalog.table import OpenTables
+from phenoz.catalog.units import ANGLE, converted
 from phenoz.config.samples import OPTIONAL_KEYS, DeepConfig, InjectionConfig, WideConfig
 from phenoz.config.schema import Config
 from phenoz.errors import InputError, Problem, Problems
@@ -180,10 +182,10 @@ def _cleaning_columns(config: Config) -> FurtherColumns:
 def _open_deep(config: Config, tables: OpenTables) -> Catalog:
     deep, key, column = config.calibrators, config.calibrators.key, config.tomography.column
     pdf = deep.redshift_pdf
-    ra, dec = deep.position or (None, None)
-    columns = {
-        "ra": _numbers(ra, f"{key}.position[0]"),
-        "dec": _numbers(dec, f"{key}.position[1]"),
+    table, columns = tables.open(deep, key), {}
+    for name, (where, text) in position_columns(deep.position, key).items():
+        columns[name] = _numbers(converted(table, text, ANGLE, key=where), where)
+    columns |= {
         "density": FurtherColumn(pdf.column, f"{key}.redshift_pdf.column") if pdf else None,
         "field": FurtherColumn(deep.field, f"{key}.field") if deep.field else None,
         "times_injected": _numbers(deep.times_injected, "deep.times_injected"),
@@ -191,7 +193,7 @@ def _open_deep(config: Config, tables: OpenTables) -> Catalog:
         if column and config.injections == "synthesize"
         else None,
     }
-    catalog = Catalog.from_table(tables.open(deep, key), narrowed(deep, CatalogSettings), columns)
+    catalog = Catalog.from_table(table, narrowed(deep, CatalogSettings), columns)
     if catalog.zero_point is None and any(source.magnitude for source in deep.catalogs):
         raise InputError(
             "limits by magnitude need it, to convert the fluxes", key=f"{key}.zero_point"

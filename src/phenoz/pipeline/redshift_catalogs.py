@@ -9,6 +9,8 @@ from phenoz.arrays import BoolArray, FloatArray, IntArray
 from phenoz.calibration.redshifts import HIGHEST_REDSHIFT, merge
 from phenoz.catalog import NO_MATCH, Galaxies, RowCounts, SkyIndex, Table, as_numbers, find_ids
 from phenoz.catalog.columns import Array
+from phenoz.catalog.points import position_columns
+from phenoz.catalog.units import ANGLE, REDSHIFT, converted
 from phenoz.config.samples import RedshiftCatalogConfig
 from phenoz.errors import InputError
 from phenoz.uncertainty.redshift_bias import BiasMap
@@ -115,9 +117,10 @@ class RedshiftCatalog:
     @classmethod
     def from_table(cls, table: Table, settings: RedshiftCatalogConfig, z_key: str) -> Self:
         """Check the columns of a `table`. Messages call its redshift column `z_key`."""
-        columns = {z_key: settings.redshift}
+        columns = {z_key: converted(table, settings.redshift, REDSHIFT, key=z_key)}
         columns |= {f"{table.key}.id": settings.id} if settings.id else {}
-        columns |= {f"{table.key}.position[{n}]": c for n, c in enumerate(settings.position or ())}
+        for name, text in position_columns(settings.position, table.key).values():
+            columns[name] = converted(table, text, ANGLE, key=name)
         for name, text in columns.items():
             table.expression(text, key=name)
         table.selection()
@@ -135,6 +138,8 @@ class RedshiftCatalog:
         settings = self.settings
         allowed = np.full(len(sources.field), settings.bins is None or number in settings.bins)
         if settings.fields is not None:
+            if absent := set(map(str, settings.fields)) - set(sources.field_names):
+                raise InputError(f'no galaxy is in "{min(absent)}"', key=f"{self.table.key}.fields")
             indices = [sources.field_names.index(str(name)) for name in settings.fields]
             allowed &= np.isin(sources.field, indices)
         if settings.magnitude is not None:

@@ -7,7 +7,6 @@ it is keyed by its arguments, and reused if they and its code are the same.
 
 from dataclasses import dataclass, replace
 from functools import partial
-from math import nan
 from typing import get_args
 
 from phenoz.calibration.assessment import Assessment
@@ -22,6 +21,7 @@ from phenoz.errors import InputError
 from phenoz.modes import Modes, ShiftStretch, shift_stretch
 from phenoz.nz import Ensemble, RedshiftDistribution
 from phenoz.photometry import main_band
+from phenoz.pipeline.areas import field_areas
 from phenoz.pipeline.calibrating import (
     binning,
     calibrate_samples,
@@ -139,8 +139,7 @@ def read_samples(config: Config, inputs: Inputs, run_stage: RunStage, workers: W
         RedshiftOptions(*grid, recipe.subtract_bias),
         workers=workers,
     )
-    stated = config.calibrators.areas  # That stage does not depend on them.
-    deep = replace(deep, areas=[stated.get(name, nan) for name in deep.sources.field_names])
+    deep = replace(deep, areas=field_areas(config.calibrators, deep, config.seed))
     refuse_mismatch(config, inputs, subsample.galaxies, deep)
     band = inputs.deep.magnitude_band
     if config.spectra:

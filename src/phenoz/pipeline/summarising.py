@@ -19,10 +19,10 @@ from phenoz.config.schema import Config
 from phenoz.diagnostics import Diagnosis
 from phenoz.modes import Compression, Discarded, ShiftStretch
 from phenoz.nz import Ensemble, RedshiftDistribution
+from phenoz.pipeline.areas import summarise_patches
 from phenoz.pipeline.checks import run_checks
 from phenoz.pipeline.compress import modes_mean_error, survey_noise
 from phenoz.pipeline.deep import DeepSample
-from phenoz.pipeline.direct import summarise_patches
 from phenoz.pipeline.inputs import Inputs
 from phenoz.pipeline.per_galaxy import TestedPhotoZ
 from phenoz.pipeline.provenance import fingerprints
@@ -115,6 +115,9 @@ def summarise(
         summary["gold"] = {"maps": MAPS, "mean": [float(np.mean(np.array(g))) for g in by_pair]}
     if left_out:
         summary["left_out"] = left_out
+    if config.deep and config.deep.area_deg2 is None:
+        areas = zip(deep.sources.field_names, deep.areas, strict=True)
+        summary["deep_area_deg2"] = {name: area for name, area in areas if np.isfinite(area)}
     if patches := summarise_patches(config.calibrators, deep, pairs):
         summary["patches"] = patches
     if regions:
@@ -263,17 +266,13 @@ def _redshift_catalogs(
 ) -> list[RedshiftCatalogSummary]:
     spectra, entries = deep.sources.spectra, list[RedshiftCatalogSummary]()
     for index, catalog in enumerate(settings.catalogs):
-        shares = [
-            (subset.source == index) @ pair.calibration.galaxy_weight
-            for subset, pair in zip(deep.subsets, pairs, strict=True)
-        ]
         tested = catalog.kind == "photometric" and quality(deep.sources.z[:, index], spectra)
         entries.append(
             {
                 "name": catalog.title,
                 "kind": catalog.kind,
                 "rows": deep.catalog_counts[index].as_dict(),
-                "share": np.concatenate(shares).tolist(),
+                "share": deep.share_of(pairs, index).tolist(),
                 "against_spectra": cast(QualitySummary, asdict(tested)) if tested else None,
             }
         )

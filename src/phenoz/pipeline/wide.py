@@ -16,14 +16,17 @@ from numpy.typing import NDArray
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.calibration.maps import typical_errors
+from phenoz.calibration.negative_weights import cancel_negative_weights
 from phenoz.catalog import Chunk, Galaxies, RowCounts
 from phenoz.catalog.columns import Array
 from phenoz.catalog.galaxies import why_dropped
 from phenoz.catalog.points import MAX_ELLIPTICITY
+from phenoz.catalog.weights import WeightSizes, refuse_outlying_weights
 from phenoz.config.samples import CleaningConfig
 from phenoz.config.types import MAX_BINS
 from phenoz.errors import InputError, blaming
 from phenoz.pipeline.reader import Regions, SurveyReader, WideGalaxies, all_labels, require_bands
+from phenoz.pipeline.repeated_ids import refuse_repeats
 from phenoz.results.assignments import is_whole, write_part
 from phenoz.runtime import records
 from phenoz.runtime.exact_sums import ExactSums, sum_exactly
@@ -130,6 +133,8 @@ class CellSums:
     ----------
     counts
         The rows read and dropped.
+    sizes
+        Of the weights.
     removed
         Shape (steps, labels from 0): what each step of the lens selection took.
     cells, shear
@@ -141,6 +146,7 @@ class CellSums:
     """
 
     counts: RowCounts
+    sizes: WeightSizes
     removed: IntArray
     cells: WeightSums
     shear: ShearSums
@@ -209,8 +215,12 @@ def draw_subsample(reader: SurveyReader, size: int, seed: int, *, workers: Worke
         reasons = why_dropped(counts)
         raise InputError(f"no galaxy is left of {counts.read:,} rows; {reasons}", key="wide")
     require_bands(galaxies, reader.bands, key="wide")
-    if not galaxies.weight.any():
-        raise InputError("every selected galaxy has a weight of zero", key="wide.weight")
+    refuse_outlying_weights(galaxies.weight, "wide")
+    photometry = galaxies.flux, galaxies.flux_err
+    weight = cancel_negative_weights(galaxies.weight, *photometry, label=galaxies.label)
+    galaxies = replace(galaxies, weight=weight)
+    if not weight.any():
+        raise InputError("the selected galaxies have no positive weight", key="wide.weight")
     labels, cleaning = _filled_labels(galaxies, reader), reader.cleaning
     if reader.selection.cleaning is not None and cleaning is None:
         # The lowest ranks of all labels together are among the lowest of each: a fair sample.
@@ -233,7 +243,11 @@ def assign_survey(
     """Assign every galaxy, keeping the cells in `folder`. Chunks already there are not redone."""
     chunks = reader.catalog.table.chunks(workers.chunk_rows)
     tasks = (partial(_assign_chunk, reader, maps, regions, device, each, folder) for each in chunks)
-    return reduce(_added, workers.map("Assigning galaxies", tasks, len(chunks)))
+    sums: CellSums = reduce(_added, workers.map("Assigning galaxies", tasks, len(chunks)))
+    sums.sizes.refuse_outliers("wide")
+    if reader.catalog.settings.id and (parts := [folder / name for name in sums.parts]):
+        refuse_repeats(parts, reader.catalog.table, map=workers.mapper("Checking the IDs"))
+    return sums
 
 
 def _candidates(
@@ -311,6 +325,7 @@ def _assign_chunk(
         by_region.append(_weight_sums(galaxies, within, size))
     sums = CellSums(
         galaxies.counts,
+        WeightSizes.from_weights(galaxies.weight),
         removed,
         _weight_sums(galaxies, place, n_cells),
         _shear_sums(galaxies, place, n_cells),
@@ -328,7 +343,7 @@ def _weight_sums(galaxies: WideGalaxies, cell: IntArray, n_cells: int) -> Weight
 
 def _shear_sums(galaxies: WideGalaxies, cell: IntArray, n_cells: int) -> ShearSums:
     total = partial(sum_exactly, cell, n_cells=n_cells)
-    weight = np.ones(len(cell)) if galaxies.shear_weight is None else np.abs(galaxies.shear_weight)
+    weight = np.ones(len(cell)) if galaxies.shear_weight is None else galaxies.shear_weight
     if galaxies.e1 is None or galaxies.e2 is None:
         return ShearSums(total(weight), total(weight**2), None, None)
     squared = galaxies.e1**2 + galaxies.e2**2

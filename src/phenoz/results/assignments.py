@@ -93,7 +93,7 @@ def _with_common_ids(tables: list[pa.Table]) -> list[pa.Table]:
     """The files of one catalogue may store their IDs in different types."""
     if len({table.schema for table in tables}) == 1:
         return tables
-    ids = pa.array(join([_to_numpy(table["id"]) for table in tables], what="id"))
+    ids = pa.array(join([to_numpy(table["id"]) for table in tables], what="id"))
     starts = np.cumsum([0, *map(len, tables[:-1])])
     return [
         table.set_column(table.column_names.index("id"), "id", ids.slice(start, len(table)))
@@ -120,7 +120,7 @@ def read_assignments(folder: Path, names: list[str], *, expected: int, key: str)
     """
     with blaming(key):
         table = read_assignment_table(folder, expected=expected, names=["row", "bin", *names])
-    rows = Rows({name: _to_numpy(table[name]) for name in table.column_names}, RowCounts(expected))
+    rows = Rows({name: to_numpy(table[name]) for name in table.column_names}, RowCounts(expected))
     return rows.drop(rows["bin"] == 0, "in_no_bin")
 
 
@@ -129,10 +129,11 @@ def read_ids(parts: Sequence[Path], rows: IntArray) -> Array:
     tables = (read_part(part, ["row", "id"]) for part in parts)
     found = [table.filter(np.isin(table["row"].to_numpy(), rows)) for table in tables]
     table = pa.concat_tables(_with_common_ids([table for table in found if len(table)]))
-    return _to_numpy(table["id"])[np.searchsorted(table["row"].to_numpy(), rows)]
+    return to_numpy(table["id"])[np.searchsorted(table["row"].to_numpy(), rows)]
 
 
-def _to_numpy(column: pa.ChunkedArray) -> Array:
+def to_numpy(column: pa.ChunkedArray) -> Array:
+    """Return a `column` as an array of numbers or of text."""
     values = column.to_numpy()
     return values.astype(str) if values.dtype == object else values
 

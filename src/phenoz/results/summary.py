@@ -631,6 +631,8 @@ class Summary(TypedDict):
         The redshift sample, and the catalogues that it comes from, best first.
     left_out
         With several redshift catalogues or fields: one for each.
+    deep_area_deg2
+        If ``deep.area_deg2`` was left out: each field's area, as measured from the positions.
     patches
         With ``spectra.position``: the most populous first.
     weights
@@ -666,6 +668,7 @@ class Summary(TypedDict):
     redshifts: RedshiftCounts
     redshift_catalogs: list[RedshiftCatalogSummary]
     left_out: NotRequired[list[LeftOutSummary]]
+    deep_area_deg2: NotRequired[dict[str, float]]
     patches: NotRequired[list[PatchSummary]]
     weights: dict[str, list[str]]
     maps: list[MapPairSummary]

@@ -8,7 +8,6 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray, ratio
-from phenoz.calibration.sample import SPECTRUM_WEIGHT
 from phenoz.uncertainty.factored import one_hot, scale_rows
 from phenoz.uncertainty.response import Response, sample_variance, shot_noise
 
@@ -181,7 +180,7 @@ def _weight_in_cell(response: Response) -> FloatArray:
     sample, received = response.sample, response.wide_weight_per_galaxy
     if sample.appended is None:
         return received
-    return (received > 0) * sample.galaxy_weight / np.where(sample.appended, 1, SPECTRUM_WEIGHT)
+    return (received > 0) * sample.own_weight
 
 
 def _between_cells(response: Response) -> float:
