@@ -189,7 +189,7 @@ def test_bad_arrays_are_refused_by_name():
         ("flux", lambda: cal.train_wide_map(flux.T, flux_err.T, (4, 4))),
         ("which", lambda: pair.deep.take(np.array([5, 2]))),
         ("wide", lambda: cal.calibrate_pair(pair, counted_elsewhere, cal.OneBin())),
-        ("weight", lambda: pair.wide_map.count(flux[:, :4], flux_err[:, :4], -z)),
+        ("weight", lambda: pair.wide_map.count(flux[:, :4], flux_err[:, :4], np.nan * z)),
         ("injections.galaxy", lambda: with_links(galaxy=7 * links.galaxy)),
         ("injections.wide_cell", lambda: with_links(wide_cell=links.wide_cell - 1)),
         ("injections", lambda: with_links(weight=np.nan * links.weight)),

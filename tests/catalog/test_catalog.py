@@ -65,6 +65,13 @@ def test_each_dropped_row_has_one_reason(tmp_path):
     assert galaxies.counts == RowCounts(8, dropped)
 
 
+def test_noise_keeps_its_sign_and_a_marker_is_seen_inside_an_expression(tmp_path):
+    columns = galaxy_columns(4) | {"w": [0.37] * 4, "R": [-0.5, -99, -999.9, 1]}
+    galaxies = open_catalog(write(tmp_path, columns), weight="w * R").read_all()
+    assert galaxies.weight.tolist() == [-0.185, 0.37]
+    assert galaxies.counts.dropped == {"negative_weight": 2}
+
+
 @pytest.mark.parametrize("name", ["response.npy", "response.txt"])
 def test_response_table(tmp_path, name):
     (np.save if name.endswith("npy") else np.savetxt)(tmp_path / name, [[1, 2, 3], [4, 5, 6]])

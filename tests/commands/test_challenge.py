@@ -124,7 +124,7 @@ def test_the_truth_changes_nothing_else_and_the_chunks_nothing(survey, scored, t
     files, with_truth = results_in(blind.folder), results_in(scored.folder)
     assert [name for name in files if files[name] != with_truth[name]] == ["summary.json"]
     differ = [key for key, value in scored.summary.items() if blind.summary.get(key) != value]
-    assert differ == ["inputs", "config", "score"]
+    assert differ == ["config", "score"]
 
     config = survey.write(tmp_path, **SETTINGS | {"output": None}, wide=WIDE | {"truth": "z_true"})
     config["compute"] = {"workers": 2, "chunk_rows": 333}

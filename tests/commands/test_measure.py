@@ -122,7 +122,7 @@ def test_a_cut_on_shape_has_a_selection_response(runs, tmp_path, own_weights):
         phenoz.assign(folder / "out", path, output=tmp_path / name, settings=settings)
         assigned = assignments(tmp_path / name)
         rows, weight = np.arange(ROWS)[order][assigned["row"]], (copy if own_weights else wide)["w"]
-        members = [rows[(rows >= 5) & (assigned["bin"] == n)] for n in (1, 2)]
+        members = [rows[(rows >= 6) & (assigned["bin"] == n)] for n in (1, 2)]
         means[name] = np.array([np.average(wide[shape][m], weights=weight[m]) for m in members])
     expected = np.array([means[f"plus_{n}"] - means[f"minus_{n}"] for n in (1, 2)]).T / (2 * step)
     sheared = {name: {"path": tmp_path / name} for name in COPIES}

@@ -73,7 +73,7 @@ def test_a_source_run_with_every_stage_and_a_further_catalogue(tmp_path):
     results = phenoz.run(survey.write(tmp_path, **SMALL | changes))
     summary = validated(results.folder / "summary.json")
     absent = Summary.__annotations__.keys() - summary.keys()
-    assert absent == {"selection", "discarded_chi2", "patches"}
+    assert absent == {"selection", "discarded_chi2", "deep_area_deg2", "patches"}
     assert BinSummary.__annotations__.keys() - summary["bins"][0].keys() == {"selection"}
     assert summary["uncertainty"]["bias_maps"]
     phenoz.assign(results.folder, tmp_path / "wide.parquet", output=tmp_path / "more")

@@ -312,7 +312,8 @@ class Catalog:
 
     def _weight(self, columns: Columns, n_rows: int) -> FloatArray:
         """Return NaN where a factor is not finite, and infinity where one is a negative marker."""
-        factors = [self._numbers(n, columns) for n in ("weight", "response") if n in self._terms]
+        names = [name for name in ("weight", "response") if name in self._terms]
+        factors = [self._numbers(name, columns) for name in names]
         if self._response is not None:
             snr = self._numbers("response.snr", columns)
             size_ratio = self._numbers("response.size_ratio", columns)
@@ -321,7 +322,10 @@ class Catalog:
         with np.errstate(all="ignore"):
             for factor in factors:
                 weight *= factor
-                marked |= marks_no_weight(factor)
+        for name, factor in zip(names, factors, strict=False):
+            negative = np.flatnonzero(factor < 0)
+            for values in (factor, *(columns[column] for column in self._terms[name].columns)):
+                marked[negative] |= marks_no_weight(values[negative])
         return np.where(np.isfinite(weight), np.where(marked, np.inf, weight), np.nan)
 
     def _numbers(self, name: str, columns: Columns) -> FloatArray:

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray
-from phenoz.catalog.columns import is_marker
+from phenoz.catalog.columns import Array, as_numbers, is_marker, is_text
 from phenoz.catalog.fluxes import NEGATIVE_MARKERS
 from phenoz.errors import InputError
 
@@ -18,12 +18,13 @@ EMPTY_OCTAVES = 5
 MAX_SHARE = 0.05
 
 
-def marks_no_weight(values: FloatArray) -> BoolArray:
-    """Find the negative `values` that are whole or like -99.9. Noise makes any others."""
-    marks = values < 0
-    negative = values[marks]
-    marks[marks] = (negative == np.rint(negative)) | is_marker(negative, NEGATIVE_MARKERS)
-    return marks
+def marks_no_weight(values: Array) -> BoolArray:
+    """Find the rows of `values` with a negative whole number, or one like -99.9, unlike noise."""
+    if is_text(values):
+        return np.zeros(len(values), dtype=bool)
+    numbers = as_numbers(values, what="a weight")
+    marks = (numbers < 0) & (numbers == np.rint(numbers)) | is_marker(numbers, NEGATIVE_MARKERS)
+    return marks.any(axis=tuple(range(1, marks.ndim)))
 
 
 @dataclass(frozen=True, eq=False)
