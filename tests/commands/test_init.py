@@ -13,7 +13,6 @@ from surveys import DEEP_BANDS, WIDE_BANDS, Survey, galaxies, observe, rows_of
 import phenoz
 from phenoz import InputError
 from phenoz.commands.init.conventions import wavelength
-from phenoz.commands.init.deep_section import covered_area
 from phenoz.config.loading import load_config, read_yaml
 
 
@@ -229,26 +228,26 @@ def test_a_redshift_catalogue_is_matched_and_a_doubtful_kind_is_asked(tmp_path, 
     ]
 
 
-@pytest.mark.parametrize("count", [2000, 60_000])
-def test_area_leaves_out_holes_and_gaps(count):
-    rng = np.random.default_rng(1)
-    x, y = rng.uniform(-1, 1, (2, count))
-    kept = np.hypot(x, y) > 0.5
-    # Two half-squares with half a hole each: one across RA = 0, and one at a declination of 60.
-    ra, dec = np.where(y > 0, x % 360, 50 + 2 * x)[kept], np.where(y > 0, y, 60.5 + y)[kept]
-    assert covered_area(ra, dec) == pytest.approx(4 - np.pi / 4, rel=0.01 + 4 / np.sqrt(count))
+@pytest.mark.parametrize(("unit", "key"), [("rad", "position"), (None, "area_deg2")])
+def test_radians_stand_for_an_area_only_if_they_are_declared(tmp_path, survey, unit, key):
+    table = Table(survey.deep)
+    table["ra"], table["dec"] = np.random.default_rng(0).uniform(0.1, 0.11, (2, 400))
+    table["ra"].unit = table["dec"].unit = unit
+    table.write(tmp_path / "deep.fits")
+    deep = read_yaml(phenoz.init(tmp_path / "deep.fits", output=tmp_path / "a.yaml").path)["deep"]
+    assert deep.keys() & {"position", "area_deg2"} == {key}
 
 
 def test_names_stay_text(tmp_path, survey):
     odd = "x\nseed: 5 #\u2028\"'\\ {{[: "
     columns = renamed(survey.deep, f"{odd}flux_{{band}}", f"{odd}flux_err_{{band}}")
-    columns |= {"ra": np.linspace(10, 11, 400), "dec": np.linspace(0, 90, 400) % 1}
     columns["field"] = np.repeat(["no", "1e3"], 200)
     name = "a\nreport: false #: [x"
     content, made = draft(tmp_path, **{name: columns})
     assert list(content) == ["output", "sample", "wide", "deep", "injections", "tomography"]
     assert content["deep"]["flux"] == odd.format() + "flux_{band}"
     assert list(content["deep"]["area_deg2"]) == ["1e3", "no"]
+    made.path.write_text(made.path.read_text().replace("EDIT_ME", "1"))
     assert phenoz.check(made.path).rows["deep"] == 400
 
 

@@ -103,8 +103,8 @@ def test_a_mock_runs(tmp_path, monkeypatch):
     write_mock(preset, tmp_path, galaxies=20_000)
     files = (tmp_path / f"{name}.parquet" for name in ("injections", "wide", "deep"))
     draft = phenoz.init(*files, output=tmp_path / "draft.yaml")
-    content, areas = read_yaml(draft.path), {f.name: f.area_deg2 for f in preset.fields}
-    assert content["deep"]["area_deg2"] == pytest.approx(areas, rel=0.1)
+    content = read_yaml(draft.path)
+    assert (content["deep"]["position"], content["deep"]["field"]) == (["ra", "dec"], "field")
     assert (content["wide"]["weight"], content["wide"]["response"]) == ("weight", "response")
     results = finished(draft, {}, monkeypatch)
     assert_near_truth(results, pq.read_table(tmp_path / "wide.parquet")["z_true"].to_numpy())

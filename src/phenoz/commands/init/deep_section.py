@@ -6,63 +6,20 @@ from typing import Any
 
 import numpy as np
 from scipy import stats
-from scipy.spatial import KDTree
 
-from phenoz.arrays import FloatArray, unit_vectors
-from phenoz.catalog import as_numbers
-from phenoz.catalog.columns import Array
 from phenoz.commands.init.roles import InputFile, in_expression
 from phenoz.commands.init.sections import path_from
 from phenoz.commands.init.yaml_page import YamlPage
 from phenoz.config.loading import EDIT_ME
-
-MIN_POSITIONS, MAX_POSITIONS = 100, 50_000
-NEIGHBOURS = 4
-#: A stray position counts for no more than this many times a typical one's share of the sky.
-MAX_SHARE = 10
-WHOLE_SKY_DEG2 = 41253.0
-
 
 #: Stars are a small share of a galaxy survey's spectra. More zeros than this mean "unknown".
 MAX_STARS = 0.2
 FAINTER_CHANCE = 1e-3
 MAX_FIELDS = 20
 AREA = (
-    "The deep field's area in square degrees, which sets the sample variance; or .inf if its "
-    "galaxies are drawn from the whole of the wide sample's sky."
+    "The area that these galaxies cover in square degrees, which sets the sample variance; or .inf "
+    "if they are drawn from the whole of the wide sample's sky."
 )
-SPECTRA_AREA = (
-    "The area that the spectra cover in square degrees, which sets the sample variance; or .inf if "
-    "they are drawn from the whole of the wide sample's sky."
-)
-
-
-def covered_area(ra: FloatArray, dec: FloatArray) -> float | None:
-    """Estimate the area of sky that a catalogue covers.
-
-    Among random points, the circle out to a point's k-th neighbour holds k points' share of the
-    area on average. The sum of those shares follows any outline, and leaves out holes and the gaps
-    between fields. Edges make it too large by about 1.5 / sqrt(points).
-
-    Parameters
-    ----------
-    ra, dec
-        Shape (rows,), in degrees. Repeated and impossible positions are left out.
-
-    Returns
-    -------
-    float | None
-        In square degrees, or None if the positions are too few to tell.
-    """
-    rows = np.flatnonzero(np.isfinite(ra) & (np.abs(dec) <= 90))
-    rows = np.random.default_rng(0).choice(rows, min(len(rows), MAX_POSITIONS), replace=False)
-    ra, dec = np.unique(np.column_stack([ra[rows], dec[rows]]), axis=0).T
-    if len(ra) < MIN_POSITIONS:
-        return None
-    points = unit_vectors(ra, dec)
-    chord, _ = KDTree(points).query(points, k=[NEIGHBOURS + 1])
-    share = np.pi * np.degrees(chord) ** 2 / NEIGHBOURS
-    return min(float(np.minimum(share, MAX_SHARE * np.median(share)).sum()), WHOLE_SKY_DEG2)
 
 
 def deep_redshift(deep: InputFile, catalogs: Sequence[InputFile]) -> str | None:
@@ -116,32 +73,16 @@ def write_redshifts(
         page.report(f"{page.name}.redshift: {entry['redshift']} in {place}. {why}")
 
 
-def write_area(page: YamlPage, deep: InputFile) -> None:
-    """Write the position, any fields, and the area that the positions cover."""
-    field, labels, fields = _fields(deep, "field")
-    areas: list[float | None] = [None] * max(len(fields), 1)
-    if deep.position:
-        page.set("position", deep.position, "RA and Dec, in degrees.")
-        ra, dec = (as_numbers(each, what="position") for each in deep.preview.whole(*deep.position))
-        members = [labels == name for name in fields] or [np.ones(len(ra), dtype=bool)]
-        areas = [covered_area(ra[rows], dec[rows]) for rows in members]
-    values = [float(f"{area:.3g}") if area else EDIT_ME for area in areas]
-    why = f"Estimated from the positions: replace it if you know it. {AREA}" if all(areas) else AREA
-    if fields:
-        page.set("field", field, f"{len(fields)} deep fields.")
-    page.guess("area_deg2", dict(zip(fields, values, strict=True)) if fields else values[0], why)
-
-
-def write_sky(page: YamlPage, spectra: InputFile) -> None:
-    """Write the spectra's position and any surveys, or ask for their area."""
-    if not spectra.position:
-        page.set("area_deg2", EDIT_ME, SPECTRA_AREA)
-        return
-    why = "RA and Dec, in degrees. The sky that they cover sets the sample variance."
-    page.guess("position", spectra.position, why)
-    field, _, fields = _fields(spectra, "survey", "field")
-    if fields:
-        page.guess("field", field, f"Taken to name {len(fields)} surveys, each with its own sky.")
+def write_sky(page: YamlPage, file: InputFile, field: str | None) -> None:
+    """Write the column of the `field`, if it names a few, and the position or else the area."""
+    names = np.unique(file.preview.whole(field)[0] if field else [])
+    if has_fields := names.dtype.kind != "f" and 1 < len(names) <= MAX_FIELDS:
+        page.guess("field", field, f"Taken to name {len(names)} fields, each with its own sky.")
+    if file.position:
+        page.guess("position", file.position, "The sky that they cover sets the sample variance.")
+    else:
+        areas = dict.fromkeys(names.tolist(), EDIT_ME) if has_fields else EDIT_ME
+        page.set("area_deg2", areas, AREA)
 
 
 def write_targeted(page: YamlPage, spectra: InputFile) -> None:
@@ -151,14 +92,6 @@ def write_targeted(page: YamlPage, spectra: InputFile) -> None:
         page.guess("targeted", f"{in_expression(flag)} > 0", why)
     else:
         page.suggest("complete", True, "If no redshift failed for reasons that depend on redshift.")
-
-
-def _fields(file: InputFile, *kinds: str) -> tuple[str | None, Array, list[Any]]:
-    """Return the column that names the fields, its values, and the names if there are a few."""
-    field = file.first(*kinds)
-    labels = file.preview.whole(field)[0] if field else np.zeros(0)
-    names = np.unique(labels) if labels.dtype.kind != "f" else labels[:0]
-    return field, labels, names.tolist() if 1 < len(names) <= MAX_FIELDS else []
 
 
 def _zero_share(file: InputFile, name: str | None) -> float:

@@ -13,7 +13,6 @@ from phenoz.commands.init.deep_section import (
     AREA,
     deep_redshift,
     star_cut,
-    write_area,
     write_redshifts,
     write_sky,
     write_targeted,
@@ -281,7 +280,7 @@ class Drafter:
             page.set("id", self._link[1] or EDIT_ME, "The column that identifies each galaxy.")
         write_cuts(page, file, *self._star_cut)
         write_redshifts(page, file, self.roles.redshifts, self.folder)
-        write_area(page, file)
+        write_sky(page, file, file.first("field"))
         injected, count = self.roles.files.get("injections"), file.first("times_injected")
         if count and injected and not injected.first("times_injected"):
             page.guess("times_injected", count, "By its name.")
@@ -306,7 +305,7 @@ class Drafter:
         write_lacking(page, file, wide, has_cut=bool(cut))
         write_redshifts(page, file, self.roles.redshifts, self.folder)
         write_targeted(page, file)
-        write_sky(page, file)
+        write_sky(page, file, file.first("survey", "field") if file.position else None)
 
     def _injections(self, deep_file: InputFile) -> None:
         what = "Deep galaxies as the wide survey sees them."

@@ -102,10 +102,12 @@ class InputFile:
 
     @cached_property
     def position(self) -> list[str] | None:
-        """The columns of RA and Dec, if their values can only be degrees."""
+        """The columns of RA and Dec, if they declare their units or can only be in degrees."""
         ra, dec = self.first("ra"), self.first("dec")
         if ra is None or dec is None:
             return None
+        if all(None not in self.preview.table.units(name) for name in (ra, dec)):
+            return [ra, dec]
         across, up = np.abs(self.preview.numbers(ra)), np.abs(self.preview.numbers(dec))
         on_sky = (across <= 360) & (up <= 90)
         could_be_radians = (across <= 2 * np.pi) & (up <= np.pi / 2)
