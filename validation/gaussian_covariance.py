@@ -9,7 +9,7 @@ from harness import DATA, table
 from scipy.interpolate import CubicSpline
 
 from phenoz.cosmology.covariance import gaussian_covariance, non_gaussian_covariance, whitening
-from phenoz.cosmology.twopoint import STATISTICS, XIM, Survey
+from phenoz.cosmology.twopoint import STATISTIC_NAMES, XIM, Survey
 from phenoz.export.twopoint import read_twopoint
 
 FOLDER = DATA / "cosmology"
@@ -96,7 +96,7 @@ def after_cuts(data):
         }
     layout = data.layout
     points = zip(layout.statistic, layout.first + 1, layout.second + 1, strict=True)
-    return layout.angle >= [cuts[STATISTICS[index], i, j] for index, i, j in points]
+    return layout.angle >= [cuts[STATISTIC_NAMES[index], i, j] for index, i, j in points]
 
 
 def error_ratio(ours, theirs):
@@ -123,7 +123,7 @@ def against_pair_counts():
     layout = read_twopoint(FOLDER / "des_y3_maglim_3x2pt_gausscov.fits").layout
     ours = gaussian_covariance(layout, lambda ell: np.zeros((10, 10, len(ell))), DES)
     i = layout.first + 4 * (layout.statistic > XIM)
-    j = layout.second + 4 * (layout.statistic == STATISTICS.index("wtheta"))
+    j = layout.second + 4 * (layout.statistic == STATISTIC_NAMES.index("wtheta"))
     density = np.append(DES.source_density, DES.lens_density)
     variance = np.append(DES.shape_noise**2, np.ones(6))
     annulus = np.pi * (layout.angle_max**2 - layout.angle_min**2)

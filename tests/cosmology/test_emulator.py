@@ -82,7 +82,7 @@ def test_survives_a_file_without_pickle(emulator, tmp_path):
     np.savez(tmp_path / "emulator.npz", **emulator.to_arrays())
     with np.load(tmp_path / "emulator.npz", allow_pickle=False) as arrays:
         loaded = Emulator.from_arrays(arrays)
-    assert (loaded.box, loaded.fixed) == (BOX, FIXED | {"w": -1.0})
+    assert (loaded.box, loaded.fixed) == (BOX, FIXED | {"w": -1.0, "wa": 0.0})
     assert_array_equal(loaded.tables(POINT).power, emulator.tables(POINT).power)
 
 

@@ -46,6 +46,23 @@ def limber(spectra, layout=LAYOUT, sources=SOURCES, lenses=LENSES):
     return Theory(layout, sources, lenses, spectra, reference={}, non_limber=False, rsd=False)
 
 
+def test_bands_average_the_angular_spectra(spectra):
+    layout = Layout.of_bands([20, 40, 300, 3000], sources=2, lenses=2)
+    theory, ell = limber(spectra, layout), np.arange(3000.0)
+    first, second = (np.column_stack([layout.first, layout.second]) + 2 * layout.is_lens).T
+    spin = np.sqrt(np.abs((ell - 1) * ell * (ell + 1) * (ell + 2))) / (ell + 0.5) ** 2
+    each = theory.angular_spectra(POINT, ell)[first, second]
+    each *= spin ** np.sum(~layout.is_lens, axis=1)[:, None]
+    modes = (2 * ell + 1) * (layout.angle_min[:, None] <= ell) * (ell < layout.angle_max[:, None])
+    assert_allclose(theory.predict(POINT)[0], np.average(each, axis=1, weights=modes), rtol=1e-9)
+    assert not theory.point_mass_templates(POINT).any()
+
+
+def test_dark_energy_may_not_dominate_early(spectra):
+    with pytest.raises(CosmologyError, match=r"w \+ wa must be negative"):
+        spectra.tables(PLAIN | {"w": -0.8, "wa": 0.8})
+
+
 def des_theory(vectors, spectra, name, **options):
     data, reference = vectors.data, vectors.parameters(name)
     return Theory(data.layout, data.sources, data.lenses, spectra, reference=reference, **options)

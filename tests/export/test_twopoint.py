@@ -29,8 +29,12 @@ def example(edges=(2.5, 5, 10, 20, 40)):
 DATA = example()
 
 
+def columns(layout):
+    return [(name, column) for name, column in vars(layout).items() if name != "windows"]
+
+
 def assert_same(actual, expected):
-    for name, column in vars(expected.layout).items():
+    for name, column in columns(expected.layout):
         assert_allclose(getattr(actual.layout, name), column, rtol=1e-12)
     assert_array_equal(actual.values, expected.values)
     assert_array_equal(actual.covariance, expected.covariance)
@@ -49,7 +53,7 @@ def edited(folder, edit, data=DATA):
 def test_des_file(data_dir):
     data = read_twopoint(data_dir / DES)
     # DES's angles are measured means of the logarithm, and the layout's are plain means.
-    for name, column in vars(Layout.of(np.geomspace(2.5, 250, 21), sources=4, lenses=6)).items():
+    for name, column in columns(Layout.of(np.geomspace(2.5, 250, 21), sources=4, lenses=6)):
         assert_allclose(getattr(data.layout, name), column, rtol=4e-3 if name == "angle" else 1e-9)
     assert data.covariance.dtype == np.float64
     assert_allclose(data.sources.mean, [0.336, 0.521, 0.741, 0.936], atol=5e-4)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from astropy.io import fits
 
-from phenoz.cosmology.twopoint import STATISTICS, Layout, TwoPoint
+from phenoz.cosmology.twopoint import STATISTIC_NAMES, Layout, TwoPoint
 from phenoz.nz import RedshiftDistribution
 
 SHEAR, MAGLIM = "des_y3_shear_2pt.fits", "des_y3_maglim_3x2pt_gausscov.fits"
@@ -45,9 +45,11 @@ class Vectors:
         whole = read_twopoint(folder / name)
         with (folder / "scale_cuts.csv").open() as file:
             cuts = {
-                (STATISTICS.index(row["statistic"]), int(row["bin1"]), int(row["bin2"])): float(
-                    row["theta_min_arcmin"]
-                )
+                (
+                    STATISTIC_NAMES.index(row["statistic"]),
+                    int(row["bin1"]),
+                    int(row["bin2"]),
+                ): float(row["theta_min_arcmin"])
                 for row in csv.DictReader(file)
             }
         layout = whole.layout
@@ -80,7 +82,9 @@ class Vectors:
 
 def read_twopoint(path):
     with fits.open(path) as file:
-        tables = {index: file[name].data for index, name in enumerate(STATISTICS) if name in file}
+        tables = {
+            index: file[name].data for index, name in enumerate(STATISTIC_NAMES) if name in file
+        }
 
         def joined(column, dtype=float):
             return np.concatenate([table[column] for table in tables.values()]).astype(dtype)

@@ -1,29 +1,105 @@
 """A two-point data vector, and the survey's numbers that its covariance needs."""
 
-from dataclasses import dataclass, fields, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray, ratio
+from phenoz.errors import InputError
 from phenoz.nz import RedshiftDistribution
 
 __all__ = [
+    "CL_GALAXY",
+    "CL_GALAXY_SHEAR",
+    "CL_SHEAR",
     "GAMMAT",
     "STATISTICS",
+    "STATISTIC_NAMES",
     "WTHETA",
     "XIM",
     "XIP",
     "Layout",
+    "Statistic",
     "Survey",
     "TwoPoint",
+    "Window",
     "effective_density",
     "shape_noise",
 ]
 
-STATISTICS = ("xip", "xim", "gammat", "wtheta")
-XIP, XIM, GAMMAT, WTHETA = range(4)
 ARCMIN2_PER_DEG2 = 3600
+#: The samples whose shapes or counts a statistic correlates.
+SHEAR, GALAXY_SHEAR, CLUSTERING = ("source", "source"), ("lens", "source"), ("lens", "lens")
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """A kind of two-point measurement.
+
+    Attributes
+    ----------
+    name, label
+        What settings and messages call it, and its symbol in a figure.
+    tracers
+        The samples of its first and second bins: "source" for shapes, and "lens" for counts.
+    unit
+        That of its scales: "arcmin" in real space, and "multipole" in harmonic space.
+    b_mode_sign
+        How many times the shapes' B modes count in it, where their E modes count once.
+    """
+
+    name: str
+    label: str
+    tracers: tuple[str, str]
+    unit: str
+    b_mode_sign: int = 0
+
+    @property
+    def harmonic(self) -> bool:
+        """Whether it is an angular spectrum, and not a correlation function."""
+        return self.unit == "multipole"
+
+    @property
+    def symmetric(self) -> bool:
+        """Whether its two bins may be swapped."""
+        return self.tracers[0] == self.tracers[1]
+
+
+STATISTICS = (
+    Statistic("xip", "ξ+", SHEAR, "arcmin", b_mode_sign=1),
+    Statistic("xim", "ξ−", SHEAR, "arcmin", b_mode_sign=-1),
+    Statistic("gammat", "γt", GALAXY_SHEAR, "arcmin"),
+    Statistic("wtheta", "w", CLUSTERING, "arcmin"),
+    Statistic("cl_shear", "Cℓ(EE)", SHEAR, "multipole"),
+    Statistic("cl_galaxy_shear", "Cℓ(gE)", GALAXY_SHEAR, "multipole"),
+    Statistic("cl_galaxy", "Cℓ(gg)", CLUSTERING, "multipole"),
+)
+STATISTIC_NAMES = tuple(statistic.name for statistic in STATISTICS)
+XIP, XIM, GAMMAT, WTHETA, CL_SHEAR, CL_GALAXY_SHEAR, CL_GALAXY = range(len(STATISTICS))
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """The weights with which a band averages C_l.
+
+    Attributes
+    ----------
+    ell, weight
+        Shape (multipoles,). The weights sum to one.
+    """
+
+    ell: FloatArray
+    weight: FloatArray
+
+    @classmethod
+    def of_modes(cls, low: float, high: float) -> Self:
+        """Return the mean over the modes with `low` <= l < `high`, or C_l at `low` if equal."""
+        ell = np.arange(np.ceil(low), high) if high > low else np.array([low])
+        if not ell.size:
+            raise InputError(f"the band from {low:.4g} to {high:.4g} holds no whole multipole")
+        return cls(ell, (2 * ell + 1) / np.sum(2 * ell + 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,9 +113,13 @@ class Layout:
     statistic
         An index of `STATISTICS`.
     first, second
-        Tomographic bins, from 0: two sources, a lens and a source, or two lenses.
+        Tomographic bins, from 0, of the statistic's two tracers.
     angle, angle_min, angle_max
-        The angular bin's representative angle and its edges, in arcminutes.
+        The representative scale and its bin's edges, in the statistic's unit: arcminutes or
+        multipoles. A C_l that is given at one multipole has that for both edges.
+    windows
+        An array of objects, or None if no point has one: each point's `Window`, or None. A band
+        without one is `Window.of_modes` between its edges.
     """
 
     statistic: IntArray
@@ -48,6 +128,7 @@ class Layout:
     angle: FloatArray
     angle_min: FloatArray
     angle_max: FloatArray
+    windows: np.ndarray | None = None
 
     @classmethod
     def of(cls, edges: FloatArray, *, sources: int = 0, lenses: int = 0) -> Self:
@@ -66,12 +147,40 @@ class Layout:
             xi+, xi-, gamma_t and w(theta) in turn, each by pair of bins and then by angle. A
             point's angle is the mean over the area of its annulus.
         """
-        shear = [(i, j) for i in range(sources) for j in range(i, sources)]
-        pairs = [(statistic, *pair) for statistic in (XIP, XIM) for pair in shear]
-        pairs += [(GAMMAT, i, j) for i in range(lenses) for j in range(sources)]
-        pairs += [(WTHETA, i, i) for i in range(lenses)]
-        statistic, first, second = np.repeat(pairs, len(edges) - 1, axis=0).T
-        low, high = np.tile(edges[:-1], len(pairs)), np.tile(edges[1:], len(pairs))
+        return cls._of_statistics((XIP, XIM, GAMMAT, WTHETA), edges, sources, lenses)
+
+    @classmethod
+    def of_bands(cls, edges: FloatArray, *, sources: int = 0, lenses: int = 0) -> Self:
+        """Return the layout of angular spectra, for the same pairs of bins as `of`.
+
+        Parameters
+        ----------
+        edges
+            Shape (bands + 1,): increasing multipoles.
+        sources, lenses
+            The numbers of tomographic bins.
+
+        Returns
+        -------
+        Layout
+            The spectra of shear, of counts with shear and of counts in turn, each by pair of bins
+            and then by band. A point's multipole is the mean over the area of its annulus.
+        """
+        return cls._of_statistics((CL_SHEAR, CL_GALAXY_SHEAR, CL_GALAXY), edges, sources, lenses)
+
+    @classmethod
+    def _of_statistics(
+        cls, statistics: Sequence[int], edges: FloatArray, sources: int, lenses: int
+    ) -> Self:
+        pairs = {
+            SHEAR: [(i, j) for i in range(sources) for j in range(i, sources)],
+            GALAXY_SHEAR: [(i, j) for i in range(lenses) for j in range(sources)],
+            CLUSTERING: [(i, i) for i in range(lenses)],
+        }
+        curves = [(each, *pair) for each in statistics for pair in pairs[STATISTICS[each].tracers]]
+        statistic, first, second = np.repeat(curves, len(edges) - 1, axis=0).T
+        edges = np.asarray(edges, dtype=np.float64)
+        low, high = np.tile(edges[:-1], len(curves)), np.tile(edges[1:], len(curves))
         mean_over_area = 2 / 3 * (high**3 - low**3) / (high**2 - low**2)
         return cls(statistic, first, second, mean_over_area, low, high)
 
@@ -81,18 +190,32 @@ class Layout:
     @property
     def statistic_names(self) -> list[str]:
         """The statistics that have points, in the order of `STATISTICS`."""
-        return [STATISTICS[index] for index in np.unique(self.statistic)]
+        return [STATISTIC_NAMES[index] for index in np.unique(self.statistic)]
+
+    @property
+    def harmonic(self) -> BoolArray:
+        """Which points are of angular spectra, with shape (points,)."""
+        return np.array([each.harmonic for each in STATISTICS])[self.statistic]
+
+    @property
+    def is_lens(self) -> BoolArray:
+        """Whether each point's first and second bins are of lenses, with shape (points, 2)."""
+        return (np.array([each.tracers for each in STATISTICS]) == "lens")[self.statistic]
 
     @property
     def bins_in_use(self) -> tuple[IntArray, IntArray]:
         """The source bins and the lens bins that the points need, sorted and from 0."""
-        bins = np.concatenate([self.first, self.second])
-        is_lens = np.append(np.isin(self.statistic, [GAMMAT, WTHETA]), self.statistic == WTHETA)
+        bins, is_lens = np.column_stack([self.first, self.second]), self.is_lens
         return np.unique(bins[~is_lens]), np.unique(bins[is_lens])
+
+    def window(self, point: int) -> Window:
+        """Return the window of the angular spectrum whose place in the layout is `point`."""
+        given = None if self.windows is None else self.windows[point]
+        return given or Window.of_modes(self.angle_min[point], self.angle_max[point])
 
     def take(self, which: BoolArray | IntArray) -> Self:
         """Return the points that `which` picks: a mask of shape (points,), or their indices."""
-        return type(self)(*(getattr(self, field.name)[which] for field in fields(self)))
+        return type(self)(*(each if each is None else each[which] for each in vars(self).values()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +227,7 @@ class TwoPoint:
     layout
         What each point is.
     values
-        Shape (points,): the correlations, which have no unit.
+        Shape (points,): the correlations, which have no unit, or C_l without noise, in steradians.
     covariance
         Shape (points, points), or None if it is unknown.
     sources, lenses

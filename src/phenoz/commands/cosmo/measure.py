@@ -24,7 +24,7 @@ from phenoz.config.cosmo import LensesConfig, MeasureConfig, ShearedConfig, Sour
 from phenoz.config.loading import validate
 from phenoz.config.samples import WideConfig
 from phenoz.cosmology.pairs import Points, Sources, correlate, measured_survey, selection_response
-from phenoz.cosmology.twopoint import GAMMAT, STATISTICS, Layout, Survey, TwoPoint
+from phenoz.cosmology.twopoint import GAMMAT, STATISTIC_NAMES, Layout, Survey, TwoPoint
 from phenoz.errors import InputError, Problems, blaming
 from phenoz.parallel import Progress, no_progress
 from phenoz.pipeline.provenance import has_fingerprint
@@ -390,7 +390,7 @@ def _refuse_empty_bins(layout: Layout, values: FloatArray) -> None:
     if empty.statistic[0] >= GAMMAT:
         remedy += ", and check that the samples and the random points share their sky"
     raise InputError(
-        f"{STATISTICS[empty.statistic[0]]} of bins {empty.first[0] + 1} and "
+        f"{STATISTIC_NAMES[empty.statistic[0]]} of bins {empty.first[0] + 1} and "
         f"{empty.second[0] + 1} has no pairs from {empty.angle_min[0]:.3g} to "
         f"{empty.angle_max[0]:.3g} arcmin ({len(empty)} of {len(layout)} points have none). "
         f"{remedy}.",

@@ -32,7 +32,7 @@ from phenoz.cosmology.inference.models import (
 from phenoz.cosmology.inference.nz_treatment import PLURAL, Marginalisation, NzTreatment
 from phenoz.cosmology.inference.priors import GaussianCopula, Prior
 from phenoz.cosmology.theory import CambSpectra, Parameters, Theory, z_max_for
-from phenoz.cosmology.twopoint import STATISTICS, TwoPoint
+from phenoz.cosmology.twopoint import STATISTIC_NAMES, TwoPoint
 from phenoz.errors import InputError, Problems, did_you_mean
 from phenoz.nz import RedshiftDistribution
 
@@ -321,7 +321,9 @@ def _with_statistics(data: TwoPoint, model: Model, statistics: Sequence[str] | N
         raise InputError(
             f"the data have {', '.join(present)}, and no {lacking[0]}", key="statistics"
         )
-    return data.take(np.isin(data.layout.statistic, [STATISTICS.index(name) for name in wanted]))
+    return data.take(
+        np.isin(data.layout.statistic, [STATISTIC_NAMES.index(name) for name in wanted])
+    )
 
 
 def _with_redshifts(data: TwoPoint, treatments: Sequence[NzTreatment]) -> TwoPoint:

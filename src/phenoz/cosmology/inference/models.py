@@ -15,7 +15,7 @@ import numpy as np
 
 from phenoz.arrays import BoolArray
 from phenoz.cosmology.inference.priors import Prior
-from phenoz.cosmology.twopoint import GAMMAT, STATISTICS, Layout, TwoPoint
+from phenoz.cosmology.twopoint import STATISTIC_NAMES, STATISTICS, Layout, TwoPoint
 from phenoz.errors import InputError, Problem
 
 T = TypeVar("T")
@@ -211,11 +211,13 @@ def kept_points(
         Shape (points,): true for those kept.
     """
     columns = (layout.statistic.tolist(), layout.first.tolist(), layout.second.tolist())
-    pairs = [_pair(STATISTICS[s], i + 1, j + 1) for s, i, j in zip(*columns, strict=True)]
+    pairs = [_pair(STATISTIC_NAMES[s], i + 1, j + 1) for s, i, j in zip(*columns, strict=True)]
     limits = {pair: (low, np.inf) for pair, low in model.cuts.items()}
     for statistic, cut in cuts.items():
-        if statistic not in STATISTICS:
-            raise InputError(f'"{statistic}" is not one of {", ".join(STATISTICS)}', key="cuts")
+        if statistic not in STATISTIC_NAMES:
+            raise InputError(
+                f'"{statistic}" is not one of {", ".join(STATISTIC_NAMES)}', key="cuts"
+            )
         present = {pair for pair in pairs if pair[0] == statistic}
         named = (
             {_named_pair(statistic, text, present): angles for text, angles in cut.items()}
@@ -237,7 +239,7 @@ def kept_points(
 
 
 def _pair(statistic: str, first: int, second: int) -> Pair:
-    swapped = first > second and statistic != STATISTICS[GAMMAT]
+    swapped = first > second and STATISTICS[STATISTIC_NAMES.index(statistic)].symmetric
     return (statistic, second, first) if swapped else (statistic, first, second)
 
 

@@ -1,4 +1,4 @@
-"""Predictions of xi+, xi-, gamma_t and w(theta), from CAMB or from an emulator of it."""
+"""Predictions of correlation functions and angular spectra, from CAMB or from an emulator of it."""
 
 from phenoz.cosmology.theory.boltzmann import CambSpectra, CosmologyError
 from phenoz.cosmology.theory.emulator import Emulator

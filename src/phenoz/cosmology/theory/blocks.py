@@ -6,11 +6,13 @@ from typing import Self
 
 import numpy as np
 from scipy.interpolate import BSpline, make_interp_spline
+from scipy.sparse import csr_array
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.cosmology.legendre import bin_averaged_kernels
 from phenoz.cosmology.theory.spectra import ELL, ELL_MAX, N_ELL
-from phenoz.cosmology.twopoint import XIM, Layout
+from phenoz.cosmology.twopoint import STATISTICS, Layout
+from phenoz.errors import InputError
 
 _TAPER_START = 30_000
 _ANGLES_AT_ONCE = 32
@@ -25,9 +27,9 @@ class Block:
     first, second
         Shape (pairs,): places among the bins in use.
     transform
-        Shape (multipoles, angles): takes C_l at `ELL` to each angular bin of each statistic.
+        Shape (multipoles, angles): takes C_l at `ELL` to the bins or bands of each statistic.
     b_mode_sign
-        Shape (angles,): -1 for xi-, and otherwise 1.
+        Shape (angles,): that of each one's `Statistic`.
     points, pair, angle
         For each point: its place in the layout, its pair, and its angle.
     """
@@ -42,16 +44,16 @@ class Block:
 
     @classmethod
     def from_layout(
-        cls, layout: Layout, statistics: list[int], first_bins: IntArray, second_bins: IntArray
+        cls, layout: Layout, tracers: tuple[str, str], first_bins: IntArray, second_bins: IntArray
     ) -> Self | None:
-        """Return the block of some statistics.
+        """Return the block of the statistics that correlate two fields.
 
         Parameters
         ----------
         layout
             All the points.
-        statistics
-            Indices of `STATISTICS` that correlate the same two fields.
+        tracers
+            The fields, as in `Statistic`.
         first_bins, second_bins
             The sorted tomographic bins in use of each field, from 0.
 
@@ -60,6 +62,7 @@ class Block:
         Block or None
             None if the layout has no such point.
         """
+        statistics = [index for index, each in enumerate(STATISTICS) if each.tracers == tracers]
         points = np.flatnonzero(np.isin(layout.statistic, statistics))
         if not points.size:
             return None
@@ -69,14 +72,16 @@ class Block:
             np.searchsorted(second_bins, part.second),
         ]
         (first, second), pair = np.unique(places, axis=1, return_inverse=True)
-        (statistic, low, high), angle = np.unique(
-            [part.statistic, part.angle_min, part.angle_max], axis=1, return_inverse=True
-        )
-        transform = np.empty((N_ELL, len(statistic)))
-        for which in np.unique(statistic):
-            columns = statistic == which
-            transform[:, columns] = _node_transform(int(which), low[columns], high[columns]).T
-        sign = np.where(statistic == XIM, -1.0, 1.0)
+        windows = np.zeros(len(part)) if part.windows is None else list(map(id, part.windows))
+        keys = [part.statistic, part.angle_min, part.angle_max, windows]
+        _, distinct, angle = np.unique(keys, axis=1, return_index=True, return_inverse=True)
+        scales = part.take(distinct)
+        transform = np.empty((N_ELL, len(scales)))
+        for index in np.unique(scales.statistic):
+            columns = scales.statistic == index
+            rows = _band_transform if STATISTICS[index].harmonic else _angle_transform
+            transform[:, columns] = rows(scales.take(columns)).T
+        sign = np.array([STATISTICS[index].b_mode_sign for index in scales.statistic], dtype=float)
         return cls(first, second, transform, sign, points, pair.ravel(), angle.ravel())
 
     def pick(self, values: FloatArray) -> FloatArray:
@@ -84,26 +89,55 @@ class Block:
         return values[..., self.pair, self.angle]
 
 
-def _node_transform(statistic: int, angle_min: FloatArray, angle_max: FloatArray) -> FloatArray:
-    """Return the matrix, of shape (angular bins, multipoles), that acts on C_l at `ELL`.
+def _angle_transform(annuli: Layout) -> FloatArray:
+    """Return the matrix, of shape (annuli, multipoles), that takes C_l at `ELL` to one statistic.
 
-    It holds a spline of (l + 1/2) C_l to every multipole, a taper, and the Legendre sums.
+    It holds a spline to every multipole, a taper, and the Legendre sums.
     """
-    basis, coefficients = _multipole_spline()
     rows = []
-    for start in range(0, len(angle_min), _ANGLES_AT_ONCE):
+    for start in range(0, len(annuli), _ANGLES_AT_ONCE):
         part = slice(start, start + _ANGLES_AT_ONCE)
-        kernels = bin_averaged_kernels(statistic, angle_min[part], angle_max[part], ELL_MAX)
-        rows.append(kernels[:, 1:] @ basis @ coefficients)
+        kernels = bin_averaged_kernels(
+            int(annuli.statistic[0]), annuli.angle_min[part], annuli.angle_max[part], ELL_MAX
+        )
+        rows.append(kernels[:, 1:] @ _tapered_basis() @ _spline().c)
     return np.concatenate(rows)
 
 
+def _band_transform(bands: Layout) -> FloatArray:
+    """Return the matrix, of shape (bands, multipoles), that takes C_l at `ELL` to one statistic.
+
+    Each shear field has the full sky's factor for spin 2 (Kilbinger et al. 2017).
+    """
+    statistic, rows = STATISTICS[bands.statistic[0]], []
+    for point in range(len(bands)):
+        window = bands.window(point)
+        if window.weight[window.ell > ELL_MAX].any():
+            raise InputError(
+                f"the band of {statistic.name} at multipole {bands.angle[point]:.5g} reaches "
+                f"beyond {ELL_MAX:,}, where the theory ends"
+            )
+        ell = np.maximum(window.ell, 1.0)  # The monopole takes the dipole's value.
+        spin = np.sqrt((ell - 1) * ell * (ell + 1) * (ell + 2)) / (ell + 0.5) ** 2
+        rows.append(window.weight * spin ** statistic.tracers.count("source") @ _basis(ell))
+    return np.array(rows) @ _spline().c
+
+
 @cache
-def _multipole_spline() -> tuple[FloatArray, FloatArray]:
-    """Return two factors, the first sparse, that take C_l at `ELL` to l = 1 ... `ELL_MAX`."""
-    spline = make_interp_spline(np.log(ELL + 0.5), np.diag(ELL + 0.5))
-    ell = np.arange(1, ELL_MAX + 1)
+def _spline() -> BSpline:
+    """Return the splines of (l + 1/2) C_l in ln(l + 1/2), for a unit C_l at each of `ELL`."""
+    return make_interp_spline(np.log(ELL + 0.5), np.diag(ELL + 0.5))
+
+
+def _basis(ell: FloatArray) -> csr_array:
+    """Return the sparse matrix that takes the coefficients of `_spline` to C_l at `ell`."""
+    basis = BSpline.design_matrix(np.log(ell + 0.5), _spline().t, _spline().k, extrapolate=True)
+    return basis.multiply(1 / (ell[:, None] + 0.5)).tocsr()
+
+
+@cache
+def _tapered_basis() -> csr_array:
+    """Return the basis at l = 1 ... `ELL_MAX`, where it has fallen smoothly to zero."""
+    ell = np.arange(1.0, ELL_MAX + 1)
     phase = np.clip((ell - _TAPER_START) / (ELL_MAX - _TAPER_START), 0, 1)
-    weight = np.cos(np.pi / 2 * phase) ** 2 / (ell + 0.5)
-    basis = BSpline.design_matrix(np.log(ell + 0.5), spline.t, spline.k, extrapolate=True)
-    return basis.multiply(weight[:, None]).tocsr(), spline.c
+    return _basis(ell).multiply(np.cos(np.pi / 2 * phase[:, None]) ** 2).tocsr()

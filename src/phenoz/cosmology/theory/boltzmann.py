@@ -15,6 +15,7 @@ from phenoz.cosmology.theory.parameters import (
     SLOW,
     Parameters,
     cosmology_of,
+    early_w,
     omega_cold,
     s8_per_sigma8,
 )
@@ -23,6 +24,7 @@ from phenoz.errors import InputError, require_extra
 
 # Where CAMB stops, in 1/Mpc.
 K_MAX = {"halofit": 5.0, "hmcode": 10.0}
+EARLY_DARK_ENERGY = "w + wa must be negative, or dark energy would dominate the early universe"
 
 _PIVOT_K, _RUN_A_S = 0.05, 2e-9
 _GROWTH_K = 0.03
@@ -39,6 +41,7 @@ class CosmologyError(InputError):
 class CambSpectra:
     """Computes tables with CAMB, for a flat universe with three neutrinos of equal mass.
 
+    Dark energy has w(a) = w + wa (1 - a), and may cross -1 (PPF; Fang, Hu and Lewis 2008).
     It remembers recent work: a new `a_s`, `s8`, `n_s` or `log_t_agn` reuses the transfer
     functions, and a repeated cosmology costs nothing.
 
@@ -135,7 +138,8 @@ class CambSpectra:
         CosmologyError
             If it is unphysical, or CAMB fails.
         """
-        return self._row(tuple(sorted(point.items())))
+        (whole,) = self._points(point)
+        return self._row(tuple(sorted(whole.items())))
 
     @cached_property
     def _run(self) -> Callable[..., "_TransferRun"]:
@@ -158,6 +162,8 @@ class CambSpectra:
                 f"the cosmology {point} is unphysical: omega_m must exceed the density of baryons "
                 "and neutrinos, and no density or amplitude may be negative"
             )
+        if early_w(point)[0] >= 0:
+            raise CosmologyError(EARLY_DARK_ENERGY)
         run = self._run(tuple(point[name] for name in SLOW))
         variance_per_a_s = _variance(lambda k: run.linear_power(k, 1.0, point["n_s"]))
         if "a_s" in point:
@@ -242,7 +248,7 @@ def _settings(point: dict[str, float], redshifts: FloatArray, k_max: float) -> A
         nnu=3.046,
         YHe=_HELIUM,
     )
-    settings.set_dark_energy(w=point["w"])
+    settings.set_dark_energy(w=point["w"], wa=point["wa"], dark_energy_model="ppf")
     settings.InitPower.set_params(As=_RUN_A_S, ns=1.0, pivot_scalar=_PIVOT_K)
     settings.set_matter_power(redshifts[::-1], kmax=k_max, nonlinear=False, silent=True)
     return settings

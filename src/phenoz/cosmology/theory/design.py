@@ -18,6 +18,7 @@ VARIABLES: dict[str, Callable[[Parameters], FloatArray]] = {
     "h": lambda p: np.log(column(p, "h")),
     "m_nu": lambda p: omega_neutrinos(p) / column(p, "omega_m") / 0.15,
     "w": lambda p: np.log(-column(p, "w")) / 1.5,
+    "wa": lambda p: column(p, "wa") / 4,
     "n_s": lambda p: column(p, "n_s"),
     "s8": lambda p: np.log(column(p, "s8")),
     "log_t_agn": lambda p: column(p, "log_t_agn") / 1.5,

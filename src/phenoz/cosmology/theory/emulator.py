@@ -14,13 +14,14 @@ from scipy.special import factorial
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray
 from phenoz.cosmology.theory import design
-from phenoz.cosmology.theory.boltzmann import CambSpectra, CosmologyError
+from phenoz.cosmology.theory.boltzmann import EARLY_DARK_ENERGY, CambSpectra, CosmologyError
 from phenoz.cosmology.theory.design import VARIABLES, Box, variables
 from phenoz.cosmology.theory.parameters import (
     AMPLITUDES,
     Parameters,
     batch_size,
     cosmology_of,
+    early_w,
     omega_cold,
     s8_per_sigma8,
 )
@@ -31,11 +32,12 @@ _MAX_DEGREE, _MAX_TERMS = 6, 240
 # Terms expected to be smaller than this fraction of the noise are left out.
 _NEGLIGIBLE = 0.1
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # The scatter of the tables, and of ln sigma8, that no smooth function would follow.
 _TABLE_NOISE, _AMPLITUDE_NOISE = 5e-4, 3e-4
 _ROUNDING = 1e-9
+_NO_DARK_MATTER = "omega_m must exceed the density of baryons and neutrinos"
 
 logger = logging.getLogger(__name__)
 
@@ -282,7 +284,7 @@ class Emulator:
     def _checks(
         self, cosmology: dict[str, FloatArray], skip: tuple[str, ...] = ()
     ) -> dict[str, BoolArray]:
-        """Return which cosmologies are within each range, and which are physical."""
+        """Return which cosmologies are within each range, and which are free of each fault."""
         if ("log_t_agn" in cosmology) != ("log_t_agn" in self._ranges):
             raise InputError('give "log_t_agn" to an emulator only if it was trained with it')
         checks = {
@@ -291,14 +293,17 @@ class Emulator:
             for name, (low, high) in self._ranges.items()
             if name not in skip
         }
-        return checks | {"physical": omega_cold(cosmology) > 0}
+        return checks | {
+            _NO_DARK_MATTER: omega_cold(cosmology) > 0,
+            EARLY_DARK_ENERGY: early_w(cosmology) < 0,
+        }
 
     def _require(self, cosmology: dict[str, FloatArray], checks: dict[str, BoolArray]) -> None:
         for name, passed in checks.items():
             if passed.all():
                 continue
-            if name == "physical":
-                raise CosmologyError("omega_m must exceed the density of baryons and neutrinos")
+            if name not in self._ranges:
+                raise CosmologyError(name)
             low, high = self._ranges[name]
             trained = f"{low:g}" if low == high else f"{low:g} to {high:g}"
             raise InputError(

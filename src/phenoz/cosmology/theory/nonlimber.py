@@ -67,12 +67,12 @@ class SecondOrderNonLimber:
 
 @dataclass(frozen=True, eq=False)
 class NonLimberCorrection:
-    """The excess of w(theta) over Limber's value.
+    """The excess of clustering over Limber's value.
 
     Attributes
     ----------
     block, z_mid
-        The points of w(theta), and the middles of the intervals of redshift.
+        The points of clustering, and the middles of the intervals of redshift.
     offset
         Shape (2, 2, points): the excess, less the slopes times the reference's n(z). The first two
         axes are the field of each lens bin: the density, which is multiplied by the bias, and the
@@ -105,7 +105,7 @@ class NonLimberCorrection:
         )
 
     def __call__(self, bias: FloatArray, sigma8: FloatArray, mass: FloatArray) -> FloatArray:
-        """Return the excess of w(theta).
+        """Return the excess of clustering.
 
         Parameters
         ----------
@@ -140,7 +140,7 @@ def non_limber_correction(
     non_limber: bool,
     rsd: bool,
 ) -> NonLimberCorrection:
-    """Compute the excess of w(theta) over Limber's value, and its response to the n(z).
+    """Compute the excess of clustering over Limber's value, and its response to the n(z).
 
     Parameters
     ----------
@@ -149,7 +149,7 @@ def non_limber_correction(
     spectra
         CAMB, for the linear power there.
     block, grid
-        The points of w(theta), and the intervals of redshift.
+        The points of clustering, and the intervals of redshift.
     mass
         Shape (bins, intervals): the lenses' n(z) there, as probability in each interval.
     non_limber, rsd

@@ -13,10 +13,11 @@ from phenoz.errors import InputError
 
 Parameters = Mapping[str, float | FloatArray]
 
-COSMOLOGICAL = ("omega_m", "omega_b", "h", "m_nu", "w", "n_s", "a_s", "s8", "log_t_agn")
+COSMOLOGICAL = ("omega_m", "omega_b", "h", "m_nu", "w", "wa", "n_s", "a_s", "s8", "log_t_agn")
 AMPLITUDES = ("a_s", "s8")
 # The parameters that need new transfer functions.
-SLOW = ("omega_m", "omega_b", "h", "m_nu", "w")
+SLOW = ("omega_m", "omega_b", "h", "m_nu", "w", "wa")
+_COSMOLOGICAL_CONSTANT = {"w": -1.0, "wa": 0.0}
 # The sum of the neutrino masses, in eV, for which Omega_nu h^2 is one.
 NEUTRINO_MASS_UNIT = 93.04
 
@@ -84,7 +85,7 @@ def cosmology_of(parameters: Parameters, nonlinear: str) -> dict[str, FloatArray
     names = [*SLOW, "n_s", *amplitude]
     if nonlinear == "hmcode" and "log_t_agn" in parameters:
         names.append("log_t_agn")
-    columns = {name: column(parameters, name, -1.0 if name == "w" else None) for name in names}
+    columns = {name: column(parameters, name, _COSMOLOGICAL_CONSTANT.get(name)) for name in names}
     size = batch_size(columns)
     return {name: np.broadcast_to(values, size) for name, values in columns.items()}
 
@@ -97,6 +98,11 @@ def omega_neutrinos(cosmology: Parameters) -> FloatArray:
 def omega_cold(cosmology: Parameters) -> FloatArray:
     """Return Omega of the cold dark matter today in `cosmology`, with shape (batch or 1,)."""
     return column(cosmology, "omega_m") - column(cosmology, "omega_b") - omega_neutrinos(cosmology)
+
+
+def early_w(cosmology: Parameters) -> FloatArray:
+    """Return w + wa, which w(a) tends to at early times, with shape (batch or 1,)."""
+    return column(cosmology, "w") + column(cosmology, "wa", 0.0)
 
 
 def s8_per_sigma8(cosmology: Parameters) -> FloatArray:

@@ -1,4 +1,4 @@
-"""The prediction of xi+, xi-, gamma_t and w(theta) (Campos et al. 2024, Eq 25-28)."""
+"""The prediction of correlation functions and angular spectra (Campos et al. 2024, Eq 25-28)."""
 
 from collections.abc import Callable, Mapping
 from copy import copy
@@ -24,7 +24,7 @@ from phenoz.cosmology.theory.tracers import (
     lens_kernels,
     source_kernels,
 )
-from phenoz.cosmology.twopoint import GAMMAT, WTHETA, XIM, XIP, Layout
+from phenoz.cosmology.twopoint import CLUSTERING, GALAXY_SHEAR, SHEAR, Layout
 from phenoz.errors import InputError
 from phenoz.nz import RedshiftDistribution
 
@@ -39,7 +39,7 @@ class Theory:
     """Predicts the points of a layout.
 
     Parameters map names to scalars, or to arrays of shape (batch,). `docs/theory.md` lists them.
-    Other names are ignored. Only `predict` takes a batch. If the points include w(theta), making
+    Other names are ignored. Only `predict` takes a batch. If the points include clustering, making
     a theory runs CAMB at `reference`, which takes seconds; `with_spectra` does not.
 
     Parameters
@@ -51,7 +51,7 @@ class Theory:
     spectra
         `CambSpectra`, or an `Emulator`.
     reference
-        The parameters at which CAMB gives the non-Limber and redshift-space terms of w(theta).
+        The parameters at which CAMB gives the non-Limber and redshift-space terms of clustering.
         Elsewhere these terms follow the biases and sigma8, and the lenses' n(z).
     non_limber, rsd
         Whether to include each.
@@ -80,9 +80,9 @@ class Theory:
         self._lenses = _sample("lens", lenses, lens_bins, lens_modes)
         self._modes = {"source": source_modes, "lens": lens_modes}
         self._use(spectra)
-        self._shear = Block.from_layout(layout, [XIP, XIM], source_bins, source_bins)
-        self._galaxy_shear = Block.from_layout(layout, [GAMMAT], lens_bins, source_bins)
-        self._clustering = Block.from_layout(layout, [WTHETA], lens_bins, lens_bins)
+        self._shear = Block.from_layout(layout, SHEAR, source_bins, source_bins)
+        self._galaxy_shear = Block.from_layout(layout, GALAXY_SHEAR, lens_bins, source_bins)
+        self._clustering = Block.from_layout(layout, CLUSTERING, lens_bins, lens_bins)
         self._correction = None
         if self._lenses and self._clustering and (non_limber or rsd):
             if not isinstance(spectra, CambSpectra):
@@ -146,7 +146,7 @@ class Theory:
         -------
         dict
             Three arrays of shape (points,). `lensing` is all that remains without alignments,
-            w(theta) included. `gi` is linear in the intrinsic shapes, and `ii` is quadratic.
+            clustering included. `gi` is linear in the intrinsic shapes, and `ii` is quadratic.
         """
         terms = self._terms(self._limber(_single(parameters)), parameters)
         return dict(zip(TERMS, terms[:, 0], strict=True))
@@ -190,7 +190,8 @@ class Theory:
         Returns
         -------
         ndarray
-            Shape (lens bins, points). It falls as 1 / theta², and is zero outside gamma_t.
+            Shape (lens bins, points). It falls as 1 / theta², and is zero outside gamma_t: C_l
+            have no point mass.
         """
         templates = np.zeros((self.lenses.n_bins if self.lenses else 0, len(self.layout)))
         block, grid = self._galaxy_shear, self._grid
@@ -201,11 +202,12 @@ class Theory:
         lensing, _ = source_kernels(self._sources, mass, geometry, parameters)
         per_lens = lensing / geometry.lensing * (1 + grid.z_mid) / geometry.distance
         strength = _POINT_MASS_LENGTH * self._lenses.mass(parameters, grid)[0] @ per_lens[0].T
-        part = self.layout.take(block.points)
+        real = ~self.layout.harmonic[block.points]
+        part = self.layout.take(block.points[real])
         low, high = part.angle_min * ARCMINUTE, part.angle_max * ARCMINUTE
         profile = 2 * np.log(high / low) / (high**2 - low**2)
-        templates[part.first, block.points] = (
-            strength[block.first, block.second][block.pair] * profile
+        templates[part.first, block.points[real]] = (
+            strength[block.first, block.second][block.pair[real]] * profile
         )
         return templates
 

@@ -10,7 +10,7 @@ import numpy as np
 from astropy.io import fits
 
 from phenoz.arrays import FloatArray
-from phenoz.cosmology.twopoint import GAMMAT, STATISTICS, Layout, TwoPoint
+from phenoz.cosmology.twopoint import GAMMAT, STATISTIC_NAMES, Layout, TwoPoint
 from phenoz.errors import InputError, did_you_mean
 from phenoz.export.cosmosis import nz_table
 from phenoz.export.twopoint.requirements import (
@@ -49,9 +49,8 @@ def read(path: Path, names: Mapping[str, str | None]) -> TwoPoint:
         kept = [t for t in tables if all(chosen[sample] == name for sample, name in t.kernels)]
         check_count(len(kept))
         parts = [table.layout() for table in kept]
-        layout = Layout(
-            *(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Layout))
-        )
+        columns = [field.name for field in fields(Layout) if field.name != "windows"]
+        layout = Layout(*(np.concatenate([getattr(part, c) for part in parts]) for c in columns))
         values = np.concatenate([table.extension.data["VALUE"] for table in kept], dtype=float)
         covariance = _covariance(extensions, kept)
     return TwoPoint(layout, values, covariance, nz.get("source"), nz.get("lens"), from_phenoz)
@@ -102,7 +101,7 @@ def write(path: Path, data: TwoPoint) -> None:
         image = fits.ImageHDU(data.covariance[np.ix_(order, order)], name="COVMAT")
         image.header["COVDATA"], start = True, 0
         for number, (index, rows) in enumerate(blocks.items()):
-            image.header.update({f"STRT_{number}": start, f"NAME_{number}": STATISTICS[index]})
+            image.header.update({f"STRT_{number}": start, f"NAME_{number}": STATISTIC_NAMES[index]})
             start += len(rows)
         extensions.append(image)
     extensions += [
@@ -255,7 +254,7 @@ def _statistic_extension(layout: Layout, values: FloatArray) -> fits.BinTableHDU
         + [fits.Column(name, "D", unit="arcmin", array=column) for name, column in angles.items()]
     )
     header = table.header
-    header["EXTNAME"] = STATISTICS[index]  # CosmoSIS matches it to NAME_n in this case.
+    header["EXTNAME"] = STATISTIC_NAMES[index]  # CosmoSIS matches it to NAME_n in this case.
     header.update({"2PTDATA": True, "WINDOWS": "SAMPLE", "N_ANG": len(lower_edges)})
     for side, bins in enumerate((layout.first, layout.second)):
         header[f"QUANT{side + 1}"] = QUANTITIES[index][side]

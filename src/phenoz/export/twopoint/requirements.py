@@ -14,7 +14,7 @@ import numpy as np
 from scipy.integrate import cumulative_trapezoid
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray
-from phenoz.cosmology.twopoint import GAMMAT, STATISTICS, Layout, TwoPoint
+from phenoz.cosmology.twopoint import GAMMAT, STATISTIC_NAMES, Layout, TwoPoint
 from phenoz.errors import InputError, did_you_mean
 from phenoz.nz import RedshiftDistribution
 
@@ -65,7 +65,7 @@ def _refuse_points(layout: Layout, bad: BoolArray, fault: str) -> None:
         count, row = bad.sum(), bad.argmax()
         raise InputError(
             f"{count} {'point has' if count == 1 else 'points have'} {fault}. The first is "
-            f"{STATISTICS[layout.statistic[row]]} of bins {layout.first[row] + 1} and "
+            f"{STATISTIC_NAMES[layout.statistic[row]]} of bins {layout.first[row] + 1} and "
             f"{layout.second[row] + 1} at {layout.angle[row]:.4g} arcmin"
         )
 
@@ -195,9 +195,9 @@ def _recover_edges(
         fitted = _regular_edges(pair[rows], angle[rows])
         if fitted is None:
             raise InputError(
-                f"{STATISTICS[index]} has no bin edges, and its angles do not settle them: that "
-                "takes three or more, evenly spaced in angle or in its logarithm. Add ANGLEMIN "
-                "and ANGLEMAX columns, or in sacc a TopHatWindow for each point"
+                f"{STATISTIC_NAMES[index]} has no bin edges, and its angles do not settle them: "
+                "that takes three or more, evenly spaced in angle or in its logarithm. Add "
+                "ANGLEMIN and ANGLEMAX columns, or in sacc a TopHatWindow for each point"
             )
         edges[:, rows] = fitted
     return edges[0], edges[1]
