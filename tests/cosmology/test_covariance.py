@@ -13,7 +13,16 @@ from phenoz.cosmology.covariance import (
     whitening,
 )
 from phenoz.cosmology.covariance.non_gaussian import HaloModel
-from phenoz.cosmology.twopoint import GAMMAT, WTHETA, XIM, XIP, Layout, Survey
+from phenoz.cosmology.twopoint import (
+    CL_GALAXY_SHEAR,
+    GAMMAT,
+    WTHETA,
+    XIM,
+    XIP,
+    Layout,
+    Survey,
+    Window,
+)
 from phenoz.errors import InputError
 from phenoz.export.twopoint import read_twopoint
 from phenoz.nz import RedshiftDistribution
@@ -98,6 +107,59 @@ def test_any_subset_and_order_of_points():
     assert worst_difference(part, whole[np.ix_(which, which)]) < 1e-10
 
 
+def power_law(ell):
+    return signal(np.zeros(1)) * 10 / (ell + 10)
+
+
+def test_bands_match_gaussian_simulations():
+    """Each point has its own window. They overlap, and have negative wings."""
+    rng, ell, draws = np.random.default_rng(0), np.arange(4, 16), 4000
+    layout = Layout.of_bands(np.array([4, 10, 16]), sources=2, lenses=1)
+    weight = np.sinc((ell - layout.angle[:, None]) / rng.uniform(3, 6, (len(layout), 1)))
+    weight /= weight.sum(axis=1, keepdims=True)
+    layout = replace(layout, windows=np.array([Window(ell, each) for each in weight]))
+    sky = Survey(41_253.0, np.array([0.1, 0.2]), SURVEY.shape_noise, np.array([0.01]))
+    noise = np.diag([0.25**2 / 0.1, 0.3**2 / 0.2, 1 / 0.01]) * ARCMINUTE**2
+    i, j = (np.column_stack([layout.first, layout.second]) + 2 * layout.is_lens).T
+    bands = np.zeros((draws, len(layout)))
+    for n, of_multipole in zip(ell, weight.T, strict=True):
+        spin = np.array([1, 1, 0]) * (np.sqrt((n - 1) * n * (n + 1) * (n + 2)) / (n + 0.5) ** 2 - 1)
+        total = power_law(n)[:, :, 0] * np.outer(1 + spin, 1 + spin) + noise
+        modes = rng.standard_normal((draws, 2 * n + 1, 3)) @ np.linalg.cholesky(total).T
+        bands += of_multipole * (modes.mT @ modes)[:, i, j] / (2 * n + 1)
+    expected = np.cov(bands.T)
+    # A variance from so many draws has an error of sqrt(2 / draws).
+    limit = 3.5 * np.sqrt(2 / draws)
+    assert worst_difference(gaussian_covariance(layout, power_law, sky), expected) < limit
+
+
+def test_bands_of_noise_have_knoxs_variance():
+    edges = np.array([100, 300, 2000])
+    layout = Layout.of_bands(edges, sources=2, lenses=1)
+    a, b, c = np.array([0.25**2 / 2, 0.3**2 / 3, 1 / 0.2]) * ARCMINUTE**2
+    modes = np.diff(edges**2) * 1000 / 41252.96
+    expected = np.outer([2 * a * a, a * b, 2 * b * b, a * c, b * c, 2 * c * c], 1 / modes)
+    actual = gaussian_covariance(layout, no_signal, SURVEY)
+    assert_allclose(actual, np.diag(expected.ravel()), rtol=1e-3)
+
+
+def test_a_sampled_window_has_the_modes_between_its_samples():
+    band = Layout.of_bands(np.array([100, 200]), lenses=1)
+    ell = np.arange(104.5, 200, 10)
+    sampled = replace(band, windows=np.array([Window(ell, ell / ell.sum())]))
+    actual, expected = (gaussian_covariance(each, power_law, SURVEY) for each in (sampled, band))
+    assert_allclose(actual, expected, rtol=2e-3)
+
+
+def test_bands_without_width_and_mixed_spaces_are_refused():
+    bands = Layout.of_bands(np.array([100, 200, 300]), lenses=1)
+    with pytest.raises(InputError, match="multipole 100 has no band"):
+        gaussian_covariance(replace(bands, angle_max=bands.angle_min), signal, SURVEY)
+    mixed = replace(bands, statistic=np.array([WTHETA, bands.statistic[0]]))
+    with pytest.raises(InputError, match="the data have wtheta, cl_galaxy"):
+        gaussian_covariance(mixed, signal, SURVEY)
+
+
 def test_shear_and_gamma_t_match_an_independent_covariance(data_dir):
     data = read_twopoint(data_dir / "cosmology/des_y3_maglim_3x2pt_gausscov.fits")
     stored = dict(np.load(data_dir / "cosmology/cosmosis_reference/maglim_fid_intermediate.npz"))
@@ -161,6 +223,7 @@ def test_projection_matches_pyccl_with_cosmosis_kernels(term, halo_model, data_d
 
     halos, cosmology = pyccl.halos, halo_model.cosmology
     monkeypatch.setattr(non_gaussian, "HaloModel", lambda *_: halo_model)
+    monkeypatch.setattr(non_gaussian, "AT_ONCE", 30_000)
     for slow in ("2h_22", "2h_13", "3h", "4h"):
         monkeypatch.setattr(halos, f"halomod_trispectrum_{slow}", lambda *_, **__: 0.0)
     sources, lenses = bump(0.8, 0.2), bump(0.4, 0.07)
@@ -199,6 +262,13 @@ def test_projection_matches_pyccl_with_cosmosis_kernels(term, halo_model, data_d
     transform = reference["G"][GAMMAT]
     # The two codes interpolate on different grids.
     assert worst_difference(actual, transform @ harmonic @ transform.T) < 0.02
+
+    bands = Layout.of_bands(np.geomspace(30, 3000, 9), sources=1, lenses=1)
+    bands = bands.take(bands.statistic == CL_GALAXY_SHEAR)
+    actual = non_gaussian_covariance(bands, sources, lenses, FIDUCIAL, SURVEY, [term])
+    basis = CubicSpline(np.log(ell), np.eye(len(ell)))
+    mean = np.array([w.weight @ basis(np.log(w.ell)) for w in map(bands.window, range(8))])
+    assert worst_difference(actual, mean @ harmonic @ mean.T) < 0.02
 
 
 @pytest.mark.parametrize(

@@ -1,23 +1,18 @@
-"""The covariance of Gaussian fields, on the full sky and scaled by the observed fraction.
-
-`Projection` takes a covariance of angular spectra to one of the points, and serves every term.
-"""
+"""The covariance of Gaussian fields, on the full sky and scaled by the observed fraction."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
+from scipy.interpolate import BSpline
+from scipy.sparse import csr_array
 
 from phenoz.arrays import FloatArray, IntArray
-from phenoz.cosmology.legendre import ARCMINUTE, bin_averaged_kernels
-from phenoz.cosmology.twopoint import WTHETA, XIM, Layout, Survey
+from phenoz.cosmology.covariance.projection import Projection, spin_factor
+from phenoz.cosmology.legendre import ARCMINUTE
+from phenoz.cosmology.twopoint import XIM, Layout, Survey
 from phenoz.errors import InputError
 
 SKY_DEG2 = 4 * np.pi * (180 / np.pi) ** 2
-# Averaging damps a kernel beyond l = 1 / (the bin's width). Sums go this many times further.
-REACH = 10
-ELL_MAX_RANGE = (3_000, 300_000)
 NODES_PER_DECADE = 50
 # Beyond this the spectra continue as 1 / l^2. Noise dominates wherever that matters.
 LAST_SPECTRUM = 30_000
@@ -33,90 +28,18 @@ def steradians(survey: Survey) -> float:
     return 4 * np.pi * min(survey.area_deg2 / SKY_DEG2, 1.0)
 
 
-@dataclass(frozen=True, eq=False)
-class Projection:
-    """A layout as its distinct kernels and distinct pairs of tracers.
-
-    Attributes
-    ----------
-    kernels
-        Shape (kernels, ell_max + 1), one for each statistic and angular bin.
-    pairs
-        Shape (pairs, 2). Tracers count all the sources, then all the lenses.
-    kernel_of, pair_of
-        Each point's row of `kernels` and of `pairs`.
-    """
-
-    kernels: FloatArray
-    pairs: IntArray
-    kernel_of: IntArray
-    pair_of: IntArray
-
-    @classmethod
-    def from_layout(cls, layout: Layout, *, sources: int, lenses: int, described_by: str) -> Self:
-        """Index a `layout` of so many `sources` and `lenses`, which `described_by` gave."""
-        if not len(layout):
-            raise InputError("a covariance needs at least one point")
-        bins = np.column_stack([layout.first, layout.second])
-        is_lens = np.column_stack([layout.statistic > XIM, layout.statistic == WTHETA])
-        for sample, belongs, known in (("source", ~is_lens, sources), ("lens", is_lens, lenses)):
-            used = bins[belongs].max(initial=-1) + 1
-            if used > known:
-                raise InputError(
-                    f"the data use {used} {sample} bins, and {described_by} has {known}"
-                )
-        pairs, pair_of = np.unique(np.sort(bins + sources * is_lens), axis=0, return_inverse=True)
-
-        annuli = np.column_stack([layout.statistic, layout.angle_min, layout.angle_max])
-        annuli, kernel_of = np.unique(annuli, axis=0, return_inverse=True)
-        statistic, low, high = annuli.T
-        ell_max = int(np.clip(REACH / (ARCMINUTE * (high - low).min()), *ELL_MAX_RANGE))
-        kernels = np.empty((len(annuli), ell_max + 1))
-        for index in np.unique(layout.statistic):
-            rows = statistic == index
-            kernels[rows] = bin_averaged_kernels(int(index), low[rows], high[rows], ell_max)
-        return cls(kernels, pairs, kernel_of.ravel(), pair_of.ravel())
-
-    @property
-    def ell_max(self) -> int:
-        """The last multipole of the kernels."""
-        return self.kernels.shape[1] - 1
-
-    def combine(self, angular: FloatArray, coupling: Callable[[int], FloatArray]) -> FloatArray:
-        """Return the sum over nodes of an angular factor times a factor of the tracers.
-
-        Parameters
-        ----------
-        angular
-            Shape (kernels, kernels, nodes).
-        coupling
-            From a row of `pairs` to its factor with every pair, of shape (pairs, nodes).
-
-        Returns
-        -------
-        ndarray
-            Shape (points, points), and symmetric.
-        """
-        covariance = np.empty((len(self.pair_of), len(self.pair_of)))
-        for pair in range(len(self.pairs)):
-            rows = np.flatnonzero(self.pair_of == pair)
-            summed = angular[self.kernel_of[rows]] @ coupling(pair).T
-            covariance[rows] = summed[:, self.kernel_of, self.pair_of]
-        return (covariance + covariance.T) / 2
-
-
 def gaussian_covariance(
     layout: Layout, spectra: Callable[[IntArray], FloatArray], survey: Survey
 ) -> FloatArray:
     """Return the Gaussian covariance of some points.
 
     Cov[C_ij, C_km] = (T_ik T_jm + T_im T_jk) / ((2l + 1) f_sky), where T is signal plus noise.
-    The product of two noises converges slowly in l, so it is added in closed form.
+    In real space the product of two noises converges slowly in l, so it is added in closed form.
 
     Parameters
     ----------
     layout
-        The points.
+        The points: correlation functions or bands of C_l, and not both.
     spectra
         Called once, with multipoles from 1 to at most `LAST_SPECTRUM`. Returns noiseless spectra
         of shape (tracers, tracers, multipoles): the survey's sources, then its lenses.
@@ -140,6 +63,9 @@ def gaussian_covariance(
         signal = _signal(spectra, ell, {len(noise)})
     white = np.diag(noise[: len(signal)])[:, :, None] * np.ones(len(ell))
     # The kernels turn convergence into shear, and shape noise is white in shear.
+    if projection.harmonic:
+        white[:sources, :sources, 1:] /= spin_factor(ell[1:]) ** 2
+        return _band_covariance(projection, (signal + white) * np.sqrt(4 * np.pi / area), ell)
     white[:sources, :sources, 1:] /= 1 - 2 / (ell[1:] * (ell[1:] + 1.0))
     total, (k, m) = signal + white, projection.pairs.T
 
@@ -187,19 +113,45 @@ def _signal(
     return np.concatenate([signal, tail], axis=2)
 
 
-def _kernel_products(kernels: FloatArray, nodes: IntArray) -> FloatArray:
-    """Return each node's share of the sum of K_a K_b / (2l + 1) over every multipole.
+def _node_weights(nodes: IntArray) -> csr_array:
+    """Return each node's share of a term over 2l + 1, with shape (nodes, multipoles from 0).
 
     l^2 times the product of spectra is linear in ln l between nodes. The weights are then
     positive, which keeps the covariance positive definite.
     """
-    products = np.empty((len(kernels), len(kernels), len(nodes)))
-    for number, (node, hat) in enumerate(zip(nodes, np.eye(len(nodes)), strict=True)):
-        ell = np.arange(nodes[max(number - 1, 0)], nodes[min(number + 1, len(nodes) - 1)] + 1)
-        weight = np.interp(np.log(ell), np.log(nodes), hat) * (node / ell) ** 2 / (2 * ell + 1)
-        weighted = kernels[:, ell] * np.sqrt(weight)
+    ell, knots = np.arange(1, nodes[-1] + 1), np.log(np.pad(nodes, 1, "edge"))
+    hats = BSpline.design_matrix(np.log(ell), knots, 1).tocoo()
+    at = ell[hats.row]
+    weight = hats.data * (nodes[hats.col] / at) ** 2 / (2 * at + 1)
+    return csr_array((weight, (hats.col, at)))
+
+
+def _kernel_products(kernels: FloatArray, nodes: IntArray) -> FloatArray:
+    """Return each node's share of the sum of K_a K_b / (2l + 1) over every multipole."""
+    products, weights = np.empty((len(kernels), len(kernels), len(nodes))), _node_weights(nodes)
+    for number in range(len(nodes)):
+        share = weights[[number]]
+        weighted = kernels[:, share.indices] * np.sqrt(share.data)
         products[:, :, number] = weighted @ weighted.T
     return products
+
+
+def _band_covariance(projection: Projection, total: FloatArray, nodes: IntArray) -> FloatArray:
+    """Return Wick's sum for spectra `total` at `nodes`, skipping bands that share no multipole."""
+    kernels, kernel_of = projection.kernels, projection.kernel_of
+    tracers, weights = projection.pairs[projection.pair_of], _node_weights(nodes).tocsc()
+    covariance = np.zeros((len(kernel_of), len(kernel_of)))
+    for number, kernel in enumerate(kernels):
+        ell = np.flatnonzero(kernel)
+        shares = (kernels[number:, ell] * kernel[ell]) @ weights[:, ell].T
+        rows, used = np.flatnonzero(kernel_of == number), shares.any(axis=0)
+        columns = np.flatnonzero(np.isin(kernel_of, number + np.flatnonzero(shares.any(axis=1))))
+        (i, j), (k, m), spectra = tracers[rows].T, tracers[columns].T, total[:, :, used]
+        weighted = spectra[k] * shares[:, used][kernel_of[columns] - number, None]
+        products = weighted @ spectra[m].mT  # Shape (columns, tracers, tracers).
+        block = products[:, i, j] + products[:, j, i]
+        covariance[np.ix_(columns, rows)], covariance[np.ix_(rows, columns)] = block, block.T
+    return covariance
 
 
 def _add_pure_noise(

@@ -1,13 +1,15 @@
 """The super-sample and connected terms of the covariance, on pyccl's halo model."""
 
 from collections.abc import Collection, Mapping
+from functools import cached_property
 from typing import Literal, get_args
 
 import numpy as np
 from scipy.interpolate import CubicSpline
 
 from phenoz.arrays import FloatArray
-from phenoz.cosmology.covariance.gaussian import Projection, steradians
+from phenoz.cosmology.covariance.gaussian import steradians
+from phenoz.cosmology.covariance.projection import Projection
 from phenoz.cosmology.theory.spectra import HUBBLE_DISTANCE
 from phenoz.cosmology.twopoint import Layout, Survey
 from phenoz.errors import InputError, did_you_mean, require_extra
@@ -23,6 +25,8 @@ Term = Literal["super_sample", "connected"]
 COSMOLOGY = ("omega_m", "omega_b", "h", "n_s", "a_s", "m_nu", "w")
 NODES_PER_DECADE = 25
 SLICE = 0.01
+# Numbers in the projected trispectrum. It is large if every point has its own window.
+AT_ONCE = 20_000_000
 
 
 def non_gaussian_covariance(
@@ -45,8 +49,8 @@ def non_gaussian_covariance(
     sources, lenses
         Each sample's n(z), or None.
     parameters
-        `omega_m`, which includes neutrinos, `omega_b`, `h`, `n_s`, `a_s`, `m_nu` and `w`; and
-        `bias_1`, `bias_2`... for the lens bins that the points use.
+        `omega_m`, which includes neutrinos, `omega_b`, `h`, `n_s`, `a_s`, `m_nu`, `w` and any
+        `wa`; and `bias_1`, `bias_2`... for the lens bins that the points use.
     survey
         Gives the area.
     terms
@@ -94,8 +98,10 @@ def non_gaussian_covariance(
         covariance += change @ change.T
     if "connected" in terms:
         per_volume = weight * thickness / (area * distance**2)
-        angular = model.projected_trispectrum(z, k, transform)
-        covariance += projection.combine(angular, lambda pair: weight[pair] * per_volume)
+        for part in np.array_split(np.arange(len(z)), len(z) * len(transform) ** 2 // AT_ONCE + 1):
+            angular = model.projected_trispectrum(z[part], k[part], transform)
+            coupling = weight[:, None, part] * per_volume[:, part]
+            covariance += projection.combine(angular, coupling.__getitem__)
     return covariance
 
 
@@ -108,7 +114,7 @@ class HaloModel:
     Parameters
     ----------
     parameters
-        Those of `COSMOLOGY`.
+        Those of `COSMOLOGY`, and any `wa`.
     z_max
         The highest redshift of the tables.
     """
@@ -130,7 +136,9 @@ class HaloModel:
             m_nu=float(parameters["m_nu"]),
             mass_split="equal",
             w0=parameters["w"],
+            wa=parameters.get("wa", 0.0),
             matter_power_spectrum="linear",
+            extra_parameters={"camb": {"dark_energy_model": "ppf"}},
         )
         self._halos = halos = pyccl.halos
         self._calculator = halos.HMCalculator(
@@ -211,14 +219,7 @@ class HaloModel:
         ndarray
             Shape (kernels, kernels, redshifts).
         """
-        halos, nodes = self._halos, _wavenumbers(TRISPECTRUM_SAMPLING)
-        arguments = (self.cosmology, self._calculator, nodes, self._a, self._profile)
-        table = halos.halomod_trispectrum_1h(*arguments)
-        table += halos.halomod_trispectrum_2h_13(*arguments)
-        for term in ("2h_22", "3h", "4h"):
-            table += getattr(halos, f"halomod_trispectrum_{term}")(
-                *arguments, separable_growth=True
-            )
+        table, nodes = self._trispectrum, _wavenumbers(TRISPECTRUM_SAMPLING)
         # T spans many decades and can be negative: interpolate its ratio to its diagonal.
         amplitude = np.sqrt(np.abs(np.einsum("aii->ai", table)))
         ratio = CubicSpline(np.log(self._a), table / amplitude[:, None] / amplitude[:, :, None])
@@ -228,6 +229,19 @@ class HaloModel:
             onto_table = (transform * size) @ basis(np.log(np.clip(k[number], *K_RANGE)))
             projected[:, :, number] = onto_table @ ratio(-np.log1p(z[number])) @ onto_table.T
         return projected
+
+    @cached_property
+    def _trispectrum(self) -> FloatArray:
+        """T, with shape (epochs, wavenumbers, wavenumbers)."""
+        halos, nodes = self._halos, _wavenumbers(TRISPECTRUM_SAMPLING)
+        arguments = (self.cosmology, self._calculator, nodes, self._a, self._profile)
+        table = halos.halomod_trispectrum_1h(*arguments)
+        table += halos.halomod_trispectrum_2h_13(*arguments)
+        for term in ("2h_22", "3h", "4h"):
+            table += getattr(halos, f"halomod_trispectrum_{term}")(
+                *arguments, separable_growth=True
+            )
+        return table
 
     def _interpolate(self, table: FloatArray, z: FloatArray, k: FloatArray) -> FloatArray:
         """Spline a positive table in its logarithm, and continue it as power laws in k."""
@@ -265,13 +279,13 @@ def _slices(z_max: float) -> FloatArray:
 def _transform(projection: Projection) -> tuple[FloatArray, FloatArray]:
     """Return multipoles, and the matrix that takes a smooth spectrum at them to each kernel's sum.
 
-    The last half of the sum is tapered, so that its end does not ring.
+    In real space the last half of the sum is tapered, so that its end does not ring.
     """
     last = projection.ell_max
     nodes = np.geomspace(1.5, last + 0.5, int(NODES_PER_DECADE * np.log10(last)))
     basis = CubicSpline(np.log(nodes), np.diag(nodes))
     transform = np.zeros((len(projection.kernels), len(nodes)))
     for ell in np.array_split(np.arange(1, last + 1), last // 10_000 + 1):
-        taper = np.sin(np.pi * np.minimum(1 - ell / last, 0.5)) ** 2
+        taper = 1 if projection.harmonic else np.sin(np.pi * np.minimum(1 - ell / last, 0.5)) ** 2
         transform += (projection.kernels[:, ell] * taper / (ell + 0.5)) @ basis(np.log(ell + 0.5))
     return nodes - 0.5, transform
