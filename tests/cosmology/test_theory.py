@@ -6,8 +6,11 @@ import numpy as np
 import pytest
 from cosmology.des_vectors import MAGLIM, SHEAR, Vectors
 from numpy.testing import assert_allclose
+from scipy.integrate import quad
 
 from phenoz.cosmology.theory import CambSpectra, CosmologyError, ModeBasis, Theory, z_max_for
+from phenoz.cosmology.theory.alignments import alignment_power
+from phenoz.cosmology.theory.spectra import redshift_nodes
 from phenoz.cosmology.twopoint import GAMMAT, WTHETA, XIP, Layout
 from phenoz.errors import InputError
 from phenoz.nz import RedshiftDistribution
@@ -56,6 +59,29 @@ def test_bands_average_the_angular_spectra(spectra):
     modes = (2 * ell + 1) * (layout.angle_min[:, None] <= ell) * (ell < layout.angle_max[:, None])
     assert_allclose(theory.predict(POINT)[0], np.average(each, axis=1, weights=modes), rtol=1e-9)
     assert not theory.point_mass_templates(POINT).any()
+
+
+@pytest.mark.parametrize("beta", [0.0, 1.1])
+def test_alignments_follow_the_luminosity_functions(spectra, beta):
+    tables, z = spectra.tables(PLAIN), redshift_nodes(spectra.z_max)
+    red = {"ia_a1": 1.0, "ia_mag_limit": 24.5, "ia_beta": beta, "ia_eta_high": 2.0}
+    factor = alignment_power(tables, z, red).gi / alignment_power(tables, z, {"ia_a1": 1.0}).gi
+    # Krause et al. (2016), Eq 21-26, at the node where Poggianti's k + e is flat at 0.92.
+    node = np.searchsorted(z, 1.0)
+    z, distance = z[node], tables.distance[0, node]
+    faintest = 24.5 - 5 * np.log10(distance * (1 + z)) - 25 - 0.92
+
+    def total(density, alpha, knee, q, p, power):
+        knee -= q * (z - 0.1)
+        integral = quad(
+            lambda x: x ** (alpha + power) / np.exp(x), 10 ** (0.4 * (knee - faintest)), 50
+        )
+        return density * 10 ** (0.4 * (p * z - power * (knee + 22))) * integral[0]
+
+    share = total(1.11, -0.57, -20.34, 1.8, -1.2, beta) / total(0.94, -1.23, -20.7, 0.7, 1.8, 0)
+    assert_allclose(factor[0, node], share * ((1 + z) / 1.75) ** 2, rtol=0.005)
+    with pytest.raises(InputError, match='needs "ia_mag_limit"'):
+        alignment_power(tables, redshift_nodes(spectra.z_max), {"ia_a1": 1.0, "ia_beta": 1.0})
 
 
 def test_dark_energy_may_not_dominate_early(spectra):
@@ -175,8 +201,8 @@ def test_clustering_is_bilinear_in_the_lenses(spectra):
 
 def test_shear_calibration_scales_each_source(theory):
     factor = np.array([1.1, 0.8])
-    expected = np.where(LAYOUT.statistic < GAMMAT, factor[LAYOUT.first], 1)
-    expected *= np.where(LAYOUT.statistic <= GAMMAT, factor[LAYOUT.second], 1)
+    expected = np.where(LAYOUT.is_lens[:, 0], 1, factor[LAYOUT.first])
+    expected *= np.where(LAYOUT.is_lens[:, 1], 1, factor[LAYOUT.second])
     ratio = theory.predict(POINT | {"m_1": 0.1, "m_2": -0.2}) / theory.predict(POINT)
     assert_allclose(ratio[0], expected, rtol=1e-9)
 

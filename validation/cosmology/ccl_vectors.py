@@ -6,7 +6,6 @@ from scipy.interpolate import CubicSpline
 
 from phenoz.cosmology.legendre import bin_averaged_kernels
 from phenoz.cosmology.theory import CambSpectra, Theory
-from phenoz.cosmology.twopoint import GAMMAT, WTHETA
 
 ELL = np.geomspace(1, 100_000, 140)
 # What CCL is given: linear alignments, and no shifts, stretches or shear calibration.
@@ -15,7 +14,7 @@ NLA = {"ia_a2": 0.0, "ia_b_ta": 0.0}
 
 def ccl_cosmology(p, nonlinear):
     # With halofit, CCL takes only the linear spectrum from CAMB.
-    options = {"kmax": 20.0}
+    options = {"kmax": 20.0, "dark_energy_model": "ppf"}
     if nonlinear == "hmcode":
         options["halofit_version"] = "mead2020_feedback" if "log_t_agn" in p else "mead2020"
         options["HMCode_logT_AGN"] = p.get("log_t_agn", 7.8)
@@ -26,6 +25,7 @@ def ccl_cosmology(p, nonlinear):
         n_s=p["n_s"],
         A_s=p["a_s"],
         w0=p["w"],
+        wa=p.get("wa", 0.0),
         m_nu=p["m_nu"],
         mass_split="equal",
         matter_power_spectrum="camb" if nonlinear == "hmcode" else "halofit",
@@ -71,11 +71,15 @@ def ccl_spectra(data, parameters, nonlinear):
     return spectra
 
 
+def tracer_numbers(layout, sources):
+    """Return each point's two places among `ccl_tracers`, given the number of source bins."""
+    return (np.column_stack([layout.first, layout.second]) + sources * layout.is_lens).T
+
+
 def projected(data, spectra):
     """Sum the spectra over every multipole to 60,000."""
     layout, ell = data.layout, np.arange(1, 60_001)
-    first = layout.first + data.sources.n_bins * np.isin(layout.statistic, [GAMMAT, WTHETA])
-    second = layout.second + data.sources.n_bins * (layout.statistic == WTHETA)
+    first, second = tracer_numbers(layout, data.sources.n_bins)
     taper = np.cos(np.pi / 2 * np.clip(ell / 30_000 - 1, 0, 1)) ** 2
     keys, vector = np.array([layout.statistic, first, second]).T, np.empty(len(layout))
     edges, angle = np.unique([layout.angle_min, layout.angle_max], axis=1, return_inverse=True)
@@ -101,7 +105,7 @@ def compare(vectors, changes, nonlinear):
     )
     expected = ccl_spectra(data, parameters, nonlinear)
     difference = theory.predict(parameters)[0] - projected(data, expected)
-    shear = data.layout.statistic < GAMMAT
+    shear = ~data.layout.is_lens.any(axis=1)
     solved = np.linalg.solve(data.take(shear).covariance, difference[shear])
     distances = difference[shear] @ solved, vectors.distance(difference, 0)
     return theory.angular_spectra(parameters, ELL), expected, *distances

@@ -36,6 +36,7 @@ POSSIBLE = {
     "w": (-3.0, -0.3),
     "wa": (-5.0, 3.0),
     "log_t_agn": (6.5, 9.0),
+    "ia_mag_limit": (22.0, 30.0),
     "source_stretch": (0.1, 10.0),
     "lens_stretch": (0.1, 10.0),
     "source_shift": (-0.5, 0.5),

@@ -1,4 +1,8 @@
-"""Intrinsic alignments by tidal alignment and tidal torquing (TATT; Blazek et al. 2019)."""
+"""Intrinsic alignments by tidal alignment and tidal torquing (TATT; Blazek et al. 2019).
+
+The tidal alignment may follow the luminosities of a flux-limited sample's red galaxies (Krause,
+Eifler and Blazek 2016), as in LSST's requirements document (arXiv:1809.01669).
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,6 +16,7 @@ from scipy.interpolate import CubicSpline
 from phenoz.arrays import FloatArray
 from phenoz.cosmology.theory.parameters import Parameters, column
 from phenoz.cosmology.theory.spectra import ELL, LOG_STEP, N_ELL, N_K, N_LOOPS, K, Tables
+from phenoz.errors import InputError
 
 # The conventional amplitude, 5e-14 / (h^2 Msun / Mpc^3), times the critical density.
 NORMALISATION = 0.013877
@@ -22,6 +27,67 @@ TORQUE_E, TORQUE_B, WEIGHTED_E, WEIGHTED_B, MIXED_E, MIXED_B, WEIGHTED_GI, TORQU
 _LOOP_K = np.geomspace(1e-5, 1e4, 512)
 # Outside these wavenumbers the transforms ring, and the spectra are continued from inside.
 _TRUSTED_K = (1e-3, 30.0)
+
+# Above this redshift no alignment has been measured, and `ia_eta_high` adds to the evolution.
+_HIGH_Z = 0.75
+# The absolute magnitude, for h = 1, of the red galaxies whose amplitude is `ia_a1`.
+_PIVOT_MAGNITUDE = -22.0
+# Poggianti's (1997) k + e correction of an early-type galaxy in r, at z = 0, 0.2, ... 3.
+_K_PLUS_E = (
+    *(0.0, 0.01, 0.09, 0.45, 0.83, 0.92, 0.93, 0.84),
+    *(0.59, 0.18, -0.23, -0.59, -0.91, -1.18, -1.42, -1.66),
+)
+_QUADRATURE = np.polynomial.legendre.leggauss(24)
+
+
+@dataclass(frozen=True)
+class EvolvingSchechter:
+    """A Schechter function that evolves (Loveday et al. 2012).
+
+    Attributes
+    ----------
+    density, slope, magnitude
+        phi* today in (h/Mpc)³, alpha, and M* at z = 0.1 for h = 1.
+    brightening, multiplying
+        Q and P: the changes of M* and of phi*, in magnitudes for a unit of redshift.
+    """
+
+    density: float
+    slope: float
+    magnitude: float
+    brightening: float
+    multiplying: float
+
+    def moment(self, z: FloatArray, faintest: FloatArray, beta: FloatArray | float) -> FloatArray:
+        """Return the sum of (L / L_pivot)^beta over the galaxies in a unit of volume.
+
+        Parameters
+        ----------
+        z
+            Shape (nodes,).
+        faintest
+            Shape (batch or 1, nodes): the absolute magnitude that they must be brighter than.
+        beta
+            A number, or shape (batch or 1, 1).
+
+        Returns
+        -------
+        ndarray
+            Shape (batch or 1, nodes), in (h/Mpc)³.
+        """
+        knee = self.magnitude - self.brightening * (z - 0.1)
+        lowest = 0.4 * np.log(10) * (knee - faintest)
+        half = (np.log(np.exp(lowest) + 30) - lowest) / 2
+        log_l = lowest[..., None] + half[..., None] * (1 + _QUADRATURE[0])
+        power = np.asarray(self.slope + 1 + beta)[..., None]
+        integral = half * (np.exp(power * log_l - np.exp(log_l)) @ _QUADRATURE[1])
+        magnitudes = self.multiplying * z + beta * (_PIVOT_MAGNITUDE - knee)
+        return self.density * 10 ** (0.4 * magnitudes) * integral
+
+
+#: GAMA's, in the r band.
+RED_GALAXIES = EvolvingSchechter(0.0111, -0.57, -20.34, 1.8, -1.2)
+ALL_GALAXIES = EvolvingSchechter(0.0094, -1.23, -20.70, 0.7, 1.8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +171,7 @@ def alignment_power(
         return None
     evolution = (1 + z_nodes) / (1 + column(parameters, "ia_z0", DEFAULT_PIVOT)[:, None])
     unit = NORMALISATION * tables.omega_m[:, None] / tables.growth
-    c1 = -a1 * unit * evolution**eta1
+    c1 = -a1 * unit * evolution**eta1 * _population_factor(tables.distance, z_nodes, parameters)
     linear = c1[..., None] * tables.power
     if not (a2.any() or b_ta.any()):
         return AlignmentPower(linear, c1[..., None] * linear, None)
@@ -117,6 +183,23 @@ def alignment_power(
     combined = (factors.reshape(batch, -1, N_LOOPS) @ tables.loops).reshape(batch, nodes, 3, N_K)
     gi, ee, bb = np.moveaxis(_at_multipoles(combined, tables.distance), 2, 0)
     return AlignmentPower(gi + linear, ee + c1[..., None] * linear, bb)
+
+
+def _population_factor(distance: FloatArray, z: FloatArray, parameters: Parameters) -> FloatArray:
+    """Return what multiplies the tidal alignment, with shape (batch or 1, nodes).
+
+    Only red galaxies align, so it is their share of the sample times their mean (L / L_pivot)^beta.
+    """
+    beta, eta = (column(parameters, name, 0.0)[:, None] for name in ("ia_beta", "ia_eta_high"))
+    factor = np.maximum((1 + z) / (1 + _HIGH_Z), 1) ** eta
+    if "ia_mag_limit" not in parameters:
+        if beta.any():
+            raise InputError('"ia_beta" needs "ia_mag_limit", the sources\' faintest r magnitude')
+        return factor
+    correction = np.interp(z, np.linspace(0, 3, len(_K_PLUS_E)), _K_PLUS_E)
+    modulus = 25 + 5 * np.log10(distance * (1 + z))
+    faintest = column(parameters, "ia_mag_limit")[:, None] - modulus - correction
+    return factor * RED_GALAXIES.moment(z, faintest, beta) / ALL_GALAXIES.moment(z, faintest, 0.0)
 
 
 def _loop_factors(c1: FloatArray, c1_delta: FloatArray, c2: FloatArray) -> FloatArray:
