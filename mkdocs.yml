@@ -83,5 +83,6 @@ nav:
       - Choosing the modes: compression.md
       - Two-point theory: theory.md
       - The covariance: covariance.md
+      - Cosmological models: models.md
       - Chains and priors: chains.md
       - The mocks' model: mock-model.md

@@ -4,9 +4,10 @@
 `phenoz.calibration`, `phenoz.uncertainty`, `phenoz.clustering` and `phenoz.modes`.
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
-from phenoz.lazy import lazy_exports
+from phenoz.lazy import PACKAGED_MODELS, lazy_exports
 from phenoz.version import __version__
 
 if TYPE_CHECKING:
@@ -18,9 +19,11 @@ if TYPE_CHECKING:
     from phenoz.commands.exports import export_challenge, export_into, export_pz
     from phenoz.commands.init.draft import init
     from phenoz.commands.run import calibrated_pairs, realizations, run, targets
+    from phenoz.config.models import load_model
     from phenoz.errors import InputError
     from phenoz.nz import Ensemble, RedshiftDistribution
     from phenoz.results.reading import Results
     from phenoz.som import SOM, SOMF, Chi2
 
 __getattr__, __dir__, __all__ = lazy_exports(__file__)
+PACKAGED_MODELS.supplier = lambda: import_module("phenoz.config.models").packaged_models()

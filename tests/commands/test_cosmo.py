@@ -116,7 +116,8 @@ def test_a_chain_resumes_and_outlives_changes_that_it_does_not_see(config, tmp_p
         (SHEAR, {}, 227, 19),
         (MAGLIM, {"statistics": ["wtheta"], "cuts": {"wtheta": 25}}, 40, 6 + 4 * 3),
         (MAGLIM, {}, 462, 19 + 4 * 3),
-        (MAGLIM, {"statistics": "2x2pt", "model": "des-y6-3x2pt"}, 235, 18 + 4 * 4),
+        # DES Y6's cuts keep 10 to 15 angles of gamma_t for each lens bin, and 8 to 13 of w(theta).
+        (MAGLIM, {"statistics": "2x2pt", "model": "des-y6-3x2pt"}, 4 * 78 + 66, 18 + 6 * 4),
         (MAGLIM, {"statistics": ["wtheta"], "priors": {"Lens_Shift": "fixed"}}, 43, 6 + 4 * 2),
         (
             SHEAR,

@@ -5,10 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import (
-    BeforeValidator,
     Discriminator,
     Field,
-    FiniteFloat,
     Tag,
     field_validator,
     model_validator,
@@ -18,7 +16,16 @@ from phenoz.arrays import FloatArray
 from phenoz.catalog.settings import FilePath, ResponseSettings, TableSettings
 from phenoz.config.clustering import RandomsConfig
 from phenoz.config.loading import ConfigSource, load
-from phenoz.config.types import Interval, PathSettings, by_kind
+from phenoz.config.models import (
+    CutsConfig,
+    JointPriorConfig,
+    Nonlinear,
+    ParametersConfig,
+    Positive,
+    PriorsConfig,
+    StatisticsConfig,
+)
+from phenoz.config.types import PathSettings, Preset, by_kind
 from phenoz.settings import PATH_KEYS, Document, Settings
 
 MAX_ANGULAR_BINS = 1000
@@ -26,32 +33,8 @@ MAX_ANGULAR_BINS = 1000
 MAX_ARCMIN = 10_800
 _POSITION = "The columns or expressions of RA and Dec, in degrees or in the unit declared."
 
-Statistic = Literal["xip", "xim", "gammat", "wtheta"]
 Marginalisation = Literal["modes", "shift_stretch", "fixed"]
-PROBES = {
-    "shear": ["xip", "xim"],
-    "2x2pt": ["gammat", "wtheta"],
-    "3x2pt": ["xip", "xim", "gammat", "wtheta"],
-}
-MAX_JOINT = 200
 COSMO_PATH_KEYS = (*PATH_KEYS, "data", "sources", "lenses", "truth", "covariance", "joint_prior")
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-LowerKeys = BeforeValidator(
-    lambda given: (
-        {str(k).lower(): v for k, v in given.items()} if isinstance(given, Mapping) else given
-    )
-)
-#: The smallest angle kept, or the smallest and the largest.
-AngleConfig = Annotated[
-    Annotated[float, Field(ge=0), Tag("[scalar]")] | Annotated[Interval, Tag("[list]")],
-    Discriminator(by_kind),
-]
-CutConfig = Annotated[
-    Annotated[float, Field(ge=0), Tag("[scalar]")]
-    | Annotated[Interval, Tag("[list]")]
-    | Annotated[dict[str, AngleConfig], Tag("[mapping]")],
-    Discriminator(by_kind),
-]
 
 
 class FolderConfig(PathSettings):
@@ -181,22 +164,6 @@ class MeasureConfig(Settings):
         return self
 
 
-class NormalConfig(Settings):
-    """A normal prior."""
-
-    mean: FiniteFloat = Field(description="Its peak.")
-    sigma: Positive = Field(description="Its width.")
-    limits: Interval | None = Field(default=None, description="Where it is cut off.")
-
-
-PriorConfig = Annotated[
-    Annotated[tuple[FiniteFloat, FiniteFloat], Tag("[list]")]
-    | Annotated[NormalConfig, Tag("[mapping]")]
-    | Annotated[Literal["fixed"], Tag("[scalar]")],
-    Discriminator(by_kind),
-]
-
-
 class CovarianceConfig(Settings):
     """A covariance computed from the survey. `task: measure` fills in what it measured."""
 
@@ -238,31 +205,6 @@ class NzConfig(Settings):
     )
 
 
-class JointPriorConfig(Settings):
-    """A joint normal prior."""
-
-    names: list[str] = Field(
-        min_length=1,
-        max_length=MAX_JOINT,
-        description="Its parameters: shear calibrations, modes, shifts, stretches, magnifications.",
-    )
-    mean: list[FiniteFloat] | None = Field(
-        default=None, description="Its peak. By default 0, and 1 for a stretch."
-    )
-    covariance: list[list[FiniteFloat]] = Field(description="A row for each name.")
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        count = len(self.names)
-        if self.mean is not None and len(self.mean) != count:
-            raise ValueError(f"give a mean for each of the {count} names")
-        if [len(row) for row in self.covariance] != [count] * count:
-            raise ValueError(f"{count} names need a covariance of {count} rows of {count} numbers")
-        if min(row[index] for index, row in enumerate(self.covariance)) <= 0:
-            raise ValueError("each variance must be positive. Fix a parameter under priors:")
-        return self
-
-
 class SamplerConfig(Settings):
     """The chain."""
 
@@ -289,14 +231,17 @@ class CosmoConfig(Document):
     data: FilePath | None = Field(
         default=None, description="A twopoint FITS or sacc file: n(z), angles, values, covariance."
     )
-    model: Literal["des-y3-shear", "des-y3-maglim", "des-y6-3x2pt"] = Field(
-        description="`des-y3-shear`, `des-y3-maglim` or `des-y6-3x2pt`."
-    )
-    statistics: list[Statistic] | None = Field(
+    model: Preset | None = Field(
         default=None,
-        min_length=1,
-        description="`shear`, `2x2pt`, `3x2pt`, or a list of `xip`, `xim`, `gammat` and `wtheta`. "
-        "By default, the model's.",
+        description="`des-y3-shear`, `des-y3-maglim`, `des-y6-3x2pt`, `kids-1000` or `hsc-y3`; or "
+        "[your own](models.md#your-own-model), as a YAML file or its keys. By default, no scale "
+        "cuts and NLA alignments.",
+    )
+    statistics: StatisticsConfig | None = Field(
+        default=None,
+        description="`shear`, `2x2pt` or `3x2pt`, in the data's space; or a list of `xip`, `xim`, "
+        "`gammat`, `wtheta`, `cl_shear`, `cl_galaxy_shear` and `cl_galaxy`. By default, the "
+        "model's.",
     )
     sources: FilePath | None = Field(
         default=None,
@@ -310,10 +255,10 @@ class CosmoConfig(Document):
     synthetic: bool = Field(
         default=False, description="Replace the values with the noiseless fiducial theory."
     )
-    parameters: Annotated[dict[str, FiniteFloat], LowerKeys] = Field(
+    parameters: ParametersConfig = Field(
         default={}, description="Fiducial values. A parameter with a prior still varies."
     )
-    priors: Annotated[dict[str, PriorConfig], LowerKeys] = Field(
+    priors: PriorsConfig = Field(
         default={}, description="By parameter: `[low, high]`, `fixed`, or a normal prior's keys."
     )
     joint_prior: (
@@ -323,13 +268,15 @@ class CosmoConfig(Document):
         ]
         | None
     ) = Field(default=None, description="These keys, or a YAML or JSON file that holds them.")
-    cuts: Annotated[dict[Statistic, CutConfig], LowerKeys] = Field(
+    cuts: CutsConfig = Field(
         default={},
-        description="By statistic, the smallest angle in arcminutes or `[smallest, largest]`: for "
-        'every pair of bins, or by pair, as in `{"1,2": 10}`.',
+        description="By statistic, the smallest scale or `[smallest, largest]`, in arcminutes or "
+        'multipoles: for every pair of bins, or by pair, as in `{"1,2": 10}`.',
     )
-    nonlinear: Literal["halofit", "hmcode"] = Field(
-        default="halofit", description="`halofit`, or `hmcode` with baryon feedback `log_t_agn`."
+    nonlinear: Nonlinear | None = Field(
+        default=None,
+        description="`halofit`, or `hmcode` with baryon feedback `log_t_agn`. By default, the "
+        "model's.",
     )
     point_mass: bool = Field(
         default=True, description="Project each lens bin's point mass out of γt."
@@ -348,11 +295,6 @@ class CosmoConfig(Document):
     )
     sampler: SamplerConfig = SamplerConfig()
     measure: MeasureConfig | None = None
-
-    @field_validator("statistics", mode="before")
-    @classmethod
-    def _accept_a_probe(cls, value: Any) -> Any:
-        return PROBES.get(value.lower(), [value]) if isinstance(value, str) else value
 
     @field_validator("source_nz", "lens_nz", mode="before")
     @classmethod

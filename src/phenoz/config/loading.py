@@ -27,6 +27,8 @@ from phenoz.settings import PATH_KEYS, RECORDED, UNKNOWN_KEY, Document, Origin
 EDIT_ME = "EDIT_ME"
 MAX_BYTES = 1_000_000
 MAX_ENTRIES = 100_000
+#: Keys that take a name from the package, or else a path with one of these suffixes.
+PRESET_KEYS, YAML_SUFFIXES = ("model",), (".yaml", ".yml", ".json")
 
 #: Keys that hold the user's own tables, except that a response's ``table`` is a file.
 _MEMORY_KEYS = ("table", "added_columns")
@@ -179,7 +181,9 @@ def _with_absolute_paths(
             return {k: v if _holds_a_table(k, key) else copy(v, k) for k, v in node.items()}
         if isinstance(node, list | tuple):
             return [copy(value) for value in node]
-        if key not in path_keys or not isinstance(node, str | PathLike) or node == EDIT_ME:
+        if not isinstance(node, str | PathLike) or node == EDIT_ME:
+            return node
+        if key not in path_keys and not (key in PRESET_KEYS and Path(node).suffix in YAML_SUFFIXES):
             return node
         path = Path(expanduser(node))  # noqa: PTH111, since Path raises for an unknown user
         is_pattern = key == "path" and glob.has_magic(str(path)) and not (folder / path).exists()

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, FiniteFloat, field_validator, model_validator
 
 from phenoz.catalog.settings import FilePath
-from phenoz.config.types import PathSettings
+from phenoz.config.types import PathSettings, Preset
 from phenoz.settings import Settings
 from phenoz.simd.devices import Device, core_count
 
@@ -92,9 +92,7 @@ class ModesDataConfig(Settings):
     """The two-point analysis that the modes are for. The run's n(z) replaces the file's."""
 
     path: FilePath = Field(min_length=1, description="A twopoint FITS or sacc file.")
-    model: Literal["des-y3-shear", "des-y3-maglim", "des-y6-3x2pt"] = Field(
-        default="des-y6-3x2pt", description="As for `phenoz cosmo`."
-    )
+    model: Preset | None = Field(default=None, description="As for `phenoz cosmo`.")
     statistics: str | list[str] | None = Field(default=None, description="As for `phenoz cosmo`.")
     cuts: dict[str, Any] = Field(default={}, description="As for `phenoz cosmo`.")
     parameters: dict[str, FiniteFloat] = Field(default={}, description="As for `phenoz cosmo`.")

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
 
 from phenoz.settings import Settings
 
@@ -44,4 +44,10 @@ Edges = Annotated[
     list[float], Field(min_length=2, max_length=MAX_BINS + 1), AfterValidator(increasing)
 ]
 Interval = Annotated[tuple[float, float], AfterValidator(increasing)]
+#: The name of a file in the package, the path of the user's own, or that file's keys.
+Preset = Annotated[
+    Annotated[str, Field(min_length=1), Tag("[scalar]")]
+    | Annotated[dict[str, Any], Tag("[mapping]")],
+    Discriminator(by_kind),
+]
 Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]

@@ -5,18 +5,17 @@ It is a two-point file under a named model, or a file of derivatives with their 
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Self
 
 import numpy as np
-from pydantic import Field, FiniteFloat, field_validator
 
 from phenoz.arrays import FloatArray
-from phenoz.config.cosmo import PROBES, CutConfig, LowerKeys, Statistic
 from phenoz.config.loading import validate
+from phenoz.config.models import CutsConfig, ParametersConfig, StatisticsConfig, load_model
 from phenoz.config.options import ModesConfig, ModesDataConfig
 from phenoz.config.schema import Config
 from phenoz.cosmology.covariance import whitening
-from phenoz.cosmology.inference import MODELS, build_analysis, kept_points
+from phenoz.cosmology.inference import Model, build_analysis, kept_points
 from phenoz.cosmology.inference.models import CutChanges
 from phenoz.cosmology.sensitivity import Sensitivity, data_sensitivity
 from phenoz.cosmology.twopoint import TwoPoint
@@ -41,6 +40,8 @@ class NamedAnalysis:
     ----------
     settings
         The section ``modes.data``.
+    model
+        The name of its model.
     is_lens
         Whether the run's n(z) replaces the file's lenses, or else its sources.
     data
@@ -50,6 +51,7 @@ class NamedAnalysis:
     """
 
     settings: ModesDataConfig
+    model: str
     is_lens: bool
     data: TwoPoint
     fiducial: dict[str, float]
@@ -58,10 +60,11 @@ class NamedAnalysis:
     def read(cls, settings: ModesDataConfig, *, is_lens: bool) -> Self:
         """Read the file, and check that it can tell the run's modes apart."""
         try:
-            data, fiducial = _read_within_cuts(settings)
+            model = load_model(settings.model)
+            data, fiducial = _read_within_cuts(settings, model)
             if not data.layout.bins_in_use[is_lens].size:
                 raise InputError(
-                    f"no point that {settings.model} keeps of {settings.path} has "
+                    f"no point that {model.name} keeps of {settings.path} has "
                     f"{'lenses' if is_lens else 'sources'}, which this run's are"
                 )
         except InputError as error:
@@ -69,7 +72,7 @@ class NamedAnalysis:
                 replace(problem, key=".".join(filter(None, ["modes.data", problem.key])))
                 for problem in error.problems
             ) from error
-        return cls(settings, is_lens, data, fiducial)
+        return cls(settings, model.name, is_lens, data, fiducial)
 
     def require_bins(self, bins: int) -> None:
         """Raise `InputError` unless the file is for a run of this many `bins`."""
@@ -86,7 +89,7 @@ class NamedAnalysis:
         """Return the response of the file's points, with `nz` in place of its own."""
         self.require_bins(nz.n_bins)
         data = replace(self.data, lenses=nz) if self.is_lens else replace(self.data, sources=nz)
-        description = f"{Path(self.settings.path).name}, under the model {self.settings.model}"
+        description = f"{Path(self.settings.path).name}, under the model {self.model}"
         return data_sensitivity(description, data, self.fiducial, is_lens=self.is_lens)
 
 
@@ -174,29 +177,24 @@ def lacking_extra(settings: ModesConfig) -> str | None:
 class _AnalysisChanges(Settings):
     """The keys of ``modes.data`` that change its model, checked as ``phenoz cosmo`` checks them."""
 
-    statistics: list[Statistic] | None = Field(min_length=1)
-    cuts: Annotated[dict[Statistic, CutConfig], LowerKeys]
-    parameters: Annotated[dict[str, FiniteFloat], LowerKeys]
-
-    @field_validator("statistics", mode="before")
-    @classmethod
-    def _accept_a_probe(cls, value: Any) -> Any:
-        return PROBES.get(value.lower(), [value]) if isinstance(value, str) else value
+    statistics: StatisticsConfig | None
+    cuts: CutsConfig
+    parameters: ParametersConfig
 
 
-def _read_within_cuts(settings: ModesDataConfig) -> tuple[TwoPoint, dict[str, float]]:
+def _read_within_cuts(settings: ModesDataConfig, model: Model) -> tuple[TwoPoint, dict[str, float]]:
     """Return the file's points within the model's scale cuts, and the fiducial parameters."""
     changes = validate(_AnalysisChanges, settings.model_dump(exclude={"path", "model"}), Path())
     cuts: CutChanges = dict(changes.cuts.items())
     analysis = build_analysis(
         read_twopoint(settings.path),
-        settings.model,
+        model,
         task="predict",
         statistics=changes.statistics,
         cuts=cuts,
         parameters=changes.parameters,
     )
-    data = analysis.data.take(kept_points(MODELS[settings.model], analysis.data.layout, cuts))
+    data = analysis.data.take(kept_points(model, analysis.data.layout, cuts))
     if data.covariance is None:
         raise InputError(f"{settings.path} has no covariance")
     whitening(data.covariance, what=settings.path)

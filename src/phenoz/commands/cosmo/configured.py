@@ -3,28 +3,22 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
 from phenoz.arrays import FloatArray
-from phenoz.config.cosmo import (
-    CosmoConfig,
-    CovarianceConfig,
-    JointPriorConfig,
-    NormalConfig,
-    NzConfig,
-    PriorConfig,
-)
+from phenoz.commands.cosmo.survey_files import read_psf_terms, read_spline_nz
+from phenoz.config.cosmo import CosmoConfig, CovarianceConfig, NzConfig
 from phenoz.config.loading import read_yaml, validate
+from phenoz.config.models import JointPriorConfig, load_model, priors_of
 from phenoz.cosmology.covariance import whitening
 from phenoz.cosmology.inference import (
     Analysis,
     GaussianCopula,
+    Model,
     NzTreatment,
-    Prior,
+    PsfTerms,
     build_analysis,
-    joint_calibration_prior,
     shift_stretch_prior,
 )
 from phenoz.cosmology.inference.analysis import FITTING_TASKS
@@ -35,7 +29,7 @@ from phenoz.cosmology.inference.nz_treatment import (
     Marginalisation,
     shift_stretch_families,
 )
-from phenoz.cosmology.inference.priors import family, possible_range
+from phenoz.cosmology.inference.priors import family
 from phenoz.cosmology.theory import ModeBasis
 from phenoz.cosmology.twopoint import Survey, TwoPoint
 from phenoz.errors import InputError, blaming
@@ -51,8 +45,8 @@ class ConfiguredAnalysis:
 
     Attributes
     ----------
-    config, analysis
-        The settings, and what was built from them.
+    config, model, analysis
+        The settings, the model that they name, and what was built from them.
     runs
         The finished runs that gave the n(z) of the sources or of the lenses.
     survey
@@ -60,6 +54,7 @@ class ConfiguredAnalysis:
     """
 
     config: CosmoConfig
+    model: Model
     analysis: Analysis
     runs: dict[Kind, Results]
     survey: Survey | None
@@ -78,25 +73,31 @@ def configure_analysis(
     config: CosmoConfig, data: TwoPoint, measured: Survey | None = None
 ) -> ConfiguredAnalysis:
     """Check that `config` fits `data`, before any long work. `measured` fills in the survey."""
-    joint = _joint_prior(config.joint_prior)
+    model, joint = load_model(config.model), _joint_prior(config.joint_prior)
+    if isinstance(config.covariance, CovarianceConfig) or config.measure:
+        model = replace(model, covariance_mocks=None)
+    if model.source_file and not (data.sources or config.sources):
+        path = _beside_data(config, model.source_file, "Put it there, or name an n(z) as sources.")
+        data = replace(data, sources=read_sample_nz(str(path), "source"))
     names = [*config.parameters, *config.priors, *joint.priors]
     named = {kind: redshifts_of(config, kind, names) for kind in KINDS}
     if isinstance(config.covariance, str):
         data = replace(data, covariance=read_covariance(config.covariance, len(data.layout)))
     analysis = build_analysis(
         data,
-        config.model,
+        model,
         task=config.task,
         synthetic=config.synthetic,
         statistics=config.statistics,
         cuts=dict(config.cuts.items()),
         parameters=config.parameters,
-        priors={name: _prior(name, settings) for name, settings in config.priors.items()},
+        priors=priors_of(config.priors),
         joint_prior=joint,
         source_nz=_treatment("source", named["source"], config.source_nz),
         lens_nz=_treatment("lens", named["lens"], config.lens_nz),
         nonlinear=config.nonlinear,
         point_mass=config.point_mass,
+        psf=_psf_terms(config, model, data),
     )
     survey = None
     if isinstance(config.covariance, CovarianceConfig):
@@ -108,7 +109,7 @@ def configure_analysis(
             f"{config.data} has no covariance. Name a file or the survey under covariance:"
         )
     runs = {kind: each.run for kind, each in named.items() if each.run}
-    return ConfiguredAnalysis(config, analysis, runs, survey)
+    return ConfiguredAnalysis(config, model, analysis, runs, survey)
 
 
 def redshifts_of(config: CosmoConfig, kind: Kind, names: Collection[str]) -> NamedRedshifts:
@@ -136,7 +137,21 @@ def read_sample_nz(path: str, kind: Kind) -> RedshiftDistribution:
             f"{path} is a run of {PLURAL[made]}, and is named here for {PLURAL[kind]}. If that is "
             f"what its galaxies are, set sample: {kind} in its configuration, and run it again."
         )
-    return read_nz_file(path, kind)
+    return read_spline_nz(Path(path)) if path.endswith(".npz") else read_nz_file(path, kind)
+
+
+def _beside_data(config: CosmoConfig, name: str, remedy: str) -> Path:
+    """Return the file that a model names from the folder of the data."""
+    if not (path := Path(str(config.data)).parent / name).exists():
+        raise InputError(f"it needs {path}. {remedy}", key="model")
+    return path
+
+
+def _psf_terms(config: CosmoConfig, model: Model, data: TwoPoint) -> PsfTerms | None:
+    if model.psf_files is None or data.from_phenoz or config.measure:
+        return None
+    remedy = "Put it there, or fit without the PSF's terms: model: {base: ..., psf_files: null}."
+    return read_psf_terms(*(_beside_data(config, name, remedy) for name in model.psf_files))
 
 
 def _run_at(named: str | None) -> Results | None:
@@ -196,29 +211,16 @@ def _truth(path: str, kind: Kind, method: Marginalisation) -> RedshiftDistributi
     return read_sample_nz(path, kind)
 
 
-def _prior(name: str, settings: PriorConfig) -> Prior | Literal["fixed"]:
-    if isinstance(settings, NormalConfig):
-        low, high = settings.limits or possible_range(name)
-        return Prior(low, high, settings.mean, settings.sigma)
-    return settings if isinstance(settings, str) else Prior(*settings)
-
-
 def _joint_prior(settings: JointPriorConfig | str | None) -> GaussianCopula:
     """Return the configured joint prior, which is empty if there is none."""
     if settings is None:
         return GaussianCopula()
     with blaming("joint_prior"):
         if isinstance(settings, JointPriorConfig):
-            return _checked_joint_prior(settings)
+            return settings.copula()
         with blaming(settings):
             content = read_yaml(Path(settings))
-            return _checked_joint_prior(validate(JointPriorConfig, content, Path()))
-
-
-def _checked_joint_prior(settings: JointPriorConfig) -> GaussianCopula:
-    names = [name.lower() for name in settings.names]
-    mean = None if settings.mean is None else np.array(settings.mean)
-    return joint_calibration_prior(names, np.array(settings.covariance), mean)
+            return validate(JointPriorConfig, content, Path()).copula()
 
 
 def _survey(settings: CovarianceConfig, data: TwoPoint, measured: Survey | None) -> Survey:

@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from phenoz.commands.cosmo.tasks import Outcome
-from phenoz.cosmology.inference import MODELS, Analysis, Posterior, Prior
+from phenoz.cosmology.inference import Analysis, Posterior, Prior
+from phenoz.cosmology.inference.model_priors import PHYSICAL
+from phenoz.cosmology.inference.models import statistics_meant
 from phenoz.cosmology.inference.nz_treatment import PLURAL
 from phenoz.cosmology.twopoint import TwoPoint
 from phenoz.export.twopoint import write_twopoint
@@ -81,7 +83,7 @@ def _summary(outcome: Outcome) -> CosmoSummary:
         "format_version": FORMAT_VERSION,
         "phenoz_version": __version__,
         "task": config.task,
-        "model": config.model,
+        "model": outcome.configured.model.name,
         "seed": config.seed,
         "blinded": config.task in BLINDED_TASKS and config.blind is not None,
         "points": {"all": len(analysis.kept), "kept": int(analysis.kept.sum())},
@@ -103,10 +105,11 @@ def _checks(outcome: Outcome) -> list[Check]:
             for check in run.summary["checks"]
             if not check["passed"]
         ]
-    present = outcome.configured.analysis.data.layout.statistic_names
-    lacking = set(config.statistics or MODELS[config.model].statistics) - set(present)
+    model, layout = outcome.configured.model, outcome.configured.analysis.data.layout
+    wanted = statistics_meant(config.statistics or model.statistics, layout)
+    lacking = set(wanted) - set(layout.statistic_names)
     if config.data and lacking:
-        message = f"The data have no {' or '.join(sorted(lacking))} of {config.model}."
+        message = f"The data have no {' or '.join(sorted(lacking))} of {model.name}."
         checks.append(Check("statistics", False, message))
     return checks
 
@@ -125,6 +128,9 @@ def _posterior_summary(analysis: Analysis, posterior: Posterior | None) -> TaskS
 def _prior_text(analysis: Analysis, name: str) -> str:
     if name in analysis.copula.shapes:
         return "learnt, joint"
+    for physical, prior in analysis.physical.items():
+        if PHYSICAL[physical] == name:
+            return f"{physical}: {prior}"
     return str(analysis.priors[name]) + ", joint" * (name in analysis.copula.priors)
 
 

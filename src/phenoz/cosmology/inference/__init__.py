@@ -8,6 +8,7 @@ from phenoz.cosmology.inference.chain import (
     first_fit,
     run_chain,
 )
+from phenoz.cosmology.inference.corrections import PsfTerms
 from phenoz.cosmology.inference.fitting import (
     Likelihood,
     best_fit,
@@ -31,6 +32,7 @@ __all__ = [
     "NzTreatment",
     "Posterior",
     "Prior",
+    "PsfTerms",
     "Space",
     "best_fit",
     "build_analysis",

@@ -1,4 +1,4 @@
-"""An analysis: a data vector with its scale cuts, parameters and priors, under a named model.
+"""An analysis: a data vector with its scale cuts, parameters and priors, under a model.
 
 It gives the theory and the likelihood that forecasts and chains use. It also makes noiseless data
 (Campos et al. 2024, Section 6.2), and blinds data by moving them as if to a hidden cosmology.
@@ -6,7 +6,7 @@ It gives the theory and the likelihood that forecasts and chains use. It also ma
 
 import hashlib
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import Literal, Self, get_args
 
@@ -14,20 +14,23 @@ import numpy as np
 
 from phenoz.arrays import BoolArray, FloatArray
 from phenoz.cosmology.covariance import whitening
+from phenoz.cosmology.inference.corrections import PsfTerms, hartlap_factor
 from phenoz.cosmology.inference.fitting import Likelihood
 from phenoz.cosmology.inference.model_priors import (
-    PriorChanges,
     fiducial_values,
     fitted_priors,
     prior_keys,
     require_within_priors,
+    sampled_priors,
 )
 from phenoz.cosmology.inference.models import (
     MODELS,
     CutChanges,
     Model,
-    des_samples,
+    PriorChanges,
+    calibrated_samples,
     kept_points,
+    statistics_meant,
 )
 from phenoz.cosmology.inference.nz_treatment import PLURAL, Marginalisation, NzTreatment
 from phenoz.cosmology.inference.priors import GaussianCopula, Prior
@@ -66,6 +69,11 @@ class Analysis:
         CAMB, with the analysis's nonlinear model and range of redshift.
     point_mass
         Whether each lens bin's point mass is projected out of gamma_t.
+    physical
+        The priors on `omega_b_h2` and `omega_c_h2`, if any. A chain samples `omega_b` and
+        `omega_m` from flat `priors` that hold them, and weights the samples.
+    psf_covariance
+        Shape (points, points), or zero: the part of the data's covariance that is the PSF's.
     """
 
     data: TwoPoint
@@ -76,6 +84,8 @@ class Analysis:
     treatments: tuple[NzTreatment, ...]
     spectra: CambSpectra
     point_mass: bool
+    physical: dict[str, Prior] = field(default_factory=dict)
+    psf_covariance: FloatArray | float = 0.0
 
     def theory(self, reference: Mapping[str, float], *, cut: bool = True) -> Theory:
         """Return the theory on CAMB's own spectra.
@@ -140,7 +150,7 @@ class Analysis:
 
     def with_covariance(self, covariance: FloatArray) -> Self:
         """Return the analysis with a `covariance` of shape (points, points), before the cuts."""
-        return replace(self, data=replace(self.data, covariance=covariance))
+        return replace(self, data=replace(self.data, covariance=covariance + self.psf_covariance))
 
     def synthetic(self) -> Self:
         """Return the analysis of the noiseless fiducial theory, with any n(z) given as truth."""
@@ -190,19 +200,20 @@ class Analysis:
 
 def build_analysis(
     data: TwoPoint,
-    model: str | Model,
+    model: str | Model = "default",
     *,
     task: Task = "chain",
     synthetic: bool = False,
-    statistics: Sequence[str] | None = None,
+    statistics: str | Sequence[str] | None = None,
     cuts: CutChanges = MappingProxyType({}),
     parameters: Mapping[str, float] = MappingProxyType({}),
     priors: PriorChanges = MappingProxyType({}),
     joint_prior: GaussianCopula | None = None,
     source_nz: NzTreatment | None = None,
     lens_nz: NzTreatment | None = None,
-    nonlinear: str = "halofit",
+    nonlinear: str | None = None,
     point_mass: bool = True,
+    psf: PsfTerms | None = None,
 ) -> Analysis:
     """Fit a model to the bins and statistics of some data, and check that the two agree.
 
@@ -213,17 +224,17 @@ def build_analysis(
     data
         The data vector, with its n(z) and any covariance.
     model
-        A name in `MODELS`, such as "des-y3-shear", or a `Model`.
+        A name in `MODELS`, such as "des-y3-shear", or a `Model`. The default has no scale cuts.
     task
         What the analysis is for. Only "chain" and "forecast" have priors, and a forecast's are
         normal about the fiducial values wherever they are not flat. "measure" keeps every
         statistic, and allows cuts that leave no point.
     synthetic
-        Whether `Analysis.synthetic` will replace the values. No prior is then centred on DES's
-        calibrations.
+        Whether `Analysis.synthetic` will replace the values. No prior is then centred on a
+        survey's calibrations.
     statistics
-        Some of "xip", "xim", "gammat" and "wtheta". By default, those of the model's that the
-        data have.
+        "shear", "2x2pt" or "3x2pt", in the data's space; or some of "xip", "cl_shear" and so on.
+        By default, those of the model's that the data have.
     cuts
         Changes to the model's scale cuts, as for `kept_points`.
     parameters
@@ -236,9 +247,12 @@ def build_analysis(
         Each sample's n(z) and the treatment of its errors. By default, the data's n(z) with the
         model's shifts and stretches.
     nonlinear
-        "halofit" or "hmcode".
+        "halofit" or "hmcode". By default, the model's.
     point_mass
         Whether to project each lens bin's point mass out of gamma_t.
+    psf
+        What the PSF adds to xi+. Its mean is taken from the values, and its covariance is added to
+        theirs. A fit of a model that has `psf_files` needs it.
 
     Returns
     -------
@@ -257,12 +271,15 @@ def build_analysis(
     fits, noiseless = task in FITTING_TASKS, synthetic or task == "forecast"
     method: Marginalisation = "shift_stretch" if fits else "fixed"
     treatments = source_nz or NzTreatment("source", method), lens_nz or NzTreatment("lens", method)
-    calibrated = set() if noiseless else des_samples(data)
+    calibrated = set() if noiseless else calibrated_samples(model, data)
+    nonlinear = nonlinear or model.nonlinear
+    if fits and model.psf_files and psf is None and not data.from_phenoz:
+        raise InputError(f"{model.name} needs the PSF's terms", key="psf")
     if task != "measure":
         data = _with_redshifts(_with_statistics(data, model, statistics), treatments)
     kept = kept_points(model, data.layout, cuts, strict=False)
     if not kept.any() and task != "measure":
-        raise InputError("no point is left. Angles are in arcminutes.", key="cuts")
+        raise InputError("no point is left. Scales are in arcminutes or multipoles.", key="cuts")
 
     problems = Problems()  # Data with more bins than the model lack cuts, values and priors.
     with problems.collecting():
@@ -281,6 +298,7 @@ def build_analysis(
     if fits and not varied:
         raise InputError("every parameter is fixed. Use task: predict.", key="priors")
 
+    varied, physical = sampled_priors(varied, fiducial)
     z_max = max(z_max_for(data.sources, data.lenses), z_max_for(*(t.truth for t in treatments)))
     spectra = CambSpectra(nonlinear, z_max)
     for amplitude, other in (("a_s", "s8"), ("s8", "a_s")):
@@ -292,7 +310,10 @@ def build_analysis(
     if task == "forecast":  # It uses only the priors' widths and correlations.
         varied |= {n: replace(p, mean=fiducial[n]) for n, p in varied.items() if p.sigma}
         copula = replace(copula, shapes={}).among({name: varied[name] for name in copula.priors})
-    return Analysis(data, kept, fiducial, varied, copula, treatments, spectra, point_mass)
+    analysis = Analysis(
+        data, kept, fiducial, varied, copula, treatments, spectra, point_mass, physical
+    )
+    return _corrected(analysis, None if data.from_phenoz else model.covariance_mocks, psf)
 
 
 def hidden_cosmology(
@@ -314,8 +335,23 @@ def _require_known(name: str, known: Collection[str], key: str) -> None:
         )
 
 
-def _with_statistics(data: TwoPoint, model: Model, statistics: Sequence[str] | None) -> TwoPoint:
-    wanted, present = statistics or model.statistics, data.layout.statistic_names
+def _corrected(analysis: Analysis, mocks: int | None, psf: PsfTerms | None) -> Analysis:
+    """Allow for a covariance from so many `mocks`, and for the `psf`."""
+    data = analysis.data
+    if psf is not None:
+        mean, covariance = psf.moments(data.layout)
+        analysis = replace(analysis.with_values(data.values - mean), psf_covariance=covariance)
+    if data.covariance is None:
+        return analysis
+    factor = hartlap_factor(mocks, int(analysis.kept.sum())) if mocks else 1
+    return analysis.with_covariance(data.covariance / factor)
+
+
+def _with_statistics(
+    data: TwoPoint, model: Model, statistics: str | Sequence[str] | None
+) -> TwoPoint:
+    names = [statistics] if isinstance(statistics, str) else statistics or model.statistics
+    wanted, present = statistics_meant(names, data.layout), data.layout.statistic_names
     lacking = [name for name in wanted if name not in present]
     if len(lacking) == len(wanted) or (statistics and lacking):
         raise InputError(

@@ -257,8 +257,9 @@ def _emulated_space(
         )
     emulator = emulators(box, runs)
     return emulator, Space(
-        analysis.fiducial, analysis.priors, box, emulator.amplitudes, emulator.covers
-    )
+        analysis.fiducial, analysis.priors, box, emulator.amplitudes, emulator.covers,
+        analysis.physical,
+    )  # fmt: skip
 
 
 def _integrable(space: Space) -> list[str]:

@@ -1,28 +1,78 @@
 """A model's fiducial values and priors, fitted to the data's bins and changed as the user asks.
 
-A model lists parameters for DES's bins. Here they are cut or extended to the bins of the data,
-given the priors that come with an n(z), and overridden by name. A name without a bin's number,
-such as `m`, stands for that parameter in every bin.
+Here a model's parameters are cut or extended to the bins of the data, given the priors that come
+with an n(z), and overridden by name. A name without a bin's number, such as `m`, stands for that
+parameter in every bin.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import TypeVar
 
 import numpy as np
 
-from phenoz.cosmology.inference.models import PER_LENS, PER_SOURCE, Model
+from phenoz.arrays import FloatArray
+from phenoz.cosmology.inference.models import Model, PriorChanges
 from phenoz.cosmology.inference.nz_treatment import NzTreatment, shift_stretch_families
 from phenoz.cosmology.inference.priors import GaussianCopula, Prior, family, possible_range
+from phenoz.cosmology.theory.alignments import DEFAULT_PIVOT
 from phenoz.cosmology.theory.parameters import omega_neutrinos
 from phenoz.cosmology.twopoint import Layout, TwoPoint
 from phenoz.errors import InputError, Problem, Problems, did_you_mean
 
-#: The user's priors, by the name of a parameter or of its family.
-PriorChanges = Mapping[str, Prior | Literal["fixed"]]
+T = TypeVar("T")
 
+#: Parameters that each bin has, by sample, with their values where a model gives none.
+PER_SOURCE: dict[str, float | None] = {"m": 0.0, "source_shift": 0.0, "source_stretch": 1.0}
+PER_LENS: dict[str, float | None] = {
+    "bias": None,
+    "magnification": 0.0,
+    "lens_shift": 0.0,
+    "lens_stretch": 1.0,
+}
+#: The other parameters: those that every model gives, those with defaults, and those without.
+REQUIRED = ("omega_m", "omega_b", "h", "n_s", "m_nu")
+DEFAULTS = {"w": -1.0, "wa": 0.0, "log_t_agn": 7.8, "ia_z0": DEFAULT_PIVOT} | {
+    f"ia_{name}": 0.0 for name in ("a1", "a2", "eta1", "eta2", "b_ta", "beta", "eta_high")
+}
 _AMPLITUDES = ("a_s", "s8", "sigma8")
+_OPTIONAL = (*_AMPLITUDES, "ia_mag_limit")
+#: Physical densities, which may take the prior of the parameter that is sampled in their place.
+PHYSICAL = {"omega_b_h2": "omega_b", "omega_c_h2": "omega_m"}
+#: Each of these groups takes one value, and one prior.
+_ALTERNATIVES = (_AMPLITUDES, *PHYSICAL.items())
 _PER_BIN = {"source": PER_SOURCE, "lens": PER_LENS}
+
+
+def require_sound(model: Model) -> None:
+    """Raise `InputError` for each name, value or prior of `model` that is lacking or impossible."""
+    problems, families = Problems(), [*PER_SOURCE, *PER_LENS]
+    known = [*REQUIRED, *DEFAULTS, *_OPTIONAL, *families]
+    for name in (*REQUIRED, "a_s"):
+        if not is_overruled(name, model.fiducial):
+            problems.found.append(Problem("give its value, or name a base", f"parameters.{name}"))
+    for section, given, names in (
+        ("parameters", model.fiducial, known),
+        ("priors", model.priors, [*known, *PHYSICAL]),
+    ):
+        with problems.collecting():
+            _keys_by_name(given, [*names, *(n for n in given if family(n) in families)], section)
+    with problems.collecting():
+        _require_priors_allowed(model.priors)
+    for name, value in model.fiducial.items():
+        with problems.collecting():
+            _possible(name, value, f"parameters.{name}")
+    for name, prior in model.priors.items():
+        with problems.collecting():
+            if isinstance(prior, Prior):
+                _checked(name, prior, "priors")
+    problems.raise_any()
+
+
+def is_overruled(name: str, changes: Collection[str]) -> bool:
+    """Say whether `changes` names a parameter, its family, or another that stands for it."""
+    others = [other for group in _ALTERNATIVES if name in group for other in group]
+    return any(key in changes for key in (name, family(name), *others))
 
 
 def fiducial_values(
@@ -68,17 +118,15 @@ def fiducial_values(
         for name, neutral in table.items()
         for index in range(count)
     }
-    values = per_bin | {n: v for n, v in model.fiducial.items() if n in per_bin or family(n) == n}
+    values = per_bin | DEFAULTS
+    values |= _by_name(model.fiducial, [*values, *REQUIRED, *_OPTIONAL])
     values |= {name: p.mean for each in treatments for name, p in each.prior.priors.items()}
     if nonlinear != "hmcode":
         del values["log_t_agn"]
 
-    given = _keys_by_name(parameters, [*values, *_AMPLITUDES], "parameters")
-    if len(amplitudes := set(given) & set(_AMPLITUDES)) > 1:
-        raise InputError(f"give one of {' and '.join(sorted(amplitudes))}", key="parameters")
+    given = _keys_by_name(parameters, [*values, *_OPTIONAL], "parameters")
+    values = {n: v for n, v in values.items() if n in given or not is_overruled(n, given)}
     values |= {name: parameters[key] for name, key in given.items()}
-    if amplitudes - {"a_s"}:
-        del values["a_s"]
     if sigma8 := values.pop("sigma8", None):
         values["s8"] = sigma8 * float(np.sqrt((values["omega_m"] or 0) / 0.3))
     if lacking := [name for name, value in values.items() if value is None]:
@@ -135,23 +183,24 @@ def fitted_priors(
     """
     priors = _usual_priors(model, fiducial, treatments, calibrated)
     given, fiducial = prior_keys(changes, fiducial), dict(fiducial)
-    stated = _keys_by_name(parameters, [*fiducial, *_AMPLITUDES], "parameters")
+    stated = _keys_by_name(parameters, [*fiducial, *_OPTIONAL], "parameters")
     unmoved = [shift_stretch_families(t.kind) for t in treatments if t.method != "shift_stretch"]
     held = [name for name in fiducial if any(family(name) in families for families in unmoved)]
-    if "s8" in given:
-        del priors["a_s"]
+    priors = {n: p for n, p in priors.items() if n in given or not is_overruled(n, given)}
     for name in dict.fromkeys([*given, *held]):
         usual = priors.pop(name, None)
         if name in given and isinstance(prior := changes[given[name]], Prior):
             priors[name] = _checked(name, prior, "priors")
         if name not in (*priors, *stated) and usual and usual.sigma and family(name) != name:
             fiducial[name] = float(usual.mean)  # Fixing a calibration does not undo it.
-    priors |= _marginal_priors(joint, fiducial, given)
+    _keys_by_name(joint.priors, list(fiducial), "joint_prior")
+    priors |= marginal_priors(joint, given)
 
     used = _parameters_of_bins(layout, treatments)
     # A bin that the model does not know must not pass for one without errors.
     modelled = [name for name in fiducial if f"{family(name)}_1" in model.priors and name in used]
-    if lacking := [name for name in modelled if name not in (*priors, *given, *held)]:
+    settled = (*priors, *given, *held, *_by_name(model.priors, fiducial))
+    if lacking := [name for name in modelled if name not in settled]:
         raise InputError(
             f"{model.name} has none for {', '.join(lacking)}. Give one for each, or `fixed`.",
             key="priors",
@@ -159,18 +208,43 @@ def fitted_priors(
     has_sources = any(family(name) == "m" for name in used)
     used |= {n for n in priors if family(n) == n and (has_sources or not n.startswith("ia_"))}
     priors = {name: prior for name, prior in priors.items() if name in used}
-    copula = GaussianCopula.joined([*(each.prior for each in treatments), joint])
+    copula = GaussianCopula.joined([model.copula, *(each.prior for each in treatments), joint])
     return fiducial, priors, copula.among({n: p for n, p in priors.items() if n not in given})
 
 
 def prior_keys(changes: PriorChanges, fiducial: Mapping[str, float]) -> dict[str, str]:
     """Return the key of `changes` that sets each parameter of `fiducial`, or its amplitude."""
-    if "sigma8" in changes:
-        raise InputError("sigma8 is derived. Put the prior on s8 or a_s.", key="priors")
-    given = _keys_by_name(changes, [*fiducial, "a_s", "s8"], "priors")
-    if {"a_s", "s8"} <= set(given):
-        raise InputError("give one of a_s and s8", key="priors")
-    return given
+    _require_priors_allowed(changes)
+    return _keys_by_name(changes, [*fiducial, "a_s", "s8", *PHYSICAL], "priors")
+
+
+def sampled_priors(
+    priors: Mapping[str, Prior], fiducial: Mapping[str, float]
+) -> tuple[dict[str, Prior], dict[str, Prior]]:
+    """Replace any priors on Omega_b h² and Omega_c h² with flat ones that hold all they allow.
+
+    Parameters
+    ----------
+    priors, fiducial
+        The prior of each parameter that varies, and the values of the rest.
+
+    Returns
+    -------
+    sampled, physical : dict
+        The priors with `omega_b` and `omega_m` in the place of those two, and the two themselves.
+    """
+    sampled = {PHYSICAL.get(name, name): prior for name, prior in priors.items()}
+
+    def ends(name: str) -> FloatArray:
+        return np.array(sampled[name].reach if name in sampled else 2 * [fiducial[name]])
+
+    h = ends("h")[::-1]
+    if "omega_b_h2" in priors:
+        sampled["omega_b"] = _flat("omega_b", ends("omega_b") / h**2)
+    if "omega_c_h2" in priors:
+        others = ends("omega_b") + omega_neutrinos({"m_nu": ends("m_nu"), "h": h})
+        sampled["omega_m"] = _flat("omega_m", ends("omega_m") / h**2 + others)
+    return sampled, {name: prior for name, prior in priors.items() if name in PHYSICAL}
 
 
 def require_within_priors(fiducial: Mapping[str, float], priors: Mapping[str, Prior]) -> None:
@@ -190,11 +264,12 @@ def _usual_priors(
     treatments: Sequence[NzTreatment],
     calibrated: Collection[str],
 ) -> dict[str, Prior]:
-    """Return the priors of the model and the n(z). The model's shifts correct only its own n(z)."""
-    priors = {name: prior for name, prior in model.priors.items() if name in (*fiducial, "a_s")}
+    """Return the priors of the model and the n(z). A survey's shifts correct only its own n(z)."""
+    named = _by_name(model.priors, [*fiducial, "a_s", "s8", *PHYSICAL])
+    priors = {name: prior for name, prior in named.items() if isinstance(prior, Prior)}
     for treatment in treatments:
         neutral, families = _PER_BIN[treatment.kind], shift_stretch_families(treatment.kind)
-        if treatment.nz is not None:
+        if treatment.nz is not None and model.published_for is not None:
             moves = {n: p for n, p in priors.items() if family(n) in families}
             priors |= {n: replace(p, mean=neutral[family(n)] or 0.0) for n, p in moves.items()}
         priors |= treatment.prior.priors
@@ -204,12 +279,10 @@ def _usual_priors(
     return priors
 
 
-def _marginal_priors(
-    joint: GaussianCopula, fiducial: Mapping[str, float], given: Mapping[str, str]
-) -> dict[str, Prior]:
-    """Return each parameter's part of the joint prior."""
+def marginal_priors(joint: GaussianCopula, given: Mapping[str, str]) -> dict[str, Prior]:
+    """Return each parameter's part of a `joint` prior. `given` has the keys of those set apart."""
     priors = {}
-    for name in _keys_by_name(joint.priors, list(fiducial), "joint_prior"):
+    for name in joint.priors:
         if name in given:
             raise InputError(
                 f"joint_prior sets {name} too. Remove one.", key=f"priors.{given[name]}"
@@ -228,6 +301,16 @@ def _parameters_of_bins(layout: Layout, treatments: Sequence[NzTreatment]) -> se
     return used
 
 
+def _by_name(given: Mapping[str, T], known: Collection[str]) -> dict[str, T]:
+    """Return what is `given` for the `known` parameters, by their own names or their families'."""
+    return {
+        name: value
+        for key, value in given.items()
+        for name in known
+        if key == (name if name in given else family(name))
+    }
+
+
 def _keys_by_name(given: Iterable[str], known: list[str], section: str) -> dict[str, str]:
     """Return the key that sets each parameter. A parameter's own name overrules its family's."""
     keys: dict[str, str] = {}
@@ -237,9 +320,21 @@ def _keys_by_name(given: Iterable[str], known: list[str], section: str) -> dict[
             hint = (
                 " It needs nonlinear: hmcode." if key == "log_t_agn" else did_you_mean(key, known)
             )
-            raise InputError(f'"{key}" is not a parameter of these data.{hint}', key=section)
+            raise InputError(f'"{key}" is not a parameter here.{hint}', key=section)
         keys |= dict.fromkeys(names, key)
+    for group in _ALTERNATIVES:
+        if len(both := [name for name in group if name in keys]) > 1:
+            raise InputError(f"give one of {' and '.join(both)}", key=section)
     return keys
+
+
+def _require_priors_allowed(priors: PriorChanges) -> None:
+    if "sigma8" in priors:
+        raise InputError("sigma8 is derived. Put the prior on s8 or a_s.", key="priors")
+
+
+def _flat(name: str, ends: FloatArray) -> Prior:
+    return Prior(*np.clip(ends, *possible_range(name)).tolist())
 
 
 def _checked(name: str, prior: Prior, section: str) -> Prior:

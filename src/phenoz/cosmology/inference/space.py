@@ -1,11 +1,11 @@
 """The parameters that a chain samples, the emulator's box around them, and their posterior.
 
 S8 is sampled in place of A_s, since lensing fixes it almost by itself. A weight restores the prior
-on A_s.
+on A_s, and any on Omega_b h² and Omega_c h².
 """
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self, TypedDict
 
@@ -13,8 +13,9 @@ import numpy as np
 
 from phenoz.arrays import BoolArray, FloatArray
 from phenoz.cosmology.inference.fitting import Likelihood, Predict
+from phenoz.cosmology.inference.model_priors import PHYSICAL
 from phenoz.cosmology.inference.priors import Prior
-from phenoz.cosmology.theory.parameters import COSMOLOGICAL, Parameters
+from phenoz.cosmology.theory.parameters import COSMOLOGICAL, Parameters, column, omega_cold
 from phenoz.nz import LEVELS
 
 #: Every posterior has these first, whether they are sampled, derived or fixed.
@@ -27,7 +28,7 @@ FIRST_S8_RANGE, S8_LIMITS = (0.55, 1.0), (0.1, 2.0)
 EDGE_WEIGHT, EDGE_WIDTH = 0.002, 0.02
 #: Boxes are rounded outward to this, so that like data find the same cached emulator.
 ROUNDING = 0.05
-#: In a fit, the limits of A_s are walls of this share of its prior's deviation.
+#: In a fit, the limits of a derived parameter are walls of this share of its prior's deviation.
 SOFT_WALL = 0.05
 
 
@@ -86,6 +87,8 @@ class Space:
         Gives `a_s`, `sigma8` and `s8` for parameters that have the first or the last.
     covers
         Says which of a batch of parameters the theory can take.
+    physical
+        The priors on `omega_b_h2` and `omega_c_h2`, if any, which flat ones in `priors` hold.
     """
 
     fiducial: Mapping[str, float]
@@ -93,6 +96,7 @@ class Space:
     box: Box
     amplitudes: Callable[[Parameters], Mapping[str, FloatArray]]
     covers: Callable[[Parameters], BoolArray]
+    physical: Mapping[str, Prior] = field(default_factory=dict)
 
     @cached_property
     def _restricted(self) -> dict[str, tuple[Prior, float]]:
@@ -140,15 +144,18 @@ class Space:
         }
 
     def misfit(self, likelihood: Likelihood) -> Predict:
-        """Return the function that gives the residuals of a `likelihood`, and of any A_s prior."""
-        if (prior := self.priors.get("a_s")) is None:
-            return likelihood.residuals
+        """Return what gives the residuals of a `likelihood`, and of derived parameters' priors."""
+        priors = {n: p for n, p in self.priors.items() if n == "a_s"} | dict(self.physical)
 
         def residuals(parameters: Parameters) -> FloatArray:
-            of_data, a_s = likelihood.residuals(parameters), self.amplitudes(parameters)["a_s"]
-            pull = (a_s - np.clip(a_s, prior.low, prior.high)) / (SOFT_WALL * prior.std)
-            pull = pull + (0 if prior.sigma is None else (a_s - prior.mean) / prior.sigma)
-            return np.column_stack([of_data, np.broadcast_to(pull, len(of_data))])
+            columns, derived = [likelihood.residuals(parameters)], _physical(parameters, priors)
+            if "a_s" in priors:
+                derived["a_s"] = self.amplitudes(parameters)["a_s"]
+            for name, prior in priors.items():
+                value = np.broadcast_to(derived[name], len(columns[0]))
+                pull = (value - np.clip(value, prior.low, prior.high)) / (SOFT_WALL * prior.std)
+                columns.append(pull + (value - prior.mean) / (prior.sigma or np.inf))
+            return np.column_stack(columns)
 
         return residuals
 
@@ -175,7 +182,21 @@ class Space:
             a_s = self.amplitudes({**self.fixed, **kept})["a_s"]
             stretch = 2 * a_s / kept["s8"] * np.ptp(self.box["s8"])
             weight[inside] += self.priors["a_s"].log_density(a_s) + np.log(stretch)
+        point = {**self.fixed, **sampled}
+        for name, value in _physical(point, self.physical).items():
+            stretch = column(point, "h") ** 2 * np.ptp(self.priors[PHYSICAL[name]].reach)
+            weight += self.physical[name].log_density(value) + np.log(stretch)
         return weight
+
+
+def _physical(parameters: Parameters, names: Collection[str]) -> dict[str, FloatArray]:
+    """Return those of Omega_b h² and Omega_c h² that are among `names`."""
+    densities = {"omega_b_h2": lambda p: column(p, "omega_b"), "omega_c_h2": omega_cold}
+    return {
+        name: density(parameters) * column(parameters, "h") ** 2
+        for name, density in densities.items()
+        if name in names
+    }
 
 
 def first_box(priors: Mapping[str, Prior], amplitudes: Mapping[str, float]) -> Box:
