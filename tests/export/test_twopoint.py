@@ -6,7 +6,7 @@ import pytest
 from astropy.io import fits
 from numpy.testing import assert_allclose, assert_array_equal
 
-from phenoz.cosmology.twopoint import GAMMAT, Layout, TwoPoint
+from phenoz.cosmology.twopoint import CL_GALAXY, CL_GALAXY_SHEAR, CL_SHEAR, GAMMAT, Layout, TwoPoint
 from phenoz.errors import InputError
 from phenoz.export.cosmosis import nz_table, write_nz
 from phenoz.export.twopoint import read_covariance, read_nz_file, read_twopoint, write_twopoint
@@ -303,15 +303,86 @@ def test_other_statistics_are_passed_over_with_their_covariance(tmp_path, caplog
     write_twopoint(tmp_path / "data.sacc", DATA)
     content = sacc.Sacc.load_fits(str(tmp_path / "data.sacc"))
     for point in content.get_data_points("galaxy_shear_xi_minus"):
-        point.data_type, point.tags["ell"] = "galaxy_shear_cl_ee", 50
+        point.data_type, point.tags["ell"] = "galaxy_shear_cl_bb", 50
     content.save_fits(str(tmp_path / "mixed.sacc"))
     assert_same(read_twopoint(tmp_path / "mixed.sacc"), expected)
-    assert "Passing over galaxy_shear_cl_ee (harmonic space)" in caplog.text
+    assert "Passing over galaxy_shear_cl_bb." in caplog.text
 
-    content.keep_selection("galaxy_shear_cl_ee")
-    content.save_fits(str(tmp_path / "harmonic.sacc"))
-    with pytest.raises(InputError, match="holds only galaxy_shear_cl_ee"):
-        read_twopoint(tmp_path / "harmonic.sacc")
+    content.keep_selection("galaxy_shear_cl_bb")
+    content.save_fits(str(tmp_path / "b_modes.sacc"))
+    with pytest.raises(InputError, match="holds only galaxy_shear_cl_bb"):
+        read_twopoint(tmp_path / "b_modes.sacc")
+
+
+@pytest.mark.parametrize("name", ["data.fits", "data.sacc"])
+def test_bands_round_trip(name, tmp_path):
+    bands = replace(
+        DATA.take(np.arange(24)),
+        layout=Layout.of_bands([20, 40.5, 80, 160, 300], sources=2, lenses=1),
+    )
+    write_twopoint(tmp_path / name, bands)
+    read = read_twopoint(tmp_path / name)
+    assert_same(read, bands)
+    window = read.layout.window(5)
+    assert_array_equal(window.ell, np.arange(41, 80))
+    assert_allclose(window.weight, (2 * window.ell + 1) / (80**2 - 41**2))
+
+
+def foreign_spectra(folder, window):
+    """Return a file of one E-mode spectrum of each kind, among some that are not modelled."""
+    content, z = sacc.Sacc(), np.linspace(0, 1, 5)
+    for name, quantity in (("wl0", "galaxy_shear"), ("gc0", "galaxy_density")):
+        content.add_tracer("NZ", name, z, z, quantity=quantity)
+    content.add_tracer("Misc", "kappa", quantity="cmb_convergence")
+    for kind, *tracers in [
+        ("galaxy_density_cl", "gc0", "gc0"),
+        ("cl_00", "gc0", "kappa"),
+        ("cl_e0", "wl0", "gc0"),
+        ("galaxy_shear_cl_bb", "wl0", "wl0"),
+        ("galaxy_shear_cl_ee", "wl0", "wl0"),
+    ]:
+        content.add_ell_cl(kind, *tracers, [11.0, 14.0], [1.0, 2.0], window=window)
+    content.add_covariance(np.diag(np.arange(1.0, 11)))
+    content.save_fits(str(folder / "spectra.sacc"))
+    return folder / "spectra.sacc"
+
+
+BANDPOWERS = np.array([[0, 0, 1, 2, 1, 0, 0], [0, 0, 0, 0, -1, 5, 6.0]]).T
+
+
+@pytest.mark.parametrize(
+    ("window", "ell", "weight"),
+    [
+        (None, [14], [1]),
+        ([sacc.TopHatWindow(10, 12), sacc.TopHatWindow(13, 15)], [13, 14, 15], [0.25, 0.5, 0.25]),
+        (sacc.BandpowerWindow(np.arange(8, 15), BANDPOWERS), [12, 13, 14], [-0.1, 0.5, 0.6]),
+    ],
+    ids=["none", "top hat", "bandpower"],
+)
+def test_spectra_keep_their_order_and_windows(tmp_path, caplog, window, ell, weight):
+    data = read_twopoint(foreign_spectra(tmp_path, window))
+    assert "Passing over cl_00, galaxy_shear_cl_bb." in caplog.text
+    write_twopoint(tmp_path / "copy.sacc", data)
+    for each in (data, read_twopoint(tmp_path / "copy.sacc")):
+        assert_array_equal(each.layout.statistic[::2], [CL_GALAXY, CL_GALAXY_SHEAR, CL_SHEAR])
+        assert_array_equal(each.covariance.diagonal(), [1, 2, 5, 6, 9, 10])
+        assert_allclose([each.layout.window(3).ell, each.layout.window(3).weight], [ell, weight])
+    if window:
+        with pytest.raises(InputError, match="cannot hold the bands' windows"):
+            write_twopoint(tmp_path / "copy.fits", data)
+
+
+@pytest.mark.parametrize(
+    ("window", "message"),
+    [
+        ([sacc.TopHatWindow(10, 12)] * 2, "outside its band. .* at multipole 14"),
+        ([sacc.TopHatWindow(12, 10)] * 2, "window of galaxy_density_cl at multipole 11"),
+        (sacc.BandpowerWindow(np.arange(7), np.zeros((7, 2))), "no positive, finite sum"),
+    ],
+)
+def test_faulty_windows_are_refused(tmp_path, window, message):
+    with pytest.raises(InputError, match=message):
+        read_twopoint(foreign_spectra(tmp_path, window))
 
 
 def test_slight_asymmetry_is_averaged_and_a_triangle_is_refused(tmp_path, caplog):

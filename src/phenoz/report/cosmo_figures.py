@@ -14,13 +14,20 @@ from scipy.ndimage import gaussian_filter
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray
 from phenoz.cosmology.inference.space import Posterior
-from phenoz.cosmology.twopoint import TwoPoint
+from phenoz.cosmology.twopoint import STATISTICS, TwoPoint
 from phenoz.nz import midpoints
 from phenoz.plotting import PAGE_WIDTH, colour, line, top_legend
 
 LABELS = {"omega_m": "Ωm", "s8": "S8", "sigma8": "σ8", "ia_a1": "A1", "ia_a2": "A2"}
-LABELS |= {"ia_eta1": "η1", "ia_eta2": "η2", "ia_b_ta": "b_TA"}
-COSMOLOGY, ALIGNMENTS = ("omega_m", "s8", "sigma8", "w"), ("ia_a1", "ia_a2", "ia_eta1", "ia_eta2")
+LABELS |= {
+    "ia_eta1": "η1",
+    "ia_eta2": "η2",
+    "ia_b_ta": "b_TA",
+    "ia_beta": "β",
+    "ia_eta_high": "η_high",
+}
+COSMOLOGY = ("omega_m", "s8", "sigma8", "w", "wa")
+ALIGNMENTS = ("ia_a1", "ia_a2", "ia_eta1", "ia_eta2", "ia_beta", "ia_eta_high")
 PIXELS = 80
 #: The smoothing, as a share of each parameter's deviation. It widens contours by about 2%.
 SMOOTHING = 0.2
@@ -30,10 +37,16 @@ OUTSIDE = 1e-4
 #: much there when it is cut at 2.5σ. Beyond any other end, the grid runs on for a few smoothings.
 LIMIT_WEIGHT, MARGIN = 0.005, 3.5
 
-#: By the index of a statistic: its kind of figure, its symbol, and the factor on its values.
-FIT_KINDS = ("xi_plus", "xi_minus", "gamma_t", "w_theta")
-SYMBOLS = ("ξ+", "ξ−", "γt", "w")
-SCALES = (1e4, 1e4, 1e2, 1)
+#: By the name of a statistic: its kind of figure, and the factor on its values.
+FITS = {
+    "xip": ("xi_plus", 1e4),
+    "xim": ("xi_minus", 1e4),
+    "gammat": ("gamma_t", 1e2),
+    "wtheta": ("w_theta", 1),
+    "cl_shear": ("cl_shear", 1e7),
+    "cl_galaxy_shear": ("cl_galaxy_shear", 1e6),
+    "cl_galaxy": ("cl_galaxy", 1e4),
+}
 CURVES = {"lensing": "lensing", "gi": "lensing × alignment", "ii": "alignment × alignment"}
 COLUMNS, MAX_PANELS = 5, 60
 
@@ -145,8 +158,9 @@ def _draw_density(axes: Axes, values: list[FloatArray], weight: FloatArray, inde
 
 def fit_figure(view: FitView, statistic: int) -> Figure:
     """Draw a panel for each pair of bins of one `statistic`. Cut points are pale and open."""
-    layout = view.data.layout
-    scale = layout.angle * SCALES[statistic]
+    layout, drawn = view.data.layout, STATISTICS[statistic]
+    _, factor = FITS[drawn.name]
+    scale = layout.angle * factor
     of_statistic = layout.statistic == statistic
     pairs = np.unique(np.column_stack([layout.first, layout.second])[of_statistic], axis=0)[
         :MAX_PANELS
@@ -156,7 +170,7 @@ def fit_figure(view: FitView, statistic: int) -> Figure:
     figure, legend = Figure(figsize=(PAGE_WIDTH, height)), {}
     figure.subplots_adjust(0.07, 0.55 / height, 0.99, 1 - 0.55 / height, 0.3, 0.45)
     curves = {} if view.theory is None else {"theory": view.theory}
-    if FIT_KINDS[statistic] != "w_theta":
+    if "source" in drawn.tracers:
         curves |= {
             CURVES[name]: term for name, term in view.terms.items() if term[of_statistic].any()
         }
@@ -172,8 +186,9 @@ def fit_figure(view: FitView, statistic: int) -> Figure:
             (legend[name],) = axes.plot(layout.angle[rows], (scale * values)[rows], **style)
         axes.xaxis.set_major_formatter("{x:g}")
         axes.minorticks_off()
-    figure.supxlabel("θ in arcminutes", fontsize=9)
-    figure.supylabel(f"θ {SYMBOLS[statistic]} × {SCALES[statistic]:,g}", fontsize=9, x=0.005)
+    symbol, axis = ("ℓ", "Multipole ℓ") if drawn.harmonic else ("θ", "θ in arcminutes")
+    figure.supxlabel(axis, fontsize=9)
+    figure.supylabel(f"{symbol} {drawn.label} × {factor:,.0f}", fontsize=9, x=0.005)
     figure.legend(legend.values(), legend.keys(), loc="upper center", ncols=4)
     return figure
 

@@ -9,13 +9,13 @@ from scipy.ndimage import gaussian_filter1d
 
 from phenoz.arrays import FloatArray
 from phenoz.cosmology.inference.space import Posterior
+from phenoz.cosmology.twopoint import STATISTICS
 from phenoz.nz import RedshiftDistribution
 from phenoz.plotting import colour, figure_style, line, panel_grid, top_legend
 from phenoz.report.cosmo_figures import (
     ALIGNMENTS,
     COSMOLOGY,
-    FIT_KINDS,
-    SYMBOLS,
+    FITS,
     FitView,
     fit_figure,
     triangle_figure,
@@ -131,8 +131,8 @@ def _fits(fit: FitView) -> list[Block]:
     return [
         render_picture(
             fit_figure(fit, statistic),
-            FIT_KINDS[statistic],
-            f"{SYMBOLS[statistic]} for each pair of bins. Pale, open points are cut.",
+            FITS[STATISTICS[statistic].name][0],
+            f"{STATISTICS[statistic].label} for each pair of bins. Pale, open points are cut.",
         )
         for statistic in np.unique(fit.data.layout.statistic).tolist()
     ]

@@ -53,6 +53,9 @@ KINDS = {
     "xi_minus": "The shear correlation ξ− against angle, in a panel for each pair of bins",
     "gamma_t": "The tangential shear against angle, in a panel for each pair of bins",
     "w_theta": "The clustering of the lenses against angle, in a panel for each bin",
+    "cl_shear": "The angular spectrum of shear, in a panel for each pair of source bins",
+    "cl_galaxy_shear": "The spectrum of lenses with shear, in a panel for each pair of bins",
+    "cl_galaxy": "The angular spectrum of the lenses, in a panel for each pair of bins",
 }
 
 #: The page and the folder of its PDFs, in an output folder.

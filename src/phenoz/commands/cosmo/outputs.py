@@ -1,7 +1,7 @@
 """The files that ``phenoz cosmo`` writes."""
 
 import hashlib
-from dataclasses import astuple, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +53,7 @@ def write_outputs(outcome: Outcome, folder: Path) -> CosmoSummary:
         np.savetxt(folder / "prediction.txt", theory)
         written = replace(data, values=theory)
     if config.task in VECTORS:
-        for suffix in ("fits", "sacc"):
+        for suffix in ("fits", "sacc") if data.layout.windows is None else ("sacc",):
             write_twopoint(
                 folder / f"{VECTORS[config.task]}.{suffix}", replace(written, from_phenoz=True)
             )
@@ -136,6 +136,9 @@ def _prior_text(analysis: Analysis, name: str) -> str:
 
 def _digest(data: TwoPoint) -> str:
     """Return a fingerprint of a data vector, by which ``phenoz compare`` knows the same data."""
-    arrays = [*astuple(data.layout), data.values, data.covariance]
+    *columns, windows = vars(data.layout).values()
+    arrays = [*columns, data.values, data.covariance]
+    if windows is not None:
+        arrays += [array for each in windows if each for array in (each.ell, each.weight)]
     arrays += [array for nz in (data.sources, data.lenses) if nz for array in (nz.z_edges, nz.mass)]
     return hashlib.sha256(b"".join(a.tobytes() for a in arrays if a is not None)).hexdigest()

@@ -46,7 +46,8 @@ def read_twopoint(
     -------
     TwoPoint
         The points in the file's order, with angles in arcminutes and bins counted from 0, and any
-        covariance and n(z) that the file has. A warning names any statistics that are passed over.
+        windows, covariance and n(z) that the file has. A warning names any statistics that are
+        passed over.
 
     Raises
     ------
@@ -71,7 +72,7 @@ def write_twopoint(path: Path | str, data: TwoPoint) -> None:
     Raises
     ------
     InputError
-        If the file cannot be written.
+        If the file cannot be written, or is twopoint FITS and the bands have windows.
     """
     path = Path(path)
     write = sacc_format.write if path.suffix.lower() == ".sacc" else fits_format.write

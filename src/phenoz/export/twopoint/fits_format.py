@@ -10,12 +10,11 @@ import numpy as np
 from astropy.io import fits
 
 from phenoz.arrays import FloatArray
-from phenoz.cosmology.twopoint import GAMMAT, STATISTIC_NAMES, Layout, TwoPoint
+from phenoz.cosmology.twopoint import STATISTIC_NAMES, STATISTICS, Layout, TwoPoint
 from phenoz.errors import InputError, did_you_mean
 from phenoz.export.cosmosis import nz_table
 from phenoz.export.twopoint.requirements import (
     ARCMINUTES,
-    SAMPLES,
     bins_used,
     check_count,
     choose_sample,
@@ -25,9 +24,11 @@ from phenoz.export.twopoint.requirements import (
 )
 from phenoz.nz import RedshiftDistribution
 
-#: QUANT1 and QUANT2 of each of `STATISTICS`, and the quantities that mean harmonic space.
-QUANTITIES = (("G+R", "G+R"), ("G-R", "G-R"), ("GPR", "G+R"), ("GPR", "GPR"))
-HARMONIC = {"GPF", "GEF", "GBF", "CKF"}
+#: QUANT1 and QUANT2 of each of `STATISTICS`.
+QUANTITIES = (
+    *(("G+R", "G+R"), ("G-R", "G-R"), ("GPR", "G+R"), ("GPR", "GPR")),
+    *(("GEF", "GEF"), ("GPF", "GEF"), ("GPF", "GPF")),
+)
 
 
 def read(path: Path, names: Mapping[str, str | None]) -> TwoPoint:
@@ -92,6 +93,8 @@ def read_lone_image(path: Path) -> FloatArray | None:
 
 def write(path: Path, data: TwoPoint) -> None:
     """Write a table for each statistic, in order of first appearance."""
+    if data.layout.windows is not None:
+        raise InputError("twopoint FITS cannot hold the bands' windows. End the name in .sacc")
     statistic = data.layout.statistic
     blocks = {index: np.flatnonzero(statistic == index) for index in dict.fromkeys(statistic)}
     extensions = [fits.PrimaryHDU()]
@@ -115,7 +118,7 @@ def write(path: Path, data: TwoPoint) -> None:
 
 @dataclass(frozen=True)
 class _StatisticTable:
-    """A statistic's table. `flipped` marks gamma_t that is stored as (source, lens)."""
+    """A statistic's table. `flipped` marks one that is stored as (source, lens)."""
 
     extension: fits.BinTableHDU
     statistic: int
@@ -127,7 +130,7 @@ class _StatisticTable:
         keys = ("KERNEL_2", "KERNEL_1") if self.flipped else ("KERNEL_1", "KERNEL_2")
         return [
             (sample, str(self.extension.header.get(key, f"nz_{sample}")).lower())
-            for sample, key in zip(SAMPLES[self.statistic], keys, strict=True)
+            for sample, key in zip(STATISTICS[self.statistic].tracers, keys, strict=True)
         ]
 
     def layout(self) -> Layout:
@@ -137,18 +140,27 @@ class _StatisticTable:
             missing.append("ANG")
         if missing:
             raise InputError(f"the table {self.extension.name} has no column {missing[0]}")
+        windows = self.extension.header.get("WINDOWS", "SAMPLE")
+        if STATISTICS[self.statistic].harmonic and windows != "SAMPLE":
+            raise InputError(
+                f'the table {self.extension.name} has the windows "{windows}", which are read '
+                "only from sacc files"
+            )
         first, second = (np.array(rows[name], dtype=np.int64) - 1 for name in ("BIN1", "BIN2"))
         if self.flipped:
             first, second = second, first
-        angle, low, high = (self._arcminutes(name) for name in ("ANG", "ANGLEMIN", "ANGLEMAX"))
+        angle, low, high = (self._scales(name) for name in ("ANG", "ANGLEMIN", "ANGLEMAX"))
         if "ANG" not in names:
             angle = 2 / 3 * (high**2 + high * low + low**2) / (high + low)
         return Layout(np.full(len(rows), self.statistic), first, second, angle, low, high)
 
-    def _arcminutes(self, name: str) -> FloatArray:
+    def _scales(self, name: str) -> FloatArray:
+        """Return a column of angles in arcminutes or of multipoles, and NaN if it is absent."""
         names, table = _column_names(self.extension), self.extension
         if name not in names:
             return np.full(len(table.data), np.nan)
+        if STATISTICS[self.statistic].harmonic:
+            return np.array(table.data[name], dtype=float)
         candidates = [title for title in (name, "ANG", "ANGLEMIN") if title in names]
         units = [table.header.get(f"TUNIT{names.index(title) + 1}") for title in candidates]
         unit = next(filter(None, units), "").strip().lower()
@@ -173,11 +185,10 @@ def _quantities(extension: fits.BinTableHDU) -> tuple[str, ...]:
 
 def _as_statistic(extension: fits.BinTableHDU) -> _StatisticTable | None:
     quantities = _quantities(extension)
-    if quantities in QUANTITIES:
-        return _StatisticTable(extension, QUANTITIES.index(quantities), flipped=False)
-    return (
-        _StatisticTable(extension, GAMMAT, flipped=True) if quantities == ("G+R", "GPR") else None
-    )
+    for flipped, ordered in ((False, quantities), (True, quantities[::-1])):
+        if ordered in QUANTITIES:
+            return _StatisticTable(extension, QUANTITIES.index(ordered), flipped)
+    return None
 
 
 def _statistic_tables(extensions: fits.HDUList) -> list[_StatisticTable]:
@@ -186,8 +197,6 @@ def _statistic_tables(extensions: fits.HDUList) -> list[_StatisticTable]:
         quantities = _quantities(extension)
         if table := _as_statistic(extension):
             tables.append(table)
-        elif HARMONIC.intersection(quantities):
-            others.append(f"{extension.name} (harmonic space)")
         else:
             others.append(f"{extension.name} (QUANT1, QUANT2 = {', '.join(quantities)})")
     pass_over(others, others_remain=bool(tables))
@@ -245,20 +254,21 @@ def _check_blocks(shape: tuple[int, ...], starts: dict[str, int], lengths: dict[
 
 def _statistic_extension(layout: Layout, values: FloatArray) -> fits.BinTableHDU:
     index = layout.statistic[0]
+    unit = None if STATISTICS[index].harmonic else "arcmin"
     lower_edges, angular_bin = np.unique(layout.angle_min, return_inverse=True)
     integers = {"BIN1": layout.first + 1, "BIN2": layout.second + 1, "ANGBIN": angular_bin}
     angles = {"ANGLEMIN": layout.angle_min, "ANGLEMAX": layout.angle_max, "ANG": layout.angle}
     table = fits.BinTableHDU.from_columns(
         [fits.Column(name, "K", array=column) for name, column in integers.items()]
         + [fits.Column("VALUE", "D", array=values)]
-        + [fits.Column(name, "D", unit="arcmin", array=column) for name, column in angles.items()]
+        + [fits.Column(name, "D", unit=unit, array=column) for name, column in angles.items()]
     )
     header = table.header
     header["EXTNAME"] = STATISTIC_NAMES[index]  # CosmoSIS matches it to NAME_n in this case.
     header.update({"2PTDATA": True, "WINDOWS": "SAMPLE", "N_ANG": len(lower_edges)})
     for side, bins in enumerate((layout.first, layout.second)):
         header[f"QUANT{side + 1}"] = QUANTITIES[index][side]
-        header[f"KERNEL_{side + 1}"] = f"nz_{SAMPLES[index][side]}"
+        header[f"KERNEL_{side + 1}"] = f"nz_{STATISTICS[index].tracers[side]}"
         header[f"N_ZBIN_{side + 1}"] = len(np.unique(bins))
     return table
 

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.integrate import cumulative_trapezoid
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray
-from phenoz.cosmology.twopoint import GAMMAT, STATISTIC_NAMES, Layout, TwoPoint
+from phenoz.cosmology.twopoint import STATISTIC_NAMES, STATISTICS, Layout, TwoPoint
 from phenoz.errors import InputError, did_you_mean
 from phenoz.nz import RedshiftDistribution
 
@@ -28,8 +28,6 @@ ARCMINUTES = {"arcsec": 1 / 60, "arcmin": 1.0, "deg": 60.0, "rad": 180 * 60 / np
 #: Asymmetries of a correlation coefficient: what printing five digits leaves, and the most that is
 #: averaged away. KiDS-1000's published covariance has 0.02.
 ROUNDING, ASYMMETRY = 1e-4, 0.05
-#: The samples that each statistic's first and second bins belong to.
-SAMPLES = (("source", "source"), ("source", "source"), ("lens", "source"), ("lens", "lens"))
 #: The range of steps in redshift of a grid on to which n(z) is integrated.
 FINEST_STEP, COARSEST_STEP = 0.001, 0.01
 _SAMPLE_WORDS = {
@@ -42,13 +40,13 @@ def checked(data: TwoPoint) -> TwoPoint:
     """Return the data with each symmetric pair's lower bin first, and NaN edges recovered."""
     layout = data.layout
     check_count(len(layout))
-    swap = (layout.statistic != GAMMAT) & (layout.first > layout.second)
+    swap = (layout.is_lens[:, 0] == layout.is_lens[:, 1]) & (layout.first > layout.second)
     first, second = np.where(swap, [layout.second, layout.first], [layout.first, layout.second])
     layout = replace(layout, first=first, second=second)
     _refuse_points(layout, ~np.isfinite(data.values), "a value that is NaN or infinite")
     _refuse_points(layout, np.minimum(first, second) < 0, "a bin below 1, the first")
     positive = np.isfinite(layout.angle) & (layout.angle > 0)
-    _refuse_points(layout, ~positive, "an angle that is not a positive number")
+    _refuse_points(layout, ~positive, "an angle or multipole that is not a positive number")
     keys = np.column_stack([layout.statistic, first, second, layout.angle])
     repeated = np.ones(len(layout), dtype=bool)
     repeated[np.unique(keys, axis=0, return_index=True)[1]] = False
@@ -63,10 +61,12 @@ def checked(data: TwoPoint) -> TwoPoint:
 def _refuse_points(layout: Layout, bad: BoolArray, fault: str) -> None:
     if bad.any():
         count, row = bad.sum(), bad.argmax()
+        statistic, scale = STATISTICS[layout.statistic[row]], f"{layout.angle[row]:.4g}"
+        scale = f"multipole {scale}" if statistic.harmonic else f"{scale} {statistic.unit}"
         raise InputError(
             f"{count} {'point has' if count == 1 else 'points have'} {fault}. The first is "
-            f"{STATISTIC_NAMES[layout.statistic[row]]} of bins {layout.first[row] + 1} and "
-            f"{layout.second[row] + 1} at {layout.angle[row]:.4g} arcmin"
+            f"{statistic.name} of bins {layout.first[row] + 1} and "
+            f"{layout.second[row] + 1} at {scale}"
         )
 
 
@@ -133,7 +133,7 @@ def check_count(count: int) -> None:
 def pass_over(names: Collection[str], *, others_remain: bool) -> None:
     """Say which statistics cannot be modelled, if any, and refuse a file that has no others."""
     listed = ", ".join(names)
-    limit = "Only xi+, xi-, gamma_t and w(theta) can be modelled, in real space"
+    limit = "Only xi+, xi-, gamma_t, w(theta) and their E-mode C_l can be modelled"
     if names and not others_remain:
         raise InputError(f"it holds only {listed}. {limit}")
     if names:
@@ -169,16 +169,22 @@ def sample_called(name: str) -> str | None:
 
 def _with_edges(layout: Layout) -> Layout:
     low, high = layout.angle_min.copy(), layout.angle_max.copy()
-    missing = np.isnan(low) & np.isnan(high)
+    missing, harmonic = np.isnan(low) & np.isnan(high), layout.harmonic
+    low[missing] = high[missing] = layout.angle[missing]  # A C_l with no band is at its multipole.
+    missing &= ~harmonic
     if missing.any():
         rest = layout.take(missing)
         pairs = np.column_stack([rest.statistic, rest.first, rest.second])
         pair = np.unique(pairs, axis=0, return_inverse=True)[1].ravel()
         low[missing], high[missing] = _recover_edges(rest.statistic, pair, rest.angle)
     ordered = (low >= 0) & (low < high) & (high <= 180 * 60)
-    _refuse_points(layout, ~ordered, "bin edges that do not rise between 0 and 180 degrees")
+    _refuse_points(
+        layout, ~harmonic & ~ordered, "bin edges that do not rise between 0 and 180 degrees"
+    )
+    _refuse_points(layout, harmonic & ~((low >= 0) & (low <= high)), "band edges that do not rise")
     inside = (layout.angle > low * (1 - 1e-3)) & (layout.angle < high * (1 + 1e-3))
-    _refuse_points(layout, ~inside, "an angle outside its bin, perhaps in other units")
+    _refuse_points(layout, ~harmonic & ~inside, "an angle outside its bin, perhaps in other units")
+    _refuse_points(layout, ~inside, "a multipole outside its band")
     return replace(layout, angle_min=low, angle_max=high)
 
 

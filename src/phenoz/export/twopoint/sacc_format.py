@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 
 from phenoz.arrays import IntArray
-from phenoz.cosmology.twopoint import GAMMAT, Layout, TwoPoint
+from phenoz.cosmology.twopoint import STATISTICS, Layout, Statistic, TwoPoint
 from phenoz.errors import InputError, did_you_mean
 from phenoz.export.twopoint.requirements import (
-    ARCMINUTES,
-    SAMPLES,
     bins_used,
     check_count,
     choose_sample,
@@ -21,6 +19,7 @@ from phenoz.export.twopoint.requirements import (
     pass_over,
     sample_called,
 )
+from phenoz.export.twopoint.sacc_scales import read_scales, scale_tags
 from phenoz.nz import RedshiftDistribution
 
 #: sacc's data type for each of `STATISTICS`.
@@ -29,16 +28,27 @@ TYPES = (
     "galaxy_shear_xi_minus",
     "galaxy_shearDensity_xi_t",
     "galaxy_density_xi",
+    "galaxy_shear_cl_ee",
+    "galaxy_shearDensity_cl_e",
+    "galaxy_density_cl",
 )
+#: What sacc's generic types of C_l are, if their tracers are of these samples.
+GENERIC_TYPES = {
+    ("cl_ee", "source", "source"): "galaxy_shear_cl_ee",
+    ("cl_0e", "lens", "source"): "galaxy_shearDensity_cl_e",
+    ("cl_e0", "source", "lens"): "galaxy_shearDensity_cl_e",
+    ("cl_00", "lens", "lens"): "galaxy_density_cl",
+}
 QUANTITIES = {"source": "galaxy_shear", "lens": "galaxy_density"}
+_SAMPLE_OF_QUANTITY = {quantity: sample for sample, quantity in QUANTITIES.items()}
 
 
 def read(path: Path, names: Mapping[str, str | None], *, hdf5: bool) -> TwoPoint:
     """Read the points in the file's order. `names` may give the samples' tracer prefixes."""
     content = load(path, hdf5=hdf5)
+    content.data = _with_specific_types(content)
     modelled = np.array([point.data_type in TYPES for point in content.data], dtype=bool)
     others = sorted({point.data_type for point in content.data} - set(TYPES))
-    others = [f"{name} (harmonic space)" if "cl" in name.split("_") else name for name in others]
     pass_over(others, others_remain=bool(modelled.any()))
     check_count(int(modelled.sum()))
     if others:
@@ -60,12 +70,12 @@ def read(path: Path, names: Mapping[str, str | None], *, hdf5: bool) -> TwoPoint
         nz[sample] = _histograms(content, members or _tracers_of(sample, content.tracers), sample)
     first, second = np.array(
         [
-            [bins[sample].get(name, -1) for sample, name in zip(SAMPLES[index], pair, strict=True)]
-            for index, pair in zip(statistic, pairs, strict=True)
+            [bins[s].get(name, -1) for s, name in zip(_statistic(point).tracers, pair, strict=True)]
+            for point, pair in zip(content.data, pairs, strict=True)
         ]
     ).T
-    angles = [np.multiply(_angles(point), _arcminutes(point)) for point in content.data]
-    layout = Layout(statistic, first, second, *np.transpose(angles))
+    scales = read_scales(content.data, [STATISTICS[index].harmonic for index in statistic])
+    layout = Layout(statistic, first, second, *scales)
     covariance = np.asarray(content.covariance.dense) if content.has_covariance() else None
     data = TwoPoint(
         layout,
@@ -92,7 +102,7 @@ def read_nz(path: Path, sample: str, *, hdf5: bool) -> RedshiftDistribution:
 def sample_tracers(content: Any, sample: str) -> list[str]:
     """Return the names of the tracers that `read_nz` reads, in the order of their bins."""
     content = copy(content)
-    content.data = [point for point in content.data if point.data_type in TYPES]
+    content.data = [point for point in _with_specific_types(content) if point.data_type in TYPES]
     names = _tracers_used(content, _tracer_pairs(content))[sample]
     if not names:
         samples = {name: _sample_of(content, name) for name in content.tracers}
@@ -111,7 +121,8 @@ def sample_tracers(content: Any, sample: str) -> list[str]:
 def write(path: Path, data: TwoPoint) -> None:
     """Write sacc's FITS form, with tracers ``source_0``... and ``lens_0``...
 
-    CosmoSIS's `sacc_like` needs the points grouped by statistic and by pair, and with no windows.
+    CosmoSIS's `sacc_like` needs the points grouped by statistic and by pair, and angles with no
+    windows.
     """
     import sacc
 
@@ -127,18 +138,12 @@ def write(path: Path, data: TwoPoint) -> None:
             continue
         for number, density in enumerate(nz.density):
             content.add_tracer("NZ", f"{sample}_{number}", nz.z_mid, density, quantity=quantity)
-    for row, index in enumerate(layout.statistic):
-        one, other = SAMPLES[index]
+    for row, (index, tags) in enumerate(zip(layout.statistic, scale_tags(layout), strict=True)):
+        one, other = STATISTICS[index].tracers
         tracers = (f"{one}_{layout.first[row]}", f"{other}_{layout.second[row]}")
-        content.add_data_point(
-            TYPES[index],
-            tracers[::-1] if index == GAMMAT else tracers,  # As the type's name: shear, density.
-            float(data.values[row]),
-            theta=float(layout.angle[row]),
-            theta_min=float(layout.angle_min[row]),
-            theta_max=float(layout.angle_max[row]),
-            theta_unit="arcmin",
-        )
+        if one != other:
+            tracers = tracers[::-1]  # As the type's name: shear, density.
+        content.add_data_point(TYPES[index], tracers, float(data.values[row]), **tags)
     if data.covariance is not None:
         content.add_covariance(data.covariance)
     content.save_fits(str(path))
@@ -163,6 +168,20 @@ def load(path: Path, *, hdf5: bool) -> Any:
     return (sacc.Sacc.load_hdf5 if hdf5 else sacc.Sacc.load_fits)(str(path))
 
 
+def _with_specific_types(content: Any) -> list[Any]:
+    """Return copies of the points, with `GENERIC_TYPES` replaced."""
+    points = [copy(point) for point in content.data]
+    for point in points:
+        quantities = (getattr(content.tracers.get(name), "quantity", "") for name in point.tracers)
+        key = (point.data_type, *map(_SAMPLE_OF_QUANTITY.get, quantities))
+        point.data_type = GENERIC_TYPES.get(key, point.data_type)
+    return points
+
+
+def _statistic(point: Any) -> Statistic:
+    return STATISTICS[TYPES.index(point.data_type)]
+
+
 def _split(name: str) -> tuple[str, int]:
     """Return a tracer's prefix and number; without a number it is a sample of its own."""
     match = re.fullmatch(r"(.*?)[_ -]*(\d+)", name)
@@ -178,28 +197,27 @@ def _tracers_of(prefix: str | None, names: Collection[str]) -> list[str]:
 
 def _sample_of(content: Any, name: str) -> str | None:
     quantity = getattr(content.tracers.get(name), "quantity", None)
-    by_quantity = {value: sample for sample, value in QUANTITIES.items()}
-    return by_quantity.get(str(quantity)) or sample_called(name)
+    return _SAMPLE_OF_QUANTITY.get(str(quantity)) or sample_called(name)
 
 
 def _tracer_pairs(content: Any) -> list[tuple[str, str]]:
-    """Return each point's tracers, with gamma_t's lens first. Files have it either way round."""
+    """Return each point's tracers, with a lens before a source. Files have it either way round."""
     known: dict[str, str] = {}
     for point in content.data:
         if len(point.tracers) != 2:
             raise InputError(f"a point of {point.data_type} has {len(point.tracers)} tracers")
-        if point.data_type != TYPES[GAMMAT]:
-            sample = SAMPLES[TYPES.index(point.data_type)][0]
+        if _statistic(point).symmetric:
+            sample = _statistic(point).tracers[0]
             known |= {_split(name)[0]: sample for name in point.tracers}
     pairs = []
     for point in content.data:
         one, other = point.tracers
-        if point.data_type == TYPES[GAMMAT]:
+        if not _statistic(point).symmetric:
             samples = [known.get(_split(n)[0]) or _sample_of(content, n) for n in (one, other)]
             if samples[0] == samples[1]:
                 raise InputError(
-                    f"gamma_t of {one} and {other} does not show which is the lens. Give the "
-                    'tracers the quantities "galaxy_density" and "galaxy_shear"'
+                    f"{point.data_type} of {one} and {other} does not show which is the lens. "
+                    'Give the tracers the quantities "galaxy_density" and "galaxy_shear"'
                 )
             if samples[0] == "source" or samples[1] == "lens":
                 one, other = other, one
@@ -210,7 +228,7 @@ def _tracer_pairs(content: Any) -> list[tuple[str, str]]:
 def _tracers_used(content: Any, pairs: list[tuple[str, str]]) -> dict[str, set[str]]:
     used: dict[str, set[str]] = {"source": set(), "lens": set()}
     for point, pair in zip(content.data, pairs, strict=True):
-        for sample, name in zip(SAMPLES[TYPES.index(point.data_type)], pair, strict=True):
+        for sample, name in zip(_statistic(point).tracers, pair, strict=True):
             used[sample].add(name)
     return used
 
@@ -226,30 +244,3 @@ def _histograms(content: Any, names: list[str], sample: str) -> RedshiftDistribu
         )
     tracers = [content.tracers[name] for name in names]
     return from_points([(np.array(t.z, float), np.array(t.nz, float)) for t in tracers])
-
-
-def _arcminutes(point: Any) -> float:
-    """Return the size of a point's unit of angle."""
-    unit = str(point.tags.get("theta_unit") or "arcmin").lower()
-    for known, factor in ARCMINUTES.items():
-        if unit.startswith(known):
-            return factor
-    raise InputError(f'a theta_unit is "{unit}", and not one of {", ".join(ARCMINUTES)}')
-
-
-def _angles(point: Any) -> tuple[float, float, float]:
-    """Return a point's angle and edges, which are NaN where the file has none."""
-    tags = point.tags
-    angle, window = float(tags["theta"]), tags.get("window")
-    if window is None:
-        return angle, float(tags.get("theta_min", np.nan)), float(tags.get("theta_max", np.nan))
-    if not hasattr(window, "weight"):
-        return angle, float(window.min), float(window.max)
-    weight = window.weight if window.weight.ndim == 1 else window.weight[:, tags["window_ind"]]
-    inside = np.flatnonzero(weight)
-    # Flat in angle, in area or in the logarithm, with no gaps.
-    shapes = [weight[inside] * window.values[inside] ** power for power in (0.0, -1.0, 1.0)]
-    flat = any(np.allclose(shape, shape[:1], rtol=0.02, atol=0) for shape in shapes)
-    if len(inside) < 2 or np.ptp(inside) >= len(inside) or not flat:
-        raise InputError(f"the window of {point.data_type} at {angle:.4g} arcmin is not a top hat")
-    return angle, float(window.values[inside].min()), float(window.values[inside].max())
