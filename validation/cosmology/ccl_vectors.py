@@ -13,8 +13,8 @@ NLA = {"ia_a2": 0.0, "ia_b_ta": 0.0}
 
 
 def ccl_cosmology(p, nonlinear):
-    # With halofit, CCL takes only the linear spectrum from CAMB.
-    options = {"kmax": 20.0, "dark_energy_model": "ppf"}
+    # With "halofit", CCL takes only the linear spectrum from CAMB, and with "takahashi" all.
+    options = {"kmax": 20.0, "dark_energy_model": "ppf", "halofit_version": "takahashi"}
     if nonlinear == "hmcode":
         options["halofit_version"] = "mead2020_feedback" if "log_t_agn" in p else "mead2020"
         options["HMCode_logT_AGN"] = p.get("log_t_agn", 7.8)
@@ -28,7 +28,7 @@ def ccl_cosmology(p, nonlinear):
         wa=p.get("wa", 0.0),
         m_nu=p["m_nu"],
         mass_split="equal",
-        matter_power_spectrum="camb" if nonlinear == "hmcode" else "halofit",
+        matter_power_spectrum="halofit" if nonlinear == "halofit" else "camb",
         extra_parameters={"camb": options},
     )
 

@@ -23,7 +23,7 @@ from phenoz.cosmology.theory.spectra import ELL, Tables, pack, redshift_nodes
 from phenoz.errors import InputError, require_extra
 
 # Where CAMB stops, in 1/Mpc.
-K_MAX = {"halofit": 5.0, "hmcode": 10.0}
+K_MAX = {"halofit": 7.0, "hmcode": 10.0}
 EARLY_DARK_ENERGY = "w + wa must be negative, or dark energy would dominate the early universe"
 
 _PIVOT_K, _RUN_A_S = 0.05, 2e-9
