@@ -33,6 +33,7 @@ PACKAGES = {
     "phenoz.cosmology.pairs": "measurement.md",
     "phenoz.cosmology.theory": "theory.md",
     "phenoz.cosmology.covariance": "covariance.md",
+    "phenoz.cosmology.footprint": "covariance.md",
     "phenoz.cosmology.inference": "cosmology.md",
     "phenoz.cosmology.sensitivity": "modes.md",
     "phenoz.export": "exports.md",

@@ -1,10 +1,10 @@
 """The analytic covariance against an independent Gaussian one, algebra, and DES's own."""
 
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pyccl
-from astropy.io import fits
 from harness import DATA, table
 from scipy.interpolate import CubicSpline
 
@@ -29,6 +29,7 @@ BIAS = (1.5, 1.8, 1.8, 1.9, 2.3, 2.3)
 ALPHA = (1.21, 1.15, 1.88, 1.97, 1.78, 2.48)
 # A_s lowered from S8 = 0.826 to the 0.76 that the shear data prefer.
 NEAR_BEST_FIT = FIDUCIAL | {"a_s": 2.19e-9 * (0.76 / 0.8256) ** 2}
+DEFAULT = "or the file's pair counts (the default)"
 
 
 def ccl_spectra(parameters, data):
@@ -99,13 +100,17 @@ def after_cuts(data):
     return layout.angle >= [cuts[STATISTIC_NAMES[index], i, j] for index, i, j in points]
 
 
+def edgeless(layout):
+    return replace(layout, pairs_kept=np.ones(len(layout)))
+
+
 def error_ratio(ours, theirs):
     return np.sqrt(ours.diagonal() / theirs.diagonal())
 
 
 def against_gaussian():
     data = read_twopoint(FOLDER / "des_y3_maglim_3x2pt_gausscov.fits")
-    ours = gaussian_covariance(data.layout, fiducial_spectra(data), DES)
+    ours = gaussian_covariance(edgeless(data.layout), fiducial_spectra(data), DES)
     ratio, scale = error_ratio(ours, data.covariance), np.sqrt(data.covariance.diagonal())
     difference = np.abs(ours - data.covariance) / np.outer(scale, scale)
     rows = [
@@ -121,7 +126,7 @@ def against_gaussian():
 def against_pair_counts():
     """Without signal, the variance is that of a mean over pairs."""
     layout = read_twopoint(FOLDER / "des_y3_maglim_3x2pt_gausscov.fits").layout
-    ours = gaussian_covariance(layout, lambda ell: np.zeros((10, 10, len(ell))), DES)
+    ours = gaussian_covariance(edgeless(layout), lambda ell: np.zeros((10, 10, len(ell))), DES)
     i = layout.first + 4 * (layout.statistic > XIM)
     j = layout.second + 4 * (layout.statistic == STATISTIC_NAMES.index("wtheta"))
     density = np.append(DES.source_density, DES.lens_density)
@@ -134,25 +139,22 @@ def against_pair_counts():
     return worst < 1e-3, text  # The sky's curvature is 4e-4 at 250 arcmin.
 
 
-def lost_pairs(layout, kept):
-    """Return the noise that DES's measured pair counts add, if the smallest angle loses none."""
-    rows = fits.getdata(FOLDER / "des_y3_shear_fiducial.fits", "xip")
-    per_area = (rows["NPAIRS"] / (rows["ANGLEMAX"] ** 2 - rows["ANGLEMIN"] ** 2)).reshape(-1, 20)
-    raised = np.tile((per_area[:, :1] / per_area).ravel(), 2)[kept]
-    return gaussian_covariance(layout, lambda ell: np.zeros((4, 4, len(ell))), DES) * (raised - 1)
-
-
 def against_des():
     data = read_twopoint(FOLDER / "des_y3_shear_fiducial.fits")
     best = np.loadtxt(FOLDER / "cosmosis_reference/shear_bestfit.txt")
     kept = after_cuts(data)
     data, best = data.take(kept), best[kept]
-    matrices = {"Gaussian": gaussian_covariance(data.layout, ccl_spectra(NEAR_BEST_FIT, data), DES)}
-    total = matrices["Gaussian"]
+    spectra = ccl_spectra(NEAR_BEST_FIT, data)
+    matrices = {"Gaussian, no edges": gaussian_covariance(edgeless(data.layout), spectra, DES)}
+    halos = 0
     for name, term in (("+ super-sample", "super_sample"), ("+ connected", "connected")):
-        part = non_gaussian_covariance(data.layout, data.sources, None, NEAR_BEST_FIT, DES, [term])
-        matrices[name] = total = total + part
-    matrices["+ the mask's loss of pairs"] = total + lost_pairs(data.layout, kept)
+        halos += non_gaussian_covariance(
+            data.layout, data.sources, None, NEAR_BEST_FIT, DES, [term]
+        )
+        matrices[name] = matrices["Gaussian, no edges"] + halos
+    round_footprint = replace(data.layout, pairs_kept=None)
+    for name, layout in (("+ a round footprint", round_footprint), (DEFAULT, data.layout)):
+        matrices[name] = gaussian_covariance(layout, spectra, DES) + halos
     matrices["DES Y3"] = data.covariance
     rows, amplitude_error = [], {}
     for name, matrix in matrices.items():
@@ -162,14 +164,21 @@ def against_des():
             [
                 name,
                 f"{np.median(ratio):.3f} ({ratio.min():.3f} to {ratio.max():.3f})",
+                f"{np.mean(np.abs(ratio - 1) < 0.04):.0%}",
                 f"{np.sum((white @ (data.values - best)) ** 2):.1f}",
                 f"{amplitude_error[name]:.2%}",
             ]
         )
-    header = ["Covariance", "Errors / DES's: median (range)", "χ², 227 points", "Amplitude error"]
-    # DES's matrix has its mask, which raises the noise at large angles, and is rescaled.
-    close = np.abs(error_ratio(total, data.covariance) - 1).max() < 0.15
-    close &= abs(amplitude_error["+ connected"] / amplitude_error["DES Y3"] - 1) < 0.1
+    header = [
+        "Covariance",
+        "Errors / DES's: median (range)",
+        "Within 4%",
+        "χ², 227 points",
+        "Amplitude error",
+    ]
+    excess = np.abs(error_ratio(matrices[DEFAULT], data.covariance) - 1)
+    close = np.median(excess) < 0.04 and excess.max() < 0.15
+    close &= abs(amplitude_error[DEFAULT] / amplitude_error["DES Y3"] - 1) < 0.04
     return close, table(header, rows)
 
 

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 from surveys import Survey, assignments, configuration, rows_of
 
 import phenoz
@@ -92,6 +93,21 @@ def test_the_runs_galaxies_are_correlated_and_the_others_counted(runs):
     assert_allclose(result.survey.source_density, density)
     assert measured(folder, lenses=LENSES).survey is None
     assert measured(folder, lenses=LENSES, area_deg2=3).survey.area_deg2 == 3
+
+
+def test_the_pairs_kept_are_those_of_the_galaxies_and_the_randoms(runs):
+    folder, wide, randoms = runs
+    layout = measured(folder, sources=SOURCES, lenses=LENSES, bin_slop=0).data.layout
+    source = in_bins(folder / "out", wide, first_row=5)[0]
+    lens = in_bins(folder / "lens", wide, first_row=1)[0]
+    lens, random = rows_of(lens, lens["w"] > 0), rows_of(randoms, randoms["dec"] > -0.9)
+    for statistic, pair in enumerate([(source, source)] * 2 + [(lens, source), (random, random)]):
+        apart = 60 * cdist(*(np.column_stack([each["ra"], each["dec"]]) for each in pair))
+        weight = np.outer(*(each.get("w", np.ones(len(each["ra"]))) for each in pair))
+        weight *= (apart > 0) | (pair[0] is not pair[1])
+        share = np.histogram(apart, EDGES, weights=weight)[0] / weight.sum()
+        expected = share * 4 * 3600 / (np.pi * np.diff(EDGES**2))
+        assert_allclose(layout.pairs_kept[layout.statistic == statistic][:2], expected, rtol=1e-3)
 
 
 def test_shapes_come_from_another_table_by_id(runs, tmp_path):
@@ -285,4 +301,8 @@ def test_the_command_writes_the_measurement_with_its_covariance(runs, tmp_path, 
     # Shape noise is nearly all of it: 2 sigma^4 over the pairs within the first bin.
     density, noise = direct.survey.source_density[0], direct.survey.shape_noise[0]
     pairs = density**2 * 4 * 3600 * np.pi * (20**2 - 10**2) / 2
+    # The square, of side 120, keeps 1 - (4 t - t^2) / pi of the pairs that are t sides apart.
+    t = written.layout.angle[0] / 120
+    pairs *= 1 - (4 * t - t**2) / np.pi
+    assert_allclose(written.layout.pairs_kept, direct.data.layout.pairs_kept)
     assert written.covariance[0, 0] == pytest.approx(2 * noise**4 / pairs, rel=0.05)

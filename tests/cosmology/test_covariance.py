@@ -30,6 +30,7 @@ from phenoz.nz import RedshiftDistribution
 ARCMINUTE = np.pi / 10800
 SURVEY = Survey(1000.0, np.array([2.0, 3.0]), np.array([0.25, 0.3]), np.array([0.2]))
 LAYOUT = Layout.of(np.array([20.0, 50.0, 120.0]), sources=2, lenses=1)
+LAYOUT = replace(LAYOUT, pairs_kept=np.ones(len(LAYOUT)))
 FIDUCIAL = {
     **{"omega_m": 0.3, "omega_b": 0.048, "h": 0.69, "n_s": 0.97, "a_s": 2.19e-9},
     **{"m_nu": 0.0773, "w": -1.0, "bias_1": 1.8},
@@ -58,6 +59,23 @@ def test_pure_noise_is_the_variance_of_a_mean_over_pairs():
     expected = np.diag(np.outer(shear + shear + others, 1 / annulus).ravel())
     # The sky's curvature is 2e-4 at 120 arcmin.
     assert_allclose(gaussian_covariance(LAYOUT, no_signal, SURVEY), expected, rtol=3e-4)
+
+
+def test_lost_pairs_raise_the_noise_alone():
+    kept = np.linspace(0.9, 0.4, len(LAYOUT))
+    noise, whole = (gaussian_covariance(LAYOUT, each, SURVEY) for each in (no_signal, signal))
+    actual = gaussian_covariance(replace(LAYOUT, pairs_kept=kept), signal, SURVEY)
+    assert worst_difference(actual, whole - noise + noise / kept) < 1e-10
+
+
+def test_a_footprint_is_round_by_default():
+    """A disc of radius R loses 2 theta / (pi R) of its close pairs."""
+    unknown = replace(LAYOUT, pairs_kept=None)
+    edgeless, actual = (gaussian_covariance(each, no_signal, SURVEY) for each in (LAYOUT, unknown))
+    lost = 2 * LAYOUT.angle / (np.pi * 60 * np.sqrt(1000 / np.pi))
+    assert_allclose(1 - edgeless.diagonal() / actual.diagonal(), lost, rtol=0.02)
+    with pytest.raises(InputError, match="has no pairs as far apart as 50 arcmin"):
+        gaussian_covariance(unknown, no_signal, replace(SURVEY, area_deg2=0.5))
 
 
 def test_overlapping_annuli_share_their_pairs():
@@ -180,7 +198,8 @@ def test_shear_and_gamma_t_match_an_independent_covariance(data_dir):
         np.array([0.150, 0.107, 0.109, 0.146, 0.106, 0.100]),
     )
     scale = np.sqrt(data.covariance.diagonal())
-    difference = gaussian_covariance(data.layout, spectra, survey) - data.covariance
+    edgeless = replace(data.layout, pairs_kept=np.ones(len(scale)))  # As the reference is.
+    difference = gaussian_covariance(edgeless, spectra, survey) - data.covariance
     # The rows of shear, against every column, need no spectra between lenses.
     assert np.abs(difference / np.outer(scale, scale))[:400].max() < 0.01
 

@@ -30,7 +30,7 @@ DATA = example()
 
 
 def columns(layout):
-    return [(name, column) for name, column in vars(layout).items() if name != "windows"]
+    return [(name, column) for name, column in vars(layout).items() if column is not None]
 
 
 def assert_same(actual, expected):

@@ -164,11 +164,26 @@ class MeasureConfig(Settings):
         return self
 
 
+class MaskConfig(PathSettings):
+    """A HEALPix map of the share of each pixel that was observed."""
+
+    path: FilePath = Field(min_length=1, description="The FITS file.")
+
+
 class CovarianceConfig(Settings):
     """A covariance computed from the survey. `task: measure` fills in what it measured."""
 
     area_deg2: Annotated[Positive, Field(le=41253)] | None = Field(
-        default=None, description="The survey's area."
+        default=None, description="The survey's area. By default, that of any `mask`."
+    )
+    mask: MaskConfig | None = Field(default=None, description="The footprint, as a HEALPix map.")
+    randoms: RandomsConfig | None = Field(
+        default=None, description="The footprint, as random points."
+    )
+    pair_counts: bool = Field(
+        default=True,
+        description="Without `mask` or `randoms`, take the footprint from any pair counts of the "
+        "data. If false, or if there are none, it is round.",
     )
     source_density: list[Positive] | None = Field(
         default=None, description="Each source bin's effective galaxies per square arcminute."
@@ -186,6 +201,12 @@ class CovarianceConfig(Settings):
     at_best_fit: bool = Field(
         default=False, description="For a chain, compute it again at the best fit."
     )
+
+    @model_validator(mode="after")
+    def _one_footprint(self) -> Self:
+        if self.mask and self.randoms:
+            raise ValueError("give a mask or randoms, and not both")
+        return self
 
 
 class NzConfig(Settings):
@@ -321,6 +342,11 @@ class CosmoConfig(Document):
         if self.task == "measure" and (isinstance(self.covariance, str) or self.statistics):
             raise ValueError(
                 "statistics, and a covariance from a file, are for data and not for task: measure"
+            )
+        if self.measure and any(getattr(self.covariance, key, None) for key in ("mask", "randoms")):
+            raise ValueError(
+                "task: measure counts the footprint's pairs itself, so its covariance takes no "
+                "mask or randoms"
             )
         if (self.source_nz.truth or self.lens_nz.truth) and not (
             self.synthetic and self.task != "forecast"

@@ -91,6 +91,7 @@ def correlate(
     bin_slop: float | None = None,
     threads: int = 1,
     progress: Callable[[int, int], None] | None = None,
+    shares: FloatArray | None = None,
 ) -> FloatArray:
     """Measure xi+, xi-, gamma_t and w(theta).
 
@@ -112,6 +113,9 @@ def correlate(
         How many TreeCorr uses.
     progress
         Called with the pairs of bins done, and their number.
+    shares
+        Shape (points,). If given, it is filled with the share of the weight of all distinct pairs
+        that is in each angular bin. For w these are the pairs of random points.
 
     Returns
     -------
@@ -124,19 +128,28 @@ def correlate(
     blocks = Layout.of(edges[:2], sources=len(sources), lenses=len(lenses))
     keys = np.column_stack([blocks.statistic, blocks.first, blocks.second]).tolist()
     counted = [key for key in keys if key[0] != XIM]
-    values = {}
+    values, share = {}, {}
     for done, (statistic, i, j) in enumerate(counted):
         if progress:
             progress(done, len(counted))
         if statistic == XIP:
-            values[XIP, i, j], values[XIM, i, j] = counter.shear_shear(i, j)
+            values[XIP, i, j], values[XIM, i, j], share[XIP, i, j] = counter.shear_shear(i, j)
+            share[XIM, i, j] = share[XIP, i, j]
         elif statistic == GAMMAT:
-            values[statistic, i, j] = counter.tangential_shear(i, j)
+            values[statistic, i, j], share[statistic, i, j] = counter.tangential_shear(i, j)
         else:
             values[statistic, i, j] = counter.clustering(i)
+            share[statistic, i, j] = counter.random_pairs
     if progress:
         progress(len(counted), len(counted))
+    if shares is not None:
+        shares[:] = np.concatenate([share[tuple(key)] for key in keys])
     return np.concatenate([values[tuple(key)] for key in keys])
+
+
+def pair_shares(edges: FloatArray, points: Points) -> FloatArray:
+    """Return the share of the pairs of `points` between `edges`, as `correlate` takes them."""
+    return _Counter(_binning(edges, None), 1, (), (), points).random_pairs
 
 
 def selection_response(
@@ -238,16 +251,19 @@ class _Counter:
         self._lenses = [_catalog(each) for each in lenses]
         self._randoms: Any = _catalog(randoms) if randoms else None
 
-    def shear_shear(self, first: int, second: int) -> tuple[FloatArray, FloatArray]:
-        pairs = self._count("GG", *(self._sources[i] for i in dict.fromkeys([first, second])))
-        return _if_paired(pairs.xip, pairs), _if_paired(pairs.xim, pairs)
+    def shear_shear(self, first: int, second: int) -> tuple[FloatArray, FloatArray, FloatArray]:
+        catalogs = [self._sources[i] for i in dict.fromkeys([first, second])]
+        pairs = self._count("GG", *catalogs)
+        return _if_paired(pairs.xip, pairs), _if_paired(pairs.xim, pairs), _share(pairs, *catalogs)
 
-    def tangential_shear(self, lens: int, source: int) -> FloatArray:
-        pairs = self._count("NG", self._lenses[lens], self._sources[source])
-        return _if_paired(pairs.xi, pairs) - self._shear_around_randoms[source]
+    def tangential_shear(self, lens: int, source: int) -> tuple[FloatArray, FloatArray]:
+        catalogs = self._lenses[lens], self._sources[source]
+        pairs = self._count("NG", *catalogs)
+        shear = _if_paired(pairs.xi, pairs) - self._shear_around_randoms[source]
+        return shear, _share(pairs, *catalogs)
 
     def clustering(self, lens: int) -> FloatArray:
-        data, random = self._lenses[lens], self._random_pairs
+        data, random = self._lenses[lens], self.random_pairs
         cross = self._pair_fraction(data, self._randoms)
         # Random points that are nowhere near the lenses say nothing of their footprint.
         usable = (random > 0) & cross.any()
@@ -259,15 +275,11 @@ class _Counter:
         return [_if_paired(pairs.xi, pairs) for pairs in counts]
 
     @cached_property
-    def _random_pairs(self) -> FloatArray:
+    def random_pairs(self) -> FloatArray:
         return self._pair_fraction(self._randoms)
 
-    def _pair_fraction(self, first: Any, second: Any = None) -> FloatArray:
-        """Return the share of the weight of all distinct pairs that is in each angular bin."""
-        if second is not None:
-            return self._count("NN", first, second).weight / (first.w.sum() * second.w.sum())
-        total = (first.w.sum() ** 2 - np.sum(first.w**2)) / 2
-        return self._count("NN", first).weight / (total or np.nan)
+    def _pair_fraction(self, *catalogs: Any) -> FloatArray:
+        return _share(self._count("NN", *catalogs), *catalogs)
 
     def _count(self, kind: str, *catalogs: Any) -> Any:
         import treecorr
@@ -283,6 +295,13 @@ def _catalog(points: Points, shear: FloatArray | None = None) -> Any:
     shapes = {} if shear is None else {"g1": shear[0], "g2": shear[1]}
     units = {"ra_units": "deg", "dec_units": "deg"}
     return treecorr.Catalog(ra=points.ra, dec=points.dec, w=points.weight, **shapes, **units)
+
+
+def _share(pairs: Any, first: Any, second: Any = None) -> FloatArray:
+    """Return the share of the weight of all distinct pairs that is in each angular bin."""
+    if second is not None:
+        return pairs.weight / (first.w.sum() * second.w.sum())
+    return pairs.weight / ((first.w.sum() ** 2 - np.sum(first.w**2)) / 2 or np.nan)
 
 
 def _if_paired(values: FloatArray, pairs: Any) -> FloatArray:

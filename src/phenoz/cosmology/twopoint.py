@@ -120,6 +120,9 @@ class Layout:
     windows
         An array of objects, or None if no point has one: each point's `Window`, or None. A band
         without one is `Window.of_modes` between its edges.
+    pairs_kept
+        The share of each angular bin's pairs that the footprint's edges and holes leave, or None
+        if it is unknown. Only a computed covariance uses it.
     """
 
     statistic: IntArray
@@ -129,6 +132,7 @@ class Layout:
     angle_min: FloatArray
     angle_max: FloatArray
     windows: np.ndarray | None = None
+    pairs_kept: FloatArray | None = None
 
     @classmethod
     def of(cls, edges: FloatArray, *, sources: int = 0, lenses: int = 0) -> Self:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from phenoz.arrays import FloatArray
+from phenoz.commands.cosmo.footprint import with_footprint
 from phenoz.commands.cosmo.survey_files import read_psf_terms, read_spline_nz
 from phenoz.config.cosmo import CosmoConfig, CovarianceConfig, NzConfig
 from phenoz.config.loading import read_yaml, validate
@@ -83,6 +84,9 @@ def configure_analysis(
     named = {kind: redshifts_of(config, kind, names) for kind in KINDS}
     if isinstance(config.covariance, str):
         data = replace(data, covariance=read_covariance(config.covariance, len(data.layout)))
+    elif config.covariance is not None:
+        layout, area = with_footprint(data.layout, config.covariance)
+        data = replace(data, layout=layout)
     analysis = build_analysis(
         data,
         model,
@@ -101,7 +105,7 @@ def configure_analysis(
     )
     survey = None
     if isinstance(config.covariance, CovarianceConfig):
-        survey = _survey(config.covariance, analysis.data, measured)
+        survey = _survey(config.covariance, area, analysis.data, measured)
     elif (covariance := analysis.data.take(analysis.kept).covariance) is not None:
         whitening(covariance, what=str(config.covariance or config.data))
     elif config.task in FITTING_TASKS:
@@ -223,7 +227,9 @@ def _joint_prior(settings: JointPriorConfig | str | None) -> GaussianCopula:
             return validate(JointPriorConfig, content, Path()).copula()
 
 
-def _survey(settings: CovarianceConfig, data: TwoPoint, measured: Survey | None) -> Survey:
+def _survey(
+    settings: CovarianceConfig, area: float | None, data: TwoPoint, measured: Survey | None
+) -> Survey:
     def by_bin(key: str, nz: RedshiftDistribution | None) -> FloatArray:
         if nz is None:
             return np.empty(0)
@@ -234,8 +240,8 @@ def _survey(settings: CovarianceConfig, data: TwoPoint, measured: Survey | None)
             )
         return np.array(values)
 
-    area = settings.area_deg2 or (measured and measured.area_deg2)
-    if not isinstance(area, float):
+    area = area or (measured.area_deg2 if measured else None)
+    if area is None:
         raise InputError("this key is required", key="covariance.area_deg2")
     density, noise = (by_bin(key, data.sources) for key in ("source_density", "shape_noise"))
     return Survey(area, density, noise, by_bin("lens_density", data.lenses))

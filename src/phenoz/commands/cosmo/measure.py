@@ -23,6 +23,7 @@ from phenoz.config.clustering import RandomsConfig
 from phenoz.config.cosmo import LensesConfig, MeasureConfig, ShearedConfig, SourcesConfig
 from phenoz.config.loading import validate
 from phenoz.config.samples import WideConfig
+from phenoz.cosmology.footprint import DEG2, annulus_area, with_counted_pairs
 from phenoz.cosmology.pairs import Points, Sources, correlate, measured_survey, selection_response
 from phenoz.cosmology.twopoint import GAMMAT, STATISTIC_NAMES, Layout, Survey, TwoPoint
 from phenoz.errors import InputError, Problems, blaming
@@ -32,7 +33,6 @@ from phenoz.results.assignments import read_assignments
 from phenoz.results.cosmo_summary import (
     MeasuredBin,
     MeasuredLenses,
-    MeasuredRandoms,
     MeasuredSourceBin,
     MeasuredSources,
     MeasurementSummary,
@@ -179,10 +179,13 @@ def measure(
         sources, summary["sources"] = _read_sources(source, settings.sources)
     if lens and random:
         lenses, summary["lenses"] = _read_lenses(lens)
-        randoms, summary["randoms"] = _read_randoms(random)
+        randoms, counts = read_randoms(random, RANDOMS)
+        summary["randoms"] = {"rows": counts.as_dict()}
     progress(READING, 1, 1)
 
     edges = settings.angles.edges
+    layout = Layout.of(edges, sources=len(sources), lenses=len(lenses))
+    shares = np.empty(len(layout))
     values = correlate(
         edges,
         sources=sources,
@@ -191,11 +194,17 @@ def measure(
         bin_slop=settings.bin_slop,
         threads=threads,
         progress=partial(progress, "Counting pairs"),
+        shares=shares,
     )
-    layout = Layout.of(edges, sources=len(sources), lenses=len(lenses))
     _refuse_empty_bins(layout, values)
     areas = [(settings.area_deg2 or s.wide.area_deg2) if s else None for s in (source, lens)]
     survey = measured_survey(sources, lenses, *areas)
+    if survey is None:
+        layout = with_counted_pairs(layout, shares)
+    else:  # Each sample's density refers to its own area.
+        own = np.array([area or survey.area_deg2 for area in areas])[layout.is_lens.astype(int)]
+        shares *= own.prod(axis=1) / survey.area_deg2 * DEG2
+        layout = replace(layout, pairs_kept=shares / annulus_area(layout))
     summary["area_deg2"] = survey.area_deg2 if survey else None
     return Measured(TwoPoint(layout, values, None, source_nz, lens_nz), survey, summary)
 
@@ -210,7 +219,7 @@ def open_samples(
     with problems.collecting():
         lens = MeasuredSample.open(settings.lenses) if settings.lenses else None
     with problems.collecting():
-        random = _open_randoms(settings.lenses.randoms) if settings.lenses else None
+        random = open_randoms(settings.lenses.randoms, RANDOMS) if settings.lenses else None
     problems.raise_any()
     return source, lens, random
 
@@ -267,20 +276,20 @@ def _read_lenses(sample: MeasuredSample) -> tuple[list[Points], MeasuredLenses]:
     return bins, {"run": str(sample.run.folder), "rows": rows.counts.as_dict(), "bins": entries}
 
 
-def _open_randoms(settings: RandomsConfig) -> ColumnReader:
-    """Check the columns of the random points."""
-    wanted = position_columns(settings.position, RANDOMS)
-    wanted |= {} if settings.weight is None else {"weight": (f"{RANDOMS}.weight", settings.weight)}
-    return ColumnReader.open(Table.open(settings, key=RANDOMS), wanted)
+def open_randoms(settings: RandomsConfig, key: str) -> ColumnReader:
+    """Check the columns of the random points that `settings` names under `key`."""
+    wanted = position_columns(settings.position, key)
+    wanted |= {} if settings.weight is None else {"weight": (f"{key}.weight", settings.weight)}
+    return ColumnReader.open(Table.open(settings, key=key), wanted)
 
 
-def _read_randoms(reader: ColumnReader) -> tuple[Points, MeasuredRandoms]:
-    """Return the random points, and their summary."""
+def read_randoms(reader: ColumnReader, key: str) -> tuple[Points, RowCounts]:
+    """Return the random points of `reader`, which are named under `key`, and their counts."""
     selected, _, counts = reader.table.read_all({})
     rows = reader.usable(Rows({"row": selected}, counts))
     if not rows.counts.used:
-        raise InputError(f"no point is left; {why_dropped(rows.counts)}", key=RANDOMS)
-    return Points(rows["ra"], rows["dec"], rows["weight"]), {"rows": rows.counts.as_dict()}
+        raise InputError(f"no point is left; {why_dropped(rows.counts)}", key=key)
+    return Points(rows["ra"], rows["dec"], rows["weight"]), rows.counts
 
 
 def _selection_response(

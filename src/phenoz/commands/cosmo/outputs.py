@@ -136,7 +136,7 @@ def _prior_text(analysis: Analysis, name: str) -> str:
 
 def _digest(data: TwoPoint) -> str:
     """Return a fingerprint of a data vector, by which ``phenoz compare`` knows the same data."""
-    *columns, windows = vars(data.layout).values()
+    *columns, windows, _pairs_kept = vars(data.layout).values()
     arrays = [*columns, data.values, data.covariance]
     if windows is not None:
         arrays += [array for each in windows if each for array in (each.ell, each.weight)]

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.cosmology.covariance.projection import Projection, spin_factor
+from phenoz.cosmology.footprint import compact_pairs_kept, disc_area
 from phenoz.cosmology.legendre import ARCMINUTE
 from phenoz.cosmology.twopoint import XIM, Layout, Survey
 from phenoz.errors import InputError
@@ -35,6 +36,7 @@ def gaussian_covariance(
 
     Cov[C_ij, C_km] = (T_ik T_jm + T_im T_jk) / ((2l + 1) f_sky), where T is signal plus noise.
     In real space the product of two noises converges slowly in l, so it is added in closed form.
+    It allows for the layout's `pairs_kept`, or without those for the edges of a round footprint.
 
     Parameters
     ----------
@@ -77,8 +79,22 @@ def gaussian_covariance(
         return (direct + crossed) * (4 * np.pi / area)
 
     covariance = projection.combine(_kernel_products(projection.kernels, ell), coupling)
-    _add_pure_noise(covariance, layout, projection, noise, area)
+    _add_pure_noise(covariance, layout, projection, noise, area, _pairs_kept(layout, survey))
     return covariance
+
+
+def _pairs_kept(layout: Layout, survey: Survey) -> FloatArray:
+    kept, footprint = layout.pairs_kept, "the footprint"
+    if kept is None:
+        kept = compact_pairs_kept(layout, survey.area_deg2)
+        footprint = f"a round footprint of {survey.area_deg2:g} deg2"
+    if not np.all(kept > 0):
+        raise InputError(
+            f"{footprint} has no pairs as far apart as {layout.angle_min[~(kept > 0)].min():.4g} "
+            "arcmin, where the data have points. Check the area, and name the survey's own "
+            "randoms or mask under covariance:"
+        )
+    return kept
 
 
 def _noise(survey: Survey) -> FloatArray:
@@ -155,20 +171,23 @@ def _band_covariance(projection: Projection, total: FloatArray, nodes: IntArray)
 
 
 def _add_pure_noise(
-    covariance: FloatArray, layout: Layout, projection: Projection, noise: FloatArray, area: float
+    covariance: FloatArray,
+    layout: Layout,
+    projection: Projection,
+    noise: FloatArray,
+    area: float,
+    kept: FloatArray,
 ) -> None:
     """Add the variance of counting pairs, which points share only where their annuli overlap.
 
     E and B modes have equal noise. They add in xi+ and in xi-, and cancel between the two.
     """
-    inner, outer = (
-        4 * np.pi * np.sin(edge * ARCMINUTE / 2) ** 2
-        for edge in (layout.angle_min, layout.angle_max)
-    )
+    inner, outer = disc_area(layout.angle_min), disc_area(layout.angle_max)
     curves = np.column_stack([layout.statistic, projection.pair_of])
     for statistic, pair in np.unique(curves, axis=0):
         rows = np.flatnonzero((layout.statistic == statistic) & (projection.pair_of == pair))
         low, high, (i, j) = inner[rows], outer[rows], projection.pairs[pair]
         shared = np.maximum(np.minimum.outer(high, high) - np.maximum.outer(low, low), 0)
         power = noise[i] * noise[j] * (2 if i == j else 1) * (2 if statistic <= XIM else 1)
-        covariance[np.ix_(rows, rows)] += power / area * shared / np.outer(high - low, high - low)
+        size = (high - low) * np.sqrt(kept[rows])
+        covariance[np.ix_(rows, rows)] += power / area * shared / np.outer(size, size)

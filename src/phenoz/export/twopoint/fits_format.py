@@ -21,6 +21,7 @@ from phenoz.export.twopoint.requirements import (
     from_points,
     pass_over,
     sample_called,
+    with_pairs_kept,
 )
 from phenoz.nz import RedshiftDistribution
 
@@ -50,8 +51,12 @@ def read(path: Path, names: Mapping[str, str | None]) -> TwoPoint:
         kept = [t for t in tables if all(chosen[sample] == name for sample, name in t.kernels)]
         check_count(len(kept))
         parts = [table.layout() for table in kept]
-        columns = [field.name for field in fields(Layout) if field.name != "windows"]
+        columns = [field.name for field in fields(Layout) if field.default is not None]
         layout = Layout(*(np.concatenate([getattr(part, c) for part in parts]) for c in columns))
+        pairs = (
+            np.concatenate([t.column(name) for t in kept]) for name in ("PAIRS_KEPT", "NPAIRS")
+        )
+        layout = with_pairs_kept(layout, *pairs)
         values = np.concatenate([table.extension.data["VALUE"] for table in kept], dtype=float)
         covariance = _covariance(extensions, kept)
     return TwoPoint(layout, values, covariance, nz.get("source"), nz.get("lens"), from_phenoz)
@@ -153,6 +158,10 @@ class _StatisticTable:
         if "ANG" not in names:
             angle = 2 / 3 * (high**2 + high * low + low**2) / (high + low)
         return Layout(np.full(len(rows), self.statistic), first, second, angle, low, high)
+
+    def column(self, name: str) -> FloatArray:
+        rows, present = self.extension.data, name in _column_names(self.extension)
+        return np.array(rows[name], dtype=float) if present else np.full(len(rows), np.nan)
 
     def _scales(self, name: str) -> FloatArray:
         """Return a column of angles in arcminutes or of multipoles, and NaN if it is absent."""
@@ -258,9 +267,10 @@ def _statistic_extension(layout: Layout, values: FloatArray) -> fits.BinTableHDU
     lower_edges, angular_bin = np.unique(layout.angle_min, return_inverse=True)
     integers = {"BIN1": layout.first + 1, "BIN2": layout.second + 1, "ANGBIN": angular_bin}
     angles = {"ANGLEMIN": layout.angle_min, "ANGLEMAX": layout.angle_max, "ANG": layout.angle}
+    numbers = {"VALUE": values, "PAIRS_KEPT": layout.pairs_kept}
     table = fits.BinTableHDU.from_columns(
         [fits.Column(name, "K", array=column) for name, column in integers.items()]
-        + [fits.Column("VALUE", "D", array=values)]
+        + [fits.Column(name, "D", array=each) for name, each in numbers.items() if each is not None]
         + [fits.Column(name, "D", unit=unit, array=column) for name, column in angles.items()]
     )
     header = table.header

@@ -14,6 +14,7 @@ import numpy as np
 from scipy.integrate import cumulative_trapezoid
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray
+from phenoz.cosmology.footprint import with_counted_pairs
 from phenoz.cosmology.twopoint import STATISTIC_NAMES, STATISTICS, Layout, TwoPoint
 from phenoz.errors import InputError, did_you_mean
 from phenoz.nz import RedshiftDistribution
@@ -56,6 +57,13 @@ def checked(data: TwoPoint) -> TwoPoint:
     if data.covariance is None:
         return replace(data, layout=layout)
     return replace(data, layout=layout, covariance=checked_covariance(data.covariance, len(layout)))
+
+
+def with_pairs_kept(layout: Layout, written: FloatArray, counts: FloatArray) -> Layout:
+    """Return `layout` with the `pairs_kept` that phenoz has `written`, or that `counts` imply."""
+    if np.all(written > 0):
+        return replace(layout, pairs_kept=written)
+    return with_counted_pairs(layout, counts)
 
 
 def _refuse_points(layout: Layout, bad: BoolArray, fault: str) -> None:

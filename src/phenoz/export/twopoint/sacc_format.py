@@ -18,6 +18,7 @@ from phenoz.export.twopoint.requirements import (
     from_points,
     pass_over,
     sample_called,
+    with_pairs_kept,
 )
 from phenoz.export.twopoint.sacc_scales import read_scales, scale_tags
 from phenoz.nz import RedshiftDistribution
@@ -76,6 +77,8 @@ def read(path: Path, names: Mapping[str, str | None], *, hdf5: bool) -> TwoPoint
     ).T
     scales = read_scales(content.data, [STATISTICS[index].harmonic for index in statistic])
     layout = Layout(statistic, first, second, *scales)
+    counted = [[point.tags.get(tag) for point in content.data] for tag in ("pairs_kept", "npair")]
+    layout = with_pairs_kept(layout, *np.array(counted, dtype=float))
     covariance = np.asarray(content.covariance.dense) if content.has_covariance() else None
     data = TwoPoint(
         layout,
@@ -143,7 +146,8 @@ def write(path: Path, data: TwoPoint) -> None:
         tracers = (f"{one}_{layout.first[row]}", f"{other}_{layout.second[row]}")
         if one != other:
             tracers = tracers[::-1]  # As the type's name: shear, density.
-        content.add_data_point(TYPES[index], tracers, float(data.values[row]), **tags)
+        kept = {} if layout.pairs_kept is None else {"pairs_kept": float(layout.pairs_kept[row])}
+        content.add_data_point(TYPES[index], tracers, float(data.values[row]), **tags, **kept)
     if data.covariance is not None:
         content.add_covariance(data.covariance)
     content.save_fits(str(path))
