@@ -26,13 +26,15 @@ def emulator(spectra):
 
 
 class Formula:
-    """Stands in for CAMB, and fails where there are few baryons."""
+    """Stands in for CAMB, and fails where there are few baryons, or early dark energy."""
 
     nonlinear, z_max = "halofit", 3.1
 
     def row(self, point):
         if point["omega_b"] < 0.035:
             raise CosmologyError("too few baryons")
+        if point["w"] + point["wa"] >= 0:
+            raise CosmologyError("early dark energy")
         return np.array([point["omega_b"] ** 2]), 2e-9, 0.8
 
 
@@ -53,6 +55,14 @@ def test_amplitudes_match_camb(spectra, emulator):
         expected = spectra.amplitudes(point)
         for name, values in emulator.amplitudes(point).items():
             assert_allclose(values, expected[name], rtol=1e-3)
+
+
+def test_leaves_out_early_dark_energy():
+    emulator = Emulator.train(Formula(), {"w": (-2, -0.4), "wa": (-2, 2)}, POINT)
+    batch = POINT | {"w": -0.9, "wa": np.array([-1, 0.8, 0.9, 1.9])}
+    assert list(emulator.covers(batch)) == [True, True, False, False]
+    with pytest.raises(CosmologyError, match=r"w \+ wa must be negative"):
+        emulator.tables(batch)
 
 
 def test_covers_only_its_box(emulator):

@@ -11,14 +11,19 @@ from phenoz.cosmology.theory.parameters import SLOW, Parameters, column, omega_n
 
 Box = Mapping[str, tuple[float, float]]
 
+
+def _w_at(a: float, cosmology: Parameters) -> FloatArray:
+    return column(cosmology, "w") + (1 - a) * column(cosmology, "wa", 0.0)
+
+
 # The variable that stands for each parameter, in units over which ln P bends appreciably.
 VARIABLES: dict[str, Callable[[Parameters], FloatArray]] = {
     "omega_m": lambda p: np.log(column(p, "omega_m")) / 1.5,
     "omega_b": lambda p: column(p, "omega_b") / column(p, "omega_m") / 0.5,
     "h": lambda p: np.log(column(p, "h")),
     "m_nu": lambda p: omega_neutrinos(p) / column(p, "omega_m") / 0.15,
-    "w": lambda p: np.log(-column(p, "w")) / 1.5,
-    "wa": lambda p: column(p, "wa") / 4,
+    "w": lambda p: np.log(-_w_at(0.75, p)) / 1.5,
+    "wa": lambda p: np.log(_w_at(0.3, p) / _w_at(0.75, p)) / 4,
     "n_s": lambda p: column(p, "n_s"),
     "s8": lambda p: np.log(column(p, "s8")),
     "log_t_agn": lambda p: column(p, "log_t_agn") / 1.5,
@@ -56,7 +61,8 @@ def number_of_runs(box: Box, fixed: Mapping[str, float]) -> int:
         return 1
     corners = np.array(list(product(*(box[name] for name in slow))))
     cosmology = {name: np.full(len(corners), value) for name, value in fixed.items()}
-    width = np.ptp(variables(cosmology | dict(zip(slow, corners.T, strict=True)), slow), axis=0)
+    with np.errstate(all="ignore"):  # A box with unphysical corners has no width, and is wide.
+        width = np.ptp(variables(cosmology | dict(zip(slow, corners.T, strict=True)), slow), axis=0)
     if width.max() < _NARROW:
         return ceil(2.4 * comb(len(slow) + 2, 2))
     return 2 * comb(len(slow) + 3, 3)
