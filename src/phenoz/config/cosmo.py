@@ -303,7 +303,7 @@ class CosmoConfig(Document):
         default=True, description="Project each lens bin's point mass out of γt."
     )
     blind: str | int | None = Field(
-        default=None, description="A secret that fixes hidden offsets to a chain's S8, Ωm and w."
+        default=None, description="A secret that fixes hidden offsets to S8, Ωm, w and wa."
     )
     covariance: (
         Annotated[

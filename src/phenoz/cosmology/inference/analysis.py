@@ -43,7 +43,7 @@ Task = Literal["predict", "forecast", "chain", "measure"]
 #: The tasks that vary parameters, and so need priors, a covariance and a cut for every pair.
 FITTING_TASKS = ("forecast", "chain")
 #: The largest offsets of a hidden cosmology: a few times DES's errors.
-BLINDING_OFFSETS = {"s8": 0.075, "omega_m": 0.05, "w": 0.3}
+BLINDING_OFFSETS = {"s8": 0.075, "omega_m": 0.05, "w": 0.3, "wa": 0.6}
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,7 +173,7 @@ class Analysis:
         Parameters
         ----------
         secret
-            Fixes the offsets to those of S8, Omega_m and w that vary.
+            Fixes the offsets to those of S8, Omega_m, w and wa that vary.
 
         Returns
         -------
@@ -183,7 +183,7 @@ class Analysis:
         Raises
         ------
         InputError
-            If none of the three varies.
+            If none of the four varies.
         """
         known = {name: value for name, value in self.fiducial.items() if name != "a_s"}
         known["s8"] = self.spectra.amplitudes(self.fiducial)["s8"].item()
@@ -191,7 +191,7 @@ class Analysis:
         hidden, theory = hidden_cosmology(known, varied, secret), self.theory(known, cut=False)
         if hidden == known:
             raise InputError(
-                "none of s8, a_s, omega_m and w varies, so nothing can be hidden", key="blind"
+                "none of s8, a_s, omega_m, w and wa varies, so nothing can be hidden", key="blind"
             )
         return self.with_values(
             self.data.values + (theory.predict(hidden) - theory.predict(known))[0]
@@ -321,11 +321,15 @@ def hidden_cosmology(
 ) -> dict[str, float]:
     """Return the `known` parameters, with the offsets that `secret` fixes on those `varied`.
 
-    The offset of a fixed parameter would only spoil the fit.
+    The offset of a fixed parameter would only spoil the fit. Those of w and wa are reversed if
+    they would leave w + wa no longer negative.
     """
     rng = np.random.default_rng(int.from_bytes(hashlib.sha256(secret.encode()).digest()))
     offsets = {name: largest * rng.uniform(-1, 1) for name, largest in BLINDING_OFFSETS.items()}
-    return {name: value + offsets.get(name, 0) * (name in varied) for name, value in known.items()}
+    offsets = {name: offset * (name in varied) for name, offset in offsets.items()}
+    if known.get("w", -1) + known.get("wa", 0) + offsets["w"] + offsets["wa"] >= 0:
+        offsets |= {name: -offsets[name] for name in ("w", "wa")}
+    return {name: value + offsets.get(name, 0) for name, value in known.items()}
 
 
 def _require_known(name: str, known: Collection[str], key: str) -> None:

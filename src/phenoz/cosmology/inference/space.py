@@ -15,7 +15,7 @@ from phenoz.arrays import BoolArray, FloatArray
 from phenoz.cosmology.inference.fitting import Likelihood, Predict
 from phenoz.cosmology.inference.model_priors import PHYSICAL
 from phenoz.cosmology.inference.priors import Prior
-from phenoz.cosmology.theory.parameters import COSMOLOGICAL, Parameters, column, omega_cold
+from phenoz.cosmology.theory.parameters import COSMOLOGICAL, Parameters, column, early_w, omega_cold
 from phenoz.nz import LEVELS
 
 #: Every posterior has these first, whether they are sampled, derived or fixed.
@@ -30,6 +30,8 @@ EDGE_WEIGHT, EDGE_WIDTH = 0.002, 0.02
 ROUNDING = 0.05
 #: In a fit, the limits of a derived parameter are walls of this share of its prior's deviation.
 SOFT_WALL = 0.05
+#: A fit meets a wall, this thick, where w + wa is this high: derivatives must stay below zero.
+EARLY_W_WALL, HIGHEST_EARLY_W = 0.01, -0.15
 
 
 class ParameterSummary(TypedDict):
@@ -146,9 +148,16 @@ class Space:
     def misfit(self, likelihood: Likelihood) -> Predict:
         """Return what gives the residuals of a `likelihood`, and of derived parameters' priors."""
         priors = {n: p for n, p in self.priors.items() if n == "a_s"} | dict(self.physical)
+        dark_energy = [name for name in ("wa", "w") if name in self.priors]
 
         def residuals(parameters: Parameters) -> FloatArray:
-            columns, derived = [likelihood.residuals(parameters)], _physical(parameters, priors)
+            walls = []
+            if dark_energy:
+                name, excess = dark_energy[0], np.maximum(early_w(parameters) - HIGHEST_EARLY_W, 0)
+                parameters = {**parameters, name: column(parameters, name) - excess}
+                walls.append(excess / EARLY_W_WALL)
+            columns = [likelihood.residuals(parameters), *walls]
+            derived = _physical(parameters, priors)
             if "a_s" in priors:
                 derived["a_s"] = self.amplitudes(parameters)["a_s"]
             for name, prior in priors.items():
