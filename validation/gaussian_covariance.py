@@ -9,7 +9,7 @@ from harness import DATA, table
 from scipy.interpolate import CubicSpline
 
 from phenoz.cosmology.covariance import gaussian_covariance, non_gaussian_covariance, whitening
-from phenoz.cosmology.twopoint import STATISTIC_NAMES, XIM, Survey
+from phenoz.cosmology.twopoint import STATISTIC_NAMES, Survey
 from phenoz.export.twopoint import read_twopoint
 
 FOLDER = DATA / "cosmology"
@@ -127,13 +127,13 @@ def against_pair_counts():
     """Without signal, the variance is that of a mean over pairs."""
     layout = read_twopoint(FOLDER / "des_y3_maglim_3x2pt_gausscov.fits").layout
     ours = gaussian_covariance(edgeless(layout), lambda ell: np.zeros((10, 10, len(ell))), DES)
-    i = layout.first + 4 * (layout.statistic > XIM)
+    i = layout.first + 4 * layout.is_lens[:, 0]
     j = layout.second + 4 * (layout.statistic == STATISTIC_NAMES.index("wtheta"))
     density = np.append(DES.source_density, DES.lens_density)
     variance = np.append(DES.shape_noise**2, np.ones(6))
     annulus = np.pi * (layout.angle_max**2 - layout.angle_min**2)
     pairs = DES.area_deg2 * 3600 * density[i] * density[j] * annulus / np.where(i == j, 2, 1)
-    expected = np.where(layout.statistic <= XIM, 2, 1) * variance[i] * variance[j] / pairs
+    expected = np.where(layout.is_lens[:, 0], 1, 2) * variance[i] * variance[j] / pairs
     worst = np.abs((ours - np.diag(expected)) / np.sqrt(np.outer(expected, expected))).max()
     text = f"With no signal, the matrix is within {worst:.1e} of flat-sky pair counts' variance."
     return worst < 1e-3, text  # The sky's curvature is 4e-4 at 250 arcmin.

@@ -17,7 +17,6 @@ from phenoz.cosmology.twopoint import (
     CL_GALAXY_SHEAR,
     GAMMAT,
     WTHETA,
-    XIM,
     XIP,
     Layout,
     Survey,
@@ -107,7 +106,7 @@ def test_signal_terms_equal_a_sum_over_every_multipole():
     kernels = {annulus: kernel_by_quadrature(*annulus, ell) for annulus in set(annuli)}
     noise = np.diag([0.25**2 / 2, 0.3**2 / 3, 1 / 0.2])[:, :, None] * ARCMINUTE**2
     total, modes = signal(ell) + noise, (2 * ell + 1) * 1000 / 41252.96
-    first = LAYOUT.first + 2 * (LAYOUT.statistic > XIM)
+    first = LAYOUT.first + 2 * LAYOUT.is_lens[:, 0]
     second = LAYOUT.second + 2 * (LAYOUT.statistic == WTHETA)
     expected = gaussian_covariance(LAYOUT, no_signal, SURVEY)
     for p, q in np.ndindex(expected.shape):

@@ -6,7 +6,7 @@ The antiderivatives are those of Friedrich et al. (2021), Appendix B.
 import numpy as np
 from scipy.linalg.lapack import dtbtrs
 
-from phenoz.arrays import FloatArray
+from phenoz.arrays import FloatArray, IntArray
 from phenoz.cosmology.twopoint import GAMMAT, WTHETA, XIM, XIP
 
 __all__ = ["bin_averaged_kernels"]
@@ -25,7 +25,7 @@ def bin_averaged_kernels(
     Parameters
     ----------
     statistic
-        An index of `STATISTICS`.
+        The index in `STATISTICS` of a correlation function.
     angle_min, angle_max
         Shape (angular bins,): the edges in arcminutes, between which the average is by area.
     ell_max
@@ -41,6 +41,11 @@ def bin_averaged_kernels(
     primitive = np.array([_antiderivative(statistic, x, ell_max) for x in np.cos(edges)])
     width = (np.cos(low) - np.cos(high))[:, None]
     return (primitive[index[: len(low)]] - primitive[index[len(low) :]]) / width
+
+
+def spin_factor(ell: FloatArray | IntArray) -> FloatArray:
+    """Return a shear field's factor on Limber's C_l at `ell` >= 1 (Kilbinger et al. 2017)."""
+    return np.sqrt((ell - 1.0) * ell * (ell + 1) * (ell + 2)) / (ell + 0.5) ** 2
 
 
 def _antiderivative(statistic: int, x: float, ell_max: int) -> FloatArray:

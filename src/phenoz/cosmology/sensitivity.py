@@ -18,7 +18,7 @@ from phenoz.cosmology.inference.fitting import Likelihood
 from phenoz.cosmology.legendre import ARCMINUTE
 from phenoz.cosmology.theory import CambSpectra, Theory, z_max_for
 from phenoz.cosmology.theory.spectra import FixedSpectra
-from phenoz.cosmology.twopoint import GAMMAT, XIM, XIP, Layout, Survey, TwoPoint
+from phenoz.cosmology.twopoint import GAMMAT, XIP, Layout, Survey, TwoPoint
 from phenoz.errors import InputError
 from phenoz.nz import RedshiftDistribution
 
@@ -196,7 +196,7 @@ def _layout(sources: RedshiftDistribution, lenses: RedshiftDistribution | None) 
     layout = Layout.of(ANGLE_EDGES, sources=sources.n_bins, lenses=lenses.n_bins if lenses else 0)
     smallest = np.where(layout.statistic == XIP, XIP_CUT, XIM_CUT)
     if lenses is not None:
-        on_lenses = layout.statistic > XIM
+        on_lenses = layout.is_lens[:, 0]
         distance = matter.comoving_distance(lenses.mean)[layout.first[on_lenses]] * matter.H0 / 100
         length = np.where(layout.statistic[on_lenses] == GAMMAT, GAMMAT_CUT, WTHETA_CUT)
         smallest[on_lenses] = length / distance / ARCMINUTE

@@ -217,6 +217,15 @@ class Layout:
         given = None if self.windows is None else self.windows[point]
         return given or Window.of_modes(self.angle_min[point], self.angle_max[point])
 
+    def distinct_scales(self) -> tuple[Self, IntArray]:
+        """Return a point for each statistic's annulus or band, and each point's place in those."""
+        numbers: dict[Window | None, int] = {}
+        given = [None] * len(self) if self.windows is None else self.windows
+        windows = [numbers.setdefault(window, len(numbers)) for window in given]
+        keys = [self.statistic, self.angle_min, self.angle_max, windows]
+        _, distinct, place = np.unique(keys, axis=1, return_index=True, return_inverse=True)
+        return self.take(distinct), place.ravel()
+
     def take(self, which: BoolArray | IntArray) -> Self:
         """Return the points that `which` picks: a mask of shape (points,), or their indices."""
         return type(self)(*(each if each is None else each[which] for each in vars(self).values()))

@@ -25,7 +25,7 @@ from phenoz.config.loading import validate
 from phenoz.config.samples import WideConfig
 from phenoz.cosmology.footprint import DEG2, annulus_area, with_counted_pairs
 from phenoz.cosmology.pairs import Points, Sources, correlate, measured_survey, selection_response
-from phenoz.cosmology.twopoint import GAMMAT, STATISTIC_NAMES, Layout, Survey, TwoPoint
+from phenoz.cosmology.twopoint import STATISTIC_NAMES, Layout, Survey, TwoPoint
 from phenoz.errors import InputError, Problems, blaming
 from phenoz.parallel import Progress, no_progress
 from phenoz.pipeline.provenance import has_fingerprint
@@ -396,7 +396,7 @@ def _refuse_empty_bins(layout: Layout, values: FloatArray) -> None:
     if not len(empty):
         return
     remedy = "Use fewer angular bins, or a narrower range"
-    if empty.statistic[0] >= GAMMAT:
+    if empty.is_lens[0].any():
         remedy += ", and check that the samples and the random points share their sky"
     raise InputError(
         f"{STATISTIC_NAMES[empty.statistic[0]]} of bins {empty.first[0] + 1} and "

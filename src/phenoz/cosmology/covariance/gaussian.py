@@ -7,10 +7,10 @@ from scipy.interpolate import BSpline
 from scipy.sparse import csr_array
 
 from phenoz.arrays import FloatArray, IntArray
-from phenoz.cosmology.covariance.projection import Projection, spin_factor
+from phenoz.cosmology.covariance.projection import Projection
 from phenoz.cosmology.footprint import compact_pairs_kept, disc_area
-from phenoz.cosmology.legendre import ARCMINUTE
-from phenoz.cosmology.twopoint import XIM, Layout, Survey
+from phenoz.cosmology.legendre import ARCMINUTE, spin_factor
+from phenoz.cosmology.twopoint import SHEAR, STATISTICS, Layout, Survey
 from phenoz.errors import InputError
 
 SKY_DEG2 = 4 * np.pi * (180 / np.pi) ** 2
@@ -188,6 +188,11 @@ def _add_pure_noise(
         rows = np.flatnonzero((layout.statistic == statistic) & (projection.pair_of == pair))
         low, high, (i, j) = inner[rows], outer[rows], projection.pairs[pair]
         shared = np.maximum(np.minimum.outer(high, high) - np.maximum.outer(low, low), 0)
-        power = noise[i] * noise[j] * (2 if i == j else 1) * (2 if statistic <= XIM else 1)
+        power = (
+            noise[i]
+            * noise[j]
+            * (2 if i == j else 1)
+            * (2 if STATISTICS[statistic].tracers == SHEAR else 1)
+        )
         size = (high - low) * np.sqrt(kept[rows])
         covariance[np.ix_(rows, rows)] += power / area * shared / np.outer(size, size)

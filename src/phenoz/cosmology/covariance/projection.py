@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
-from phenoz.cosmology.legendre import ARCMINUTE, bin_averaged_kernels
+from phenoz.cosmology.legendre import ARCMINUTE, bin_averaged_kernels, spin_factor
 from phenoz.cosmology.twopoint import STATISTICS, Layout, Window
 from phenoz.errors import InputError
 
@@ -58,11 +58,9 @@ class Projection:
                 )
         pairs, pair_of = np.unique(np.sort(bins + sources * is_lens), axis=0, return_inverse=True)
         harmonic = bool(layout.harmonic[0])
-        windows = np.zeros(len(layout)) if layout.windows is None else list(map(id, layout.windows))
-        keys = [layout.statistic, layout.angle_min, layout.angle_max, windows]
-        _, distinct, kernel_of = np.unique(keys, axis=1, return_index=True, return_inverse=True)
-        kernels = (_band_kernels if harmonic else _annulus_kernels)(layout.take(distinct))
-        return cls(kernels, pairs, kernel_of.ravel(), pair_of.ravel(), harmonic)
+        scales, kernel_of = layout.distinct_scales()
+        kernels = (_band_kernels if harmonic else _annulus_kernels)(scales)
+        return cls(kernels, pairs, kernel_of, pair_of.ravel(), harmonic)
 
     @property
     def ell_max(self) -> int:
@@ -90,11 +88,6 @@ class Projection:
             summed = angular[self.kernel_of[rows]] @ coupling(pair).T
             covariance[rows] = summed[:, self.kernel_of, self.pair_of]
         return (covariance + covariance.T) / 2
-
-
-def spin_factor(ell: IntArray) -> FloatArray:
-    """Return what a shear field multiplies a band's C_l by, at multipoles `ell` of 1 or more."""
-    return np.sqrt((ell - 1.0) * ell * (ell + 1) * (ell + 2)) / (ell + 0.5) ** 2
 
 
 def _annulus_kernels(annuli: Layout) -> FloatArray:

@@ -9,7 +9,7 @@ from scipy.interpolate import BSpline, make_interp_spline
 from scipy.sparse import csr_array
 
 from phenoz.arrays import FloatArray, IntArray
-from phenoz.cosmology.legendre import bin_averaged_kernels
+from phenoz.cosmology.legendre import bin_averaged_kernels, spin_factor
 from phenoz.cosmology.theory.spectra import ELL, ELL_MAX, N_ELL
 from phenoz.cosmology.twopoint import STATISTICS, Layout
 from phenoz.errors import InputError
@@ -72,17 +72,14 @@ class Block:
             np.searchsorted(second_bins, part.second),
         ]
         (first, second), pair = np.unique(places, axis=1, return_inverse=True)
-        windows = np.zeros(len(part)) if part.windows is None else list(map(id, part.windows))
-        keys = [part.statistic, part.angle_min, part.angle_max, windows]
-        _, distinct, angle = np.unique(keys, axis=1, return_index=True, return_inverse=True)
-        scales = part.take(distinct)
+        scales, angle = part.distinct_scales()
         transform = np.empty((N_ELL, len(scales)))
         for index in np.unique(scales.statistic):
             columns = scales.statistic == index
             rows = _band_transform if STATISTICS[index].harmonic else _angle_transform
             transform[:, columns] = rows(scales.take(columns)).T
         sign = np.array([STATISTICS[index].b_mode_sign for index in scales.statistic], dtype=float)
-        return cls(first, second, transform, sign, points, pair.ravel(), angle.ravel())
+        return cls(first, second, transform, sign, points, pair.ravel(), angle)
 
     def pick(self, values: FloatArray) -> FloatArray:
         """Return shape (..., points), from `values` of shape (..., pairs, angles)."""
@@ -105,10 +102,7 @@ def _angle_transform(annuli: Layout) -> FloatArray:
 
 
 def _band_transform(bands: Layout) -> FloatArray:
-    """Return the matrix, of shape (bands, multipoles), that takes C_l at `ELL` to one statistic.
-
-    Each shear field has the full sky's factor for spin 2 (Kilbinger et al. 2017).
-    """
+    """Return the matrix, of shape (bands, multipoles), that takes C_l at `ELL` to one statistic."""
     statistic, rows = STATISTICS[bands.statistic[0]], []
     for point in range(len(bands)):
         window = bands.window(point)
@@ -118,8 +112,8 @@ def _band_transform(bands: Layout) -> FloatArray:
                 f"beyond {ELL_MAX:,}, where the theory ends"
             )
         ell = np.maximum(window.ell, 1.0)  # The monopole takes the dipole's value.
-        spin = np.sqrt((ell - 1) * ell * (ell + 1) * (ell + 2)) / (ell + 0.5) ** 2
-        rows.append(window.weight * spin ** statistic.tracers.count("source") @ _basis(ell))
+        spin = spin_factor(ell) ** statistic.tracers.count("source")
+        rows.append(window.weight * spin @ _basis(ell))
     return np.array(rows) @ _spline().c
 
 
