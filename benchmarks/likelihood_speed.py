@@ -1,4 +1,4 @@
-"""The likelihoods' rows of the benchmark: clustering against NumPy, and shear against CCL."""
+"""The likelihoods' rows of the benchmark: clustering against NumPy, and the others against CCL."""
 
 import sys
 from pathlib import Path
@@ -10,11 +10,15 @@ from pyccl import nl_pt
 from timing import Row, median_seconds, seconds
 
 from phenoz.cosmology.inference import Space, build_analysis, emulator_source, first_box
-from phenoz.cosmology.twopoint import XIP
+from phenoz.cosmology.inference.fitting import Likelihood
+from phenoz.cosmology.theory import CambSpectra, Emulator, Theory
+from phenoz.cosmology.twopoint import XIP, Layout, TwoPoint
 from phenoz.export.twopoint import read_twopoint
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "validation"))
+import angular_spectra as lsst
 import des_clustering
+from cosmology.ccl_vectors import ccl_cosmology, ccl_tracers, tracer_numbers
 
 BATCH, DRAWS = 250, 1 << 15
 #: The most chi-square that may lie between the two shear vectors.
@@ -105,6 +109,32 @@ def shear_row(path):
     return Row(f"Likelihood of DES Y3's {len(theirs)} shear points", ours, "CCL with CAMB", peer)
 
 
+def spectra_row(folder):
+    sources = lsst.binned("Y1_source", 0.05, folder=folder)
+    lenses = lsst.binned("Y1_lens", 0.03, np.linspace(0.2, 1.2, 6), folder=folder)
+    layout = Layout.of_bands(lsst.EDGES[: lsst.KEPT + 1], sources=5, lenses=5)
+    point, camb = lsst.POINT | {"w": -0.9, "wa": -0.4}, CambSpectra(z_max=4.1)
+    box = {"omega_m": (0.28, 0.35), "s8": (0.75, 0.9), "w": (-1.1, -0.8), "wa": (-0.6, 0.2)}
+    theory = Theory(layout, sources, lenses, Emulator.train(camb, box, point), reference=point)
+
+    def with_ccl():
+        cosmology = ccl_cosmology(point, "takahashi")
+        tracers = ccl_tracers(cosmology, TwoPoint(layout, None, None, sources, lenses), point)
+        for i, j in tracer_numbers(layout, 5).T[:: lsst.KEPT]:
+            ccl.angular_cl(cosmology, tracers[i], tracers[j], layout.angle[: lsst.KEPT])
+
+    values, rng = theory.predict(point)[0], np.random.default_rng(0)
+    likelihood = Likelihood(theory.predict, values, np.diag(1 / np.abs(values)))
+    batch = {name: value for name, value in point.items() if name != "a_s"} | lsst.FIXED
+    batch |= {name: rng.uniform(*ends, BATCH) for name, ends in box.items()}
+    nuisances = [f"{name}_{i}" for name in ("m", "source_shift", "lens_shift") for i in range(1, 6)]
+    batch |= {name: rng.normal(0, 0.005, BATCH) for name in (*nuisances, "ia_beta", "ia_eta_high")}
+    ours = median_seconds(lambda: likelihood.log_value(batch)) / BATCH
+    work = f"Likelihood of LSST Y1's {len(layout)} bands of C_l, with wa"
+    return Row(work, ours, "CCL with CAMB", seconds(with_ccl))
+
+
 def rows(data):
     yield clustering_row(data)
     yield shear_row(str(data / "cosmology/des_y3_shear_2pt.fits"))
+    yield spectra_row(data / "surveys/lsst_srd")

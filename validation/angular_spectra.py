@@ -39,9 +39,9 @@ POINT |= {f"bias_{i}": 1.4 + 0.18 * i for i in range(1, 6)}
 POINT |= {f"magnification_{i}": 0.0 for i in range(1, 6)}
 
 
-def binned(name, scatter, edges=None):
+def binned(name, scatter, edges=None, *, folder=FOLDER):
     """Return a parent sample in bins of photo-z, by default five of equal counts."""
-    low, z, high, density = np.loadtxt(FOLDER / f"nz_{name}.txt").T
+    low, z, high, density = np.loadtxt(folder / f"nz_{name}.txt").T
     if edges is None:
         edges = np.interp(
             np.linspace(0, 1, 6), np.cumsum([0, *density]) / density.sum(), [0, *high]
