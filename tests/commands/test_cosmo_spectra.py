@@ -6,8 +6,11 @@ from numpy.testing import assert_allclose
 
 import phenoz
 
-sacc, ccl = pytest.importorskip("sacc"), pytest.importorskip("pyccl")
+pytest.importorskip("pyccl")
+pytest.importorskip("sacc")
 
+import pyccl as ccl
+import sacc
 from cosmology.ccl_vectors import ccl_cosmology
 
 POINT = {"omega_m": 0.3, "omega_b": 0.05, "h": 0.7, "n_s": 0.96, "a_s": 2e-9, "m_nu": 0.0}

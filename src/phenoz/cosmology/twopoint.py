@@ -222,13 +222,13 @@ class Layout:
         numbers: dict[Window | None, int] = {}
         given = [None] * len(self) if self.windows is None else self.windows
         windows = [numbers.setdefault(window, len(numbers)) for window in given]
-        keys = [self.statistic, self.angle_min, self.angle_max, windows]
+        keys = np.array([self.statistic, self.angle_min, self.angle_max, windows])
         _, distinct, place = np.unique(keys, axis=1, return_index=True, return_inverse=True)
         return self.take(distinct), place.ravel()
 
     def take(self, which: BoolArray | IntArray) -> Self:
         """Return the points that `which` picks: a mask of shape (points,), or their indices."""
-        return type(self)(*(each if each is None else each[which] for each in vars(self).values()))
+        return replace(self, **{name: v[which] for name, v in vars(self).items() if v is not None})
 
 
 @dataclass(frozen=True, eq=False)

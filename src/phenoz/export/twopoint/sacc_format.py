@@ -34,7 +34,7 @@ TYPES = (
     "galaxy_density_cl",
 )
 #: What sacc's generic types of C_l are, if their tracers are of these samples.
-GENERIC_TYPES = {
+GENERIC_TYPES: dict[tuple[str | None, ...], str] = {
     ("cl_ee", "source", "source"): "galaxy_shear_cl_ee",
     ("cl_0e", "lens", "source"): "galaxy_shearDensity_cl_e",
     ("cl_e0", "source", "lens"): "galaxy_shearDensity_cl_e",
