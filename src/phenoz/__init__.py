@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from phenoz.config.models import load_model
     from phenoz.errors import InputError
     from phenoz.nz import Ensemble, RedshiftDistribution
+    from phenoz.results.image_simulations import read_image_simulations
     from phenoz.results.reading import Results
     from phenoz.som import SOM, SOMF, Chi2
 

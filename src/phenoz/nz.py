@@ -13,7 +13,7 @@ from scipy.optimize import brentq, root
 from scipy.signal import savgol_filter
 from scipy.special import softmax
 
-from phenoz.arrays import FloatArray
+from phenoz.arrays import FloatArray, ratio
 from phenoz.errors import InputError
 
 __all__ = [
@@ -27,6 +27,7 @@ __all__ = [
     "sawtooth",
     "sigma68",
     "smooth",
+    "summaries",
 ]
 
 #: The ends of the central 68.3% interval.
@@ -177,6 +178,8 @@ class Ensemble:
         the means, then all the widths.
     summary_quantiles
         At `LEVELS`, of shape (levels, 2, bins), from the first 10,000 draws.
+    m
+        After a correction for blending, each stored draw's shear biases, of shape (draws, bins).
     """
 
     z_edges: FloatArray
@@ -188,6 +191,7 @@ class Ensemble:
     summary_mean: FloatArray
     summary_covariance: FloatArray
     summary_quantiles: FloatArray
+    m: FloatArray | None = None
 
     @property
     def summary_err(self) -> FloatArray:
@@ -272,6 +276,39 @@ def sigma68(z_edges: FloatArray, mass: FloatArray) -> FloatArray:
     """
     low, high = (quantile(z_edges, mass, level) for level in ONE_SIGMA_QUANTILES)
     return (high - low) / 2
+
+
+def summaries(z_edges: FloatArray, draws: FloatArray) -> FloatArray:
+    """Return the means and σ68, of shape (draws, 2, bins), of `draws` on `z_edges`."""
+    return np.stack([draws @ midpoints(z_edges), sigma68(z_edges, draws)], axis=1)
+
+
+def representative(ensemble: Ensemble) -> FloatArray:
+    """Return the stored draws, tilted so that their means scatter as all the ensemble's do.
+
+    A thousand draws alone would miss the centre by 0.03 errors, and the error by 2%.
+
+    Parameters
+    ----------
+    ensemble
+        If it stores all its draws, they are unchanged.
+
+    Returns
+    -------
+    FloatArray
+        Shape (draws, bins, n_z): the probability in each interval.
+    """
+    draws, z = ensemble.draws.astype(float), midpoints(ensemble.z_edges)
+    if ensemble.size <= len(draws):
+        return draws
+    mean = draws @ z
+    scale = ratio(ensemble.summary_err[0], mean.std(axis=0))
+    wanted = ensemble.summary_mean[0] + scale * (mean - mean.mean(axis=0))
+    distance = z - mean[..., None]
+    variance = np.sum(draws * distance**2, axis=-1)
+    slope = ratio(wanted - mean, variance * (variance > 1e-12))
+    draws *= np.maximum(1 + slope[..., None] * distance, 0)
+    return draws / draws.sum(axis=-1, keepdims=True)
 
 
 def width_gradient(z_edges: FloatArray, mass: FloatArray, galaxies: float = np.inf) -> FloatArray:

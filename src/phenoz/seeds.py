@@ -24,6 +24,7 @@ class Stream(IntEnum):
     COLOUR_OFFSETS = 10
     GOLD_MAP = 11
     SURVEY_NOISE = 12
+    BLENDING = 13
 
 
 def stream_seed(seed: int, stream: Stream, *piece: int) -> int:

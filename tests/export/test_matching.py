@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import norm
 
-from phenoz.export.matching import as_cosmosis, as_firecrown, completed, matched, representative
+from phenoz.export.matching import as_cosmosis, as_firecrown, completed, matched
 from phenoz.modes import ShiftStretch, learn_modes
-from phenoz.nz import Ensemble, midpoints, sigma68
+from phenoz.nz import Ensemble, midpoints, representative, sigma68
 
 EDGES = np.linspace(0, 2, 201)
 Z = midpoints(EDGES)

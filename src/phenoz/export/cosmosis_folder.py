@@ -2,23 +2,23 @@
 
 Each of those four *treatments* has a FITS file of n(z), and ini files of modules, of values and of
 priors, which a user's own ini files include. The modules are those of release 4.3 of the standard
-library and, where it has none, our own.
+library and, where it has none, our own. After a correction for blending, each samples m too.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from phenoz.arrays import FloatArray
 from phenoz.export.conventions import as_points, factorable, mode_points, points_on
 from phenoz.export.cosmosis import write_tables
-from phenoz.export.matching import as_cosmosis, completed, matched, representative
-from phenoz.modes.prior import G_CONVENTION, AmplitudePrior, Modes, ShiftStretch
-from phenoz.nz import Ensemble, RedshiftDistribution, midpoints
+from phenoz.export.matching import as_cosmosis, completed, matched
+from phenoz.modes.prior import G_CONVENTION, AmplitudePrior, Modes, ShiftStretch, covariance_with_m
+from phenoz.nz import Ensemble, RedshiftDistribution, midpoints, representative, summaries
 
 #: How many errors a normal parameter may stray from its centre.
 REACH = 5.0
@@ -28,8 +28,32 @@ OWN_MODULES = ("add_modes", "numpy_product", "theta_in_arcmin")
 Sections = dict[str, dict[str, str]]
 #: Where the standard library's examples keep each sample's shifts and stretches.
 ERROR_SECTIONS = {"source": "wl_photoz_errors", "lens": "lens_photoz_errors"}
+#: Where its module ``shear_m_bias`` reads m1, m2 and so on.
+M_SECTION = "shear_calibration_parameters"
 #: The most bins by whose mean redshifts Hyperrank orders the draws.
 HYPERRANK_DIMENSIONS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class CosmosisPrior:
+    """A normal prior on the parameters `names`, each of which is a section and a key."""
+
+    names: list[tuple[str, str]]
+    mean: FloatArray
+    covariance: FloatArray
+
+    def with_m(self, ensemble: Ensemble | None, draws: FloatArray | None = None) -> Self:
+        """Append any m of the `ensemble`, in whose draws these parameters go with `draws`."""
+        if ensemble is None or (m := ensemble.m) is None:
+            return self
+        return type(self)(
+            [*self.names, *((M_SECTION, f"m{index + 1}") for index in range(m.shape[1]))],
+            np.append(self.mean, m.mean(axis=0)),
+            covariance_with_m(self.covariance, np.empty(0) if draws is None else draws, m),
+        )
+
+
+NO_PARAMETERS = CosmosisPrior([], np.empty(0), np.eye(0))
 
 
 def write_cosmosis_folder(
@@ -55,6 +79,7 @@ def write_cosmosis_folder(
         The fiducial n(z), for the treatment ``fixed``.
     ensemble
         The draws, for ``hyperrank``. The other priors are made to give their means and widths.
+        If it has `m`, every treatment samples that too.
     modes
         For ``modes``, which starts from their own mean.
     shift_stretch
@@ -68,38 +93,37 @@ def write_cosmosis_folder(
         (folder / f"{module}.py").write_bytes(code)
     fixed = _Treatment(folder, sample, "fixed", warning)
     _load_nz(fixed, nz)
+    fixed.add_prior(NO_PARAMETERS.with_m(ensemble))
     fixed.write()
     if shift_stretch is not None:
         treatment = _Treatment(folder, sample, "shift_stretch", warning)
         _load_nz(treatment, nz)
-        _add_shift_stretch(treatment, cosmosis_prior(nz, shift_stretch, ensemble))
+        _add_shift_stretch(treatment, cosmosis_prior(sample, nz, shift_stretch, ensemble))
         treatment.write()
     if modes is not None:
         treatment = _Treatment(folder, sample, "modes", warning)
         z_edges = _load_nz(treatment, RedshiftDistribution(modes.z_edges, modes.mean))
-        _add_modes(treatment, completed(modes, ensemble), z_edges)
+        _add_modes(treatment, completed(modes, ensemble), z_edges, ensemble)
         treatment.write()
     if ensemble is not None:
         treatment = _Treatment(folder, sample, "hyperrank", warning)
         _add_hyperrank(treatment, ensemble)
+        treatment.add_prior(NO_PARAMETERS.with_m(ensemble))
         treatment.write()
 
 
 def cosmosis_prior(
-    nz: RedshiftDistribution, prior: ShiftStretch, ensemble: Ensemble | None
-) -> ShiftStretch:
-    """Return `prior` as CosmoSIS needs it for the exported points of `nz`."""
+    sample: str, nz: RedshiftDistribution, prior: ShiftStretch, ensemble: Ensemble | None
+) -> CosmosisPrior:
+    """Return `prior`, and any m, as CosmoSIS needs them for the exported points of `nz`."""
     points = as_points(nz)
     z, density = points.z_mid, points.density
     if z[0] > FIRST_Z:
         z, density = np.append(0, z), np.pad(density, ((0, 0), (1, 0)))
-    return matched(prior, z, density, ensemble, as_cosmosis)
-
-
-def shift_stretch_names(prior: ShiftStretch) -> list[str]:
-    """Return CosmoSIS's names for the parameters of `prior`, in the order of its covariance."""
-    numbers = range(1, prior.mean.shape[1] + 1)
-    return [f"{kind}_{number}" for kind in ("bias", "width") for number in numbers]
+    prior, numbers = matched(prior, z, density, ensemble, as_cosmosis), range(1, nz.n_bins + 1)
+    names = [(ERROR_SECTIONS[sample], f"{kind}_{n}") for kind in ("bias", "width") for n in numbers]
+    draws = summaries(ensemble.z_edges, ensemble.draws) if ensemble else None
+    return CosmosisPrior(names, prior.mean.ravel(), prior.covariance).with_m(ensemble, draws)
 
 
 @dataclass
@@ -136,30 +160,32 @@ class _Treatment:
         """Append the module that loads a table of n(z)."""
         self.add_module("load_nz_fits", nz_file=self.path(file), data_sets=self.sample)
 
-    def add_normals(self, section: str, centres: Mapping[str, float]) -> None:
-        """Sample independent normal parameters of unit variance."""
-        for name, mean in centres.items():
-            self.values.setdefault(section, {})[name] = f"{mean - REACH} {mean} {mean + REACH}"
-            self.priors.setdefault(section, {})[name] = f"gaussian {mean} 1.0"
+    def add_normal(self, section: str, key: str, mean: float, sigma: float = 1.0) -> None:
+        """Sample an independent normal parameter."""
+        limits = f"{mean - REACH * sigma} {mean} {mean + REACH * sigma}"
+        self.values.setdefault(section, {})[key] = limits
+        self.priors.setdefault(section, {})[key] = f"gaussian {mean} {sigma}"
 
-    def add_correlated(
-        self, section: str, names: Sequence[str], mean: FloatArray, covariance: FloatArray
-    ) -> None:
-        """Derive two or more jointly normal parameters from independent ones.
+    def add_prior(self, prior: CosmosisPrior) -> None:
+        """Sample one parameter, or derive several from independent ones of unit variance.
 
         The module only multiplies by the Cholesky factor, so the sampled ones carry the mean.
         """
-        sampled = [f"{name}_uncorr" for name in names]
-        centres = np.linalg.solve(np.linalg.cholesky(factorable(covariance)), mean)
-        self.add_normals(section, dict(zip(sampled, centres.tolist(), strict=True)))
-        np.savetxt(self.folder / f"{self.name}_mean.txt", mean, header=self.comment)
-        np.savetxt(
-            self.folder / f"{self.name}_covariance.txt", factorable(covariance), header=self.comment
-        )
+        if len(prior.names) == 1:
+            self.add_normal(*prior.names[0], prior.mean.item(), prior.covariance.item() ** 0.5)
+        if len(prior.names) <= 1:
+            return
+        covariance = factorable(prior.covariance)
+        centres = np.linalg.solve(np.linalg.cholesky(covariance), prior.mean)
+        for (section, key), centre in zip(prior.names, centres.tolist(), strict=True):
+            self.add_normal(section, f"{key}_uncorr", centre)
+        np.savetxt(self.folder / f"{self.name}_mean.txt", prior.mean, header=self.comment)
+        np.savetxt(self.folder / f"{self.name}_covariance.txt", covariance, header=self.comment)
+        names = list(map("/".join, prior.names))
         self.add_module(
             "correlated_priors",
-            uncorrelated_parameters=" ".join(f"{section}/{name}" for name in sampled),
-            output_parameters=" ".join(f"{section}/{name}" for name in names),
+            uncorrelated_parameters=" ".join(f"{name}_uncorr" for name in names),
+            output_parameters=" ".join(names),
             covariance=self.path(f"{self.name}_covariance.txt"),
         )
 
@@ -203,20 +229,21 @@ def _load_nz(treatment: _Treatment, nz: RedshiftDistribution) -> FloatArray:
     return points.z_edges
 
 
-def _add_shift_stretch(treatment: _Treatment, prior: ShiftStretch) -> None:
-    section, names = ERROR_SECTIONS[treatment.sample], shift_stretch_names(prior)
-    treatment.add_correlated(section, names, prior.mean.ravel(), prior.covariance)
+def _add_shift_stretch(treatment: _Treatment, prior: CosmosisPrior) -> None:
+    treatment.add_prior(prior)
     # Linear, because the default cubic rings, and goes negative, beside a narrow peak.
     shared = {
         "sample": f"nz_{treatment.sample}",
-        "bias_section": section,
+        "bias_section": ERROR_SECTIONS[treatment.sample],
         "interpolation": "linear",
     }
     treatment.add_module("photoz_bias", mode="additive", **shared)
     treatment.add_module("photoz_width", mode="stretch", **shared)
 
 
-def _add_modes(treatment: _Treatment, modes: Modes, z_edges: FloatArray) -> None:
+def _add_modes(
+    treatment: _Treatment, modes: Modes, z_edges: FloatArray, ensemble: Ensemble | None
+) -> None:
     """Write ``modes.npz`` for a mean that is loaded on `z_edges`, and add its modules.
 
     The file is also that of DES's `photoz_uz`, which wants as many modes in every bin. So those
@@ -243,10 +270,8 @@ def _add_modes(treatment: _Treatment, modes: Modes, z_edges: FloatArray) -> None
         pctile=prior.pctile(modes),
         **mark,
     )
-    if len(names) > 1:
-        treatment.add_correlated(section, names, np.zeros(len(names)), prior.correlation)
-    else:
-        treatment.add_normals(section, {names[0]: 0.0})
+    scores = CosmosisPrior([(section, n) for n in names], np.zeros(len(names)), prior.correlation)
+    treatment.add_prior(scores.with_m(ensemble, modes.amplitudes))
     treatment.add_module(
         "add_modes", sample=treatment.sample, basis_file=treatment.path("modes.npz")
     )

@@ -10,7 +10,7 @@ from astropy.io import fits
 from phenoz.errors import InputError
 from phenoz.export.conventions import EMPTY_POINTS, as_points
 from phenoz.export.cosmosis import nz_table
-from phenoz.export.cosmosis_folder import cosmosis_prior, shift_stretch_names
+from phenoz.export.cosmosis_folder import CosmosisPrior, cosmosis_prior
 from phenoz.export.lsst import add_uncertainties
 from phenoz.export.twopoint import fits_format, sacc_format
 from phenoz.export.twopoint.any_format import opened
@@ -41,7 +41,7 @@ def write_with_nz(
     path, data
         The file to write, and the one to read.
     sample, nz, ensemble, modes, shift_stretch, warning
-        As for `write_sacc`. Twopoint FITS gets only the prior on shifts and stretches.
+        As for `write_sacc`. Twopoint FITS gets only the prior on shifts, stretches and any m.
     """
     with opened(data) as (kind, plain):
         if kind == "fits":
@@ -54,7 +54,7 @@ def write_with_nz(
             raise InputError("it is neither twopoint FITS nor sacc")
     if kind == "fits":
         if shift_stretch is not None:
-            content.append(_prior_table(name, cosmosis_prior(nz, shift_stretch, ensemble)))
+            content.append(_prior_table(name, cosmosis_prior(sample, nz, shift_stretch, ensemble)))
         content.writeto(path, overwrite=True, output_verify="warn")
     else:
         add_uncertainties(content, sample, names, nz, ensemble, modes, shift_stretch, warning)
@@ -88,10 +88,10 @@ def _replace_table(
     return str(name)
 
 
-def _prior_table(name: str, prior: ShiftStretch) -> fits.BinTableHDU:
+def _prior_table(name: str, prior: CosmosisPrior) -> fits.BinTableHDU:
     columns = [
-        fits.Column("NAME", "16A", array=shift_stretch_names(prior)),
-        fits.Column("MEAN", "D", array=prior.mean.ravel()),
+        fits.Column("NAME", "16A", array=[key for _, key in prior.names]),
+        fits.Column("MEAN", "D", array=prior.mean),
         fits.Column("COVARIANCE", f"{prior.mean.size}D", array=prior.covariance),
     ]
     return fits.BinTableHDU.from_columns(columns, name=f"{name}_prior")
@@ -109,7 +109,8 @@ def _replace_tracers(content: Any, sample: str, nz: RedshiftDistribution) -> lis
         if set(names).intersection(old.tracer_names):
             del content.tracer_uncertainties[key]
             log.warning("Left out %s, an uncertainty of the old n(z).", key)
-    content.metadata.pop(f"{sample}_warning", None)
+    for key in ("warning", "shift_with_m", "shift_stretch_with_m", "modes_with_m"):
+        content.metadata.pop(f"{sample}_{key}", None)
     return names
 
 

@@ -1,5 +1,6 @@
 """n(z) and its uncertainty in the formats of LSST DESC: sacc's tracers, and qp's ensembles."""
 
+import json
 import logging
 from collections.abc import Mapping, Sequence
 from io import BytesIO
@@ -20,8 +21,8 @@ from phenoz.export.conventions import (
 )
 from phenoz.export.matching import as_firecrown, completed, matched
 from phenoz.export.twopoint.sacc_format import QUANTITIES
-from phenoz.modes.prior import Modes, ShiftStretch
-from phenoz.nz import Ensemble, RedshiftDistribution, midpoints
+from phenoz.modes.prior import Modes, ShiftStretch, covariance_with_m
+from phenoz.nz import Ensemble, RedshiftDistribution, midpoints, summaries
 
 log = logging.getLogger(__name__)
 #: The redshifts at which TXPipe evaluates an n(z).
@@ -62,6 +63,7 @@ def write_sacc(
         Further n(z), which become the tracers' extra columns under their keys.
     ensemble
         Gives the prior ``source_shift``. Every prior is made to give its means and their errors.
+        If it has `m`, metadata such as ``source_shift_with_m`` give each joint prior, as JSON.
     modes
         Written as ``source_modes``, with normal amplitudes.
     shift_stretch
@@ -103,20 +105,32 @@ def add_uncertainties(
     """Give the tracers `names` of a sacc `content` the objects and metadata of `write_sacc`."""
     from sacc import tracer_uncertainty as kinds
 
-    add, bins = content.add_tracer_uncertainty_object, nz.n_bins
-    points = as_points(nz, empty=EMPTY_POINTS)
+    bins, points = nz.n_bins, as_points(nz, empty=EMPTY_POINTS)
     given = points.z_mid, points.density, ensemble, as_firecrown
+    add = content.add_tracer_uncertainty_object
+    priors: dict[str, tuple[FloatArray, FloatArray]] = {}
     if ensemble is not None:
         covariance = np.pad(ensemble.summary_covariance[:bins, :bins], (0, bins))
         prior = matched(ShiftStretch(np.repeat([[0.0], [1.0]], bins, axis=1), covariance), *given)
-        factor = _cholesky(prior.covariance[:bins, :bins])
-        add(kinds.NZShiftUncertainty(f"{sample}_shift", names, -prior.mean[0], factor))
+        priors["shift"] = -prior.mean[0], _cholesky(prior.covariance[:bins, :bins])
+        add(kinds.NZShiftUncertainty(f"{sample}_shift", names, *priors["shift"]))
     if shift_stretch is not None:
-        both = _in_sacc_terms(matched(shift_stretch, *given))
+        both = priors["shift_stretch"] = _in_sacc_terms(matched(shift_stretch, *given))
         add(kinds.NZShiftStretchUncertainty(f"{sample}_shift_stretch", names, *both))
+    normals = np.empty(0)
     if modes is not None:
-        matrix = _linear_model(completed(modes, ensemble), points.z_edges)
+        matrix, normals = _linear_model(completed(modes, ensemble), points.z_edges)
+        priors["modes"] = np.zeros(matrix.shape[1]), np.eye(matrix.shape[1])
         add(kinds.NZLinearUncertainty(f"{sample}_modes", names, matrix))
+    if ensemble is not None and ensemble.m is not None:
+        moves = (summaries(ensemble.z_edges, ensemble.draws) * [[-1], [1]]).swapaxes(1, 2)
+        draws = {"shift": moves[..., 0], "shift_stretch": moves, "modes": normals}
+        for key, (mean, factor) in priors.items():
+            joint = {
+                "mean": np.append(mean, ensemble.m.mean(axis=0)).tolist(),
+                "covariance": covariance_with_m(factor @ factor.T, draws[key], ensemble.m).tolist(),
+            }
+            content.metadata[f"{sample}_{key}_with_m"] = json.dumps(joint)
     content.metadata.update(STRETCH_CONVENTION)
     if warning:  # Named by sample, as sacc refuses to join files whose metadata clash.
         content.metadata[f"{sample}_warning"] = warning
@@ -221,15 +235,16 @@ def _in_sacc_terms(prior: ShiftStretch) -> tuple[FloatArray, FloatArray]:
     return sign * prior.mean.ravel()[order], _cholesky(covariance)
 
 
-def _linear_model(modes: Modes, z_edges: FloatArray) -> FloatArray:
-    """Return the densities, bin after bin, that each independent standard normal adds.
+def _linear_model(modes: Modes, z_edges: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Return the densities, bin after bin, that each standard normal adds, and the draws' normals.
 
     sacc counts parameters per tracer, rounding down, so empty columns fill the last round.
     """
     count, bins, _ = modes.decoder.shape
     factor = _cholesky(np.atleast_2d(np.cov(modes.amplitudes, rowvar=False)))
     columns = mode_points(z_edges, modes, empty=EMPTY_POINTS).reshape(count, -1).T @ factor
-    return np.pad(columns, ((0, 0), (0, -count % bins)))
+    normals, empty = np.linalg.solve(factor, modes.amplitudes.T).T, ((0, 0), (0, -count % bins))
+    return np.pad(columns, empty), np.pad(normals, empty)
 
 
 def _cholesky(covariance: FloatArray) -> FloatArray:

@@ -14,7 +14,7 @@ from scipy.stats import qmc
 
 from phenoz.arrays import FloatArray
 from phenoz.modes.prior import JOINT, Modes, ShiftStretch
-from phenoz.nz import Ensemble, midpoints, sigma68
+from phenoz.nz import Ensemble, midpoints, representative, summaries
 
 #: From z and one bin's density, and shifts and stretches of shape (draws, 1), to the new densities.
 Mover = Callable[[FloatArray, FloatArray, FloatArray, FloatArray], FloatArray]
@@ -78,39 +78,12 @@ def matched(
         each_bin = zip(points, shift, np.maximum(stretch, LEAST_STRETCH), strict=True)
         mass = np.stack([move(z, *each) for each in each_bin], axis=1)
         mass = (mass + 1e-12 * points) * np.diff(edges)  # A draw may leave the grid altogether.
-        found = _summaries(edges, mass / mass.sum(axis=-1, keepdims=True))
+        found = summaries(edges, mass / mass.sum(axis=-1, keepdims=True))
         (mean, width), (wanted_mean, wanted_width) = found.mean(axis=0), ensemble.summary_mean
         scale *= _ratio(ensemble.summary_err, found.std(axis=0), 1).clip(0.5, 2)
         centre[0] += wanted_mean - mean
         centre[1] *= np.where(varies[1], (wanted_width / width).clip(0.5, 2), 1)
     return ShiftStretch(centre, prior.covariance * np.outer(scale, scale))
-
-
-def representative(ensemble: Ensemble) -> FloatArray:
-    """Return the stored draws, tilted so that their means scatter as all the ensemble's do.
-
-    A thousand draws alone would miss the centre by 0.03 errors, and the error by 2%.
-
-    Parameters
-    ----------
-    ensemble
-        If it stores all its draws, they are unchanged.
-
-    Returns
-    -------
-    FloatArray
-        Shape (draws, bins, n_z): the probability in each interval.
-    """
-    draws, z = ensemble.draws.astype(float), midpoints(ensemble.z_edges)
-    if ensemble.size <= len(draws):
-        return draws
-    mean = draws @ z
-    scale = _ratio(ensemble.summary_err[0], mean.std(axis=0), 1)
-    wanted = ensemble.summary_mean[0] + scale * (mean - mean.mean(axis=0))
-    distance = z - mean[..., None]
-    slope = _ratio(wanted - mean, np.sum(draws * distance**2, axis=-1), 0)
-    draws *= np.maximum(1 + slope[..., None] * distance, 0)
-    return draws / draws.sum(axis=-1, keepdims=True)
 
 
 def completed(modes: Modes, ensemble: Ensemble | None) -> Modes:
@@ -134,11 +107,11 @@ def completed(modes: Modes, ensemble: Ensemble | None) -> Modes:
     if ensemble is None:
         return modes
     draws = representative(ensemble)
-    wanted = _summaries(modes.z_edges, draws)
+    wanted = summaries(modes.z_edges, draws)
     modes = replace(modes, amplitudes=modes.encode(draws))
     for _ in range(wanted[0].size):
         decoded = modes.decode(modes.amplitudes)
-        found = _summaries(modes.z_edges, decoded)
+        found = summaries(modes.z_edges, decoded)
         held = _ratio(found.std(axis=0), wanted.std(axis=0), 1) / HELD
         if held.min() >= 1:
             break
@@ -157,11 +130,6 @@ def completed(modes: Modes, ensemble: Ensemble | None) -> Modes:
             amplitudes=np.insert(modes.amplitudes, place, amplitude, axis=1),
         )
     return modes
-
-
-def _summaries(z_edges: FloatArray, mass: FloatArray) -> FloatArray:
-    """Return each draw's means and σ68, of shape (draws, 2, bins)."""
-    return np.stack([mass @ midpoints(z_edges), sigma68(z_edges, mass)], axis=1)
 
 
 def _ratio(top: FloatArray, bottom: FloatArray, otherwise: float) -> FloatArray:

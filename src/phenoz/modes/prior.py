@@ -2,7 +2,7 @@
 
 They are either the amplitudes of modes (Giannini et al. 2025, Eq 11-12), each with its own
 distribution and joined by a Gaussian copula, or a shift and a stretch of each bin (Eq 13-15),
-which are jointly normal.
+which are jointly normal. After a correction for blending, the shear biases m join either set.
 """
 
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 from scipy.stats import rankdata
 
-from phenoz.arrays import FloatArray, IntArray
+from phenoz.arrays import FloatArray, IntArray, ratio
 from phenoz.errors import InputError
 from phenoz.nz import midpoints, moved_mass, sigma68
 
@@ -248,3 +248,35 @@ def shift_stretch(z_edges: FloatArray, draws: FloatArray, fiducial: FloatArray) 
     shift += mean - moved_mass(z_edges, fiducial[None], shift, stretch, longer) @ midpoints(longer)
     values = np.hstack([shift, stretch])
     return ShiftStretch(values.mean(axis=0).reshape(2, -1), np.cov(values, rowvar=False))
+
+
+def covariance_with_m(covariance: FloatArray, draws: FloatArray, m: FloatArray) -> FloatArray:
+    """Extend the prior of an n(z)'s parameters to the shear biases (Giannini et al. 2025, Table 2).
+
+    The biases are regressed on the parameters, each in units of its own scatter. So the result is a
+    valid covariance even where a prior has been rescaled for another code.
+
+    Parameters
+    ----------
+    covariance
+        Shape (parameters, parameters): of amplitudes or their normal scores, or of shifts and
+        stretches. There may be none.
+    draws
+        Shape (draws, ...), with a value for each parameter, in order: the amplitudes, or the
+        `phenoz.nz.summaries` that shifts and stretches stand for.
+    m
+        Shape (draws, bins): `Ensemble.m`, of the same draws.
+
+    Returns
+    -------
+    FloatArray
+        Shape (parameters + bins, parameters + bins), with m last.
+    """
+    draws, m = draws.reshape(len(m), len(covariance)), m - m.mean(axis=0)
+    scores = ratio(draws - draws.mean(axis=0), draws.std(axis=0, ddof=1))
+    slopes = np.linalg.lstsq(scores, m, rcond=_FLOOR)[0]
+    residual = m - scores @ slopes
+    slopes = ratio(slopes, np.sqrt(np.diag(covariance))[:, None])
+    cross = covariance @ slopes
+    own = slopes.T @ cross + residual.T @ residual / (len(m) - 1)
+    return np.block([[covariance, cross], [cross.T, own]])

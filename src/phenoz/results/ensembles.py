@@ -18,9 +18,10 @@ def write_ensemble(path: Path, ensemble: Ensemble) -> None:
     np.savez(path, format_version=FORMAT_VERSION, bands=ensemble.bands(), **_arrays(ensemble))
 
 
-def read_ensemble(path: Path) -> Ensemble:
-    """Read what `write_ensemble` wrote to `path`, or raise `InputError`."""
-    arrays = read_npz(path, [field.name for field in fields(Ensemble)], version=FORMAT_VERSION)
+def read_ensemble(path: Path, *, blended: bool = False) -> Ensemble:
+    """Read what `write_ensemble` wrote to `path`, with m if `blended`, or raise `InputError`."""
+    names = [field.name for field in fields(Ensemble) if blended or field.name != "m"]
+    arrays = read_npz(path, names, version=FORMAT_VERSION)
     return Ensemble(size=int(arrays.pop("size")), **arrays)
 
 
@@ -35,4 +36,4 @@ def read_modes(path: Path) -> Modes:
 
 
 def _arrays(value: Ensemble | Modes) -> dict[str, Any]:
-    return {field.name: getattr(value, field.name) for field in fields(value)}
+    return {name: array for name, array in vars(value).items() if array is not None}

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from phenoz.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from phenoz.uncertainty.blending import Blended, ImageSimulations, correct_blending
     from phenoz.uncertainty.colour_offsets import ColourOffsets, measure_offsets
     from phenoz.uncertainty.dirichlet import ThreeStepDirichlet, lambdas, superphenotypes
     from phenoz.uncertainty.ensemble import ErrorModel, Uncertainty, draw_ensemble, error_model
