@@ -28,7 +28,9 @@ from phenoz.seeds import Stream, stream_seed
 
 #: The prior's deviation of F, and of G as a share of the neighbours' n(z).
 F_SIGMA, G_SIGMA = 0.1, 0.05
-#: The distance in redshift over which each is correlated.
+#: Half the neighbours are like the sources. The rest are fainter, with this factor on redshifts.
+FAINT_STRETCH = 2.0
+#: The distance in redshift over which F and G are correlated.
 CORRELATION_LENGTH = 0.3
 #: The factors by which the prior may be widened. The one that best predicts the data is taken.
 WIDENINGS = np.geomspace(1, 4, 9)
@@ -113,8 +115,7 @@ class ImageSimulations:
         if count != self.nz.n_bins:
             raise InputError(
                 f"the image simulations have {self.nz.n_bins} bins, and the n(z) has {count}. "
-                "They must be of its own survey and bins.",
-                key="blending",
+                "They must be of its own survey and bins."
             )
 
 
@@ -222,8 +223,10 @@ def _basis(simulated: RedshiftDistribution, z: FloatArray) -> FloatArray:
 
 
 def _g_basis(simulated: RedshiftDistribution) -> FloatArray:
-    """Return G's mass for each weight. The neighbours have the mean n(z) of the bins."""
-    return G_SIGMA * _basis(simulated, simulated.z_mid) * simulated.mass.mean(axis=0)
+    """Return G's mass for each weight, of shape (bumps, n_z)."""
+    z_edges, sources = simulated.z_edges, simulated.mass.mean(axis=0)
+    distant = sources @ np.diff(share_below(FAINT_STRETCH * z_edges, z_edges), axis=1)
+    return G_SIGMA * _basis(simulated, simulated.z_mid) * (sources + distant) / 2
 
 
 def _fit(
