@@ -38,6 +38,7 @@ nav:
       - Photo-z and gold samples: photo-z.md
       - Uncertainties: uncertainties.md
       - Leaving redshifts out: left-out.md
+      - Blending: blending.md
       - Clustering:
           - Clustering redshifts: clustering.md
           - Cross-correlations: clustering-data.md

@@ -80,6 +80,15 @@ class UncertaintyConfig(Settings):
         return count
 
 
+class BlendingConfig(PathSettings):
+    """Image simulations of the source bins, which correct n(z) for blending and give m."""
+
+    path: FilePath = Field(
+        min_length=1,
+        description="Their [measurements](blending.md#the-file): DES Y6's HDF5 file, or an .npz.",
+    )
+
+
 class JacobianConfig(PathSettings):
     """A Jacobian and covariance from another code."""
 

@@ -9,7 +9,7 @@ from pydantic import Discriminator, Field, Tag, ValidationInfo, field_validator,
 from phenoz.calibration import Postprocessing
 from phenoz.calibration.recipes import LENSES, RECIPES, SOURCES, Recipe, SampleKind
 from phenoz.config.clustering import ClusteringConfig
-from phenoz.config.options import ComputeConfig, ModesConfig, UncertaintyConfig
+from phenoz.config.options import BlendingConfig, ComputeConfig, ModesConfig, UncertaintyConfig
 from phenoz.config.samples import (
     DeepConfig,
     InjectionConfig,
@@ -141,6 +141,7 @@ class Config(Document):
     calibration: CalibrationConfig = CalibrationConfig()
     uncertainty: UncertaintyConfig = UncertaintyConfig()
     clustering: ClusteringConfig | None = None
+    blending: BlendingConfig | None = None
     modes: ModesConfig | None = ModesConfig()
     compute: ComputeConfig = ComputeConfig()
 
@@ -152,7 +153,7 @@ class Config(Document):
             raise ValueError("this key is required, unless spectra is given")
         return section
 
-    @field_validator("clustering", "modes", mode="before")
+    @field_validator("clustering", "blending", "modes", mode="before")
     @classmethod
     def _accept_a_switch(cls, value: Any) -> Any:
         return ({} if value else None) if isinstance(value, bool) else value
@@ -163,6 +164,20 @@ class Config(Document):
             raise ValueError(
                 "clustering weighs the errors of n(z), so uncertainty.realizations cannot be 0. "
                 "Set clustering: false too."
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _check_blending(self) -> Self:
+        if self.blending and self.sample_kind.is_lens:
+            raise ValueError(
+                "blending corrects the response of shapes to shear, and this is a run of lenses. "
+                "Remove it or, if these galaxies are sources, set sample: source."
+            )
+        if self.blending and not self.uncertainty.realizations:
+            raise ValueError(
+                "blending corrects the draws of n(z), so uncertainty.realizations cannot be 0. "
+                "Set blending: false too."
             )
         return self
 

@@ -24,6 +24,7 @@ from phenoz.config.samples import DeepConfig, InjectionConfig
 from phenoz.config.schema import Config
 from phenoz.diagnostics import Diagnosis, Mismatch
 from phenoz.nz import Ensemble
+from phenoz.pipeline.blending import blending_checks
 from phenoz.pipeline.compress import ModesResult, modes_mean_error
 from phenoz.pipeline.inputs import Inputs
 from phenoz.pipeline.offsets import offset_check
@@ -105,6 +106,8 @@ def run_checks(
         )
     if final.clustered and errors:
         checks += clustering_checks(errors.ensemble, final.clustered)
+    if final.blended and inputs.simulations:
+        checks += blending_checks(final.blended, inputs.simulations.nz)
     if final.compressed and final.ensemble and config.modes:
         checks.append(_modes(final.compressed, config.modes, final.ensemble, config.sample_kind))
     return [check for check in checks if check]

@@ -14,7 +14,7 @@ from phenoz.catalog.table import OpenTables
 from phenoz.catalog.units import ANGLE, converted
 from phenoz.config.samples import OPTIONAL_KEYS, DeepConfig, InjectionConfig, WideConfig
 from phenoz.config.schema import Config
-from phenoz.errors import InputError, Problem, Problems
+from phenoz.errors import InputError, Problem, Problems, blaming
 from phenoz.photometry import band_places, main_band
 from phenoz.pipeline.deep import DeepCatalog
 from phenoz.pipeline.earlier_run import EarlierRun
@@ -25,7 +25,9 @@ from phenoz.pipeline.redshift_catalogs import RedshiftCatalog
 from phenoz.pipeline.references import Reference, open_references
 from phenoz.pipeline.scoring import check_truth
 from phenoz.pipeline.sensitivities import NamedAnalysis, SuppliedJacobian, read_analysis
+from phenoz.results.image_simulations import read_image_simulations
 from phenoz.settings import narrowed
+from phenoz.uncertainty.blending import ImageSimulations
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Inputs:
         None where they are to be synthesized. In a direct run, the spectra as their own.
     imported_maps, references, analysis, earlier
         Those of ``som.weights``, ``clustering.references``, ``modes`` and ``tomography.from_run``.
+    simulations
+        Those of ``blending``.
     """
 
     wide: SurveyReader
@@ -47,6 +51,7 @@ class Inputs:
     references: list[Reference]
     analysis: SuppliedJacobian | NamedAnalysis | None
     earlier: EarlierRun | None
+    simulations: ImageSimulations | None
 
     @property
     def catalogs(self) -> list[Catalog]:
@@ -67,7 +72,7 @@ def open_inputs(config: Config) -> Inputs:
     """Open everything that `config` names, and list the problems of all in one `InputError`."""
     tables, problems, n_bins = OpenTables(), Problems(), config.tomography.n_bins
     section = config.calibrators
-    redshifts, imported_maps, references, earlier = [], [], [], None
+    redshifts, imported_maps, references, earlier, simulations = [], [], [], None, None
     with problems.collecting():
         wide = open_wide(config.wide, config, tables, training=True)
         check_truth(wide.catalog.table, config.wide.truth)
@@ -91,6 +96,10 @@ def open_inputs(config: Config) -> Inputs:
     if config.clustering is not None:
         with problems.collecting():
             references = open_references(config.clustering, config.wide, n_bins, tables)
+    if config.blending is not None:
+        with problems.collecting(), blaming("blending.path"):
+            simulations = read_image_simulations(config.blending.path)
+            simulations.require_bins(n_bins or simulations.nz.n_bins)
     with problems.collecting():
         analysis = read_analysis(config)
         if analysis and n_bins and config.uncertainty.realizations:
@@ -112,7 +121,9 @@ def open_inputs(config: Config) -> Inputs:
         spectra_first=isinstance(config.calibrators.redshift, list),
         least_bands=2 if config.som.metric == "chi2" else 1,  # That deep map has only colours.
     )
-    return Inputs(wide, deep_catalog, injections, imported_maps, references, analysis, earlier)
+    return Inputs(
+        wide, deep_catalog, injections, imported_maps, references, analysis, earlier, simulations
+    )
 
 
 def open_wide(

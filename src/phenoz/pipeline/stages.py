@@ -67,6 +67,7 @@ from phenoz.pipeline.wide import BinnedSample, Subsample, WideMaps, assign_surve
 from phenoz.results.per_galaxy import PerGalaxy
 from phenoz.runtime.store import RunStage, Store
 from phenoz.runtime.workers import Workers
+from phenoz.uncertainty.blending import Blended, correct_blending
 from phenoz.uncertainty.colour_offsets import ColourOffsets
 from phenoz.uncertainty.ensemble import Uncertainty
 from phenoz.uncertainty.postprocess import Postprocessed, postprocess
@@ -96,7 +97,7 @@ class FinalNz:
     shift_stretch
         The prior on shifts and stretches of `nz`.
     uncertainty
-        The photometric errors, before any clustering.
+        The photometric errors, before any clustering or blending.
     """
 
     nz: RedshiftDistribution
@@ -106,6 +107,7 @@ class FinalNz:
     measurements: Measurements | None = None
     clustered: Clustered | None = None
     compressed: ModesResult | None = None
+    blended: Blended | None = None
 
     @property
     def modes(self) -> Modes | None:
@@ -222,7 +224,7 @@ def diagnose_pairs(
 def add_errors(
     config: Config, inputs: Inputs, estimate: Estimate, store: Store, workers: Workers
 ) -> FinalNz:
-    """Draw the ensemble, update it by clustering and compress it, as far as is configured."""
+    """Draw the ensemble, update it by clustering and blending, and compress it, as configured."""
     if not (size := config.uncertainty.realizations):
         return FinalNz(estimate.nz)
     make_model = model_maker(
@@ -250,6 +252,11 @@ def add_errors(
             )
         nz, ensemble = clustered.nz, clustered.ensemble
 
+    blended = None
+    if inputs.simulations is not None:
+        blended = correct_blending(nz, ensemble, inputs.simulations, seed=config.seed)
+        nz, ensemble = blended.nz, blended.ensemble
+
     if config.modes is None:
         modes = ModesResult(None, "the configuration has modes: false")
     elif reason := lacking_extra(config.modes):
@@ -264,7 +271,7 @@ def add_errors(
             "modes", find_modes, ensemble, config.modes, *analysis, progress=workers.progress
         )
     prior = shift_stretch(nz.z_edges, ensemble.draws, nz.mass)
-    return FinalNz(nz, ensemble, prior, errors, measured, clustered, modes)
+    return FinalNz(nz, ensemble, prior, errors, measured, clustered, modes, blended)
 
 
 def _map_pairs(

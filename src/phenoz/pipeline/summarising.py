@@ -1,6 +1,6 @@
 """Filling in a run's ``summary.json``, which `phenoz.results.summary` defines."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import cast
 
 import numpy as np
@@ -20,6 +20,7 @@ from phenoz.diagnostics import Diagnosis
 from phenoz.modes import Compression, Discarded, ShiftStretch
 from phenoz.nz import Ensemble, RedshiftDistribution
 from phenoz.pipeline.areas import summarise_patches
+from phenoz.pipeline.blending import budget_with_blending, summarise_blending
 from phenoz.pipeline.checks import run_checks
 from phenoz.pipeline.compress import modes_mean_error, survey_noise
 from phenoz.pipeline.deep import DeepSample
@@ -102,10 +103,16 @@ def summarise(
         "inputs": fingerprints(config, inputs),
         "config": strict_json(config.origin.as_written(settings)),
     }
-    if final.uncertainty and final.ensemble:
-        summary["uncertainty"] = _uncertainty(
-            config, deep, final.uncertainty, final.nz, final.ensemble
-        )
+    if (errors := final.uncertainty) and final.ensemble:
+        if final.blended and final.shift_stretch:
+            unblended = (final.clustered or errors).ensemble
+            errors = replace(
+                errors, budget=budget_with_blending(errors.budget, unblended, final.blended)
+            )
+            summary["blending"] = summarise_blending(
+                final.blended, final.shift_stretch, final.modes
+            )
+        summary["uncertainty"] = _uncertainty(config, deep, errors, final.nz, final.ensemble)
     if config.selection != SelectionConfig():
         summary["selection"] = _selection(config.selection, wide, estimate.subsample.cleaning)
     if estimate.tested is not None:

@@ -39,7 +39,10 @@ def _assumptions(config: Config) -> Iterator[str]:
         yield "The injections are detected, measured and selected as real galaxies are."
     else:
         yield "Wide fluxes are deep fluxes plus normal noise, as the synthesized injections' are."
-    yield "Blending does not mix the light of galaxies at different redshifts."
+    if config.blending:
+        yield "The image simulations are blended, measured, selected and binned as the survey is."
+    else:
+        yield "Blending does not mix the light of galaxies at different redshifts."
     if config.clustering:
         yield "A bin's galaxy bias varies with redshift no more than clustering.systematics allows."
 

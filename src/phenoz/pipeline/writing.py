@@ -83,7 +83,8 @@ def write_results(
         map=workers.mapper("Writing assignments"),
     )
     if config.wide.truth is not None:
-        summary["score"] = score_run(folder, config, inputs.wide.catalog.table, final.nz, workers)
+        counted = (final.clustered or estimate).nz  # True redshifts know nothing of blending.
+        summary["score"] = score_run(folder, config, inputs.wide.catalog.table, counted, workers)
     write_json(folder / "summary.json", summary)
     if not config.report or config.output is None:
         return
@@ -125,8 +126,9 @@ def _write_nz(
         write_ensemble(folder / "ensemble.npz", final.ensemble)
     if final.modes is not None:
         write_modes(folder / "modes.npz", final.modes)
-    if final.measurements and final.uncertainty:
+    if final.uncertainty and (final.clustered or final.blended):
         write_ensemble(folder / "photometric_ensemble.npz", final.uncertainty.ensemble)
+    if final.measurements:
         for data in final.measurements.data:
             write_measurement(folder / "clustering" / f"{data.name}.npz", data)
     header = {"NGAL": survey.density, "SIG_E": survey.shape_noise}

@@ -36,9 +36,11 @@ def error_section(summary: Summary) -> Section | None:
     mean_err, width_err = ([b["mean_z_err"] for b in bins], [b["sigma68_err"] for b in bins])
     mean_totals, width_totals = {"total": mean_err}, {"total": width_err}
     if "clustering" in summary:
-        before = summary["clustering"]["photometric"]
-        mean_totals = {"total": before["mean_z_err"], "after clustering": mean_err}
-        width_totals = {"total": before["sigma68_err"], "after clustering": width_err}
+        mean_totals = {"total": _total(content["budget"]["mean_z"]), "after clustering": mean_err}
+        width_totals = {
+            "total": _total(content["budget"]["sigma68"]),
+            "after clustering": width_err,
+        }
     headings, allowed = bin_headings(summary), {"this run": mean_err} | content["requirements"]
     blocks += [
         _budget_table("mean z", content["budget"]["mean_z"], mean_totals, headings),
@@ -46,6 +48,11 @@ def error_section(summary: Summary) -> Section | None:
         _budget_table("σ68", content["budget"]["sigma68"], width_totals, headings),
     ]
     return Section("Errors", blocks)
+
+
+def _total(sources: dict[str, list[float]]) -> list[float]:
+    roots = np.array([*sources.values()])
+    return [*np.sqrt(np.sum(roots * np.abs(roots), axis=0))]
 
 
 def _budget_table(

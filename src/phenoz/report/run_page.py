@@ -8,6 +8,7 @@ from phenoz.arrays import FloatArray
 from phenoz.modes import Modes
 from phenoz.nz import Ensemble, RedshiftDistribution
 from phenoz.plotting import display_edges, figure_style, nz_figure
+from phenoz.report.blending_section import blending_section
 from phenoz.report.clustering_section import ClusteringView, clustering_section
 from phenoz.report.error_section import error_section
 from phenoz.report.left_out_section import footprint_section, left_out_section
@@ -84,6 +85,7 @@ def run_report(view: RunView, folder: Path) -> None:
             error_section(summary),
             left_out_section(summary),
             clustering_section(summary, view.clustering),
+            blending_section(summary),
             modes_section(summary, view.modes, view.ensemble),
         ]
         diagnostics = [

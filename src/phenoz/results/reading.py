@@ -92,12 +92,14 @@ class Results(Generic[Folder]):
     @cached_property
     def ensemble(self) -> Ensemble | None:
         """The uncertainty of the n(z), if the run has one."""
-        return read_ensemble(self._path("ensemble.npz")) if "uncertainty" in self.summary else None
+        if "uncertainty" not in self.summary:
+            return None
+        return read_ensemble(self._path("ensemble.npz"), blended="blending" in self.summary)
 
     @cached_property
     def photometric_ensemble(self) -> Ensemble | None:
-        """The `ensemble` before any clustering."""
-        if "clustering" not in self.summary:
+        """The `ensemble` before any clustering or blending."""
+        if not {"clustering", "blending"} & self.summary.keys():
             return self.ensemble
         return read_ensemble(self._path("photometric_ensemble.npz"))
 

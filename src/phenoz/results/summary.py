@@ -64,7 +64,7 @@ class VerdictSummary(TypedDict):
 
 
 class BinSummary(TypedDict):
-    """One tomographic bin, after any clustering.
+    """One tomographic bin, after any clustering and blending.
 
     Attributes
     ----------
@@ -325,6 +325,31 @@ class ClusteringSummary(TypedDict):
     tension: list[float]
     photometric: PhotometricSummary
     rows: dict[str, dict[str, RowSummary]]
+
+
+class BlendingSummary(TypedDict):
+    """The correction for blending, and the prior that it gives on the shear biases m.
+
+    Attributes
+    ----------
+    points, chi2_before, chi2
+        The image simulations' measurements, and their χ² without the correction and with it.
+    mean_z_shift
+        By bin: what it added to the mean redshift.
+    m, m_err
+        By bin: the mean and standard deviation over the draws.
+    shift_stretch_covariance, modes_covariance
+        The joint priors: of the shifts, the stretches and then m; and of the modes and then m.
+    """
+
+    points: int
+    chi2_before: float
+    chi2: float
+    mean_z_shift: list[float]
+    m: list[float]
+    m_err: list[float]
+    shift_stretch_covariance: list[list[float]]
+    modes_covariance: NotRequired[list[list[float]]]
 
 
 class DiscardedCurve(TypedDict):
@@ -623,8 +648,8 @@ class Summary(TypedDict):
         With a p(z) in the wide bands, which every direct run learns, and with ``gold``.
     regions
         With ``wide.regions``: by column, the regions that hold galaxies.
-    clustering
-        With clustering.
+    clustering, blending
+        With those sections of the configuration.
     rows
         For "wide", and for "deep" and "injections" or else "spectra".
     redshifts, redshift_catalogs
@@ -664,6 +689,7 @@ class Summary(TypedDict):
     gold: NotRequired[GoldSummary]
     regions: NotRequired[dict[str, list[RegionSummary]]]
     clustering: NotRequired[ClusteringSummary]
+    blending: NotRequired[BlendingSummary]
     rows: dict[str, RowSummary]
     redshifts: RedshiftCounts
     redshift_catalogs: list[RedshiftCatalogSummary]
