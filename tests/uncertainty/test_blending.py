@@ -55,8 +55,9 @@ def blended():
 
 def test_a_correction_fitted_on_other_redshifts_gives_the_datas_response(blended):
     truth = RedshiftDistribution(EDGES, blended_truth(NZ))
-    assert np.all(np.abs(truth.mean - NZ.mean) > 0.009)
-    assert_allclose(blended.nz.mean, truth.mean, atol=0.002)
+    error = blended.ensemble.summary_err[0]
+    assert np.all(np.abs(truth.mean - NZ.mean) > 3 * error)
+    assert np.all(np.abs(truth.mean - blended.nz.mean) < 2 * error)
     assert_allclose(blended.ensemble.summary_mean[0], blended.nz.mean, atol=1e-4)
     assert_allclose(blended.ensemble.m.mean(axis=0), 0.02, atol=0.003)
     assert blended.ensemble.draws.min() >= 0

@@ -35,8 +35,8 @@ from phenoz.cosmology.theory import ModeBasis
 from phenoz.cosmology.twopoint import Survey, TwoPoint
 from phenoz.errors import InputError, blaming
 from phenoz.export.twopoint import read_covariance, read_nz_file
-from phenoz.modes.prior import JOINT, SCORES, AmplitudePrior, Modes
-from phenoz.nz import RedshiftDistribution
+from phenoz.modes.prior import JOINT, SCORES, AmplitudePrior, Modes, covariance_with_m
+from phenoz.nz import RedshiftDistribution, summaries
 from phenoz.results.reading import Results
 
 
@@ -197,8 +197,27 @@ def _treatment(kind: Kind, named: NamedRedshifts, settings: NzConfig) -> NzTreat
         )
     elif named.method == "shift_stretch" and run and run.shift_stretch:
         prior = shift_stretch_prior(kind, run.shift_stretch.mean, run.shift_stretch.covariance)
+    if run and "blending" in run.summary:
+        prior = _with_m(prior, run, named.method)
     truth = None if settings.truth is None else _truth(settings.truth, kind, named.method)
     return NzTreatment(kind, named.method, named.nz, prior, basis, truth)
+
+
+def _with_m(prior: GaussianCopula, run: Results, method: Marginalisation) -> GaussianCopula:
+    """Join the shear biases of a `run` that was corrected for blending to its n(z)'s `prior`."""
+    ensemble, draws = run.ensemble, np.empty(0)
+    assert ensemble is not None
+    assert ensemble.m is not None
+    if method == "modes" and run.modes:
+        draws = run.modes.amplitudes
+    elif method == "shift_stretch":
+        draws = summaries(ensemble.z_edges, ensemble.draws)
+    joint = GaussianCopula.normal(
+        [*prior.priors, *(f"m_{index + 1}" for index in range(len(ensemble.mean)))],
+        np.append(np.zeros(len(prior.priors)), ensemble.m.mean(axis=0)),
+        covariance_with_m(prior.correlation, draws, ensemble.m),
+    )
+    return replace(prior, priors={**joint.priors, **prior.priors}, correlation=joint.correlation)
 
 
 def _mode_names(kind: Kind, modes: Modes) -> tuple[str, ...]:

@@ -33,7 +33,7 @@ from phenoz.cosmology.inference.models import (
     statistics_meant,
 )
 from phenoz.cosmology.inference.nz_treatment import PLURAL, Marginalisation, NzTreatment
-from phenoz.cosmology.inference.priors import GaussianCopula, Prior
+from phenoz.cosmology.inference.priors import GaussianCopula, Prior, family
 from phenoz.cosmology.theory import CambSpectra, Parameters, Theory, z_max_for
 from phenoz.cosmology.twopoint import STATISTIC_NAMES, TwoPoint
 from phenoz.errors import InputError, Problems, did_you_mean
@@ -162,7 +162,8 @@ class Analysis:
         )
         treatments = tuple(replace(t, basis=None) if t.truth else t for t in self.treatments)
         # A run's mean shifts and stretches correct its own estimate, and no other n(z).
-        corrections = [name for t in self.treatments if t.truth for name in t.prior.priors]
+        own = [name for t in self.treatments if t.truth for name in t.prior.priors]
+        corrections = [name for name in own if family(name) != "m"]
         point = {name: value for name, value in self.fiducial.items() if name not in corrections}
         theory = replace(self, data=data, treatments=treatments).theory(point, cut=False)
         return self.with_values(theory.predict(point)[0])
