@@ -12,6 +12,7 @@ from types import UnionType
 import numpy as np
 import pytest
 import typing_extensions
+from blending import Blends
 from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 from small_runs import SMALL, later_stages, small_survey
 
@@ -63,7 +64,10 @@ def test_a_source_run_with_every_stage_and_a_further_catalogue(tmp_path):
     survey.deep["zp"] = survey.deep["z"] + rng.normal(0, 0.02, 400)
     survey.deep["z"][::2] = np.nan
     catalogs = [("z", "spectroscopic"), ("zp", "photometric")]
-    changes = later_stages(tmp_path, np.split(np.sort(survey.wide["z_true"]), 2), noise=0.1) | {
+    z_by_bin = np.split(np.sort(survey.wide["z_true"]), 2)
+    np.savez(tmp_path / "sims.npz", **Blends(0.02, 1, 0, 0).measured(rng, z_by_bin, 0.005))
+    changes = later_stages(tmp_path, z_by_bin, noise=0.1) | {
+        "blending": {"path": tmp_path / "sims.npz"},
         "wide": {"shapes": ["e1", "e2"], "regions": ["depth"], "area_deg2": 1, "truth": "zp"},
         "deep": {"redshift": [{"redshift": z, "kind": kind} for z, kind in catalogs]},
         "calibration": {"z_step": 0.1, "z_max": 2},

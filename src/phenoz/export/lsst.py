@@ -117,7 +117,7 @@ def add_uncertainties(
     if shift_stretch is not None:
         both = priors["shift_stretch"] = _in_sacc_terms(matched(shift_stretch, *given))
         add(kinds.NZShiftStretchUncertainty(f"{sample}_shift_stretch", names, *both))
-    normals = np.empty(0)
+    normals: FloatArray = np.empty(0)
     if modes is not None:
         matrix, normals = _linear_model(completed(modes, ensemble), points.z_edges)
         priors["modes"] = np.zeros(matrix.shape[1]), np.eye(matrix.shape[1])

@@ -205,9 +205,10 @@ def _treatment(kind: Kind, named: NamedRedshifts, settings: NzConfig) -> NzTreat
 
 def _with_m(prior: GaussianCopula, run: Results, method: Marginalisation) -> GaussianCopula:
     """Join the shear biases of a `run` that was corrected for blending to its n(z)'s `prior`."""
-    ensemble, draws = run.ensemble, np.empty(0)
+    ensemble = run.ensemble
     assert ensemble is not None
     assert ensemble.m is not None
+    draws: FloatArray = np.empty(0)
     if method == "modes" and run.modes:
         draws = run.modes.amplitudes
     elif method == "shift_stretch":
