@@ -98,7 +98,8 @@ def test_a_lens_run_that_measures_its_clustering(tmp_path):
     text = text.replace("\nwide:", "\nwide:\n  truth: z_true")
     config.write_text(text + "report: false\nuncertainty: {realizations: 400, points: 4}\n")
     summary = validated(phenoz.run(config).folder / "summary.json")
-    assert Summary.__annotations__.keys() - summary.keys() == {"photo_z", "gold", "patches"}
+    absent = Summary.__annotations__.keys() - summary.keys()
+    assert absent == {"photo_z", "gold", "patches", "deep_area_deg2", "blending"}
     assert summary["clustering"]["rows"]
 
 
