@@ -133,6 +133,7 @@ def with_counted_pairs(layout: Layout, counts: FloatArray) -> Layout:
         With `pairs_kept`. It is unchanged if the counts are absent, or do not grow as an annulus.
     """
     curves, usable = [], (layout.statistic == XIP) & (counts > 0) & (annulus_area(layout) > 0)
+    usable &= np.isfinite(counts * layout.angle)
     bins = np.column_stack([layout.first, layout.second])
     for pair in np.unique(bins[usable], axis=0):
         rows = np.flatnonzero(usable & (bins == pair).all(axis=1))
