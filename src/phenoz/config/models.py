@@ -176,6 +176,8 @@ def model_of(settings: ModelConfig, name: str) -> Model:
         **{key: getattr(settings, key) for key in as_given & settings.model_fields_set},
     )
     require_sound(model)
+    if model.nonlinear != "hmcode" and "log_t_agn" in priors:
+        raise InputError("it needs nonlinear: hmcode", key="priors.log_t_agn")
     return model
 
 

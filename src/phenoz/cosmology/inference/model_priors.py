@@ -48,9 +48,9 @@ def require_sound(model: Model) -> None:
     """Raise `InputError` for each name, value or prior of `model` that is lacking or impossible."""
     problems, families = Problems(), [*PER_SOURCE, *PER_LENS]
     known = [*REQUIRED, *DEFAULTS, *_OPTIONAL, *families]
-    for name in (*REQUIRED, "a_s"):
+    for name in (*REQUIRED, "a_s", *(model.priors.keys() & {"ia_mag_limit"})):
         if not is_overruled(name, model.fiducial):
-            problems.found.append(Problem("give its value, or name a base", f"parameters.{name}"))
+            problems.found.append(Problem("give its value", f"parameters.{name}"))
     for section, given, names in (
         ("parameters", model.fiducial, known),
         ("priors", model.priors, [*known, *PHYSICAL]),
@@ -331,6 +331,9 @@ def _keys_by_name(given: Iterable[str], known: list[str], section: str) -> dict[
 def _require_priors_allowed(priors: PriorChanges) -> None:
     if "sigma8" in priors:
         raise InputError("sigma8 is derived. Put the prior on s8 or a_s.", key="priors")
+    for name, sampled in PHYSICAL.items():
+        if priors.get(name) == "fixed":
+            raise InputError(f"it cannot be fixed. Fix {sampled}.", key=f"priors.{name}")
 
 
 def _flat(name: str, ends: FloatArray) -> Prior:
