@@ -8,6 +8,7 @@ import numpy as np
 
 from phenoz.commands.cosmo.tasks import Outcome
 from phenoz.cosmology.inference import Analysis, Posterior, Prior
+from phenoz.cosmology.inference.corrections import hartlap_factor
 from phenoz.cosmology.inference.model_priors import PHYSICAL
 from phenoz.cosmology.inference.models import statistics_meant
 from phenoz.cosmology.inference.nz_treatment import PLURAL
@@ -111,6 +112,19 @@ def _checks(outcome: Outcome) -> list[Check]:
     if config.data and lacking:
         message = f"The data have no {' or '.join(sorted(lacking))} of {model.name}."
         checks.append(Check("statistics", False, message))
+    return checks + _corrections(outcome.configured.analysis, model.covariance_mocks)
+
+
+def _corrections(analysis: Analysis, mocks: int | None) -> list[Check]:
+    """Say what the model did to the data."""
+    checks = []
+    if mocks and analysis.data.covariance is not None and not analysis.data.from_phenoz:
+        factor = hartlap_factor(mocks, int(analysis.kept.sum()))
+        message = f"Hartlap's factor for {mocks:,} mocks, {factor:.3f}, divides the covariance."
+        checks.append(Check("hartlap", True, message))
+    if np.any(analysis.psf_covariance):
+        message = "The PSF's terms are taken from xi+, and their errors added to the covariance."
+        checks.append(Check("psf", True, message))
     return checks
 
 
