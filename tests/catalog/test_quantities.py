@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 
 from phenoz.catalog import Table, TableSettings
 from phenoz.catalog.points import ColumnReader, Rows, position_columns
-from phenoz.catalog.units import ANGLE, REDSHIFT
+from phenoz.catalog.units import ANGLE, MAGNITUDE, REDSHIFT
 from phenoz.errors import InputError
 
 
@@ -15,7 +15,15 @@ from phenoz.errors import InputError
         *((ANGLE, unit, 1) for unit in (None, "", "---", "N/A", "deg", "Degrees (J2000)", "J2000")),
         *((ANGLE, unit, 180 / np.pi) for unit in ("rad", "Radians", "RAD")),
         *((ANGLE, unit, 15) for unit in ("h", "hourangle", "hours")),
-        (ANGLE, "arcsec", 1 / 3600),
+        *((ANGLE, unit, 1) for unit in ("d", "DEG", "[deg]", "decimal degrees", "deg_J2000")),
+        *((ANGLE, unit, 1 / 60) for unit in ("arc min", "arc-minutes", "ARCMIN")),
+        *((ANGLE, unit, 1 / 3600) for unit in ("arcsec", "arc sec", "Arc_Seconds")),
+        *((ANGLE, unit, None) for unit in ("s", "min", "yr", "hhmmss", "deg2", "pixels")),
+        *((MAGNITUDE, unit, 1) for unit in ("AB", "ABmag", "mag(AB)", "Mag", "mag_AB", "float")),
+        *((MAGNITUDE, unit, 1) for unit in ("AB magnitudes", "asinh mag", "E(B-V)", "g-band mag")),
+        *((MAGNITUDE, unit, 1e-3) for unit in ("mmag", "MMAG", "milli-mags", "0.001 mag (AB)")),
+        *((MAGNITUDE, unit, None) for unit in ("Vega", "mag x 1000", "nanomaggies", "deg")),
+        *((REDSHIFT, unit, 1 / 299792.458) for unit in ("km/sec", "km per second", "Km/s")),
         (ANGLE, "mas", 1 / 3.6e6),
         *((REDSHIFT, unit, 1) for unit in (None, "z", "redshift", "none")),
         *((REDSHIFT, unit, 1 / 299792.458) for unit in ("km/s", "km s-1", "km.s-1", "KM/S")),

@@ -57,6 +57,7 @@ def test_a_row_of_units_as_vizier_writes_it(tmp_path):
     [
         *[(unit, 23.9) for unit in ("\N{MICRO SIGN}Jy", "muJy", "microJansky", "1e-6 Jy")],
         *[(unit, 22.5) for unit in ("nanomaggies", "nMgy", "nanomaggy")],
+        *[("NJY", 31.4), ("njy", 31.4), ("UJY", 23.9), ("mJy", 16.4), ("Nanomaggies", 22.5)],
         *[("nanojansky", 31.4), ("MJy", -6.1), ("maggies", 0), ("erg/s/cm2/Hz", -48.6)],
     ],
 )
@@ -65,7 +66,7 @@ def test_spellings_of_units(tmp_path, unit, zero_point):
     assert_allclose(galaxies.flux, 2 * 10 ** (0.4 * (30 - zero_point)))
 
 
-@pytest.mark.parametrize("unit", ["count", "nJy/arcsec2", "erg/s/cm2/Angstrom", "mag(AB)", "?"])
+@pytest.mark.parametrize("unit", ["count", "nJy/arcsec2", "erg/s/cm2/Angstrom", "ADU", "?"])
 def test_other_units_give_no_zero_point(tmp_path, unit):
     assert open_catalog(with_units(tmp_path / "t", unit, unit), ONE_BAND).zero_point is None
 
@@ -76,6 +77,40 @@ def test_errors_in_another_unit_are_refused(tmp_path, key, power):
     assert open_catalog(with_units(tmp_path / "a", "nJy", f"nJy^{power}"), photometry).zero_point
     with pytest.raises(InputError, match="from its error's"):
         open_catalog(with_units(tmp_path / "b", "nJy", f"uJy^{power}"), photometry)
+
+
+@pytest.mark.parametrize(
+    ("kind", "unit", "error_unit"),
+    [
+        *[("mag", unit, "mag") for unit in ("Jy", "mag (Vega)", "VEGAMAG", "mag(ST)", "counts")],
+        *[("mag", "mag", "nJy"), ("mag", "mag/arcsec2", "mag")],
+        *[("flux", unit, unit) for unit in ("mag(AB)", "mmag", "Vega mag")],
+        *[("flux", "nJy", "mag"), ("flux", "nJy", "%"), ("flux", "count", "nJy")],
+    ],
+)
+def test_units_of_another_kind_are_refused_unless_overruled(tmp_path, kind, unit, error_unit):
+    path = with_units(tmp_path / "t", unit, error_unit)
+    photometry = {"bands": ["g"], kind: "f_g", f"{kind}_err": "e_g"}
+    with pytest.raises(InputError, match=r'(is in|unit of) ".*check_photometry to false'):
+        open_catalog(path, photometry)
+    assert len(open_catalog(path, photometry, check_photometry=False).read_all()) == 1
+
+
+@pytest.mark.parametrize("scaled", ["m", "e", "limit", "ebv", "m e limit ebv"])
+def test_millimagnitudes_are_converted_and_their_markers_are_not(tmp_path, scaled):
+    columns = {"m": [20, 99, 25, 25, 25], "e": [0.099, 1, 0.1, 0.1, 0.1], "limit": [25] * 5}
+    table = Table(columns | {"ebv": [0.05, 0, 0, 0, 0]}, dtype=[float] * 4)
+    for name in scaled.split():
+        table[name] = 1000 * table[name] * units.mmag
+    table["m"][1], table["m"][2], table["e"][3], table["ebv"][4] = 99, 777, 9999, -99
+    table.write(tmp_path / "t.ecsv")
+    settings = {"bands": ["g"], "mag": "m", "mag_err": "e", "mag_limit": "limit", "missing": [777]}
+    settings |= {"ebv": "ebv", "extinction": {"g": 2}}
+    galaxies = open_catalog(tmp_path / "t.ecsv", settings).read_all()
+    flux = 10 ** (0.4 * (30 - 19.9))
+    assert_allclose(galaxies.flux[:, 0], [flux, 0])
+    assert_allclose(galaxies.flux_err[:, 0], [0.099 * 0.4 * np.log(10) * flux, 100])
+    assert galaxies.counts.dropped == {"missing_ebv": 1, "no_usable_band": 2}
 
 
 def test_files_of_different_units_are_refused(tmp_path):

@@ -1,50 +1,44 @@
-"""Which columns hold each band, and the zero points that their units imply."""
+"""Which columns hold each band, and the scales and zero points that their units imply."""
 
 import logging
 import re
-import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import lru_cache
-from math import log10
+from dataclasses import dataclass, replace
 
 import numpy as np
-from astropy import units
+from astropy.units import UnitBase, UnrecognizedUnit
 
 from phenoz.arrays import FloatArray
 from phenoz.catalog.columns import Array, Columns, as_numbers
 from phenoz.catalog.expression import Expression
-from phenoz.catalog.fluxes import errors_are_limits
+from phenoz.catalog.fluxes import POSITIVE_MARKERS, errors_are_limits
 from phenoz.catalog.settings import CatalogSettings
 from phenoz.catalog.table import Table
+from phenoz.catalog.units import MAGNITUDE, column_size, parse_unit, rescaled, unit_zero_point
 from phenoz.errors import InputError, Problems, blaming
 
 _ELEMENT = re.compile(r"(.+)\[([0-9]{1,6})\]")
 
 _LOG = logging.getLogger(__name__)
-_AB_MAGNITUDES = {units.Jy: 8.9, units.mgy: 0.0}
 _POWERS = {"flux_err": 1, "flux_var": 2, "flux_ivar": -2}
-#: Spellings that catalogues use, and Astropy's symbols for them.
-_SYMBOLS = {
-    "jansk(ys?|ies)": "Jy",
-    "magg(y|ies?)|mgy": "mgy",
-    "nano[- ]?": "n",
-    "micro[- ]?|mu(?=Jy)": "u",
-    "milli[- ]?": "m",
-}
 
 
 @dataclass(frozen=True)
 class BandColumn:
-    """One band's column, or its `element` of a vector column that must have `width` of them."""
+    """One band's column, or its `element` of a vector column that must have `width` of them.
+
+    Its values, other than `markers`, are multiplied by `size`, the size of its unit.
+    """
 
     key: str
     name: str
     element: int | None = None
     width: int | None = None
+    size: float = 1.0
+    markers: tuple[float, ...] = ()
 
     def extract(self, columns: Columns) -> FloatArray:
-        """Return this band's stored values.
+        """Return this band's values.
 
         Parameters
         ----------
@@ -54,7 +48,7 @@ class BandColumn:
         Returns
         -------
         FloatArray
-            Shape (rows,), in the column's own unit, with NaN where absent.
+            Shape (rows,), in magnitudes or the fluxes' own unit, with NaN where absent.
 
         Raises
         ------
@@ -62,7 +56,7 @@ class BandColumn:
             If the column holds text, or another number of values a row than the settings imply.
         """
         with blaming(self.key):
-            return self._extract(columns[self.name])
+            return rescaled(self._extract(columns[self.name]), self.size, self.markers)
 
     def _extract(self, values: Array) -> FloatArray:
         what = f'column "{self.name}"'
@@ -96,9 +90,23 @@ class Constant(BandColumn):
 
 def find_band_columns(table: Table, settings: CatalogSettings, setting: str) -> list[BandColumn]:
     """Return the column of each band under one `setting`, such as ``flux_err``."""
+    columns = _named_columns(table, settings, setting)
+    if not setting.startswith("mag"):
+        return columns
+    remedy = _overruling(table) if settings.check_photometry else None
+    markers = (*settings.missing, *(() if setting == "mag_err" else POSITIVE_MARKERS))
+    sizes = (column_size(table, c.name, MAGNITUDE, key=c.key, remedy=remedy) for c in columns)
+    return [replace(c, size=size, markers=markers) for c, size in zip(columns, sizes, strict=True)]
+
+
+def _overruling(table: Table) -> str:
+    return f"set {table.key}.check_photometry to false"
+
+
+def _named_columns(table: Table, settings: CatalogSettings, setting: str) -> list[BandColumn]:
     key, given = f"{table.key}.{setting}", getattr(settings, setting)
     if setting == "depth":
-        values = zip(settings.bands, find_band_columns(table, settings, "mag"), strict=True)
+        values = zip(settings.bands, _named_columns(table, settings, "mag"), strict=True)
         return [Constant(key, column.name, value=given[band]) for band, column in values]
     if isinstance(given, str) and "{band}" not in given.lower():
         order = settings.vector_bands or settings.bands
@@ -153,14 +161,51 @@ def refuse_lookalikes(table: Table, values: list[BandColumn], terms: Iterable[Ex
             )
 
 
-def find_zero_points(
+def refuse_flux_units(
     table: Table, settings: CatalogSettings, values: list[BandColumn], errors: list[BandColumn]
+) -> None:
+    """Refuse `values` that the `table` declares as magnitudes, or `errors` in another unit.
+
+    Fluxes may be in any other unit, such as counts. `settings` say what the errors are.
+    """
+    power, remedy = _POWERS[settings.error_key], f"If the unit is wrong, {_overruling(table)}."
+    for value, error in zip(values, errors, strict=True):
+        own, others = (
+            {
+                text: unit
+                for text in table.units(each.name)
+                if (unit := parse_unit(text)) is not None
+            }
+            for each in (value, error)
+        )
+        for text, unit in own.items():
+            if re.search(r"vega|mag\b", str(unit), re.IGNORECASE):
+                raise InputError(
+                    f'"{value.name}" is in "{text}". Name magnitudes under mag. {remedy}',
+                    key=value.key,
+                )
+        for text, unit in others.items():
+            if own and all(_differs(unit, base, power) for base in own.values()):
+                raise InputError(
+                    f'the unit of "{value.name}", "{min(map(str, own))}", differs from its '
+                    f'error\'s, "{text}". {remedy}',
+                    key=error.key,
+                )
+
+
+def _differs(unit: UnitBase, base: UnitBase, power: int) -> bool:
+    """Say whether both are understood, and `unit` is not `base` to that `power`."""
+    understood = not any(isinstance(each, UnrecognizedUnit) for each in (unit, base))
+    return understood and unit != base**power
+
+
+def find_zero_points(
+    table: Table, settings: CatalogSettings, values: list[BandColumn]
 ) -> list[float] | None:
     """Return the AB magnitude of a flux of 1 in each band; None if it is unknown.
 
-    `settings` overrule the units that the `table` declares for its `values` and `errors`.
+    `settings` overrule the units that the `table` declares for its `values`.
     """
-    declared = [{_zero_point(unit, 1) for unit in table.units(column.name)} for column in values]
     known = declared_zero_points(table, values)
     if settings.zero_point is not None:
         if known - {settings.zero_point}:
@@ -171,14 +216,13 @@ def find_zero_points(
         return [settings.zero_point] * len(values)
     if not known:
         return None
-    zero_points, power = [], _POWERS[settings.error_key]
-    for value, error, options in zip(values, errors, declared, strict=True):
-        options |= {_zero_point(unit, power) for unit in table.units(error.name)} - {None}
-        zero_point = options.pop()
-        if options or zero_point is None:
+    zero_points = []
+    for value in values:
+        zero_point, *others = {unit_zero_point(unit) for unit in table.units(value.name)}
+        if others or zero_point is None:
             raise InputError(
-                f'the unit of "{value.name}" is absent, or differs between files or '
-                f"from its error's. If all fluxes share one unit, set {table.key}.zero_point.",
+                f'the unit of "{value.name}" is absent, or differs between files. '
+                f"If all fluxes share one unit, set {table.key}.zero_point.",
                 key=value.key,
             )
         zero_points.append(zero_point)
@@ -187,20 +231,5 @@ def find_zero_points(
 
 def declared_zero_points(table: Table, values: list[BandColumn]) -> set[float]:
     """Return the zero points that the units in the files imply."""
-    implied = (_zero_point(unit, 1) for column in values for unit in table.units(column.name))
+    implied = (unit_zero_point(unit) for column in values for unit in table.units(column.name))
     return {zero_point for zero_point in implied if zero_point is not None}
-
-
-@lru_cache(maxsize=64)
-def _zero_point(text: str | None, power: int) -> float | None:
-    """Return the AB magnitude of a flux of 1, if `text` is a flux density to this `power`."""
-    if not text:
-        return None
-    for spelling, symbol in _SYMBOLS.items():
-        text = re.sub(spelling, symbol, text, flags=re.IGNORECASE)
-    with warnings.catch_warnings(action="ignore"):  # Astropy frowns on erg/s/cm2/Hz.
-        unit = units.Unit(text, parse_strict="silent")
-    for reference, magnitude in _AB_MAGNITUDES.items():
-        if isinstance(unit, units.UnitBase) and unit.is_equivalent(reference**power):
-            return round(magnitude - 2.5 * log10(abs(unit.to(reference**power))) / power, 9)
-    return None

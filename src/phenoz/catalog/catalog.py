@@ -14,6 +14,7 @@ from phenoz.catalog.bands import (
     find_band_columns,
     find_zero_points,
     limits_in_errors,
+    refuse_flux_units,
     refuse_lookalikes,
     refuse_shared_columns,
 )
@@ -24,6 +25,7 @@ from phenoz.catalog.galaxies import Galaxies, Kind, RowCounts
 from phenoz.catalog.settings import CatalogSettings, ResponseSettings
 from phenoz.catalog.shear_response import ResponseTable
 from phenoz.catalog.table import WHOLE_TABLE_CHUNK_ROWS, Chunk, Table
+from phenoz.catalog.units import MAGNITUDE, rescaled, term_size
 from phenoz.catalog.weights import marks_no_weight
 from phenoz.errors import InputError, Problems
 from phenoz.photometry import ZERO_POINT, flux_ratio
@@ -80,6 +82,7 @@ class Catalog:
     _columns: FurtherColumns
     _further: dict[FurtherColumn, Expression]
     _response: ResponseTable | None
+    _ebv_size: float
     _undetected_errors: FloatArray | None = None
 
     @classmethod
@@ -142,7 +145,12 @@ class Catalog:
 
         refuse_shared_columns(table, values, errors)
         refuse_lookalikes(table, values, extras.values())
-        zero_points = find_zero_points(table, settings, values, errors) if settings.flux else None
+        if settings.flux and settings.check_photometry:
+            refuse_flux_units(table, settings, values, errors)
+        zero_points = find_zero_points(table, settings, values) if settings.flux else None
+        ebv_size = (
+            term_size(table, settings.ebv, MAGNITUDE, key=f"{key}.ebv") if settings.ebv else 1
+        )
         catalog = cls(
             table,
             settings,
@@ -154,6 +162,7 @@ class Catalog:
             dict(columns),
             extras,
             response,
+            ebv_size,
         )
         sample = catalog._check_sample()
         if settings.mag_err and not limits:
@@ -234,7 +243,8 @@ class Catalog:
             counts=RowCounts(len(chunk), {"not_selected": len(chunk) - len(rows)}),
         )
         if "ebv" in self._terms:
-            galaxies = self._deredden(galaxies, self._numbers("ebv", columns))
+            ebv = rescaled(self._numbers("ebv", columns), self._ebv_size)
+            galaxies = self._deredden(galaxies, ebv)
         unobserved = np.logical_and.reduce([np.isnan(band) for band in galaxies.flux.T])
         galaxies = galaxies.drop(unobserved, "no_usable_band")
         galaxies = galaxies.drop(np.isnan(galaxies.weight), "non_finite_weight")

@@ -11,7 +11,7 @@ from phenoz.catalog.catalog import FurtherColumns
 from phenoz.catalog.points import position_columns
 from phenoz.catalog.settings import VALUE_KEYS
 from phenoz.catalog.table import OpenTables
-from phenoz.catalog.units import ANGLE, converted
+from phenoz.catalog.units import ANGLE, MAGNITUDE, REDSHIFT, Quantity, converted
 from phenoz.config.samples import OPTIONAL_KEYS, DeepConfig, InjectionConfig, WideConfig
 from phenoz.config.schema import Config
 from phenoz.errors import InputError, Problem, Problems, blaming
@@ -136,9 +136,11 @@ def open_wide(
         "e2": _numbers(e2, "wide.shapes[1]"),
         "shear_weight": _numbers(settings.weight, "wide.weight"),
     }
+    table = tables.open(settings, "wide")
     if training:
-        columns = {"regions": _region_columns(config), **_cleaning_columns(config), **columns}
-    return _open_survey(tables.open(settings, "wide"), settings, config, columns)
+        cleaning = _cleaning_columns(table, config)
+        columns = {"regions": _region_columns(config), **cleaning, **columns}
+    return _open_survey(table, settings, config, columns)
 
 
 def shared_bands(config: Config) -> list[int]:
@@ -158,12 +160,11 @@ def _open_survey(
     table: Table, settings: CatalogSettings, config: Config, columns: FurtherColumns
 ) -> SurveyReader:
     rule, selection = config.tomography, config.selection
+    w1 = selection.stars.w1_mag if selection.stars else None
     columns = {
         **columns,
         "binned_by": FurtherColumn(rule.column, BIN_COLUMN) if rule.column else None,
-        "w1": _numbers(
-            selection.stars.w1_mag if selection.stars else None, "selection.stars.w1_mag"
-        ),
+        "w1": _measured(table, w1, MAGNITUDE, "selection.stars.w1_mag"),
     }
     catalog = Catalog.from_table(table, narrowed(settings, CatalogSettings), columns)
     if selection.bands and catalog.zero_point is None:
@@ -179,15 +180,26 @@ def _numbers(text: str | None, key: str) -> FurtherColumn | None:
     return None if text is None else FurtherColumn(text, key, numeric=True)
 
 
+def _measured(table: Table, text: str | None, quantity: Quantity, key: str) -> FurtherColumn | None:
+    """Return a column in phenoz's unit. One that is absent is left for the catalogue to list."""
+    column = _numbers(text, key)
+    if column is None or not _has(table, column):
+        return column
+    return _numbers(converted(table, column.text, quantity, key=key), key)
+
+
 def _region_columns(config: Config) -> tuple[FurtherColumn, ...]:
     regions = enumerate(config.wide.regions)
     return tuple(FurtherColumn(text, f"wide.regions[{index}]") for index, text in regions)
 
 
-def _cleaning_columns(config: Config) -> FurtherColumns:
+def _cleaning_columns(table: Table, config: Config) -> FurtherColumns:
     cleaning = config.selection.cleaning
     names = ("photo_z_err", "second_photo_z") if cleaning else ()
-    return {name: _numbers(getattr(cleaning, name), f"selection.cleaning.{name}") for name in names}
+    return {
+        name: _measured(table, getattr(cleaning, name), REDSHIFT, f"selection.cleaning.{name}")
+        for name in names
+    }
 
 
 def _open_deep(config: Config, tables: OpenTables) -> Catalog:
@@ -195,7 +207,7 @@ def _open_deep(config: Config, tables: OpenTables) -> Catalog:
     pdf = deep.redshift_pdf
     table, columns = tables.open(deep, key), {}
     for name, (where, text) in position_columns(deep.position, key).items():
-        columns[name] = _numbers(converted(table, text, ANGLE, key=where), where)
+        columns[name] = _measured(table, text, ANGLE, where)
     columns |= {
         "density": FurtherColumn(pdf.column, f"{key}.redshift_pdf.column") if pdf else None,
         "field": FurtherColumn(deep.field, f"{key}.field") if deep.field else None,

@@ -17,6 +17,7 @@ import numpy as np
 from phenoz.arrays import FloatArray
 from phenoz.catalog import Catalog, CatalogSettings
 from phenoz.catalog.fluxes import NON_DETECTION, BandSample, find_fluxes, find_magnitudes, to_flux
+from phenoz.catalog.units import MAGNITUDE, column_size, rescaled
 from phenoz.commands.init.conventions import (
     TABLE,
     WORD,
@@ -135,8 +136,9 @@ class BandSet:
         return sorted(markers)
 
     def open(self, preview: Preview, **more: Any) -> Catalog:
-        """Open the file as a run would."""
+        """Open the file as a run would, which is left to refuse a unit of the wrong kind."""
         given = {"path": preview.table.settings.path, **preview.layout, **self.columns, **more}
+        given["check_photometry"] = False
         if self.is_vector:
             width = preview.values(self.description).shape[1]
             given["vector_bands"] = list(map(str, range(width)))
@@ -273,9 +275,13 @@ def _vector_bands(preview: Preview, pair: ColumnPair) -> dict[str, BandValues]:
 
 
 def _sampled(preview: Preview, pair: ColumnPair) -> BandValues:
-    value = preview.numbers(pair.value)
-    error = preview.numbers(pair.error) if pair.error else np.full(value.shape, NOMINAL_ERROR)
-    return BandValues(pair, value, error, preview.numbers(pair.limit) if pair.limit else None)
+    def read(name: str) -> FloatArray:
+        size = column_size(preview.table, name, MAGNITUDE, key="init", remedy=None)
+        return rescaled(preview.numbers(name), size)
+
+    value = read(pair.value)
+    error = read(pair.error) if pair.error else np.full(value.shape, NOMINAL_ERROR)
+    return BandValues(pair, value, error, read(pair.limit) if pair.limit else None)
 
 
 def _judged(bands: dict[str, BandValues], known_as: SurveyPhotometry | None) -> BandSet | None:
