@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from phenoz.arrays import FloatArray, IntArray
+from phenoz.arrays import BoolArray, FloatArray, IntArray
 from phenoz.catalog.bands import (
     BandColumn,
     declared_zero_points,
@@ -26,7 +26,7 @@ from phenoz.catalog.settings import CatalogSettings, ResponseSettings
 from phenoz.catalog.shear_response import ResponseTable
 from phenoz.catalog.table import WHOLE_TABLE_CHUNK_ROWS, Chunk, Table
 from phenoz.catalog.units import MAGNITUDE, rescaled, term_size
-from phenoz.catalog.weights import marks_no_weight
+from phenoz.catalog.weights import NegativeMarkers
 from phenoz.errors import InputError, Problems
 from phenoz.photometry import ZERO_POINT, flux_ratio
 from phenoz.seeds import lowest_ranks
@@ -36,6 +36,7 @@ _SAMPLE_WINDOW_ROWS = 5_000
 _SAMPLE_REACH = 1_000_000
 _CACHED_ROWS = 1 << 14  # few enough for the passes over them to stay in the processor's cache
 _POSSIBLE_EBV = (-1.0, 90.0)
+_WEIGHTS = ("weight", "response")
 
 
 @dataclass(frozen=True)
@@ -83,11 +84,14 @@ class Catalog:
     _further: dict[FurtherColumn, Expression]
     _response: ResponseTable | None
     _ebv_size: float
+    _markers: NegativeMarkers
     _undetected_errors: FloatArray | None = None
 
     @classmethod
     def open(cls, settings: CatalogSettings, *, key: str) -> "Catalog":
         """Check every column in every file, and a sample of rows, listing all that is wrong.
+
+        The columns of the weight and the response are read in full, to find their markers.
 
         Parameters
         ----------
@@ -163,6 +167,7 @@ class Catalog:
             extras,
             response,
             ebv_size,
+            NegativeMarkers.find(table, [terms[name] for name in _WEIGHTS if name in terms]),
         )
         sample = catalog._check_sample()
         if settings.mag_err and not limits:
@@ -233,11 +238,12 @@ class Catalog:
     def _read(self, kind: type[Kind], chunk: Chunk, further: FurtherColumns) -> Kind:
         rows, columns = self._read_selected(chunk)
         flux, flux_err = self._photometry(columns, len(rows))
+        weight, marked = self._weight(columns, len(rows))
         galaxies = kind(
             row=rows,
             flux=flux,
             flux_err=flux_err,
-            weight=self._weight(columns, len(rows)),
+            weight=weight,
             id=self._identifiers(columns),
             **{name: self._further_values(each, columns) for name, each in further.items()},
             counts=RowCounts(len(chunk), {"not_selected": len(chunk) - len(rows)}),
@@ -247,8 +253,8 @@ class Catalog:
             galaxies = self._deredden(galaxies, ebv)
         unobserved = np.logical_and.reduce([np.isnan(band) for band in galaxies.flux.T])
         galaxies = galaxies.drop(unobserved, "no_usable_band")
-        galaxies = galaxies.drop(np.isnan(galaxies.weight), "non_finite_weight")
-        return galaxies.drop(np.isinf(galaxies.weight), "negative_weight")
+        galaxies = galaxies.drop(~np.isfinite(galaxies.weight), "non_finite_weight")
+        return galaxies.drop(np.isin(galaxies.row, rows[marked]), "negative_weight")
 
     def _further_values(
         self, column: FurtherColumn | tuple[FurtherColumn | None, ...] | None, columns: Columns
@@ -320,23 +326,18 @@ class Catalog:
         galaxies.flux_err[...] *= scale
         return galaxies.drop(~known, "missing_ebv")
 
-    def _weight(self, columns: Columns, n_rows: int) -> FloatArray:
-        """Return NaN where a factor is not finite, and infinity where one is a negative marker."""
-        names = [name for name in ("weight", "response") if name in self._terms]
-        factors = [self._numbers(name, columns) for name in names]
+    def _weight(self, columns: Columns, n_rows: int) -> tuple[FloatArray, BoolArray]:
+        """Return weight times response, and where either is a negative marker."""
+        factors, marked = [np.ones(n_rows)], np.zeros(n_rows, dtype=bool)
+        for name in (name for name in _WEIGHTS if name in self._terms):
+            factors.append(self._numbers(name, columns))
+            marked |= self._markers.rows(self._terms[name], factors[-1], columns)
         if self._response is not None:
             snr = self._numbers("response.snr", columns)
             size_ratio = self._numbers("response.size_ratio", columns)
             factors.append(self._response.look_up(snr, size_ratio))
-        weight, marked = np.ones(n_rows), np.zeros(n_rows, dtype=bool)
         with np.errstate(all="ignore"):
-            for factor in factors:
-                weight *= factor
-        for name, factor in zip(names, factors, strict=False):
-            negative = np.flatnonzero(factor < 0)
-            for values in (factor, *(columns[column] for column in self._terms[name].columns)):
-                marked[negative] |= marks_no_weight(values[negative])
-        return np.where(np.isfinite(weight), np.where(marked, np.inf, weight), np.nan)
+            return np.prod(factors, axis=0), marked
 
     def _numbers(self, name: str, columns: Columns) -> FloatArray:
         term = self._terms[name]

@@ -16,7 +16,7 @@ from phenoz.catalog.settings import ResponseSettings
 from phenoz.catalog.shear_response import ResponseTable
 from phenoz.catalog.table import WHOLE_TABLE_CHUNK_ROWS, Table
 from phenoz.catalog.units import ANGLE, REDSHIFT, converted
-from phenoz.catalog.weights import refuse_outlying_weights
+from phenoz.catalog.weights import NegativeMarkers, refuse_outlying_weights
 from phenoz.errors import InputError, Problems, blaming
 
 #: For each quantity, its key in messages and its column or expression.
@@ -137,6 +137,10 @@ class ColumnReader:
         return rows
 
     @cached_property
+    def _markers(self) -> NegativeMarkers:
+        return NegativeMarkers.find(self.table, [self.terms["response"]])
+
+    @cached_property
     def _identifiers(self) -> tuple[IntArray, Array]:
         assert self.id is not None
         table, term = self.table, self.id
@@ -159,7 +163,10 @@ class ColumnReader:
             stored = self.table.read(chunk, names)
             stored = {name: stored[name][ranked[inside] - chunk.start] for name in names}
             for name, term in self.terms.items():
-                values[name][order[inside]] = _numbers(term, self.table.evaluate(term, stored))
+                numbers = _numbers(term, self.table.evaluate(term, stored))
+                if name == "response":  # A marker stands for an absent one.
+                    numbers = np.where(self._markers.rows(term, numbers, stored), np.nan, numbers)
+                values[name][order[inside]] = numbers
         return values
 
 

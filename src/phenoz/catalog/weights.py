@@ -1,13 +1,18 @@
 """Telling measured weights from the values that stand for none."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray
-from phenoz.catalog.columns import Array, as_numbers, is_marker, is_text
+from phenoz.catalog.columns import Columns, as_numbers, is_marker
+from phenoz.catalog.expression import Expression
 from phenoz.catalog.fluxes import NEGATIVE_MARKERS
+from phenoz.catalog.table import WHOLE_TABLE_CHUNK_ROWS, Table
 from phenoz.errors import InputError
 
 #: A float64 lies between 2 to these powers.
@@ -17,14 +22,106 @@ EMPTY_OCTAVES = 5
 #: Such weights are refused if they hold this share of the total.
 MAX_SHARE = 0.05
 
+#: A column's values are judged, and forgotten, once this many distinct ones have been seen.
+_MOST_VALUES = 1 << 17
+#: How often a value should occur is learnt from this many distinct values on each side of it.
+_NEIGHBOURS = 5
+#: A marker occurs this many times too often, or is this many times the largest positive value.
+_FAR = 3
+#: A table of responses has no more entries than this. DES's has 400.
+_LARGEST_TABLE = 2500
+_NINES = (-9.9, -9.99, -9.999, -9.9999, -9.99999, *NEGATIVE_MARKERS)
 
-def marks_no_weight(values: Array) -> BoolArray:
-    """Find the rows of `values` with a negative whole number, or one like -99.9, unlike noise."""
-    if is_text(values):
-        return np.zeros(len(values), dtype=bool)
-    numbers = as_numbers(values, what="a weight")
-    marks = (numbers < 0) & (numbers == np.rint(numbers)) | is_marker(numbers, NEGATIVE_MARKERS)
-    return marks.any(axis=tuple(range(1, marks.ndim)))
+
+@dataclass(frozen=True)
+class NegativeMarkers:
+    """The negative `values` that stand for no weight or response, by column."""
+
+    values: dict[str, list[float]]
+
+    @classmethod
+    def find(cls, table: Table, terms: Iterable[Expression]) -> Self:
+        """Read every row of the columns of a `table` that the `terms` use, in bounded memory."""
+        tallies = {name: _Tally() for term in terms for name in term.columns}
+        for chunk in table.chunks(WHOLE_TABLE_CHUNK_ROWS) if tallies else ():
+            for name, values in table.read(chunk, tallies).items():
+                with suppress(InputError):  # An expression may compare a column of words.
+                    tallies[name].add(as_numbers(values, what=name))
+        found = {name: sorted(tally.markers()) for name, tally in tallies.items()}
+        return cls({name: markers for name, markers in found.items() if markers})
+
+    def rows(self, term: Expression, result: FloatArray, columns: Columns) -> BoolArray:
+        """Find where a marker among the `columns` makes a `term`'s `result`, (rows,), negative."""
+        marked, negative = np.zeros(len(result), dtype=bool), np.flatnonzero(result < 0)
+        for name in self.values.keys() & term.columns:
+            found = is_marker(as_numbers(columns[name][negative], what=name), self.values[name])
+            marked[negative] |= found.any(axis=tuple(range(1, found.ndim)))
+        return marked
+
+
+class _Tally:
+    """How often each value of a column occurs, at the single precision of `is_marker`."""
+
+    def __init__(self) -> None:
+        self._found: set[float] = set()
+        self._value, self._count = np.empty(0), np.empty(0)
+
+    def add(self, numbers: FloatArray) -> None:
+        with np.errstate(over="ignore"):
+            finite = numbers[np.isfinite(numbers)].astype(np.float32)
+        value, count = np.unique(finite, return_counts=True)
+        if len(self._value) > _MOST_VALUES:
+            self._found = self.markers()
+        elif len(self._value):
+            value, place = np.unique(np.r_[self._value, value], return_inverse=True)
+            count = np.bincount(place, np.r_[self._count, count])
+        self._value, self._count = value, count
+
+    def markers(self) -> set[float]:
+        value, count = self._value, self._count
+        if not len(value) or value[0] >= 0:
+            return self._found
+        marks = _is_apart(value, count) | _is_round(value)
+        if not _may_be_table(value, count):
+            marks |= _is_spike(value, count)
+        return self._found | set(value[marks & (value < 0)].tolist())
+
+
+def _may_be_table(value: FloatArray, count: FloatArray) -> bool:
+    """Say whether a few sorted values recur, not through rounding, so any may be common."""
+    if len(value) > _LARGEST_TABLE or np.mean(count == 1) > 0.9:
+        return False
+    if len(value) < 4 * _NEIGHBOURS:
+        return True
+    decimals = np.log10(np.median(np.diff(value)))
+    return bool(abs(decimals - np.rint(decimals)) > 1e-3)
+
+
+def _is_spike(value: FloatArray, count: FloatArray) -> BoolArray:
+    """Find the sorted values that outnumber their neighbours far more than positive ones do."""
+    excess = np.zeros(len(value))
+    place = np.flatnonzero(count > 4)
+    windows = sliding_window_view(np.pad(count, _NEIGHBOURS, "reflect"), 2 * _NEIGHBOURS + 1)
+    excess[place] = (count[place] - 2 * np.sqrt(count[place])) / np.median(windows[place], axis=1)
+    positive = np.sort(excess[place[value[place] > 0]])
+    return excess > _FAR * positive[:-2].max(initial=1)  # Two may be a default and a cap.
+
+
+def _is_apart(value: FloatArray, count: FloatArray) -> BoolArray:
+    """Find the repeated values far beyond the positive ones, or beside a constant one."""
+    positive = value[value > 0]
+    reach = positive[-1] if len(positive) > 1 else 0 if len(positive) else np.inf
+    return (count > 1) & (value / _FAR < -reach)
+
+
+def _is_round(value: FloatArray) -> BoolArray:
+    """Find -1, -9.99 and their kin, unless the next value up shows that rounding made them."""
+    place = np.flatnonzero((value == np.rint(value)) | is_marker(value, _NINES))
+    own, above = (value[each].astype(float) for each in (place, (place + 1) % len(value)))
+    close = (own < above) & (above < own + 0.11) & ~is_marker(above, _NINES)
+    marks = np.zeros(len(value), dtype=bool)
+    marks[place] = ~(close & (np.abs(above - above.round(3)) < 1e-6))
+    return marks
 
 
 @dataclass(frozen=True, eq=False)
