@@ -9,10 +9,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from phenoz import InputError, RedshiftDistribution, Results, export_into
 from phenoz.cosmology.twopoint import Layout, TwoPoint
 from phenoz.export.cosmosis import nz_table
+from phenoz.export.inserting import write_with_nz
 from phenoz.export.twopoint import read_nz_file, read_twopoint, write_twopoint
 
 RUN = Results.open(Path(__file__).parents[1] / "stored/0.1.0/source")
 BINS = RUN.nz.n_bins
+RISING = [0.3, 0.6, 0.9, 1.2]
+UNCERTAINTIES = ("ensemble", "modes", "shift_stretch")
 
 
 def flat(bins):
@@ -69,6 +72,50 @@ def test_sacc_keeps_its_format_its_names_and_its_spectra(tmp_path):
     assert_allclose(read_nz_file(tmp_path / "copy.hdf5", "source").mean, RUN.nz.mean)
     assert "old" not in copy.tracer_uncertainties
     assert copy.tracer_uncertainties["source_shift"].tracer_names == names
+
+
+def write_tracers(path, names, centres):
+    content, z = sacc.Sacc(), np.linspace(0, 3, 60)
+    for name, centre in zip(names, centres, strict=True):
+        content.add_tracer("NZ", name, z, np.exp(-(((z - centre) / 0.2) ** 2)))
+        content.add_ell_cl("galaxy_shear_cl_ee", name, name, [10], [3.0])
+    content.save_fits(str(path))
+    return path
+
+
+def insert_four_bins(folder, names, centres):
+    nz = RedshiftDistribution(np.linspace(0, 2, 5), np.eye(4))
+    data, none = write_tracers(folder / "a", names, centres), dict.fromkeys(UNCERTAINTIES)
+    return write_with_nz(folder / "b", data, "source", nz, **none)
+
+
+@pytest.mark.parametrize(
+    ("names", "centres"),
+    [
+        *[(names, RISING) for names in ("z0.25 z0.5 z0.75 z0.9", "z025 z05 z075 z1")],
+        *[(names, RISING) for names in ("low mid high top", "0.3-0.6 0.6-0.9 0.9-1.2 1.2-1.5")],
+        *[(names, [1] * 4) for names in ("z0p25 z0p5 z0p75 z1p0", "wl8 wl9 wl10 wl11")],
+    ],
+)
+def test_tracers_get_their_own_bins(tmp_path, names, centres):
+    assert insert_four_bins(tmp_path, names.split(), centres) == names.split()
+    tracers = map(sacc.Sacc.load_fits(str(tmp_path / "b")).tracers.get, names.split())
+    means = [np.average(tracer.z, weights=tracer.nz) for tracer in tracers]
+    assert_allclose(means, [0.25, 0.75, 1.25, 1.75], atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("names", "centres", "message"),
+    [
+        ("low mid high top", [1] * 4, "which is which"),
+        ("z025 z05 z075 z1", [1] * 4, "which is which"),
+        ("src3 src2 src1 src0", RISING, r"src0 \(mean z 1.20"),
+        ("des_0 des_1 kids_0 kids_1", RISING, "several n"),
+    ],
+)
+def test_tracers_in_no_clear_order_are_refused(tmp_path, names, centres, message):
+    with pytest.raises(InputError, match=message):
+        insert_four_bins(tmp_path, names.split(), centres)
 
 
 @pytest.mark.parametrize("name", ["data.fits", "data.sacc"])

@@ -230,7 +230,8 @@ def export(
     if pz is None and ((challenge is None and into is None) or catalog or changes):
         raise InputError("give --into, --challenge or --pz; --catalog and --set go with --pz")
     if into is not None:
-        phenoz.export_into(run, *into)
+        for number, name in enumerate(phenoz.export_into(run, *into), start=1):
+            print(f"Bin {number} is {name}")
         print(f"Wrote {into[1]}")
     if challenge is not None:
         for path in phenoz.export_challenge(run, challenge, first_id=first_id):

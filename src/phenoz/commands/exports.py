@@ -124,7 +124,7 @@ def export_pz(
 
 def export_into(
     run: str | PathLike[str] | Results, data: str | PathLike[str], output: str | PathLike[str]
-) -> None:
+) -> list[str]:
     """Copy a sacc or twopoint FITS file, with a run's n(z) and priors in place of its sample's.
 
     Parameters
@@ -135,13 +135,18 @@ def export_into(
         A file with as many bins of that sample, and any statistics. It is only read.
     output
         A new file, which has the same format but is never gzipped.
+
+    Returns
+    -------
+    list of str
+        For each of the run's bins, the tracer, or the table and column, that holds it in the copy.
     """
     results, output = run if isinstance(run, Results) else Results.open(run), Path(output)
     if output.suffix == ".gz":
         raise InputError(f"the copy is not compressed, so {output} must not end in .gz")
     modes = results.modes
     with _new_files([output]) as (partial,):
-        write_with_nz(
+        return write_with_nz(
             partial,
             Path(data),
             results.summary["sample"],

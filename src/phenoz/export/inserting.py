@@ -5,7 +5,9 @@ import re
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from astropy.io import fits
+from scipy.integrate import trapezoid
 
 from phenoz.errors import InputError
 from phenoz.export.conventions import EMPTY_POINTS, as_points
@@ -19,6 +21,9 @@ from phenoz.nz import Ensemble, RedshiftDistribution
 
 log = logging.getLogger(__name__)
 
+#: Old n(z) whose means are closer than this do not show which bin is the higher.
+SAME_MEAN = 0.01
+
 
 def write_with_nz(
     path: Path,
@@ -30,7 +35,7 @@ def write_with_nz(
     modes: Modes | None,
     shift_stretch: ShiftStretch | None,
     warning: str | None = None,
-) -> None:
+) -> list[str]:
     """Copy a sacc or twopoint FITS file in its own format, with one sample's n(z) replaced.
 
     The data, of whatever statistics, and the covariance are kept. Any priors or realisations of the
@@ -42,11 +47,17 @@ def write_with_nz(
         The file to write, and the one to read.
     sample, nz, ensemble, modes, shift_stretch, warning
         As for `write_sacc`. Twopoint FITS gets only the prior on shifts, stretches and any m.
+
+    Returns
+    -------
+    list of str
+        For each bin, the tracer, or the table and column, that now holds it.
     """
     with opened(data) as (kind, plain):
         if kind == "fits":
             content = fits.HDUList.fromstring(plain.read_bytes())
             name = _replace_table(content, sample, nz, warning)
+            names = [f"{name} BIN{number + 1}" for number in range(nz.n_bins)]
         elif kind in ("sacc-fits", "sacc-hdf5"):
             content = sacc_format.load(plain, hdf5=kind == "sacc-hdf5")
             names = _replace_tracers(content, sample, nz)
@@ -59,6 +70,7 @@ def write_with_nz(
     else:
         add_uncertainties(content, sample, names, nz, ensemble, modes, shift_stretch, warning)
         (content.save_hdf5 if kind == "sacc-hdf5" else content.save_fits)(str(path), overwrite=True)
+    return names
 
 
 def _replace_table(
@@ -99,8 +111,7 @@ def _prior_table(name: str, prior: CosmosisPrior) -> fits.BinTableHDU:
 
 def _replace_tracers(content: Any, sample: str, nz: RedshiftDistribution) -> list[str]:
     """Put `nz` in the sample's tracers, which keep their metadata, and return their names."""
-    names, points = sacc_format.sample_tracers(content, sample), as_points(nz, empty=EMPTY_POINTS)
-    _require_same_bins(len(names), sample, nz)
+    names, points = _match_tracers(content, sample, nz), as_points(nz, empty=EMPTY_POINTS)
     for name, density in zip(names, points.density, strict=True):
         metadata = getattr(content.tracers.get(name), "metadata", {})
         quantity = sacc_format.QUANTITIES[sample]
@@ -112,6 +123,41 @@ def _replace_tracers(content: Any, sample: str, nz: RedshiftDistribution) -> lis
     for key in ("warning", "shift_with_m", "shift_stretch_with_m", "modes_with_m"):
         content.metadata.pop(f"{sample}_{key}", None)
     return names
+
+
+def _match_tracers(content: Any, sample: str, nz: RedshiftDistribution) -> list[str]:
+    """Return the tracer of each bin of `nz`, by the names' numbers or by the old n(z)'s means."""
+    names = sorted(sacc_format.possible_tracers(content, sample))
+    prefixes = {sacc_format.split_name(name)[0] for name in names}
+    numbered = len(prefixes) < max(len(names), 2)  # Else each has its own, as "low" and "high" do.
+    names = sacc_format.sample_tracers(content, sample) if numbered else names
+    _require_same_bins(len(names), sample, nz)
+    steps = np.diff([sacc_format.split_name(name)[1] for name in names])
+    means = np.array([_mean_redshift(content.tracers.get(name)) for name in names])
+    by_mean = [names[place] for place in np.argsort(means)[np.argsort(np.argsort(nz.mean))]]
+    rising = not np.any(np.diff(means) < -SAME_MEAN)
+    if numbered and np.all(steps == 1):  # They count the bins.
+        if rising or by_mean == names:
+            return names
+    elif np.all(np.diff(np.sort(means)) > SAME_MEAN):
+        return by_mean
+    elif numbered and rising and steps.all() and names == sorted(names):
+        return names
+    listed = ", ".join(
+        f"{name} ({f'mean z {mean:.2f}' if np.isfinite(mean) else 'no n(z)'})"
+        for name, mean in zip(names, means, strict=True)
+    )
+    raise InputError(
+        f"its {sample} tracers do not show which is which of the run's bins: {listed}. Name them "
+        f"{sample}_0, {sample}_1 and so on, in the order of the run's bins and of their own n(z)"
+    )
+
+
+def _mean_redshift(tracer: Any) -> float:
+    if not hasattr(tracer, "nz"):
+        return np.nan
+    with np.errstate(invalid="ignore"):
+        return float(trapezoid(tracer.z * tracer.nz, tracer.z) / trapezoid(tracer.nz, tracer.z))
 
 
 def _require_same_bins(count: int, sample: str, nz: RedshiftDistribution) -> None:

@@ -60,13 +60,13 @@ def read(path: Path, names: Mapping[str, str | None], *, hdf5: bool) -> TwoPoint
     bins, nz = {}, {}
     for sample, asked in names.items():
         asked = asked and asked.rstrip("_")
-        prefix = choose_sample(sample, {_split(name)[0] for name in used[sample]}, asked)
+        prefix = choose_sample(sample, {split_name(name)[0] for name in used[sample]}, asked)
         members = _tracers_of(prefix, {*content.tracers, *used[sample]})
         bins[sample] = {name: number for number, name in enumerate(members)}
         if asked and asked.lower() != (prefix or "").lower():
             members = _tracers_of(asked, content.tracers)
             if not members:
-                hint = did_you_mean(asked, {_split(name)[0] for name in content.tracers})
+                hint = did_you_mean(asked, {split_name(name)[0] for name in content.tracers})
                 raise InputError(f'it has no tracers whose names are "{asked}" and a number.{hint}')
         nz[sample] = _histograms(content, members or _tracers_of(sample, content.tracers), sample)
     first, second = np.array(
@@ -102,8 +102,8 @@ def read_nz(path: Path, sample: str, *, hdf5: bool) -> RedshiftDistribution:
     return nz
 
 
-def sample_tracers(content: Any, sample: str) -> list[str]:
-    """Return the names of the tracers that `read_nz` reads, in the order of their bins."""
+def possible_tracers(content: Any, sample: str) -> set[str]:
+    """Return the tracers that the data use for `sample`, or else those that could belong to it."""
     content = copy(content)
     content.data = [point for point in _with_specific_types(content) if point.data_type in TYPES]
     names = _tracers_used(content, _tracer_pairs(content))[sample]
@@ -111,8 +111,14 @@ def sample_tracers(content: Any, sample: str) -> list[str]:
         samples = {name: _sample_of(content, name) for name in content.tracers}
         names = {name for name in samples if samples[name] == sample}
         names = names or {name for name in samples if samples[name] is None}
-    numbered = {name for name in names if _split(name)[1] >= 0}  # Not TXPipe's "source_all".
-    prefixes = sorted({_split(name)[0] for name in numbered or names})
+    return {
+        name for name in names if split_name(name)[1] >= 0
+    } or names  # Not TXPipe's "source_all".
+
+
+def sample_tracers(content: Any, sample: str) -> list[str]:
+    """Return the names of the tracers that `read_nz` reads, in the order of their bins."""
+    prefixes = sorted({split_name(name)[0] for name in possible_tracers(content, sample)})
     if len(prefixes) > 1:
         raise InputError(
             f"it has several n(z) that could be a {sample} sample ({', '.join(prefixes)}). "
@@ -186,17 +192,17 @@ def _statistic(point: Any) -> Statistic:
     return STATISTICS[TYPES.index(point.data_type)]
 
 
-def _split(name: str) -> tuple[str, int]:
+def split_name(name: str) -> tuple[str, float]:
     """Return a tracer's prefix and number; without a number it is a sample of its own."""
-    match = re.fullmatch(r"(.*?)[_ -]*(\d+)", name)
-    return (match[1], int(match[2])) if match else (name, -1)
+    match = re.fullmatch(r"(.*?)[_ -]*(\d+(?:[.p]\d+)?)", name)
+    return (match[1], float(match[2].replace("p", "."))) if match else (name, -1)
 
 
 def _tracers_of(prefix: str | None, names: Collection[str]) -> list[str]:
     if prefix is None:
         return []
-    members = [name for name in names if _split(name)[0].lower() == prefix.lower()]
-    return sorted(members, key=lambda name: _split(name)[1])
+    members = [name for name in names if split_name(name)[0].lower() == prefix.lower()]
+    return sorted(members, key=lambda name: split_name(name)[1])
 
 
 def _sample_of(content: Any, name: str) -> str | None:
@@ -212,12 +218,12 @@ def _tracer_pairs(content: Any) -> list[tuple[str, str]]:
             raise InputError(f"a point of {point.data_type} has {len(point.tracers)} tracers")
         if _statistic(point).symmetric:
             sample = _statistic(point).tracers[0]
-            known |= {_split(name)[0]: sample for name in point.tracers}
+            known |= {split_name(name)[0]: sample for name in point.tracers}
     pairs = []
     for point in content.data:
         one, other = point.tracers
         if not _statistic(point).symmetric:
-            samples = [known.get(_split(n)[0]) or _sample_of(content, n) for n in (one, other)]
+            samples = [known.get(split_name(n)[0]) or _sample_of(content, n) for n in (one, other)]
             if samples[0] == samples[1]:
                 raise InputError(
                     f"{point.data_type} of {one} and {other} does not show which is the lens. "
