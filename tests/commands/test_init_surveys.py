@@ -111,6 +111,7 @@ def test_apertures_are_not_bands(tmp_path, value, error, parts):
         ({"z": PHOTO_Z, "z_spec": 0 * Z - 1}, "EDIT_ME"),
         ({"z": PHOTO_Z, "photoErrorClass": EVEN}, "EDIT_ME"),
         ({"photoz.z": PHOTO_Z}, "EDIT_ME"),
+        *[({"z": PHOTO_Z, name: Z}, "EDIT_ME") for name in ("z_a", "chi_a", "l68", "odds")],
         ({"Z": Z, "ZWARN": 0 * Z}, "Z"),
         (
             {"Z": Z, "ZWARN": 4 * EVEN},
@@ -120,6 +121,27 @@ def test_apertures_are_not_bands(tmp_path, value, error, parts):
 )
 def test_which_redshift_is_a_spectrum(tmp_path, columns, expected):
     assert drafted(tmp_path, GRIZ | columns)["deep"]["redshift"] == expected
+
+
+@pytest.mark.parametrize(
+    ("redshift", "flag", "good", "bad"),
+    [
+        ("Z", "ZWARN", 0, 4),
+        *[("specz_redshift", "specz_flag_homogeneous", *w) for w in ("tf", ("True", "False"))],
+    ],
+)
+def test_a_flag_that_fails_only_beyond_the_sample(tmp_path, monkeypatch, redshift, flag, good, bad):
+    monkeypatch.setattr("phenoz.catalog.catalog._SAMPLE_REACH", ROWS - 10)
+    deep = drafted(tmp_path, GRIZ | {redshift: Z, flag: [good] * (ROWS - 2) + [bad] * 2})["deep"]
+    secure = read(tmp_path, deep | {"select": deep["redshift"][0]["select"]}).read_all()
+    assert secure.row.tolist() == list(range(ROWS - 2))
+
+
+def test_millimagnitudes_are_magnitudes(tmp_path):
+    table = photometry("mag_{}", "mag_err_{}", "g r i")
+    schema = pa.schema(pa.field(name, pa.float64(), metadata={"unit": "mmag"}) for name in table)
+    wide = drafted(tmp_path, pa.table({n: 1000 * v for n, v in table.items()}, schema))["wide"]
+    assert np.allclose(read(tmp_path, wide).read_all().flux[:, 0], 10 ** (0.4 * (30 - MAG)))
 
 
 @pytest.mark.parametrize(("limit", "expected"), [("MAG_LIM_", "MAG_LIM_{band}"), ("x", "EDIT_ME")])

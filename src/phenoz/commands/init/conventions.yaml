@@ -45,6 +45,9 @@ grades:
   z(spec)?warn(ing)?: "{} == 0"
   cc|n?q(op|z|f)?|z(spec)?(flag|q|quality|conf)|(flag|quality)z?: "{} >= 3"
 
+# Flags that are written as words, in lower case, and their values in those cuts.
+truth: {t: 1, "true": 1, "y": 1, "yes": 1, f: 0, "false": 0, "n": 0, "no": 0}
+
 # Each of these is a regular expression for a part of a name as it is written, in any letter case.
 words:
   # What marks a column of errors, by the key that it goes under.
@@ -216,5 +219,6 @@ surveys:
       - {value: "MAG_OBS_{band}", error: "ERR_MAG_OBS_{band}"}
 
   Photo-z tables:  # These columns come with a z that was fitted to the photometry.
-    known_by: (z|redshift)(l|u|low|high)68|photoerrorclass|nncount
-    names: {photo_z: [z|redshift]}
+    known_by: "(z|redshift)?(l|u|low|high)(68|95|99)|photoerrorclass|nncount\
+      |(z|chi)a|zm[12]|odds|peakprob|z(phot|raw)chi2|z(160|840)"
+    names: {photo_z: [z|redshift, z(a|m1|m2)]}

@@ -55,7 +55,7 @@ def write_redshifts(
 ) -> None:
     """Write the redshift column, or the list of catalogues."""
     name = deep_redshift(deep, catalogs)
-    if not catalogs and not (name and deep.secure_cut(name)):
+    if not catalogs and not (name and deep.secure_cut()):
         page.guess("redshift", name or EDIT_ME, _why_redshift(deep, name))
         if name and (cut := deep.grade_cut()):
             why = f"Every one is trusted. If {cut} marks the secure ones, keep only those."
@@ -124,7 +124,7 @@ def _kind(file: InputFile, name: str | None) -> str:
 
 def _entry(file: InputFile, name: str | None) -> tuple[dict[str, Any], str]:
     entry, why = {"redshift": name or EDIT_ME, "kind": _kind(file, name)}, _why_redshift(file, name)
-    if name and (cut := file.secure_cut(name)):
+    if name and (cut := file.secure_cut()):
         return entry | {"select": cut}, f"{why} Only those that the survey calls secure are used."
     if cut := file.grade_cut():
         why += f' If it marks the secure ones, add select: "{cut}".'

@@ -85,12 +85,8 @@ class Preview:
         return self._loaded[name]
 
     def numbers(self, name: str) -> FloatArray:
-        """Return the same as floats, which are all NaN if the column holds words."""
-        values = self.values(name)
-        try:
-            return as_numbers(values, what=name)
-        except InputError:
-            return np.full(values.shape, np.nan)
+        """Return the same as floats."""
+        return numbers_or_nan(self.values(name))
 
     def whole(self, *names: str) -> list[Array]:
         """Return every row of a few columns."""
@@ -104,6 +100,14 @@ class Preview:
         """Return the columns of one value a row that match a pattern, best first."""
         self.load(names := matching(self.columns, patterns))
         return [name for name in names if self.values(name).ndim == 1]
+
+
+def numbers_or_nan(values: Array) -> FloatArray:
+    """Return a column's `values` as floats, which are all NaN if it holds words."""
+    try:
+        return as_numbers(values, what="")
+    except InputError:
+        return np.full(values.shape, np.nan)
 
 
 def _layouts(groups: Sequence[str], columns: Sequence[str] | None) -> Iterator[dict[str, Any]]:

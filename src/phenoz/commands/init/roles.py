@@ -4,8 +4,9 @@ The roles are the wide sample, the deep sample, the injections, and any lists of
 in the wide bands have the deep sample's role.
 """
 
+import json
 import keyword
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import permutations
@@ -14,9 +15,10 @@ import numpy as np
 
 from phenoz.arrays import BoolArray, FloatArray
 from phenoz.calibration.redshifts import HIGHEST_REDSHIFT
+from phenoz.catalog.columns import Array, is_text
 from phenoz.commands.init.conventions import TABLE, WORDS
 from phenoz.commands.init.photometry_columns import BandSet, find_pairs
-from phenoz.commands.init.preview import Preview
+from phenoz.commands.init.preview import Preview, numbers_or_nan
 from phenoz.errors import InputError
 
 MIN_DISTINCT_REDSHIFTS = 5
@@ -115,25 +117,35 @@ class InputFile:
 
     def cuts(self) -> dict[str, str]:
         """Return, by column, the usual cuts on stars and flags that keep most rows but not all."""
-        cuts = self._cuts(TABLE["cuts"])
+        cuts = self._cuts(TABLE["cuts"], self.preview.values)
         return {name: cut for name, cut, kept in cuts if 0.3 < kept.mean() < 1}
 
-    def secure_cut(self, redshift: str) -> str | None:
-        """Return the survey's own cut on the quality of these redshifts, if it removes some."""
-        known = np.isin(self.preview.numbers(redshift), self.known_redshifts(redshift))
-        cuts = self._cuts(self.preview.conventions.secure)
-        return next((cut for _, cut, kept in cuts if 0 < kept[known].mean() < 1), None)
+    def secure_cut(self) -> str | None:
+        """Return the survey's own cut on the quality of redshifts, if any row at all fails it."""
+        cuts = self._cuts(self.preview.conventions.secure, lambda n: self.preview.whole(n)[0])
+        return next((cut for _, cut, kept in cuts if not kept.all()), None)
 
     def grade_cut(self) -> str | None:
         """Return the cut that would keep secure redshifts, if a column seems to grade them."""
-        return next((cut for _, cut, _ in self._cuts(TABLE["grades"])), None)
+        return next((cut for _, cut, _ in self._cuts(TABLE["grades"], self.preview.values)), None)
 
-    def _cuts(self, forms: Mapping[str, str]) -> Iterator[tuple[str, str, BoolArray]]:
+    def _cuts(
+        self, forms: Mapping[str, str], read: Callable[[str], Array]
+    ) -> Iterator[tuple[str, str, BoolArray]]:
         for pattern, form in forms.items():
             for name in (name for name in self.preview.matching(pattern) if "`" not in name):
-                cut = form.format(in_expression(name))
-                expression = self.preview.table.expression(cut, key="select")
-                yield name, cut, expression.holds({name: self.preview.numbers(name)})
+                values, cut = read(name), form.format(in_expression(name))
+                holds = self.preview.table.expression(cut, key="select").holds
+                if is_text(values):
+                    flags = {w: TABLE["truth"].get(w.lower(), np.nan) for w in np.unique(values)}
+                    if kept := [w for w, flag in flags.items() if holds({name: np.r_[flag]})[0]]:
+                        yield (
+                            name,
+                            f"{in_expression(name)} in {json.dumps(kept)}",
+                            np.isin(values, kept),
+                        )
+                        continue
+                yield name, cut, holds({name: numbers_or_nan(values)})
 
 
 @dataclass(frozen=True)
