@@ -229,3 +229,34 @@ def test_chunk_parses_only_its_own_blocks(tmp_path, monkeypatch):
     assert table.read(Chunk(150, 152), ["b"])["b"].tolist() == [150, 151]
     with pytest.raises(InputError, match="data row 101"):
         table.read(Chunk(90, 110), ["b"])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id z zerr note\n1    0.01 a b\n",
+        "id  z     zerr  note\n1         0.01  a b\n2   0.7   0.02  c\n",
+        "id  z     zerr  note\n" + "2   0.7   0.02  c\n" * 300 + "1         0.01  4 5\n",
+        "# id    z  zerr  note\n   1       0.01   a b\n   2  0.7  0.02     c\n",
+        "id  field   z    q\n1   X 12         4\n2   Y       0.7  3\n3   Hervé   0.7  3\n",
+        "id  z    note\n--  ---  ----\n1        a b\n" + "2   0.7  c\n" * 300 + "1234 0.7 c\n",
+    ],
+    ids=["alone", "first", "late", "to_the_right", "text_first", "overflowing"],
+)
+def test_a_blank_cell_never_hides_behind_a_space(tmp_path, content):
+    (tmp_path / "t").write_text(content, encoding="utf-8")
+    with pytest.raises(InputError, match="a blank cell and a cell with a space"):
+        read_table(tmp_path / "t")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id z note\n        1   0.5  a\n        2   0.7  b\n",
+        "id z      note\n1     0.5 a\n2  0.7000 b\n",
+        "id  z    note\n1   0.5  a\n2 0.7 b\n",
+    ],
+)
+def test_padding_is_no_blank_cell(tmp_path, content):
+    (tmp_path / "t").write_text(content)
+    assert read_table(tmp_path / "t")["z"].tolist() == [0.5, 0.7]

@@ -3,13 +3,19 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from phenoz.arrays import BoolArray
+
 _RULE = re.compile(r" *[-=]+( +[-=]+)+ *")
 _END_OF_LINE = 1 << 30
+#: A last cell with this many blanks is taken to be empty.
+_LAST_CELL = 80
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,32 @@ class Widths:
                 return [widths] if all(widths._fits(lines[n]) for n in places if n > place) else []
         return []
 
+    @classmethod
+    def from_header(cls, header: str, rows: list[str]) -> Self | None:
+        """Return the columns under the names of a `header`, if some `rows` are aligned with it."""
+        names = [match.span() for match in re.finditer(r"[^\s#]\S*", header)]
+        if len(names) < 2 or "\t" in header:
+            return None
+        filled, gaps = _filled(rows, len(header)).any(axis=0), []
+        for (_, start), (stop, _) in pairwise(names):
+            if filled[start:stop].all():
+                return None
+            gaps.append(start + int(np.flatnonzero(~filled[start:stop])[-1]))
+        widths = cls.between(gaps)
+        starts, stops = zip(*(word.span() for word in re.finditer(r"\S+", rows[0])), strict=True)
+        justified = sum(start in starts or stop in stops for start, stop in names)
+        is_used = widths._used(_filled(rows, gaps[-1] + _LAST_CELL)).any(axis=0)
+        return widths if is_used.all() or 2 * justified > len(names) else None
+
+    def with_blank_cells(self, rows: list[str]) -> list[str]:
+        """Return those `rows` that keep to the columns, and leave one blank."""
+        filled = _filled(rows, self.gaps[-1] + _LAST_CELL)
+        found = ~filled[:, self.gaps].any(axis=1) & ~self._used(filled).all(axis=1)
+        return [rows[place] for place in np.flatnonzero(found)]
+
+    def _used(self, filled: BoolArray) -> BoolArray:
+        return np.logical_or.reduceat(filled, [start for start, _ in self.spans], axis=1)
+
     def split(self, line: str) -> list[str]:
         """Return the cells of a row, or the words of a line, such as a title, that is none."""
         return [line[a:b].strip() for a, b in self.spans] if self._fits(line) else line.split()
@@ -57,3 +89,9 @@ class Widths:
 
     def _fits(self, line: str) -> bool:
         return not any(line[gap : gap + 1].strip() for gap in self.gaps)
+
+
+def _filled(rows: list[str], length: int) -> BoolArray:
+    """Return which of the first `length` characters of each row are not spaces."""
+    codes = np.array(rows, f"U{length}").view(np.uint32).reshape(len(rows), length)
+    return (codes != 0) & (codes != ord(" "))

@@ -175,11 +175,17 @@ def _parse(
 ) -> list[pa.Array]:
     """Split rows into the words of the columns at `places`."""
     rows = rows if rows.isascii() else rows.decode("utf-8", "replace").encode()
-    separator = layout.separator
+    separator, aligned = layout.separator, layout.aligned
     if isinstance(separator, Widths):
         if (words := separator.cut(rows, places)) is not None:
             return words
-        separator = " "  # A value that outgrew its column has pushed the others along.
+        # A value that outgrew its column has pushed the others along.
+        separator, aligned = " ", separator
+    for row in aligned.with_blank_cells(rows.decode().split("\n")) if aligned else ():
+        if len(row.split()) == len(layout.names):
+            raise InputError(
+                f'has a blank cell and a cell with a space in "{row[:80]}".{ALIGNED_REMEDY}'
+            )
     rows = _single_spaced(rows) if separator == " " else rows
     wanted = [str(place) for place in places]
     uneven = []

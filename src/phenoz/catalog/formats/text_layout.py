@@ -45,6 +45,7 @@ class TextLayout:
     """How to split the rows of a text table, which begin at line `first_line` (from 0).
 
     `declared` has what the header says of each column: its ``unit``, ``datatype`` and ``null``.
+    `aligned` has the places of columns that spaces separate, if they hold text and line up.
     """
 
     separator: str | Widths
@@ -54,6 +55,7 @@ class TextLayout:
     header: str | None = None
     decimal_comma: bool = False
     not_a_row: str = NOT_A_ROW
+    aligned: Widths | None = None
 
     def is_other_header(self, comment: str) -> bool:
         """Say whether a comment names most of the columns, but not all in their order."""
@@ -90,6 +92,11 @@ def find_layout(lines: list[str], given: list[str] | str | None) -> TextLayout:
     body = [field for place in places if place >= first_line for field in rows[place]]
     names = names or header
     declared = {name: {"unit": u} for name, u in zip(names, unit_row or units, strict=False) if u}
+    aligned = None
+    if separator == " " and len(header) == width and fits and _count_numbers(body) < len(body):
+        aligned = Widths.from_header(
+            lines[header_line], [lines[n] for n in places if n >= first_line]
+        )
     return TextLayout(
         separator=separator,
         names=tuple(names),
@@ -97,6 +104,7 @@ def find_layout(lines: list[str], given: list[str] | str | None) -> TextLayout:
         declared=declared | _ecsv_columns(lines),
         header=lines[header_line] if in_body else None,
         decimal_comma=_has_decimal_commas(body, separator),
+        aligned=aligned,
     )
 
 
