@@ -12,6 +12,7 @@ import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.catalog import Chunk, Table, as_numbers
+from phenoz.catalog.units import REDSHIFT, converted
 from phenoz.challenge import score_bins, scoring_grid
 from phenoz.config.schema import Config
 from phenoz.errors import InputError
@@ -82,7 +83,7 @@ def score_run(
 
 def _read_truth(table: Table, column: str, chunk: Chunk) -> tuple[IntArray, FloatArray]:
     """Return the selected rows of a `chunk` that have a true redshift, and those redshifts."""
-    term = table.expression(column, key=KEY)
+    term = table.expression(converted(table, column, REDSHIFT, key=KEY), key=KEY)
     rows, columns = table.read_rows(chunk, term.columns, table.selection())
     z = as_numbers(table.evaluate(term, columns), what=f'{KEY}: "{column}"')
     if z.ndim != 1:
