@@ -328,7 +328,8 @@ class Catalog:
 
     def _weight(self, columns: Columns, n_rows: int) -> tuple[FloatArray, BoolArray]:
         """Return weight times response, and where either is a negative marker."""
-        factors, marked = [np.ones(n_rows)], np.zeros(n_rows, dtype=bool)
+        factors: list[FloatArray] = [np.ones(n_rows)]
+        marked = np.zeros(n_rows, dtype=bool)
         for name in (name for name in _WEIGHTS if name in self._terms):
             factors.append(self._numbers(name, columns))
             marked |= self._markers.rows(self._terms[name], factors[-1], columns)

@@ -192,7 +192,8 @@ class CatalogSettings(TableSettings):
         "Defaults to the columns' unit in the file, if any. Magnitudes need none.",
     )
     check_photometry: bool = Field(
-        default=True, description="Refuse fluxes that look like magnitudes, and the reverse."
+        default=True,
+        description="Refuse fluxes that look like magnitudes, the reverse, and unsuitable units.",
     )
     id: str | None = Field(default=None, description="The column of identifiers.")
     weight: str | None = Field(default=None, description="A column or expression of weights.")

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray
-from phenoz.catalog.columns import Columns, as_numbers, is_marker
+from phenoz.catalog.columns import Array, Columns, as_numbers, is_marker
 from phenoz.catalog.expression import Expression
 from phenoz.catalog.fluxes import NEGATIVE_MARKERS
 from phenoz.catalog.table import WHOLE_TABLE_CHUNK_ROWS, Table
@@ -64,7 +64,8 @@ class _Tally:
 
     def __init__(self) -> None:
         self._found: set[float] = set()
-        self._value, self._count = np.empty(0), np.empty(0)
+        self._value: FloatArray = np.empty(0)
+        self._count: Array = np.empty(0)
 
     def add(self, numbers: FloatArray) -> None:
         with np.errstate(over="ignore"):
@@ -120,7 +121,7 @@ def _is_round(value: FloatArray) -> BoolArray:
     own, above = (value[each].astype(float) for each in (place, (place + 1) % len(value)))
     close = (own < above) & (above < own + 0.11) & ~is_marker(above, _NINES)
     marks = np.zeros(len(value), dtype=bool)
-    marks[place] = ~(close & (np.abs(above - above.round(3)) < 1e-6))
+    marks[place] = ~(close & np.isclose(above, above.round(3), rtol=0, atol=1e-6))
     return marks
 
 

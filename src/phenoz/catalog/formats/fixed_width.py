@@ -46,11 +46,12 @@ class Widths:
         names = [match.span() for match in re.finditer(r"[^\s#]\S*", header)]
         if len(names) < 2 or "\t" in header:
             return None
-        filled, gaps = _filled(rows, len(header)).any(axis=0), []
+        filled, gaps = _filled(rows, len(header)), []
         for (_, start), (stop, _) in pairwise(names):
-            if filled[start:stop].all():
+            blank = np.flatnonzero(~filled[:, start:stop].any(axis=0))
+            if not len(blank):
                 return None
-            gaps.append(start + int(np.flatnonzero(~filled[start:stop])[-1]))
+            gaps.append(start + int(blank[-1]))
         widths = cls.between(gaps)
         starts, stops = zip(*(word.span() for word in re.finditer(r"\S+", rows[0])), strict=True)
         justified = sum(start in starts or stop in stops for start, stop in names)

@@ -180,7 +180,8 @@ def _parse(
         if (words := separator.cut(rows, places)) is not None:
             return words
         # A value that outgrew its column has pushed the others along.
-        separator, aligned = " ", separator
+        aligned = separator
+        separator = " "
     for row in aligned.with_blank_cells(rows.decode().split("\n")) if aligned else ():
         if len(row.split()) == len(layout.names):
             raise InputError(
