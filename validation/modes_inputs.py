@@ -10,12 +10,7 @@ from phenoz.cosmology.twopoint import Layout, TwoPoint
 from phenoz.export.twopoint import write_twopoint
 from phenoz.mock import Effects
 
-#: DES Y3's cuts, with 6 and 8 Mpc/h for the last two lens bins too.
-CUTS = {
-    "gammat": {f"{i},{j}": cut for i, cut in ((5, 9.7), (6, 9.0)) for j in range(1, 5)},
-    "wtheta": {"5,5": 12.9, "6,6": 12.1},
-}
-MODEL = {"model": "des-y6-3x2pt", "cuts": CUTS}
+MODEL = {"model": "des-y6-3x2pt"}
 #: About DES Y6's.
 SURVEY = {
     "area_deg2": 4031,
