@@ -118,6 +118,14 @@ def test_the_default_survey_takes_any_redshifts_and_its_chi2_grows_with_area(nz,
     assert np.sum(large.jacobian**2) == pytest.approx(4 * np.sum(small.jacobian**2), rel=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("model", "points"), [(None, 400), ({"base": "default", "cuts": {"xip": 0, "xim": 999}}, 200)]
+)
+def test_named_data_take_any_model_or_none(data_dir, model, points):
+    settings = ModesDataConfig(path=data_dir / "cosmology/des_y3_shear_fiducial.fits", model=model)
+    assert len(NamedAnalysis.read(settings, is_lens=False).data.layout) == points
+
+
 def test_named_data_are_whitened_by_their_own_covariance(data_dir):
     settings = ModesDataConfig(
         path=data_dir / "cosmology/des_y3_shear_fiducial.fits", model="des-y3-shear"
