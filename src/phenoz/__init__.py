@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from phenoz.commands.init.draft import init
     from phenoz.commands.run import calibrated_pairs, realizations, run, targets
     from phenoz.config.models import load_model
+    from phenoz.config.surveys import load_survey
     from phenoz.errors import InputError
     from phenoz.nz import Ensemble, RedshiftDistribution
     from phenoz.results.image_simulations import read_image_simulations

@@ -34,9 +34,9 @@ class GalaxyBins:
     by_median: bool = False
 
     @classmethod
-    def equal_counts(cls, median: FloatArray, n_bins: int) -> Self:
-        """Return `n_bins` bins that share the `median` photo-z of a fair sample equally."""
-        inner = np.quantile(median, np.arange(1, n_bins) / n_bins)
+    def from_shares(cls, median: FloatArray, shares: FloatArray) -> Self:
+        """Return bins that hold these `shares`, in any unit, of a sample's `median` photo-z."""
+        inner = np.quantile(median, np.cumsum(shares)[:-1] / np.sum(shares))
         return cls(np.array([0, *inner, np.inf]), by_median=True)
 
     def assign(self, pdfs: RedshiftPDFs) -> IntArray:

@@ -24,6 +24,7 @@ from phenoz.results import text_tables
 from phenoz.results.cosmo_summary import CosmoSummary
 from phenoz.results.reading import Results
 from phenoz.results.score_tables import describe_score, score_tables
+from phenoz.results.scorecard import analyses, constraint_rows, describe_scorecard
 from phenoz.results.summary import AssignedSummary, CheckSummary
 from phenoz.results.verdict import ASSUMES, run_verdict
 
@@ -79,6 +80,9 @@ def show_results(results: Results[Path | None], true_mean: FloatArray | None = N
             row[place:place] = [f"{truth:.4f}", f"{entry['mean_z'] - truth:+.4f}"]
     _show_table(header, rows)
     _show_table(*text_tables.bin_rows(summary, columns=text_tables.BIN_DETAILS))
+    if card := summary.get("cosmology"):
+        _show_table(*constraint_rows(analyses(card)))
+        _console().print(describe_scorecard(card), soft_wrap=True)
     if score := summary.get("score"):
         _console().print(describe_score(score), soft_wrap=True)
         for table in score_tables(score):

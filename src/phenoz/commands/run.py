@@ -24,6 +24,7 @@ from phenoz.config.schema import Config
 from phenoz.errors import InputError
 from phenoz.parallel import Progress, no_progress
 from phenoz.pipeline.draws import model_maker
+from phenoz.pipeline.forecasting import bin_importance, run_forecast
 from phenoz.pipeline.inputs import Inputs
 from phenoz.pipeline.left_out import leave_each_out
 from phenoz.pipeline.preflight import load_run, open_run
@@ -155,7 +156,8 @@ def targets(
 ) -> Targets:
     """Rank the deep galaxies without redshifts by how much a spectrum would shrink the errors.
 
-    In a direct run the candidates are the wide galaxies, or a fair part of a large sample.
+    In a direct run the candidates are the wide galaxies, or a fair part of a large sample. With a
+    ``survey``, each bin counts by what its mean does to that survey's S8, w and wa.
 
     Parameters
     ----------
@@ -188,7 +190,7 @@ def targets(
                 "a limit in magnitude needs it", key=f"{settings.calibrators.key}.zero_point"
             )
         estimate = estimate_nz(settings, inputs, store, workers)
-        plan = _plan(estimate, settings, count, faintest)
+        plan = _plan(estimate, settings, inputs, count, faintest)
         columns = _identities(estimate, settings, plan.galaxies)
     magnitude = estimate.deep.sources.magnitude[plan.galaxies].round(3)
     table = _target_table(columns | {"magnitude": magnitude if has_magnitudes else None}, plan)
@@ -221,7 +223,9 @@ def _job(
         yield config, inputs, Store(output / "store", watch.require_unchanged), workers
 
 
-def _plan(estimate: Estimate, config: Config, count: int, faintest: float | None) -> Plan:
+def _plan(
+    estimate: Estimate, config: Config, inputs: Inputs, count: int, faintest: float | None
+) -> Plan:
     eligible = np.isnan(estimate.deep.point) & ~estimate.deep.targeted.any(axis=1)
     if (wide_rows := estimate.deep.wide_rows) is not None:
         spectra, section = estimate.deep.galaxies.row[: -len(wide_rows)], config.calibrators
@@ -236,7 +240,11 @@ def _plan(estimate: Estimate, config: Config, count: int, faintest: float | None
     fixed = fix_bins(estimate.pairs, estimate.deep.areas, config.calibrators.galaxy_bias)
     responses = [response for bins in fixed for response in bins.mean_responses()]
     rng = np.random.default_rng(stream_seed(config.seed, Stream.TARGETS))
-    return plan_targets(responses, eligible, count, rng)
+    importance, is_lens = None, config.sample_kind.is_lens
+    if inputs.survey is not None:
+        forecast = run_forecast(inputs.survey, estimate.nz, estimate.wide, is_lens=is_lens)
+        importance = bin_importance(forecast)
+    return plan_targets(responses, eligible, count, rng, importance)
 
 
 def _identities(estimate: Estimate, config: Config, galaxies: IntArray) -> dict[str, Array | None]:

@@ -258,6 +258,11 @@ class CosmoConfig(Document):
         "[your own](models.md#your-own-model), as a YAML file or its keys. By default, no scale "
         "cuts and NLA alignments.",
     )
+    survey: Preset | None = Field(
+        default=None,
+        description="In place of `data` and `model`, [a survey](forecasts.md): `lsst-y1`, "
+        "`lsst-y10`, `euclid`, `roman`, `des-y6`, or your own, as a YAML file or its keys.",
+    )
     statistics: StatisticsConfig | None = Field(
         default=None,
         description="`shear`, `2x2pt` or `3x2pt`, in the data's space; or a list of `xip`, `xim`, "
@@ -322,6 +327,13 @@ class CosmoConfig(Document):
     def _accept_a_method(cls, value: Any) -> Any:
         return {"marginalise": value} if isinstance(value, str) else value
 
+    @model_validator(mode="before")
+    @classmethod
+    def _default_to_a_survey(cls, content: Any) -> Any:
+        if not (isinstance(content, Mapping) and content.get("survey")):
+            return content
+        return {"synthetic": True, "covariance": {"terms": ["gaussian"]}, **content}
+
     @field_validator("blind", mode="before")
     @classmethod
     def _refuse_a_switch(cls, value: Any) -> Any:
@@ -333,8 +345,10 @@ class CosmoConfig(Document):
     def _check(self) -> Self:
         if (self.task == "measure") != (self.measure is not None):
             raise ValueError("task: measure and the section measure: go together")
-        if (self.task == "measure") == (self.data is not None):
-            raise ValueError("data: name the two-point file, unless the task is to measure one")
+        if sum(each is not None for each in (self.data, self.survey, self.measure)) != 1:
+            raise ValueError("data: name one of a two-point file, a survey, and what to measure")
+        if self.survey is not None and (self.model or not self.synthetic):
+            raise ValueError("survey: it has its own model, and its values are always synthetic")
         if self.task == "measure" and (self.synthetic or self.sources or self.lenses):
             raise ValueError(
                 "task: measure takes its sources and lenses under measure:, and is not synthetic"

@@ -28,7 +28,7 @@ EDIT_ME = "EDIT_ME"
 MAX_BYTES = 1_000_000
 MAX_ENTRIES = 100_000
 #: Keys that take a name from the package, or else a path with one of these suffixes.
-PRESET_KEYS, YAML_SUFFIXES = ("model",), (".yaml", ".yml", ".json")
+PRESET_KEYS, YAML_SUFFIXES = ("model", "survey"), (".yaml", ".yml", ".json")
 
 #: Keys that hold the user's own tables, except that a response's ``table`` is a file.
 _MEMORY_KEYS = ("table", "added_columns")

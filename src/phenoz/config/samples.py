@@ -447,14 +447,27 @@ class TomographyConfig(Settings):
         description="Without `column`: bin whole cells of the wide map, as the DES papers do, or "
         "each `galaxy` by its own learnt p(z).",
     )
+    optimise: bool = Field(
+        default=False,
+        description="Choose the `count` bins by galaxy that maximise the figure of merit of the "
+        "run's `survey`, in place of equal numbers.",
+    )
     from_run: str | None = Field(
         default=None,
         description="A finished run's folder, whose maps and bins this run takes. It stands for "
         "the other keys here.",
     )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _optimise_by_galaxy(cls, content: Any) -> Any:
+        optimised = isinstance(content, Mapping) and content.get("optimise") is True
+        return {"by": "galaxy", **content} if optimised else content
+
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.optimise and (self.edges or self.column or self.by == "cell"):
+            raise ValueError("optimise chooses the edges by galaxy, so it takes only count")
         if self.count is not None and (self.edges or self.column):
             raise ValueError("count cannot go with edges or column; keep one of them")
         if self.column and self.by == "galaxy":

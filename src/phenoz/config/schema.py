@@ -21,7 +21,7 @@ from phenoz.config.samples import (
     for_spectra,
 )
 from phenoz.config.som import SomConfig
-from phenoz.config.types import by_kind
+from phenoz.config.types import Preset, by_kind
 from phenoz.photometry import band_places, same_bands, spelt_as
 from phenoz.settings import Document, Settings
 
@@ -116,6 +116,12 @@ class Config(Document):
         description="What the bins are for, which sets their tracers' names, requirements and "
         "modes. By default `lens` with `tomography.column`, and otherwise `source`.",
     )
+    survey: Preset | None = Field(
+        default=None,
+        description="The analysis that this n(z) is for, which sets its requirements, modes and "
+        "[scorecard](forecasts.md): `lsst-y1`, `lsst-y10`, `euclid`, `roman`, `des-y6`, or your "
+        "own, as a YAML file or its keys.",
+    )
     photo_z: bool = Field(
         default=False,
         description="Give each galaxy a photo-z, as `tomography.by: galaxy` does.",
@@ -197,6 +203,8 @@ class Config(Document):
             raise ValueError(
                 "spectra takes the place of deep and injections; keep one or the other"
             )
+        if self.tomography.optimise and self.survey is None:
+            raise ValueError("tomography.optimise needs a survey, whose figure of merit it raises")
         return self
 
     @model_validator(mode="after")

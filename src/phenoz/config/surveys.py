@@ -145,7 +145,7 @@ def _over_base(content: Mapping[str, Any]) -> Mapping[str, Any]:
     if "base" not in content:
         return content
     with blaming("base"):
-        base = _over_base(read_yaml(_packaged(str(content["base"])))) | {"title": None}
+        base = {**_over_base(read_yaml(_packaged(str(content["base"])))), "title": None}
     return _merged(base, {key: value for key, value in content.items() if key != "base"})
 
 

@@ -162,4 +162,6 @@ def find_best_bins(
                 if best > start:
                     break
     found = BestBins(softmax(logs), *(merit(s, measured=True) for s in (softmax(logs), equal)))
-    return found if found.fom > found.equal_fom else replace(found, shares=equal, fom=found.equal_fom)
+    return (
+        found if found.fom > found.equal_fom else replace(found, shares=equal, fom=found.equal_fom)
+    )

@@ -19,7 +19,7 @@ from phenoz.cosmology.inference.fitting import derivatives
 from phenoz.cosmology.inference.nz_treatment import KINDS, Kind
 from phenoz.cosmology.sensitivity import Sensitivity
 from phenoz.cosmology.surveys import SCORED, Bins, PlannedSurvey, SurveyPlan
-from phenoz.cosmology.theory import CambSpectra, Spectra, Theory
+from phenoz.cosmology.theory import CambSpectra, Parameters, Spectra, Theory
 from phenoz.nz import moved_mass
 
 __all__ = ["Constraints", "Forecast", "figure_of_merit"]
@@ -120,8 +120,9 @@ class Forecast:
     @cached_property
     def sensitivity(self) -> Sensitivity:
         """The response of the whitened spectra to the sample's n(z)."""
-        fiducial = self.analysis.fiducial
-        jacobian = np.sum([self.theory.nz_jacobian(fiducial, kind) for kind in self._kinds], axis=0)
+        only = None if self.survey.shares_bins else KINDS[self.is_lens]
+        parts = self.theory.nz_jacobian(self.analysis.fiducial, only=only)
+        jacobian = np.sum([part for part in parts if part is not None], axis=0)
         whitened = (self.whitening @ jacobian.reshape(len(jacobian), -1)).reshape(jacobian.shape)
         return Sensitivity(f"{self.probe} in {self.survey.title}", whitened, self.predict)
 
@@ -199,7 +200,7 @@ class Forecast:
     def _slopes(self) -> FloatArray:
         analysis = self.analysis
 
-        def predict(parameters: dict[str, FloatArray]) -> FloatArray:
-            return self.theory.predict(parameters | analysis.copula.values(parameters))
+        def predict(parameters: Parameters) -> FloatArray:
+            return self.theory.predict({**parameters, **analysis.copula.values(parameters)})
 
         return self.whitening @ derivatives(predict, analysis.fiducial, analysis.priors)

@@ -92,7 +92,7 @@ def theory_sensitivity(
     def predict(mass: FloatArray) -> FloatArray:
         return theory.predict(parameters, **{key: mass}) @ white.T
 
-    jacobian = theory.nz_jacobian(parameters)[is_lens]
+    jacobian = theory.nz_jacobian(parameters, only="lens" if is_lens else "source")[is_lens]
     assert jacobian is not None
     return Sensitivity(description, np.tensordot(white, jacobian, 1), predict)
 

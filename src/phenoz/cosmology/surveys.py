@@ -141,22 +141,29 @@ class PlannedSurvey:
         """
         sources = sources or (lenses if self.shares_bins else None) or self.sources.bins
         assert sources is not None
-        density, fiducial = np.empty(0), dict(self.model.fiducial)
+        density: FloatArray = np.empty(0)
+        fiducial, lens_nz = dict(self.model.fiducial), None
         shifts = _shift_priors("source", sources, self.sources.requirement)
         if lenses or with_lenses:
             planned = self.sample(is_lens=True)
             lenses = lenses or planned.bins or sources
-            density = planned.density * lenses.share
+            density, lens_nz = planned.density * lenses.share, lenses.nz
             shifts |= _shift_priors("lens", lenses, planned.requirement)
             biases = (self.bias / matter.growth(lenses.nz.mean)).tolist()
             fiducial |= {f"bias_{number}": bias for number, bias in enumerate(biases, start=1)}
-        layout, scatter = self._layout(sources, lenses), np.full(sources.nz.n_bins, self.shape_noise)
+        layout, scatter = (
+            self._layout(sources, lenses),
+            np.full(sources.nz.n_bins, self.shape_noise),
+        )
         priors = {n: p for n, p in shifts.items() if not is_overruled(n, self.model.priors)}
         return SurveyPlan(
-            TwoPoint(layout, np.zeros(len(layout)), None, sources.nz, lenses and lenses.nz, True),
+            TwoPoint(layout, np.zeros(len(layout)), None, sources.nz, lens_nz, True),
             Survey(self.area_deg2, self.sources.density * sources.share, scatter, density),
             replace(
-                self.model, name=self.title, fiducial=fiducial, priors={**self.model.priors, **priors}
+                self.model,
+                name=self.title,
+                fiducial=fiducial,
+                priors={**self.model.priors, **priors},
             ),
         )
 
@@ -164,7 +171,9 @@ class PlannedSurvey:
         n_lenses = lenses.nz.n_bins if lenses else 0
         layout = Layout.of_bands(self.multipoles, sources=sources.nz.n_bins, lenses=n_lenses)
         if self.shares_bins:  # A copy of the first bin's bands serves each pair.
-            first, second = np.repeat(np.triu_indices(n_lenses, 1), len(self.multipoles) - 1, axis=1)
+            first, second = np.repeat(
+                np.triu_indices(n_lenses, 1), len(self.multipoles) - 1, axis=1
+            )
             bands = np.flatnonzero((layout.statistic == CL_GALAXY) & (layout.first == 0))
             longer = layout.take(np.r_[: len(layout), np.resize(bands, len(first))])
             layout = replace(

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from phenoz.arrays import FloatArray
 from phenoz.calibration.recipes import SampleKind
 from phenoz.config.options import ModesConfig
-from phenoz.cosmology.sensitivity import survey_sensitivity
+from phenoz.cosmology.scorecard import Forecast
+from phenoz.cosmology.sensitivity import Sensitivity, survey_sensitivity
 from phenoz.cosmology.twopoint import effective_density, shape_noise
 from phenoz.errors import InputError
 from phenoz.modes import Compression, Modes, compress_ensemble
@@ -63,18 +64,21 @@ def find_modes(
     ensemble: Ensemble,
     settings: ModesConfig,
     sample: SampleKind,
-    analysis: SuppliedJacobian | NamedAnalysis | None,
+    analysis: SuppliedJacobian | NamedAnalysis | Forecast | None,
     survey: SurveyNoise,
     *,
     progress: Progress,
 ) -> ModesResult:
     """Compress the `ensemble` for the user's `analysis`, or else for DES's on this `survey`.
 
-    That one is only a guess at what the modes will be used for, so they also hold the means.
+    That one, like a `Forecast`, only guesses at their use, so the modes then also hold the means.
     """
     progress(PROGRESS, 0, 1)
     nz = RedshiftDistribution(ensemble.z_edges, ensemble.mean)
-    named = analysis.sensitivity(nz) if analysis else None
+    if planned := isinstance(analysis, Forecast):
+        named: Sensitivity | None = analysis.sensitivity
+    else:
+        named = analysis.sensitivity(nz) if analysis else None
     try:
         sensitivity = named or survey_sensitivity(
             nz,
@@ -91,7 +95,7 @@ def find_modes(
             max_chi2=settings.max_chi2,
             by_linear=settings.criterion == "linear",
             count=settings.count,
-            hold_means=analysis is None,
+            hold_means=planned or analysis is None,
         )
         result = ModesResult(compression, sensitivity.description)
     except InputError as error:  # An n(z) that suits no analysis is still a result.

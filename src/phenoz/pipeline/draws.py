@@ -55,12 +55,12 @@ def model_maker(
 
 
 def draw_errors(
-    make_model: ModelMaker, size: int, for_clustering: bool, *, workers: Workers
+    make_model: ModelMaker, size: int, for_clustering: bool, by_term: bool, *, workers: Workers
 ) -> Uncertainty:
     """Build the model, and make `size` draws of it."""
     model = make_model(map=workers.mapper("Modelling the errors"))
     drawing = workers.mapper("Drawing n(z)")
-    return draw_ensemble(model, size, for_clustering=for_clustering, map=drawing)
+    return draw_ensemble(model, size, for_clustering=for_clustering, by_term=by_term, map=drawing)
 
 
 def _shifts(

@@ -14,10 +14,12 @@ from phenoz.catalog.table import OpenTables
 from phenoz.catalog.units import ANGLE, MAGNITUDE, REDSHIFT, Quantity, converted
 from phenoz.config.samples import OPTIONAL_KEYS, DeepConfig, InjectionConfig, WideConfig
 from phenoz.config.schema import Config
+from phenoz.cosmology.surveys import PlannedSurvey
 from phenoz.errors import InputError, Problem, Problems, blaming
 from phenoz.photometry import band_places, main_band
 from phenoz.pipeline.deep import DeepCatalog
 from phenoz.pipeline.earlier_run import EarlierRun
+from phenoz.pipeline.forecasting import read_survey
 from phenoz.pipeline.injections import DEEP_ID, InjectionCatalog
 from phenoz.pipeline.mapping import ImportedMap, MapRole
 from phenoz.pipeline.reader import BIN_COLUMN, SurveyReader
@@ -42,6 +44,8 @@ class Inputs:
         Those of ``som.weights``, ``clustering.references``, ``modes`` and ``tomography.from_run``.
     simulations
         Those of ``blending``.
+    survey
+        The one that ``survey`` names.
     """
 
     wide: SurveyReader
@@ -52,6 +56,7 @@ class Inputs:
     analysis: SuppliedJacobian | NamedAnalysis | None
     earlier: EarlierRun | None
     simulations: ImageSimulations | None
+    survey: PlannedSurvey | None
 
     @property
     def catalogs(self) -> list[Catalog]:
@@ -101,6 +106,8 @@ def open_inputs(config: Config) -> Inputs:
             simulations = read_image_simulations(config.blending.path)
             simulations.require_bins(n_bins or simulations.nz.n_bins)
     with problems.collecting():
+        survey = read_survey(config)
+    with problems.collecting():
         analysis = read_analysis(config)
         if analysis and n_bins and config.uncertainty.realizations:
             analysis.require_bins(n_bins)
@@ -122,7 +129,15 @@ def open_inputs(config: Config) -> Inputs:
         least_bands=2 if config.som.metric == "chi2" else 1,  # That deep map has only colours.
     )
     return Inputs(
-        wide, deep_catalog, injections, imported_maps, references, analysis, earlier, simulations
+        wide,
+        deep_catalog,
+        injections,
+        imported_maps,
+        references,
+        analysis,
+        earlier,
+        simulations,
+        survey,
     )
 
 

@@ -15,16 +15,19 @@ from phenoz.calibration.maps import typical_errors
 from phenoz.calibration.photo_z import GalaxyBins, PhotoZQuality, photo_z_quality
 from phenoz.calibration.redshift_model import TrainedModel, learn_redshifts
 from phenoz.config.schema import Config
+from phenoz.cosmology.best_bins import BestBins
+from phenoz.cosmology.surveys import PlannedSurvey
 from phenoz.errors import InputError
 from phenoz.photometry import main_band
 from phenoz.pipeline.deep import DeepSample
+from phenoz.pipeline.forecasting import SLICED_ROWS, choose_bins
 from phenoz.pipeline.reader import all_labels, with_gold, with_photo_z
 from phenoz.pipeline.refusals import refuse_uncalibrated_bins
 from phenoz.pipeline.wide import Subsample
 from phenoz.results.per_galaxy import PerGalaxy
 from phenoz.runtime.store import RunStage
 from phenoz.runtime.workers import Workers
-from phenoz.seeds import flux_hash, row_hash
+from phenoz.seeds import flux_hash, lowest_ranks, row_hash
 
 #: Fewer galaxies with redshifts cannot teach a p(z).
 MIN_REDSHIFTS = 20
@@ -62,6 +65,7 @@ class Samples:
     deep: DeepSample
     learnt: PerGalaxy
     tested: TestedPhotoZ | None
+    best_bins: BestBins | None
 
 
 def learn_per_galaxy(
@@ -69,12 +73,13 @@ def learn_per_galaxy(
     subsample: Subsample,
     deep: DeepSample,
     given: PerGalaxy,
+    survey: PlannedSurvey | None,
     run_stage: RunStage,
     workers: Workers,
 ) -> Samples:
     """Learn what the configuration asks for and no other run has `given`, and apply it."""
     rule, wide, injected = config.tomography, subsample.galaxies, deep.injections
-    trained, bins, gold, tested = given.trained, given.bins, given.gold, None
+    trained, bins, gold, tested, best = given.trained, given.bins, given.gold, None, None
     if config.writes_photo_z or config.spectra:
         number, z = flux_hash(deep.galaxies.flux)[injected.galaxy], deep.point[injected.galaxy]
         if trained is None:
@@ -90,7 +95,14 @@ def learn_per_galaxy(
         if bins is None and rule.edges is None:
             median = with_photo_z(wide, trained.model.photo_z, None).z_photo
             assert median is not None and rule.n_bins is not None
-            bins = GalaxyBins.equal_counts(median, rule.n_bins)
+            if rule.optimise and survey and tested:
+                part = wide.take(lowest_ranks(wide.row, SLICED_ROWS, config.seed))
+                best = run_stage(
+                    "best_bins", choose_bins, survey, config.sample_kind.is_lens, rule.n_bins,
+                    trained.model, (part.flux, part.weight), (tested.z, tested.median),
+                    progress=workers.progress,
+                )  # fmt: skip
+            bins = GalaxyBins.from_shares(median, best.shares if best else np.ones(rule.n_bins))
         bins = bins or GalaxyBins(np.array(rule.edges))
         wide = with_photo_z(wide, trained.model.photo_z, bins)
         labels = all_labels(np.unique(wide.label[wide.weight > 0]).tolist(), rule)
@@ -98,7 +110,7 @@ def learn_per_galaxy(
         deep = deep.with_injections(with_photo_z(injected, trained.photo_z, bins, number), labels)
     refuse_uncalibrated_bins(deep, config)
     if not config.gold:
-        return Samples(subsample, deep, PerGalaxy(trained, bins), tested)
+        return Samples(subsample, deep, PerGalaxy(trained, bins), tested, best)
 
     if gold is None:
         known = deep.injections.take(_one_with_redshift_each(deep))
@@ -118,7 +130,7 @@ def learn_per_galaxy(
     subsample = replace(subsample, galaxies=with_gold(wide, gold))
     deep = deep.with_injections(with_gold(deep.injections, gold), subsample.labels)
     refuse_uncalibrated_bins(deep, config)
-    return Samples(subsample, deep, PerGalaxy(trained, bins, gold), tested)
+    return Samples(subsample, deep, PerGalaxy(trained, bins, gold), tested, best)
 
 
 def learn_photo_z(

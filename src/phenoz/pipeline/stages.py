@@ -36,6 +36,7 @@ from phenoz.pipeline.compress import ModesResult, find_modes, survey_noise
 from phenoz.pipeline.deep import DeepSample, RedshiftOptions, read_deep_sample
 from phenoz.pipeline.direct import observed_like_survey, with_wide_rows
 from phenoz.pipeline.draws import draw_errors, model_maker
+from phenoz.pipeline.forecasting import run_forecast, score_nz
 from phenoz.pipeline.injections import InjectionCatalog, Synthesis
 from phenoz.pipeline.inputs import Inputs, shared_bands
 from phenoz.pipeline.mapping import (
@@ -65,6 +66,7 @@ from phenoz.pipeline.refusals import (
 from phenoz.pipeline.sensitivities import lacking_extra
 from phenoz.pipeline.wide import BinnedSample, Subsample, WideMaps, assign_survey, draw_subsample
 from phenoz.results.per_galaxy import PerGalaxy
+from phenoz.results.scorecard import ScorecardSummary
 from phenoz.runtime.store import RunStage, Store
 from phenoz.runtime.workers import Workers
 from phenoz.uncertainty.blending import Blended, correct_blending
@@ -98,6 +100,8 @@ class FinalNz:
         The prior on shifts and stretches of `nz`.
     uncertainty
         The photometric errors, before any clustering or blending.
+    scorecard
+        What the final errors cost the run's survey.
     """
 
     nz: RedshiftDistribution
@@ -108,6 +112,7 @@ class FinalNz:
     clustered: Clustered | None = None
     compressed: ModesResult | None = None
     blended: Blended | None = None
+    scorecard: ScorecardSummary | None = None
 
     @property
     def modes(self) -> Modes | None:
@@ -147,7 +152,7 @@ def read_samples(config: Config, inputs: Inputs, run_stage: RunStage, workers: W
     if config.spectra:
         deep = observed_like_survey(deep, subsample.galaxies, band, config.seed)
     given = earlier.learnt if earlier else PerGalaxy()
-    samples = learn_per_galaxy(config, subsample, deep, given, run_stage, workers)
+    samples = learn_per_galaxy(config, subsample, deep, given, inputs.survey, run_stage, workers)
     if config.spectra:
         return replace(
             samples, deep=with_wide_rows(samples.deep, samples.subsample, band, config.seed)
@@ -207,7 +212,7 @@ def estimate_nz(config: Config, inputs: Inputs, store: Store, workers: Workers) 
         measure = offset_measurer(config, samples, calibrated)
         offsets = store.run("colour_offsets", compare_colours, measure, workers=workers)
     return Estimate(
-        subsample, deep, samples.learnt, samples.tested, wide, calibrated, postprocessed, offsets
+        **vars(samples), wide=wide, pairs=calibrated, postprocessed=postprocessed, offsets=offsets
     )
 
 
@@ -224,7 +229,39 @@ def diagnose_pairs(
 def add_errors(
     config: Config, inputs: Inputs, estimate: Estimate, store: Store, workers: Workers
 ) -> FinalNz:
-    """Draw the ensemble, update it by clustering and blending, and compress it, as configured."""
+    """Draw the ensemble, update it by clustering and blending, then score and compress it."""
+    final = _final_ensemble(config, inputs, estimate, store, workers)
+    nz, ensemble, forecast = final.nz, final.ensemble, None
+    if inputs.survey is not None:
+        centre = RedshiftDistribution(nz.z_edges, ensemble.mean) if ensemble else nz
+        is_lens = config.sample_kind.is_lens
+        forecast = run_forecast(inputs.survey, centre, estimate.wide, is_lens=is_lens)
+        scored = forecast, ensemble, final.uncertainty.scatter if final.uncertainty else None
+        card = store.run("scorecard", score_nz, *scored, progress=workers.progress)
+        final = replace(final, scorecard=card)
+    if ensemble is None:
+        return final
+
+    if config.modes is None:
+        modes = ModesResult(None, "the configuration has modes: false")
+    elif reason := lacking_extra(config.modes):
+        modes = ModesResult(None, reason)
+    else:
+        analysis = (
+            config.sample_kind,
+            inputs.analysis or (None if config.modes.area_deg2 else forecast),
+            survey_noise(estimate.wide, config.wide.area_deg2),
+        )
+        modes = store.run(
+            "modes", find_modes, ensemble, config.modes, *analysis, progress=workers.progress
+        )
+    prior = shift_stretch(nz.z_edges, ensemble.draws, nz.mass)
+    return replace(final, shift_stretch=prior, compressed=modes)
+
+
+def _final_ensemble(
+    config: Config, inputs: Inputs, estimate: Estimate, store: Store, workers: Workers
+) -> FinalNz:
     if not (size := config.uncertainty.realizations):
         return FinalNz(estimate.nz)
     make_model = model_maker(
@@ -232,7 +269,8 @@ def add_errors(
     )
     clustering = config.clustering
     tempered = clustering is not None and clustering.method == "tempered"
-    errors = store.run("uncertainty", draw_errors, make_model, size, tempered, workers=workers)
+    kept = tempered, inputs.survey is not None
+    errors = store.run("uncertainty", draw_errors, make_model, size, *kept, workers=workers)
 
     nz, ensemble, measured, clustered = estimate.nz, errors.ensemble, None, None
     if clustering is not None:
@@ -256,22 +294,7 @@ def add_errors(
     if inputs.simulations is not None:
         blended = correct_blending(nz, ensemble, inputs.simulations, seed=config.seed)
         nz, ensemble = blended.nz, blended.ensemble
-
-    if config.modes is None:
-        modes = ModesResult(None, "the configuration has modes: false")
-    elif reason := lacking_extra(config.modes):
-        modes = ModesResult(None, reason)
-    else:
-        analysis = (
-            config.sample_kind,
-            inputs.analysis,
-            survey_noise(estimate.wide, config.wide.area_deg2),
-        )
-        modes = store.run(
-            "modes", find_modes, ensemble, config.modes, *analysis, progress=workers.progress
-        )
-    prior = shift_stretch(nz.z_edges, ensemble.draws, nz.mass)
-    return FinalNz(nz, ensemble, prior, errors, measured, clustered, modes, blended)
+    return FinalNz(nz, ensemble, None, errors, measured, clustered, None, blended)
 
 
 def _map_pairs(

@@ -16,6 +16,7 @@ from phenoz.clustering.posterior import Clustered
 from phenoz.config.options import ModesConfig
 from phenoz.config.samples import DeepConfig, InjectionConfig, SelectionConfig
 from phenoz.config.schema import Config
+from phenoz.cosmology.surveys import PlannedSurvey
 from phenoz.diagnostics import Diagnosis
 from phenoz.modes import Compression, Discarded, ShiftStretch
 from phenoz.nz import Ensemble, RedshiftDistribution
@@ -112,7 +113,9 @@ def summarise(
             summary["blending"] = summarise_blending(
                 final.blended, final.shift_stretch, final.modes
             )
-        summary["uncertainty"] = _uncertainty(config, deep, errors, final.nz, final.ensemble)
+        summary["uncertainty"] = _uncertainty(
+            config, inputs.survey, deep, errors, final.nz, final.ensemble
+        )
     if config.selection != SelectionConfig():
         summary["selection"] = _selection(config.selection, wide, estimate.subsample.cleaning)
     if estimate.tested is not None:
@@ -141,6 +144,11 @@ def summarise(
             summary["modes"] = modes = _modes(result.compression, result.description, config.modes)
             if "true_chi2" in modes:
                 summary["discarded_chi2"] = modes["true_chi2"]
+    if final.scorecard:
+        summary["cosmology"] = final.scorecard.copy()
+        if best := estimate.best_bins:
+            gain = best.fom / best.equal_fom
+            summary["cosmology"]["best_bins"] = {"shares": best.shares.tolist(), "gain": gain}
     content = dict(summary)
     return cast(Summary, {key: content[key] for key in Summary.__annotations__ if key in content})
 
@@ -192,6 +200,7 @@ def _bins(config: Config, estimate: Estimate, final: FinalNz) -> list[BinSummary
             "mean_z": float(mean[index]),
             "sigma68": float(sigma68[index]),
             "n_galaxies": int(count[index]),
+            "n_effective": float(wide.effective_count[index]),
             "uncalibrated_fraction": float(uncalibrated[index]),
         }
         if ensemble is not None:
@@ -320,6 +329,7 @@ def _maps(pair: CalibratedPair) -> MapPairSummary:
 
 def _uncertainty(
     config: Config,
+    survey: PlannedSurvey | None,
     deep: DeepSample,
     errors: Uncertainty,
     nz: RedshiftDistribution,
@@ -328,6 +338,8 @@ def _uncertainty(
     """`nz` and `ensemble` are the final ones. The budget is of signed roots of variances."""
     roots = {name: np.sign(v) * np.sqrt(np.abs(v)) for name, v in errors.budget.items()}
     required = config.sample_kind.requirements
+    if survey is not None:
+        required = {survey.title: survey.sample(is_lens=config.sample_kind.is_lens).requirement}
     return {
         "method": config.uncertainty.method,
         "realizations": errors.ensemble.size,

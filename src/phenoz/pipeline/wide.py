@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from phenoz.arrays import FloatArray, IntArray
+from phenoz.arrays import FloatArray, IntArray, ratio
 from phenoz.calibration.maps import typical_errors
 from phenoz.calibration.negative_weights import cancel_negative_weights
 from phenoz.catalog import Chunk, Galaxies, RowCounts
@@ -187,6 +187,12 @@ class BinnedSample:
     def parts(self) -> list[Path]:
         """The files that hold each galaxy's cell."""
         return [self.stage.folder / name for name in self.sums.parts]
+
+    @property
+    def effective_count(self) -> FloatArray:
+        """Shape (bins,): the number of equally weighted galaxies with the same noise."""
+        shear = self.sums.shear
+        return ratio(self.by_bin(shear.weight) ** 2, self.by_bin(shear.weight_squared))
 
     def by_bin(self, sums: ExactSums) -> FloatArray:
         """Return `sums` over cells as sums over bins, of shape (bins,)."""

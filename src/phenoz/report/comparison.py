@@ -30,6 +30,7 @@ from phenoz.report.page import (
     render_picture,
     verdicts_section,
 )
+from phenoz.results.scorecard import analyses, constraint_rows
 from phenoz.results.summary import Summary
 from phenoz.results.verdict import comparison_verdict, failed_checks, run_verdict
 
@@ -79,13 +80,14 @@ class Compared:
 
 def comparison_page(runs: Sequence[Compared]) -> Page:
     """Return the page that sets runs side by side."""
-    _, shared, means, changes, widths, overlaps, scatter = comparison_tables(runs)
+    _, shared, means, changes, widths, overlaps, scatter, costs = comparison_tables(runs)
     curves = {
         run.name: [RedshiftDistribution(run.nz.z_edges, row) for row in run.nz.mass] for run in runs
     }
     with figure_style():
         nz = render_picture(overlay_figure(curves), "nz", "The n(z) of each bin.")
         results = [Section("n(z)", [nz, *(t for t in (shared, means, changes, widths) if t.rows)])]
+        results += [Section("Cost to cosmology", [costs])] if costs.rows else []
         if overlaps.rows:
             caption = "1 for equal n(z), 0 for disjoint ones."
             bars = render_picture(_overlap_figure(runs), "overlap", caption)
@@ -126,6 +128,7 @@ def comparison_tables(runs: Sequence[Compared]) -> list[PageTable]:
         PageTable("Width, σ68.", ["bin", *names], widths),
         PageTable("Overlap between bins.", ["bins", *names], overlaps),
         PageTable("σ(z | wide cell).", ["quartile", *names], quartiles),
+        _scorecard_table(runs),
     ]
     failed = [
         [run.name, ", ".join(f)] for run in runs if (f := failed_checks(run.summary["checks"]))
@@ -159,6 +162,16 @@ def _agreement(runs: Sequence[Compared]) -> str:
     if any(run.same_bins is False for run in runs):
         return f"{most} Their bins hold different galaxies, so the true means differ too."
     return most + " Their bins hold the same galaxies." * all(run.same_bins for run in runs)
+
+
+def _scorecard_table(runs: Sequence[Compared]) -> PageTable:
+    named = {
+        f"{run.name}, {card['survey']}, {treatment}": analysis
+        for run in runs
+        if (card := run.summary.get("cosmology"))
+        for treatment, analysis in analyses(card).items()
+    }
+    return PageTable("Forecasts.", *constraint_rows(named, "run, survey and n(z)"))
 
 
 def _shared_table(runs: Sequence[Compared]) -> PageTable:

@@ -16,7 +16,7 @@ TREATMENTS = {
     "shift_stretch": "varies by any shifts and stretches that have priors",
     "fixed": "is fixed",
 }
-HEADLINES = ("s8", "omega_m", "sigma8", "w", "ia_a1", "ia_a2")
+HEADLINES = ("s8", "omega_m", "sigma8", "w", "wa", "ia_a1", "ia_a2")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +46,8 @@ def statements(summary: CosmoSummary) -> list[str]:
     if "chi2" in summary:
         place = "best fit" if summary["task"] == "chain" else "given parameters"
         lines.append(f"χ² is {summary['chi2']:.2f} at the {place}.")
+    if "fom" in summary:
+        lines.append(f"The figure of merit of w and wa is {summary['fom']:.3g}.")
     if "log_evidence" in summary:
         lines.append(
             f"The log evidence is {summary['log_evidence']:.2f}. There are "
@@ -82,6 +84,7 @@ def chain_tables(chains: Sequence[ComparedChain]) -> list[PageTable]:
         if any(entries):
             rows.append([name, *(_with_error(entry) if entry else "" for entry in entries)])
     fits = {
+        "figure of merit": [chain.summary.get("fom") for chain in chains],
         "best χ²": [chain.summary.get("chi2") for chain in chains],
         "log evidence": [chain.summary.get("log_evidence") for chain in chains],
     }

@@ -34,6 +34,7 @@ from phenoz.report.sample_sections import (
 )
 from phenoz.results import text_tables
 from phenoz.results.score_tables import describe_score, score_tables
+from phenoz.results.scorecard import analyses, bias_rows, constraint_rows, describe_scorecard
 from phenoz.results.summary import Summary
 from phenoz.results.verdict import run_verdict
 from phenoz.uncertainty.redshift_bias import BiasMap
@@ -83,6 +84,7 @@ def run_report(view: RunView, folder: Path) -> None:
             _nz_section(summary, view.nz, view.ensemble),
             _score_section(summary),
             error_section(summary),
+            _scorecard_section(summary),
             left_out_section(summary),
             clustering_section(summary, view.clustering),
             blending_section(summary),
@@ -128,6 +130,21 @@ def _nz_section(summary: Summary, nz: RedshiftDistribution, ensemble: Ensemble |
     ]
     caption = "Overlap between bins: 1 for equal n(z), 0 for disjoint ones."
     return Section("n(z)", [*blocks, PageTable(caption, *text_tables.overlap_rows(summary))])
+
+
+def _scorecard_section(summary: Summary) -> Section | None:
+    if not (card := summary.get("cosmology")):
+        return None
+    caption = "Fisher forecasts, with this sample's n(z) held fixed or marginalised over its draws."
+    blocks: list[Block] = [describe_scorecard(card)]
+    blocks.append(PageTable(caption, *constraint_rows(analyses(card))))
+    if "marginalised" in card:
+        caption = (
+            "The rms bias from each source of error, in units of each analysis's σ. The total is "
+            "of the final draws, after any clustering and blending."
+        )
+        blocks.append(PageTable(caption, *bias_rows(card)))
+    return Section(f"Cost to {card['survey']}", blocks)
 
 
 def _score_section(summary: Summary) -> Section | None:

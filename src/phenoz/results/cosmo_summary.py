@@ -96,6 +96,8 @@ class TaskSummary(TypedDict, total=False):
     integrated, integration_efficiency
         From `chain`: the parameters that were integrated out, and the share of the effective
         samples that correcting for that left.
+    fom
+        If w and wa vary, det(Cov(w, wa))^-1/2.
     parameters, priors, marginalised
         From `forecast` and `chain`: each parameter's posterior, its prior in words, and how the
         errors of the sources' and the lenses' n(z) entered.
@@ -110,6 +112,7 @@ class TaskSummary(TypedDict, total=False):
     integrated: list[str]
     integration_efficiency: float
     emulator: EmulatorSummary
+    fom: float
     parameters: dict[str, ParameterSummary]
     priors: dict[str, str]
     marginalised: dict[str, str]

@@ -12,6 +12,7 @@ from typing import Any, Literal, NotRequired, TypedDict, final
 
 from phenoz.catalog.galaxies import RowSummary
 from phenoz.errors import InputError
+from phenoz.results.scorecard import ScorecardSummary
 
 #: Of ``summary.json``, ``assigned.json`` and the output folder as a whole.
 FORMAT_VERSION = 1
@@ -82,6 +83,8 @@ class BinSummary(TypedDict):
         With clustering: the number of independent draws that the posterior is worth.
     selection
         For a bin with its own maps: the condition that its galaxies meet.
+    n_effective
+        The number of equally weighted galaxies with the same noise. Runs of 0.1.0 lack it.
     n_eff_arcmin2
         With ``wide.area_deg2``: the effective number of galaxies per square arcminute.
     shape_noise
@@ -100,6 +103,7 @@ class BinSummary(TypedDict):
     sigma68_quantiles: NotRequired[list[float]]
     effective_samples: NotRequired[float]
     selection: NotRequired[str]
+    n_effective: NotRequired[float]
     n_eff_arcmin2: NotRequired[float]
     shape_noise: NotRequired[float]
     n_modes: NotRequired[int]
@@ -670,6 +674,8 @@ class Summary(TypedDict):
         The settings that were given, apart from ``compute`` and ``output``. Paths are as written.
     discarded_chi2
         The modes' ``true_chi2``, where it is known.
+    cosmology
+        With ``survey``: the scorecard.
     score
         With ``wide.truth``.
     """
@@ -704,6 +710,7 @@ class Summary(TypedDict):
     shift_stretch: NotRequired[ShiftStretchSummary]
     modes: NotRequired[ModesSummary | SkippedModes]
     discarded_chi2: NotRequired[float]
+    cosmology: NotRequired[ScorecardSummary]
     score: NotRequired[ScoreSummary]
 
 

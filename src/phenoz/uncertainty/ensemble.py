@@ -28,8 +28,16 @@ from phenoz.uncertainty.perturbations import Perturbations, ZeroPoints, perturb
 from phenoz.uncertainty.postprocess import Postprocessed, postprocess
 from phenoz.uncertainty.redshift_bias import transport
 from phenoz.uncertainty.response import GALAXY_BIAS, FixedBins, fix_bins
-from phenoz.uncertainty.sampler import QUANTILES, Lognormal, Sampler, Slices, linear_variances
+from phenoz.uncertainty.sampler import (
+    QUANTILES,
+    Lognormal,
+    Mixture,
+    Sampler,
+    Slices,
+    linear_variances,
+)
 from phenoz.uncertainty.streaming import Totals, split_draws, sum_draws
+from phenoz.uncertainty.term_scatter import TermScatter
 from phenoz.uncertainty.terms import ErrorInputs, ErrorSource, MapEstimate, covariance_terms
 
 Method = Literal["response", "3sdir"]
@@ -173,6 +181,8 @@ class Uncertainty:
     prior_spreads
         With learnt smoothing those slices are the histogram's, which a copula describes far better.
         These matrices, of shape (a bin's slices, n_z), then take them to the smooth n(z).
+    scatter
+        How each term moves n(z), if that was kept.
     """
 
     ensemble: Ensemble
@@ -180,6 +190,7 @@ class Uncertainty:
     budget: dict[str, FloatArray]
     prior_draws: FloatArray | None
     prior_spreads: list[FloatArray] | None = None
+    scatter: TermScatter | None = None
 
 
 def error_model(
@@ -271,7 +282,12 @@ def error_model(
 
 
 def draw_ensemble(
-    model: ErrorModel, size: int = 10_000, *, for_clustering: bool = False, map: Map = map
+    model: ErrorModel,
+    size: int = 10_000,
+    *,
+    for_clustering: bool = False,
+    by_term: bool = False,
+    map: Map = map,
 ) -> Uncertainty:
     """Draw the ensemble of n(z), in constant memory, and share its variance among the terms.
 
@@ -283,6 +299,8 @@ def draw_ensemble(
         The number of draws: at least 10, and at least one for each point of the hypercube.
     for_clustering
         Also keep the draws that `phenoz.clustering.combine` needs.
+    by_term
+        Also keep each term's `scatter`, to find what it does to cosmology.
     map
         Shares out the work, as the `map` of an executor does.
 
@@ -302,18 +320,23 @@ def draw_ensemble(
     if prior_slices is not None and model.learnt:
         prior_spreads = [*replace(model, slices=prior_slices, published=False).sampler().spreads]
     tasks, totals, prior_draws = split_draws(size, points), None, []
-    effects: dict[ErrorSource, dict[int, FloatArray]] = {}
+    effects: dict[ErrorSource, dict[int, tuple[FloatArray, FloatArray]]] = {}
     for (point, _), part in zip(
         tasks, map(partial(_draw, model, plain, prior_slices), tasks), strict=True
     ):
         totals = part.totals if totals is None else totals + part.totals
         prior_draws += [] if part.prior_draws is None else [part.prior_draws]
-        for source, summaries in part.alone.items():
-            effects.setdefault(source, {})[point] = summaries
+        for source, effect in part.alone.items():
+            effects.setdefault(source, {})[point] = effect
     assert totals is not None
     ensemble = totals.ensemble(model.estimate)
     variances = linear_variances(plain, model.terms) | _published_variances(model)
-    variances |= {source: np.var([*each.values()], axis=0) for source, each in effects.items()}
+    masses = {}
+    for source, by_point in effects.items():
+        summaries, on_grid = zip(*by_point.values(), strict=True)
+        variances[source], masses[source.value] = np.var(summaries, axis=0), np.array(on_grid)
+    covariances = {source.value: term for source, term in model.terms.items()}
+    slices = Mixture(plain.z_edges, plain.centre, plain.spreads)
     budget = _budget(variances, ensemble)
     return Uncertainty(
         ensemble,
@@ -321,6 +344,7 @@ def draw_ensemble(
         budget,
         np.concatenate(prior_draws) if prior_draws else None,
         prior_spreads,
+        TermScatter(slices, covariances, masses) if by_term else None,
     )
 
 
@@ -334,10 +358,10 @@ def checked_numbers(numbers: ArrayLike) -> IntArray:
 
 @dataclass(frozen=True, eq=False)
 class _Part:
-    """One task's sums. `alone` has the means and widths under each of its point's perturbations."""
+    """One task's sums. `alone` has the summaries and the n(z) under each of its perturbations."""
 
     totals: Totals
-    alone: dict[ErrorSource, FloatArray]
+    alone: dict[ErrorSource, tuple[FloatArray, FloatArray]]
     prior_draws: FloatArray | None
 
 
@@ -348,9 +372,12 @@ def _draw(
     rough, stretch = model.rough(point), model.perturbations.stretches[point]
     sampler, prior_draws = model.postprocessed(rough), None
     alone = {
-        ErrorSource.ZERO_POINTS: plain.summaries(sampler.centre[None])[0],
-        ErrorSource.REDSHIFT_BIAS: sampler.summaries(plain.centre[None])[0],
-        ErrorSource.FAILED_REDSHIFTS: plain.stretched(stretch).summaries(plain.centre[None])[0],
+        source: (shapes.summaries(centre[None])[0], shapes.on_grid(centre).astype(np.float32))
+        for source, shapes, centre in (
+            (ErrorSource.ZERO_POINTS, plain, sampler.centre),
+            (ErrorSource.REDSHIFT_BIAS, sampler, plain.centre),
+            (ErrorSource.FAILED_REDSHIFTS, plain.stretched(stretch), plain.centre),
+        )
     }
     sampler = sampler.stretched(stretch)
     if prior_slices is not None and numbers.start == point:

@@ -58,12 +58,16 @@ class _Strata:
 
 
 def plan_targets(
-    responses: Sequence[Response], eligible: BoolArray, count: int, rng: np.random.Generator
+    responses: Sequence[Response],
+    eligible: BoolArray,
+    count: int,
+    rng: np.random.Generator,
+    importance: FloatArray | None = None,
 ) -> Plan:
     """Choose up to `count` of the `eligible` deep galaxies, one at a time.
 
     Each step takes the deep cell in which one more spectrum lowers the sum over bins of the mean's
-    variance over (1 + z)² most, and a random galaxy in it. Taking the galaxies that count most
+    weighted variance most, and a random galaxy in it. Taking the galaxies that count most
     would make them unlike their cell, and bias n(z).
 
     Parameters
@@ -76,6 +80,8 @@ def plan_targets(
         The most to choose.
     rng
         Orders the galaxies within each cell.
+    importance
+        Shape (bins,): the weight of each bin's variance. By default, 1 / (1 + z)².
 
     Returns
     -------
@@ -88,7 +94,8 @@ def plan_targets(
     means = np.array([(r.weight @ r.features).item() / r.weight.sum() for r in responses])
     candidates = rng.permutation(np.flatnonzero(eligible))
     _, group = np.unique(_home_cells(responses, len(eligible))[candidates], return_inverse=True)
-    chosen, gain = _choose(strata, candidates, group, in_bins, (1 + means) ** -2, count)
+    importance = (1 + means) ** -2 if importance is None else importance
+    chosen, gain = _choose(strata, candidates, group, in_bins, importance, count)
 
     noise = np.array([shot_noise([response]).item() for response in responses])
     structure = np.array([max(sample_variance([response]).item(), 0) for response in responses])

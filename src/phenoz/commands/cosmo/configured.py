@@ -31,6 +31,7 @@ from phenoz.cosmology.inference.nz_treatment import (
     shift_stretch_families,
 )
 from phenoz.cosmology.inference.priors import family
+from phenoz.cosmology.surveys import Bins, PlannedSurvey
 from phenoz.cosmology.theory import ModeBasis
 from phenoz.cosmology.twopoint import Survey, TwoPoint
 from phenoz.errors import InputError, blaming
@@ -71,10 +72,10 @@ class NamedRedshifts:
 
 
 def configure_analysis(
-    config: CosmoConfig, data: TwoPoint, measured: Survey | None = None
+    config: CosmoConfig, data: TwoPoint, measured: Survey | None = None, model: Model | None = None
 ) -> ConfiguredAnalysis:
     """Check that `config` fits `data`, before any long work. `measured` fills in the survey."""
-    model, joint = load_model(config.model), _joint_prior(config.joint_prior)
+    model, joint = model or load_model(config.model), _joint_prior(config.joint_prior)
     if isinstance(config.covariance, CovarianceConfig) or config.measure:
         model = replace(model, covariance_mocks=None)
     if model.source_file and not (data.sources or config.sources):
@@ -114,6 +115,27 @@ def configure_analysis(
         )
     runs = {kind: each.run for kind, each in named.items() if each.run}
     return ConfiguredAnalysis(config, model, analysis, runs, survey)
+
+
+def configure_survey(config: CosmoConfig, survey: PlannedSurvey) -> ConfiguredAnalysis:
+    """Lay out what a `survey` would measure of the samples that `config` names, or of its own."""
+    sources, lenses = _bins_at(config.sources, "source"), _bins_at(config.lenses, "lens")
+    if config.statistics:
+        with_lenses = bool(set(config.statistics) - {"shear", "cl_shear"})
+    else:
+        with_lenses = survey.shares_bins or (sources is None and survey.lenses is not None)
+    plan = survey.plan(sources, lenses, with_lenses=with_lenses)
+    return configure_analysis(config, plan.data, plan.noise, plan.model)
+
+
+def _bins_at(path: str | None, kind: Kind) -> Bins | None:
+    """Return a run's bins with their shares of its galaxies, or a file's with equal shares."""
+    if path is None:
+        return None
+    nz, run = read_sample_nz(path, kind), _run_at(path)
+    entries = run.summary["bins"] if run else []
+    counts = [each.get("n_effective", each["n_galaxies"]) for each in entries] or [1] * nz.n_bins
+    return Bins(nz, np.divide(counts, sum(counts)))
 
 
 def redshifts_of(config: CosmoConfig, kind: Kind, names: Collection[str]) -> NamedRedshifts:

@@ -12,6 +12,7 @@ from phenoz.cosmology.inference.corrections import hartlap_factor
 from phenoz.cosmology.inference.model_priors import PHYSICAL
 from phenoz.cosmology.inference.models import statistics_meant
 from phenoz.cosmology.inference.nz_treatment import PLURAL
+from phenoz.cosmology.scorecard import figure_of_merit
 from phenoz.cosmology.twopoint import TwoPoint
 from phenoz.export.twopoint import write_twopoint
 from phenoz.report.cosmo_figures import FitView
@@ -132,7 +133,12 @@ def _posterior_summary(analysis: Analysis, posterior: Posterior | None) -> TaskS
     if posterior is None:
         return {}
     samples = zip(analysis.treatments, (analysis.data.sources, analysis.data.lenses), strict=True)
+    dark_energy = TaskSummary()
+    if {"w", "wa"} <= analysis.priors.keys():
+        both = [posterior.samples[name] for name in ("w", "wa")]
+        dark_energy["fom"] = figure_of_merit(np.cov(both, aweights=posterior.weight, ddof=0))
     return {
+        **dark_energy,
         "parameters": {name: posterior.describe(name) for name in posterior.samples},
         "priors": {name: _prior_text(analysis, name) for name in analysis.priors},
         "marginalised": {PLURAL[each.kind]: each.method for each, nz in samples if nz is not None},

@@ -7,9 +7,15 @@ import numpy as np
 from scipy import stats
 
 from phenoz.commands.cosmo.chain_stages import chain_stage, first_fit_stage
-from phenoz.commands.cosmo.configured import ConfiguredAnalysis, configure_analysis, read_sample_nz
+from phenoz.commands.cosmo.configured import (
+    ConfiguredAnalysis,
+    configure_analysis,
+    configure_survey,
+    read_sample_nz,
+)
 from phenoz.commands.cosmo.measure import measure
 from phenoz.config.cosmo import CosmoConfig, CovarianceConfig, MeasureConfig
+from phenoz.config.surveys import load_survey
 from phenoz.cosmology.covariance import analytic_covariance
 from phenoz.cosmology.inference import ChainResult, Posterior, fisher_forecast, redshift_chi2
 from phenoz.cosmology.inference.nz_treatment import PLURAL
@@ -55,6 +61,8 @@ class Outcome:
 
 def plan(config: CosmoConfig) -> ConfiguredAnalysis:
     """Read the data, or lay out those to be measured, and check `config` against them."""
+    if config.survey is not None:
+        return configure_survey(config, load_survey(config.survey))
     if (settings := config.measure) is None:
         return configure_analysis(config, read_twopoint(str(config.data)))
     sources = read_sample_nz(settings.sources.run.path, "source") if settings.sources else None

@@ -151,7 +151,9 @@ class Theory:
         terms = self._terms(self._limber(_single(parameters)), parameters)
         return dict(zip(TERMS, terms[:, 0], strict=True))
 
-    def nz_jacobian(self, parameters: Parameters) -> tuple[FloatArray | None, FloatArray | None]:
+    def nz_jacobian(
+        self, parameters: Parameters, *, only: str | None = None
+    ) -> tuple[FloatArray | None, FloatArray | None]:
         """Return the derivatives of `predict` by `source_mass` and by `lens_mass`.
 
         As `predict` normalises each bin, adding mass in proportion to the n(z) changes nothing.
@@ -160,6 +162,8 @@ class Theory:
         ----------
         parameters
             One value of each of the theory's parameters.
+        only
+            "source" or "lens", to leave the other sample out.
 
         Returns
         -------
@@ -175,8 +179,8 @@ class Theory:
             return self._terms(limber, parameters, lens_mass=mass).sum(axis=0)
 
         return (
-            self._jacobian(by_sources, self.sources, self._sources),
-            self._jacobian(by_lenses, self.lenses, self._lenses),
+            None if only == "lens" else self._jacobian(by_sources, self.sources, self._sources),
+            None if only == "source" else self._jacobian(by_lenses, self.lenses, self._lenses),
         )
 
     def point_mass_templates(self, parameters: Parameters) -> FloatArray:

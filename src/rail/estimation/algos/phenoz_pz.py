@@ -262,7 +262,7 @@ class PhenozClassifier(CatClassifier):
             counted = _medians(model, other, options.chunk_size)
         if np.isnan(counted).all():
             raise InputError("no galaxy is usable, so no bins can have equal counts", key="catalog")
-        rule = GalaxyBins.equal_counts(counted[~np.isnan(counted)], options.n_tomo_bins)
+        rule = GalaxyBins.from_shares(counted[~np.isnan(counted)], np.ones(options.n_tomo_bins))
         return bins_by_edges(median, rule.edges)
 
 
