@@ -32,7 +32,7 @@ class Bins:
     nz
         Their n(z).
     share
-        Shape (bins,): the share of the sample's effective number that is in each.
+        Shape (bins,): each one's effective number of galaxies, in any unit.
     """
 
     nz: RedshiftDistribution
@@ -50,12 +50,17 @@ class PlannedSample:
     requirement
         The error on a bin's mean redshift, over 1 + z, that the survey allows.
     bins
-        The survey's own, or None for lenses that are the sources in the same bins.
+        The survey's own, with their shares of that density. None for lenses that are the sources.
     """
 
     density: float
     requirement: float
     bins: Bins | None
+
+    def densities(self, bins: Bins) -> FloatArray:
+        """Share out among some `bins` the density that the survey's own bins hold."""
+        held = self.density * (self.bins.share.sum() if self.bins else 1.0)
+        return held * bins.share / bins.share.sum()
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,7 +152,7 @@ class PlannedSurvey:
         if lenses or with_lenses:
             planned = self.sample(is_lens=True)
             lenses = lenses or planned.bins or sources
-            density, lens_nz = planned.density * lenses.share, lenses.nz
+            density, lens_nz = planned.densities(lenses), lenses.nz
             shifts |= _shift_priors("lens", lenses, planned.requirement)
             biases = (self.bias / matter.growth(lenses.nz.mean)).tolist()
             fiducial |= {f"bias_{number}": bias for number, bias in enumerate(biases, start=1)}
@@ -158,7 +163,7 @@ class PlannedSurvey:
         priors = {n: p for n, p in shifts.items() if not is_overruled(n, self.model.priors)}
         return SurveyPlan(
             TwoPoint(layout, np.zeros(len(layout)), None, sources.nz, lens_nz, True),
-            Survey(self.area_deg2, self.sources.density * sources.share, scatter, density),
+            Survey(self.area_deg2, self.sources.densities(sources), scatter, density),
             replace(
                 self.model,
                 name=self.title,
@@ -207,7 +212,7 @@ def binned_smail(z0: float, alpha: float, scatter: float, bins: int | Sequence[f
     Returns
     -------
     Bins
-        Their shares sum to less than one if the edges leave some galaxies out.
+        With their shares of the whole sample, of which the edges may leave some out.
     """
     z = midpoints(Z_EDGES)
     parent = z**2 * np.exp((z[0] / z0) ** alpha - (z / z0) ** alpha)

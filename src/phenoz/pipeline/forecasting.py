@@ -70,8 +70,7 @@ def run_forecast(
     survey: PlannedSurvey, nz: RedshiftDistribution, wide: BinnedSample, *, is_lens: bool
 ) -> Forecast:
     """Return the `survey`'s analysis of a run's `nz`, with the `wide` sample's shares."""
-    shares = wide.effective_count / wide.effective_count.sum()
-    return Forecast(survey, Bins(nz, shares), is_lens, cached_spectra)
+    return Forecast(survey, Bins(nz, wide.effective_count), is_lens, cached_spectra)
 
 
 def choose_bins(

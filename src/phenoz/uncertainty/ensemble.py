@@ -31,7 +31,6 @@ from phenoz.uncertainty.response import GALAXY_BIAS, FixedBins, fix_bins
 from phenoz.uncertainty.sampler import (
     QUANTILES,
     Lognormal,
-    Mixture,
     Sampler,
     Slices,
     linear_variances,
@@ -336,7 +335,7 @@ def draw_ensemble(
         summaries, on_grid = zip(*by_point.values(), strict=True)
         variances[source], masses[source.value] = np.var(summaries, axis=0), np.array(on_grid)
     covariances = {source.value: term for source, term in model.terms.items()}
-    slices = Mixture(plain.z_edges, plain.centre, plain.spreads)
+    scatter = TermScatter(plain.on_grid(plain.centre), [*plain.spreads], covariances, masses)
     budget = _budget(variances, ensemble)
     return Uncertainty(
         ensemble,
@@ -344,7 +343,7 @@ def draw_ensemble(
         budget,
         np.concatenate(prior_draws) if prior_draws else None,
         prior_spreads,
-        TermScatter(slices, covariances, masses) if by_term else None,
+        scatter if by_term else None,
     )
 
 

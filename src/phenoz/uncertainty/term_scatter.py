@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from phenoz.arrays import FloatArray
-from phenoz.uncertainty.sampler import Mixture
 from phenoz.uncertainty.terms import ErrorSource
 
 
@@ -15,15 +14,16 @@ class TermScatter:
 
     Attributes
     ----------
-    slices
-        The estimate, as slices on its grid.
+    mass, spreads
+        The estimate, of shape (bins, n_z), and each bin's slices on its grid: (its slices, n_z).
     covariances
         By the name of each linear term, its covariance, of shape (slices, slices).
     points
         By the name of each term of the hypercube, the n(z) under it alone: (points, bins, n_z).
     """
 
-    slices: Mixture
+    mass: FloatArray
+    spreads: list[FloatArray]
     covariances: dict[str, FloatArray]
     points: dict[str, FloatArray]
 
@@ -41,9 +41,8 @@ class TermScatter:
             Shape (functions,), by the name of each `ErrorSource` that the model holds apart. It
             lacks the shot noise and sample variance of 3sDir.
         """
-        mass = self.slices.on_grid(self.slices.centre)
-        response = response - np.sum(response * mass, axis=2, keepdims=True)  # Draws sum to one.
-        slopes = np.hstack([response[:, n] @ each.T for n, each in enumerate(self.slices.spreads)])
+        response = response - np.sum(response * self.mass, axis=2, keepdims=True)  # Draws sum to 1.
+        slopes = np.hstack([response[:, n] @ each.T for n, each in enumerate(self.spreads)])
         found = {
             name: np.sum(slopes @ covariance * slopes, axis=1).clip(min=0)
             for name, covariance in self.covariances.items()

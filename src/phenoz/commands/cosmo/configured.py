@@ -135,7 +135,7 @@ def _bins_at(path: str | None, kind: Kind) -> Bins | None:
     nz, run = read_sample_nz(path, kind), _run_at(path)
     entries = run.summary["bins"] if run else []
     counts = [each.get("n_effective", each["n_galaxies"]) for each in entries] or [1] * nz.n_bins
-    return Bins(nz, np.divide(counts, sum(counts)))
+    return Bins(nz, np.array(counts))
 
 
 def redshifts_of(config: CosmoConfig, kind: Kind, names: Collection[str]) -> NamedRedshifts:
