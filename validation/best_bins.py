@@ -1,7 +1,7 @@
 """Best bins against equal counts, on DC2 galaxies whose redshifts no run has seen.
 
-The judge is the DESC tomography challenge's 3x2pt figure of merit, computed here with pyccl: each
-bin is both sources and lenses of unit bias, and seven cosmological parameters vary with no priors.
+The judge is the DESC tomography challenge's 3x2pt figure of merit, computed here on pyccl's matter
+power. Each bin is both sources and lenses of unit bias, and seven parameters vary with no priors.
 """
 
 from itertools import product
@@ -37,20 +37,24 @@ SURVEYS = {
 
 
 def spectra(parameters, z, nz):
-    """Return shape (bands, tracers, tracers), with the sources first."""
-    cosmology = pyccl.Cosmology(**parameters, transfer_function="eisenstein_hu")
-    tracers = [pyccl.WeakLensingTracer(cosmology, dndz=(z, each)) for each in nz]
-    tracers += [
-        pyccl.NumberCountsTracer(cosmology, has_rsd=False, dndz=(z, each), bias=(z, 1 + 0 * z))
-        for each in nz
-    ]
+    """Return shape (bands, tracers, tracers), with the sources first.
+
+    Limber's sum is on one fixed grid. pyccl's own integrals are too noisy to differentiate without
+    priors: they scattered this figure by 30%.
+    """
+    cosmology, a = pyccl.Cosmology(**parameters, transfer_function="eisenstein_hu"), 1 / (1 + z)
+    distance, hubble = cosmology.comoving_radial_distance(a), parameters["h"] / 2997.92458
+    depth = (z[1] - z[0]) / (hubble * cosmology.h_over_h0(a))
+    mass = nz / nz.sum(axis=1, keepdims=True)
+    behind = mass @ np.maximum(1 - distance / distance[:, None], 0)
+    kernels = np.vstack(
+        [1.5 * cosmology["Omega_m"] * hubble**2 * distance / a * behind, mass / depth]
+    )
     ell = np.sqrt(ELL_EDGES[1:] * ELL_EDGES[:-1])
-    result = np.empty((len(ell), len(tracers), len(tracers)))
-    for i, j in zip(*np.triu_indices(len(tracers)), strict=True):
-        result[:, i, j] = result[:, j, i] = pyccl.angular_cl(
-            cosmology, tracers[i], tracers[j], ell, limber_integration_method="spline"
-        )
-    return result
+    power = [
+        cosmology.nonlin_matter_power((ell + 0.5) / r, s) for r, s in zip(distance, a, strict=True)
+    ]
+    return np.einsum("iz,jz,zl,z->lij", kernels, kernels, power, depth / distance**2)
 
 
 def merits(rows):
@@ -62,7 +66,7 @@ def merits(rows):
     nz, mean = gaussian_filter1d(counts * 1.0, 1.5), counts @ z / counts.sum(axis=1)
     signal, slopes = spectra(COSMOLOGY, z, nz), []
     for name, value in COSMOLOGY.items():
-        step = 0.02 * (abs(value) or 1)
+        step = 0.03 * (abs(value) or 1)
         up, down = (spectra(COSMOLOGY | {name: value + s}, z, nz) for s in (step, -step))
         slopes.append((up - down) / (2 * step))
     # C_ij is bilinear in two bins' n(z), so one shifted copy of all the bins gives every shift.
@@ -99,7 +103,7 @@ def trial(task):
     return merits(run(wide, known, BANDS, seed, **keys)[0])
 
 
-def check():
+def main():
     tasks = list(product([None, *SURVEYS], range(SPLITS)))
     equal, *chosen = np.reshape(in_parallel(trial, tasks), (-1, SPLITS, 2))
     gains = [each / equal - 1 for each in chosen]

@@ -154,13 +154,12 @@ def find_best_bins(
     logs, equal = np.zeros(n_bins), np.full(n_bins, 1 / n_bins)
     best = merit(equal)
     for step in STEPS:
-        for change in step * np.eye(n_bins):
-            for sign in (1, -1):
-                start = best
-                while (trial := merit(softmax(logs + sign * change))) > MIN_GAIN * best:
-                    logs, best = logs + sign * change, trial
-                if best > start:
-                    break
+        start = 0.0
+        while best > start:
+            start = best
+            for change in step * np.vstack([np.eye(n_bins), -np.eye(n_bins)]):
+                if (trial := merit(softmax(logs + change))) > MIN_GAIN * best:
+                    logs, best = logs + change, trial
     found = BestBins(softmax(logs), *(merit(s, measured=True) for s in (softmax(logs), equal)))
     return (
         found if found.fom > found.equal_fom else replace(found, shares=equal, fom=found.equal_fom)
