@@ -44,6 +44,7 @@ nav:
           - Cross-correlations: clustering-data.md
       - Cosmology:
           - Chains and forecasts: cosmology.md
+          - Surveys, the scorecard and best bins: forecasts.md
           - Modes: modes.md
           - Measurement: measurement.md
           - Two-point files: two-point-data.md

@@ -9,8 +9,7 @@ from numpy.testing import assert_allclose
 from pyccl import nl_pt
 from timing import Row, median_seconds, seconds
 
-from phenoz.cosmology.inference import Space, build_analysis, emulator_source, first_box
-from phenoz.cosmology.inference.fitting import Likelihood
+from phenoz.cosmology.inference import Likelihood, Space, build_analysis, emulator_source, first_box
 from phenoz.cosmology.theory import CambSpectra, Emulator, Theory
 from phenoz.cosmology.twopoint import XIP, Layout, TwoPoint
 from phenoz.export.twopoint import read_twopoint

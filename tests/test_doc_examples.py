@@ -84,9 +84,9 @@ def test_examples_are_valid(page):
         if language == "yaml":
             content = parse_yaml("wide:\n" * code.startswith(" ") + code, page)
             if runs and content.keys() & COSMO_KEYS:
-                load_cosmo_config(
-                    COSMO | ({"data": None} if "measure" in content else {}) | content
-                )
+                replaced = {"measure": ["data"], "survey": ["data", "model"]}
+                unset = {key: None for name in content for key in replaced.get(name, ())}
+                load_cosmo_config(COSMO | unset | content)
             elif runs:
                 load_config(completed(content))
         elif language == "python":

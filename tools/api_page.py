@@ -36,6 +36,9 @@ PACKAGES = {
     "phenoz.cosmology.footprint": "covariance.md",
     "phenoz.cosmology.inference": "cosmology.md",
     "phenoz.cosmology.sensitivity": "modes.md",
+    "phenoz.cosmology.surveys": "forecasts.md",
+    "phenoz.cosmology.scorecard": "forecasts.md",
+    "phenoz.cosmology.best_bins": "forecasts.md",
     "phenoz.export": "exports.md",
     "phenoz.export.twopoint": "two-point-data.md",
 }

@@ -115,7 +115,7 @@ def against_scatter(masks, rng):
             )
             ratios.append(np.sqrt(covariance.diagonal()) / true)
         rows.append([name, *map(span, ratios)])
-        passed &= np.abs(ratios[-1] - 1).max() < 0.15  # As for each of DES's points.
+        passed &= np.abs(ratios[-1] - 1).max() < 0.1
     return passed, table(["Footprint", "Error / scatter: no edges", "Round", "Randoms"], rows)
 
 

@@ -77,7 +77,7 @@ def test_a_source_run_with_every_stage_and_a_further_catalogue(tmp_path):
     results = phenoz.run(survey.write(tmp_path, **SMALL | changes))
     summary = validated(results.folder / "summary.json")
     absent = Summary.__annotations__.keys() - summary.keys()
-    assert absent == {"selection", "discarded_chi2", "deep_area_deg2", "patches"}
+    assert absent == {"selection", "discarded_chi2", "deep_area_deg2", "patches", "cosmology"}
     assert BinSummary.__annotations__.keys() - summary["bins"][0].keys() == {"selection"}
     assert summary["uncertainty"]["bias_maps"]
     phenoz.assign(results.folder, tmp_path / "wide.parquet", output=tmp_path / "more")
@@ -99,7 +99,7 @@ def test_a_lens_run_that_measures_its_clustering(tmp_path):
     config.write_text(text + "report: false\nuncertainty: {realizations: 400, points: 4}\n")
     summary = validated(phenoz.run(config).folder / "summary.json")
     absent = Summary.__annotations__.keys() - summary.keys()
-    assert absent == {"photo_z", "gold", "patches", "deep_area_deg2", "blending"}
+    assert absent == {"photo_z", "gold", "patches", "deep_area_deg2", "blending", "cosmology"}
     assert summary["clustering"]["rows"]
 
 

@@ -56,7 +56,7 @@ class PhotoZSlices:
     def from_photo_z(
         cls, pdfs: RedshiftPDFs, weight: FloatArray, z: FloatArray, photo_z: FloatArray
     ) -> Self:
-        """Slice a fair sample of the wide galaxies.
+        """Return the slices of a fair sample of the wide galaxies.
 
         Parameters
         ----------

@@ -14,7 +14,7 @@ from phenoz.cosmology.twopoint import CL_GALAXY, Layout, Survey, TwoPoint
 from phenoz.errors import InputError
 from phenoz.nz import RedshiftDistribution, midpoints
 
-__all__ = ["Bins", "PlannedSample", "PlannedSurvey", "SurveyPlan", "binned_smail"]
+__all__ = ["SCORED", "Bins", "PlannedSample", "PlannedSurvey", "SurveyPlan", "binned_smail"]
 
 #: The grid of a survey's own n(z).
 Z_EDGES = np.linspace(0, 4, 201)
@@ -58,7 +58,7 @@ class PlannedSample:
     bins: Bins | None
 
     def densities(self, bins: Bins) -> FloatArray:
-        """Share out among some `bins` the density that the survey's own bins hold."""
+        """Return the density of each of some `bins`, which share what the survey's own hold."""
         held = self.density * (self.bins.share.sum() if self.bins else 1.0)
         return held * bins.share / bins.share.sum()
 
