@@ -191,7 +191,7 @@ class Space:
             a_s = self.amplitudes({**self.fixed, **kept})["a_s"]
             stretch = 2 * a_s / kept["s8"] * np.ptp(self.box["s8"])
             weight[inside] += self.priors["a_s"].log_density(a_s) + np.log(stretch)
-        point = {**self.fixed, **sampled}
+        point: Parameters = {**self.fixed, **sampled}
         for name, value in _physical(point, self.physical).items():
             stretch = column(point, "h") ** 2 * np.ptp(self.priors[PHYSICAL[name]].reach)
             weight += self.physical[name].log_density(value) + np.log(stretch)
