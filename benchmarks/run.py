@@ -16,6 +16,7 @@ import draw_speed
 import likelihood_speed
 import numba
 import numpy as np
+import small_runs
 import som_speed
 from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
 from threadpoolctl import threadpool_limits
@@ -73,6 +74,9 @@ def main():
         for row in chain(*rows):
             lines.append(line(row))
             print(lines[-1], flush=True)
+    for each in ("", *small_runs.lines()):
+        lines.append(each)
+        print(each, flush=True)
     table = "\n".join(["<!-- benchmark -->", *lines, "<!-- end -->"])
     old = PAGE.read_text(encoding="utf-8")
     new, count = re.subn("<!-- benchmark -->.*?<!-- end -->", table, old, flags=re.DOTALL)

@@ -30,6 +30,7 @@ ASSIGNED_ROWS, PASSES, POINTS = 100_000, 20_000, 100
 TWIN_VALUES = 1 << 20
 """The twin assigns as many galaxies as make this many cells times bands."""
 MISSING_SHARE = 0.2
+DES_METRIC = SOMF(max_snr=None, scale_steps=41)
 DES_FLUX_TO_MAP = 10 ** (-0.4 * (32.5 - 30))  # The zero points of the galaxies and of the map.
 
 
@@ -68,6 +69,7 @@ def make_jobs(data):
         for prefix in ("", "train_")
     )
     des_map, faint_map = (SOM(w, shape=(32, 32)) for w in (des_weights, golden[0]["weights"]))
+    des_metric_map = SOM(des_weights, shape=(32, 32), metric=DES_METRIC)
     deep_map = SOM.train(*deep_sample, shape=(64, 64))
     chi2_map = SOM.train(*faint_sample, shape=(32, 32), metric=Chi2(magnitude_band=2))
     deep_chi2_map = SOM.train(*deep_sample, shape=(64, 64), metric=Chi2())
@@ -75,6 +77,7 @@ def make_jobs(data):
     many_deep = [np.resize(array, (72_000, 8)) for array in deep_sample]  # So one pass is made.
     return [
         Job("Assign a DES galaxy to DES's map", des_map, *des, 500),
+        Job("The same with the DES metric", des_metric_map, *des, 500),
         Job("Assign a faint galaxy", faint_map, *faint, 500),
         Job("Assign a deep galaxy", deep_map, *deep, 100),
         Job("Assign a DES galaxy, a fifth of fluxes missing", des_map, holed, des[1]),
@@ -160,7 +163,7 @@ def assignment_row(job):
 def with_peers(row, job, python):
     peers = time_peers(job, python)
     if not job.trains:
-        som = SOM(job.som.weights, shape=job.som.shape, metric=SOMF(max_snr=None, scale_steps=41))
+        som = SOM(job.som.weights, shape=job.som.shape, metric=DES_METRIC)
         cells = som.assign(job.flux[: job.peer_rows], job.flux_err[: job.peer_rows])
         assert_array_equal(cells, peers["cells"], f"{job.title}, with the settings of {PEER}")
     return replace(row, baseline=PEER, theirs=float(peers["rail"]), minisom=float(peers["minisom"]))
@@ -196,4 +199,4 @@ def rows(data, python):
     for job in jobs:
         row = training_row(job) if job.trains else assignment_row(job)
         yield with_peers(row, job, python) if job.peer_rows else row
-    yield reassignment_row(jobs[2])
+    yield reassignment_row(jobs[3])

@@ -1,4 +1,4 @@
-"""The time of each stage, and the peak memory, of a run of DES's size.
+"""The time of each stage, and the peak memory, of a run of DES's size, now and at first release.
 
 The `des-y3-source` mock gets 2.8 million deep galaxies and 2.4 million detected injections. Its
 wide catalogue is two million distinct galaxies, written again and again under new IDs.
@@ -21,17 +21,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import yaml
+from release import RELEASE, both_versions
+from timing import median_seconds
 
 import phenoz
-from phenoz.mock import PRESETS, Effects
 
 DEEP, INJECTIONS, DISTINCT = 2_800_000, 2_400_000, 2_000_000
 #: The rows in each group of a Parquet file, as in the mock's own.
 ROW_GROUP = 100_000
 MAPS = {"deep": {"shape": [64, 64]}, "wide": {"shape": [32, 32]}}
+#: A small run of the same kind, so that the timed one compiles nothing.
+COMPILING = (
+    "import phenoz, shutil, sys; shutil.rmtree(sys.argv[1] + '/out', ignore_errors=True); "
+    "phenoz.run(sys.argv[1] + '/config.yaml')"
+)
 
 
 def write_catalogs(folder, copies):
+    from phenoz.mock import PRESETS, Effects  # The release, which also runs this file, lacks them.
+
     if not (folder / "wide").exists():
         sizes = {"deep_galaxies": DEEP, "injections": 2, "wide_clustering": False}
         preset = replace(PRESETS["des-y3-source"], galaxies=DISTINCT, **sizes)
@@ -40,6 +48,9 @@ def write_catalogs(folder, copies):
         last = np.flatnonzero(injections["detected"].to_numpy())[INJECTIONS]
         pq.write_table(injections[:last], folder / "injections.parquet", row_group_size=ROW_GROUP)
         (folder / "wide").mkdir()
+    if not (folder / "small").exists():
+        preset = replace(PRESETS["des-y3-source"], galaxies=5000, deep_galaxies=5000)
+        phenoz.write_mock(preset, folder / "small", effects=Effects())
     wide = pq.read_table(folder / "wide.parquet")
     for copy in range(copies):
         if not (path := folder / f"wide/{copy:05}.parquet").exists():
@@ -70,7 +81,7 @@ class Clock(logging.Handler):
             print(record.getMessage(), file=sys.stderr)
 
     def mark(self, name):
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
         self.marks.append((name, time.perf_counter(), time.process_time(), peak))
         print(self.marks[-1], file=sys.stderr)
 
@@ -93,15 +104,25 @@ def timed_run(folder, copies):
     print(json.dumps(clock.marks))
 
 
-def column(folder, copies):
-    forget(folder)
+def column(folder, copies, environment):
     command = [sys.executable, __file__, folder, "--child", str(copies)]
-    names, *values = zip(*json.loads(subprocess.check_output(command)), strict=True)
+    subprocess.run([sys.executable, "-c", COMPILING, folder / "small"], env=environment, check=True)
+    forget(folder)
+    marks = json.loads(subprocess.check_output(command, env=environment))
+    names, *values = zip(*marks, strict=True)
     wall, cpu, peak = map(np.array, values)
     spans = zip(names[1:], np.diff(wall), np.diff(cpu), strict=True)
     cells = {name.replace("_", " "): f"{w:.1f} ({c:.1f})" for name, w, c in spans}
     total = f"{wall[-1] - wall[0]:.0f} ({cpu[-1] - cpu[0]:.0f})"
     return cells | {"**all**": total, "peak memory": f"{peak[-1]:.2f} GB"}
+
+
+def bare_seconds(folder, copies):
+    """Return the time that assigning the wide sample would take, were it in memory."""
+    results = phenoz.Results.open(folder / f"out-{copies}")
+    flux, flux_err = (np.resize(each, (DISTINCT, 4)) for each in results.wide_photometry)
+    one_core = median_seconds(lambda: results.wide_maps[0].assign(flux, flux_err, threads=1))
+    return one_core * copies / os.cpu_count()
 
 
 def main():
@@ -114,11 +135,14 @@ def main():
         return timed_run(given.folder, given.child)
     copies = [max(round(rows / DISTINCT), 1) for rows in given.rows]
     write_catalogs(given.folder, max(copies, default=1))
-    columns = [column(given.folder, count) for count in copies]
-    print("| Seconds (of CPU) |", *(f"{count * DISTINCT:,} rows |" for count in copies))
-    print("|---|" + "---:|" * len(copies))
-    for name in columns[0] if columns else ():
-        print(f"| {name} |", *(f"{each[name]} |" for each in columns))
+    with both_versions() as environments:
+        for count in copies:
+            before, now = (column(given.folder, count, each) for each in environments)
+            print(f"| {count * DISTINCT:,} rows: seconds (of CPU) | Now | {RELEASE} |")
+            print("|---|---:|---:|")
+            for name in dict.fromkeys([*list(now)[:-2], *before, *now]):
+                print(f"| {name} | {now.get(name, '')} | {before.get(name, '')} |")
+            print(f"\nBare assignment on every core: {bare_seconds(given.folder, count):.1f} s.")
     return None
 
 
