@@ -10,7 +10,6 @@ from typing import Self
 
 import numpy as np
 from scipy.optimize import brentq, root
-from scipy.signal import savgol_filter
 from scipy.special import softmax
 
 from phenoz.arrays import FloatArray, ratio
@@ -440,6 +439,8 @@ def smooth(nz: RedshiftDistribution, window: float) -> RedshiftDistribution:
     points = 2 * int(window / np.diff(nz.z_edges).mean() / 2) + 1
     if points <= 3:  # A parabola passes through any three points.
         return nz
+    from scipy.signal import savgol_filter  # It is slow to load.
+
     filtered = savgol_filter(nz.mass, points, polyorder=2, axis=1, mode="constant").clip(min=0)
     rows = [
         _tilted_to_mean(row, nz.z_mid, mean, otherwise=original)

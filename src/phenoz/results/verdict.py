@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from phenoz.results.cosmo_summary import CosmoSummary
 from phenoz.results.summary import CheckSummary, Summary
+
+if TYPE_CHECKING:
+    from phenoz.results.cosmo_summary import CosmoSummary
 
 #: The check on the compression of an n(z), whose failure leaves the n(z) itself sound.
 _MODES_CHECK = "modes"
@@ -75,7 +78,7 @@ def run_verdict(summary: Summary) -> Verdict:
     return Verdict(usable and has_errors and not failed, lead, message, assumes)
 
 
-def cosmo_verdict(summary: CosmoSummary, *, headline: str) -> Verdict:
+def cosmo_verdict(summary: "CosmoSummary", *, headline: str) -> Verdict:
     """Say whether a chain, forecast, prediction or measurement can be used."""
     noun = _NOUNS.get(summary["task"], summary["task"])
     if failed := failed_checks(summary["checks"]):
