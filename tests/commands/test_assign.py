@@ -49,7 +49,7 @@ def test_an_interrupted_job_keeps_its_finished_chunks(tmp_path, monkeypatch):
     def read(reader, chunk, original=SurveyReader.read_and_tally):
         if len(chunk) == 250:
             starts.append(chunk.start)
-            if starts == [0, 250, 500]:
+            if starts == [0, 250, 500, 750]:
                 raise KeyboardInterrupt
         return original(reader, chunk)
 
@@ -59,7 +59,7 @@ def test_an_interrupted_job_keeps_its_finished_chunks(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         phenoz.assign("out", "wide.parquet", **options)
     content = phenoz.assign("out", "wide.parquet", **options)
-    assert sorted(starts) == [0, 250, 500, 500, 750]
+    assert sorted(starts) == [0, 250, 500, 750, 750]
     assert_equal(assignments(tmp_path / "more"), assignments(results.folder))
     assert (content["run"], content["config"]["wide"]["path"]) == ("out", "wide.parquet")
     assert not list(tmp_path.glob("more/.phenoz/**/*.parquet"))

@@ -14,6 +14,7 @@ from surveys import Survey, assignments, configuration, means, rows_of
 
 import phenoz
 from phenoz.pipeline import wide
+from phenoz.pipeline.calibrating import counts_for_bins
 from phenoz.runtime.exact_sums import sum_exactly
 from phenoz.runtime.folder import claim
 from phenoz.seeds import lowest_ranks
@@ -136,3 +137,13 @@ def test_the_training_subsample_is_fair():
     chosen = lowest_ranks(np.arange(100_000), 10_000, seed=1)
     assert_allclose(np.bincount(chosen // 10_000), 1000, atol=4 * 30)
     assert_allclose(np.bincount(chosen % 10), 1000, atol=4 * 30)
+
+
+@pytest.mark.parametrize(
+    ("scale", "sampled", "is_kept"),
+    [(10**4, [251, 251, 498], True), (10**4, [255, 255, 490], False), (10, [251, 251, 498], False)],
+)
+def test_a_large_sample_keeps_the_subsamples_bins_if_their_shares_hold(scale, sampled, is_kept):
+    count, sampled = scale * np.array([250, 250, 500]), np.array(sampled)
+    chosen = counts_for_bins(count, sampled, wide.ExpectedBins(np.array([1, 1, 2])))
+    assert chosen is (sampled if is_kept else count)

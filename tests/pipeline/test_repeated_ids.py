@@ -30,6 +30,21 @@ def test_one_repeat_is_found_among_many_ranges(tmp_path, monkeypatch, spell):
     assert all(path.suffix == ".parquet" for path in tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(
+    ("chunks", "cleared"),
+    [
+        ([[9, 7, 8], [1], [2, 6]], True),
+        ([[1, 2], [2, 3]], False),
+        ([[2, 1, 2], [3]], False),
+        ([[1, 9], [4, 5]], False),
+        ([[1, 2], ["1"]], False),
+    ],
+)
+def test_only_distinct_integers_in_separate_ranges_skip_the_search(chunks, cleared):
+    ranges = [repeated_ids.distinct_range(np.array(ids)) for ids in chunks]
+    assert repeated_ids.are_apart(ranges) == cleared
+
+
 def test_absent_ids_may_repeat_and_types_may_differ(tmp_path):
     check(tmp_path, [MISSING_INTEGER] * 2, [np.nan, np.nan, 1.0], ["", "", "01"])
     for other in ([12.0], ["12"]):

@@ -55,12 +55,14 @@ def test_assignments_take_their_cells_bins_and_keep_every_id(tmp_path):
     parts = [tmp_path / "part-0.parquet", tmp_path / "part-1.parquet"]
     for index, ids in enumerate([np.int32([5, 6]), np.uint64([2**63 + 1, 7])]):
         columns = {"row": [2 * index, 2 * index + 1], "id": ids}
-        write_part(pa.table(columns | {"wide_cell": [1, 0], "map": [index] * 2}), parts[index])
-    starts, cell_bin = np.array([0, 2]), np.array([1, 0, 2, 3])
-    write_assignments(tmp_path / "assignments", parts, starts=starts, cell_bin=cell_bin)
+        cells = {"wide_cell": [2 * index + 1, 2 * index], "bin": np.int16([0, 1])}
+        write_part(pa.table(columns | cells), parts[index])
+    write_assignments(tmp_path / "assignments", parts, cell_bin=np.array([1, 0, 2, 3]))
+    linked = [part.samefile(tmp_path / "assignments" / part.name) for part in parts]
+    assert linked == [True, False]  # Only the file whose bins changed is written again.
     assert read_assignment_table(tmp_path, expected=4).to_pydict() == {
         "row": [0, 1, 2, 3],
         "id": [5, 6, 2**63 + 1, 7],
-        "wide_cell": [1, 0, 1, 0],
+        "wide_cell": [1, 0, 3, 2],
         "bin": [0, 1, 3, 2],
     }

@@ -27,7 +27,7 @@ from phenoz.pipeline.refusals import (
     refuse_other_units,
     refuse_swapped_bands,
 )
-from phenoz.pipeline.wide import CellSums, WideMaps, assign_survey
+from phenoz.pipeline.wide import BinnedSample, CellSums, ExpectedBins, WideMaps, assign_survey
 from phenoz.results.assignments import write_assignments
 from phenoz.results.reading import Results
 from phenoz.results.summary import FORMAT_VERSION, AssignedSummary
@@ -144,8 +144,10 @@ def _write(
     """Write the assignments in `folder`. The `store` keeps finished chunks until then."""
     maps = WideMaps([entry["label"] for entry in results.summary["maps"]], results.wide_maps)
     cell_bin, in_run = (results.wide_cells[name].to_numpy() for name in ("bin", "n_galaxies"))
-    stage = store.run_in_folder("cells", assign_survey, reader, maps, [], device, workers=workers)
-    sums = stage.value
+    stage = store.run_in_folder(
+        "cells", assign_survey, reader, maps, ExpectedBins(cell_bin), [], device, workers=workers
+    )
+    sums, sample = stage.value, BinnedSample(maps, [], stage, cell_bin)
     if not sums.counts.used:
         raise InputError(f"no galaxy is left; {why_dropped(sums.counts)}", key=str(wide.path))
     count = sums.cells.count.total
@@ -155,9 +157,8 @@ def _write(
             refuse_other_cells(*filled, key=str(wide.path))
     write_assignments(
         folder / "assignments",
-        [stage.folder / name for name in sums.parts],
-        starts=maps.starts,
-        cell_bin=cell_bin,
+        sample.parts,
+        cell_bin=sample.shared_cell_bin,
         map=workers.mapper("Writing assignments"),
     )
     return sums

@@ -18,8 +18,13 @@ from phenoz.config.schema import Config
 from phenoz.diagnostics import Diagnosis, RegionSplit, diagnose
 from phenoz.photometry import ZERO_POINT
 from phenoz.pipeline.deep import DeepSample
-from phenoz.pipeline.wide import BinnedSample, WeightSums, WideMaps
+from phenoz.pipeline.wide import BinnedSample, ExpectedBins, WeightSums, WideMaps
 from phenoz.runtime.workers import Workers
+
+#: The assignments of this many galaxies are written again in a fraction of a second.
+MOST_REWRITTEN_ROWS = 5_000_000
+#: The error allowed in a bin's share of the galaxies. The default subsample's is under 0.001.
+SHARE_TOLERANCE = 0.003
 
 
 def redshift_assessor(
@@ -72,14 +77,31 @@ def wide_counts(maps: WideMaps, sums: WeightSums) -> list[list[WideCounts]]:
     return [list(map(WideCounts, *map(maps.split, region))) for region in regions]
 
 
-def binning(rule: TomographyConfig, wide: WideCounts, *, abstain: bool) -> Binning:
+def binning(rule: TomographyConfig, wide_count: IntArray, *, abstain: bool) -> Binning:
     """Return the rule that gives each cell of a wide map its bin."""
     if rule.own_maps:
         return OneBin()
     if rule.edges is not None:
         return Vote(np.array(rule.edges), abstain)
     assert rule.n_bins is not None
-    return EqualCounts(rule.n_bins, wide.count)
+    return EqualCounts(rule.n_bins, wide_count)
+
+
+def expect_bins(sample: CalibrationSample, rule: Binning) -> ExpectedBins:
+    """Return the bins that a `rule` gives before the whole wide sample has been counted."""
+    return ExpectedBins(rule.cell_bins(sample, sample.has_redshift) + 1)
+
+
+def counts_for_bins(count: IntArray, sampled: IntArray | None, expected: ExpectedBins) -> IntArray:
+    """Return the numbers by cell that bins of equal counts are to divide.
+
+    They are the whole sample's `count`, unless it is large and the subsample's, `sampled`, put the
+    right share in each `expected` bin. The assignments then need not be written again.
+    """
+    if sampled is None or count.sum() <= MOST_REWRITTEN_ROWS:
+        return count
+    error = np.bincount(expected.cell_bin, sampled / sampled.sum() - count / count.sum())
+    return sampled if np.abs(error).max() <= SHARE_TOLERANCE else count
 
 
 def calibrate_samples(

@@ -21,7 +21,7 @@ from phenoz.errors import InputError, Problems, blaming
 from phenoz.nz import RedshiftDistribution
 from phenoz.parallel import Progress
 from phenoz.pipeline.wide import BinnedSample
-from phenoz.results.assignments import read_part
+from phenoz.results.assignments import final_bins, read_part
 from phenoz.results.cross_correlations import MAX_POINTS, read_measurement
 from phenoz.runtime.workers import Workers
 from phenoz.simd.devices import Device
@@ -184,7 +184,7 @@ def _measure(
     randoms = _read_points(catalogs.randoms, z_edges=catalogs.z_edges)
     footprint = _footprint(randoms, f"{key}.randoms", rng)
     galaxies = _covered(catalogs.galaxies(), footprint, f"{key}.randoms")
-    read = partial(_read_part, sample.maps.starts, sample.cell_bin, catalogs.wide, footprint)
+    read = partial(_read_part, sample.shared_cell_bin, catalogs.wide, footprint)
     wide = _joined(workers.mapper("Reading positions")(read, sample.parts))
     bins, wide_randoms, counts = _members(wide, sample.n_bins, key), None, {}
     if catalogs.wide_randoms is None:
@@ -230,13 +230,12 @@ def _with_priors(data: CrossCorrelation, settings: ReferenceConfig) -> CrossCorr
 
 
 def _read_part(
-    starts: IntArray, cell_bin: IntArray, reader: ColumnReader, inside: Footprint, path: Path
+    cell_bin: IntArray | None, reader: ColumnReader, inside: Footprint, path: Path
 ) -> Rows:
     """Return one file's galaxies in a bin and in the footprint, with the weights of their n(z)."""
-    names = ["row", "map", "wide_cell", "weight"]
-    table = read_part(path, names)
-    row, map_index, cell, weight = (table[name].to_numpy() for name in names)
-    columns = {"row": row, "bin": cell_bin[starts[map_index] + cell], "own_weight": weight}
+    table = read_part(path, ["row", "wide_cell", "bin", "weight"])
+    row, bins = table["row"].to_numpy(), final_bins(table, cell_bin).astype(np.int64)
+    columns = {"row": row, "bin": bins, "own_weight": table["weight"].to_numpy()}
     rows = Rows(columns, RowCounts(len(row)))
     rows = reader.usable(rows.drop(rows["bin"] == 0, "in_no_bin"))
     rows.columns["weight"] = rows.columns.pop("own_weight").astype(np.float64)

@@ -1,12 +1,14 @@
 """Refusing a wide sample that holds a galaxy twice, in memory that does not follow its size.
 
-Each chunk's IDs are hashed, sorted and put on disk. One range of the hashes at a time is then
-gathered from all the chunks. Only hashes that repeat are traced back to their IDs.
+Chunks of integers whose ranges do not overlap need no search. Otherwise each chunk's IDs are
+hashed, sorted and put on disk. One range of the hashes at a time is then gathered from all the
+chunks. Only hashes that repeat are traced back to their IDs.
 """
 
 from bisect import bisect_right
 from collections.abc import Sequence
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -30,6 +32,21 @@ HELD_IDS = 1 << 22
 TRACED = 100
 
 Hashes = NDArray[np.uint64]
+
+
+def distinct_range(ids: Array | None) -> tuple[int, int] | None:
+    """Return the least and greatest of some `ids`, if they are integers and none repeats."""
+    if ids is None or ids.dtype.kind not in "iu":
+        return None
+    if not (ids[1:] > ids[:-1]).all():
+        ids = np.sort(ids)
+    return (int(ids[0]), int(ids[-1])) if (ids[1:] > ids[:-1]).all() else None
+
+
+def are_apart(ranges: Sequence[tuple[int, int] | None]) -> bool:
+    """Say whether each chunk's `distinct_range` shows that no ID repeats."""
+    known = sorted(each for each in ranges if each is not None)
+    return len(known) == len(ranges) and all(a[1] < b[0] for a, b in pairwise(known))
 
 
 def refuse_repeats(parts: Sequence[Path], table: Table, *, map: Map = map) -> None:

@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import get_args
 
+from phenoz.arrays import IntArray
 from phenoz.calibration.assessment import Assessment
 from phenoz.calibration.map_pairs import CalibratedPair, MapPair, pair_maps
 from phenoz.calibration.maps import WideMap
-from phenoz.calibration.tomography import GivenBins
+from phenoz.calibration.tomography import Binning, GivenBins
 from phenoz.clustering.posterior import Clustered
 from phenoz.config.samples import InjectionConfig
 from phenoz.config.schema import Config
@@ -25,7 +26,9 @@ from phenoz.pipeline.areas import field_areas
 from phenoz.pipeline.calibrating import (
     binning,
     calibrate_samples,
+    counts_for_bins,
     diagnosis_tasks,
+    expect_bins,
     numbered_bins,
     redshift_assessor,
     run_assessment,
@@ -64,7 +67,15 @@ from phenoz.pipeline.refusals import (
     refuse_unrelated_redshifts,
 )
 from phenoz.pipeline.sensitivities import lacking_extra
-from phenoz.pipeline.wide import BinnedSample, Subsample, WideMaps, assign_survey, draw_subsample
+from phenoz.pipeline.wide import (
+    BinnedSample,
+    ExpectedBins,
+    Subsample,
+    WideMaps,
+    assign_survey,
+    count_cells,
+    draw_subsample,
+)
 from phenoz.results.per_galaxy import PerGalaxy
 from phenoz.results.scorecard import ScorecardSummary
 from phenoz.runtime.store import RunStage, Store
@@ -177,18 +188,18 @@ def estimate_nz(config: Config, inputs: Inputs, store: Store, workers: Workers) 
         refuse_other_colours(subsample, pairs, config.seed)
 
     reader = inputs.wide.after_learning(subsample.cleaning, samples.learnt, config.writes_photo_z)
+    expected, sampled = ExpectedBins.by_map(wide_maps), None
+    if not config.tomography.own_maps:
+        sampled = store.run("subsample_cells", count_cells, subsample, wide_maps, device)
+        rule = _binning(config, inputs, pairs[0], sampled)
+        expected = store.run("expected_bins", expect_bins, pairs[0].sample, rule)
     sums = store.run_in_folder(
-        "wide_cells", assign_survey, reader, wide_maps, regions, device, workers=workers
+        "wide_cells", assign_survey, reader, wide_maps, expected, regions, device, workers=workers
     )
 
     counts = wide_counts(wide_maps, sums.value.cells)[0]
     estimator = config.calibration.recipe.estimator
-    rule = binning(config.tomography, counts[0], abstain=config.calibration.recipe.abstain)
-    if inputs.earlier and not config.tomography.own_maps:
-        sample = pairs[0].sample
-        rule = GivenBins(
-            inputs.earlier.cell_bin - 1, rule, rule.cell_bins(sample, sample.has_redshift)
-        )
+    rule = _binning(config, inputs, pairs[0], counts_for_bins(counts[0].count, sampled, expected))
     calibrations = store.run(
         "calibration",
         calibrate_samples,
@@ -295,6 +306,14 @@ def _final_ensemble(
         blended = correct_blending(nz, ensemble, inputs.simulations, seed=config.seed)
         nz, ensemble = blended.nz, blended.ensemble
     return FinalNz(nz, ensemble, None, errors, measured, clustered, None, blended)
+
+
+def _binning(config: Config, inputs: Inputs, pair: MapPair, wide_count: IntArray) -> Binning:
+    rule = binning(config.tomography, wide_count, abstain=config.calibration.recipe.abstain)
+    if inputs.earlier and not config.tomography.own_maps:
+        by_rule = rule.cell_bins(pair.sample, pair.sample.has_redshift)
+        return GivenBins(inputs.earlier.cell_bin - 1, rule, by_rule)
+    return rule
 
 
 def _map_pairs(

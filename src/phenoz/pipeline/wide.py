@@ -5,10 +5,10 @@ range of rows, assigns them, writes their cells, and returns exact sums by cell.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -26,10 +26,10 @@ from phenoz.config.samples import CleaningConfig
 from phenoz.config.types import MAX_BINS
 from phenoz.errors import InputError, blaming
 from phenoz.pipeline.reader import Regions, SurveyReader, WideGalaxies, all_labels, require_bands
-from phenoz.pipeline.repeated_ids import refuse_repeats
+from phenoz.pipeline.repeated_ids import are_apart, distinct_range, refuse_repeats
 from phenoz.results.assignments import is_whole, write_part
 from phenoz.runtime import records
-from phenoz.runtime.exact_sums import ExactSums, sum_exactly
+from phenoz.runtime.exact_sums import ExactSums, count_exactly, sum_exactly
 from phenoz.runtime.store import Stage
 from phenoz.runtime.workers import Workers
 from phenoz.seeds import lowest_ranks, row_hash
@@ -99,6 +99,21 @@ class WideMaps:
 
 
 @dataclass(frozen=True, eq=False)
+class ExpectedBins:
+    """The `cell_bin` of `BinnedSample`, as far as it is known before the pass.
+
+    It is no part of the pass's key, since the files are corrected if it proves wrong.
+    """
+
+    cell_bin: IntArray = field(compare=False)
+
+    @classmethod
+    def by_map(cls, maps: WideMaps) -> Self:
+        """Return a bin for each of the `maps`."""
+        return cls(np.repeat(np.arange(len(maps.maps)) + 1, np.diff(maps.starts)))
+
+
+@dataclass(frozen=True, eq=False)
 class WeightSums:
     """By cell: the number of galaxies, and the sums of their weights and of the squares."""
 
@@ -143,6 +158,8 @@ class CellSums:
         For each of ``wide.regions``, over its regions and then over those cells.
     parts
         The names of the files that hold each galaxy's cell.
+    id_ranges
+        The `distinct_range` of each of those files.
     """
 
     counts: RowCounts
@@ -152,6 +169,7 @@ class CellSums:
     shear: ShearSums
     regions: tuple[WeightSums, ...]
     parts: list[str]
+    id_ranges: list[tuple[int, int] | None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,6 +200,11 @@ class BinnedSample:
     def n_bins(self) -> int:
         """The number of tomographic bins."""
         return int(self.cell_bin.max())
+
+    @property
+    def shared_cell_bin(self) -> IntArray | None:
+        """`cell_bin` if one map holds all the bins, and otherwise None."""
+        return self.cell_bin if len(self.maps.maps) == 1 else None
 
     @property
     def parts(self) -> list[Path]:
@@ -237,10 +260,16 @@ def draw_subsample(reader: SurveyReader, size: int, seed: int, *, workers: Worke
     return Subsample(galaxies, labels, cleaning)
 
 
+def count_cells(subsample: Subsample, maps: WideMaps, device: Device) -> IntArray:
+    """Return how many galaxies of the `subsample` are in each cell of the one wide map."""
+    return np.bincount(maps.assign(subsample.galaxies, device)[1], minlength=maps.starts[-1])
+
+
 def assign_survey(
     folder: Path,
     reader: SurveyReader,
     maps: WideMaps,
+    bins: ExpectedBins,
     regions: Sequence[Regions],
     device: Device,
     *,
@@ -248,10 +277,13 @@ def assign_survey(
 ) -> CellSums:
     """Assign every galaxy, keeping the cells in `folder`. Chunks already there are not redone."""
     chunks = reader.catalog.table.chunks(workers.chunk_rows)
-    tasks = (partial(_assign_chunk, reader, maps, regions, device, each, folder) for each in chunks)
-    sums: CellSums = reduce(_added, workers.map("Assigning galaxies", tasks, len(chunks)))
+    read = partial(_read_chunk, folder, reader)
+    assign = partial(_assign_chunk, folder, maps, bins, regions, device)
+    by_chunk = workers.read_and_map("Assigning galaxies", read, assign, chunks)
+    sums: CellSums = reduce(_added, by_chunk)
     sums.sizes.refuse_outliers("wide")
-    if reader.catalog.settings.id and (parts := [folder / name for name in sums.parts]):
+    if reader.catalog.settings.id and not are_apart(sums.id_ranges):
+        parts = [folder / name for name in sums.parts]
         refuse_repeats(parts, reader.catalog.table, map=workers.mapper("Checking the IDs"))
     return sums
 
@@ -299,52 +331,73 @@ def _train_cleaning(
     )
 
 
+def _record_path(folder: Path, chunk: Chunk) -> Path:
+    return folder / f"part-{chunk.start:012d}-{chunk.stop:012d}.npz"
+
+
+def _read_chunk(
+    folder: Path, reader: SurveyReader, chunk: Chunk
+) -> CellSums | tuple[WideGalaxies, IntArray]:
+    """Return a finished chunk's sums, or else its galaxies and what the selection removed."""
+    stored = records.load(_record_path(folder, chunk), CellSums)
+    if stored is not None and all(is_whole(folder / part) for part in stored.parts):
+        return stored
+    return reader.read_and_tally(chunk)
+
+
 def _assign_chunk(
-    reader: SurveyReader,
+    folder: Path,
     maps: WideMaps,
+    bins: ExpectedBins,
     regions: Sequence[Regions],
     device: Device,
     chunk: Chunk,
-    folder: Path,
+    read: CellSums | tuple[WideGalaxies, IntArray],
 ) -> CellSums:
-    name = f"part-{chunk.start:012d}-{chunk.stop:012d}.parquet"
-    finished = (folder / name).with_suffix(".npz")
-    stored = records.load(finished, CellSums)
-    if stored is not None and all(is_whole(folder / part) for part in stored.parts):
-        return stored
-
-    galaxies, removed = reader.read_and_tally(chunk)
-    galaxies = maps.within(galaxies)
+    if isinstance(read, CellSums):
+        return read
+    galaxies, removed = maps.within(read[0]), read[1]
     map_index, cell = maps.assign(galaxies, device)
-    columns = {"row": galaxies.row} | ({} if galaxies.id is None else {"id": galaxies.id})
-    columns |= {"wide_cell": cell, "map": map_index.astype(np.int16), "weight": galaxies.weight}
-    learnt = {name: getattr(galaxies, name) for name in ("z_photo", "z_low", "z_high", "gold")}
-    columns |= {name: values for name, values in learnt.items() if values is not None}
-    if len(galaxies):
-        write_part(pa.table(columns), folder / name)
-
     place, n_cells = maps.starts[map_index] + cell, int(maps.starts[-1])
+    finished = _record_path(folder, chunk)
+    part = finished.with_suffix(".parquet")
+    if len(galaxies):
+        write_part(_assignments(galaxies, cell, bins.cell_bin.astype(np.int16)[place]), part)
+
     by_region = []
     for split, column in zip(regions, galaxies.regions, strict=True):
         assert column is not None
         within, size = split.locate(column) * n_cells + place, len(split.names) * n_cells
         by_region.append(_weight_sums(galaxies, within, size))
+    if by_region:  # Every galaxy is in one region of a split.
+        cells = WeightSums(*(each.folded(n_cells) for each in vars(by_region[0]).values()))
+    else:
+        cells = _weight_sums(galaxies, place, n_cells)
     sums = CellSums(
         galaxies.counts,
         WeightSizes.from_weights(galaxies.weight),
         removed,
-        _weight_sums(galaxies, place, n_cells),
+        cells,
         _shear_sums(galaxies, place, n_cells),
         tuple(by_region),
-        [name] if len(galaxies) else [],
+        [part.name] if len(galaxies) else [],
+        [distinct_range(galaxies.id)] if len(galaxies) else [],
     )
     records.save(finished, sums)
     return sums
 
 
+def _assignments(galaxies: WideGalaxies, cell: IntArray, bins: Array) -> pa.Table:
+    columns = {"row": galaxies.row} | ({} if galaxies.id is None else {"id": galaxies.id})
+    columns |= {"wide_cell": cell, "bin": bins, "weight": galaxies.weight}
+    learnt = {name: getattr(galaxies, name) for name in ("z_photo", "z_low", "z_high", "gold")}
+    columns |= {name: values for name, values in learnt.items() if values is not None}
+    return pa.table(columns)
+
+
 def _weight_sums(galaxies: WideGalaxies, cell: IntArray, n_cells: int) -> WeightSums:
-    terms = np.ones(len(galaxies)), galaxies.weight, galaxies.weight**2
-    return WeightSums(*(sum_exactly(cell, term, n_cells) for term in terms))
+    sums = (sum_exactly(cell, term, n_cells) for term in (galaxies.weight, galaxies.weight**2))
+    return WeightSums(count_exactly(cell, n_cells), *sums)
 
 
 def _shear_sums(galaxies: WideGalaxies, cell: IntArray, n_cells: int) -> ShearSums:

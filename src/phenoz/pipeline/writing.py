@@ -78,8 +78,7 @@ def write_results(
     write_assignments(
         folder / "assignments",
         wide.parts,
-        starts=wide.maps.starts,
-        cell_bin=wide.cell_bin,
+        cell_bin=wide.shared_cell_bin,
         map=workers.mapper("Writing assignments"),
     )
     if config.wide.truth is not None:

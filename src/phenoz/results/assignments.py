@@ -2,11 +2,12 @@
 
 The columns are ``row``, ``id`` if the catalogue has one, ``wide_cell``, ``bin`` and ``weight``,
 and then ``z_photo``, ``z_low``, ``z_high`` and ``gold`` if the run was asked for them. The
-files' names sort in the order of their rows. Bins are known only after every galaxy has its cell,
-so the pass over the survey first writes the same files in the store, with the index of the
-galaxy's wide ``map`` in place of ``bin``. The format shares the version of ``summary.json``.
+files' names sort in the order of their rows. The pass over the survey writes them in the store,
+with the bins that it expects, and they are written again only if those bins change. The format
+shares the version of ``summary.json``.
 """
 
+import shutil
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -25,32 +26,45 @@ from phenoz.runtime.disk import atomic
 
 
 def write_assignments(
-    folder: Path, parts: Sequence[Path], *, starts: IntArray, cell_bin: IntArray, map: Map = map
+    folder: Path, parts: Sequence[Path], *, cell_bin: IntArray | None, map: Map = map
 ) -> None:
-    """Copy the files of a pass over the survey, giving each galaxy the bin of its cell.
+    """Put the files of a pass over the survey in `folder`, as hard links if their bins are right.
 
     Parameters
     ----------
     folder
         The path of ``assignments/``, which is made if need be.
     parts
-        The files that `write_part` wrote, with the columns ``map`` and ``wide_cell``.
-    starts
-        Shape (maps,) or longer: where each wide map's cells begin in `cell_bin`.
+        The files that `write_part` wrote.
     cell_bin
-        Shape (cells of all the wide maps,): the tomographic bin, from 1, with 0 for none.
+        Shape (wide cells,): the tomographic bin, from 1, with 0 for none. None if each bin has its
+        own map, so that no galaxy's bin can have changed.
     map
         Shares out the files.
     """
     folder.mkdir(exist_ok=True)
-    list(map(partial(_copy_with_bins, folder, starts, cell_bin), parts))
+    list(map(partial(_publish, folder, cell_bin), parts))
 
 
-def _copy_with_bins(folder: Path, starts: IntArray, cell_bin: IntArray, part: Path) -> None:
-    table = read_part(part)
-    cell = starts[table["map"].to_numpy()] + table["wide_cell"].to_numpy()
-    bins = pa.array(cell_bin[cell].astype(np.int16))
-    write_part(table.set_column(table.column_names.index("map"), "bin", bins), folder / part.name)
+def _publish(folder: Path, cell_bin: IntArray | None, part: Path) -> None:
+    table = read_part(part)  # Every column, so that all the checksums are tested.
+    bins = final_bins(table, cell_bin)
+    if not np.array_equal(bins, table["bin"].to_numpy()):
+        place = table.column_names.index("bin")
+        write_part(table.set_column(place, "bin", pa.array(bins)), folder / part.name)
+        return
+    with atomic(folder / part.name) as partial_path:
+        try:
+            partial_path.hardlink_to(part)
+        except OSError:  # The store is on another file system, or this one has no hard links.
+            shutil.copyfile(part, partial_path)
+
+
+def final_bins(part: pa.Table, cell_bin: IntArray | None) -> Array:
+    """Return the bin of each row of a `part`. `cell_bin` is as for `write_assignments`."""
+    if cell_bin is None:
+        return part["bin"].to_numpy()
+    return cell_bin.astype(np.int16).take(part["wide_cell"].to_numpy())
 
 
 def read_assignment_table(

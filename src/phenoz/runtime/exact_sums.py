@@ -28,6 +28,11 @@ class ExactSums:
             digits[np.searchsorted(places, term.places)] += term.digits
         return type(self)(places, digits)
 
+    def folded(self, n_cells: int) -> Self:
+        """Add up the cells whose numbers are equal modulo `n_cells`."""
+        shape = len(self.places), self.digits.shape[1] // n_cells, n_cells
+        return type(self)(self.places, self.digits.reshape(shape).sum(axis=1))
+
     @property
     def total(self) -> FloatArray:
         """Each cell's sum."""
@@ -45,23 +50,31 @@ def sum_exactly(cell: IntArray, values: FloatArray, n_cells: int) -> ExactSums:
     return ExactSums(first + used, np.ascontiguousarray(digits[:, used].T))
 
 
+def count_exactly(cell: IntArray, n_cells: int) -> ExactSums:
+    """Count the rows in each of `n_cells` cells, given each one's `cell`."""
+    return ExactSums(np.zeros(1, dtype=np.int64), np.bincount(cell, minlength=n_cells)[None])
+
+
 @cached()
 def _digits(cell: IntArray, bits: IntArray, n_cells: int) -> tuple[int, IntArray]:
     """Return the lowest place, and digits of shape (cells, places). A value spans three places."""
     low, high = 2047, 0
-    for value in bits:
-        if value << 1:
-            low, high = min(low, (value >> 52) & 2047), max(high, (value >> 52) & 2047)
+    for row in range(len(bits)):  # With no branch, this loop is vectorised.
+        field = (bits[row] >> 52) & 2047
+        low, high = min(low, field if bits[row] << 1 else 2047), max(high, field)
     first = (max(low, 1) - EXPONENT_BIAS) // DIGIT_BITS
     last = (max(high, low, 1) - EXPONENT_BIAS) // DIGIT_BITS
-    digits, mask = np.zeros((n_cells, last - first + 3), np.int64), (1 << DIGIT_BITS) - 1
-    for row, value in enumerate(bits):
-        if value << 1:
-            field, sign = (value >> 52) & 2047, 1 if value > 0 else -1
-            mantissa = value & ((1 << 52) - 1) | (min(field, 1) << 52)
-            place, shift = divmod(max(field, 1) - EXPONENT_BIAS - first * DIGIT_BITS, DIGIT_BITS)
-            upper = mantissa >> (DIGIT_BITS - shift)
-            digits[cell[row], place] += sign * ((mantissa << shift) & mask)
-            digits[cell[row], place + 1] += sign * (upper & mask)
-            digits[cell[row], place + 2] += sign * (upper >> DIGIT_BITS)
-    return first, digits
+    width, mask = last - first + 3, (1 << DIGIT_BITS) - 1
+    digits = np.zeros(n_cells * width, np.int64)
+    offsets = np.maximum(np.arange(2048), max(low, 1)) - EXPONENT_BIAS - first * DIGIT_BITS
+    places, shifts = offsets // DIGIT_BITS, offsets % DIGIT_BITS
+    for row in range(len(bits)):
+        value = bits[row]
+        field, sign = (value >> 52) & 2047, (value >> 63) | 1
+        mantissa, shift = value & ((1 << 52) - 1) | (min(field, 1) << 52), shifts[field]
+        upper = mantissa >> (DIGIT_BITS - shift)
+        place = np.uint64(cell[row] * width + places[field])  # Unsigned, it needs no wrapping.
+        digits[place] += sign * ((mantissa << shift) & mask)
+        digits[place + np.uint64(1)] += sign * (upper & mask)
+        digits[place + np.uint64(2)] += sign * (upper >> DIGIT_BITS)
+    return first, digits.reshape(n_cells, width)

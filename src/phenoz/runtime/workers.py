@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from phenoz.catalog import Table
+from phenoz.catalog import Chunk, Table
 from phenoz.config.options import ComputeConfig
 from phenoz.errors import require_extra
 from phenoz.parallel import Item, Map, Progress, no_progress
@@ -77,6 +77,25 @@ class Workers:
             for future in pending:
                 future.cancel()
 
+    def read_and_map(
+        self,
+        description: str,
+        read: Callable[[Chunk], Item],
+        work: Callable[[Chunk, Item], T],
+        chunks: Sequence[Chunk],
+    ) -> Iterator[T]:
+        """Yield ``work(chunk, read(chunk))`` for each of the `chunks`, in order.
+
+        On one machine, further threads read the next chunk while the workers are busy.
+        """
+        if isinstance(self.executor, Cluster):
+            tasks = (partial(_read_and_work, read, work, chunk) for chunk in chunks)
+            yield from self.map(description, tasks, len(chunks))
+            return
+        with ThreadPoolExecutor(self.count) as readers:
+            tasks = (partial(_work, work, each, readers.submit(read, each)) for each in chunks)
+            yield from self.map(description, tasks, len(chunks))
+
     def mapper(self, description: str) -> Map:
         """Return a `map` for the science to share out its work with, shown as `description`."""
 
@@ -89,6 +108,16 @@ class Workers:
     def run(self, description: str, tasks: Sequence[Callable[[], T]]) -> list[T]:
         """Return the results of a short list of tasks."""
         return list(self.map(description, tasks, len(tasks)))
+
+
+def _read_and_work(
+    read: Callable[[Chunk], Item], work: Callable[[Chunk, Item], T], chunk: Chunk
+) -> T:
+    return work(chunk, read(chunk))
+
+
+def _work(work: Callable[[Chunk, Item], T], chunk: Chunk, reading: Future[Item]) -> T:
+    return work(chunk, reading.result())
 
 
 def take_role(compute: ComputeConfig, executor: Executor | None) -> None:
