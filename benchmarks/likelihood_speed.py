@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from pyccl import nl_pt
 from timing import Row, median_seconds, seconds
 
+from phenoz import load_model
 from phenoz.cosmology.inference import Likelihood, Space, build_analysis, emulator_source, first_box
 from phenoz.cosmology.theory import CambSpectra, Emulator, Theory
 from phenoz.cosmology.twopoint import XIP, Layout, TwoPoint
@@ -91,7 +92,7 @@ def clustering_row(data):
 
 
 def shear_row(path):
-    analysis = build_analysis(read_twopoint(path), "des-y3-shear")
+    analysis = build_analysis(read_twopoint(path), load_model("des-y3-shear"))
     box, fiducial = first_box(analysis.priors, {"a_s": 2.19e-9, "s8": 0.83}), analysis.fiducial
     emulator = emulator_source(analysis)(box, None)
     space = Space(fiducial, analysis.priors, box, emulator.amplitudes, emulator.covers)

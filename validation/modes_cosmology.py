@@ -78,7 +78,7 @@ class Analyses:
     ):
         analysis = build_analysis(
             read_twopoint(self.folder / VECTOR),
-            **MODEL,
+            phenoz.load_model(MODEL["model"]),
             task=task,
             synthetic=True,
             statistics=PROBES[probe],

@@ -105,7 +105,9 @@ class Refits:
 
 
 def kids():
-    refits = Refits(build_analysis(read_twopoint(PUBLISHED["kids-1000"][0]), "kids-1000"))
+    refits = Refits(
+        build_analysis(read_twopoint(PUBLISHED["kids-1000"][0]), phenoz.load_model("kids-1000"))
+    )
     is_xip = refits.layout.statistic == XIP
     return {
         "`kids-1000`": refits.fit(),
@@ -132,7 +134,7 @@ def hsc_inputs():
 
 def hsc():
     data, psf = hsc_inputs()
-    refits = Refits(build_analysis(data, "hsc-y3", psf=psf))
+    refits = Refits(build_analysis(data, phenoz.load_model("hsc-y3"), psf=psf))
     layout, angle = refits.layout, data.layout.angle
     narrow = replace(data.layout, angle_min=0.99 * angle, angle_max=1.01 * angle)
     without = build_analysis(data, phenoz.load_model({"base": "hsc-y3", "psf_files": None}))
@@ -147,7 +149,7 @@ def hsc():
         "`hsc-y3`": refits.fit(),
         "HMcode-2016, and neutrinos of unequal mass": refits.with_their_power(),
         "The theory at each bin's centre, and not its mean": refits.fit(
-            build_analysis(replace(data, layout=narrow), "hsc-y3", psf=psf)
+            build_analysis(replace(data, layout=narrow), phenoz.load_model("hsc-y3"), psf=psf)
         ),
         "The PSF's four amplitudes fitted": refits.fit(without, with_psf, **amplitudes.priors),
         "No PSF terms, which is neither's model": refits.fit(without),

@@ -48,7 +48,11 @@ class LinearFit:
             data = read_twopoint(files["output"] / "synthetic.fits")
         fixed = NzTreatment("lens", "fixed", lenses)
         analysis = build_analysis(
-            data, **MODEL, task="forecast", statistics=("gammat", "wtheta"), lens_nz=fixed
+            data,
+            phenoz.load_model(MODEL["model"]),
+            task="forecast",
+            statistics=("gammat", "wtheta"),
+            lens_nz=fixed,
         )
         self.at, priors = analysis.fiducial, analysis.priors
         self.theory = analysis.theory(self.at)

@@ -4,10 +4,9 @@
 `phenoz.calibration`, `phenoz.uncertainty`, `phenoz.clustering` and `phenoz.modes`.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
-from phenoz.lazy import PACKAGED_MODELS, lazy_exports
+from phenoz.lazy import lazy_exports
 from phenoz.version import __version__
 
 if TYPE_CHECKING:
@@ -28,4 +27,3 @@ if TYPE_CHECKING:
     from phenoz.som import SOM, SOMF, Chi2
 
 __getattr__, __dir__, __all__ = lazy_exports(__file__)
-PACKAGED_MODELS.supplier = lambda: import_module("phenoz.config.models").packaged_models()

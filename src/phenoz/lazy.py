@@ -4,29 +4,10 @@ So ``phenoz --help`` is quick, and the kernels load on a machine with NumPy and 
 """
 
 import ast
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from typing import Any
-
-
-class SuppliedMapping(Mapping[str, Any]):
-    """A mapping that a low layer reads, and whose `supplier` the package's ``__init__`` sets."""
-
-    supplier: Callable[[], Mapping[str, Any]]
-
-    def __getitem__(self, name: str) -> Any:
-        return self.supplier()[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.supplier())
-
-    def __len__(self) -> int:
-        return len(self.supplier())
-
-
-#: By this the science takes a cosmological model's name, though only `phenoz.config` reads YAML.
-PACKAGED_MODELS = SuppliedMapping()
 
 
 def lazy_exports(file: str) -> tuple[Callable[[str], Any], Callable[[], list[str]], list[str]]:

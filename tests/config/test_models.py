@@ -35,7 +35,7 @@ def planned(data, **keys):
 
 
 def test_no_model_means_no_cuts_nla_and_any_number_of_bins():
-    analysis = build_analysis(made_up(9, 11))
+    analysis = build_analysis(made_up(9, 11), load_model())
     assert analysis.kept.all()
     assert {"m_9", "source_shift_9", "bias_11", "lens_shift_11", "ia_a1"} <= set(analysis.priors)
     assert not {"ia_a2", "ia_b_ta"} & set(analysis.priors)
@@ -51,13 +51,13 @@ def test_no_model_means_no_cuts_nla_and_any_number_of_bins():
     ],
 )
 def test_a_probe_is_in_the_space_of_the_data(layout, probe, names):
-    analysis = build_analysis(made_up(2, 2, layout, 10 * ANGLES), statistics=probe)
+    analysis = build_analysis(made_up(2, 2, layout, 10 * ANGLES), load_model(), statistics=probe)
     assert analysis.data.layout.statistic_names == names
 
 
 def test_cuts_in_arcminutes_do_not_leave_spectra_uncut():
     with pytest.raises(InputError, match=r"cuts\.cl_shear: des-y3-shear has no scale cut"):
-        build_analysis(made_up(4, 0, Layout.of_bands, 10 * ANGLES), "des-y3-shear")
+        build_analysis(made_up(4, 0, Layout.of_bands, 10 * ANGLES), load_model("des-y3-shear"))
 
 
 def test_a_file_is_found_from_the_configuration_and_a_bin_overrules_its_family(tmp_path):
@@ -110,7 +110,7 @@ def test_des_y6_has_the_released_cuts_and_prior_and_six_lens_bins(data_dir):
         curve &= layout.statistic == STATISTIC_NAMES.index(name)
         expected |= curve & (layout.angle > float(low)) & (layout.angle < float(high))
     assert np.array_equal(kept_points(load_model("des-y6-3x2pt"), layout), expected)
-    analysis = build_analysis(data, "des-y6-3x2pt")
+    analysis = build_analysis(data, load_model("des-y6-3x2pt"))
     assert {f"bias_{number}" for number in range(1, 7)} <= set(analysis.priors)
     assert_allclose(covariance_of(analysis), np.loadtxt(folder / "m_shift_covariance.txt"), 1e-4)
     assert analysis.priors["m_3"].mean == pytest.approx(0.0159, abs=1e-4)
@@ -156,7 +156,7 @@ def test_the_psfs_moments_are_those_of_draws():
 
 def test_weights_make_the_priors_on_physical_densities_flat_and_leave_that_on_h():
     priors = {"omega_b_h2": Prior(0.019, 0.026), "omega_c_h2": Prior(0.05, 0.25), "a_s": "fixed"}
-    analysis = build_analysis(made_up(1), priors=priors | {"m_nu": "fixed"})
+    analysis = build_analysis(made_up(1), load_model(), priors=priors | {"m_nu": "fixed"})
     sampled = {name: analysis.priors[name] for name in ("omega_m", "omega_b", "h")}
     space = Space(analysis.fiducial, sampled, {}, dict, lambda _: True, analysis.physical)
     point = space.from_unit(np.random.default_rng(0).random((200_000, 3)))

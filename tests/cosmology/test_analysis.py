@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from phenoz import load_model
 from phenoz.cosmology.covariance import analytic_covariance
-from phenoz.cosmology.inference import MODELS, Prior, build_analysis, fisher_forecast, run_chain
+from phenoz.cosmology.inference import Prior, build_analysis, fisher_forecast, run_chain
 from phenoz.cosmology.pairs import selection_response
 from phenoz.cosmology.twopoint import Layout, Survey, TwoPoint, effective_density, shape_noise
 from phenoz.errors import InputError
@@ -13,8 +14,8 @@ from phenoz.nz import RedshiftDistribution
 
 pytest.importorskip("camb")
 
-MODEL = "des-y3-shear"
-FIXED = dict.fromkeys([name for name in MODELS[MODEL].priors if not name[-1].isdigit()], "fixed")
+MODEL = load_model("des-y3-shear")
+FIXED = dict.fromkeys([name for name in MODEL.priors if not name[-1].isdigit()], "fixed")
 FIXED |= dict.fromkeys(["ia_a1", "ia_a2", "ia_eta1", "ia_eta2", "source_shift"], "fixed")
 SIGNAL_TO_NOISE, PRIOR_SIGMA = 40.0, 0.02
 
@@ -70,7 +71,6 @@ def test_four_times_the_area_halves_the_error_on_s8(data):
 @pytest.mark.parametrize(
     ("changes", "key"),
     [
-        ({"model": "des-y3-sheer"}, "model"),
         ({"task": "fit"}, "task"),
         ({"statistics": ["wtheta"]}, "statistics"),
         ({"cuts": {"xi": 10}}, "cuts"),
@@ -104,7 +104,7 @@ def test_all_that_a_model_lacks_for_further_bins_is_listed_at_once():
     layout = Layout.of(np.geomspace(30, 200, 4), sources=5, lenses=7)
     data = TwoPoint(layout, np.zeros(len(layout)), None, sources, lenses)
     with pytest.raises(InputError) as raised:
-        build_analysis(data, "des-y3-maglim")
+        build_analysis(data, load_model("des-y3-maglim"))
     found = {problem.key: problem.message for problem in raised.value.problems}
     assert "1,5; 2,5; 3,5; 4,5; 5,5" in found["cuts.xim"]
     assert "7,7" in found["cuts.wtheta"]

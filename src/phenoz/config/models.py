@@ -146,11 +146,6 @@ def load_model(model: str | PathLike[str] | Mapping[str, Any] | None = None) -> 
         return _read(Path(model), Path(model).name)
 
 
-def packaged_models() -> dict[str, Model]:
-    """Return the models that come with phenoz, by name."""
-    return {name: _packaged(name) for name in _packaged_names()}
-
-
 def model_of(settings: ModelConfig, name: str) -> Model:
     """Return the model that `settings` describe, which messages call `name`."""
     with blaming("base"):

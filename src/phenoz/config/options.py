@@ -101,7 +101,7 @@ class ModesDataConfig(Settings):
     """The two-point analysis that the modes are for. The run's n(z) replaces the file's."""
 
     path: FilePath = Field(min_length=1, description="A twopoint FITS or sacc file.")
-    model: Preset | None = Field(default=None, description="As for `phenoz cosmo`.")
+    model: Preset = Field(default="des-y6-3x2pt", description="As for `phenoz cosmo`.")
     statistics: str | list[str] | None = Field(default=None, description="As for `phenoz cosmo`.")
     cuts: dict[str, Any] = Field(default={}, description="As for `phenoz cosmo`.")
     parameters: dict[str, FiniteFloat] = Field(default={}, description="As for `phenoz cosmo`.")

@@ -16,13 +16,12 @@ from phenoz.cosmology.inference.fitting import (
     fisher_covariance,
 )
 from phenoz.cosmology.inference.forecast import fisher_forecast, redshift_chi2
-from phenoz.cosmology.inference.models import MODELS, Model, kept_points
+from phenoz.cosmology.inference.models import Model, kept_points
 from phenoz.cosmology.inference.nz_treatment import NzTreatment, shift_stretch_prior
 from phenoz.cosmology.inference.priors import GaussianCopula, Prior, joint_calibration_prior
 from phenoz.cosmology.inference.space import Posterior, Space, first_box
 
 __all__ = [
-    "MODELS",
     "Analysis",
     "ChainResult",
     "FirstFit",

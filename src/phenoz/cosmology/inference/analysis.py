@@ -24,7 +24,6 @@ from phenoz.cosmology.inference.model_priors import (
     sampled_priors,
 )
 from phenoz.cosmology.inference.models import (
-    MODELS,
     CutChanges,
     Model,
     PriorChanges,
@@ -201,7 +200,7 @@ class Analysis:
 
 def build_analysis(
     data: TwoPoint,
-    model: str | Model = "default",
+    model: Model,
     *,
     task: Task = "chain",
     synthetic: bool = False,
@@ -225,7 +224,7 @@ def build_analysis(
     data
         The data vector, with its n(z) and any covariance.
     model
-        A name in `MODELS`, such as "des-y3-shear", or a `Model`. The default has no scale cuts.
+        From `phenoz.load_model`.
     task
         What the analysis is for. Only "chain" and "forecast" have priors, and a forecast's are
         normal about the fiducial values wherever they are not flat. "measure" keeps every
@@ -266,9 +265,6 @@ def build_analysis(
         If an argument does not suit the data. Its key says which.
     """
     _require_known(task, get_args(Task), "task")
-    if isinstance(model, str):
-        _require_known(model, MODELS, "model")
-        model = MODELS[model]
     fits, noiseless = task in FITTING_TASKS, synthetic or task == "forecast"
     method: Marginalisation = "shift_stretch" if fits else "fixed"
     treatments = source_nz or NzTreatment("source", method), lens_nz or NzTreatment("lens", method)

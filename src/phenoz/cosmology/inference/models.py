@@ -22,7 +22,6 @@ from phenoz.cosmology.twopoint import (
     TwoPoint,
 )
 from phenoz.errors import InputError, Problem
-from phenoz.lazy import PACKAGED_MODELS
 
 #: A statistic's name, and its two bins from 1.
 Pair = tuple[str, int, int]
@@ -87,10 +86,6 @@ class Model:
     covariance_mocks: int | None = None
     source_file: str | None = None
     psf_files: tuple[str, str] | None = None
-
-
-#: The models that come with phenoz, by name.
-MODELS: Mapping[str, Model] = PACKAGED_MODELS
 
 
 def calibrated_samples(model: Model, data: TwoPoint) -> set[Kind]:
