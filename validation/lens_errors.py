@@ -9,7 +9,7 @@ from harness import DATA
 from lens_table import PAPER as TABLE_1
 from lens_table import PAPER_UNIT
 from modes_cosmology import PAPER, PROBES, Forecast, table_3
-from modes_inputs import write_vector
+from modes_inputs import MODEL, write_vector
 
 import phenoz
 from phenoz.cosmology.inference import NzTreatment, build_analysis, shift_stretch_prior

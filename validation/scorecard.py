@@ -39,7 +39,7 @@ def trial(folder, case):
     results = phenoz.run(mock.config(survey=name, clustering=False))
     summary, ensemble, is_lens = results.summary, results.ensemble, "lens" in preset
     nz = phenoz.RedshiftDistribution(ensemble.z_edges, ensemble.mean)
-    bins = Bins(nz, np.array([each["n_effective"] for each in summary["bins"]]))
+    bins = Bins.from_counts(nz, np.array([each["n_effective"] for each in summary["bins"]]), 1.0)
     forecast = Forecast(phenoz.load_survey(name), bins, is_lens)
     fixed, draws = forecast.constraints(), ensemble.draws[:DRAWS].astype(float)
     predicted = np.tensordot(draws - nz.mass, forecast.bias_response(fixed), ((1, 2), (1, 2)))

@@ -78,6 +78,16 @@ def test_lenses_that_are_the_sources_have_every_pair_within_k_max():
     assert layout.angle[layout.is_lens[:, 0] & (layout.first == 0)].max() < 0.2 * 890
 
 
+def test_a_survey_keeps_what_is_given_and_the_density_of_galaxies_in_bins():
+    changes = {"sources": {"redshifts": {"edges": [0.9, 1.1, 5]}}}
+    survey = phenoz.load_survey(SMALL | changes | {"model": {"parameters": {"bias_2": 3}}})
+    assert survey.plan(with_lenses=True).model.fiducial["bias_2"] == 3
+    cut = survey.sources.bins
+    density = phenoz.load_survey(SMALL).plan(cut).noise.source_density
+    assert_allclose(density, 8.2 * cut.share)
+    assert density.sum() < 8.2 / 2
+
+
 def test_the_presets_bins_hold_the_requirement_documents_sample(data_dir):
     for year in ("Y1", "Y10"):
         _, z, _, density = np.loadtxt(data_dir / f"surveys/lsst_srd/nz_{year}_source.txt").T
@@ -105,7 +115,9 @@ def test_each_preset_plans_an_analysis_of_dark_energy(name):
         (SMALL | {"sources": {"shape_noise": None}}, r"sources\.shape_noise"),
         (SMALL | {"multipoles": {"min": 5000}}, "multipoles: min must be below max"),
         (SMALL | {"lenses": {"redshifts": {"edges": [8, 9]}}}, r"lenses\.redshifts: bin 1"),
-        (SMALL | {"model": "des-y3-shear"}, r"model\.priors\.s8"),
+        (SMALL | {"model": "des-y3-shear"}, r"model\."),
+        (SMALL | {"model": {"priors": {"wa": "fixed"}}}, r"model\.priors\.wa"),
+        (SMALL | {"lenses": {"k_max": 0.01}}, r"lenses\.k_max"),
     ],
 )
 def test_a_missing_or_impossible_number_is_named(survey, message):

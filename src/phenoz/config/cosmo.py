@@ -332,7 +332,9 @@ class CosmoConfig(Document):
     def _default_to_a_survey(cls, content: Any) -> Any:
         if not (isinstance(content, Mapping) and content.get("survey")):
             return content
-        return {"synthetic": True, "covariance": {"terms": ["gaussian"]}, **content}
+        if isinstance(covariance := content.get("covariance") or {}, Mapping):
+            covariance = {"terms": ["gaussian"], **covariance}
+        return {"synthetic": True, **content, "covariance": covariance}
 
     @field_validator("blind", mode="before")
     @classmethod

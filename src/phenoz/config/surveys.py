@@ -16,6 +16,7 @@ from phenoz.errors import InputError, blaming, did_you_mean
 from phenoz.settings import Settings
 
 PACKAGED = Path(__file__).parent / "presets/surveys"
+DEFAULT_MODEL = "forecast"
 
 
 class MultipolesConfig(Settings):
@@ -49,7 +50,7 @@ class SmailConfig(Settings):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if (self.count is None) == (self.edges is None):
-            raise ValueError("give one of count and edges, and set any other to null")
+            raise ValueError("give one of count and edges")
         return self
 
 
@@ -83,7 +84,7 @@ class SurveyConfig(Settings):
     multipoles: MultipolesConfig
     sources: PlannedSourcesConfig
     lenses: PlannedLensesConfig | None = None
-    model: Preset = "forecast"
+    model: Preset = DEFAULT_MODEL
 
 
 def load_survey(survey: str | PathLike[str] | Mapping[str, Any]) -> PlannedSurvey:
@@ -112,14 +113,14 @@ def load_survey(survey: str | PathLike[str] | Mapping[str, Any]) -> PlannedSurve
             name, folder, survey = path.stem, path.parent, read_yaml(path)
         # Only the key "model" can be a path, and that is known by its suffix.
         settings = validate(SurveyConfig, _over_base(survey), folder, ())
-        sources, lenses = settings.sources, settings.lenses
+        sources, lenses, model = settings.sources, settings.lenses, settings.model
         return PlannedSurvey(
             settings.title or name,
             settings.area_deg2,
             settings.multipoles.edges,
             _sample(sources, "sources"),
             sources.shape_noise,
-            load_model(settings.model),
+            load_model(model if isinstance(model, str) else {"base": DEFAULT_MODEL, **model}),
             *((_sample(lenses, "lenses"), lenses.bias, lenses.k_max) if lenses else ()),
         )
 
@@ -152,4 +153,6 @@ def _over_base(content: Mapping[str, Any]) -> Mapping[str, Any]:
 def _merged(base: Any, changes: Any) -> Any:
     if not (isinstance(base, Mapping) and isinstance(changes, Mapping)):
         return changes
+    if changes.keys() & {"count", "edges"} and "z0" in base:  # Either replaces the other.
+        base = {key: value for key, value in base.items() if key not in ("count", "edges")}
     return {**base, **{key: _merged(base.get(key), value) for key, value in changes.items()}}

@@ -104,7 +104,7 @@ class PhotoZSlices:
         redshifts = (inside @ weight) ** 2 / (inside @ (weight**2 / self.redshifts.clip(min=0.5)))
         noise = NOISE_FACTOR * (nz.mass @ nz.z_mid**2 - nz.mean**2) / redshifts
         error = np.sqrt(noise + (ERROR_FLOOR * (1 + nz.mean)) ** 2)
-        return Bins(nz, effective), error
+        return Bins.from_counts(nz, effective, 1.0), error
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy.special import ndtr
@@ -32,11 +33,16 @@ class Bins:
     nz
         Their n(z).
     share
-        Shape (bins,): each one's effective number of galaxies, in any unit.
+        Shape (bins,): each one's share of the whole sample, some of which may be in no bin.
     """
 
     nz: RedshiftDistribution
     share: FloatArray
+
+    @classmethod
+    def from_counts(cls, nz: RedshiftDistribution, effective: FloatArray, binned: float) -> Self:
+        """Return bins of this `nz` and these `effective` numbers, which hold a share `binned`."""
+        return cls(nz, binned * effective / effective.sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +64,9 @@ class PlannedSample:
     bins: Bins | None
 
     def densities(self, bins: Bins) -> FloatArray:
-        """Return the density of each of some `bins`, which share what the survey's own hold."""
-        held = self.density * (self.bins.share.sum() if self.bins else 1.0)
-        return held * bins.share / bins.share.sum()
+        """Return the density of each of some `bins`, which hold no more than the survey's own."""
+        most = self.bins.share.sum() if self.bins else 1.0
+        return self.density * bins.share * min(most / bins.share.sum(), 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +117,10 @@ class PlannedSurvey:
     k_max: float = np.inf
 
     def __post_init__(self) -> None:
+        if self.model.statistics:
+            raise InputError("a survey's follow from its samples", key="model.statistics")
+        if self.lenses is not None:
+            self.plan(with_lenses=True)
         for name in SCORED:
             if not isinstance(self.model.priors.get(name), Prior):
                 raise InputError("a survey's model must vary it", key=f"model.priors.{name}")
@@ -155,7 +165,8 @@ class PlannedSurvey:
             density, lens_nz = planned.densities(lenses), lenses.nz
             shifts |= _shift_priors("lens", lenses, planned.requirement)
             biases = (self.bias / matter.growth(lenses.nz.mean)).tolist()
-            fiducial |= {f"bias_{number}": bias for number, bias in enumerate(biases, start=1)}
+            usual = {f"bias_{number}": bias for number, bias in enumerate(biases, start=1)}
+            fiducial |= {n: bias for n, bias in usual.items() if not is_overruled(n, fiducial)}
         layout, scatter = (
             self._layout(sources, lenses),
             np.full(sources.nz.n_bins, self.shape_noise),
@@ -188,11 +199,13 @@ class PlannedSurvey:
             highest = self.k_max * matter.comoving_distance(lenses.nz.mean) * matter.H0 / 100
             bins = np.where(layout.is_lens, np.column_stack([layout.first, layout.second]), -1)
             layout = layout.take(layout.angle <= np.append(highest, np.inf)[bins].min(axis=1))
+            if not layout.is_lens.any():
+                raise InputError("no band of any lens bin is within it", key="lenses.k_max")
         if len(layout) > MAX_POINTS:
             raise InputError(
                 f"these bins and bands give {len(layout):,} points, and the limit is "
                 f"{MAX_POINTS:,}. Use fewer bands.",
-                key="survey.multipoles.count",
+                key="multipoles.count",
             )
         return layout
 
@@ -212,7 +225,7 @@ def binned_smail(z0: float, alpha: float, scatter: float, bins: int | Sequence[f
     Returns
     -------
     Bins
-        With their shares of the whole sample, of which the edges may leave some out.
+        The edges may leave some of the sample out.
     """
     z = midpoints(Z_EDGES)
     parent = z**2 * np.exp((z[0] / z0) ** alpha - (z / z0) ** alpha)

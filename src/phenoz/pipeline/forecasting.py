@@ -17,7 +17,7 @@ from phenoz.errors import blaming, require_extra
 from phenoz.nz import Ensemble, RedshiftDistribution
 from phenoz.parallel import Progress
 from phenoz.pipeline.wide import BinnedSample
-from phenoz.results.scorecard import ConstraintSummary, ScorecardSummary
+from phenoz.results.scorecard import ConstraintSummary, ScorecardSummary, binned_share
 from phenoz.runtime.user_cache import cached
 from phenoz.uncertainty.term_scatter import TermScatter
 
@@ -70,7 +70,10 @@ def run_forecast(
     survey: PlannedSurvey, nz: RedshiftDistribution, wide: BinnedSample, *, is_lens: bool
 ) -> Forecast:
     """Return the `survey`'s analysis of a run's `nz`, with the `wide` sample's shares."""
-    return Forecast(survey, Bins(nz, wide.effective_count), is_lens, cached_spectra)
+    binned = binned_share(wide.by_bin(wide.sums.cells.count).sum(), wide.sums.counts.as_dict())
+    return Forecast(
+        survey, Bins.from_counts(nz, wide.effective_count, binned), is_lens, cached_spectra
+    )
 
 
 def choose_bins(

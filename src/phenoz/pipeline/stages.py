@@ -305,7 +305,14 @@ def _final_ensemble(
     if inputs.simulations is not None:
         blended = correct_blending(nz, ensemble, inputs.simulations, seed=config.seed)
         nz, ensemble = blended.nz, blended.ensemble
-    return FinalNz(nz, ensemble, None, errors, measured, clustered, None, blended)
+    return FinalNz(
+        nz,
+        ensemble,
+        uncertainty=errors,
+        measurements=measured,
+        clustered=clustered,
+        blended=blended,
+    )
 
 
 def _binning(config: Config, inputs: Inputs, pair: MapPair, wide_count: IntArray) -> Binning:

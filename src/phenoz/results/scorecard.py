@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import NotRequired, TypedDict
 
+from phenoz.catalog.galaxies import RowSummary
+
 LABELS = {"s8": "S8", "w": "w", "wa": "wa"}
 #: A term that could bias no parameter by this many errors is left out of the table.
 NEGLIGIBLE = 0.005
@@ -64,6 +66,11 @@ class ScorecardSummary(TypedDict):
     best_bins: NotRequired[BestBinsSummary]
 
 
+def binned_share(in_bins: float, rows: RowSummary) -> float:
+    """Return the share of the selected wide `rows` that so many galaxies `in_bins` are."""
+    return in_bins / (rows["used"] + rows["dropped"].get("outside_tomographic_bins", 0))
+
+
 def describe_scorecard(card: ScorecardSummary) -> str:
     """Say in a few sentences what the `card` shows."""
     fixed, text = card["fixed"], f"For {card['probe']} in {card['survey']}, "
@@ -79,7 +86,7 @@ def describe_scorecard(card: ScorecardSummary) -> str:
             f"{bias['total'][worst]:.2g}σ, to which {term.replace('_', ' ')} adds most."
         )
     if best := card.get("best_bins"):
-        text += f" The chosen bins gain {best['gain'] - 1:.0%} over equal counts."
+        text += f" With rough errors, these bins gain {best['gain'] - 1:.0%} over equal counts."
     return text
 
 

@@ -39,6 +39,7 @@ from phenoz.export.twopoint import read_covariance, read_nz_file
 from phenoz.modes.prior import JOINT, SCORES, AmplitudePrior, Modes, covariance_with_m
 from phenoz.nz import RedshiftDistribution, summaries
 from phenoz.results.reading import Results
+from phenoz.results.scorecard import binned_share
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,9 +134,12 @@ def _bins_at(path: str | None, kind: Kind) -> Bins | None:
     if path is None:
         return None
     nz, run = read_sample_nz(path, kind), _run_at(path)
-    entries = run.summary["bins"] if run else []
-    counts = [each.get("n_effective", each["n_galaxies"]) for each in entries] or [1] * nz.n_bins
-    return Bins(nz, np.array(counts))
+    if run is None:
+        return Bins.from_counts(nz, np.ones(nz.n_bins), 1.0)
+    entries = run.summary["bins"]
+    effective = np.array([each.get("n_effective", each["n_galaxies"]) for each in entries])
+    count = sum(each["n_galaxies"] for each in entries)
+    return Bins.from_counts(nz, effective, binned_share(count, run.summary["rows"]["wide"]))
 
 
 def redshifts_of(config: CosmoConfig, kind: Kind, names: Collection[str]) -> NamedRedshifts:

@@ -143,6 +143,9 @@ def kept_points(
             raise InputError(
                 f'"{statistic}" is not one of {", ".join(STATISTIC_NAMES)}', key="cuts"
             )
+        if STATISTICS[STATISTIC_NAMES.index(statistic)].harmonic not in layout.harmonic:
+            names = ", ".join(layout.statistic_names)
+            raise InputError(f"the data are in the other space: {names}", key=f"cuts.{statistic}")
         present = {pair for pair in pairs if pair[0] == statistic}
         if not isinstance(cut, Mapping):
             limits |= {pair: cut for pair in present if limits.get(pair) != NEVER}

@@ -8,7 +8,6 @@ parameters:
   sigma8: 0.831
   m_nu: 0
   ia_a1: 1
-  bias: 1.5
 priors:
   omega_m: {mean: 0.3156, sigma: 0.096}
   s8: {mean: 0.8523, sigma: 0.128}

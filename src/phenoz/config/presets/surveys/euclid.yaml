@@ -1,6 +1,7 @@
 # The Euclid Collaboration's forecasts (Blanchard et al., arXiv:1910.09273), with their pessimistic
 # multipoles. The requirements are the Definition Study Report's (arXiv:1110.3193). The lenses' bias
-# and k_max, the alignments and the priors are phenoz's choices.
+# and k_max, the alignments and the priors are phenoz's choices. So is taking the lenses as a sample
+# apart, which keeps a source run's scorecard to shear: `lenses: {redshifts: sources}` joins them.
 title: Euclid
 area_deg2: 15000
 multipoles: {min: 10, max: 1500, count: 15}
