@@ -1,7 +1,8 @@
 """How slow science shares out its work, and reports on it, without knowing of workers."""
 
+import functools
 from collections.abc import Callable, Iterable
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -19,6 +20,19 @@ class Map(Protocol):
     def __call__(
         self, function: Callable[[Item], Result], items: Iterable[Item], /
     ) -> Iterable[Result]: ...
+
+
+if TYPE_CHECKING:
+    cached_property = functools.cached_property
+else:
+
+    class cached_property(functools.cached_property):
+        """Without the lock by which, before Python 3.12, all of a class's objects take turns."""
+
+        def __get__(self, instance: object, owner: type | None = None) -> object:
+            if instance is None:
+                return self
+            return vars(instance).setdefault(self.attrname, self.func(instance))
 
 
 def no_progress(description: str, done: int, total: int) -> None:

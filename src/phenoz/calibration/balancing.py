@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize, special
 
-from phenoz.arrays import FloatArray
+from phenoz.arrays import FloatArray, IntArray
 
 #: The prediction's effect may change its slope here, in deviations: a normal's quartiles.
 KNOTS = np.array([-0.674, 0.0, 0.674])
@@ -48,7 +48,7 @@ class Balance:
 
 
 def balance(
-    weight: FloatArray, whole: FloatArray, proxies: FloatArray
+    weight: FloatArray, whole: FloatArray, proxies: FloatArray, rows: IntArray | None = None
 ) -> tuple[FloatArray, Balance]:
     """Tilt the weights of one bin's redshifts.
 
@@ -60,26 +60,28 @@ def balance(
         Shape (galaxies,): each one's weight in the bin, with a redshift or not, in any unit.
     proxies
         Shape (galaxies, 2): the predicted ln(1 + z), out of fold, and a magnitude.
+    rows
+        The indices of the galaxies that `weight` is given for, if it is not given for all.
 
     Returns
     -------
     weight : FloatArray
-        Shape (galaxies,), with the same sum and the same zeros.
+        With the same shape, the same sum and the same zeros.
     balanced_on : Balance
         What the errors need to follow the tilt.
     """
-    known, members = np.flatnonzero(weight), np.flatnonzero(whole)
+    known, members = np.flatnonzero(weight != 0), np.flatnonzero(whole != 0)
     if not len(known):
         return weight, Balance(np.zeros(2), np.ones(2), RIDGE)
-    share, prior = whole[members] / whole.sum(), weight[known] / weight.sum()
-    in_bin = proxies.take(members, axis=0)
+    share, prior = whole[members], weight[known] / weight.sum()
+    share /= share.sum()
+    in_bin = np.asfortranarray(proxies.take(members, axis=0))
     centre = share @ in_bin
     scale = np.sqrt(share @ (in_bin - centre) ** 2).clip(min=1e-6)
     balanced_on = Balance(centre, scale, RIDGE + prior @ prior)
-    excess = balanced_on.features(proxies.take(known, axis=0)) - share @ balanced_on.features(
-        in_bin
-    )
-    penalty = balanced_on.ridge * np.eye(excess.shape[1])
+    excess = balanced_on.features(proxies.take(known if rows is None else rows[known], axis=0))
+    excess -= share @ balanced_on.features(in_bin)
+    penalty, log_prior = balanced_on.ridge * np.eye(excess.shape[1]), np.log(prior)
 
     def loss(exponents: FloatArray) -> tuple[float, FloatArray]:
         tilt = excess @ exponents
@@ -88,13 +90,13 @@ def balance(
         return value, tilted @ excess / tilted.sum() + penalty @ exponents
 
     def curvature(exponents: FloatArray) -> FloatArray:
-        weighted = excess.T * special.softmax(np.log(prior) + excess @ exponents)
+        weighted = excess.T * special.softmax(log_prior + excess @ exponents)
         return weighted @ excess - np.outer(*[weighted.sum(axis=1)] * 2) + penalty
 
     start = np.zeros(excess.shape[1])
     best = optimize.minimize(loss, start, jac=True, hess=curvature, method="trust-exact", tol=1e-6)
     balanced = np.zeros(len(weight))
-    balanced[known] = weight.sum() * special.softmax(np.log(prior) + excess @ best.x)
+    balanced[known] = weight.sum() * special.softmax(log_prior + excess @ best.x)
     return balanced, balanced_on
 
 

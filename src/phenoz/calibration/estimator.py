@@ -35,7 +35,7 @@ class Sharing:
         Shape (galaxies, bins): each deep galaxy's part of that, through its injections.
     neighbours
         For each bin, a matrix of shape (deep cells, deep cells), whose row for a cell averages the
-        cells whose redshifts it takes.
+        cells whose redshifts it takes. Only the rows of cells with weight in the bin matter.
     cell_weight
         Shape (deep cells, bins), once cells without redshifts have passed theirs on.
     share
@@ -53,18 +53,24 @@ class Sharing:
 
     def galaxy_weight(self, sample: CalibrationSample) -> FloatArray:
         """Return what reaches each of the `sample`'s galaxies, of shape (galaxies, bins)."""
-        return self.share * self.cell_weight[sample.deep_cell]
+        return self.share * self.cell_weight.take(sample.deep_cell, axis=0)
+
+    def calibrator_weight(self, sample: CalibrationSample) -> FloatArray:
+        """Return the rows of `galaxy_weight` for the `sample`'s `calibrators`. The rest are 0."""
+        rows = sample.calibrators
+        return self.share.take(rows, axis=0) * self.cell_weight.take(sample.deep_cell[rows], axis=0)
 
     def balanced(self, sample: CalibrationSample) -> Self:
         """Return these steps with each bin balanced on the `sample`'s proxies, if it has any."""
         if sample.proxies is None:
             return self
-        columns = zip(self.galaxy_weight(sample).T, self.wide_weight_per_galaxy.T, strict=True)
-        weights, balances = zip(*(balance(*each, sample.proxies) for each in columns), strict=True)
+        rows, proxies = sample.calibrators, sample.proxies
+        columns = zip(self.calibrator_weight(sample).T, self.wide_weight_per_galaxy.T, strict=True)
+        weights, balances = zip(*(balance(*each, proxies, rows) for each in columns), strict=True)
         weight = np.column_stack(weights)
-        cell_weight = sample.members @ weight
-        in_cell = cell_weight[sample.deep_cell]
-        share = np.where(in_cell > 0, ratio(weight, in_cell), self.share)
+        cell_weight = sample.cell_sums(weight, rows)
+        in_cell, share = cell_weight.take(sample.deep_cell[rows], axis=0), self.share.copy()
+        share[rows] = np.divide(weight, in_cell, out=share.take(rows, axis=0), where=in_cell > 0)
         return replace(self, cell_weight=cell_weight, share=share, balances=balances)
 
 
@@ -183,13 +189,18 @@ class CellEstimator:
     ) -> FloatArray:
         """See `Estimator.galaxy_weights`."""
         bin_weight = weight_by_bin(wide_weight, cell_bin, binning.n_bins)
-        weight = self.share_out(sample, bin_weight, cell_bin).galaxy_weight(sample)
-        if self.folds == 1 or isinstance(binning, OneBin):
-            return weight
-        per_galaxy = _cross_fitted(sample, wide_weight, binning, self.folds, seed)
-        crossed = self._share_out(sample, bin_weight, cell_bin, per_galaxy).galaxy_weight(sample)
+        crossed: FloatArray = np.zeros(binning.n_bins)
+        checked = np.zeros(binning.n_bins, dtype=bool)
+        if self.folds > 1 and not isinstance(binning, OneBin):
+            per_galaxy = _cross_fitted(sample, wide_weight, binning, self.folds, seed)
+            checked = per_galaxy[sample.calibrators].any(axis=0)
+            sharing = self._share_out(sample, bin_weight, cell_bin, per_galaxy)
+            crossed = sharing.galaxy_weight(sample)
+            if checked.all():
+                return crossed
         # A bin that only exists through single redshifts has nothing left to cross-check it.
-        return np.where(per_galaxy[sample.has_redshift].any(axis=0), crossed, weight)
+        weight = self.share_out(sample, bin_weight, cell_bin).galaxy_weight(sample)
+        return np.where(checked, crossed, weight)
 
     def _share_out(
         self,
@@ -202,25 +213,32 @@ class CellEstimator:
         if self.fill_empty:
             bin_weight = sample.wide_neighbours.T @ bin_weight
         per_galaxy = sample.wide_shares @ bin_weight if per_galaxy is None else per_galaxy
-        n_bins = per_galaxy.shape[1]
-        in_bin = in_any_bin = np.repeat(sample.galaxy_weight[:, None], n_bins, axis=1)
-        if sample.appended is not None:  # The wide map cannot match spectra that do not fill it.
-            in_any_bin = np.repeat(sample.own_weight[:, None], n_bins, axis=1)
-            in_bin = in_any_bin * (per_galaxy > 0) if self.conditioning else in_any_bin
-        elif self.conditioning:
-            indicator = weight_by_bin(np.ones(sample.n_wide), cell_bin, n_bins)
-            in_bin = per_galaxy if self.match_wide else sample.links @ indicator
-        calibrated = sample.members @ (in_bin * sample.has_redshift[:, None])
-        if self.fill_empty:
-            weight_in_cell = np.where(calibrated.any(axis=0), in_bin, in_any_bin)
-            neighbours = [_neighbours(sample, column) for column in weight_in_cell.T]
+        n_bins, rows = per_galaxy.shape[1], sample.calibrators
+        in_any_bin = sample.galaxy_weight if sample.appended is None else sample.own_weight
+        in_any_bin, cell = in_any_bin[:, None], sample.deep_cell[rows]
+        if not self.conditioning:
+            in_bin = np.repeat(in_any_bin, n_bins, axis=1)
+        elif sample.appended is not None:  # The wide map cannot match spectra that do not fill it.
+            in_bin = in_any_bin * (per_galaxy > 0)
+        elif self.match_wide:
+            in_bin = per_galaxy
         else:
-            weight_in_cell = np.where(calibrated[sample.deep_cell] > 0, in_bin, in_any_bin)
+            in_bin = sample.links @ weight_by_bin(np.ones(sample.n_wide), cell_bin, n_bins)
+        by_cell, known = sample.cell_sums(per_galaxy), in_bin.take(rows, axis=0)
+        if self.fill_empty:
+            if not (calibrated := known.sum(axis=0) > 0).all():
+                in_bin = np.where(calibrated, in_bin, in_any_bin)
+                known = in_bin.take(rows, axis=0)
+            neighbours = _neighbours(sample, in_bin, known, by_cell)
+        else:
+            known = np.where(sample.cell_sums(known, rows)[cell] > 0, known, in_any_bin[rows])
             neighbours = [sparse.eye_array(sample.n_deep, format="csr")] * n_bins
-        weight_in_cell = weight_in_cell * sample.redshift_weight[:, None]
-        share = ratio(weight_in_cell, (sample.members @ weight_in_cell)[sample.deep_cell])
-        by_cell = (sample.members @ per_galaxy).T
-        received = [matrix.T @ column for matrix, column in zip(neighbours, by_cell, strict=True)]
+        if sample.reweighting is not None:
+            known *= sample.reweighting[rows, None]
+        known *= ratio(np.ones(1), sample.cell_sums(known, rows)).take(cell, axis=0)
+        share = np.zeros(per_galaxy.shape)
+        share[rows] = known
+        received = [column @ matrix for matrix, column in zip(neighbours, by_cell.T, strict=True)]
         sharing = Sharing(bin_weight, per_galaxy, neighbours, np.column_stack(received), share)
         return sharing.balanced(sample) if self.balanced else sharing
 
@@ -309,7 +327,7 @@ def calibrate(
         )
 
     deep_weight = sample.transfer @ (bin_weight / bin_weight.sum(axis=0))
-    covered = sample.members @ sample.has_redshift > 0
+    covered = sample.cell_sums(sample.has_redshift) > 0
     no_injections = (sample.injected_weight == 0) & bin_weight.any(axis=1)
     faint = sample.too_faint @ sample.wide_shares @ bin_weight
     return Calibration(
@@ -342,17 +360,23 @@ def weight_by_bin(wide_weight: FloatArray, cell_bin: IntArray, n_bins: int) -> F
     return wide_weight[:, None] * (cell_bin[:, None] == np.arange(n_bins))
 
 
-def _neighbours(sample: CalibrationSample, weight: FloatArray) -> sparse.csr_array:
-    """Return the cells that give each cell its p(z), where the galaxies have this `weight`.
+def _neighbours(
+    sample: CalibrationSample, weight: FloatArray, of_calibrators: FloatArray, received: FloatArray
+) -> list[sparse.csr_array]:
+    """Return the cells that give each cell its p(z), in bins where the galaxies have this `weight`.
 
     A cell's only redshift may be of a galaxy that hardly counts, such as one that seldom scatters
     into the bin. So the nearest cells count a little too, unless all its galaxies have redshifts.
+    A cell that has `received` no wide weight in a bin needs none.
     """
-    total, known = sample.members @ weight, sample.members @ (weight * sample.has_redshift)
-    lacking = ratio(sample.members @ (weight * ~sample.has_redshift), total)
-    nearby = NEIGHBOUR_WEIGHT * ratio(sample.members @ weight**2, total) * lacking
-    borrowed = np.where(known > 0, ratio(nearby, nearby + known), 1)
-    return neighbour_average(sample.deep_positions, known > 0, borrowed)
+    total, known = sample.cell_sums(weight), sample.cell_sums(of_calibrators, sample.calibrators)
+    squared = weight**2
+    if sample.stands_for is not None:
+        squared /= sample.stands_for[:, None]
+    nearby = NEIGHBOUR_WEIGHT * ratio(sample.cell_sums(squared) * (total - known), total**2)
+    borrowed = np.where(known > 0, ratio(nearby, nearby + known), received != 0)
+    columns = zip(known.T > 0, borrowed.T, strict=True)
+    return [neighbour_average(sample.deep_positions, *each) for each in columns]
 
 
 def _cross_fitted(
@@ -369,8 +393,10 @@ def _cross_fitted(
         np.arange(len(order)) % folds
     )
     weight = np.zeros((len(fold), binning.n_bins))
-    for index in np.unique(fold):
-        rest = sample.with_injections(fold[sample.injections.galaxy] != index)
+    found, injection_fold = sample.injections, fold[sample.injections.galaxy]
+    for index in range(min(folds, len(fold))):
+        without = replace(found, weight=found.weight * (injection_fold != index))
+        rest = replace(sample, injections=without)
         if rest.has_redshift.any():
             weight_without_fold = weight_by_bin(
                 wide_weight, binning.cell_bins(rest, rest.has_redshift), binning.n_bins

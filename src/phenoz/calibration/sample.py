@@ -1,7 +1,6 @@
 """Deep galaxies and their injections on a pair of maps: all that ties wide cells to redshift."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Self, cast
 
 import numpy as np
@@ -11,6 +10,7 @@ from scipy.spatial import KDTree
 from phenoz.arrays import BoolArray, FloatArray, IntArray, ratio
 from phenoz.calibration.redshifts import Redshifts
 from phenoz.calibration.wrong_redshifts import WrongRedshifts
+from phenoz.parallel import cached_property
 
 NEIGHBOURS = 3
 #: A cell this many times as far as the nearest one is no longer a neighbour.
@@ -106,16 +106,18 @@ class _WideLinks:
 
     @cached_property
     def by_galaxy(self) -> FloatArray:
-        return self.matrix.sum(axis=1)
+        return 1.0 * np.bincount(self.injections.galaxy, self.injections.weight, self.n_galaxies)
 
     @cached_property
     def by_cell(self) -> FloatArray:
-        return self.matrix.sum(axis=0)
+        injections = self.injections
+        return 1.0 * np.bincount(injections.wide_cell, injections.weight, len(self.positions))
 
     @cached_property
     def shares(self) -> sparse.csr_array:
-        per_weight = sparse.diags_array(ratio(np.ones(len(self.positions)), self.by_cell))
-        return sparse.csr_array(self.matrix @ per_weight)
+        links = self.matrix
+        shares = links.data * ratio(np.ones(len(self.positions)), self.by_cell)[links.indices]
+        return sparse.csr_array((shares, links.indices, links.indptr), shape=links.shape)
 
     @cached_property
     def neighbours(self) -> sparse.csr_array:
@@ -150,6 +152,8 @@ class CalibrationSample:
         injections of the others, the spectra, have `SPECTRUM_WEIGHT` in their weights.
     selection
         Shape (galaxies,): the bias that the spectra's selection leaves, if it is corrected for.
+    stands_for
+        Shape (galaxies,), in a thinned sample: the factor by which each one's weights were raised.
     """
 
     deep_cell: IntArray
@@ -162,6 +166,7 @@ class CalibrationSample:
     wrong: WrongRedshifts | None = None
     appended: BoolArray | None = None
     selection: FloatArray | None = None
+    stands_for: FloatArray | None = None
     _wide: _WideLinks = field(default=cast(_WideLinks, None), compare=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -199,9 +204,7 @@ class CalibrationSample:
     @cached_property
     def in_cell(self) -> sparse.csr_array:
         """The transpose of `members`."""
-        count = len(self.deep_cell)
-        places = self.deep_cell.astype(np.int32), np.arange(count + 1, dtype=np.int32)
-        return sparse.csr_array((np.ones(count), *places), shape=(count, self.n_deep))
+        return self.in_cell_of(slice(None))
 
     @property
     def galaxy_weight(self) -> FloatArray:
@@ -223,6 +226,34 @@ class CalibrationSample:
     def has_redshift(self) -> BoolArray:
         """Whether each galaxy has a redshift and some weight, of shape (galaxies,)."""
         return self.redshifts.known & (self.galaxy_weight > 0)
+
+    @cached_property
+    def calibrators(self) -> IntArray:
+        """The indices of the galaxies for which `has_redshift` is true."""
+        return np.flatnonzero(self.has_redshift)
+
+    def cell_sums(self, values: FloatArray, rows: IntArray | None = None) -> FloatArray:
+        """Sum values over each deep cell's galaxies.
+
+        Parameters
+        ----------
+        values
+            Shape (galaxies,) or (galaxies, columns).
+        rows
+            The indices of those galaxies, if they are not the whole sample.
+
+        Returns
+        -------
+        FloatArray
+            Shape (deep cells,) or (deep cells, columns).
+        """
+        return (self.in_cell if rows is None else self.in_cell_of(rows)).T @ values
+
+    def in_cell_of(self, rows: IntArray | slice) -> sparse.csr_array:
+        """Return these `rows` of `in_cell`, of shape (rows, deep cells)."""
+        cell = self.deep_cell[rows].astype(np.int32, copy=False)
+        places = cell, np.arange(len(cell) + 1, dtype=np.int32)
+        return sparse.csr_array((np.ones(len(cell)), *places), shape=(len(cell), self.n_deep))
 
     @cached_property
     def too_faint(self) -> BoolArray:
@@ -270,9 +301,11 @@ class CalibrationSample:
             Shape (deep cells, columns). A cell with no such galaxy takes the mean of its
             neighbours.
         """
-        weight = self.galaxy_weight * self.redshift_weight * used
-        total = self.members @ weight
-        sums = self.members @ (sparse.diags_array(weight) @ values)
+        rows = np.flatnonzero(self.has_redshift & used)
+        weight = self.galaxy_weight[rows] * self.redshift_weight[rows]
+        weighted = self.in_cell_of(rows)
+        weighted.data = weight
+        total, sums = self.cell_sums(weight, rows), weighted.T @ values[rows]
         means = ratio(sums.toarray() if sparse.issparse(sums) else sums, total[:, None])
         return neighbour_average(self.deep_positions, total > 0) @ means
 
@@ -291,7 +324,13 @@ class CalibrationSample:
         FloatArray
             Shape (wide cells, columns). A cell with no injection takes the mean of its neighbours.
         """
-        return self.wide_neighbours @ (self.transfer.T @ self.deep_cell_means(values, used))
+        means, found = self.deep_cell_means(values, used), self.injections
+        if means.shape[1] > 1:
+            return self.wide_neighbours @ (self.transfer.T @ means)
+        # One column is summed sooner than the transfer function is made.
+        weighted = found.weight * means[:, 0].take(self.deep_cell).take(found.galaxy)
+        sums = np.bincount(found.wide_cell, weighted, self.n_wide)
+        return self.wide_neighbours @ ratio(1.0 * sums, self.injected_weight)[:, None]
 
 
 @dataclass(frozen=True, eq=False)
