@@ -2,11 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 
 import numpy as np
 from scipy import sparse
 
 from phenoz.arrays import FloatArray, IntArray
+
+#: The rows that are multiplied out at a time, which stay in the processor's cache.
+BLOCK_ROWS = 1 << 13
+#: A matrix with no more columns than this is smaller whole than as a product.
+FEW_COLUMNS = 2
 
 
 def one_hot(index: IntArray, size: int) -> sparse.csr_array:
@@ -43,12 +49,21 @@ class Factored:
         """Return the matrix with each row multiplied by its `factor`, of shape (rows,)."""
         return Factored(scale_rows(factor, self.left), self.right)
 
+    def placed(self, rows: IntArray, size: int) -> "Factored":
+        """Return `size` rows: these at the increasing indices `rows`, and the others empty."""
+        left, starts = self.left, np.zeros(size + 1, dtype=self.left.indptr.dtype)
+        starts[rows + 1] = np.diff(left.indptr)
+        parts = left.data, left.indices, np.cumsum(starts, out=starts)
+        return Factored(sparse.csr_array(parts, shape=(size, left.shape[1])), self.right)
+
     def merged(self, index: IntArray, size: int) -> "Factored":
         """Return `size` rows, with each of these added to the one at its `index`."""
         return Factored(sparse.csr_array(one_hot(index, size).T @ self.left), self.right)
 
     def summed(self, groups: sparse.sparray) -> FloatArray:
         """Return the sums that `groups`, of shape (groups, rows), gives."""
+        if self.right.shape[1] <= FEW_COLUMNS:
+            return groups @ self.dense()
         return (groups @ self.left) @ self.right
 
     def dense(self) -> FloatArray:
@@ -69,10 +84,18 @@ def gram(parts: Sequence[Factored]) -> FloatArray:
     FloatArray
         Square, over the first part's columns, then the second's, and so on.
     """
-    blocks: dict[tuple[int, int], FloatArray] = {}
-    for row, first in enumerate(parts):
-        transposed = sparse.csr_array(first.left.T)
-        for column, second in enumerate(parts[: row + 1]):
-            blocks[row, column] = first.right.T @ second.summed(transposed)
-            blocks[column, row] = blocks[row, column].T
-    return np.block([[blocks[i, j] for j in range(len(parts))] for i in range(len(parts))])
+    if all(part.right.shape[1] == 1 for part in parts):
+        columns = np.array([part.dense()[:, 0] for part in parts])
+        return columns @ columns.T
+    starts = np.cumsum([0, *(part.right.shape[1] for part in parts)])
+    filled = [np.diff(part.left.indptr) > 0 for part in parts]
+    total = np.zeros((starts[-1], starts[-1]))
+    for i, j in combinations_with_replacement(range(len(parts)), 2):
+        first, second = slice(*starts[i : i + 2]), slice(*starts[j : j + 2])
+        shared = np.flatnonzero(filled[i] & filled[j])  # Few galaxies are in two far bins.
+        for start in range(0, len(shared), BLOCK_ROWS):
+            rows = shared[start : start + BLOCK_ROWS]
+            dense = {n: parts[n].left[rows] @ parts[n].right for n in {i, j}}
+            total[first, second] += dense[i].T @ dense[j]
+        total[second, first] = total[first, second].T
+    return total

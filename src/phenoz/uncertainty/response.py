@@ -38,7 +38,7 @@ balancing out, since a galaxy without a redshift is in no known shell.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -50,7 +50,8 @@ from phenoz.calibration import CalibratedPair, CalibrationSample, Estimator
 from phenoz.calibration.estimator import Sharing, weight_by_bin
 from phenoz.calibration.sample import neighbour_average
 from phenoz.errors import InputError
-from phenoz.uncertainty.factored import Factored, gram, one_hot, scale_rows
+from phenoz.parallel import cached_property
+from phenoz.uncertainty.factored import Factored, gram, scale_rows
 from phenoz.uncertainty.sample_variance import Fields, in_shells
 
 #: A cell whose redshifts' shares have a larger sum of squares shows no scatter of its own.
@@ -110,7 +111,8 @@ class FixedBins:
     @cached_property
     def mass(self) -> FloatArray:
         """The estimate, of shape (bins, n_z); zero for a bin without weight."""
-        return (self.sample.redshifts.mass.T @ ratio(self.weight, self.weight.sum(axis=0))).T
+        mass = (self.sample.redshifts.mass.T @ self.weight).T
+        return ratio(mass, mass.sum(axis=1, keepdims=True))
 
     @cached_property
     def shells(self) -> sparse.csr_array:
@@ -121,6 +123,28 @@ class FixedBins:
     def log_covariances(self) -> FloatArray:
         """The covariance of the logarithm of density, of shape (fields, shells, shells)."""
         return np.log1p(self.fields.covariances(self.sample.redshifts.z_edges[-1]))
+
+    @cached_property
+    def shell_deviation(self) -> FloatArray:
+        """The scatter of the density in each galaxy's shell, up to 1, of shape (galaxies,)."""
+        variance = np.diagonal(self.log_covariances, axis1=1, axis2=2)
+        by_field = self.shells @ variance.T
+        return np.sqrt(by_field[np.arange(len(by_field)), self.fields.index].clip(max=1))
+
+    @cached_property
+    def places(self) -> sparse.csr_array:
+        """Where each galaxy is known to be: in its shell or, without a redshift, its deep cell.
+
+        The shape is (fields × (shells + deep cells), galaxies).
+        """
+        sample = self.sample
+        unknown = scale_rows(1.0 * ~sample.has_redshift, sample.in_cell)
+        known = scale_rows(1.0 * sample.has_redshift, self.shells)
+        each = sparse.hstack([known, unknown], format="csr")
+        field = np.repeat(self.fields.index.astype(np.int32), np.diff(each.indptr))
+        column = each.indices + each.shape[1] * field
+        shape = len(self.galaxies), each.shape[1] * len(self.fields.area_deg2)
+        return sparse.csr_array((each.data, column, each.indptr), shape=shape).T.tocsr()
 
     def unweighted(self) -> Self:
         """Return the estimate in which the redshifts of a cell count alike: no weights on them."""
@@ -176,144 +200,158 @@ class Response:
         return self.bins.weight[:, self.index]
 
     @cached_property
+    def _rows(self) -> IntArray:
+        """The galaxies that have any part in the bin, which are often a third of them."""
+        return np.flatnonzero((self.wide_weight_per_galaxy != 0) | (self.share != 0))
+
+    @cached_property
+    def _known(self) -> IntArray:
+        """Those of them whose redshifts count."""
+        return self._rows[self.share[self._rows] != 0]
+
+    @cached_property
+    def _averaging(self) -> sparse.csr_array:
+        """The matrix that averages each cell's redshifts, of shape (deep cells, `_known`)."""
+        return scale_rows(self.share[self._known], self.sample.in_cell_of(self._known)).T.tocsr()
+
+    @cached_property
     def concentration(self) -> FloatArray:
         """H, of shape (deep cells,): one over the effective number of redshifts, or 0 if none."""
-        return self.sample.members @ self.share**2
+        return self._averaging @ self.share[self._known]
 
     @cached_property
     def unborrowed_means(self) -> FloatArray:
         """p, the mean over each cell's redshifts, of shape (deep cells, features)."""
-        return (self.sample.members @ scale_rows(self.share, self.features)).toarray()
+        return (self._averaging @ self.features[self._known]).toarray()
 
     @cached_property
     def cell_means(self) -> FloatArray:
         """P, the same with what each cell borrows, of shape (deep cells, features)."""
         return self.bins.sharing.neighbours[self.index] @ self.unborrowed_means
 
-    @cached_property
-    def _rows(self) -> IntArray:
-        """The galaxies that have any part in the bin, which are often a third of them."""
-        return np.flatnonzero(self.wide_weight_per_galaxy + self.share)
-
-    @cached_property
-    def _balanced_on(self) -> FloatArray:
-        """x, of shape (those rows, 5), or with no columns if the bin is not balanced."""
+    def _balanced_on(self, rows: IntArray) -> FloatArray:
+        """Return x, of shape (`rows`, 5), or with no columns if the bin is not balanced."""
         balances, proxies = self.bins.sharing.balances, self.sample.proxies
         if not balances or proxies is None:
-            return np.zeros((len(self._rows), 0))
-        return balances[self.index].features(proxies[self._rows]).astype(np.float32, order="C")
-
-    def _on_rows(self, values: FloatArray) -> sparse.csr_array:
-        """Return `values`, of shape (`_rows`, columns), with an empty row for other galaxies."""
-        counts = np.zeros(len(self.weight) + 1, dtype=np.int32)
-        counts[self._rows + 1] = size = values.shape[1]
-        columns = np.tile(np.arange(size, dtype=np.int32), len(values))
-        starts, shape = np.cumsum(counts, dtype=np.int32), (len(self.weight), size)
-        return sparse.csr_array((values.ravel(), columns, starts), shape=shape)
+            return np.zeros((len(rows), 0))
+        return balances[self.index].features(proxies.take(rows, axis=0))
 
     @cached_property
-    def _slopes(self) -> FloatArray:
-        """B, of shape (columns of x, features)."""
-        x, share = self._balanced_on, ratio(self.weight[self._rows], self.weight.sum())
-        if not x.shape[1]:
-            return np.zeros((0, self.features.shape[1]))
-        weighted = share[:, None] * (x - share @ x)
-        ridge = self.bins.sharing.balances[self.index].ridge * np.eye(x.shape[1])
-        return np.linalg.solve(weighted.T @ x + ridge, weighted.T @ self.features[self._rows])
+    def _regression(self) -> tuple[FloatArray, FloatArray]:
+        """B, of shape (columns of x, features), and p - B x_c, of shape (deep cells, features)."""
+        x, weight = self._balanced_on(self._known), self.weight[self._known]
+        slopes = np.zeros((0, self.features.shape[1]))
+        if x.shape[1]:
+            share = ratio(weight, weight.sum())
+            weighted = share[:, None] * (x - share @ x)
+            ridge = self.bins.sharing.balances[self.index].ridge * np.eye(x.shape[1])
+            slopes = np.linalg.solve(
+                weighted.T @ x + ridge, weighted.T @ self.features[self._known]
+            )
+        return slopes, self.unborrowed_means - (self._averaging @ x) @ slopes
 
-    @cached_property
-    def _cell_x(self) -> FloatArray:
-        """x_c, of shape (deep cells, columns of x)."""
-        in_cell = one_hot(self.sample.deep_cell[self._rows], self.sample.n_deep)
-        return in_cell.T @ (self.share[self._rows, None] * self._balanced_on)
-
-    def _imbalance(self, received: FloatArray, weight: FloatArray) -> sparse.csr_array:
-        """Return `received` (x - X) less `weight` (x - x_c), of shape (galaxies, columns of x)."""
-        x, rows = self._balanced_on, self._rows
-        borrowed = self.bins.sharing.neighbours[self.index] @ self._cell_x
-        cell = self.sample.deep_cell[rows]
-        from_own, from_borrowed = (
-            x - means.take(cell, axis=0) for means in (self._cell_x, borrowed)
-        )
-        return self._on_rows(received[rows, None] * from_borrowed - weight[rows, None] * from_own)
+    def _slopes_and_means(self, balanced: bool) -> tuple[FloatArray, FloatArray]:
+        slopes, means = self._regression
+        return (slopes, means) if balanced else (0 * slopes, self.unborrowed_means)
 
     def _right(self, *, balanced: bool = True) -> FloatArray:
-        """Return the rows that `outcome` and `influence` combine: the identity, p, P and B."""
-        identity = np.eye(self.features.shape[1])
-        return np.vstack(
-            [identity, self.unborrowed_means, self.cell_means, self._slopes * balanced]
-        )
+        """Return the rows that `outcome` combines: the identity, p - B x_c, P - B X_c and B."""
+        slopes, means = self._slopes_and_means(balanced)
+        borrowed = self.bins.sharing.neighbours[self.index] @ means
+        return np.vstack([np.eye(self.features.shape[1]), means, borrowed, slopes])
+
+    def _left(self, received: FloatArray, weight: FloatArray) -> list[sparse.csr_array]:
+        """Return the factors on `_right` that give v y, for this v and u of the `_rows`."""
+        in_cell = self.sample.in_cell_of(self._rows)
+        return [
+            scale_rows(weight, self.features[self._rows]),
+            scale_rows(-weight, in_cell),
+            scale_rows(received, in_cell),
+            _as_sparse((received - weight)[:, None] * self._balanced_on(self._rows)),
+        ]
 
     @property
     def outcome(self) -> Factored:
-        """y, what a unit of wide weight yields in each galaxy, of shape (galaxies, features)."""
-        pull, in_cell = ratio(self.weight, self.wide_weight_per_galaxy), self.sample.in_cell
-        left = [scale_rows(pull, self.features), scale_rows(-pull, in_cell), in_cell]
-        left.append(self._imbalance(1.0 * (self.wide_weight_per_galaxy > 0), pull))
-        return Factored(sparse.hstack(left, format="csr"), self._right())
+        """y, what a unit of wide weight yields in each galaxy, of shape (galaxies, features).
+
+        It is zero for a galaxy that receives none.
+        """
+        received, weight = self.wide_weight_per_galaxy[self._rows], self.weight[self._rows]
+        left = sparse.hstack(self._left(1.0 * (received != 0), ratio(weight, received)), "csr")
+        return Factored(left, self._right()).placed(self._rows, len(self.share))
 
     @cached_property
-    def _by_wide_cell(self) -> sparse.csr_array:
-        return self.sample.wide_shares.T @ self.outcome.left
+    def _influences(self) -> tuple[Factored, Factored]:
+        """The `influence`, and the same with B = 0."""
+        rows, wide_weight = self._rows, self.bins.sharing.wide_weight[:, self.index]
+        received, shares = self.wide_weight_per_galaxy[rows], self.sample.wide_shares[rows]
+        shares.data *= (wide_weight != 0)[shares.indices]
+        shares.eliminate_zeros()
+        # Each galaxy is compared with means that it is part of, which hides some of its scatter.
+        leverage = ratio(shares.power(2) @ wide_weight, received)
+        inflation = 1 / np.sqrt(1 - np.minimum(leverage, MAX_LEVERAGE))
+        taken = scale_rows(-inflation, shares)
+        taken.data *= wide_weight[taken.indices]
+        blocks = self._left(received * inflation, self.weight[rows] * inflation)
+        left = sparse.hstack([*blocks, taken], "csr")
+        # Y is the mean of y, which is those blocks without their factor. Both cases share a sum.
+        averaging = scale_rows(ratio(1 / inflation, received), shares).T.tocsr()
+        right = np.hstack([self._right(), self._right(balanced=False)])
+        right = np.vstack([right, np.zeros((len(wide_weight), right.shape[1]))])
+        both = Factored(left, right)
+        right[-len(wide_weight) :] = both.summed(averaging)
+        left = both.placed(rows, len(self.share)).left
+        balanced, unbalanced = map(np.ascontiguousarray, np.hsplit(right, 2))
+        return Factored(left, balanced), Factored(left, unbalanced)
 
-    @cached_property
+    @property
     def wide_means(self) -> FloatArray:
-        """Y, the mean `outcome` in each wide cell, of shape (wide cells, features)."""
-        return self._by_wide_cell @ self._right()
+        """Y, the mean `outcome` in the bin's wide cells, of shape (wide cells, features)."""
+        return self.influence.right[-self.sample.n_wide :]
 
-    @cached_property
+    @property
     def influence(self) -> Factored:
         """I / sqrt(1 - h), of shape (galaxies, features)."""
-        in_cell, shares = self.sample.in_cell, self.sample.wide_shares
-        received = shares @ sparse.diags_array(self.bins.sharing.wide_weight[:, self.index])
-        left = [
-            scale_rows(self.weight, self.features),
-            scale_rows(-self.weight, in_cell),
-            scale_rows(self.wide_weight_per_galaxy, in_cell),
-            self._imbalance(self.wide_weight_per_galaxy, self.weight),
-            -received,
-        ]
-        right = np.vstack([self._right(), self.wide_means])
-        # Each galaxy is compared with means that it is part of, which hides some of its scatter.
-        leverage = ratio(received.multiply(shares).sum(axis=1), self.wide_weight_per_galaxy)
-        inflation = 1 / np.sqrt(1 - np.minimum(leverage, MAX_LEVERAGE))
-        return Factored(sparse.hstack(left, format="csr"), right).scaled(inflation)
+        return self._influences[0]
 
-    @cached_property
+    @property
     def unbalanced_influence(self) -> Factored:
         """The `influence` with B = 0, of shape (galaxies, features)."""
-        right = self._right(balanced=False)
-        return Factored(self.influence.left, np.vstack([right, self._by_wide_cell @ right]))
+        return self._influences[1]
 
-    def residual(self, *, balanced: bool = True) -> tuple[Factored, FloatArray]:
-        """Return each galaxy's q - p, and the share of its cell's variance that this shows.
+    @cached_property
+    def _centres(self) -> tuple[sparse.csr_array, FloatArray]:
+        """The cells that each cell's redshifts are compared with, and its visible share."""
+        concentration = self.concentration
+        alone = concentration > ALONE
+        centres = neighbour_average(self.sample.deep_positions, concentration > 0, 1.0 * alone)
+        return centres, np.where(alone, 1 + centres.power(2) @ concentration, 1 - concentration)
+
+    def _residual(self, balanced: bool) -> Factored:
+        """Return `residual` for the `_known` galaxies."""
+        known, (slopes, means) = self._known, self._slopes_and_means(balanced)
+        left = [self.features[known], self.sample.in_cell_of(known)]
+        right = [np.eye(self.features.shape[1]), -(self._centres[0] @ means)]
+        if balanced:
+            left.append(_as_sparse(self._balanced_on(known)))
+            right.append(-slopes)
+        return Factored(sparse.hstack(left, "csr"), np.vstack(right))
+
+    def residual(self) -> tuple[Factored, FloatArray]:
+        """Return each galaxy's q - p - B (x - x_c), and the share of its cell's variance it shows.
 
         A redshift that is alone in its cell is compared with the nearest cells instead, and its
         residual then shows more than all of the variance.
 
-        Parameters
-        ----------
-        balanced
-            Whether to take out B (x - x_c), the part that balancing removes.
-
         Returns
         -------
         residual : Factored
-            Shape (galaxies, features).
+            Shape (galaxies, features), and zero for a galaxy without a `share`.
         visible_share : FloatArray
             Shape (galaxies,).
         """
-        sample, concentration = self.sample, self.concentration
-        alone = concentration > ALONE
-        centres = neighbour_average(sample.deep_positions, concentration > 0, 1.0 * alone)
-        visible_share = np.where(alone, 1 + centres.power(2) @ concentration, 1 - concentration)
-        minus_cell = scale_rows(-1.0 * sample.redshifts.known, sample.in_cell)
-        minus_x = scale_rows(-1.0 * (self.share > 0), self._on_rows(self._balanced_on))
-        left = sparse.hstack([self.features, minus_cell, minus_x], format="csr")
-        slopes = self._slopes * balanced
-        means = centres @ (self.unborrowed_means - self._cell_x @ slopes)
-        right = np.vstack([np.eye(self.features.shape[1]), means, slopes])
-        return Factored(left, right), visible_share[sample.deep_cell]
+        residual = self._residual(balanced=True).placed(self._known, len(self.share))
+        return residual, self._centres[1][self.sample.deep_cell]
 
     @property
     def hidden_scatter(self) -> Factored:
@@ -322,56 +360,58 @@ class Response:
         The shape is (galaxies, features), and the covariance is the sum of the rows' outer
         products.
         """
-        excess = np.maximum(
-            self.sample.members @ (self.weight**2 - self.wide_weight_per_galaxy**2), 0
+        rows, known = self._rows, self._known
+        squares = self.weight[rows] ** 2 - self.wide_weight_per_galaxy[rows] ** 2
+        missing = self.concentration * np.maximum(self.sample.cell_sums(squares, rows), 0)
+        variance = self.share[known] * (missing / self._centres[1])[self.sample.deep_cell[known]]
+        return (
+            self._residual(balanced=True).scaled(np.sqrt(variance)).placed(known, len(self.share))
         )
-        missing = (self.concentration * excess)[self.sample.deep_cell]
-        residual, visible_share = self.residual()
-        return residual.scaled(np.sqrt(self.share * missing / visible_share))
-
-    @property
-    def shell_deviation(self) -> FloatArray:
-        """The scatter of the density in each galaxy's shell, up to 1, of shape (galaxies,)."""
-        variance = np.diagonal(self.bins.log_covariances, axis1=1, axis2=2)
-        by_field = self.bins.shells @ variance.T
-        return np.sqrt(by_field[np.arange(len(by_field)), self.bins.fields.index].clip(max=1))
 
     def within_cells(self, cell_weight: FloatArray) -> FloatArray:
-        """Return how a weighted sum of the deep cells' means responds to each shell.
+        """Return how weighted sums of the deep cells' means respond to each shell.
 
         Parameters
         ----------
         cell_weight
-            Shape (deep cells,): the weight of each mean in the sum.
+            Shape (..., deep cells): the weight of each mean in each sum.
 
         Returns
         -------
         FloatArray
-            Shape (shells, features), per unit of overdensity.
+            Shape (..., shells, features), per unit of overdensity.
         """
-        residual, visible_share = self.residual(balanced=False)
-        factor = self.share * cell_weight[self.sample.deep_cell] / np.minimum(visible_share, 1)
-        return residual.summed(scale_rows(factor, self.bins.shells).T)
+        known, residual = self._known, self._residual(balanced=False)
+        cell = self.sample.deep_cell[known]
+        factor = self.share[known] / np.minimum(self._centres[1], 1)[cell]
+        pulls = scale_rows(factor, self.bins.shells[known]).T.tocsr()
+        groups = [pulls * each[cell] for each in np.atleast_2d(cell_weight)]
+        summed = residual.summed(sparse.vstack(groups, "csr"))
+        return summed.reshape(*cell_weight.shape[:-1], len(pulls.indptr) - 1, -1)
 
     @cached_property
     def shell_response(self) -> FloatArray:
         """R, the response to each shell's overdensity, of shape (fields, shells, features)."""
-        sample, fields = self.sample, self.bins.fields
-        unborrowed = sample.members @ scale_rows(self.share, self.bins.shells)
-        cell_shells = self.bins.sharing.neighbours[self.index] @ unborrowed
-        responses = []
-        for field in range(len(fields.area_deg2)):
-            inside = fields.index == field
-            known = scale_rows(1.0 * (inside & sample.has_redshift), self.bins.shells).T
-            unknown = scale_rows(1.0 * (inside & ~sample.has_redshift), sample.in_cell).T
-            # As in `hidden_scatter`, a cell's own redshifts show only part of its response.
-            excess = sample.members @ (inside * (self.weight - self.wide_weight_per_galaxy))
-            responses.append(
-                self.unbalanced_influence.summed(known)
-                + cell_shells.T @ self.unbalanced_influence.summed(unknown)
-                + self.within_cells(self.concentration * excess)
-            )
-        return np.array(responses)
+        sample, bins, rows = self.sample, self.bins, self._rows
+        n_fields, n_shells = bins.log_covariances.shape[:2]
+        unborrowed = self._averaging @ bins.shells[self._known]
+        cell_shells = (bins.sharing.neighbours[self.index] @ unborrowed).T
+        summed = self.unbalanced_influence.summed(bins.places)
+        summed = summed.reshape(n_fields, n_shells + sample.n_deep, -1)
+        # As in `hidden_scatter`, a cell's own redshifts show only part of its response.
+        place = bins.fields.index[rows].astype(np.int64) * sample.n_deep + sample.deep_cell[rows]
+        gained = self.weight[rows] - self.wide_weight_per_galaxy[rows]
+        excess = np.bincount(place, gained, n_fields * sample.n_deep).reshape(n_fields, -1)
+        unknown = np.array([cell_shells @ each for each in summed[:, n_shells:]])
+        return summed[:, :n_shells] + unknown + self.within_cells(self.concentration * excess)
+
+
+def _as_sparse(values: FloatArray) -> sparse.csr_array:
+    """Return a matrix that stores all its entries, which is quicker than looking for zeros."""
+    count, size = values.shape
+    columns = np.tile(np.arange(size, dtype=np.int32), count)
+    starts = size * np.arange(count + 1, dtype=np.int32)
+    return sparse.csr_array((values.ravel(), columns, starts), shape=values.shape)
 
 
 def fix_bins(
@@ -453,7 +493,7 @@ def sample_variance(responses: Sequence[Response]) -> FloatArray:
     joint = np.concatenate([response.shell_response for response in responses], axis=2)
     # The responses are measured with shot noise, which their squares would count again.
     noise = _joint_gram(
-        responses, [r.unbalanced_influence.scaled(r.shell_deviation) for r in responses]
+        responses, [r.unbalanced_influence.scaled(r.bins.shell_deviation) for r in responses]
     )
     return np.concatenate(joint).T @ np.concatenate(covariances @ joint) - noise
 

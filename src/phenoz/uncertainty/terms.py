@@ -16,7 +16,7 @@ from scipy.linalg import block_diag
 from phenoz.arrays import FloatArray, ratio
 from phenoz.calibration.balancing import shifted
 from phenoz.nz import midpoints
-from phenoz.uncertainty.factored import Factored, gram, one_hot
+from phenoz.uncertainty.factored import gram
 from phenoz.uncertainty.response import FixedBins, Response, sample_variance, shot_noise
 from phenoz.uncertainty.sampler import Slices
 
@@ -67,11 +67,17 @@ def injection_noise(response: Response) -> FloatArray:
     per_weight = ratio(response.bins.sharing.wide_weight[:, response.index], sample.injected_weight)
     rows = np.flatnonzero((per_weight[injections.wide_cell] > 0) & (times > 1))
     galaxy, cell, times = injections.galaxy[rows], injections.wide_cell[rows], times[rows]
-    outcome = response.outcome
-    left = sparse.hstack([outcome.left[galaxy], -one_hot(cell, sample.n_wide)], "csr")
-    each = Factored(left, np.vstack([outcome.right, response.wide_means]))
-    each = each.scaled(injections.weight[rows] * per_weight[cell] * np.sqrt(times / (times - 1)))
-    return gram([each]) - gram([each.scaled(times**-0.5).merged(galaxy, len(sample.deep_cell))])
+    # The sum over injections of a² (y - Y)², less that over galaxies of (sum of b (y - Y))².
+    a = injections.weight[rows] * per_weight[cell] * np.sqrt(times / (times - 1))
+    b, count = a / np.sqrt(times), len(sample.deep_cell)
+    a_squared, b_total = np.bincount(galaxy, a**2, count), np.bincount(galaxy, b, count)
+    places, shape = np.array([cell, galaxy], dtype=np.int32), (sample.n_wide, count)
+    y, means = response.outcome, response.wide_means
+    cross = y.summed(sparse.csr_array((a**2 - b * b_total[galaxy], places), shape=shape)).T @ means
+    links = sparse.csr_array((b, places), shape=shape)
+    of_means = sparse.diags_array(1.0 * np.bincount(cell, a**2, sample.n_wide)) - links @ links.T
+    of_outcomes = gram([y.scaled(np.sqrt(np.maximum(a_squared - b_total**2, 0)))])
+    return of_outcomes - cross - cross.T + means.T @ (of_means @ means)
 
 
 def wide_sample_noise(response: Response, squared: FloatArray) -> FloatArray:
