@@ -8,10 +8,15 @@ and layout are left out, and so are the modules that it never imports.
 import ast
 import hashlib
 from collections.abc import Iterator
+from concurrent.futures import Future
 from functools import cache
 from pathlib import Path
 
 PACKAGE, ROOT = "phenoz", Path(__file__).parent
+
+#: The digest of one module, and the modules that it imports.
+Parsed = tuple[bytes, frozenset[str]]
+_expected: list[Future[dict[str, Parsed]]] = []
 
 
 def code_digest(*modules: str) -> str:
@@ -36,6 +41,16 @@ def modules_used(*modules: str) -> set[str]:
     return found
 
 
+def parse_used(module: str) -> dict[str, Parsed]:
+    """Return what the digests need to know of `module` and of all that it uses."""
+    return {name: _parsed(name) for name in modules_used(module)}
+
+
+def expect_parsed(future: Future[dict[str, Parsed]]) -> None:
+    """Take what another process's `parse_used` gives, in place of parsing those modules here."""
+    _expected.append(future)
+
+
 @cache
 def _source(name: str) -> Path | None:
     """Return a module's file. The top package has none: it names every command, and uses none."""
@@ -47,8 +62,11 @@ def _source(name: str) -> Path | None:
 
 
 @cache
-def _parsed(name: str) -> tuple[bytes, frozenset[str]]:
+def _parsed(name: str) -> Parsed:
     """Return the digest of one module, with any table of the same name, and what it imports."""
+    for future in _expected:
+        if not future.exception() and name in future.result():
+            return future.result()[name]
     path = _source(name)
     assert path is not None
     tree, used = ast.parse(path.read_bytes()), set[str]()

@@ -1,6 +1,7 @@
 """How slow science shares out its work, and reports on it, without knowing of workers."""
 
 import functools
+import os
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
@@ -37,3 +38,10 @@ else:
 
 def no_progress(description: str, done: int, total: int) -> None:
     """Show nothing."""
+
+
+def core_count() -> int:
+    """Return the number of cores that this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

@@ -112,7 +112,7 @@ def test_the_score_is_what_the_entrys_files_and_the_truth_give(survey, scored, e
 
 
 def test_the_terminal_and_the_report_show_the_score(scored, capsys):
-    display.show_results(scored)
+    display.show_summary(scored.summary, scored.folder)
     for text in (capsys.readouterr().out, (scored.folder / "report.html").read_text("utf-8")):
         assert "share in the right bin" in text
         assert all(f"{value:.4f}" in text for value in scored.summary["score"]["metrics"].values())

@@ -48,7 +48,7 @@ def test_a_run_has_modes_for_shear_by_default(folder):
     assert_allclose(results.shift_stretch.std[0], errors, rtol=0.01)
     assert_allclose(summary["modes"]["mean_z_err"], errors, rtol=0.01)
     section = modes_section(summary, modes, ensemble)
-    assert sum(hasattr(block, "png") for block in section.blocks) == 3
+    assert sum(bool(block.render()) for block in section.blocks if hasattr(block, "draw")) == 3
 
 
 def test_default_modes_hold_the_means_that_a_small_survey_cannot_see(folder):

@@ -16,7 +16,7 @@ from surveys import Survey, means
 
 import phenoz
 from phenoz import Results
-from phenoz.cli.display import show_results
+from phenoz.cli.display import show_summary
 
 ODD_SELECTION = r"0.2 <= z_mean #1 & {50%} $^~\| < 0.7"
 
@@ -40,7 +40,7 @@ def test_results_in_memory_outlive_their_folder(release, sample, capsys):
     assert len(results.plot().axes) == 1
     assert_array_equal(results.table()["mean_z"], means(on_disk))
     assert [run.name for run in phenoz.compare([results, on_disk])] == ["run 1", "copy"]
-    show_results(results)
+    show_summary(results.summary, results.folder)
     assert "None" not in capsys.readouterr().out
     assert repr(results).startswith(f"<Results in memory: 2 {sample} bins from ")
 

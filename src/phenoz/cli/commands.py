@@ -81,11 +81,12 @@ def run(config: Annotated[Path, typer.Argument(help="A YAML configuration.")]) -
     Exits with status 3 if the files are written but the verdict is against them.
     """
     from phenoz.cli import display
+    from phenoz.cli.running import run_file
 
     with display.progress_bars() as progress:
-        results = phenoz.run(config, progress=progress)
-    display.show_results(results)
-    if not results.summary["verdict"]["usable"]:
+        summary, folder = run_file(config, progress)
+    display.show_summary(summary, folder)
+    if not summary["verdict"]["usable"]:
         raise typer.Exit(NOT_USABLE)
 
 
@@ -103,7 +104,7 @@ def demo(
     with display.progress_bars() as progress:
         results = phenoz.run(write_demo(name, output, progress), progress=progress)
     z_true = pq.read_table(output / "wide.parquet", columns=["z_true"])["z_true"].to_numpy()
-    display.show_results(results, true_means(results, z_true))
+    display.show_summary(results.summary, results.folder, true_means(results, z_true))
     if not results.summary["verdict"]["usable"]:
         raise typer.Exit(NOT_USABLE)
 

@@ -1,4 +1,7 @@
-"""Progress bars and tables in the terminal. Nothing from a user's file is read as markup."""
+"""Progress bars and tables in the terminal. Nothing from a user's file is read as markup.
+
+What loads the science is imported where it is used, since an unchanged rerun needs none of it.
+"""
 
 import shlex
 import shutil
@@ -6,27 +9,24 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import box, progress
 from rich.console import Console
 from rich.table import Table
 
 from phenoz.arrays import FloatArray
-from phenoz.commands.check import Checked
-from phenoz.commands.init.draft import Draft
-from phenoz.commands.run import Targets
-from phenoz.config.loading import EDIT_ME
 from phenoz.parallel import Progress
-from phenoz.report.comparison import Compared, comparison_tables
-from phenoz.report.cosmo_tables import chain_tables, parameter_table, statements
 from phenoz.results import text_tables
-from phenoz.results.cosmo_summary import CosmoSummary
-from phenoz.results.reading import Results
-from phenoz.results.score_tables import describe_score, score_tables
 from phenoz.results.scorecard import analyses, constraint_rows, describe_scorecard
-from phenoz.results.summary import AssignedSummary, CheckSummary
+from phenoz.results.summary import AssignedSummary, CheckSummary, Summary
 from phenoz.results.verdict import ASSUMES, run_verdict
+
+if TYPE_CHECKING:
+    from phenoz.commands.check import Checked
+    from phenoz.commands.init.draft import Draft
+    from phenoz.commands.run import Targets
+    from phenoz.results.cosmo_summary import CosmoSummary
 
 PIPED_WIDTH = 160
 
@@ -59,17 +59,18 @@ def progress_bars() -> Iterator[Progress]:
             bars.stop()
 
 
-def show_results(results: Results[Path | None], true_mean: FloatArray | None = None) -> None:
+def show_summary(
+    summary: Summary, folder: Path | None, true_mean: FloatArray | None = None
+) -> None:
     """Print a run's row counts, bins, warnings, verdict and assumptions.
 
     Parameters
     ----------
-    results
-        A finished run.
+    summary, folder
+        Those of a finished run.
     true_mean
         Shape (bins,): a mock's true mean redshifts, to set beside the estimates.
     """
-    summary = results.summary
     _show_table(*text_tables.count_rows(summary["rows"].items()), first_number=2)
     _console().print(f"{text_tables.describe_sample(summary)}.", soft_wrap=True)
     header, rows = text_tables.bin_rows(summary)
@@ -84,6 +85,8 @@ def show_results(results: Results[Path | None], true_mean: FloatArray | None = N
         _show_table(*constraint_rows(analyses(card)))
         _console().print(describe_scorecard(card), soft_wrap=True)
     if score := summary.get("score"):
+        from phenoz.results.score_tables import describe_score, score_tables
+
         _console().print(describe_score(score), soft_wrap=True)
         for table in score_tables(score):
             _show_table(*table)
@@ -93,13 +96,16 @@ def show_results(results: Results[Path | None], true_mean: FloatArray | None = N
     if verdict.assumes:
         print(ASSUMES)
         _show_list(verdict.assumes)
-    if results.folder is not None:
-        report = results.folder / "report.html"
-        print(f"Report: {report}" if report.exists() else f"Results: {results.folder}")
+    if folder is not None:
+        report = folder / "report.html"
+        print(f"Report: {report}" if report.exists() else f"Results: {folder}")
 
 
 def show_comparison(runs: Sequence[Any], output: Path) -> None:
     """Print the tables of `phenoz compare`."""
+    from phenoz.report.comparison import Compared, comparison_tables
+    from phenoz.report.cosmo_tables import chain_tables
+
     of_nz = isinstance(runs[0], Compared)
     for table in comparison_tables(runs) if of_nz else chain_tables(runs):
         if table.rows:
@@ -108,8 +114,10 @@ def show_comparison(runs: Sequence[Any], output: Path) -> None:
     print("In brackets: the change from the first run. " * of_nz + f"Page: {output}")
 
 
-def show_cosmology(summary: CosmoSummary, output: Path) -> None:
+def show_cosmology(summary: "CosmoSummary", output: Path) -> None:
     """Print what `phenoz cosmo` found."""
+    from phenoz.report.cosmo_tables import parameter_table, statements
+
     if "parameters" in summary:
         table = parameter_table(summary)
         _show_table(table.header, table.rows, first_number=table.first_number)
@@ -118,7 +126,7 @@ def show_cosmology(summary: CosmoSummary, output: Path) -> None:
     print(f"Results: {output}")
 
 
-def show_targets(targets: Targets, output: Path) -> None:
+def show_targets(targets: "Targets", output: Path) -> None:
     """Print the gain that `phenoz targets` predicts."""
     errors = zip(targets.error_before, targets.error_after, strict=True)
     rows = [
@@ -137,8 +145,10 @@ def show_assigned(content: AssignedSummary, output: Path) -> None:
     print(f"Assignments: {output / 'assignments'}")
 
 
-def show_draft(draft: Draft) -> None:
+def show_draft(draft: "Draft") -> None:
     """Print the guesses, what is left to fill in, and the next step."""
+    from phenoz.config.loading import EDIT_ME
+
     print(f"Wrote {draft.path}, with these guesses:")
     _show_list(draft.guesses)
     if draft.edits:
@@ -148,7 +158,7 @@ def show_draft(draft: Draft) -> None:
     print(f"\nNext: {step} it, then run: phenoz check {shlex.quote(str(draft.path))}")
 
 
-def show_checked(checked: Checked, config: Path) -> None:
+def show_checked(checked: "Checked", config: Path) -> None:
     """Print the sizes, the estimates and the next step."""
     print(f"No problems found in {config}.")
     if cost := checked.cost:

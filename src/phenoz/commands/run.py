@@ -19,7 +19,7 @@ import pyarrow.csv
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.calibration.map_pairs import CalibratedPair
 from phenoz.catalog.columns import Array
-from phenoz.config.loading import ConfigLike
+from phenoz.config.loading import YAML_SUFFIXES, ConfigLike
 from phenoz.config.schema import Config
 from phenoz.errors import InputError
 from phenoz.parallel import Progress, no_progress
@@ -27,15 +27,19 @@ from phenoz.pipeline.draws import model_maker
 from phenoz.pipeline.forecasting import bin_importance, run_forecast
 from phenoz.pipeline.inputs import Inputs
 from phenoz.pipeline.left_out import leave_each_out
+from phenoz.pipeline.painting import Painter
 from phenoz.pipeline.preflight import load_run, open_run
 from phenoz.pipeline.provenance import Watch, named_paths
-from phenoz.pipeline.stages import Estimate, add_errors, diagnose_pairs, estimate_nz
-from phenoz.pipeline.writing import write_results
+from phenoz.pipeline.stages import Estimate, add_errors, add_modes, diagnose_pairs, estimate_nz
+from phenoz.pipeline.writing import has_report, map_drawings, write_results
+from phenoz.report.run_page import nz_drawing
 from phenoz.results.assignments import read_ids
 from phenoz.results.reading import OUTPUTS, Results
 from phenoz.runtime.disk import atomic, naming_full_disk
-from phenoz.runtime.folder import claim, replacing
-from phenoz.runtime.job_notes import note_digests, note_origin
+from phenoz.runtime.folder import LEDGER, claim, replacing
+from phenoz.runtime.job_notes import ORIGIN, note_digests, note_origin
+from phenoz.runtime.receipt import Request
+from phenoz.runtime.second_process import SecondProcess
 from phenoz.runtime.store import Store
 from phenoz.runtime.workers import Workers, check_device, start_workers, take_role
 from phenoz.seeds import Stream, stream_seed
@@ -87,19 +91,36 @@ def run(
     InputError
         With every problem of the keys and columns, before any work.
     """
+    return run_job(config, executor, progress, None, None)
+
+
+def run_job(
+    config: ConfigLike,
+    executor: Executor | None,
+    progress: Progress,
+    second: SecondProcess | None,
+    request: Request | None,
+) -> Results:
+    """Do as `run`, sharing the figures with any `second` process, and meeting any `request`."""
     with _job(config, executor, progress) as (settings, inputs, store, workers):
         output = store.folder.parent
-        estimate = estimate_nz(settings, inputs, store, workers)
-        diagnoses = diagnose_pairs(settings, estimate, store, workers)
-        left_out = leave_each_out(
-            settings, inputs.deep, estimate.deep, estimate.pairs, estimate.nz.mean, store, workers
-        )
-        final = add_errors(settings, inputs, estimate, store, workers)
-        with replacing(output, OUTPUTS) as staging:
-            write_results(staging, settings, inputs, estimate, diagnoses, left_out, final, workers)
-            store.require_unchanged()
-            note_origin(output, settings.origin.folder)
+        with Painter(store, second if has_report(settings) else None) as painter:
+            estimate = estimate_nz(settings, inputs, store, workers)
+            painter.begin(map_drawings(settings, inputs, estimate))
+            diagnoses = diagnose_pairs(settings, estimate, store, workers)
+            deep, pairs, mean = estimate.deep, estimate.pairs, estimate.nz.mean
+            left_out = leave_each_out(settings, inputs.deep, deep, pairs, mean, store, workers)
+            final = add_errors(settings, inputs, estimate, store, workers)
+            painter.begin([nz_drawing(final.nz, final.ensemble)])
+            final = add_modes(settings, inputs, estimate, final, store, workers)
+            with replacing(output, OUTPUTS) as staging:
+                found = estimate, diagnoses, left_out, final
+                write_results(staging, settings, inputs, *found, workers, painter)
+                store.require_unchanged()
+                note_origin(output, settings.origin.folder)
         store.prune()
+        if request is not None:
+            _write_receipt(request, settings, inputs, store)
         return (Results.in_memory if settings.output is None else Results.open)(output)
 
 
@@ -221,6 +242,16 @@ def _job(
         check_device(config.compute.device, workers)
         note_digests(output, watch.files, config.compute.worker_count, progress)
         yield config, inputs, Store(output / "store", watch.require_unchanged), workers
+
+
+def _write_receipt(request: Request, config: Config, inputs: Inputs, store: Store) -> None:
+    """Another run's results, or a survey's or model's file, may lead to files that none watches."""
+    patterns = [path for path in config.origin.written if path != config.output]
+    if config.tomography.from_run or any(path.endswith(YAML_SUFFIXES) for path in patterns):
+        return
+    files = [path for table in inputs.tables for source in table.sources for path in source.paths()]
+    names = *OUTPUTS, store.folder.name, str(LEDGER), str(ORIGIN)
+    request.write_receipt(store.folder.parent, patterns, files, names, store.require_unchanged)
 
 
 def _plan(

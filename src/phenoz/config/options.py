@@ -6,8 +6,9 @@ from pydantic import Field, FiniteFloat, field_validator, model_validator
 
 from phenoz.catalog.settings import FilePath
 from phenoz.config.types import PathSettings, Preset
+from phenoz.parallel import core_count
 from phenoz.settings import Settings
-from phenoz.simd.devices import Device, core_count
+from phenoz.simd.devices import Device
 
 Sigma = Annotated[float, Field(ge=0, le=1)]
 

@@ -1,8 +1,8 @@
 """The stages of a run, in order.
 
-`estimate_nz` goes from the catalogues to the estimate, `diagnose_pairs` tests it, and `add_errors`
-gives it errors, clustering and modes. `writing` then makes the files. Each `store.run` is a stage:
-it is keyed by its arguments, and reused if they and its code are the same.
+`estimate_nz` goes from the catalogues to the estimate, `diagnose_pairs` tests it, `add_errors`
+gives it errors and clustering, and `add_modes` modes. `writing` then makes the files. Each
+`store.run` is a stage: it is keyed by its arguments, and reused if they and its code are the same.
 """
 
 from dataclasses import dataclass, replace
@@ -237,11 +237,15 @@ def diagnose_pairs(
     return store.run("diagnostics", run_diagnoses, tasks, workers=workers)
 
 
-def add_errors(
-    config: Config, inputs: Inputs, estimate: Estimate, store: Store, workers: Workers
+def add_modes(
+    config: Config,
+    inputs: Inputs,
+    estimate: Estimate,
+    final: FinalNz,
+    store: Store,
+    workers: Workers,
 ) -> FinalNz:
-    """Draw the ensemble, update it by clustering and blending, then score and compress it."""
-    final = _final_ensemble(config, inputs, estimate, store, workers)
+    """Score and compress what `add_errors` gave."""
     nz, ensemble, forecast = final.nz, final.ensemble, None
     if inputs.survey is not None:
         centre = RedshiftDistribution(nz.z_edges, ensemble.mean) if ensemble else nz
@@ -270,9 +274,10 @@ def add_errors(
     return replace(final, shift_stretch=prior, compressed=modes)
 
 
-def _final_ensemble(
+def add_errors(
     config: Config, inputs: Inputs, estimate: Estimate, store: Store, workers: Workers
 ) -> FinalNz:
+    """Draw the ensemble, and update it by clustering and blending."""
     if not (size := config.uncertainty.realizations):
         return FinalNz(estimate.nz)
     make_model = model_maker(

@@ -1,5 +1,6 @@
 """Handing a run's results to the writers of its files, and to its report."""
 
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +17,14 @@ from phenoz.photometry import main_band, to_luptitude
 from phenoz.pipeline.compress import SurveyNoise, survey_noise
 from phenoz.pipeline.deep import DeepCatalog, DeepSample
 from phenoz.pipeline.inputs import Inputs
+from phenoz.pipeline.painting import Painter
 from phenoz.pipeline.scoring import score_run
 from phenoz.pipeline.stages import Estimate, FinalNz
 from phenoz.pipeline.summarising import named_bias_maps, regions_by_column, summarise
 from phenoz.report.clustering_section import ClusteringView
 from phenoz.report.map_figures import MapView
-from phenoz.report.run_page import RunView, run_report
+from phenoz.report.page import Drawing, Section
+from phenoz.report.run_page import RunView, maps_section, run_page
 from phenoz.report.sample_sections import BinMakeUp, RedshiftSampleView
 from phenoz.results.assignments import write_assignments
 from phenoz.results.cross_correlations import write_measurement
@@ -48,22 +51,37 @@ def write_results(
     left_out: list[LeftOutSummary],
     final: FinalNz,
     workers: Workers,
+    painter: Painter,
 ) -> None:
     """Write all the results in the empty `folder`."""
     wide, finish = estimate.wide, config.calibration.postprocessing
     regions = regions_by_column(config.wide.regions, estimate, diagnoses, finish)
     summary = summarise(config, inputs, estimate, diagnoses, left_out, final, regions)
+    cells = [_map_cells(pair) for pair in estimate.pairs]
+    view = None
+    if has_report(config):
+        view = RunView(
+            summary,
+            final.nz,
+            list(_map_sections(config, inputs, estimate, cells)),
+            _redshift_view(inputs.deep, estimate.deep, estimate.pairs),
+            {name: {r.summary["name"]: r.nz for r in parts} for name, parts in regions.items()},
+            final.ensemble,
+            named_bias_maps(config.calibrators, estimate.deep),
+            _clustering_view(final),
+            final.modes,
+            (estimate.tested.z, estimate.tested.median) if estimate.tested else None,
+        )
+        painter.begin(run_page(view).drawings())
     survey = survey_noise(wide, config.wide.area_deg2)
     weight = wide.by_bin(wide.sums.cells.weight)
     _write_nz(
         folder, config.sample_kind, estimate.nz, final, survey, weight, export_warning(summary)
     )
-    curves = {name: {r.summary["name"]: r.nz for r in parts} for name, parts in regions.items()}
     write_regions(
         folder / "regions.parquet",
         ((name, r.summary["name"], r.nz) for name, parts in regions.items() for r in parts),
     )
-    cells = [_map_cells(pair) for pair in estimate.pairs]
     kept = estimate.subsample.galaxies
     kept = kept.take(lowest_ranks(kept.row, REFERENCE_ROWS, config.seed))
     write_maps(
@@ -85,31 +103,36 @@ def write_results(
         counted = (final.clustered or estimate).nz  # True redshifts know nothing of blending.
         summary["score"] = score_run(folder, config, inputs.wide.catalog.table, counted, workers)
     write_json(folder / "summary.json", summary)
-    if not config.report or config.output is None:
-        return
-    workers.progress("Drawing the report", 0, 1)
-    cell_bin = None if config.tomography.own_maps else wide.cell_bin
-    map_views = [
-        (
-            _map_view(deep_cells, pair.deep.noise, inputs.deep.catalog, None),
-            _map_view(wide_cells, pair.wide_map.noise, inputs.wide.catalog, cell_bin),
+    if view is not None:
+        workers.progress("Drawing the report", 0, 1)
+        page = run_page(view)  # Again, as the summary may have gained a score.
+        page.drawn(painter.finish(page.drawings())).write(folder)
+        workers.progress("Drawing the report", 1, 1)
+
+
+def has_report(config: Config) -> bool:
+    """Say whether a run draws its report."""
+    return config.report and config.output is not None
+
+
+def map_drawings(config: Config, inputs: Inputs, estimate: Estimate) -> Iterator[Drawing]:
+    """Yield the report's figures of the maps, which need not wait for the errors."""
+    for section in _map_sections(config, inputs, estimate, map(_map_cells, estimate.pairs)):
+        yield from (block for block in section.blocks if isinstance(block, Drawing))
+
+
+def _map_sections(
+    config: Config, inputs: Inputs, estimate: Estimate, cells: Iterable[tuple[MapCells, MapCells]]
+) -> Iterator[Section]:
+    own_maps = config.tomography.own_maps
+    cell_bin = None if own_maps else estimate.wide.cell_bin
+    for number, (pair, (deep, wide)) in enumerate(zip(estimate.pairs, cells, strict=True), start=1):
+        yield maps_section(
+            _map_view(deep, pair.deep.noise, inputs.deep.catalog, None),
+            _map_view(wide, pair.wide_map.noise, inputs.wide.catalog, cell_bin),
+            number if own_maps else None,
+            direct=estimate.deep.wide_rows is not None,
         )
-        for pair, (deep_cells, wide_cells) in zip(estimate.pairs, cells, strict=True)
-    ]
-    view = RunView(
-        summary,
-        final.nz,
-        map_views,
-        _redshift_view(inputs.deep, estimate.deep, estimate.pairs),
-        curves,
-        final.ensemble,
-        named_bias_maps(config.calibrators, estimate.deep),
-        _clustering_view(final),
-        final.modes,
-        (estimate.tested.z, estimate.tested.median) if estimate.tested else None,
-    )
-    run_report(view, folder)
-    workers.progress("Drawing the report", 1, 1)
 
 
 def _write_nz(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -11,7 +12,7 @@ from phenoz.arrays import FloatArray
 from phenoz.clustering import CrossCorrelation
 from phenoz.nz import Ensemble, RedshiftDistribution, quantile
 from phenoz.plotting import display_edges, line, panel_grid, shade_bands, top_legend
-from phenoz.report.page import Block, PageTable, Section, render_picture
+from phenoz.report.page import Block, Drawing, PageTable, Section
 from phenoz.results.summary import FitSummary, Summary
 
 METHODS = {"tempered": "The tempered sampler", "importance": "Importance sampling"}
@@ -47,8 +48,8 @@ def clustering_section(summary: Summary, view: ClusteringView | None) -> Section
     blocks: list[Block] = [
         f"{METHODS[content['method']]} took {content['likelihood_calls']:,} likelihood calls.",
         _changes(summary),
-        render_picture(
-            _bands(*view.ensembles),
+        Drawing(
+            partial(_bands, *view.ensembles),
             "clustering_nz",
             "Each bin's mean n(z), with 68% and 95% of the draws.",
         ),
@@ -61,7 +62,7 @@ def clustering_section(summary: Summary, view: ClusteringView | None) -> Section
             "Mpc, and the mean n(z)'s model with the bias and magnification at their best fit."
         )
         blocks.append(
-            render_picture(_data(data, models), "cross_correlations", caption, number=number)
+            Drawing(partial(_data, data, models), "cross_correlations", caption, number=number)
         )
     return Section("Clustering", blocks)
 

@@ -1,11 +1,13 @@
 """The report's section on the errors."""
 
+from functools import partial
+
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
 from phenoz.plotting import fill, page_figure, top_legend
-from phenoz.report.page import Block, PageTable, Section, render_picture
+from phenoz.report.page import Block, Drawing, PageTable, Section
 from phenoz.results.summary import BudgetSummary, Summary
 from phenoz.results.text_tables import bin_headings, error_rows
 
@@ -25,8 +27,8 @@ def error_section(summary: Summary) -> Section | None:
     blocks: list[Block] = [
         f"From {content['realizations']:,} draws{points}. Shot noise and sample variance come from "
         f"{METHODS[content['method']]}.",
-        render_picture(
-            _budget_figure(content["budget"]),
+        Drawing(
+            partial(_budget_figure, content["budget"]),
             "error_budget",
             "What each source adds to the variance"
             + " before clustering" * ("clustering" in summary)

@@ -1,5 +1,7 @@
 """The report's section on the modes, and on shifts and stretches."""
 
+from functools import partial
+
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -19,7 +21,7 @@ from phenoz.plotting import (
     steps,
     top_legend,
 )
-from phenoz.report.page import Block, PageTable, Section, render_picture
+from phenoz.report.page import Block, Drawing, PageTable, Section
 from phenoz.results.summary import ModesSummary, ShiftStretchSummary, Summary
 from phenoz.results.text_tables import bin_headings, error_rows
 
@@ -42,19 +44,19 @@ def modes_section(
         "the modes were not learnt from.",
         _counts(content),
         _errors_kept(summary, content),
-        render_picture(
-            _discarded_figure(content),
+        Drawing(
+            partial(_discarded_figure, content),
             "modes_discarded_chi2",
             "What each number of modes leaves out.",
         ),
-        render_picture(
-            _rebuilt_figure(modes, ensemble.draws),
+        Drawing(
+            partial(_rebuilt_figure, modes, ensemble.draws),
             "modes_rebuilt_nz",
             "Above: bands hold 68% and 95% of the rebuilt draws, and lines 95% of the original "
             "ones. Below: rebuilt less original, with lines at the edges of the 95% bands.",
         ),
-        render_picture(
-            _shapes_figure(modes),
+        Drawing(
+            partial(_shapes_figure, modes),
             "modes_shapes",
             "Left: what an amplitude of 1 adds to each bin's n(z), for the leading modes. Right: "
             "the amplitudes of the draws, which are the prior, over a standard normal.",

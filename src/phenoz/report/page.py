@@ -6,7 +6,7 @@ A `Page` holds plain text, and the template ``page.html`` escapes all of it.
 import base64
 import io
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote
@@ -15,6 +15,7 @@ import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
+from phenoz.plotting import figure_style
 from phenoz.results.cosmo_summary import CosmoSummary
 from phenoz.results.summary import CheckSummary, Summary
 from phenoz.results.verdict import ASSUMES, Verdict
@@ -77,6 +78,26 @@ class Picture:
     pdf: bytes
 
 
+@dataclass(frozen=True, eq=False)
+class Drawing:
+    """A figure that is yet to be drawn, with the other arguments of `render_picture`.
+
+    `draw` is a partial function of all that the figure shows, so that it can be keyed and sent to
+    another process. It returns None if there is nothing to show.
+    """
+
+    draw: Callable[[], Figure | None]
+    kind: str
+    caption: str
+    number: int | None = None
+
+    def render(self) -> Picture | None:
+        """Draw and render the figure."""
+        with figure_style():
+            figure = self.draw()
+            return figure and render_picture(figure, self.kind, self.caption, number=self.number)
+
+
 @dataclass(frozen=True)
 class PageTable:
     """Rows of text. Columns from `first_number` on are set flush right."""
@@ -95,7 +116,7 @@ class Listing:
     listing: str
 
 
-Block = str | PageTable | Picture | Verdict | Listing
+Block = str | PageTable | Drawing | Picture | Verdict | Listing
 
 
 @dataclass(frozen=True)
@@ -107,11 +128,18 @@ class Section:
     sections: Sequence["Section"] = ()
     folded: bool = False
 
-    def pictures(self) -> Iterator[Picture]:
-        """Yield the figures of this section and of those within it."""
-        yield from (block for block in self.blocks if isinstance(block, Picture))
+    def all_blocks(self) -> Iterator[Block]:
+        """Yield the blocks of this section and of those within it."""
+        yield from self.blocks
         for section in self.sections:
-            yield from section.pictures()
+            yield from section.all_blocks()
+
+    def drawn(self, pictures: Mapping[Drawing, Sequence[Picture]]) -> "Section":
+        """Return the section with each drawing replaced by its `pictures`."""
+        blocks: list[Block] = []
+        for block in self.blocks:
+            blocks += pictures[block] if isinstance(block, Drawing) else [block]
+        return replace(self, blocks=blocks, sections=[s.drawn(pictures) for s in self.sections])
 
 
 @dataclass(frozen=True)
@@ -125,7 +153,17 @@ class Page:
 
     def pdfs(self) -> dict[str, bytes]:
         """Return each figure's PDF, by its file name."""
-        return {p.file_name: p.pdf for section in self.sections for p in section.pictures()}
+        blocks = (block for section in self.sections for block in section.all_blocks())
+        return {block.file_name: block.pdf for block in blocks if isinstance(block, Picture)}
+
+    def drawings(self) -> list[Drawing]:
+        """Return the figures that are yet to be drawn."""
+        blocks = (block for section in self.sections for block in section.all_blocks())
+        return [block for block in blocks if isinstance(block, Drawing)]
+
+    def drawn(self, pictures: Mapping[Drawing, Sequence[Picture]]) -> "Page":
+        """Return the page with each of its `drawings` replaced by its `pictures`."""
+        return replace(self, sections=[section.drawn(pictures) for section in self.sections])
 
     def html(self, *, figures: str = FIGURES) -> bytes:
         """Return the page, which links to its PDFs in the folder `figures` beside it."""

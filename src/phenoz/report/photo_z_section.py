@@ -1,5 +1,7 @@
 """The report's sections on the learnt photo-z, and on the gold weights."""
 
+from functools import partial
+
 import numpy as np
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
@@ -7,7 +9,7 @@ from matplotlib.figure import Figure
 from phenoz.arrays import FloatArray
 from phenoz.calibration.photo_z import OUTLIER
 from phenoz.plotting import PALETTES, line, panel_grid
-from phenoz.report.page import PageTable, Section, render_picture
+from phenoz.report.page import Drawing, PageTable, Section
 from phenoz.results.summary import PhotoZQualitySummary, Summary
 
 
@@ -39,7 +41,7 @@ def photo_z_section(
         "galaxy's p(z) gives to lying below its redshift. It is flat if the p(z) are calibrated. "
         "They were mapped to make it so for these galaxies, so the weighted curve is the test."
     )
-    picture = render_picture(_photo_z_figure(*tested, kinds), "learnt_photo_z", caption)
+    picture = Drawing(partial(_photo_z_figure, *tested, kinds), "learnt_photo_z", caption)
     return Section("Photo-z", [table, picture])
 
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 
 from phenoz.arrays import FloatArray
 from phenoz.modes import Modes
 from phenoz.nz import Ensemble, RedshiftDistribution
-from phenoz.plotting import display_edges, figure_style, nz_figure
+from phenoz.plotting import display_edges, nz_figure
 from phenoz.report.blending_section import blending_section
 from phenoz.report.clustering_section import ClusteringView, clustering_section
 from phenoz.report.error_section import error_section
@@ -16,12 +16,12 @@ from phenoz.report.map_figures import MapView, cell_scatter_figure, map_figure
 from phenoz.report.modes_section import modes_section
 from phenoz.report.page import (
     Block,
+    Drawing,
     Page,
     PageTable,
     Section,
     checks_section,
     provenance_section,
-    render_picture,
 )
 from phenoz.report.photo_z_section import gold_section, photo_z_section
 from phenoz.report.sample_sections import (
@@ -51,7 +51,7 @@ class RunView:
     nz, ensemble, modes
         The result, with its errors and modes if it has them.
     maps
-        The deep and the wide map of each pair.
+        The `maps_section` of each pair.
     redshifts
         The redshift sample.
     regions
@@ -66,7 +66,7 @@ class RunView:
 
     summary: Summary
     nz: RedshiftDistribution
-    maps: Sequence[tuple[MapView, MapView]]
+    maps: Sequence[Section]
     redshifts: RedshiftSampleView
     regions: RegionCurves
     ensemble: Ensemble | None
@@ -76,32 +76,29 @@ class RunView:
     photo_z: tuple[FloatArray, FloatArray] | None = None
 
 
-def run_report(view: RunView, folder: Path) -> None:
-    """Write the page that shows `view`, and its PDFs, into the staging `folder`."""
+def run_page(view: RunView) -> Page:
+    """Return the page that shows `view`, with its figures yet to be drawn."""
     summary = view.summary
-    with figure_style():
-        results = [
-            _nz_section(summary, view.nz, view.ensemble),
-            _score_section(summary),
-            error_section(summary),
-            _scorecard_section(summary),
-            left_out_section(summary),
-            clustering_section(summary, view.clustering),
-            blending_section(summary),
-            modes_section(summary, view.modes, view.ensemble),
-        ]
-        diagnostics = [
-            rows_section(summary),
-            selection_section(summary),
-            redshift_section(summary, view.redshifts, view.bias_maps),
-            photo_z_section(summary, view.photo_z),
-            gold_section(summary),
-            footprint_section(summary),
-            region_section(summary, view.regions),
-        ]
-        for number, (deep, wide) in enumerate(view.maps, start=1):
-            own = number if "selection" in summary["bins"][0] else None
-            diagnostics.append(_maps(deep, wide, own, direct=view.redshifts.direct))
+    results = [
+        _nz_section(summary, view.nz, view.ensemble),
+        _score_section(summary),
+        error_section(summary),
+        _scorecard_section(summary),
+        left_out_section(summary),
+        clustering_section(summary, view.clustering),
+        blending_section(summary),
+        modes_section(summary, view.modes, view.ensemble),
+    ]
+    diagnostics = [
+        rows_section(summary),
+        selection_section(summary),
+        redshift_section(summary, view.redshifts, view.bias_maps),
+        photo_z_section(summary, view.photo_z),
+        gold_section(summary),
+        footprint_section(summary),
+        region_section(summary, view.regions),
+        *view.maps,
+    ]
     sections = [
         checks_section(summary["checks"]),
         Section("Results", sections=[section for section in results if section]),
@@ -109,17 +106,22 @@ def run_report(view: RunView, folder: Path) -> None:
         provenance_section({"this run": summary}),
     ]
     subtitle = f"{text_tables.describe_sample(summary)}."
-    Page("Redshift distributions", subtitle, run_verdict(summary), sections).write(folder)
+    return Page("Redshift distributions", subtitle, run_verdict(summary), sections)
 
 
-def _nz_section(summary: Summary, nz: RedshiftDistribution, ensemble: Ensemble | None) -> Section:
+def nz_drawing(nz: RedshiftDistribution, ensemble: Ensemble | None) -> Drawing:
+    """Return the figure of the result."""
     low, high = display_edges(nz)[:2]
     caption = (
         f"The n(z) of each bin, drawn in steps of {high - low:.3g}; nz.fits has the full grid. "
         "Dotted lines are the means." + " Bands hold 68% and 95% of the draws." * bool(ensemble)
     )
+    return Drawing(partial(nz_figure, nz, ensemble), "nz", caption)
+
+
+def _nz_section(summary: Summary, nz: RedshiftDistribution, ensemble: Ensemble | None) -> Section:
     blocks: list[Block] = [
-        render_picture(nz_figure(nz, ensemble), "nz", caption),
+        nz_drawing(nz, ensemble),
         PageTable(
             "σ68 is half the width of the central 68% of n(z).", *text_tables.bin_rows(summary)
         ),
@@ -156,13 +158,13 @@ def _score_section(summary: Summary) -> Section | None:
     return Section("Against the true redshifts", [describe_score(score), *blocks])
 
 
-def _maps(deep: MapView, wide: MapView, number: int | None, *, direct: bool) -> Section:
+def maps_section(deep: MapView, wide: MapView, number: int | None, *, direct: bool) -> Section:
     """Show a pair of maps. Those of one bin, which has a `number`, are folded away."""
     deep_title = "map of the spectra and the wide galaxies together" if direct else "deep map"
     titles = {"deep": deep_title, "wide": "wide map"}
     blocks: list[Block] = [
-        render_picture(
-            map_figure(view),
+        Drawing(
+            partial(map_figure, view),
             f"{name}_map",
             f"The {titles[name]}, of {view.shape[0]} × {view.shape[1]} cells. "
             "Pale grey is no value.",
@@ -174,8 +176,8 @@ def _maps(deep: MapView, wide: MapView, number: int | None, *, direct: bool) -> 
         "Left: the redshift scatter of each wide cell, with its quartiles. Right: how many "
         "galaxies lie in cells of each scatter."
     )
-    scatter = render_picture(
-        cell_scatter_figure(deep, wide), "cell_scatter", caption, number=number
+    scatter = Drawing(
+        partial(cell_scatter_figure, deep, wide), "cell_scatter", caption, number=number
     )
     title = f"Maps of bin {number}" if number else "Maps"
     return Section(title, [*blocks, scatter], folded=number is not None)

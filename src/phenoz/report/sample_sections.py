@@ -1,7 +1,8 @@
 """The report's sections on the rows read, the lens selection, the redshifts and the regions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ from phenoz.plotting import (
     steps,
     top_legend,
 )
-from phenoz.report.page import Block, PageTable, Picture, Section, render_picture
+from phenoz.report.page import Block, Drawing, PageTable, Section
 from phenoz.results import text_tables
 from phenoz.results.summary import Summary
 from phenoz.uncertainty.redshift_bias import MIN_MATCHES, BiasMap
@@ -171,7 +172,7 @@ def redshift_section(
         blocks.append(
             PageTable(caption, ["catalogue", "spectra", "bias", "σ68", "outliers"], tested)
         )
-    return Section("Redshift sample", [*blocks, *_redshift_pictures(view, bias_maps)])
+    return Section("Redshift sample", [*blocks, *_redshift_drawings(view, bias_maps)])
 
 
 def region_section(summary: Summary, curves: RegionCurves) -> Section | None:
@@ -194,34 +195,32 @@ def region_section(summary: Summary, curves: RegionCurves) -> Section | None:
         ]
         caption = "Each region's mean z, less the whole survey's. Its own injections add noise."
         blocks.append(PageTable(caption, header, rows, first_number=2))
-        figure = overlay_figure(curves[column])
-        blocks.append(render_picture(figure, "nz_by_region", f"n(z) by {column}.", number=number))
+        draw = partial(overlay_figure, curves[column])
+        blocks.append(Drawing(draw, "nz_by_region", f"n(z) by {column}.", number=number))
     return Section("Regions", blocks) if blocks else None
 
 
-def _redshift_pictures(
+def _redshift_drawings(
     view: RedshiftSampleView, bias_maps: Sequence[tuple[str, BiasMap]]
-) -> list[Picture]:
-    figures = {
-        "photo_z_quality": (_quality_figure(view), "The same, by magnitude."),
-        "photo_z_bias": (
-            _bias_figure(bias_maps, view.magnitude_name) if bias_maps else None,
+) -> Iterator[Drawing]:
+    if view.photo_z:
+        yield Drawing(partial(_quality_figure, view), "photo_z_quality", "The same, by magnitude.")
+    if bias_maps:
+        yield Drawing(
+            partial(_bias_figure, bias_maps, view.magnitude_name),
+            "photo_z_bias",
             "Photo-z less spectroscopic z. Cells with under 10 spectra copy the nearest.",
-        ),
-        "redshift_make_up": (
-            _make_up_figure(view),
-            "Each bin's spectra before any weighting, and the wide galaxies that they stand for."
-            if view.direct
-            else "Each bin's deep galaxies, weighted by their injections in it.",
-        ),
-        "deep_fields": (
-            _sky_figure(view),
-            "The fields, thinned to at most 6,000 galaxies each.",
-        ),
-    }
-    return [
-        render_picture(figure, kind, text) for kind, (figure, text) in figures.items() if figure
-    ]
+        )
+    yield Drawing(
+        partial(_make_up_figure, view),
+        "redshift_make_up",
+        "Each bin's spectra before any weighting, and the wide galaxies that they stand for."
+        if view.direct
+        else "Each bin's deep galaxies, weighted by their injections in it.",
+    )
+    if view.position:
+        caption = "The fields, thinned to at most 6,000 galaxies each."
+        yield Drawing(partial(_sky_figure, view), "deep_fields", caption)
 
 
 def _quality_figure(view: RedshiftSampleView) -> Figure | None:

@@ -15,9 +15,8 @@ from phenoz.catalog.files import find_files
 from phenoz.catalog.fingerprints import digest_files, trust
 from phenoz.config.loading import read_source
 from phenoz.errors import InputError
-from phenoz.parallel import Progress
+from phenoz.parallel import Progress, core_count
 from phenoz.runtime.disk import MARKER, write_json
-from phenoz.simd.devices import core_count
 
 DIGESTS, ORIGIN = Path(MARKER, "digests.json"), Path(MARKER, "origin.json")
 

@@ -42,6 +42,8 @@ def load(path: Path, kind: type[T]) -> T | None:
 
 
 def _encode(value: Any, leaves: dict[str, Any]) -> Any:
+    if isinstance(value, bytes):
+        return _encode(np.frombuffer(value, np.uint8), leaves)
     if isinstance(value, np.ndarray | SOM):
         name = f"leaf{len(leaves)}"
         if isinstance(value, np.ndarray) and value.dtype.kind in "OT":
@@ -70,6 +72,8 @@ def _decode(node: Any, kind: Any, arrays: Mapping[str, Any], path: Path) -> Any:
         return _decode(node, origin.__value__, arrays, path)
     if origin is np.ndarray:
         return arrays[node]
+    if origin is bytes:
+        return arrays[node].tobytes()
     if origin is SOM:
         return SOM.load(path.with_suffix(f".{node}.npz"))
     if origin is sparse.csr_array:

@@ -5,6 +5,7 @@ and `clip`.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 from numba import njit
@@ -17,6 +18,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Kernels allocate nothing, so they can do without Numba's reference counts, which cost an atomic
 # operation for each array at each call.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+#: By module, what to call before one of its kernels is compiled or looked for in the cache. A job
+#: waits here for another process that is compiling them.
+BEFORE_COMPILING: dict[str, Callable[[], None]] = {}
 
 
 def kernel(function: Function) -> Function:
@@ -32,11 +36,20 @@ def cached(**options: Any) -> Callable[[Function], Function]:
 
     def compiled(function: Function) -> Function:
         try:
-            return cast(Function, njit(nogil=True, cache=True, **options)(function))
+            dispatcher = njit(nogil=True, cache=True, **options)(function)
         except RuntimeError:  # No folder for the cache is writable.
             return cast(Function, njit(nogil=True, **options)(function))
+        if hasattr(dispatcher, "compile"):  # NUMBA_DISABLE_JIT leaves a plain function.
+            dispatcher.compile = partial(_compile, function.__module__, dispatcher.compile)
+        return cast(Function, dispatcher)
 
     return compiled
+
+
+def _compile(module: str, compile: Callable[[Any], Any], signature: Any) -> Any:
+    if module in BEFORE_COMPILING:
+        BEFORE_COMPILING[module]()
+    return compile(signature)
 
 
 def inlined(function: Function) -> Function:

@@ -2,7 +2,6 @@
 
 import ctypes
 import logging
-import os
 import sys
 from functools import cache
 from importlib import import_module
@@ -19,13 +18,6 @@ DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 USE_THE_CPU = 'Set compute.device: cpu (in Python, device="cpu").'
 
 log = logging.getLogger(__name__)
-
-
-def core_count() -> int:
-    """Return the number of cores that this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def uses_gpu(device: Device) -> bool:

@@ -15,8 +15,9 @@ from numpy.typing import ArrayLike
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.errors import InputError
+from phenoz.parallel import core_count
 from phenoz.photometry import checked_bands, checked_photometry, observed_bands
-from phenoz.simd.devices import USE_THE_CPU, Device, core_count, uses_gpu
+from phenoz.simd.devices import USE_THE_CPU, Device, uses_gpu
 from phenoz.som import storage, training
 from phenoz.som.kernels import get_backend, reference
 from phenoz.som.metrics import (

@@ -22,11 +22,10 @@ from phenoz.cosmology.inference.nz_treatment import PLURAL
 from phenoz.cosmology.twopoint import Layout, Survey, TwoPoint
 from phenoz.errors import InputError
 from phenoz.export.twopoint import read_twopoint
-from phenoz.parallel import Progress
+from phenoz.parallel import Progress, core_count
 from phenoz.results.cosmo_summary import TaskSummary
 from phenoz.results.summary import Check
 from phenoz.runtime.store import Store
-from phenoz.simd.devices import core_count
 
 #: The draws of a run's ensemble on which its modes are checked.
 MODE_DRAWS = 200

@@ -1,0 +1,58 @@
+"""What a second process does for a run while the first loads its libraries and reads the files.
+
+Each function imports its own needs, so that the second process can be set to work at once.
+"""
+
+from concurrent.futures import Future
+from functools import partial
+
+from phenoz.code_digest import expect_parsed, parse_used
+from phenoz.runtime.second_process import SecondProcess
+
+
+def give_head_start(second: SecondProcess, *, report: bool) -> None:
+    """Have `second` digest the code, compile the maps' kernels, and load what draws a `report`."""
+    expect_parsed(second.submit(partial(parse_used, "phenoz.commands.run")))
+    compiled = second.submit(_compile_maps)
+    if report:
+        second.submit(_load_report)
+
+    from phenoz.simd.compiling import BEFORE_COMPILING
+
+    BEFORE_COMPILING["phenoz.som.kernels.cpu.somf"] = partial(_wait_usefully, compiled)
+
+
+def _compile_maps() -> None:
+    """Leave the default metric's kernels in Numba's cache. They serve any map and any bands."""
+    import numpy as np
+
+    from phenoz.som import SOM
+
+    flux = np.random.default_rng(0).uniform(10, 20, (20, 3))
+    SOM.train(flux, np.ones_like(flux), shape=(2, 2)).assign(flux, np.ones_like(flux), device="cpu")
+
+
+def _wait_usefully(compiled: Future[None]) -> None:
+    """Until the maps' kernels are `compiled`, compile the small ones that later stages call."""
+    import numpy as np
+
+    from phenoz.runtime.exact_sums import sum_exactly
+    from phenoz.simd.random import normals
+    from phenoz.uncertainty.kernels.mixtures import mixture_quantiles
+
+    ones, first = np.ones((2, 2), np.float32), np.zeros(1, np.int64)
+    for call in (
+        partial(sum_exactly, first, np.ones(1), 1),
+        partial(normals, 0, first, 1),
+        partial(mixture_quantiles, ones, ones, np.arange(2.0), [0.5]),
+    ):
+        if not compiled.done():
+            call()
+    compiled.exception()  # This waits, and raises nothing.
+
+
+def _load_report() -> None:
+    import matplotlib.backends.backend_agg
+    import matplotlib.backends.backend_pdf  # noqa: F401
+
+    import phenoz.report.run_page  # noqa: F401

@@ -1,0 +1,53 @@
+"""Drawing a run's figures: only those that have changed, and in two processes if there are two."""
+
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from functools import partial
+from typing import Self
+
+from phenoz.parallel import Map
+from phenoz.report.page import Drawing, Picture
+from phenoz.runtime.second_process import SecondProcess
+from phenoz.runtime.store import Store
+
+
+class Painter:
+    """Makes each figure a stage of the `store`. None is still being made once its block ends."""
+
+    def __init__(self, store: Store, second: SecondProcess | None) -> None:
+        self._stage = partial(store.run, "figure", paint)
+        self._second = second
+        self._begun: dict[tuple[str, int | None], Future[list[Picture]]] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        wait([future for future in self._begun.values() if not future.cancel()])
+
+    def begin(self, drawings: Iterable[Drawing]) -> None:
+        """Hand the second process those of the `drawings` that it has not had."""
+        if self._second is None:
+            return
+        for drawing in drawings:
+            if (name := (drawing.kind, drawing.number)) not in self._begun:
+                stage = partial(self._stage, drawing, map=self._second.map)
+                self._begun[name] = self._second.submit_user(stage)
+
+    def finish(self, drawings: Sequence[Drawing]) -> dict[Drawing, list[Picture]]:
+        """Return what `paint` gives for each, working from the last to meet the second process."""
+        self.begin(drawings)
+        return {drawing: self._finish(drawing) for drawing in reversed(drawings)}
+
+    def _finish(self, drawing: Drawing) -> list[Picture]:
+        future = self._begun.get((drawing.kind, drawing.number))
+        if future and not future.cancel():
+            with suppress(ChildProcessError):
+                return future.result()
+        return self._stage(drawing, map=map)
+
+
+def paint(drawing: Drawing, *, map: Map) -> list[Picture]:
+    """Return the picture of a `drawing`, or none if it has nothing to show."""
+    return [picture for picture in map(Drawing.render, [drawing]) if picture]
