@@ -69,12 +69,23 @@ def _parsed(name: str) -> Parsed:
             return future.result()[name]
     path = _source(name)
     assert path is not None
-    tree, used = ast.parse(path.read_bytes()), set[str]()
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
-            node.value.value = None  # A docstring.
-        used.update(_named_modules(node))
-    digest = hashlib.sha256(ast.dump(tree, annotate_fields=False).encode())
+    # The tree is listed breadth first, in one pass: `ast.walk` and `ast.dump` take far longer.
+    nodes: list[object] = [ast.parse(path.read_bytes())]
+    words, used = list[object](), set[str]()
+    for node in nodes:
+        if isinstance(node, list):
+            words.append(len(node))
+            nodes += node
+        elif not isinstance(node, ast.AST):
+            words.append([node])
+        elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            words.append("docstring")
+        else:
+            words.append(type(node).__name__)
+            nodes += map(node.__getattribute__, node._fields)
+            if isinstance(node, (ast.Import, ast.ImportFrom, ast.Constant)):
+                used.update(_named_modules(node))
+    digest = hashlib.sha256(repr(words).encode())
     if (table := path.with_suffix(".npz")).is_file():
         digest.update(table.read_bytes())
     return digest.digest(), frozenset(filter(_source, used))

@@ -26,8 +26,12 @@ def _compile_maps() -> None:
     """Leave the default metric's kernels in Numba's cache. They serve any map and any bands."""
     import numpy as np
 
+    from phenoz.simd.compiling import awaits_caching
     from phenoz.som import SOM
+    from phenoz.som.kernels.cpu import somf
 
+    if not (awaits_caching(somf.train) or awaits_caching(somf.assign)):
+        return
     flux = np.random.default_rng(0).uniform(10, 20, (20, 3))
     SOM.train(flux, np.ones_like(flux), shape=(2, 2)).assign(flux, np.ones_like(flux), device="cpu")
 

@@ -6,6 +6,7 @@ and `clip`.
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit
@@ -50,6 +51,15 @@ def _compile(module: str, compile: Callable[[Any], Any], signature: Any) -> Any:
     if module in BEFORE_COMPILING:
         BEFORE_COMPILING[module]()
     return compile(signature)
+
+
+def awaits_caching(function: Any) -> bool:
+    """Say, without loading it, whether a `kernel` has a cache that is yet to hold it."""
+    if function.stats.cache_path is None:
+        return False
+    installed = Path(function.__code__.co_filename).stat().st_ctime
+    indices = Path(function.stats.cache_path).glob(f"*.{function.__qualname__}-*.nbi")
+    return all(index.stat().st_mtime < installed for index in indices)
 
 
 def inlined(function: Function) -> Function:
