@@ -6,7 +6,7 @@ They follow the definitions in github.com/LSSTDESC/nz_data_challenge.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import entropy
+from scipy.special import rel_entr
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.nz import RedshiftDistribution, midpoints, share_below
@@ -110,7 +110,7 @@ def score_bins(
     mean = both @ z_mid
     std = np.sqrt(np.sum(both * (z_mid - mean[..., None]) ** 2, axis=2))
     mean_error, std_error = mean[1] - mean[0], std[1] - std[0]
-    kl_bits = entropy(both[0], both[1], base=2, axis=1)
+    kl_bits = rel_entr(both[0], both[1]).sum(axis=1) / np.log(2)
     metrics = ({} if accuracy is None else {"accuracy": accuracy}) | {
         "rms_mean": float(np.sqrt(np.mean(mean_error**2))),
         "rms_std": float(np.sqrt(np.mean(std_error**2))),

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import median_abs_deviation
+from scipy.special import ndtri
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray
 from phenoz.nz import ONE_SIGMA_QUANTILES
@@ -248,5 +248,5 @@ def _cell_quantiles(
 
 def _standardised(measure: FloatArray) -> FloatArray:
     judged = measure[np.isfinite(measure)]
-    scale = median_abs_deviation(judged, scale="normal") if judged.size > 1 else 0
+    scale = np.median(np.abs(judged - np.median(judged))) / ndtri(0.75) if judged.size > 1 else 0
     return (measure - np.median(judged)) / scale if scale > 0 else np.full(len(measure), np.nan)

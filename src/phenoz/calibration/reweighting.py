@@ -8,7 +8,7 @@ redshifts their cells' mean features, on average over the sample (entropy balanc
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize, sparse, stats
+from scipy import optimize, sparse, special
 
 from phenoz.arrays import FloatArray, IntArray, ratio
 from phenoz.calibration.sample import CalibrationSample
@@ -106,7 +106,7 @@ def _p_value(score: FloatArray, covariance: FloatArray) -> float:
     variance, axes = np.linalg.eigh(covariance)
     used = variance > 1e-12
     chi_square = np.sum((score @ axes[:, used]) ** 2 / variance[used])
-    return float(stats.chi2.sf(chi_square, used.sum())) if used.any() else 1.0
+    return float(special.chdtrc(used.sum(), chi_square)) if used.any() else 1.0
 
 
 class _Cells:

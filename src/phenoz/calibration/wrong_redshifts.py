@@ -8,7 +8,7 @@ share f and their distribution g(z). If they are unrelated to their galaxies, a 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+from scipy import special
 from scipy.optimize import isotonic_regression
 
 from phenoz.arrays import FloatArray
@@ -112,8 +112,8 @@ def measure_wrong_share(
     is_outlier = narrow & (np.abs(log_z - predicted) >= limit)
     chance, count = np.mean(shuffled >= limit), np.sum(is_outlier)
     outliers = count / len(residual) / chance
-    scatter = np.median(residual) / stats.t.ppf(0.75, FREEDOM)
-    right = 2 * stats.t.sf(limit / (scatter + 1e-12), FREEDOM) / chance
+    scatter = np.median(residual) / special.stdtrit(FREEDOM, 0.75)
+    right = 2 * special.stdtr(FREEDOM, -limit / (scatter + 1e-12)) / chance
     excess = max(outliers - right, 0)
     # A Wiener factor: the excess counts fully only if right outliers are few beside it.
     share = excess**3 / (excess**2 + right**2 + 1e-30)
@@ -146,12 +146,10 @@ def _following(
     pairs = np.broadcast_arrays(typical, values[:, None])
     weight = seen / seen.sum(axis=1, keepdims=True).clip(min=1)
     shuffled = np.cov(pairs[0].ravel(), pairs[1].ravel(), aweights=weight.ravel() + 1e-12)
-    by_chance, fit = (
-        min(shuffled[0, 1] / (shuffled[0, 0] + 1e-12), 0),
-        stats.linregress(predicted, values),
-    )
-    excess = fit.slope - by_chance
-    return float(min(excess / (1 - by_chance), 1)) if excess > CLEAR_SLOPE * fit.stderr else 0.0
+    by_chance = min(shuffled[0, 1] / (shuffled[0, 0] + 1e-12), 0)
+    (slope, _), covariance = np.polyfit(predicted - predicted.mean(), values, 1, cov=True)
+    excess, error = slope - by_chance, np.sqrt(covariance[0, 0])
+    return float(min(excess / (1 - by_chance), 1)) if excess > CLEAR_SLOPE * error else 0.0
 
 
 def _spread(stands_for: FloatArray, count: float) -> FloatArray:

@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.interpolate import Akima1DInterpolator
+from scipy.linalg import pascal
 from scipy.special import ndtri
-from scipy.stats import qmc
 
 from phenoz.arrays import FloatArray
 from phenoz.modes.prior import JOINT, Modes, ShiftStretch
@@ -68,7 +68,7 @@ def matched(
     if ensemble is None:
         return prior
     bins, edges = len(points), np.concatenate([z[:1], midpoints(z), z[-1:]])  # As trapezoids weigh.
-    first, second = ndtri(qmc.Sobol(2, scramble=False).random(DRAWS) + 0.5 / DRAWS).T
+    first, second = ndtri(_sobol_points() + 0.5 / DRAWS)
     centre, scale, varies = prior.mean.copy(), np.ones((2, bins)), prior.std > 0
     paired = _ratio(np.diag(prior.covariance, bins), prior.std.prod(axis=0), 0).clip(-1, 1)[:, None]
     normal = np.array([np.tile(first, (bins, 1)), paired * first + np.sqrt(1 - paired**2) * second])
@@ -130,6 +130,13 @@ def completed(modes: Modes, ensemble: Ensemble | None) -> Modes:
             amplitudes=np.insert(modes.amplitudes, place, amplitude, axis=1),
         )
     return modes
+
+
+def _sobol_points() -> FloatArray:
+    """Return Sobol's first `DRAWS` points in a square, (2, DRAWS). scipy.stats is slow to load."""
+    numbers, places = np.arange(DRAWS), np.arange(DRAWS.bit_length() - 1)
+    bits = (numbers ^ numbers >> 1)[:, None] >> places & 1
+    return np.array([bits, bits @ pascal(len(places), "lower") % 2]) @ 0.5 ** (places + 1)
 
 
 def _ratio(top: FloatArray, bottom: FloatArray, otherwise: float) -> FloatArray:

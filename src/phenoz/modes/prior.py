@@ -10,7 +10,6 @@ from typing import Self
 
 import numpy as np
 from scipy.special import ndtr, ndtri
-from scipy.stats import rankdata
 
 from phenoz.arrays import FloatArray, IntArray, ratio
 from phenoz.errors import InputError
@@ -142,7 +141,7 @@ class AmplitudePrior:
         ends = at(np.array([-reach, 1 - reach, reach - 1, reach]))
         slope = np.where(SCORES < 0, ends[:, 1:2] - ends[:, :1], ends[:, 3:] - ends[:, 2:3])
         quantiles = at(inside) + slope * (SCORES - inside) + _FLOOR * SCORES
-        scores = ndtri((rankdata(amplitudes, axis=0) - 0.5) / size)
+        scores = ndtri(np.apply_along_axis(_levels, 0, amplitudes))
         correlation = np.atleast_2d(np.corrcoef(scores, rowvar=False))
         return cls(quantiles, (1 - _FLOOR) * correlation + _FLOOR * np.eye(count))
 
@@ -280,3 +279,9 @@ def covariance_with_m(covariance: FloatArray, draws: FloatArray, m: FloatArray) 
     cross = covariance @ slopes
     own = slopes.T @ cross + residual.T @ residual / (len(m) - 1)
     return np.block([[covariance, cross], [cross.T, own]])
+
+
+def _levels(values: FloatArray) -> FloatArray:
+    """Return the share of the `values` below each, where an equal one counts as half."""
+    _, place, count = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(count) - count / 2)[place] / len(values)

@@ -12,7 +12,6 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy import stats
 from scipy.linalg import block_diag
 
 from phenoz.arrays import FloatArray
@@ -68,6 +67,8 @@ class Prior:
 
     @cached_property
     def _distribution(self) -> Any:
+        from scipy import stats  # It is slow to load, and most runs have no use for it.
+
         if self.sigma is None:
             return stats.uniform(self.low, self.high - self.low)
         low, high = ((limit - self.mean) / self.sigma for limit in (self.low, self.high))
