@@ -157,6 +157,19 @@ def test_a_workers_complaint_reads_as_a_threads_does(tmp_path, client):
     assert len(messages) == 1
 
 
+def test_a_worker_that_is_out_of_reach_does_not_end_the_job(client, monkeypatch):
+    tried = []
+
+    async def lost(address):
+        tried.append(address)
+        raise OSError(f"Timed out trying to connect to {address}")
+
+    with start_workers(ComputeConfig(**joining(client)), None, no_progress) as found:
+        assert found.run("", [int]) == [0]
+        monkeypatch.setattr(client.cluster.scheduler.rpc, "connect", lost)
+    assert tried == list(client.nthreads())
+
+
 def test_workers_of_another_version_are_refused(folder, client, monkeypatch):
     monkeypatch.setattr(cluster, "__version__", "99")
     with pytest.raises(InputError, match=r"a worker on .* has phenoz .*, not phenoz 99"):

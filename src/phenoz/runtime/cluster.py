@@ -40,7 +40,7 @@ class Engine:
     size
         Returns how many tasks can run at once just now.
     on_each
-        Runs a task on every worker, while they are idle, and raises any error.
+        Runs a task on every worker in reach, while they are idle, and raises any error.
     """
 
     submit: Callable[[Task], Future[Any]]

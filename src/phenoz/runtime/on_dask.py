@@ -15,7 +15,7 @@ from distributed.comm import CommClosedError
 
 from phenoz.config.options import ComputeConfig
 from phenoz.errors import InputError
-from phenoz.runtime.cluster import Engine, importing, software
+from phenoz.runtime.cluster import Engine, Task, importing, software
 
 LOOPBACK = "127.0.0.1"
 CONNECT_SECONDS = 10
@@ -37,7 +37,8 @@ def dask_engine(compute: ComputeConfig) -> Iterator[Engine]:
             # Dask's own futures, unlike its executor's, leave a result on its worker until it is
             # wanted, and outlive that worker.
             submit = partial(client.submit, pure=False)
-            yield Engine(submit, lambda: max(1, sum(client.nthreads().values())), client.run)
+            on_each = partial(_on_reachable, client)
+            yield Engine(submit, lambda: max(1, sum(client.nthreads().values())), on_each)
         except KilledWorker:
             raise InputError(
                 "several Dask workers died on one task, most likely for lack of memory. "
@@ -47,6 +48,13 @@ def dask_engine(compute: ComputeConfig) -> Iterator[Engine]:
         except (CancelledError, CommClosedError):
             _close_quietly(client)
             raise InputError(f"the Dask cluster was lost. {RESUME}", key="compute") from None
+
+
+def _on_reachable(client: Client, task: Task) -> None:
+    """Run `task` on every worker but those that are lost, which the scheduler may not yet know."""
+    for outcome in client.run(task, on_error="return").values():
+        if isinstance(outcome, BaseException) and not isinstance(outcome, OSError):
+            raise outcome
 
 
 def _close_quietly(client: Client) -> None:
