@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 from timing import Row, median_seconds
 
 from phenoz.photometry import flux_ratio
-from phenoz.simd.lanes import BLOCK, clip, full_block, least, load_block, minimum
+from phenoz.simd.lanes import BLOCK, aligned_zeros, clip, full_block, least, load_block, minimum
 from phenoz.som import SOM, SOMF, Chi2, assign_rescaled
 from phenoz.som.kernels.cpu.boxes import pack
 from phenoz.uncertainty import ZeroPoints, latin_hypercube
@@ -138,7 +138,9 @@ def bare_passes(features, slope, count):
 
 
 def bare_pass_seconds(som):
-    features = pack(np.arcsinh(som.weights), som.shape).rounded
+    cells = pack(np.arcsinh(som.weights), som.shape)
+    features = aligned_zeros(len(cells.centre), len(cells.number))
+    features[:] = cells.rounded[:, : len(cells.number)]
     slope = np.ones(len(features), dtype=np.float32)
     return median_seconds(lambda: bare_passes(features, slope, PASSES)) / PASSES
 

@@ -116,6 +116,14 @@ def test_cells_with_two_minima_in_scale_are_ranked_by_the_lower(n_bands, scale_s
         assert_nearest(som, flux, flux_err, som.assign(flux, flux_err, device=device))
 
 
+@pytest.mark.parametrize("level", [30.0, 0.01])
+def test_a_faint_galaxy_far_from_many_like_cells_finds_the_nearest(level):
+    rng = np.random.default_rng(5)
+    som = SOM(level * rng.lognormal(0, 0.05, (48, 8)), shape=(6, 8))
+    flux, flux_err = rng.uniform(0, 5, (10, 8)), np.ones((10, 8))
+    assert_nearest(som, flux, flux_err, som.assign(flux, flux_err, device="cpu"))
+
+
 def exact_residual(y, snr):
     """Return f, f' and f'' of Campos et al. (2024) Eq 18 in float64."""
     softness = 1 / (1 + np.exp(np.minimum(2 * (snr - 4), np.log(1000))))

@@ -63,7 +63,7 @@ def training_sample(
     InputError
         If no galaxy is usable, or a band is never observed.
     """
-    usable = observed_bands(flux, flux_err) & (flux / -IMPOSSIBLE_SNR >= -flux_err)
+    usable = observed_bands(flux, flux_err) & (flux / IMPOSSIBLE_SNR <= flux_err)
     if min_colour is not None:
         usable &= physical_colours(flux, flux_err, min_colour)[:, None]
     if not usable.all():

@@ -15,6 +15,7 @@ from phenoz.som.training import Schedule
 MIN_ROWS_PER_TASK = 1024
 MAX_ROWS_PER_TASK = 32768
 TASKS_PER_THREAD = 4
+STEPS_PER_CALL = 4096
 
 
 def assign(
@@ -89,7 +90,11 @@ def train(
     cells = pack(_features(weights, metric), shape)
     kernels, search = _kernels(cells, metric)
     update = make_update(cells, periodic=metric.periodic)
-    kernels.train(cells, search, _read_only(flux), _read_only(flux_err), schedule, update)
+    for start in range(0, len(schedule.order), STEPS_PER_CALL):
+        # Gathered here, the rows come from memory together. Each step would wait for its own.
+        order, rate, falloff = (steps[start : start + STEPS_PER_CALL] for steps in schedule)
+        galaxies = flux.take(order, axis=0), flux_err.take(order, axis=0)
+        kernels.train(cells, search, *galaxies, rate, falloff, update)
     return np.exp(unpack(cells)) if isinstance(metric, SOMF) else metric.flux(unpack(cells))
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from phenoz.arrays import FloatArray, IntArray
+from phenoz.arrays import BoolArray, FloatArray, IntArray
 from phenoz.simd.compiling import called, inlined
 from phenoz.simd.lanes import (
     BLOCK,
@@ -35,7 +35,7 @@ class Cells(NamedTuple):
     Attributes
     ----------
     exact, rounded
-        Features less `centre`, as float64 and float32; shape (bands, slots).
+        Features less `centre`, as float64 and float32; shape (bands, slots and a gap).
     centre
         Shape (bands,). Taking it out makes float32 equally precise in any unit of flux.
     lowest
@@ -69,7 +69,8 @@ def pack(features: FloatArray, shape: Shape) -> Cells:
     slots = _slots(shape)
     n_slots = round_up(round_up(shape[0], TILE_SIDE) * round_up(shape[1], TILE_SIDE), BLOCK)
     centre = np.median(features, axis=0)
-    exact = aligned_zeros(len(centre), n_slots, dtype=np.float64)
+    # Bands a power of two apart would compete for the same few lines of the processor's cache.
+    exact = aligned_zeros(len(centre), n_slots + BLOCK, dtype=np.float64)
     exact[:, slots] = (features - centre).T
     rounded = aligned_zeros(*exact.shape)
     rounded[:] = exact
@@ -85,10 +86,6 @@ def unpack(cells: Cells) -> FloatArray:
     return cells.exact[:, _slots((cells.rows, cells.columns))].T + cells.centre
 
 
-OPEN = -1e36
-"""So far below any distance that the tile is always looked into."""
-
-
 class Boxes(NamedTuple):
     """Each cell of a tile is `middle`, plus a common step, plus a step in each band.
 
@@ -101,14 +98,16 @@ class Boxes(NamedTuple):
     width
         Shape (bands, tiles); the largest square of each band's step.
     padding
-        Shape (tiles,); added to distances. Infinite where there is no cell, `OPEN` where the
-        box is out of date, and otherwise zero.
+        Shape (tiles,); added to distances. Infinite where there is no cell, and otherwise zero.
+    stale
+        Shape (1,); whether cells have moved since the boxes were drawn, so that none holds.
     """
 
     middle: FloatArray
     length: FloatArray
     width: FloatArray
     padding: FloatArray
+    stale: BoolArray
 
 
 def make_boxes(cells: Cells) -> Boxes:
@@ -119,7 +118,7 @@ def make_boxes(cells: Cells) -> Boxes:
     length, padding = aligned_zeros(2, n_tiles)
     padding[:] = np.inf
     padding[: len(first_slots)] = first_slots
-    return Boxes(middle, length, width, padding)
+    return Boxes(middle, length, width, padding, stale=np.ones(1, dtype=bool))
 
 
 @inlined
@@ -138,7 +137,7 @@ def fit_box(cells: Cells, boxes: Boxes, tile: int) -> None:
         level += load(cells.rounded, (band, start))
     level *= 1 / n_bands
     middle, length = _span(level, padding)
-    boxes.length[tile], boxes.padding[tile] = length, 0.0
+    boxes.length[tile] = length
     room, size = np.float32(4 * ROUNDING), abs(middle) + length
     for band in range(n_bands):
         colour, width = _span(load(cells.rounded, (band, start)) - level, padding)
@@ -151,5 +150,6 @@ def fit_box(cells: Cells, boxes: Boxes, tile: int) -> None:
 def fit_boxes(cells: Cells, boxes: Boxes) -> None:
     """Draw every box."""
     for tile in range(len(boxes.padding)):
-        if boxes.padding[tile] <= 0:
+        if boxes.padding[tile] == 0:
             fit_box(cells, boxes, tile)
+    boxes.stale[0] = False

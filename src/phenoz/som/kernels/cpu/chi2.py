@@ -24,7 +24,6 @@ from phenoz.som.kernels.cpu.screening import (
     pick,
 )
 from phenoz.som.metrics import NO_CELL, SNR_CEILING, Chi2
-from phenoz.som.training import Schedule
 
 
 class Chi2Search(NamedTuple):
@@ -122,13 +121,13 @@ def train(
     search: Chi2Search,
     flux: FloatArray,
     flux_err: FloatArray,
-    schedule: Schedule,
+    rate: FloatArray,
+    falloff: FloatArray,
     update: Update,
 ) -> None:
-    """Move `cells` through the steps of `schedule`."""
+    """Move `cells` by each galaxy in turn, with its own `rate` and `falloff`."""
     fit_boxes(cells, search.screen.boxes)
-    for step in range(len(schedule.order)):
-        row = schedule.order[step]
+    for row in range(len(flux)):
         winner = _nearest(cells, search, flux[row], flux_err[row])
         if winner == NO_CELL:
             continue
@@ -139,5 +138,4 @@ def train(
             update.threshold[band] = -math.inf if observed else math.inf
             update.share[band] = search.precision[band]
             follows |= search.colours_only and not observed
-        rate, falloff = schedule.rate[step], schedule.falloff[step]
-        learn(cells, search.screen.boxes, update, winner, rate, falloff, follows)
+        learn(cells, search.screen.boxes, update, winner, rate[row], falloff[row], follows)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from phenoz.arrays import FloatArray
-from phenoz.simd.compiling import called, inlined
+from phenoz.simd.compiling import inlined
 from phenoz.simd.lanes import (
     TILE_SIDE,
     WIDTH,
@@ -19,10 +19,10 @@ from phenoz.simd.lanes import (
     store,
     where,
 )
-from phenoz.som.kernels.cpu.boxes import OPEN, Boxes, Cells, fit_box
+from phenoz.som.kernels.cpu.boxes import Boxes, Cells, fit_box, fit_boxes
 from phenoz.som.training import MIN_LEARNING
 
-WIDE_SHARE = 0.4
+WIDE_SHARE = 0.07
 """While a step moves more of the map than this, boxes cost more to redraw than they save."""
 
 
@@ -38,14 +38,13 @@ class Update(NamedTuple):
         band that is not observed.
     share
         Shape (bands,); weights of the mean step, which bands that are not observed follow.
-    profile, by_row, by_column
-        The Gaussian by distance, and its two factors over the grid.
+    by_row, by_column
+        The Gaussian's two factors over the grid.
     """
 
     target: FloatArray
     threshold: FloatArray
     share: FloatArray
-    profile: FloatArray
     by_row: FloatArray
     by_column: FloatArray
     periodic: bool
@@ -58,32 +57,39 @@ def make_update(cells: Cells, *, periodic: bool) -> Update:
         target,
         threshold,
         share,
-        profile=np.zeros(max(cells.rows, cells.columns)),
-        by_row=np.zeros(round_up(cells.rows, TILE_SIDE)),
-        by_column=np.zeros(round_up(cells.columns, TILE_SIDE)),
+        by_row=np.zeros(round_up(cells.rows, WIDTH)),
+        by_column=np.zeros(round_up(cells.columns, WIDTH)),
         periodic=periodic,
     )
 
 
 @inlined
-def _fill_profile(profile: FloatArray, falloff: float) -> None:
-    """Set ``profile[d] = exp(-falloff * d**2)`` with one exponential, or 0 where too small."""
-    value, ratio = 1.0, math.exp(-falloff)
-    growth = ratio * ratio
-    for distance in range(len(profile)):
-        profile[distance] = value
+def _fill_factor(
+    factor: FloatArray, size: int, centre: int, peak: float, decay: float, periodic: bool
+) -> tuple[int, int]:
+    """Set `factor` to ``peak * decay ** distance**2``, or to 0 where that is too small to learn.
+
+    Return the start of the first tile that it reaches, and the end of its reach.
+    """
+    for start in range(0, len(factor), WIDTH):
+        store(factor, start, full_float64(0.0))
+    value, ratio, growth, first, last = peak, decay, decay * decay, centre, centre
+    for distance in range(size // 2 + 1 if periodic else size):
+        if value < MIN_LEARNING:
+            break
+        first, last = centre - distance, centre + distance
+        if periodic:
+            factor[first + size * (first < 0)] = factor[last - size * (last >= size)] = value
+        else:
+            if first >= 0:
+                factor[first] = value
+            if last < size:
+                factor[last] = value
         value *= ratio
         ratio *= growth
-        if value < MIN_LEARNING / 2:
-            value = ratio = 0.0
-
-
-@inlined
-def _fill_factor(factor: FloatArray, update: Update, size: int, centre: int, peak: float) -> None:
-    period = size if update.periodic else 2 * size
-    for position in range(size):
-        distance = abs(position - centre)
-        factor[position] = peak * update.profile[min(distance, period - distance)]
+    if periodic and (first < 0 or last >= size):
+        return 0, size
+    return max(first, 0) // TILE_SIDE * TILE_SIDE, min(last + 1, size)
 
 
 @inlined
@@ -102,7 +108,7 @@ def _move_tile(cells: Cells, update: Update, start: int, learning: Lanes, follow
         store(cells.rounded, (band, start), feature)
 
 
-@called
+@inlined
 def learn(
     cells: Cells,
     boxes: Boxes,
@@ -115,20 +121,22 @@ def learn(
     """Move the cells around cell `winner`; unobserved bands move too only if `follows`."""
     area = math.pi * math.log(rate / MIN_LEARNING) / falloff
     wide = area > WIDE_SHARE * cells.rows * cells.columns
-    _fill_profile(update.profile, falloff)
-    _fill_factor(update.by_row, update, cells.rows, winner // cells.columns, rate)
-    _fill_factor(update.by_column, update, cells.columns, winner % cells.columns, 1.0)
-    for row in range(0, cells.rows, TILE_SIDE):
-        if not bits(outer(update.by_row, row, update.by_row, row) > 0.0):
+    if wide:
+        boxes.stale[0] = True
+    elif boxes.stale[0]:
+        fit_boxes(cells, boxes)
+    (y, x), decay = divmod(winner, cells.columns), math.exp(-falloff)
+    top, bottom = _fill_factor(update.by_row, cells.rows, y, rate, decay, update.periodic)
+    left, right = _fill_factor(update.by_column, cells.columns, x, 1.0, decay, update.periodic)
+    across = (cells.columns + TILE_SIDE - 1) // TILE_SIDE
+    for row in range(top, bottom, TILE_SIDE):
+        if update.periodic and not bits(outer(update.by_row, row, update.by_row, row) > 0.0):
             continue
-        start = row * len(update.by_column)
-        for column in range(0, cells.columns, TILE_SIDE):
+        for column in range(left, right, TILE_SIDE):
             learning = outer(update.by_row, row, update.by_column, column)
             near = learning >= MIN_LEARNING
             if bits(near):
-                _move_tile(cells, update, start, where(near, learning, 0.0), follows)
-                if wide:
-                    boxes.padding[start // WIDTH] = OPEN
-                else:
-                    fit_box(cells, boxes, start // WIDTH)
-            start += WIDTH
+                tile = (row * across + column) // TILE_SIDE
+                _move_tile(cells, update, tile * WIDTH, where(near, learning, 0.0), follows)
+                if not wide:
+                    fit_box(cells, boxes, tile)

@@ -5,7 +5,7 @@ With r = slope * feature - intercept in each band, that distance is the least va
 and with suitable lines it is a lower bound on the SOMF distance.
 
 One vector pass bounds it for every tile from the tile's box, and only the tiles that this leaves
-are looked into.
+are looked into. While training leaves the boxes stale, every tile is.
 """
 
 from typing import NamedTuple
@@ -48,6 +48,8 @@ class Screen(NamedTuple):
         Shape (bands,); the current galaxy's lines.
     lower, rough
         Shape (tiles,); a distance that none of a tile's cells is within, and that of its middle.
+    distance
+        Shape (slots,); every cell's distance, if the boxes are stale.
     slots
         The slots that were last picked, with room for a vector to overrun them.
     settled
@@ -59,13 +61,14 @@ class Screen(NamedTuple):
     boxes: Boxes
     lower: FloatArray
     rough: FloatArray
+    distance: FloatArray
     slots: IntArray
     settled: FloatArray
 
 
 def make_screen(cells: Cells) -> Screen:
     """Allocate the working space for this map."""
-    n_bands, n_slots = cells.exact.shape
+    n_bands, n_slots = len(cells.centre), len(cells.number)
     boxes = make_boxes(cells)
     return Screen(
         slope=aligned_zeros(n_bands),
@@ -73,6 +76,7 @@ def make_screen(cells: Cells) -> Screen:
         boxes=boxes,
         lower=aligned_zeros(len(boxes.padding)),
         rough=aligned_zeros(len(boxes.padding)),
+        distance=aligned_zeros(n_slots),
         slots=np.zeros(n_slots + WIDTH, dtype=np.int64),
         settled=np.zeros(n_slots),
     )
@@ -96,6 +100,8 @@ def bound_tiles(screen: Screen, prior: float, bound: float) -> Form:
     boxes, n_bands, stiffness = screen.boxes, len(screen.slope), 0.0
     for band in range(n_bands):
         stiffness += screen.slope[band] * screen.slope[band]
+    if boxes.stale[0]:
+        return Form(stiffness, prior, bound)
     slack = 2 * (n_bands + 8) * ROUNDING
     for start in range(0, len(screen.lower), BLOCK):
         squares, tilt = load_block(boxes.padding, start), full_block(0.0)
@@ -134,13 +140,13 @@ def _distances(cells: Cells, screen: Screen, form: Form, tile: int) -> Lanes:
 
 
 @inlined
-def _likeliest_tile(screen: Screen) -> int:
+def _index_of_least(values: FloatArray) -> int:
     nearest = full_block(_HUGE)
-    for start in range(0, len(screen.rough), BLOCK):
-        nearest = minimum(nearest, load_block(screen.rough, start))
+    for start in range(0, len(values), BLOCK):
+        nearest = minimum(nearest, load_block(values, start))
     limit = least(nearest)
-    for start in range(0, len(screen.rough), BLOCK):
-        word = bits(load_block(screen.rough, start) <= limit)
+    for start in range(0, len(values), BLOCK):
+        word = bits(load_block(values, start) <= limit)
         if word:
             return start + lowest_bit(word)
     raise AssertionError("Every cell was discarded.")
@@ -149,7 +155,11 @@ def _likeliest_tile(screen: Screen) -> int:
 @inlined
 def find(cells: Cells, screen: Screen, form: Form) -> int:
     """Return a slot of the least distance, and tighten `lower` for the tiles seen on the way."""
-    tile = _likeliest_tile(screen)
+    if screen.boxes.stale[0]:
+        for tile in range(len(screen.distance) // WIDTH):
+            store(screen.distance, tile * WIDTH, _distances(cells, screen, form, tile))
+        return _index_of_least(screen.distance)
+    tile = _index_of_least(screen.rough)
     distance = _distances(cells, screen, form, tile)
     nearest = least(distance)
     slot = tile * WIDTH + lowest_bit(bits(distance <= nearest)) % WIDTH
@@ -168,19 +178,30 @@ def find(cells: Cells, screen: Screen, form: Form) -> int:
 
 
 @inlined
+def _append(screen: Screen, count: int, start: int, chosen: Lanes) -> int:
+    word = bits(chosen)
+    while word:
+        screen.slots[count] = start + lowest_bit(word)
+        word &= word - 1
+        count += 1
+    return count
+
+
+@inlined
 def pick(cells: Cells, screen: Screen, form: Form, limit: float) -> int:
     """List the slots whose distance is no more than `limit`, and return their number."""
     count, limit = 0, min(limit, _HUGE)
+    if screen.boxes.stale[0]:
+        for start in range(0, len(screen.distance), BLOCK):
+            count = _append(screen, count, start, load_block(screen.distance, start) <= limit)
+        return count
     for start in range(0, len(screen.lower), BLOCK):
         tiles = bits(load_block(screen.lower, start) <= limit)
         while tiles:
             tile = start + lowest_bit(tiles)
             tiles &= tiles - 1
-            word = bits(_distances(cells, screen, form, tile) <= limit)
-            while word:
-                screen.slots[count] = tile * WIDTH + lowest_bit(word)
-                word &= word - 1
-                count += 1
+            within = _distances(cells, screen, form, tile) <= limit
+            count = _append(screen, count, tile * WIDTH, within)
     return count
 
 

@@ -51,7 +51,7 @@ from phenoz.som.kernels.cpu.somf_cost import (
     settle,
 )
 from phenoz.som.metrics import NO_CELL, SOMF
-from phenoz.som.training import LOW_SNR, Schedule
+from phenoz.som.training import LOW_SNR
 
 MAX_NEWTON_STEPS = 8
 CONVERGED = 1e-5
@@ -113,7 +113,7 @@ class Galaxy(NamedTuple):
 
 def make_search(cells: Cells, metric: SOMF) -> SomfSearch:
     """Allocate the working space for this map."""
-    n_bands, n_slots = cells.exact.shape
+    n_bands, n_slots = len(cells.centre), len(cells.number)
     return SomfSearch(
         scale=ScalePrior(metric.scale_prior, metric.scale_bound, metric.scale_spacing),
         snr_cap=metric.snr_cap,
@@ -148,16 +148,17 @@ def train(
     search: SomfSearch,
     flux: FloatArray,
     flux_err: FloatArray,
-    schedule: Schedule,
+    rate: FloatArray,
+    falloff: FloatArray,
     update: Update,
 ) -> None:
-    """Move `cells` through the steps of `schedule`."""
+    """Move `cells` by each galaxy in turn, with its own `rate` and `falloff`."""
     n_bands, boxes = flux.shape[1], search.screen.boxes
     fit_boxes(cells, boxes)
-    for start in range(0, len(schedule.order), BATCH):
-        count = min(BATCH, len(schedule.order) - start)
+    for start in range(0, len(flux), BATCH):
+        count = min(BATCH, len(flux) - start)
         for galaxy in range(count):
-            row, first = schedule.order[start + galaxy], galaxy * n_bands
+            row, first = start + galaxy, galaxy * n_bands
             read_galaxy(search.bands, first, cells, flux[row], flux_err[row], search.snr_cap)
         prepare(search.bands, count * n_bands)
         _refresh_lowest(cells)
@@ -166,8 +167,7 @@ def train(
             winner = nearest(cells, search, first)
             if winner != NO_CELL:
                 _set_update(cells, update, search.bands, first)
-                rate, falloff = schedule.rate[step], schedule.falloff[step]
-                learn(cells, boxes, update, winner, rate, falloff, False)
+                learn(cells, boxes, update, winner, rate[step], falloff[step], False)
 
 
 @inlined
@@ -302,9 +302,11 @@ def _firmness(galaxy: Galaxy, cost: Lanes) -> Lanes:
 def _lower_bound(galaxy: Galaxy, bound: float, at: Lanes, cost: Lanes, slope: Lanes) -> Lanes:
     """Return what the cost cannot fall below, for any s: the least of a parabola beneath it."""
     firmness = _firmness(galaxy, cost)
-    move = minimum(maximum(0.0 - slope / firmness, -bound - at), bound - at)
-    lower = cost * (1 - galaxy.slack) + move * (2.0 * slope + firmness * move)
-    return where(firmness > 0.0, lower, 0.0)
+    # A parabola that opens downward is least at the end towards which it falls from s = 0.
+    to_end = where(slope > firmness * at, full(-np.inf), np.inf)
+    move = where(firmness > 0.0, 0.0 - slope / firmness, to_end)
+    move = minimum(maximum(move, -bound - at), bound - at)
+    return cost * (1 - galaxy.slack) + move * (2.0 * slope + firmness * move)
 
 
 @inlined
