@@ -68,6 +68,7 @@ nav:
           - Modes: validation/modes.md
           - Exports: validation/exports.md
           - Cosmology: validation/cosmology.md
+          - Clusters: validation/clusters.md
           - GPU kernels: validation/gpu.md
           - Test data: test-data.md
       - Benchmarks:
