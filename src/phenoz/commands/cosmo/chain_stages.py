@@ -62,7 +62,7 @@ def cached_emulator(
     return cached(
         "emulator",
         Emulator.__module__,
-        [box, fixed, runs, spectra.nonlinear, spectra.z_max],
+        [box, fixed, runs, spectra.nonlinear, spectra.z_max, spectra.coarse],
         lambda: Emulator.train(spectra, box, fixed, runs=runs, progress=progress).to_arrays(),
         Emulator.from_arrays,
     )

@@ -25,6 +25,7 @@ from phenoz.cosmology.inference.space import (
     pressed_edges,
 )
 from phenoz.cosmology.theory import COSMOLOGICAL, CambSpectra, Emulator
+from phenoz.cosmology.theory.parameters import SLOW
 from phenoz.parallel import Progress, no_progress
 
 #: Gives the emulator of a box, trained on so many runs of CAMB, or on the usual number for None.
@@ -40,6 +41,8 @@ NARROW_ERRORS, NARROW_SHARE = 6.0, 0.4
 #: The parameters whose ranges follow the data. The others keep their priors' ranges.
 NARROWED = ("omega_m", "s8")
 REFINED_RUNS = 60
+#: Shear alone starts with half the usual runs of CAMB, if these are the slow parameters that vary.
+FIRST_SHEAR_RUNS, LAMBDA_CDM = 35, {"omega_m", "omega_b", "h", "m_nu"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,10 +55,13 @@ class FirstFit:
         The range of each cosmological parameter that the emulator varies.
     best
         The decorrelated parameters at the best fit there.
+    runs
+        The runs of CAMB that its emulator was trained on, or None for the usual number.
     """
 
     box: Box
     best: dict[str, float]
+    runs: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,9 +124,9 @@ def emulator_source(
         ranges = tuple(sorted(box.items()))
         if (ranges, runs) not in trained:
             fixed = {name: value for name, value in cosmology.items() if name not in box}
-            trained[ranges, runs] = train(
-                analysis.spectra, dict(ranges), fixed, runs=runs, progress=report
-            )
+            # With few runs, the fit's own error hides that of CAMB's coarse wavenumbers.
+            spectra = replace(analysis.spectra, coarse=runs is not None and runs < REFINED_RUNS)
+            trained[ranges, runs] = train(spectra, dict(ranges), fixed, runs=runs, progress=report)
         return trained[ranges, runs]
 
     return emulator
@@ -144,8 +150,10 @@ def first_fit(analysis: Analysis, emulators: Emulators) -> FirstFit:
     amplitudes = {n: v.item() for n, v in analysis.spectra.amplitudes(analysis.fiducial).items()}
     theory, box = analysis.theory(analysis.fiducial), first_box(analysis.priors, amplitudes)
     fit = analysis.fiducial | {"s8": amplitudes["s8"]}
+    lenient = analysis.data.lenses is None and box.keys() & SLOW == LAMBDA_CDM
+    runs = FIRST_SHEAR_RUNS if lenient else None
     for last in (False, True):
-        spectra, space = _emulated_space(analysis, box, emulators)
+        spectra, space = _emulated_space(analysis, box, emulators, runs)
         likelihood = analysis.likelihood(theory.with_spectra(spectra))
         fit = best_fit(
             space.misfit(likelihood),
@@ -161,8 +169,8 @@ def first_fit(analysis: Analysis, emulators: Emulators) -> FirstFit:
         )
         if np.prod([np.ptp(narrow[name]) / np.ptp(box[name]) for name in NARROWED]) > NARROW_SHARE:
             break
-        box = narrow
-    return FirstFit(box, fit)
+        box, runs = narrow, None
+    return FirstFit(box, fit, runs)
 
 
 def run_chain(
@@ -209,7 +217,7 @@ def run_chain(
     """
     emulators = emulators or emulator_source(analysis, progress=progress)
     start = start or first_fit(analysis, emulators)
-    box, runs, direct = start.box, None, analysis.theory(analysis.copula.point(start.best))
+    box, runs, direct = start.box, start.runs, analysis.theory(analysis.copula.point(start.best))
     limit = SHEAR_LIMIT if analysis.data.lenses is None else LENS_LIMIT
     for attempt in range(1, ATTEMPTS + 1):
         spectra, space = _emulated_space(analysis, box, emulators, runs)
@@ -248,7 +256,7 @@ def run_chain(
 
 
 def _emulated_space(
-    analysis: Analysis, box: Box, emulators: Emulators, runs: int | None = None
+    analysis: Analysis, box: Box, emulators: Emulators, runs: int | None
 ) -> tuple[Emulator | CambSpectra, Space]:
     if not box:  # One cosmology, which CAMB computes once.
         spectra = analysis.spectra

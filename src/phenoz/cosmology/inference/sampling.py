@@ -19,7 +19,9 @@ from phenoz.errors import InputError
 BATCH, TRIAL_POINTS = 250, 10_000
 CALLS_PER_CHECKPOINT = 10 * BATCH
 #: A small network bounds these smooth posteriors well, and training it is most of the cost.
-NETWORK = {"hidden_layer_sizes": (48, 24), "max_iter": 150}
+NETWORK = {"hidden_layer_sizes": (48, 24), "max_iter": 60}
+#: A bound costs as much as thousands of calls, so the next waits for this many sets of live points.
+REPLACED_PER_BOUND = 2
 #: The samples kept, as a multiple of the effective number.
 KEPT_PER_EFFECTIVE = 4
 #: Each sample draws the integrated parameters until the weights keep this share, or this often.
@@ -109,6 +111,7 @@ def sample(
         log_posterior,
         n_dim=max(len(space.sampled), 2),  # nautilus needs two, and ignores an unused one.
         n_live=live_points,
+        n_update=REPLACED_PER_BOUND * live_points,
         n_networks=1,
         neural_network_kwargs=NETWORK,
         n_batch=BATCH,

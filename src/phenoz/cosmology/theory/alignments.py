@@ -228,4 +228,4 @@ def _at_multipoles(spectra: FloatArray, distance: FloatArray) -> FloatArray:
     weights = np.stack([outer * (2 - t), inner * (t - 1), -inner * t, outer * (t + 1)], axis=-1)
     windows = sliding_window_view(spectra, N_ELL + 3, axis=-1)
     near = windows[np.arange(batch)[:, None], np.arange(nodes), :, start - 1]
-    return np.einsum("bzstl,bzt->bzsl", sliding_window_view(near, N_ELL, axis=-1), weights)
+    return (weights[:, :, None, None] @ sliding_window_view(near, N_ELL, axis=-1))[..., 0, :]

@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
-from scipy.interpolate import CubicSpline
+from scipy.interpolate import CubicSpline, PPoly
 from scipy.special import spherical_jn
 
 from phenoz.arrays import FloatArray
@@ -30,6 +30,9 @@ _PIVOT_K, _RUN_A_S = 0.05, 2e-9
 _GROWTH_K = 0.03
 _HELIUM = 0.2454
 _STEP_IN_LOG_A = 0.09
+# Looser steps in time save a fifth of a run, and move the power by about 1e-6.
+_TOLERANCE_BOOST = 0.1
+_COARSE_K_BOOST = 0.6
 _RUNS_KEPT, _TABLES_KEPT = 24, 512
 
 
@@ -52,10 +55,14 @@ class CambSpectra:
         feedback if the parameters include `log_t_agn`.
     z_max
         The highest redshift of the tables: see `z_max_for`.
+    coarse
+        Whether to solve at fewer wavenumbers, which takes a third less time and moves the power by
+        about 0.1%.
     """
 
     nonlinear: str = "halofit"
     z_max: float = 3.1
+    coarse: bool = False
 
     def __post_init__(self) -> None:
         if self.nonlinear not in K_MAX:
@@ -173,7 +180,7 @@ class CambSpectra:
 
     def _new_run(self, slow: tuple[float, ...]) -> "_TransferRun":
         point = dict(zip(SLOW, slow, strict=True))
-        return _guarded(lambda: _TransferRun(point, self.nonlinear, self.z_max), point)
+        return _guarded(lambda: _TransferRun(point, self), point)
 
     def _new_row(self, items: tuple[tuple[str, float], ...]) -> tuple[FloatArray, float, float]:
         point = dict(items)
@@ -185,14 +192,14 @@ class CambSpectra:
 class _TransferRun:
     """CAMB's transfer functions, and all that does not depend on the primordial spectrum."""
 
-    def __init__(self, point: dict[str, float], nonlinear: str, z_max: float) -> None:
+    def __init__(self, point: dict[str, float], spectra: CambSpectra) -> None:
         import camb
 
-        self.h, self.nonlinear = point["h"], nonlinear
+        self.h, self.nonlinear, z_max = point["h"], spectra.nonlinear, spectra.z_max
         self.z_nodes = redshift_nodes(z_max)
         count = max(8, int(np.log1p(z_max) / _STEP_IN_LOG_A) + 2)
         self.log_expansion = np.linspace(0, np.log1p(z_max), count)
-        settings = _settings(point, np.expm1(self.log_expansion), K_MAX[nonlinear])
+        settings = _settings(point, np.expm1(self.log_expansion), spectra)
         self.results = camb.get_transfer_functions(settings)
         k, _, power = self.results.get_linear_matter_power_spectrum()
         self.log_k = np.log(k)
@@ -221,11 +228,10 @@ class _TransferRun:
         else:
             settings.NonLinearModel.set_params("mead2020_feedback", HMCode_logT_AGN=log_t_agn)
         power = self.results.get_nonlinear_matter_power_spectrum(have_power_spectra=False)[2]
+        pieces = CubicSpline(self.log_k, self._at_nodes(np.log(power)).T).c
         log_power = [
-            _continued(CubicSpline(self.log_k, at_node), np.log((ELL + 0.5) / distance))
-            for at_node, distance in zip(
-                self._at_nodes(np.log(power)), self.background[0], strict=True
-            )
+            _continued(PPoly(pieces[..., node], self.log_k), np.log((ELL + 0.5) / distance))
+            for node, distance in enumerate(self.background[0])
         ]
         loops = loop_spectra(lambda k: self.linear_power(k, a_s, n_s))
         return pack(self.background, np.array(log_power), loops)
@@ -234,7 +240,7 @@ class _TransferRun:
         return CubicSpline(self.log_expansion, values)(np.log1p(self.z_nodes))
 
 
-def _settings(point: dict[str, float], redshifts: FloatArray, k_max: float) -> Any:
+def _settings(point: dict[str, float], redshifts: FloatArray, spectra: CambSpectra) -> Any:
     import camb
 
     settings = camb.CAMBparams(WantCls=False, Want_CMB=False, DoLensing=False)
@@ -250,7 +256,11 @@ def _settings(point: dict[str, float], redshifts: FloatArray, k_max: float) -> A
     )
     settings.set_dark_energy(w=point["w"], wa=point["wa"], dark_energy_model="ppf")
     settings.InitPower.set_params(As=_RUN_A_S, ns=1.0, pivot_scalar=_PIVOT_K)
+    k_max = K_MAX[spectra.nonlinear]
     settings.set_matter_power(redshifts[::-1], kmax=k_max, nonlinear=False, silent=True)
+    settings.Accuracy.IntTolBoost = _TOLERANCE_BOOST
+    if spectra.coarse:
+        settings.Accuracy.TransferkBoost = _COARSE_K_BOOST
     return settings
 
 
@@ -265,7 +275,7 @@ def _guarded(compute: Callable[[], Any], point: dict[str, float]) -> Any:
         raise CosmologyError(f"CAMB cannot compute the cosmology {point}: {error}") from error
 
 
-def _continued(spline: CubicSpline, x: FloatArray) -> FloatArray:
+def _continued(spline: PPoly, x: FloatArray) -> FloatArray:
     """Evaluate ln P at x = ln k, continuing it beyond the spline's ends.
 
     Below, it is a power law. Above, its curvature dies away, which follows halofit to a few

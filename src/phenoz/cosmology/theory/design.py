@@ -72,7 +72,7 @@ def training_points(box: Box, runs: int, seed: int) -> list[list[dict[str, float
     """Return, for each of CAMB's `runs`, points of `box` that share its transfer functions."""
     slow_box = {name: ends for name, ends in box.items() if name in SLOW}
     fast_box = {name: ends for name, ends in box.items() if name not in SLOW}
-    per_run = max(2 * len(fast_box) + 1, ceil(10 * len(fast_box) ** 2 / runs))
+    per_run = max(len(fast_box) + 1, ceil(10 * len(fast_box) ** 2 / runs))
     rng = np.random.default_rng(seed)
     slow, fast = _sobol(slow_box, runs, rng), _sobol(fast_box, runs * per_run, rng)
     return [
