@@ -1,10 +1,14 @@
-"""The memory that this process may use."""
+"""The memory that this process may use, and giving back what it has freed."""
 
+import ctypes
 import math
 import os
+import platform
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+
+import pyarrow as pa
 
 PROCESS, CGROUPS = Path("/proc/self"), Path("/sys/fs/cgroup")
 #: By the controllers of a cgroup, in versions 2 and 1: the file that holds its limit.
@@ -26,6 +30,13 @@ def machine_memory() -> float:
             with suppress(OSError, ValueError):  # With no limit, the file is absent or says "max".
                 limits.append(int(path.read_text()))
     return min(limits)
+
+
+def release_memory() -> None:
+    """Return freed memory to the system. Arrow and glibc keep each thread's for that thread."""
+    pa.default_memory_pool().release_unused()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _cgroup_files() -> Iterator[Path]:

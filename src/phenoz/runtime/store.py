@@ -14,6 +14,7 @@ from phenoz.errors import InputError
 from phenoz.runtime import records
 from phenoz.runtime.disk import content_digest, remove_partials, write_json
 from phenoz.runtime.keys import StageKeys
+from phenoz.runtime.memory import release_memory
 
 #: A stage's record, and the digests of the files that it keeps beside that.
 RESULT, DIGESTS = "result.npz", "result.json"
@@ -100,6 +101,7 @@ class Store:
             (folder / RESULT).unlink(missing_ok=True)
         folder.mkdir(parents=True, exist_ok=True)
         self._save(compute(folder), folder)
+        release_memory()
         log.info("%s: computed", name)
         # Reading a value back can change its last digits, so a first run does as a resumed one.
         if (stored := records.load(folder / RESULT, kind)) is None:
