@@ -43,6 +43,24 @@ def effective_count(weight: FloatArray) -> float:
     return float(weight.sum() ** 2 / np.sum(weight**2))
 
 
+def renumbered(index: IntArray, size: int) -> tuple[IntArray, IntArray]:
+    """Do as ``np.unique(index, return_inverse=True)``, with no sort.
+
+    Parameters
+    ----------
+    index, size
+        Shape (rows,): whole numbers from 0, and below `size`.
+
+    Returns
+    -------
+    used, place : IntArray
+        The numbers that occur, in order, and each row's place among them.
+    """
+    occurs = np.zeros(size, dtype=bool)
+    occurs[index] = True
+    return np.flatnonzero(occurs), (np.cumsum(occurs) - 1)[index]
+
+
 def unit_vectors(ra: FloatArray, dec: FloatArray) -> FloatArray:
     """Return the directions of positions on the sky.
 

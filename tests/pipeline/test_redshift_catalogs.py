@@ -6,7 +6,7 @@ from surveys import Survey, means
 
 import phenoz
 from phenoz import InputError
-from phenoz.catalog import Chunk
+from phenoz.catalog import NO_MATCH, Chunk, SkyIndex
 from phenoz.config.loading import load_config
 from phenoz.pipeline.inputs import open_inputs
 from phenoz.pipeline.redshift_catalogs import DeepRows
@@ -136,3 +136,13 @@ def test_refusals(survey, tmp_path, columns, keys, message):
     source = catalog(tmp_path, "z", columns(survey.deep) | {"z": survey.deep["z"]}, **keys)
     with pytest.raises(InputError, match=message):
         phenoz.run(survey.write(tmp_path, deep=SKY | {"redshift": [source]}))
+
+
+def test_separations_on_the_sky_cross_ra_zero_and_keep_to_the_declinations():
+    index = SkyIndex(
+        np.array([359.9999, 10, 20]), np.array([60.0, 0, -5]), "deep", declinations=(-1, 61)
+    )
+    ra, dec = np.array([0.0001, 10, 20, np.nan]), np.array([60.0, 0.5 / 3600, -5, 0])
+    found, separation = index.nearest(ra, dec, "spectra", radius=1)
+    assert found.tolist() == [0, 1, NO_MATCH, NO_MATCH]
+    assert separation == pytest.approx([0.0002 * 3600 / 2, 0.5, np.inf, np.inf])

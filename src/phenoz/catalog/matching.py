@@ -11,6 +11,8 @@ from phenoz.catalog.columns import MISSING_INTEGER
 from phenoz.errors import InputError
 
 NO_MATCH = -1
+#: The height of a strip of sky, in degrees.
+STRIP = 0.005
 
 
 def find_ids(
@@ -83,11 +85,24 @@ class SkyIndex:
         Each of shape (galaxies,), in degrees; NaN where unknown.
     key
         The setting that names the columns, for messages.
+    declinations
+        Only the galaxies between these two can be found, which saves time.
     """
 
-    def __init__(self, ra: FloatArray, dec: FloatArray, key: str) -> None:
-        targets, self._rows = _directions(ra, dec, key)
-        self._tree = KDTree(targets, balanced_tree=False)
+    def __init__(
+        self,
+        ra: FloatArray,
+        dec: FloatArray,
+        key: str,
+        *,
+        declinations: tuple[float, float] = (-90, 90),
+    ) -> None:
+        rows = _placed(ra, dec, key)
+        self._rows = _by_strip(
+            dec, rows[(dec[rows] >= declinations[0]) & (dec[rows] <= declinations[1])]
+        )
+        targets = unit_vectors(ra[self._rows], dec[self._rows])
+        self._tree = KDTree(targets, balanced_tree=False, compact_nodes=False)
 
     def find(self, ra: FloatArray, dec: FloatArray, key: str, *, radius: float) -> IntArray:
         """Match each of some other positions to the nearest of these.
@@ -106,12 +121,34 @@ class SkyIndex:
         IntArray
             Shape (rows,): the index of the nearest galaxy, or `NO_MATCH`.
         """
-        points, placed = _directions(ra, dec, key)
-        chord = 2 * np.sin(np.radians(radius / 3600) / 2)
-        _, nearest = self._tree.query(points, distance_upper_bound=chord)
-        index = np.full(len(ra), NO_MATCH)
-        index[placed] = np.append(self._rows, NO_MATCH)[nearest]
-        return index
+        return self.nearest(ra, dec, key, radius=radius)[0]
+
+    def nearest(
+        self, ra: FloatArray, dec: FloatArray, key: str, *, radius: float
+    ) -> tuple[IntArray, FloatArray]:
+        """Do as `find`, and give the separations too.
+
+        Parameters
+        ----------
+        ra, dec, key, radius
+            As for `find`.
+
+        Returns
+        -------
+        index : IntArray
+            Shape (rows,): the nearest galaxy, or `NO_MATCH`.
+        separation : FloatArray
+            Shape (rows,), in arcseconds; infinite where there is no match.
+        """
+        rows = _by_strip(dec, _placed(ra, dec, key))
+        longest = 2 * np.sin(np.radians(radius / 3600) / 2)
+        points = unit_vectors(ra[rows], dec[rows])
+        chord, nearest = self._tree.query(points, distance_upper_bound=longest)
+        index, separation = np.full(len(ra), NO_MATCH), np.full(len(ra), np.inf)
+        near = np.isfinite(chord)
+        index[rows[near]] = self._rows[nearest[near]]
+        separation[rows[near]] = 3600 * np.degrees(2 * np.arcsin(chord[near] / 2))
+        return index, separation
 
 
 def _ranked(ids: NDArray[Any], key: str, *, as_text: bool) -> tuple[NDArray[Any], IntArray]:
@@ -130,13 +167,17 @@ def _ranked(ids: NDArray[Any], key: str, *, as_text: bool) -> tuple[NDArray[Any]
     return ranked, order
 
 
-def _directions(ra: FloatArray, dec: FloatArray, key: str) -> tuple[FloatArray, IntArray]:
-    """Return the directions of the rows that have one, and those rows."""
+def _placed(ra: FloatArray, dec: FloatArray, key: str) -> IntArray:
+    """Return the rows that have a position."""
     if ra.ndim != 1 or dec.ndim != 1:
         raise InputError("RA and Dec must each hold one number per row", key=key)
     check_declinations(dec[np.isfinite(ra)], key)
-    rows = np.flatnonzero(np.isfinite(ra) & (np.abs(dec) <= 90))
-    return unit_vectors(ra[rows], dec[rows]), rows
+    return np.flatnonzero(np.isfinite(ra) & (np.abs(dec) <= 90))
+
+
+def _by_strip(dec: FloatArray, rows: IntArray) -> IntArray:
+    """Order `rows` by strips of sky, so that a tree's work stays in the processor's cache."""
+    return rows[np.argsort((dec[rows] / STRIP).astype(np.int16), kind="stable")]
 
 
 def comparable_ids(ids: NDArray[Any], key: str, *, as_text: bool) -> tuple[NDArray[Any], BoolArray]:
@@ -144,7 +185,7 @@ def comparable_ids(ids: NDArray[Any], key: str, *, as_text: bool) -> tuple[NDArr
     if ids.ndim != 1:
         raise InputError("an ID column must hold one value per row", key=key)
     if ids.dtype.kind not in "iuf":
-        text = np.strings.strip(np.array(ids.tolist(), dtype=str))
+        text = np.strings.strip(ids if ids.dtype.kind == "U" else np.array(ids.tolist(), dtype=str))
         return text, text != ""
     present = ids != MISSING_INTEGER if ids.dtype.kind == "i" else np.isfinite(ids)
     if ids.dtype.kind == "f":

@@ -1,6 +1,7 @@
 """The deep galaxies that a run uses, with their injections and the redshift chosen for each."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import cycle
@@ -8,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from phenoz.arrays import BoolArray, FloatArray, IntArray
+from phenoz.arrays import BoolArray, FloatArray, IntArray, renumbered
 from phenoz.calibration.failed_redshifts import Tail, chance_from_fluxes
 from phenoz.calibration.map_pairs import CalibratedPair
 from phenoz.calibration.maps import DeepGalaxies, typical_errors
@@ -36,6 +37,7 @@ from phenoz.pipeline.redshift_catalogs import (
     RedshiftSources,
     refuse_one_value,
 )
+from phenoz.runtime.memory import release_memory
 from phenoz.runtime.workers import Workers
 from phenoz.uncertainty.redshift_bias import measure_bias
 
@@ -161,11 +163,11 @@ class DeepSample:
         Either the labels are as they were, or there was only one.
         """
         injections = injections.drop(injections.weight == 0, "zero_weight")
-        used, galaxy = np.unique(injections.galaxy, return_inverse=True)
+        used, galaxy = renumbered(injections.galaxy, len(self.galaxies))
         subsets = []
         for label, old in zip(labels, cycle(self.subsets)):
             rows = np.flatnonzero(injections.label == label)
-            members = np.unique(galaxy[rows])
+            members = np.flatnonzero(np.bincount(galaxy[rows]))
             place = np.searchsorted(old.galaxies, used[members])
             subsets.append(
                 BinSubset(label, members, rows, old.redshifts.take(place), old.source[place])
@@ -251,7 +253,9 @@ class DeepSample:
     def injections_of(self, subset: BinSubset, wide_cell: IntArray) -> Injections:
         """Return one `subset`'s injections, given the `wide_cell` of all the sample's."""
         rows, injected = subset.injections, self.injections
-        galaxy = np.searchsorted(subset.galaxies, injected.galaxy[rows])
+        if len(rows) == len(injected):
+            return Injections(injected.galaxy, wide_cell, injected.weight, injected.times)
+        galaxy = renumbered(injected.galaxy[rows], len(self.galaxies))[1]
         return Injections(galaxy, wide_cell[rows], injected.weight[rows], injected.times[rows])
 
 
@@ -267,14 +271,19 @@ def read_deep_sample(
     galaxies = _read_galaxies(deep, workers)
     if galaxies.field is not None and not deep.field_names:
         deep = replace(deep, field_names=list(map(str, np.unique(galaxies.field))))
-    injections = injector.inject(galaxies, workers)
-    matched = [catalog.match(galaxies) for catalog in deep.redshifts]
+    # These threads are the leader's own, since it alone holds the galaxies.
+    with ThreadPoolExecutor(workers.threads) as threads:
+        matching = [threads.submit(catalog.match, galaxies) for catalog in deep.redshifts]
+        injections = injector.inject(galaxies, workers)
+        matched = [each.result() for each in matching]
+    release_memory()
     z = np.reshape([each.z for each in matched], (len(matched), len(galaxies))).T
     best = merge(z)[0]
     injections = _weighted(injections, galaxies, best, labels, injector.key)
     whole_tail = _whole_tail(deep.catalog, galaxies, best)
-    used, galaxy = np.unique(injections.galaxy, return_inverse=True)
+    used, galaxy = renumbered(injections.galaxy, len(galaxies))
     galaxies = galaxies.drop(~np.isin(np.arange(len(galaxies)), used), "no_selected_injection")
+    release_memory()
     sources = _redshift_sources(deep, galaxies, z[used])
     z = sources.corrected() if options.subtract_bias else sources.z
     z_top = max(float(np.max(z, where=np.isfinite(z), initial=0)), *deep.density_range or [0])
@@ -284,7 +293,7 @@ def read_deep_sample(
         allowed = np.reshape([c.allows(sources, number) for c in deep.redshifts], z.T.shape).T > 0
         serving |= allowed
         rows = np.flatnonzero(injections.label == label)
-        members = np.unique(galaxy[rows])
+        members = np.flatnonzero(np.bincount(galaxy[rows]))
         point, source = merge(z[members], allowed[members])
         redshifts = Redshifts.from_points(point, z_edges, linear=options.linear)
         subset = BinSubset(label, members, rows, redshifts, source)
@@ -310,6 +319,7 @@ def _read_galaxies(deep: DeepCatalog, workers: Workers) -> DeepRows:
     chunks = deep.catalog.table.chunks(workers.chunk_rows)
     tasks = [partial(deep.catalog.read_as, DeepRows, chunk) for chunk in chunks]
     rows = Galaxies.concatenate(workers.run(f"Reading the {deep.key} catalogue", tasks))
+    release_memory()
     if rows.id is not None:
         refuse_repeated_ids(rows.id, f"{deep.key}.id")
     rows = rows.drop(np.isfinite(rows.flux).sum(axis=1) < deep.least_bands, "no_colour")
@@ -323,7 +333,8 @@ def _read_galaxies(deep: DeepCatalog, workers: Workers) -> DeepRows:
 def _whole_tail(catalog: Catalog, galaxies: DeepRows, z: FloatArray) -> Tail | None:
     if catalog.zero_point is None or not (known := np.isfinite(z)).any():
         return None
-    noise = np.ma.median(np.ma.masked_invalid(galaxies.flux_err[known]), axis=0).filled(np.nan)
+    errors = (band[np.isfinite(band)] for band in galaxies.flux_err[known].T)
+    noise = np.array([np.median(band) if len(band) else np.nan for band in errors])
     chance = chance_from_fluxes(galaxies.flux[known], noise, catalog.bands, ZERO_POINT)
     return None if chance is None else Tail.from_redshifts(z[known], chance)
 

@@ -13,6 +13,7 @@ from phenoz.config.samples import TomographyConfig
 from phenoz.errors import InputError
 from phenoz.pipeline.reader import SurveyReader, WideGalaxies, column_labels
 from phenoz.pipeline.redshift_catalogs import DeepRows
+from phenoz.runtime.memory import release_memory
 from phenoz.runtime.workers import Workers
 
 DEEP_ID = "injections.deep_id"
@@ -58,6 +59,7 @@ class InjectionCatalog:
         chunks = self.reader.catalog.table.chunks(workers.chunk_rows)
         tasks = [partial(self.reader.read, chunk) for chunk in chunks]
         rows = Galaxies.concatenate(workers.run(f"Reading the {self.key}", tasks))
+        release_memory()
         owner = self._owner_of_each_row(deep)
         if np.all(owner == NO_MATCH):
             raise InputError(

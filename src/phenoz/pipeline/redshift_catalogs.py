@@ -88,7 +88,8 @@ class RedshiftSources:
         z = self.z.copy()
         for column, bias_map in zip(z.T, self.bias_maps, strict=True):
             if bias_map is not None:
-                column[:] = bias_map.corrected(self.magnitude, column)
+                rows = np.flatnonzero(np.isfinite(column))
+                column[rows] = bias_map.corrected(self.magnitude[rows], column[rows])
         return z
 
 
@@ -171,7 +172,8 @@ class RedshiftCatalog:
         if self.settings.path is not None:
             self._require_matches(found)
 
-        found[np.isin(np.arange(len(deep)), galaxy[impossible]) & np.isnan(found)] = np.inf
+        marked = galaxy[impossible & matched]
+        found[marked[np.isnan(found[marked])]] = np.inf
         dropped = {"no_redshift": np.sum(~valid), "no_deep_galaxy": np.sum(valid & ~matched)}
         targeted = np.zeros(len(deep), dtype=bool)
         if self.targets is not None:
@@ -195,15 +197,16 @@ class RedshiftCatalog:
     def _match_on_sky(self, ra: FloatArray, dec: FloatArray, deep: DeepRows) -> IntArray:
         key, radius = f"{self.table.key}.position", self.settings.radius
         assert deep.ra is not None and deep.dec is not None
-        known = SkyIndex(deep.ra, deep.dec, f"{self.owner}.position")
+        margin, possible = DECOY_SHIFT + 2 * radius / 3600, np.abs(dec) <= 90
+        span = (
+            dec.min(where=possible, initial=90) - margin,
+            dec.max(where=possible, initial=-90) + margin,
+        )
+        known = SkyIndex(deep.ra, deep.dec, f"{self.owner}.position", declinations=span)
+        galaxy, apart = known.nearest(ra, dec, key, radius=2 * radius)
         moved = dec - np.copysign(DECOY_SHIFT, dec)
-
-        def count(declination: FloatArray, within: float) -> int:
-            found = known.find(ra, declination, key, radius=within)
-            return int(np.sum(found != NO_MATCH))
-
-        galaxy = known.find(ra, dec, key, radius=radius)
-        matches, chance = int(np.sum(galaxy != NO_MATCH)), count(moved, radius)
+        decoys = known.nearest(ra, moved, key, radius=2 * radius)[1]
+        matches, chance = np.sum(apart < radius), np.sum(decoys < radius)
         advice = "Check that both positions are RA and Dec in degrees, on the same astrometry."
         if chance > MAX_CHANCE_SHARE * matches:
             raise InputError(
@@ -211,13 +214,13 @@ class RedshiftCatalog:
                 f"{chance:,} would by chance. {advice}",
                 key=key,
             )
-        if (wider := count(dec, 2 * radius)) - count(moved, 2 * radius) > 2 * (matches + 5):
+        if (wider := np.isfinite(apart).sum()) - np.isfinite(decoys).sum() > 2 * (matches + 5):
             raise InputError(
                 f"{matches:,} rows lie within {radius:g} arcseconds of a deep galaxy, but "
                 f"{wider:,} within twice that. {advice} Or widen its radius.",
                 key=key,
             )
-        return galaxy
+        return np.where(apart < radius, galaxy, NO_MATCH)
 
     def _require_matches(self, z: FloatArray) -> None:
         key, way = self.table.key, "id" if self.settings.id else "position"
