@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from phenoz.arrays import BoolArray
+from phenoz.arrays import BoolArray, FloatArray
 from phenoz.calibration.assessment import Assessment, assess_redshifts
 from phenoz.calibration.estimator import DEFAULT_ESTIMATOR, Calibration, Estimator, calibrate
 from phenoz.calibration.maps import (
+    BLOCK_ROWS,
     DeepGalaxies,
     DeepMap,
     WideCounts,
@@ -133,9 +134,7 @@ def pair_maps(
     )
     if not sample.has_redshift.any():
         raise InputError("no deep galaxy has both a redshift and a selected injection")
-    level = to_luptitude(deep.flux, deep.noise)
-    band = main_band(deep.bands or [""] * level.shape[1], magnitude_band)
-    likeness = resemblance(sample, level[:, band], -np.diff(level, axis=1), fields)
+    likeness = resemblance(sample, *_magnitude_and_colours(deep, magnitude_band), fields)
     if reweight:
         sample = replace(
             sample,
@@ -192,6 +191,18 @@ def stacked_nz(pairs: Sequence[CalibratedPair]) -> RedshiftDistribution:
             key="pairs",
         )
     return RedshiftDistribution(z_edges, np.vstack([pair.nz.mass for pair in pairs]))
+
+
+def _magnitude_and_colours(deep: DeepGalaxies, band: str | None) -> tuple[FloatArray, FloatArray]:
+    """Work a block at a time, and return colours of which each is contiguous."""
+    count, bands = deep.flux.shape
+    main = main_band(deep.bands or [""] * bands, band)
+    magnitude, colours = np.empty(count), np.empty((count, bands - 1), order="F")
+    for start in range(0, count, BLOCK_ROWS):
+        rows = slice(start, start + BLOCK_ROWS)
+        level = to_luptitude(deep.flux[rows], deep.noise)
+        magnitude[rows], colours[rows] = level[:, main], level[:, :-1] - level[:, 1:]
+    return magnitude, colours
 
 
 def _with_light_spectra(injections: Injections, appended: BoolArray) -> Injections:

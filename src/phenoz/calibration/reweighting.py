@@ -5,10 +5,12 @@ in a few features of the deep photometry, and are the least change that gives ga
 redshifts their cells' mean features, on average over the sample (entropy balancing).
 """
 
+import math
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
-from scipy import optimize, sparse, special
+from scipy import optimize, special
 
 from phenoz.arrays import FloatArray, IntArray, ratio
 from phenoz.calibration.sample import CalibrationSample
@@ -69,24 +71,22 @@ def resemblance(
     Resemblance
         With weights if the p-value is under `FALSE_ALARM`.
     """
-    cells = _Cells(sample)
-    knots = np.nanquantile(magnitude, KNOTS)
-    features = np.column_stack([magnitude, colours, np.maximum(magnitude[:, None] - knots, 0)])
-    residual, unknown = cells.residuals(features), ~np.isfinite(features)
-    del features  # At DES's size, each of these arrays takes over 100 MB.
-    in_field = sparse.csr_array((sample.galaxy_weight, (field, np.arange(len(field)))))
-    for _ in range(FIELD_PASSES if field.any() else 0):
-        offsets = ratio(in_field @ residual, in_field.sum(axis=1)[:, None])
-        residual -= offsets[field]
-        residual[unknown] = np.nan
-        residual = cells.residuals(residual)
-    scatter = np.sqrt(cells.galaxy_share @ residual**2)
-    scaled = cells.residuals(np.clip(ratio(residual, scatter), -CLIP, CLIP))
-    calibrating = scaled[cells.known]
+    cells = _Cells(sample, field)
+    bends = (np.maximum(magnitude - knot, 0) for knot in np.nanquantile(magnitude, KNOTS))
+    count = 1 + colours.shape[1] + len(KNOTS)
+    # One feature at a time: at DES's size, an array of them all takes over 100 MB.
+    scaled, scatter, residuals = np.empty((count, len(field))), np.empty(count), []
+    for index, feature in enumerate(chain([magnitude], colours.T, bends)):
+        residual = cells.residual(feature)
+        scatter[index] = np.sqrt(cells.galaxy_share @ residual**2)
+        residuals.append(residual[cells.known])
+        scaled[index] = cells.centred(np.clip(residual / (scatter[index] or np.inf), -CLIP, CLIP))
+    calibrating = scaled[:, cells.known].T
 
     fair = cells.shares(np.ones(len(calibrating)))
     score = fair @ calibrating
-    covariance = (scaled.T * cells.chance_variance(fair)) @ scaled
+    scaled *= np.sqrt(cells.chance_variance(fair))
+    covariance = scaled @ scaled.T
     # Magnitude is tested by itself too, since spectra favour bright galaxies above all.
     tests = [_p_value(score, covariance), _p_value(score[:1], covariance[:1, :1])]
     p_value = min(2 * min(tests), 1.0)
@@ -94,9 +94,9 @@ def resemblance(
     weight, after = None, fair
     if p_value < FALSE_ALARM:
         tilt = np.exp(calibrating @ cells.balance(calibrating))
-        weight, after = np.ones(len(scaled)), cells.shares(tilt)
+        weight, after = np.ones(len(field)), cells.shares(tilt)
         weight[cells.known] = tilt
-    reported = residual[cells.known, : 1 + colours.shape[1]]
+    reported = np.transpose(residuals[: 1 + colours.shape[1]])
     return Resemblance(
         p_value, fair @ reported, after @ reported, scatter[: reported.shape[1]], weight
     )
@@ -112,27 +112,43 @@ def _p_value(score: FloatArray, covariance: FloatArray) -> float:
 class _Cells:
     """Weighted sums within the deep cells that have redshifts."""
 
-    def __init__(self, sample: CalibrationSample) -> None:
+    def __init__(self, sample: CalibrationSample, field: IntArray) -> None:
         self.sample, self.known = sample, np.flatnonzero(sample.has_redshift)
         self.cell, self.weight = sample.deep_cell[self.known], sample.galaxy_weight[self.known]
         covered = self._sum(self.weight) > 0
         weight = sample.galaxy_weight * covered[sample.deep_cell]
         self.galaxy_share = weight / weight.sum()
         self.cell_share = sample.members @ self.galaxy_share
+        self.shape = sample.n_deep, int(field.max()) + 1
+        self.place = np.ravel_multi_index((sample.deep_cell, field), self.shape)
+        self.total = self._table(sample.galaxy_weight)
+
+    def _table(self, values: FloatArray) -> FloatArray:
+        """Sum over all the galaxies, by cell and field."""
+        return np.bincount(self.place, values, math.prod(self.shape)).reshape(self.shape) * 1.0
 
     def _sum(self, values: FloatArray) -> FloatArray:
         return np.bincount(self.cell, values, self.sample.n_deep).astype(np.float64)
 
-    def residuals(self, features: FloatArray) -> FloatArray:
-        """Return features less their cell's mean, or zero where unknown."""
-        sample, centred = self.sample, np.empty(features.shape, order="F")
-        for feature, residual in zip(features.T, centred.T, strict=True):
-            measured = np.isfinite(feature)
-            weight = sample.galaxy_weight * measured
-            total = sample.members @ (weight * np.where(measured, feature, 0))
-            means = ratio(total, sample.members @ weight)
-            residual[:] = np.where(measured, feature - means[sample.deep_cell], 0)
-        return centred
+    def residual(self, feature: FloatArray) -> FloatArray:
+        """Return a feature less its cell's mean and its field's offset, or zero where unknown."""
+        weight, unknown, total = self.sample.galaxy_weight, ~np.isfinite(feature), self.total
+        if unknown.any():
+            feature, total = np.where(unknown, 0, feature), self._table(weight * ~unknown)
+        sums, offset = self._table(weight * feature), np.zeros(self.shape[1])
+        mean = ratio(sums.sum(axis=1), total.sum(axis=1))
+        for _ in range(FIELD_PASSES if len(offset) > 1 else 0):
+            left = sums - total * (mean[:, None] + offset)
+            offset += ratio(left.sum(axis=0), self.total.sum(axis=0))
+            mean = ratio(sums.sum(axis=1) - total @ offset, total.sum(axis=1))
+        residual = feature - (mean[:, None] + offset).take(self.place)
+        residual[unknown] = 0
+        return residual
+
+    def centred(self, values: FloatArray) -> FloatArray:
+        """Return finite `values` less their cell's mean."""
+        sums = self._table(self.sample.galaxy_weight * values).sum(axis=1)
+        return values - ratio(sums, self.total.sum(axis=1)).take(self.sample.deep_cell)
 
     def shares(self, tilt: FloatArray) -> FloatArray:
         """Share each cell out among its galaxies with redshifts."""
