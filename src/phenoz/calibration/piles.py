@@ -68,16 +68,18 @@ def false_piles(z: FloatArray, flux: FloatArray, noise: FloatArray) -> Iterator[
     Pile
         The exact ones first. No galaxy is in two.
     """
-    z = np.where(np.isfinite(z), z, np.nan)
-    seen = np.zeros(len(z), dtype=bool)
+    known = np.isfinite(z)
+    z, seen = z[known], np.zeros(known.sum(), dtype=bool)
     # A pile that one rounding splits in two is whole in the other.
     for rounded in (z, *(PILE_WIDTH * (np.round(z / PILE_WIDTH - s) + s) for s in (0, 0.5))):
-        for value in _repeated(rounded[np.isfinite(z)]):
+        for value in _repeated(rounded):
             members = rounded == value
             if not seen[members].any():
                 seen |= members
-                if fault := _fault(z, members, to_luptitude(flux, noise)):
-                    yield Pile(value, rounded is z, members, *fault)
+                if fault := _fault(z, members, to_luptitude(flux[known], noise)):
+                    among_all = known.copy()
+                    among_all[known] = members
+                    yield Pile(value, rounded is z, among_all, *fault)
 
 
 def _repeated(z: FloatArray) -> Iterator[float]:
@@ -95,9 +97,9 @@ def _repeated(z: FloatArray) -> Iterator[float]:
 def _fault(z: FloatArray, members: BoolArray, level: FloatArray) -> tuple[float, bool] | None:
     """Return a pile's `likely` and `clipped`, or None if its redshift may be true."""
     colours = np.nan_to_num(np.diff(level, axis=1) if level.shape[1] > 1 else level)
-    own, rest = colours[members], np.isfinite(z) & ~members
+    own, rest = colours[members], ~members
     to_own = KDTree(own).query(own[:COMPARED_ROWS], k=[2])[0][:, 0]
-    to_rest, nearest = KDTree(colours[rest]).query(own[:COMPARED_ROWS])
+    to_rest, nearest = KDTree(colours[rest], balanced_tree=False).query(own[:COMPARED_ROWS])
     value, others = float(np.median(z[members])), z[rest]
     alike, resembled = np.mean(to_own < to_rest) >= MIN_ALIKE, others[nearest]
     cluster = np.median(np.abs(resembled - value)) < NEAR * (1 + value)

@@ -5,6 +5,7 @@ only when something is wrong, gives no outcome. `Pricing` says how far each faul
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,7 +14,6 @@ from phenoz.calibration.failed_redshifts import COUNTED, DESERT
 from phenoz.calibration.labels import compare_labels
 from phenoz.calibration.map_pairs import CalibratedPair, stacked_nz
 from phenoz.calibration.maps import MAX_UNCOVERED
-from phenoz.calibration.piles import false_piles
 from phenoz.calibration.postprocessing import Postprocessing
 from phenoz.calibration.recipes import SampleKind
 from phenoz.calibration.redshifts import merge, quality
@@ -30,7 +30,7 @@ from phenoz.pipeline.inputs import Inputs
 from phenoz.pipeline.offsets import offset_check
 from phenoz.pipeline.pricing import NOMINAL_ERROR, Pricing
 from phenoz.pipeline.reader import STEPS
-from phenoz.pipeline.refusals import PLACED_ROWS, describe_pile, wrong_links
+from phenoz.pipeline.refusals import PLACED_ROWS, describe_pile
 from phenoz.pipeline.stages import Estimate, FinalNz
 from phenoz.pipeline.wide import BinnedSample, WeightSums
 from phenoz.results.summary import Check
@@ -76,7 +76,7 @@ def run_checks(
         _uncalibrated_weight(pairs, pricing),
         _wrong_redshifts(config, estimate, pricing),
         _failed_redshifts(config, estimate, pricing),
-        _wrong_links(config, estimate, pricing),
+        _wrong_links(estimate, pricing),
         _unmatched_injections(deep.injections.counts, pricing),
         _unweighted_injections(config, wide.sums.cells, pricing),
         None
@@ -207,11 +207,8 @@ def _wrong_redshifts(config: Config, estimate: Estimate, pricing: Pricing) -> Ch
     return Check("wrong_redshifts", True, f"{message}. The estimate allows for them.{priced}")
 
 
-def _wrong_links(config: Config, estimate: Estimate, pricing: Pricing) -> Check | None:
-    if not (isinstance(config.injections, InjectionConfig) and config.injections.check_photometry):
-        return None
-    links = wrong_links(config, estimate.deep)
-    if links.least <= MAX_BLENDED:
+def _wrong_links(estimate: Estimate, pricing: Pricing) -> Check | None:
+    if (links := estimate.faults.links) is None or links.least <= MAX_BLENDED:
         return None
     shift = _dilution(estimate, links.share)
     return Check(
@@ -228,7 +225,12 @@ def _redshift_piles(
     section: DeepConfig, index: int, estimate: Estimate, pricing: Pricing
 ) -> Iterator[Check]:
     deep, z = estimate.deep, estimate.deep.sources.z[:, index]
-    for pile in false_piles(z, deep.galaxies.flux, deep.noise):
+    for found in estimate.faults.piles[index]:
+        # Bins by galaxy and gold weights may since have dropped some of the galaxies.
+        members = np.isin(deep.galaxies.row, estimate.faults.row[found.members]) & np.isfinite(z)
+        if not members.any():
+            continue
+        pile = replace(found, members=members)
         shift = deep.share_of(estimate.pairs, index, pile.members) * (pile.likely - pile.value)
         fault, advice = describe_pile(pile, z, section.key)
         message = f'In "{section.catalogs[index].title}", {fault}{pricing.moves(shift)} {advice}'

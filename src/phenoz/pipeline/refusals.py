@@ -1,10 +1,12 @@
 """Refusing catalogues and maps that cannot belong together, before the long work starts."""
 
+from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 
-from phenoz.arrays import FloatArray
+from phenoz.arrays import FloatArray, IntArray
 from phenoz.calibration.assessment import Assessment
 from phenoz.calibration.direct import measure_overlap
 from phenoz.calibration.likeness import brightness, largest_gap, measure_wrong_links, noise_ratio
@@ -25,6 +27,8 @@ from phenoz.pipeline.injections import InjectedGalaxies
 from phenoz.pipeline.inputs import Inputs, shared_bands
 from phenoz.pipeline.reader import WideGalaxies, describe_label, require_bands
 from phenoz.pipeline.wide import Subsample
+from phenoz.runtime.store import RunStage
+from phenoz.runtime.workers import Workers
 from phenoz.seeds import lowest_ranks
 from phenoz.som import check_fit
 
@@ -47,11 +51,49 @@ MIN_DENSITIES = 10
 MAX_MARKED = 0.01
 
 
-def refuse_mismatch(config: Config, inputs: Inputs, wide: WideGalaxies, sample: DeepSample) -> None:
+@dataclass(frozen=True, eq=False)
+class Faults:
+    """What a run refuses if it is gross, and otherwise prices in its checks.
+
+    Attributes
+    ----------
+    piles, row
+        Each redshift catalogue's false piles, among the deep galaxies that have these rows.
+    links
+        The injections that are tied to the wrong deep galaxy, if that was tested.
+    """
+
+    piles: list[list[Pile]]
+    row: IntArray
+    links: WrongShare | None
+
+
+def find_faults(config: Config, deep: DeepSample, run_stage: RunStage, workers: Workers) -> Faults:
+    """Look for false piles of redshifts, and for wrong links."""
+    tested = deep.sources.z, deep.galaxies.flux, deep.noise
+    piles = run_stage("piles", find_piles, *tested, workers=workers)
+    linked = isinstance(config.injections, InjectionConfig) and config.injections.check_photometry
+    return Faults(piles, deep.galaxies.row, _wrong_links(config, deep) if linked else None)
+
+
+def find_piles(
+    z: FloatArray, flux: FloatArray, noise: FloatArray, *, workers: Workers
+) -> list[list[Pile]]:
+    """Return the false piles of each catalogue, whose redshifts are a column of `z`."""
+    return list(workers.mapper("Looking for false redshifts")(partial(_piles, flux, noise), z.T))
+
+
+def _piles(flux: FloatArray, noise: FloatArray, z: FloatArray) -> list[Pile]:
+    return list(false_piles(z, flux, noise))
+
+
+def refuse_mismatch(
+    config: Config, inputs: Inputs, wide: WideGalaxies, sample: DeepSample, faults: Faults
+) -> None:
     """Raise `InputError` unless the deep sample can stand for the `wide` subsample."""
     _refuse_other_maps(inputs, wide, sample)
-    for index, z in enumerate(sample.sources.z.T):
-        _refuse_marker_redshifts(z, sample, config.calibrators.catalog_key(index))
+    for index, (z, piles) in enumerate(zip(sample.sources.z.T, faults.piles, strict=True)):
+        _refuse_marker_redshifts(z, piles, config.calibrators.catalog_key(index))
     _refuse_misread_densities(sample, f"{config.calibrators.key}.redshift_pdf")
     injected = sample.injections
     injected = injected.take(lowest_ranks(injected.row, COMPARED_ROWS, config.seed))
@@ -68,7 +110,8 @@ def refuse_mismatch(config: Config, inputs: Inputs, wide: WideGalaxies, sample: 
         require_bands(injected, config.wide.bands, key="injections")
         for refuse in (refuse_other_units, refuse_swapped_bands):
             refuse(injected, (wide.flux, wide.flux_err), config.wide.bands, key="injections")
-        _refuse_unrelated_links(wrong_links(config, sample))
+    if faults.links is not None:
+        _refuse_unrelated_links(faults.links)
     stated = (config.injections.times_injected, config.calibrators.times_injected)
     if stated == (None, None):
         _refuse_detections_only(injected, wide)
@@ -263,7 +306,7 @@ def _refuse_unlike_deep(
             )
 
 
-def wrong_links(config: Config, sample: DeepSample) -> WrongShare:
+def _wrong_links(config: Config, sample: DeepSample) -> WrongShare:
     """Return `measure_wrong_links` for a fair part of the injections."""
     injected = sample.injections
     injected = injected.take(lowest_ranks(injected.row, LINKED_ROWS, config.seed))
@@ -299,9 +342,9 @@ def describe_pile(pile: Pile, z: FloatArray, section: str) -> tuple[str, str]:
     )
 
 
-def _refuse_marker_redshifts(z: FloatArray, deep: DeepSample, key: str) -> None:
+def _refuse_marker_redshifts(z: FloatArray, piles: list[Pile], key: str) -> None:
     """Raise `InputError` if one value, exactly or all but, stands in for many unknown redshifts."""
-    for pile in false_piles(z, deep.galaxies.flux, deep.noise):
+    for pile in piles:
         if not pile.clipped and pile.members.sum() > MAX_MARKED * np.isfinite(z).sum():
             raise InputError(" ".join(describe_pile(pile, z, key.partition(".")[0])), key=key)
 

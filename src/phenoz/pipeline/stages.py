@@ -62,6 +62,8 @@ from phenoz.pipeline.references import (
     weigh_ensemble,
 )
 from phenoz.pipeline.refusals import (
+    Faults,
+    find_faults,
     refuse_mismatch,
     refuse_other_colours,
     refuse_unrelated_redshifts,
@@ -90,6 +92,7 @@ from phenoz.uncertainty.postprocess import Postprocessed, postprocess
 class Estimate(Samples):
     """A run's samples and maps, and what they give before any errors."""
 
+    faults: Faults
     wide: BinnedSample
     pairs: list[CalibratedPair]
     postprocessed: Postprocessed
@@ -132,7 +135,9 @@ class FinalNz:
         return compression.modes if compression else None
 
 
-def read_samples(config: Config, inputs: Inputs, run_stage: RunStage, workers: Workers) -> Samples:
+def read_samples(
+    config: Config, inputs: Inputs, run_stage: RunStage, workers: Workers
+) -> tuple[Samples, Faults]:
     """Read a fair part of the wide sample and all of the deep one, and refuse a mismatch.
 
     Any photo-z, bins by galaxy and gold weights are then learnt, and both samples are given them.
@@ -158,22 +163,22 @@ def read_samples(config: Config, inputs: Inputs, run_stage: RunStage, workers: W
         workers=workers,
     )
     deep = replace(deep, areas=field_areas(config.calibrators, deep, config.seed))
-    refuse_mismatch(config, inputs, subsample.galaxies, deep)
+    faults = find_faults(config, deep, run_stage, workers)
+    refuse_mismatch(config, inputs, subsample.galaxies, deep, faults)
     band = inputs.deep.magnitude_band
     if config.spectra:
         deep = observed_like_survey(deep, subsample.galaxies, band, config.seed)
     given = earlier.learnt if earlier else PerGalaxy()
     samples = learn_per_galaxy(config, subsample, deep, given, inputs.survey, run_stage, workers)
     if config.spectra:
-        return replace(
-            samples, deep=with_wide_rows(samples.deep, samples.subsample, band, config.seed)
-        )
-    return samples
+        deep = with_wide_rows(samples.deep, samples.subsample, band, config.seed)
+        samples = replace(samples, deep=deep)
+    return samples, faults
 
 
 def estimate_nz(config: Config, inputs: Inputs, store: Store, workers: Workers) -> Estimate:
     """Read the samples, make the maps, assign the wide sample, and calibrate it."""
-    samples = read_samples(config, inputs, store.run, workers)
+    samples, faults = read_samples(config, inputs, store.run, workers)
     subsample, deep = samples.subsample, samples.deep
     regions, device = subsample.regions(), config.compute.device
     assess = redshift_assessor(
@@ -223,7 +228,12 @@ def estimate_nz(config: Config, inputs: Inputs, store: Store, workers: Workers) 
         measure = offset_measurer(config, samples, calibrated)
         offsets = store.run("colour_offsets", compare_colours, measure, workers=workers)
     return Estimate(
-        **vars(samples), wide=wide, pairs=calibrated, postprocessed=postprocessed, offsets=offsets
+        **vars(samples),
+        faults=faults,
+        wide=wide,
+        pairs=calibrated,
+        postprocessed=postprocessed,
+        offsets=offsets,
     )
 
 
