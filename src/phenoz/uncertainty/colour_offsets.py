@@ -20,6 +20,7 @@ from scipy.spatial.distance import cdist
 from phenoz.arrays import FloatArray, IntArray, ratio
 from phenoz.calibration import CalibratedPair, CalibrationSample
 from phenoz.calibration.maps import WideMap
+from phenoz.calibration.parts import fair_part
 from phenoz.calibration.redshift_model import RedshiftModel
 from phenoz.calibration.synthesis import QUANTILE_BINS, fluxes_and_colours
 from phenoz.nz import midpoints
@@ -39,6 +40,8 @@ KERNELS, GALAXIES_PER_KERNEL = 100, 20
 WIDTH_NEIGHBOUR = 3
 #: The most rows times bands of a sample that are compared, and that are assigned again.
 COMPARED_FLUXES, MOVED_FLUXES = 120_000, 60_000
+#: The estimate is made again from about this many galaxies with redshifts, and as many without.
+RESPONDING_GALAXIES = 60_000
 #: The derivatives' steps, in magnitudes. Kernels are smooth, but injections must change cells.
 KERNEL_STEP, CELL_STEP = 1e-4, 0.03
 
@@ -371,14 +374,16 @@ def _response(
     rng: np.random.Generator,
 ) -> FloatArray:
     """Make the estimate again with some injections moved each way, and scale the change to all."""
-    injections, (count, bands) = bins.sample.injections, flux.shape
+    part, kept = fair_part(bins.sample, RESPONDING_GALAXIES, rng)
+    injections, count, bands = part.injections, kept.sum(), flux.shape[1]
     rows = np.sort(rng.permutation(count)[: MOVED_FLUXES // bands])
+    flux, flux_err = (each[np.flatnonzero(kept)[rows]] for each in (flux, flux_err))
 
     def mass(offsets: FloatArray) -> FloatArray:
         cell = injections.wide_cell.copy()
-        moved = flux[rows] * flux_ratio(-offsets)
-        cell[rows] = wide_map.som.assign(moved, flux_err[rows], threads=1, device="cpu")
-        sample = replace(bins.sample, injections=replace(injections, wide_cell=cell))
+        moved = flux * flux_ratio(-offsets)
+        cell[rows] = wide_map.som.assign(moved, flux_err, threads=1, device="cpu")
+        sample = replace(part, injections=replace(injections, wide_cell=cell))
         return replace(bins, sample=sample).mass
 
     changes = np.array([mass(step) - mass(-step) for step in CELL_STEP * np.eye(bands)])
