@@ -7,6 +7,7 @@ the other. `estimate_region` gives the n(z) of a part of the survey, such as its
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -16,7 +17,9 @@ from scipy import optimize
 from phenoz.arrays import BoolArray, FloatArray, IntArray, ratio
 from phenoz.calibration import CalibratedPair, Calibration, CalibrationSample, Estimator, WideCounts
 from phenoz.calibration.estimator import weight_by_bin
+from phenoz.calibration.parts import injected_part
 from phenoz.nz import midpoints
+from phenoz.parallel import Map
 from phenoz.uncertainty.response import (
     GALAXY_BIAS,
     FixedBins,
@@ -195,6 +198,7 @@ def cross_calibrate(
     *,
     ra: FloatArray | None,
     seed: int,
+    map: Map = map,
 ) -> HalfTest | None:
     """Treat one half's injections as a wide sample, and calibrate them with the other half.
 
@@ -212,6 +216,8 @@ def cross_calibrate(
         Shape (galaxies,), in degrees. Failing whole fields, each is cut at its median.
     seed
         Fixes the random halves that are used without `ra`.
+    map
+        Shares out the halves, as the `map` of an executor does.
 
     Returns
     -------
@@ -219,21 +225,30 @@ def cross_calibrate(
         None if either half has under `MIN_REDSHIFTS` redshifts.
     """
     split, first, fields = _split(sample.has_redshift, fields, ra, seed)
-    halves = [sample.with_injections(half[sample.injections.galaxy]) for half in (first, ~first)]
-    if min(half.has_redshift.sum() for half in halves) < MIN_REDSHIFTS:
+    if min(np.sum(sample.has_redshift & half) for half in (first, ~first)) < MIN_REDSHIFTS:
         return None
-    bin_weight = weight_by_bin(halves[0].injected_weight, cell_bin, int(cell_bin.max()) + 1)
-    galaxies, means, variance = np.arange(len(first)), [], np.zeros(bin_weight.shape[1])
-    for half in halves:
-        bins = FixedBins(half, bin_weight, cell_bin, estimator, fields, galaxies)
-        means.append(
-            np.where(bins.mass.any(axis=1), bins.mass @ midpoints(half.redshifts.z_edges), np.nan)
-        )
-        for index, response in enumerate(map(bins.mean_response, range(bins.n_bins))):
-            # With few redshifts, the noise that is taken off the sample variance may exceed it.
-            variance[index] += shot_noise([response]).item()
-            variance[index] += max(sample_variance([response]).item(), 0)
-    return HalfTest(split, means[0], means[1], np.sqrt(variance))
+    injections = sample.injections
+    weight = np.bincount(
+        injections.wide_cell, injections.weight * first[injections.galaxy], sample.n_wide
+    )
+    bin_weight = weight_by_bin(1.0 * weight, cell_bin, int(cell_bin.max()) + 1)
+    bins = FixedBins(sample, bin_weight, cell_bin, estimator, fields, np.arange(len(first)))
+    (own, variance), (other, other_variance) = map(partial(_half_means, bins), (first, ~first))
+    return HalfTest(split, own, other, np.sqrt(variance + other_variance))
+
+
+def _half_means(bins: FixedBins, half: BoolArray) -> tuple[FloatArray, FloatArray]:
+    """Return each bin's mean redshift from the galaxies of one `half`, and its variance."""
+    sample, rows = injected_part(bins.sample.with_injections(half[bins.sample.injections.galaxy]))
+    fields = replace(bins.fields, index=bins.fields.index[rows])
+    bins = replace(bins, sample=sample, fields=fields, galaxies=rows)
+    # With few redshifts, the noise that is taken off the sample variance may exceed it.
+    variance = [
+        shot_noise([response]).item() + max(sample_variance([response]).item(), 0)
+        for response in map(bins.mean_response, range(bins.n_bins))
+    ]
+    mean = bins.mass @ midpoints(sample.redshifts.z_edges)
+    return np.where(bins.mass.any(axis=1), mean, np.nan), np.array(variance)
 
 
 def _split(
@@ -311,26 +326,61 @@ def estimate_region(
     RegionEstimate
         From `local` if that has `MIN_REGION_REDSHIFTS` redshifts, and otherwise from `sample`.
     """
+    survey = _Survey.from_sample(sample, calibration, estimator, whole)
+    return survey.estimate(local, region, patterns)
 
-    def shares(calibrators: CalibrationSample, occupancy: Occupancy) -> FloatArray:
-        bin_weight = weight_by_bin(occupancy.share, calibration.cell_bin, calibration.nz.n_bins)
-        sharing = estimator.share_out(calibrators, bin_weight, calibration.cell_bin)
-        weight = sharing.galaxy_weight(calibrators)
-        return ratio(weight, weight.sum(axis=0))
 
-    expected = whole
-    if local is None or local.has_redshift.sum() < MIN_REGION_REDSHIFTS:
-        local = sample
-    else:
-        # Against all the injections, since the two share their deep galaxies' fluctuations.
-        inside, everywhere = Occupancy.from_injections(local), Occupancy.from_injections(sample)
-        share = np.maximum(whole.share + inside.share - everywhere.share, 0)
-        expected = Occupancy(share / share.sum(), inside.noise)
-    weight = shares(local, region)
-    # The survey's estimate is corrected for choosing its own bins, and so must its parts be.
-    weight += (calibration.galaxy_weight - shares(sample, whole)) * weight.any(axis=0)
-    mass = np.maximum(sample.redshifts.mass.T @ weight, 0).T
-    return RegionEstimate(mass, local is not sample, mismatch(region, expected, patterns))
+@dataclass(frozen=True, eq=False)
+class _Survey:
+    """What the estimates of all the regions share.
+
+    `correction`, of shape (bins, n_z), is the survey's estimate less that with its bins held fixed.
+    It allows for the choice of the bins, among other things, and so must each region's estimate.
+    """
+
+    sample: CalibrationSample
+    calibration: Calibration
+    estimator: Estimator
+    whole: Occupancy
+    injected: Occupancy
+    correction: FloatArray
+
+    @classmethod
+    def from_sample(
+        cls,
+        sample: CalibrationSample,
+        calibration: Calibration,
+        estimator: Estimator,
+        whole: Occupancy,
+    ) -> Self:
+        fixed = _fixed_mass(calibration, estimator, whole, sample)
+        correction = (sample.redshifts.mass.T @ calibration.galaxy_weight).T - fixed
+        injected = Occupancy.from_injections(sample)
+        return cls(sample, calibration, estimator, whole, injected, correction)
+
+    def estimate(
+        self, local: CalibrationSample | None, region: Occupancy, patterns: FloatArray
+    ) -> RegionEstimate:
+        local, expected = local and injected_part(local)[0], self.whole
+        if local is None or local.has_redshift.sum() < MIN_REGION_REDSHIFTS:
+            local = self.sample
+        else:
+            # Against all the injections, since the two share their deep galaxies' fluctuations.
+            inside = Occupancy.from_injections(local)
+            share = np.maximum(self.whole.share + inside.share - self.injected.share, 0)
+            expected = Occupancy(share / share.sum(), inside.noise)
+        mass = _fixed_mass(self.calibration, self.estimator, region, local)
+        mass = np.maximum(mass + self.correction * mass.any(axis=1, keepdims=True), 0)
+        return RegionEstimate(mass, local is not self.sample, mismatch(region, expected, patterns))
+
+
+def _fixed_mass(
+    calibration: Calibration, estimator: Estimator, wide: Occupancy, sample: CalibrationSample
+) -> FloatArray:
+    """Return the n(z) that a `sample` gives in the `calibration`'s bins: (bins, n_z)."""
+    bin_weight = weight_by_bin(wide.share, calibration.cell_bin, calibration.nz.n_bins)
+    weight = estimator.share_out(sample, bin_weight, calibration.cell_bin).galaxy_weight(sample)
+    return ratio(sample.redshifts.mass.T @ weight, weight.sum(axis=0)).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -380,6 +430,7 @@ def diagnose(
     ra: FloatArray | None = None,
     splits: Sequence[RegionSplit] = (),
     seed: int = 1,
+    map: Map = map,
 ) -> Diagnosis:
     """Run every test of a calibration that needs no truth.
 
@@ -395,6 +446,8 @@ def diagnose(
         The regions of the wide survey to estimate n(z) in.
     seed
         Fixes the halves, where neither fields nor positions can.
+    map
+        Shares out the tests, as the `map` of an executor does.
 
     Returns
     -------
@@ -407,40 +460,34 @@ def diagnose(
     halves = None
     if sample.appended is None:  # Half of the spectra are no wide sample.
         halves = cross_calibrate(
-            sample, bins.cell_bin, pair.estimator, bins.fields, ra=ra, seed=seed
+            sample, bins.cell_bin, pair.estimator, bins.fields, ra=ra, seed=seed, map=map
         )
-    return Diagnosis(
-        mismatch(Occupancy.from_injections(sample), wide, shell_patterns(sample, variance)),
-        _reweighting_shift(bins, pair.resemblance.weight),
-        halves,
-        [_estimate_regions(pair, split, wide, galaxy_bias) for split in splits],
-    )
-
-
-def _reweighting_shift(bins: FixedBins, weight: FloatArray | None) -> FloatArray:
-    if weight is None:
-        return np.zeros(bins.n_bins)
-    after = replace(bins, sample=replace(bins.sample, reweighting=weight))
-    return (after.mass - bins.unweighted().mass) @ midpoints(bins.sample.redshifts.z_edges)
-
-
-def _estimate_regions(
-    pair: CalibratedPair, split: RegionSplit, whole: Occupancy, galaxy_bias: float
-) -> list[RegionEstimate | None]:
-    sample, injected_in = pair.sample, split.injection_region
-    variance = np.diag(shell_covariance(float(sample.redshifts.z_edges[-1]), REGION_AREA_DEG2))
-    patterns = shell_patterns(sample, galaxy_bias**2 * variance)
-    return [
-        estimate_region(
-            sample,
-            None if injected_in is None else sample.with_injections(injected_in == index),
-            pair.calibration,
-            pair.estimator,
-            region=Occupancy.from_sums(wide.weight, wide.weight_squared),
-            whole=whole,
-            patterns=patterns,
-        )
-        if wide.weight.any()
-        else None
-        for index, wide in enumerate(split.wide)
+    survey = _Survey.from_sample(sample, pair.calibration, pair.estimator, wide)
+    z_top = float(sample.redshifts.z_edges[-1])
+    unit = shell_patterns(sample, np.ones(len(variance)))
+    in_region = galaxy_bias * unit * np.sqrt(np.diag(shell_covariance(z_top, REGION_AREA_DEG2)))
+    regions = [
+        list(map(partial(_region, survey, in_region, split), range(len(split.wide))))
+        for split in splits
     ]
+    occupancy = mismatch(survey.injected, wide, unit * np.sqrt(variance))
+    return Diagnosis(occupancy, _reweighting_shift(pair, wide, map), halves, regions)
+
+
+def _reweighting_shift(pair: CalibratedPair, wide: Occupancy, map: Map) -> FloatArray:
+    sample, weight = pair.sample, pair.resemblance.weight
+    if weight is None:
+        return np.zeros(pair.nz.n_bins)
+    samples = replace(sample, reweighting=weight), replace(sample, reweighting=None, proxies=None)
+    after, before = map(partial(_fixed_mass, pair.calibration, pair.estimator, wide), samples)
+    return (after - before) @ midpoints(sample.redshifts.z_edges)
+
+
+def _region(
+    survey: _Survey, patterns: FloatArray, split: RegionSplit, index: int
+) -> RegionEstimate | None:
+    wide, injected_in = split.wide[index], split.injection_region
+    if not wide.weight.any():
+        return None
+    local = None if injected_in is None else survey.sample.with_injections(injected_in == index)
+    return survey.estimate(local, Occupancy.from_sums(wide.weight, wide.weight_squared), patterns)

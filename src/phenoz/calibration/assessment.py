@@ -6,6 +6,7 @@ what it found to the estimate and its errors.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -23,6 +24,7 @@ from phenoz.calibration.redshift_model import ONE_SIGMA, TrainedModel, learn_red
 from phenoz.calibration.redshifts import Redshifts
 from phenoz.calibration.wrong_redshifts import WrongRedshifts, WrongShare, measure_wrong_share
 from phenoz.errors import InputError
+from phenoz.parallel import Map
 from phenoz.photometry import main_band
 from phenoz.seeds import Stream, stream_seed
 
@@ -31,7 +33,7 @@ STRETCHED_TOP = 3.5
 #: Fluxes that vary by less than this many errors cannot test a redshift.
 LEAST_SPREAD = 2.0
 WRONG_LEVELS = np.linspace(0, 1, 501)
-BLOCK_ROWS = 16_384
+BLOCK_ROWS = 32_768
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +75,8 @@ class Assessment:
 
     def take(self, which: BoolArray | IntArray) -> Self:
         """Return the part for the galaxies, such as a lens bin's, in `which`: a mask or indices."""
+        if np.array_equal(which, np.arange(len(self.placed))):
+            return self
         wrong = replace(self.wrong, share=self.wrong.share[which], error=self.wrong.error[which])
         arrays = {name: getattr(self, name)[which] for name in ("proxies", "placed", "shifts")}
         selection = None if self.selection is None else self.selection[which]
@@ -101,6 +105,7 @@ def assess_redshifts(
     whole_tail: Tail | None = None,
     magnitude_band: str | None = None,
     seed: int = 1,
+    map: Map = map,
 ) -> Assessment:
     """Learn p(z | photometry), count the wrong redshifts, and allow for those that failed.
 
@@ -127,6 +132,8 @@ def assess_redshifts(
         The band that stands for brightness: by default i, or the middle one.
     seed
         Fixes the model, and the redshifts given to failures.
+    map
+        Shares out the predictions, as the `map` of an executor does.
 
     Returns
     -------
@@ -141,7 +148,9 @@ def assess_redshifts(
             raise InputError(f"it needs shape {z.shape}, not {values.shape}", key=key)
     band = main_band(deep.bands or [""] * len(deep.noise), magnitude_band)
     trained = learn_redshifts(deep.flux, z, deep.noise, band, seed=seed)
-    mean, median, width = _predictions(trained, deep.flux)
+    mean, median, width = np.hstack(
+        list(map(partial(_predictions, trained, deep.flux, known), range(0, len(z), BLOCK_ROWS)))
+    )
     proxies = np.column_stack([mean, trained.model.features.brightness(deep.flux)])
 
     catalogs, share, error = [], np.zeros(len(z)), np.zeros(len(z))
@@ -182,14 +191,20 @@ def assess_redshifts(
     )
 
 
-def _predictions(trained: TrainedModel, flux: FloatArray) -> FloatArray:
-    """Return the mean, median and 68% half-width of each galaxy's p(ln(1 + z)): (3, galaxies)."""
-    blocks = []
-    for rows in np.array_split(np.arange(len(flux)), 1 + len(flux) // BLOCK_ROWS):
-        photo_z = trained.photo_z(flux[rows], rows)
-        low, high, median = np.log1p([photo_z.quantile(level) for level in (*ONE_SIGMA, 0.5)])
-        blocks.append([photo_z.log_mean, median, (high - low) / 2])
-    return np.hstack(blocks)
+def _predictions(
+    trained: TrainedModel, flux: FloatArray, known: BoolArray, start: int
+) -> FloatArray:
+    """Return the mean, median and 68% half-width of p(ln(1 + z)) for a block of galaxies.
+
+    The shape is (3, galaxies). Only the mean is needed of those whose redshift is not `known`.
+    """
+    flux, known = flux[start : start + BLOCK_ROWS], known[start : start + BLOCK_ROWS]
+    found = np.full((3, len(flux)), np.nan)
+    photo_z = trained.photo_z(flux[known], start + np.flatnonzero(known))
+    low, high, median = np.log1p([photo_z.quantile(level) for level in (*ONE_SIGMA, 0.5)])
+    found[:, known] = photo_z.log_mean, median, (high - low) / 2
+    found[0, ~known] = trained.model.outputs(flux[~known])[:, 0]
+    return found
 
 
 def _colour_bands(flux: FloatArray, flux_err: FloatArray) -> int:

@@ -29,7 +29,7 @@ SHARE_TOLERANCE = 0.003
 
 def redshift_assessor(
     config: Config, deep: DeepSample, *, has_zero_point: bool
-) -> Callable[[], Assessment]:
+) -> Callable[..., Assessment]:
     """Return `assess_redshifts` with the run's arguments. Whole p(z) count as a last catalogue."""
     rows, source, point = deep.galaxies, deep.source, deep.point
     redshifts = Redshifts.from_points(point, deep.subsets[0].redshifts.z_edges)
@@ -62,9 +62,9 @@ def redshift_assessor(
     )
 
 
-def run_assessment(assess: Callable[[], Assessment], *, workers: Workers) -> Assessment:
+def run_assessment(assess: Callable[..., Assessment], *, workers: Workers) -> Assessment:
     """Test the redshifts against the photometry."""
-    return workers.run("Testing the redshifts", [assess])[0]
+    return assess(map=workers.mapper("Testing the redshifts"))
 
 
 def wide_counts(maps: WideMaps, sums: WeightSums) -> list[list[WideCounts]]:
@@ -132,7 +132,7 @@ def diagnosis_tasks(
     wide: BinnedSample,
     pairs: list[CalibratedPair],
     seed: int,
-) -> list[Callable[[], Diagnosis]]:
+) -> list[Callable[..., Diagnosis]]:
     """Return `diagnose` with the arguments of each pair of maps."""
     counts = [wide_counts(wide.maps, sums) for sums in wide.sums.regions]
     columns = deep.injections.regions or [None] * len(counts)
@@ -161,6 +161,6 @@ def diagnosis_tasks(
     ]
 
 
-def run_diagnoses(tasks: list[Callable[[], Diagnosis]], *, workers: Workers) -> list[Diagnosis]:
+def run_diagnoses(tasks: list[Callable[..., Diagnosis]], *, workers: Workers) -> list[Diagnosis]:
     """Run the diagnostics of each pair of maps."""
-    return workers.run("Checking", tasks)
+    return workers.run_or_share("Checking", tasks)

@@ -1,6 +1,6 @@
 """The stage that leaves out each catalogue's and each field's redshifts in turn."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
@@ -12,12 +12,13 @@ from phenoz.calibration.map_pairs import CalibratedPair
 from phenoz.calibration.redshifts import NO_CATALOG, Redshifts, merge
 from phenoz.calibration.sample import CalibrationSample
 from phenoz.config.schema import Config
+from phenoz.parallel import Map
 from phenoz.pipeline.deep import BinSubset, DeepCatalog, DeepSample
 from phenoz.results.summary import LeftOutSummary
 from phenoz.runtime.store import Store
 from phenoz.runtime.workers import Workers
 from phenoz.uncertainty.factored import scale_rows
-from phenoz.uncertainty.left_out import MeanShifts, mean_shifts
+from phenoz.uncertainty.left_out import Baseline, MeanShifts
 from phenoz.uncertainty.response import FixedBins, fix_bins
 
 Kind = Literal["catalogue", "field", "patch"]
@@ -48,23 +49,19 @@ class _Changes:
     next_source: IntArray
     linear: bool
 
-    def samples(self, sample: CalibrationSample) -> Iterator[CalibrationSample]:
-        """Yield the `sample` as each way leaves it."""
-        old, wrong = sample.redshifts, sample.wrong
-        for rows, falls_back in zip(self.lost, self.falls_back, strict=True):
-            kept, z = np.ones(len(old.point), dtype=bool), np.full(len(old.point), np.nan)
-            kept[rows], z[rows] = False, self.next_z[rows] if falls_back else np.nan
-            new = Redshifts.from_points(z, old.z_edges, linear=self.linear)
-            mass = scale_rows(1.0 * kept, old.mass) + new.mass
-            changed = replace(
-                sample, redshifts=Redshifts(old.z_edges, np.where(kept, old.point, z), mass)
-            )
-            if wrong is not None and new.known.any():
-                share = np.zeros(max(self.source.max(), self.next_source.max()) + 2)
-                share[self.source] = wrong.share
-                share = np.where(kept, wrong.share, share[self.next_source])
-                changed = replace(changed, wrong=replace(wrong, share=share))
-            yield changed
+    def applied(self, sample: CalibrationSample, way: int) -> CalibrationSample:
+        """Return the `sample` as one `way` leaves it."""
+        old, wrong, rows = sample.redshifts, sample.wrong, self.lost[way]
+        kept, z = np.ones(len(old.point), dtype=bool), np.full(len(old.point), np.nan)
+        kept[rows], z[rows] = False, self.next_z[rows] if self.falls_back[way] else np.nan
+        new = Redshifts.from_points(z, old.z_edges, linear=self.linear)
+        mass = scale_rows(1.0 * kept, old.mass) + new.mass
+        if wrong is not None and new.known.any():
+            share = np.zeros(max(self.source.max(), self.next_source.max()) + 2)
+            share[self.source] = wrong.share
+            wrong = replace(wrong, share=np.where(kept, wrong.share, share[self.next_source]))
+        redshifts = Redshifts(old.z_edges, np.where(kept, old.point, z), mass)
+        return replace(sample, redshifts=redshifts, wrong=wrong)
 
 
 def leave_each_out(
@@ -119,12 +116,17 @@ def shift_means(
 ) -> list[MeanShifts]:
     """Find the shifts of each pair of maps."""
     tasks = [partial(_shifts, *each, z_max) for each in zip(fixed, changes, strict=True)]
-    return workers.run("Leaving out redshifts", tasks)
+    return workers.run_or_share("Leaving out redshifts", tasks)
 
 
-def _shifts(bins: FixedBins, changes: _Changes, z_max: float | None) -> MeanShifts:
+def _shifts(bins: FixedBins, changes: _Changes, z_max: float | None, map: Map = map) -> MeanShifts:
     # A copy, so that what it caches is freed with this task.
-    return mean_shifts(replace(bins), changes.samples(bins.sample), z_max=z_max)
+    compare = partial(_compare, Baseline.from_bins(replace(bins), z_max), changes)
+    return MeanShifts.from_rows(map(compare, range(len(changes.lost))), bins.n_bins)
+
+
+def _compare(baseline: Baseline, changes: _Changes, way: int) -> FloatArray:
+    return baseline.compare(changes.applied(baseline.bins.sample, way))
 
 
 def _cases(

@@ -109,6 +109,12 @@ class Workers:
         """Return the results of a short list of tasks."""
         return list(self.map(description, tasks, len(tasks)))
 
+    def run_or_share(self, description: str, tasks: Sequence[Callable[..., T]]) -> list[T]:
+        """Do as `run`, but give a lone task ``map=``, with which to share out its own work."""
+        if len(tasks) == 1:
+            return [tasks[0](map=self.mapper(description))]
+        return self.run(description, tasks)
+
 
 def _read_and_work(
     read: Callable[[Chunk], Item], work: Callable[[Chunk, Item], T], chunk: Chunk

@@ -16,6 +16,7 @@ redshifts have any, which makes this far cheaper than a second set of responses.
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -43,6 +44,12 @@ class MeanShifts:
     shift: FloatArray
     error: FloatArray
 
+    @classmethod
+    def from_rows(cls, found: Iterable[FloatArray], n_bins: int) -> Self:
+        """Return the shifts that `Baseline.compare` has `found`, in `n_bins` bins."""
+        shift, variance = np.reshape(list(found), (-1, 2, n_bins)).transpose(1, 0, 2)
+        return cls(shift, np.sqrt(variance))
+
 
 def mean_shifts(
     bins: FixedBins, others: Iterable[CalibrationSample], *, z_max: float | None = None
@@ -69,24 +76,52 @@ def mean_shifts(
     InputError
         If one of the `others` has other galaxies, or a redshift that the whole sample lacks.
     """
-    known = bins.sample.has_redshift
-    rows, z_mid = np.flatnonzero(known), midpoints(bins.sample.redshifts.z_edges)
-    z_mid = z_mid if z_max is None else np.minimum(z_mid, z_max)
-    z = bins.sample.redshifts.mass[rows] @ z_mid
-    before = [_mean(bins, index, rows, z) for index in range(bins.n_bins)]
-    unexplained = [_unexplained(bins, index, rows, z) for index in range(bins.n_bins)]
-    found = []
-    for sample in others:
+    return MeanShifts.from_rows(map(Baseline.from_bins(bins, z_max).compare, others), bins.n_bins)
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """The estimate from all the redshifts, with what every comparison needs of it.
+
+    Attributes
+    ----------
+    bins, z_mid
+        That estimate, and the redshift that each interval counts as.
+    rows, z
+        The indices of the galaxies with redshifts, and those redshifts.
+    means, unexplained
+        For each bin, its mean and those galaxies' e.
+    """
+
+    bins: FixedBins
+    z_mid: FloatArray
+    rows: IntArray
+    z: FloatArray
+    means: list[float]
+    unexplained: list[FloatArray]
+
+    @classmethod
+    def from_bins(cls, bins: FixedBins, z_max: float | None) -> Self:
+        """Return the baseline for `bins` and `z_max`, which are as for `mean_shifts`."""
+        rows = np.flatnonzero(bins.sample.has_redshift)
+        z_mid = midpoints(bins.sample.redshifts.z_edges).clip(max=z_max or np.inf)
+        z = bins.sample.redshifts.mass[rows] @ z_mid
+        means = [_mean(bins, index, rows, z) for index in range(bins.n_bins)]
+        unexplained = [_unexplained(bins, index, rows, z) for index in range(bins.n_bins)]
+        return cls(bins, z_mid, rows, z, means, unexplained)
+
+    def compare(self, sample: CalibrationSample) -> FloatArray:
+        """Return the shifts and variances for a `sample` with fewer redshifts: shape (2, bins)."""
+        bins, rows, known = self.bins, self.rows, self.bins.sample.has_redshift
         if len(sample.has_redshift) != len(known) or np.any(sample.has_redshift & ~known):
             raise InputError("each must be the same sample, with no new redshifts", key="others")
-        other, other_z = replace(bins, sample=sample), sample.redshifts.mass[rows] @ z_mid
-        found.append(np.full((2, bins.n_bins), np.nan))
-        for index in range(bins.n_bins):
+        other, z = replace(bins, sample=sample), sample.redshifts.mass[rows] @ self.z_mid
+        found = np.full((2, bins.n_bins), np.nan)
+        for index, (mean, e) in enumerate(zip(self.means, self.unexplained, strict=True)):
             if bins.sharing.wide_weight_per_galaxy[sample.has_redshift, index].any():
-                variance = _variance(bins, other, index, rows, unexplained[index], other_z - z)
-                found[-1][:, index] = _mean(other, index, rows, other_z) - before[index], variance
-    shift, variance = np.reshape(found, (-1, 2, bins.n_bins)).transpose(1, 0, 2)
-    return MeanShifts(shift, np.sqrt(variance))
+                variance = _variance(bins, other, index, rows, e, z - self.z)
+                found[:, index] = _mean(other, index, rows, z) - mean, variance
+        return found
 
 
 def _weight(bins: FixedBins, index: int, rows: IntArray) -> FloatArray:
