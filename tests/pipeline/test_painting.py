@@ -14,7 +14,7 @@ from phenoz.runtime.store import Store
 
 
 def blank(width):
-    return Figure(figsize=(width, 1)) if width else None
+    return Figure(figsize=(width, 1))
 
 
 def pictures(folder, widths, second=None):
@@ -25,12 +25,12 @@ def pictures(folder, widths, second=None):
 
 
 def test_only_changed_figures_are_drawn_again(tmp_path, caplog):
-    before = pictures(tmp_path, [1, 2, 0])
+    before = pictures(tmp_path, [1, 2])
     with caplog.at_level(logging.INFO, "phenoz.runtime.store"):
-        after = pictures(tmp_path, [1, 3, 0])
-    assert sorted(caplog.messages) == ["figure: computed", "figure: reused", "figure: reused"]
-    assert after[0] == before[0] == [Drawing(partial(blank, 1), "nz", "", 0).render()]
-    assert after[1] != before[1] and after[2] == []
+        after = pictures(tmp_path, [1, 3])
+    assert sorted(caplog.messages) == ["figure: computed", "figure: reused"]
+    assert after[0] == before[0] == Drawing(partial(blank, 1), "nz", "", 0).render()
+    assert after[1] != before[1]
 
 
 @pytest.mark.parametrize("widths", [[1], [1, 2]])

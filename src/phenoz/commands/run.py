@@ -31,7 +31,7 @@ from phenoz.pipeline.painting import Painter
 from phenoz.pipeline.preflight import load_run, open_run
 from phenoz.pipeline.provenance import Watch, named_paths
 from phenoz.pipeline.stages import Estimate, add_errors, add_modes, diagnose_pairs, estimate_nz
-from phenoz.pipeline.writing import has_report, map_drawings, write_results
+from phenoz.pipeline.writing import begin_report, write_results
 from phenoz.report.run_page import nz_drawing
 from phenoz.results.assignments import read_ids
 from phenoz.results.reading import OUTPUTS, Results
@@ -104,18 +104,19 @@ def run_job(
     """Do as `run`, sharing the figures with any `second` process, and meeting any `request`."""
     with _job(config, executor, progress) as (settings, inputs, store, workers):
         output = store.folder.parent
-        with Painter(store, second if has_report(settings) else None) as painter:
+        with Painter(store, second) as painter:
             estimate = estimate_nz(settings, inputs, store, workers)
-            painter.begin(map_drawings(settings, inputs, estimate))
+            early = begin_report(settings, inputs, estimate, painter)
             diagnoses = diagnose_pairs(settings, estimate, store, workers)
             deep, pairs, mean = estimate.deep, estimate.pairs, estimate.nz.mean
             left_out = leave_each_out(settings, inputs.deep, deep, pairs, mean, store, workers)
             final = add_errors(settings, inputs, estimate, store, workers)
-            painter.begin([nz_drawing(final.nz, final.ensemble)])
+            if early is not None:
+                painter.begin([nz_drawing(final.nz, final.ensemble)])
             final = add_modes(settings, inputs, estimate, final, store, workers)
             with replacing(output, OUTPUTS) as staging:
                 found = estimate, diagnoses, left_out, final
-                write_results(staging, settings, inputs, *found, workers, painter)
+                write_results(staging, settings, inputs, *found, workers, painter, early)
                 store.require_unchanged()
                 note_origin(output, settings.origin.folder)
         store.prune()

@@ -16,9 +16,9 @@ class Painter:
     """Makes each figure a stage of the `store`. None is still being made once its block ends."""
 
     def __init__(self, store: Store, second: SecondProcess | None) -> None:
-        self._stage = partial(store.run, "figure", paint)
+        self._store = store
         self._second = second
-        self._begun: dict[tuple[str, int | None], Future[list[Picture]]] = {}
+        self._begun: dict[tuple[str, int | None], Future[Picture]] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -32,22 +32,26 @@ class Painter:
             return
         for drawing in drawings:
             if (name := (drawing.kind, drawing.number)) not in self._begun:
-                stage = partial(self._stage, drawing, map=self._second.map)
+                stage = partial(self._stage, drawing, self._second.map)
                 self._begun[name] = self._second.submit_user(stage)
 
-    def finish(self, drawings: Sequence[Drawing]) -> dict[Drawing, list[Picture]]:
-        """Return what `paint` gives for each, working from the last to meet the second process."""
+    def finish(self, drawings: Sequence[Drawing]) -> dict[Drawing, Picture]:
+        """Return each one's picture, working from the last to meet the second process."""
         self.begin(drawings)
         return {drawing: self._finish(drawing) for drawing in reversed(drawings)}
 
-    def _finish(self, drawing: Drawing) -> list[Picture]:
+    def _finish(self, drawing: Drawing) -> Picture:
         future = self._begun.get((drawing.kind, drawing.number))
         if future and not future.cancel():
             with suppress(ChildProcessError):
                 return future.result()
-        return self._stage(drawing, map=map)
+        return self._stage(drawing, map)
+
+    def _stage(self, drawing: Drawing, map: Map) -> Picture:
+        return self._store.run("figure", paint, drawing, map=map)
 
 
-def paint(drawing: Drawing, *, map: Map) -> list[Picture]:
-    """Return the picture of a `drawing`, or none if it has nothing to show."""
-    return [picture for picture in map(Drawing.render, [drawing]) if picture]
+def paint(drawing: Drawing, *, map: Map) -> Picture:
+    """Return the picture of a `drawing`, made wherever `map` works."""
+    (picture,) = map(Drawing.render, [drawing])
+    return picture

@@ -1,6 +1,5 @@
 """Handing a run's results to the writers of its files, and to its report."""
 
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -23,9 +22,9 @@ from phenoz.pipeline.stages import Estimate, FinalNz
 from phenoz.pipeline.summarising import named_bias_maps, regions_by_column, summarise
 from phenoz.report.clustering_section import ClusteringView
 from phenoz.report.map_figures import MapView
-from phenoz.report.page import Drawing, Section
-from phenoz.report.run_page import RunView, maps_section, run_page
-from phenoz.report.sample_sections import BinMakeUp, RedshiftSampleView
+from phenoz.report.page import Drawing
+from phenoz.report.run_page import EarlyFigures, RunView, maps_section, run_page
+from phenoz.report.sample_sections import BinMakeUp, RedshiftSampleView, redshift_drawings
 from phenoz.results.assignments import write_assignments
 from phenoz.results.cross_correlations import write_measurement
 from phenoz.results.ensembles import write_ensemble, write_modes
@@ -42,6 +41,28 @@ from phenoz.seeds import lowest_ranks
 REFERENCE_ROWS = 2000
 
 
+def begin_report(
+    config: Config, inputs: Inputs, estimate: Estimate, painter: Painter
+) -> EarlyFigures | None:
+    """Begin the figures that need not wait for the errors, if the run is to have a report."""
+    if not config.report or config.output is None:
+        return None
+    own_maps, deep, maps = config.tomography.own_maps, estimate.deep, []
+    cell_bin = None if own_maps else estimate.wide.cell_bin
+    for number, pair in enumerate(estimate.pairs, start=1):
+        deep_cells, wide_cells = _map_cells(pair)
+        views = (
+            _map_view(deep_cells, pair.deep.noise, inputs.deep.catalog, None),
+            _map_view(wide_cells, pair.wide_map.noise, inputs.wide.catalog, cell_bin),
+        )
+        maps.append(maps_section(*views, number if own_maps else None, direct=bool(config.spectra)))
+        painter.begin(block for block in maps[-1].blocks if isinstance(block, Drawing))
+    view = _redshift_view(inputs.deep, deep, estimate.pairs)
+    redshifts = list(redshift_drawings(view, named_bias_maps(config.calibrators, deep)))
+    painter.begin(redshifts)
+    return EarlyFigures(maps, redshifts)
+
+
 def write_results(
     folder: Path,
     config: Config,
@@ -52,27 +73,36 @@ def write_results(
     final: FinalNz,
     workers: Workers,
     painter: Painter,
+    early: EarlyFigures | None,
 ) -> None:
-    """Write all the results in the empty `folder`."""
+    """Write all the results in the empty `folder`, with a report if that was begun `early`."""
     wide, finish = estimate.wide, config.calibration.postprocessing
     regions = regions_by_column(config.wide.regions, estimate, diagnoses, finish)
     summary = summarise(config, inputs, estimate, diagnoses, left_out, final, regions)
-    cells = [_map_cells(pair) for pair in estimate.pairs]
-    view = None
-    if has_report(config):
+    write_assignments(
+        folder / "assignments",
+        wide.parts,
+        cell_bin=wide.shared_cell_bin,
+        map=workers.mapper("Writing assignments"),
+    )
+    if config.wide.truth is not None:
+        counted = (final.clustered or estimate).nz  # True redshifts know nothing of blending.
+        summary["score"] = score_run(folder, config, inputs.wide.catalog.table, counted, workers)
+    write_json(folder / "summary.json", summary)
+    page = None
+    if early is not None:
         view = RunView(
             summary,
             final.nz,
-            list(_map_sections(config, inputs, estimate, cells)),
-            _redshift_view(inputs.deep, estimate.deep, estimate.pairs),
+            early,
             {name: {r.summary["name"]: r.nz for r in parts} for name, parts in regions.items()},
             final.ensemble,
-            named_bias_maps(config.calibrators, estimate.deep),
             _clustering_view(final),
             final.modes,
             (estimate.tested.z, estimate.tested.median) if estimate.tested else None,
         )
-        painter.begin(run_page(view).drawings())
+        page = run_page(view)
+        painter.begin(page.drawings())
     survey = survey_noise(wide, config.wide.area_deg2)
     weight = wide.by_bin(wide.sums.cells.weight)
     _write_nz(
@@ -86,53 +116,17 @@ def write_results(
     kept = kept.take(lowest_ranks(kept.row, REFERENCE_ROWS, config.seed))
     write_maps(
         folder / "maps",
-        *zip(*cells, strict=True),
+        *zip(*map(_map_cells, estimate.pairs), strict=True),
         wide_weight=wide.sums.cells.weight.total,
         cell_bin=wide.cell_bin,
         photometry=(kept.flux, kept.flux_err),
         cleaning=estimate.subsample.cleaning,
     )
     write_per_galaxy(folder / "maps", estimate.learnt)
-    write_assignments(
-        folder / "assignments",
-        wide.parts,
-        cell_bin=wide.shared_cell_bin,
-        map=workers.mapper("Writing assignments"),
-    )
-    if config.wide.truth is not None:
-        counted = (final.clustered or estimate).nz  # True redshifts know nothing of blending.
-        summary["score"] = score_run(folder, config, inputs.wide.catalog.table, counted, workers)
-    write_json(folder / "summary.json", summary)
-    if view is not None:
+    if page is not None:
         workers.progress("Drawing the report", 0, 1)
-        page = run_page(view)  # Again, as the summary may have gained a score.
         page.drawn(painter.finish(page.drawings())).write(folder)
         workers.progress("Drawing the report", 1, 1)
-
-
-def has_report(config: Config) -> bool:
-    """Say whether a run draws its report."""
-    return config.report and config.output is not None
-
-
-def map_drawings(config: Config, inputs: Inputs, estimate: Estimate) -> Iterator[Drawing]:
-    """Yield the report's figures of the maps, which need not wait for the errors."""
-    for section in _map_sections(config, inputs, estimate, map(_map_cells, estimate.pairs)):
-        yield from (block for block in section.blocks if isinstance(block, Drawing))
-
-
-def _map_sections(
-    config: Config, inputs: Inputs, estimate: Estimate, cells: Iterable[tuple[MapCells, MapCells]]
-) -> Iterator[Section]:
-    own_maps = config.tomography.own_maps
-    cell_bin = None if own_maps else estimate.wide.cell_bin
-    for number, (pair, (deep, wide)) in enumerate(zip(estimate.pairs, cells, strict=True), start=1):
-        yield maps_section(
-            _map_view(deep, pair.deep.noise, inputs.deep.catalog, None),
-            _map_view(wide, pair.wide_map.noise, inputs.wide.catalog, cell_bin),
-            number if own_maps else None,
-            direct=estimate.deep.wide_rows is not None,
-        )
 
 
 def _write_nz(

@@ -83,19 +83,18 @@ class Drawing:
     """A figure that is yet to be drawn, with the other arguments of `render_picture`.
 
     `draw` is a partial function of all that the figure shows, so that it can be keyed and sent to
-    another process. It returns None if there is nothing to show.
+    another process.
     """
 
-    draw: Callable[[], Figure | None]
+    draw: Callable[[], Figure]
     kind: str
     caption: str
     number: int | None = None
 
-    def render(self) -> Picture | None:
+    def render(self) -> Picture:
         """Draw and render the figure."""
         with figure_style():
-            figure = self.draw()
-            return figure and render_picture(figure, self.kind, self.caption, number=self.number)
+            return render_picture(self.draw(), self.kind, self.caption, number=self.number)
 
 
 @dataclass(frozen=True)
@@ -134,11 +133,9 @@ class Section:
         for section in self.sections:
             yield from section.all_blocks()
 
-    def drawn(self, pictures: Mapping[Drawing, Sequence[Picture]]) -> "Section":
-        """Return the section with each drawing replaced by its `pictures`."""
-        blocks: list[Block] = []
-        for block in self.blocks:
-            blocks += pictures[block] if isinstance(block, Drawing) else [block]
+    def drawn(self, pictures: Mapping[Drawing, Picture]) -> "Section":
+        """Return the section with each drawing replaced by its entry in `pictures`."""
+        blocks = [pictures[block] if isinstance(block, Drawing) else block for block in self.blocks]
         return replace(self, blocks=blocks, sections=[s.drawn(pictures) for s in self.sections])
 
 
@@ -161,8 +158,8 @@ class Page:
         blocks = (block for section in self.sections for block in section.all_blocks())
         return [block for block in blocks if isinstance(block, Drawing)]
 
-    def drawn(self, pictures: Mapping[Drawing, Sequence[Picture]]) -> "Page":
-        """Return the page with each of its `drawings` replaced by its `pictures`."""
+    def drawn(self, pictures: Mapping[Drawing, Picture]) -> "Page":
+        """Return the page with each of its `drawings` replaced by its entry in `pictures`."""
         return replace(self, sections=[section.drawn(pictures) for section in self.sections])
 
     def html(self, *, figures: str = FIGURES) -> bytes:

@@ -25,7 +25,6 @@ from phenoz.report.page import (
 )
 from phenoz.report.photo_z_section import gold_section, photo_z_section
 from phenoz.report.sample_sections import (
-    RedshiftSampleView,
     RegionCurves,
     redshift_section,
     region_section,
@@ -37,7 +36,14 @@ from phenoz.results.score_tables import describe_score, score_tables
 from phenoz.results.scorecard import analyses, bias_rows, constraint_rows, describe_scorecard
 from phenoz.results.summary import Summary
 from phenoz.results.verdict import run_verdict
-from phenoz.uncertainty.redshift_bias import BiasMap
+
+
+@dataclass(frozen=True)
+class EarlyFigures:
+    """The `maps_section` of each pair of maps, and the `redshift_drawings`."""
+
+    maps: Sequence[Section]
+    redshifts: Sequence[Drawing]
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,14 +56,10 @@ class RunView:
         The content of ``summary.json``.
     nz, ensemble, modes
         The result, with its errors and modes if it has them.
-    maps
-        The `maps_section` of each pair.
-    redshifts
-        The redshift sample.
+    early
+        The figures that need only the estimate.
     regions
         The n(z) of each region of the wide survey.
-    bias_maps
-        Each photo-z catalogue's name, and its bias against spectra.
     clustering
         None without clustering.
     photo_z
@@ -66,11 +68,9 @@ class RunView:
 
     summary: Summary
     nz: RedshiftDistribution
-    maps: Sequence[Section]
-    redshifts: RedshiftSampleView
+    early: EarlyFigures
     regions: RegionCurves
     ensemble: Ensemble | None
-    bias_maps: Sequence[tuple[str, BiasMap]]
     clustering: ClusteringView | None
     modes: Modes | None
     photo_z: tuple[FloatArray, FloatArray] | None = None
@@ -92,12 +92,12 @@ def run_page(view: RunView) -> Page:
     diagnostics = [
         rows_section(summary),
         selection_section(summary),
-        redshift_section(summary, view.redshifts, view.bias_maps),
+        redshift_section(summary, view.early.redshifts),
         photo_z_section(summary, view.photo_z),
         gold_section(summary),
         footprint_section(summary),
         region_section(summary, view.regions),
-        *view.maps,
+        *view.early.maps,
     ]
     sections = [
         checks_section(summary["checks"]),

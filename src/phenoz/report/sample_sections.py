@@ -43,6 +43,8 @@ STEPS = {"magnitude_cut": "magnitude cut", "star_cut": "star cut", "som_cleaning
 
 #: For each column that splits the survey, each region's n(z) by bin.
 RegionCurves = Mapping[str, Mapping[str, Sequence[RedshiftDistribution | None]]]
+#: A field's name, and the RA, Dec and redshift catalogue of those of its galaxies that are drawn.
+_Field = tuple[str, FloatArray, FloatArray, IntArray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,13 +140,11 @@ def selection_section(summary: Summary) -> Section | None:
     return Section("Selection", [*blocks, "The calibrating galaxies passed the same cuts."])
 
 
-def redshift_section(
-    summary: Summary, view: RedshiftSampleView, bias_maps: Sequence[tuple[str, BiasMap]]
-) -> Section:
-    """Show where the redshifts come from, and how good they are."""
+def redshift_section(summary: Summary, drawings: Sequence[Drawing]) -> Section:
+    """Show where the redshifts come from, and how good they are, with the `redshift_drawings`."""
     counts, catalogs = summary["redshifts"], summary["redshift_catalogs"]
     blocks: list[Block] = [
-        f"Of the {'spectra' if view.direct else 'deep galaxies'} used, "
+        f"Of the {'spectra' if summary['config'].get('spectra') else 'deep galaxies'} used, "
         f"{counts['known']:,} have a redshift and "
         f"{counts['unknown'] + counts['impossible']:,} have none."
     ]
@@ -172,7 +172,7 @@ def redshift_section(
         blocks.append(
             PageTable(caption, ["catalogue", "spectra", "bias", "σ68", "outliers"], tested)
         )
-    return Section("Redshift sample", [*blocks, *_redshift_drawings(view, bias_maps)])
+    return Section("Redshift sample", [*blocks, *drawings])
 
 
 def region_section(summary: Summary, curves: RegionCurves) -> Section | None:
@@ -200,11 +200,14 @@ def region_section(summary: Summary, curves: RegionCurves) -> Section | None:
     return Section("Regions", blocks) if blocks else None
 
 
-def _redshift_drawings(
+def redshift_drawings(
     view: RedshiftSampleView, bias_maps: Sequence[tuple[str, BiasMap]]
 ) -> Iterator[Drawing]:
-    if view.photo_z:
-        yield Drawing(partial(_quality_figure, view), "photo_z_quality", "The same, by magnitude.")
+    """Yield the figures of the redshift sample. Each holds little, however many the galaxies."""
+    labels = view.names, view.magnitude_name
+    if any((curves := _qualities(view)).values()):
+        draw = partial(_quality_figure, curves, *labels)
+        yield Drawing(draw, "photo_z_quality", "The same, by magnitude.")
     if bias_maps:
         yield Drawing(
             partial(_bias_figure, bias_maps, view.magnitude_name),
@@ -212,40 +215,48 @@ def _redshift_drawings(
             "Photo-z less spectroscopic z. Cells with under 10 spectra copy the nearest.",
         )
     yield Drawing(
-        partial(_make_up_figure, view),
+        partial(_make_up_figure, *_make_up(view), *labels, direct=view.direct),
         "redshift_make_up",
         "Each bin's spectra before any weighting, and the wide galaxies that they stand for."
         if view.direct
         else "Each bin's deep galaxies, weighted by their injections in it.",
     )
-    if view.position:
+    if fields := _thinned_fields(view):
         caption = "The fields, thinned to at most 6,000 galaxies each."
-        yield Drawing(partial(_sky_figure, view), "deep_fields", caption)
+        yield Drawing(partial(_sky_figure, fields, view.names), "deep_fields", caption)
 
 
-def _quality_figure(view: RedshiftSampleView) -> Figure | None:
-    """Draw each photometric catalogue's bias, scatter and outlier rate against magnitude."""
-    step = np.floor(view.magnitude / MAGNITUDE_STEP)
-    figure, panels = panel_grid(3, height=2.9)
-    styles = {index: line(index) | points(index, ms=4) for index in view.photo_z}
-    for index, photo_z in view.photo_z.items():
-        rows = []
-        for value in np.unique(step[np.isfinite(step)]):
-            tested = quality(photo_z[step == value], view.spectra[step == value])
+def _qualities(view: RedshiftSampleView) -> dict[int, list[list[float]]]:
+    """Return each photometric catalogue's rows of a step of magnitude and its three measures."""
+    curves: dict[int, list[list[float]]] = {index: [] for index in view.photo_z}
+    known = np.flatnonzero(np.isfinite(view.spectra) & np.isfinite(view.magnitude))
+    step = np.floor(view.magnitude[known] / MAGNITUDE_STEP)
+    for value in np.unique(step):
+        inside = known[step == value]
+        for index, rows in curves.items():
+            tested = quality(view.photo_z[index][inside], view.spectra[inside])
             if tested and tested.matches >= MIN_SPECTRA:
                 rows.append([value + 0.5, tested.bias, tested.sigma68, 100 * tested.outlier_rate])
+    return curves
+
+
+def _quality_figure(
+    curves: Mapping[int, list[list[float]]], names: list[str], magnitude_name: str
+) -> Figure:
+    """Draw each photometric catalogue's bias, scatter and outlier rate against magnitude."""
+    figure, panels = panel_grid(3, height=2.9)
+    styles = {index: line(index) | points(index, ms=4) for index in curves}
+    for index, rows in curves.items():
         if rows:
             centre, *measures = np.transpose(rows)
             for axes, values in zip(panels, measures, strict=True):
                 axes.plot(centre * MAGNITUDE_STEP, values, **styles[index])
-    if not panels[0].lines:
-        return None
     labels = ("median Δz / (1 + z)", "σ68 of Δz / (1 + z)", "outliers (%)")
     for axes, label in zip(panels, labels, strict=True):
-        axes.set(xlabel=short_name(view.magnitude_name), ylabel=label)
+        axes.set(xlabel=short_name(magnitude_name), ylabel=label)
         axes.axhline(0, color="0.6", lw=0.6)
     handles = [Line2D([], [], **style) for style in styles.values()]
-    top_legend(figure, handles, [view.names[index] for index in styles])
+    top_legend(figure, handles, [names[index] for index in styles])
     return figure
 
 
@@ -285,60 +296,74 @@ def _bias_figure(maps: Sequence[tuple[str, BiasMap]], magnitude_name: str) -> Fi
     return figure
 
 
-def _make_up_figure(view: RedshiftSampleView) -> Figure:
-    """Draw each bin's deep magnitudes, stacked by catalogue."""
+def _make_up(view: RedshiftSampleView) -> tuple[FloatArray, FloatArray]:
+    """Return edges of magnitude, and shares by bin, catalogue (`NO_CATALOG` last) and step."""
     low, high = np.nanpercentile(view.magnitude, [0.05, 99.9])
-    edges = np.linspace(low - 0.2, high + 0.2, 41)
-    styles: dict[int, dict[str, Any]] = {index: fill(index) for index in range(len(view.names))}
+    edges, heights = np.linspace(low - 0.2, high + 0.2, 41), []
+    for part in view.bins:
+        used = np.flatnonzero(part.weight)
+        magnitude, source = view.magnitude[part.galaxies[used]], part.source[used]
+        share = part.weight[used] if view.direct else ratio(part.weight[used], part.weight.sum())
+        masks = (source == index for index in (*range(len(view.names)), NO_CATALOG))
+        heights.append([np.histogram(magnitude[m], edges, weights=share[m])[0] for m in masks])
+    return edges, np.array(heights)
+
+
+def _make_up_figure(
+    edges: FloatArray, heights: FloatArray, names: list[str], magnitude_name: str, *, direct: bool
+) -> Figure:
+    """Draw each bin's deep magnitudes, stacked by catalogue."""
+    styles: dict[int, dict[str, Any]] = {index: fill(index) for index in range(len(names))}
     styles[NO_CATALOG] = {"facecolor": NO_VALUE}
-    figure, panels = panel_grid(len(view.bins), height=2.2)
-    for number, (axes, part) in enumerate(zip(panels, view.bins, strict=True), start=1):
-        magnitude, below = view.magnitude[part.galaxies], np.zeros(len(edges) - 1)
-        share = part.weight if view.direct else ratio(part.weight, part.weight.sum())
-        for source, style in styles.items():
-            height = np.histogram(magnitude, edges, weights=share * (part.source == source))[0]
-            if view.direct and source == NO_CATALOG:
+    figure, panels = panel_grid(len(heights), height=2.2)
+    for number, (axes, stack) in enumerate(zip(panels, heights, strict=True), start=1):
+        below = np.zeros(len(edges) - 1)
+        for (source, style), height in zip(styles.items(), stack, strict=True):
+            if direct and source == NO_CATALOG:
                 axes.stairs(height, edges, **SURVEY_LINE)
                 continue
             top = below + height
             corners, (lower, upper) = steps(edges, np.array([below, top]))
             axes.fill_between(corners, lower, upper, **style)
             below = top
-        axes.set(title=f"bin {number}", xlabel=short_name(view.magnitude_name), ylim=(0, None))
+        axes.set(title=f"bin {number}", xlabel=short_name(magnitude_name), ylim=(0, None))
     panels[0].set_ylabel("share of the bin")
     *handles, last = (Patch(**style) for style in styles.values())
-    rest = (Line2D([], [], **SURVEY_LINE), "wide sample") if view.direct else (last, NO_REDSHIFT)
-    top_legend(figure, [*handles, rest[0]], [*view.names, rest[1]])
+    rest = (Line2D([], [], **SURVEY_LINE), "wide sample") if direct else (last, NO_REDSHIFT)
+    top_legend(figure, [*handles, rest[0]], [*names, rest[1]])
     return figure
 
 
-def _sky_figure(view: RedshiftSampleView) -> Figure | None:
-    """Draw each deep field's galaxies, marked by where their redshift comes from."""
+def _thinned_fields(view: RedshiftSampleView) -> list[_Field]:
     if view.position is None:
-        return None
+        return []
     source = np.full(len(view.field), NO_CATALOG)
     for part in reversed(view.bins):
         known = part.source != NO_CATALOG
         source[part.galaxies[known]] = part.source[known]
-    styles = {index: points(index, ls="") for index in range(len(view.names))}
-    styles[NO_CATALOG] = {"color": NO_VALUE, "marker": ".", "ls": ""}
-    placed = np.isfinite(view.position[0] + view.position[1])
-    shown = np.unique(view.field[placed])[:MAX_FIELDS]
-    if not shown.size:
-        return None
-    figure, panels = panel_grid(len(shown), height=2.7)
-    for axes, field in zip(panels, shown, strict=True):
+    (ra, dec), fields = view.position, []
+    placed = np.isfinite(ra + dec)
+    for field in np.unique(view.field[placed])[:MAX_FIELDS]:
         rows = np.flatnonzero(placed & (view.field == field))
         rows = np.random.default_rng(0).permutation(rows)[:MAX_POINTS]
-        ra, dec = (values[rows] for values in view.position)
+        fields.append((view.fields[field], ra[rows], dec[rows], source[rows]))
+    return fields
+
+
+def _sky_figure(fields: list[_Field], names: list[str]) -> Figure:
+    """Draw each deep field's galaxies, marked by where their redshift comes from."""
+    styles = {index: points(index, ls="") for index in range(len(names))}
+    styles[NO_CATALOG] = {"color": NO_VALUE, "marker": ".", "ls": ""}
+    figure, panels = panel_grid(len(fields), height=2.7)
+    for axes, (name, ra, dec, source) in zip(panels, fields, strict=True):
         ra = (ra - ra[0] + 180) % 360 + ra[0] - 180
         for index, style in reversed(styles.items()):  # The best catalogue lies on top.
-            marked = source[rows] == index
+            marked = source == index
             axes.plot(ra[marked], dec[marked], ms=2, mew=0.4, rasterized=True, **style)
-        axes.set(title=short_name(view.fields[field]), xlabel="RA", ylabel="Dec")
+        axes.set(title=short_name(name), xlabel="RA", ylabel="Dec")
         axes.set_aspect(1 / max(np.cos(np.radians(dec.mean())), 0.1), adjustable="datalim")
         axes.invert_xaxis()
         axes.locator_params(axis="x", nbins=3)
     handles = [Line2D([], [], **style) for style in styles.values()]
-    top_legend(figure, handles, [*view.names, NO_REDSHIFT])
+    top_legend(figure, handles, [*names, NO_REDSHIFT])
     return figure
