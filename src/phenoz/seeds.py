@@ -25,6 +25,7 @@ class Stream(IntEnum):
     GOLD_MAP = 11
     SURVEY_NOISE = 12
     BLENDING = 13
+    THINNING = 20
 
 
 def stream_seed(seed: int, stream: Stream, *piece: int) -> int:

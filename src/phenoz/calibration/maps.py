@@ -334,7 +334,14 @@ class DeepMap:
             ratios = np.column_stack([ratios, ratios[:, self.band.reference]])
         return assign_rescaled(*self._features(flux, flux_err, z), ratios)
 
-    def retrained(self, deep: DeepGalaxies, number: int, *, device: Device = "auto") -> "DeepMap":
+    def retrained(
+        self,
+        deep: DeepGalaxies,
+        number: int,
+        *,
+        assigned: DeepGalaxies | None = None,
+        device: Device = "auto",
+    ) -> "DeepMap":
         """Train another map of this shape, on one thread.
 
         Parameters
@@ -343,6 +350,8 @@ class DeepMap:
             The galaxies of this map.
         number
             From 0. Each gives another map.
+        assigned
+            The galaxies whose cells the new map holds, if not all of `deep`.
         device
             Where the galaxies are assigned.
 
@@ -352,7 +361,9 @@ class DeepMap:
             A map that differs only in its random numbers.
         """
         stream = stream_seed(self.seed, Stream.RETRAINED_MAP, self.label, number)
-        return _train(deep, self.som.shape, self.options, self.seed, self.label, stream, 1, device)
+        return _train(
+            deep, self.som.shape, self.options, self.seed, self.label, stream, 1, device, assigned
+        )
 
     def _features(
         self, flux: FloatArray, flux_err: FloatArray, z: FloatArray
@@ -524,6 +535,7 @@ def _train(
     stream: int,
     threads: int | None,
     device: Device,
+    assigned: DeepGalaxies | None = None,
 ) -> DeepMap:
     """`seed` chooses the training galaxies, and `stream` fixes the training."""
     physical, z = np.flatnonzero(_physical(deep, options.min_colour)), deep.redshifts.point
@@ -541,7 +553,10 @@ def _train(
         trained = DeepMap(real, unassigned, options, seed, label, unphysical)
         if options.redshift_in == "assignment":
             trained = replace(trained, band=band, with_redshift=som)
-    cell = trained.assign(deep.flux, deep.flux_err, z, threads=threads, device=device)
+    deep = assigned or deep
+    cell = trained.assign(
+        deep.flux, deep.flux_err, deep.redshifts.point, threads=threads, device=device
+    )
     return replace(trained, cell=cell)
 
 
