@@ -116,12 +116,12 @@ def test_a_runs_task_gives_the_cpus_sums_and_true_draws(weighing, joint):
     drawn = Slices(estimate, np.arange(12).reshape(2, 6))
     fitted = Slices(estimate, np.array([[0, 0, 1, 1, 2, 2], [3, 3, 4, 5, 5, 6]]))
     factor = Lognormal(rng.normal(0, 0.05, (12, 12)).astype(np.float32))
-    sampler = Sampler(edges, drawn.mass, [drawn.spread(0), drawn.spread(1)], 7 << 32, factor)
+    sampler = Sampler(edges, drawn.mass, [drawn.spreads[0], drawn.spreads[1]], 7 << 32, factor)
     data = CrossCorrelation(
         *("toy", low, low + 0.2, np.full((2, 3), 0.02), 1e-5 * np.eye(6), np.ones(3), np.zeros(3)),
         systematics=np.array([[1, 0.3], [0.5, 0]]),
     )
-    spreads = [fitted.spread(0), fitted.spread(1)]
+    spreads = [fitted.spreads[0], fitted.spreads[1]]
     likelihood = ClusteringLikelihood.from_measurements([data], edges, spreads, joint=joint)
     mean_z = np.zeros((7, 2))
     mean_z[:3, 0], mean_z[3:, 1] = (spread @ estimate.z_mid for spread in spreads)

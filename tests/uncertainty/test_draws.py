@@ -24,7 +24,7 @@ MULTINOMIAL = sparse.block_diag(
 
 
 def sampler(shift=0):
-    spreads = [np.roll(SLICES.spread(index), shift, axis=1) for index in range(2)]
+    spreads = [np.roll(SLICES.spreads[index], shift, axis=1) for index in range(2)]
     return Sampler(EDGES, SLICES.mass, spreads, 7, Lognormal.matching(MULTINOMIAL, SLICES.mass))
 
 

@@ -1,6 +1,7 @@
 """Deep galaxies and their injections on a pair of maps: all that ties wide cells to redshift."""
 
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Self, cast
 
 import numpy as np
@@ -13,6 +14,8 @@ from phenoz.calibration.wrong_redshifts import WrongRedshifts
 from phenoz.parallel import cached_property
 
 NEIGHBOURS = 3
+#: So many of each cell's nearest cells are listed once for a map. Most neighbours are among them.
+LISTED_CELLS = 24
 #: A cell this many times as far as the nearest one is no longer a neighbour.
 REACH = 1.5
 #: Beside appended wide galaxies, a spectrum's injection counts this little in the survey's make-up.
@@ -45,17 +48,41 @@ def neighbour_average(
     donors = np.flatnonzero(filled)
     borrowed = np.where(filled & (len(donors) == 1), 0, borrowed)
     cells = np.flatnonzero(borrowed)
-    ranks = np.arange(min(NEIGHBOURS + 1, len(donors))) + 1
-    distance, nearest = KDTree(positions[donors]).query(positions[cells], k=ranks)
-    other = donors[nearest] != cells[:, None]
+    distance, nearest = _nearest_filled(positions, filled, cells, min(NEIGHBOURS + 1, len(donors)))
+    other = nearest != cells[:, None]
     close = other & (np.cumsum(other, axis=1) <= NEIGHBOURS)
     close &= distance <= REACH * np.min(
         distance, axis=1, where=other, initial=np.inf, keepdims=True
     )
     share = borrowed[cells, None] * close / close.sum(axis=1, keepdims=True)
-    entries = (share.ravel(), (np.repeat(cells, len(ranks)), donors[nearest].ravel()))
-    from_others = sparse.csr_array(entries, shape=(len(filled), len(filled)))
-    return sparse.csr_array(from_others + sparse.diags_array(1 - borrowed))
+    values = np.zeros((len(filled), 1 + share.shape[1]))
+    columns = np.zeros(values.shape, dtype=np.int32)
+    values[:, 0], columns[:, 0] = 1 - borrowed, np.arange(len(filled))
+    values[cells, 1:], columns[cells, 1:] = share, nearest
+    used = values != 0
+    parts = values[used], columns[used], np.append(0, np.cumsum(used.sum(axis=1))).astype(np.int32)
+    return sparse.csr_array(parts, shape=(len(filled), len(filled)))
+
+
+def _nearest_filled(
+    positions: FloatArray, filled: BoolArray, cells: IntArray, count: int
+) -> tuple[FloatArray, IntArray]:
+    """Return the distances and numbers of the filled cells nearest `cells`: (cells, `count`)."""
+    distance, nearest = _listed_cells(positions.astype(np.float64).tobytes(), len(positions))
+    first = np.argsort(~filled[nearest[cells]], axis=1, kind="stable")[:, :count]
+    distance, nearest = distance[cells[:, None], first], nearest[cells[:, None], first]
+    if (far := np.flatnonzero(~filled[nearest].all(axis=1))).size:
+        donors, ranks = np.flatnonzero(filled), np.arange(count) + 1
+        distance[far], found = KDTree(positions[donors]).query(positions[cells[far]], k=ranks)
+        nearest[far] = donors[found]
+    return distance, nearest
+
+
+@lru_cache(maxsize=16)
+def _listed_cells(content: bytes, n_cells: int) -> tuple[FloatArray, IntArray]:
+    """Return the distances and numbers of each cell's nearest, from the bytes of the positions."""
+    positions = np.frombuffer(content).reshape(n_cells, -1)
+    return KDTree(positions).query(positions, k=np.arange(min(LISTED_CELLS, n_cells)) + 1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -247,7 +247,7 @@ def _target(
     # The estimate's slices, with the shape that the ensemble's mean has within each.
     mean = RedshiftDistribution(estimate.z_edges, ensemble.mean + 1e-9 * estimate.mass)
     slices = Slices(mean, Slices.from_estimate(estimate).label)
-    spreads = mixture.spreads if mixture else list(map(slices.spread, range(mean.n_bins)))
+    spreads = mixture.spreads if mixture else slices.spreads
     mixture = mixture or Mixture(mean.z_edges, slices.mass, spreads)
     references = [_with_priors(data, options, estimate.n_bins) for data in measurements]
     likelihood = ClusteringLikelihood.from_measurements(

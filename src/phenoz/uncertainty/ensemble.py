@@ -5,17 +5,18 @@ which lognormal factors reproduce. The zero points and redshift biases are not l
 centre of the draws, and draw n is made at point n of their hypercube, modulo the number of points.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal, get_args
+from itertools import chain
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from phenoz.arrays import FloatArray, IntArray
-from phenoz.calibration import CalibratedPair, Postprocessing, stacked_nz
+from phenoz.arrays import FloatArray, IntArray, ratio
+from phenoz.calibration import CalibratedPair, DeepMap, Postprocessing, stacked_nz
 from phenoz.calibration.maps import cell_positions
 from phenoz.errors import InputError
 from phenoz.nz import Ensemble, RedshiftDistribution
@@ -37,7 +38,14 @@ from phenoz.uncertainty.sampler import (
 )
 from phenoz.uncertainty.streaming import Totals, split_draws, sum_draws
 from phenoz.uncertainty.term_scatter import TermScatter
-from phenoz.uncertainty.terms import ErrorInputs, ErrorSource, MapEstimate, covariance_terms
+from phenoz.uncertainty.terms import (
+    ErrorInputs,
+    ErrorSource,
+    MapEstimate,
+    covariance_terms,
+    deep_map_noise,
+)
+from phenoz.uncertainty.thinning import thinned
 
 Method = Literal["response", "3sdir"]
 #: The draws from which 3sDir's terms of the budget are measured.
@@ -61,7 +69,8 @@ class ErrorModel:
         The n(z) of every bin, after postprocessing.
     pairs, bins
         The pairs of maps, and each one's estimate with its bins held fixed. That is not balanced,
-        which would undo a change of zero points that the learnt p(z) does not follow.
+        which would undo a change of zero points that the learnt p(z) does not follow. A large
+        pair keeps only a fair part of its galaxies without redshifts.
     slices
         The slices of the estimate before postprocessing.
     smoothings
@@ -116,7 +125,7 @@ class ErrorModel:
     def sampler(self, point: int | None = None) -> Sampler:
         """Return the sampler at a `point` of the hypercube or, for None, with nothing perturbed."""
         if point is None:
-            return self.postprocessed(self._sampler(self.bins))
+            return self.postprocessed(self._sampler(self.bins, self._mass, self.slices.spreads))
         return self.postprocessed(self.rough(point)).stretched(self.perturbations.stretches[point])
 
     def postprocessed(self, rough: Sampler) -> Sampler:
@@ -129,30 +138,33 @@ class ErrorModel:
 
     def rough(self, point: int) -> Sampler:
         """Return the histogram's sampler at a `point`, without the stretch of failed redshifts."""
-        perturbed, moves = [], []
+        perturbed, masses, moves = [], [], []
+        step, normals = np.diff(self.slices.estimate.z_edges[:2]), self.perturbations.normals[point]
         for index, (pair, bins) in enumerate(zip(self.pairs, self.bins, strict=True)):
             if (cell := self.perturbations.deep_cells(point, index, pair)) is not None:
                 bins = replace(bins, sample=replace(bins.sample, deep_cell=cell))
             perturbed.append(bins)
-            redshifts = bins.sample.redshifts
-            steps = self.perturbations.redshift_shift(point, index) / np.diff(redshifts.z_edges[:2])
-            moves += [
-                transport(redshifts.mass, w, steps) if steps.any() else None for w in bins.weight.T
-            ]
-        return self._sampler(perturbed, moves)
+            groups = self.perturbations.groups[index]
+            weight = (groups.members @ bins.sharing.calibrator_weight(bins.sample)).T
+            masses.append(ratio(weight, weight.sum(axis=1, keepdims=True)) @ groups.interval)
+            steps = groups.shifts @ normals / step
+            moves += [transport(groups.interval, w, steps) if steps.any() else None for w in weight]
+        spreads = [
+            spread if move is None else spread @ move
+            for spread, move in zip(self.slices.spreads, moves, strict=True)
+        ]
+        return self._sampler(perturbed, np.vstack(masses), spreads)
+
+    @property
+    def _mass(self) -> FloatArray:
+        return np.vstack([bins.mass for bins in self.bins])
 
     def _sampler(
-        self, perturbed: list[FixedBins], moves: list[sparse.csr_array | None] | None = None
+        self, perturbed: list[FixedBins], mass: FloatArray, spreads: list[FloatArray]
     ) -> Sampler:
-        """Return the sampler about the `perturbed` estimate, with each bin's redshifts moved."""
+        """Return the sampler about the `perturbed` estimate, whose n(z) is `mass`."""
         slices = self.slices
-        centre = slices.rescaled(
-            *(np.vstack([bins.mass for bins in each]) for each in (self.bins, perturbed))
-        )
-        spreads = [
-            slices.spread(index) if move is None else slices.spread(index) @ move
-            for index, move in enumerate(moves or [None] * len(slices.parts))
-        ]
+        centre = slices.rescaled(self._mass, mass)
         masses = np.split(slices.estimate.mass, np.cumsum([b.n_bins for b in perturbed])[:-1])
         published = (
             list(map(PublishedSampler.from_bins, perturbed, masses)) if self.published else []
@@ -251,17 +263,28 @@ def error_model(
     if method not in get_args(Method):
         raise InputError(f"choose one of {get_args(Method)}, not {method!r}", key="method")
     raw, published = stacked_nz(pairs), method == "3sdir"
-    bins = fix_bins(pairs, area_deg2, galaxy_bias)
     slices = Slices.from_estimate(raw, quantiles=1 if published else QUANTILES)
-    inputs = _error_inputs(pairs, bins, retrained_maps, device, map)
-    terms = covariance_terms(inputs, slices, deep_sample=not published)
+    # 3sDir draws its shot noise from the perturbed sample's own counts, so it needs them all.
+    kept = [(pair, slice(None)) if published else thinned(pair, seed) for pair in pairs]
+    parts = [part for part, _ in kept]
+    if redshift_shifts is not None:
+        redshift_shifts = [s[rows] for s, (_, rows) in zip(redshift_shifts, kept, strict=True)]
+    fix = partial(fix_bins, area_deg2=area_deg2, galaxy_bias=galaxy_bias)
+    bins = fix(parts)
+    linear = partial(_linear_terms, pairs, fix, slices, not published)
+    on_maps = [
+        _map_tasks(*each, retrained_maps, device) for each in zip(pairs, parts, bins, strict=True)
+    ]
+    terms, *found = map(_call, [linear, *chain.from_iterable(on_maps)])
+    maps = [[found.pop(0) for _ in tasks] for tasks in on_maps]
+    terms[ErrorSource.DEEP_MAP] = deep_map_noise(maps, [each.n_bins for each in bins], slices)
     terms[ErrorSource.COLOUR_OFFSETS] = offset_covariance(colour_offsets, slices)
     total = np.sum(list(terms.values()), axis=0)
     if isinstance(postprocessing, Postprocessing):
         postprocessing = postprocess(pairs, postprocessing, area_deg2, galaxy_bias)
     model = ErrorModel(
         estimate=postprocessing.estimate,
-        pairs=pairs,
+        pairs=parts,
         bins=[replace(each, sample=replace(each.sample, proxies=None)) for each in bins],
         slices=slices,
         smoothings=postprocessing.smoothings,
@@ -269,7 +292,7 @@ def error_model(
         terms=terms,
         lognormal=Lognormal.matching(total, slices.mass),
         perturbations=perturb(
-            pairs, zero_points, redshift_shifts, points=points, seed=seed, device=device, map=map
+            parts, zero_points, redshift_shifts, points=points, seed=seed, device=device, map=map
         ),
         published=False,
         # The samplers tell their own streams apart in the lower half of the key.
@@ -410,32 +433,36 @@ def _published_variances(model: ErrorModel) -> dict[ErrorSource, FloatArray]:
     }
 
 
-def _error_inputs(
-    pairs: Sequence[CalibratedPair], bins: list[FixedBins], count: int, device: Device, map: Map
-) -> list[ErrorInputs]:
+def _call(task: Callable[[], Any]) -> Any:
+    return task()
+
+
+def _linear_terms(
+    pairs: Sequence[CalibratedPair],
+    fix: Callable[[Sequence[CalibratedPair]], list[FixedBins]],
+    slices: Slices,
+    deep_sample: bool,
+) -> dict[ErrorSource, FloatArray]:
+    inputs = list(map(ErrorInputs, fix(pairs), (pair.wide.weight_squared for pair in pairs)))
+    return covariance_terms(inputs, slices, deep_sample=deep_sample)
+
+
+def _map_tasks(
+    pair: CalibratedPair, part: CalibratedPair, bins: FixedBins, count: int, device: Device
+) -> list[Callable[[], MapEstimate]]:
+    """Return tasks that estimate the `bins` of a pair's `part` on its map and on `count` others."""
     # With a redshift for every galaxy, the estimate does not depend on the deep map.
-    wanted = [
-        (index, number)
-        for index, pair in enumerate(pairs)
-        for number in range(0 if pair.sample.has_redshift.all() else count)
-    ]
-    retrained = list(map(partial(_on_another_map, pairs, bins, device), wanted))
-    return [
-        ErrorInputs(
-            bins[index],
-            pair.wide.weight_squared,
-            [each for (owner, _), each in zip(wanted, retrained, strict=True) if owner == index],
-        )
-        for index, pair in enumerate(pairs)
-    ]
+    if not count or pair.sample.has_redshift.all():
+        return []
+    retrain = partial(pair.deep_map.retrained, pair.deep, assigned=part.deep, device=device)
+    others = (partial(_on_another_map, retrain, n, bins, pair.deep.noise) for n in range(count))
+    return [*others, partial(MapEstimate.from_bins, bins)]
 
 
 def _on_another_map(
-    pairs: Sequence[CalibratedPair], bins: list[FixedBins], device: Device, task: tuple[int, int]
+    retrain: Callable[[int], DeepMap], number: int, bins: FixedBins, noise: FloatArray
 ) -> MapEstimate:
-    index, number = task
-    pair = pairs[index]
-    deep_map = pair.deep_map.retrained(pair.deep, number, device=device)
-    positions = cell_positions(deep_map.som, pair.deep.noise)
-    sample = replace(pair.sample, deep_cell=deep_map.cell, deep_positions=positions)
-    return MapEstimate.from_bins(replace(bins[index], sample=sample))
+    deep_map = retrain(number)
+    positions = cell_positions(deep_map.som, noise)
+    sample = replace(bins.sample, deep_cell=deep_map.cell, deep_positions=positions)
+    return MapEstimate.from_bins(replace(bins, sample=sample))

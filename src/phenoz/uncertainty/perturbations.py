@@ -22,6 +22,7 @@ from phenoz.photometry import flux_ratio, spelt_as
 from phenoz.seeds import Stream, stream_seed
 from phenoz.simd.devices import Device
 from phenoz.som import SOMF
+from phenoz.uncertainty.redshift_bias import ShiftGroups
 
 #: The DES deep fields' zero-point errors, in magnitudes (Giannini et al. 2025, Section 4.2).
 DES_SIGMA = {"u": 0.055, "j": 0.008, "h": 0.008, "k": 0.008, "ks": 0.008}
@@ -29,7 +30,7 @@ OTHER_SIGMA = 0.005
 #: Galaxies times points. Fewer are assigned sooner than their table's kernel is compiled, and the
 #: table of more, at about 0.7 bytes each, takes too much memory.
 MIN_TABLE, MAX_TABLE = 10**6, 5 * 10**8
-TASK_CELLS = 1 << 22
+TASK_CELLS = 1 << 21
 DECORRELATING_PASSES = 30
 
 
@@ -77,7 +78,7 @@ class _Moves:
     def apply(self, point: int, cell: IntArray) -> None:
         """Move the sample's galaxies in `cell`."""
         moved = np.unpackbits(self.moved[point], count=len(self.rows)).view(bool)
-        cell[self.rows[moved]] = self.cells[self.starts[point] : self.starts[point + 1]]
+        cell[self.rows.compress(moved)] = self.cells[self.starts[point] : self.starts[point + 1]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,8 +91,8 @@ class Perturbations:
         Shape (points, fields, bands): the zero points' offsets, in magnitudes.
     normals
         Shape (points, errors): the deviations of the redshifts' errors.
-    shifts
-        For each pair of maps, how far each of those moves each redshift: (galaxies, errors).
+    groups
+        For each pair of maps, its `calibrators`, grouped by how those errors move them.
     stretches
         Shape (points, bins): the factors on each bin's redshifts.
     tables
@@ -102,7 +103,7 @@ class Perturbations:
 
     offsets: FloatArray
     normals: FloatArray
-    shifts: list[sparse.csr_array]
+    groups: list[ShiftGroups]
     stretches: FloatArray
     tables: list[list[_Moves] | None]
     device: Device
@@ -139,10 +140,6 @@ class Perturbations:
         flux, flux_err = deep.flux[moved] * scale, deep.flux_err[moved] * scale
         cell[moved] = pair.deep_map.assign(flux, flux_err, z, threads=1, device=self.device)
         return cell
-
-    def redshift_shift(self, point: int, index: int) -> FloatArray:
-        """Return how far a `point` moves the redshifts of the pair at `index`: (galaxies,)."""
-        return self.shifts[index] @ self.normals[point]
 
 
 def perturb(
@@ -181,8 +178,11 @@ def perturb(
     offsets[:, sigma > 0] = cube[:, :free] * sigma[sigma > 0]
     tables = _tables(pairs, offsets, map)
     stretches = _stretches(stretch, normals) if stretch.any() else np.ones((points, len(stretch)))
-    shifts = [each[:, used] for each in shifts]
-    return Perturbations(offsets, cube[:, free:], shifts, stretches, tables, device)
+    groups = [
+        ShiftGroups.of(sample.redshifts.mass[sample.calibrators], each[sample.calibrators][:, used])
+        for sample, each in zip((pair.sample for pair in pairs), shifts, strict=True)
+    ]
+    return Perturbations(offsets, cube[:, free:], groups, stretches, tables, device)
 
 
 def failure_error(pair: CalibratedPair) -> FloatArray:

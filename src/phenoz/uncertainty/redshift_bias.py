@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from phenoz.arrays import FloatArray, IntArray, ratio
+from phenoz.arrays import FloatArray, IntArray
 from phenoz.calibration.redshifts import OUTLIER
 from phenoz.nz import midpoints
 from phenoz.uncertainty.factored import one_hot, scale_rows
@@ -191,6 +192,37 @@ def bias_shifts(
     return sparse.hstack(columns, format="csr")
 
 
+@dataclass(frozen=True, eq=False)
+class ShiftGroups:
+    """Redshifts that lie in one interval of the grid and move together, so count only by their sum.
+
+    Attributes
+    ----------
+    members
+        Shape (groups, galaxies): each galaxy's probability in each group.
+    interval
+        Shape (groups, n_z): a 1 at each group's interval.
+    shifts
+        Shape (groups, errors): how far one deviation of each error moves it in redshift.
+    """
+
+    members: sparse.csr_array
+    interval: sparse.csr_array
+    shifts: sparse.csr_array
+
+    @classmethod
+    def of(cls, mass: sparse.csr_array, shifts: sparse.csr_array) -> Self:
+        """Group galaxies by their `mass`, of shape (galaxies, n_z), and their `bias_shifts`."""
+        # Only equal rows have equal products with a random vector.
+        label = shifts @ np.random.default_rng(0).random(shifts.shape[1])
+        _, example, kind = np.unique(label, return_index=True, return_inverse=True)
+        entries, n_z = mass.tocoo(), mass.shape[1]
+        keys, group = np.unique(kind[entries.row] * n_z + entries.col, return_inverse=True)
+        places = np.array([group, entries.row], dtype=np.int32)
+        members = sparse.csr_array((entries.data, places), shape=(len(keys), mass.shape[0]))
+        return cls(members, one_hot(keys % n_z, n_z), shifts[example[keys // n_z]])
+
+
 def transport(mass: sparse.csr_array, weight: FloatArray, steps: FloatArray) -> sparse.csr_array:
     """Return the matrix that moves a bin's n(z) as its galaxies' redshifts move.
 
@@ -209,14 +241,19 @@ def transport(mass: sparse.csr_array, weight: FloatArray, steps: FloatArray) -> 
         Shape (n_z, n_z), from the old interval to the new; rows sum to one. An interval that no
         galaxy is in stays where it is.
     """
-    entries, n_z = scale_rows(weight, mass).tocoo(), mass.shape[1]
-    place = np.clip(entries.col + steps[entries.row], 0, n_z - 1)
+    galaxy, n_z = np.repeat(np.arange(len(weight)), np.diff(mass.indptr)), mass.shape[1]
+    used = np.flatnonzero(weight[galaxy] * mass.data != 0)
+    galaxy, start = galaxy[used], mass.indices[used]
+    share = mass.data[used] * weight[galaxy]
+    total = np.bincount(start, share, n_z)
+    share, empty = share / total[start], np.flatnonzero(total == 0)
+    place = np.clip(start + steps[galaxy], 0, n_z - 1)
     below = place.astype(np.int64)
-    values = np.concatenate([entries.data * (1 - place + below), entries.data * (place - below)])
-    targets = np.concatenate([below, np.minimum(below + 1, n_z - 1)])
-    moved = sparse.csr_array((values, (np.tile(entries.col, 2), targets)), shape=(n_z, n_z))
-    total = moved.sum(axis=1)
-    return scale_rows(ratio(np.ones(n_z), total), moved) + sparse.diags_array(1.0 * (total == 0))
+    values = [share * (1 - place + below), share * (place - below), np.ones(len(empty))]
+    places = [start, start, empty], [below, np.minimum(below + 1, n_z - 1), empty]
+    return sparse.csr_array(
+        (np.concatenate(values), tuple(map(np.concatenate, places))), (n_z, n_z)
+    )
 
 
 def _edges(values: FloatArray, step: float) -> FloatArray:

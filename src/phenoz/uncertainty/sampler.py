@@ -7,7 +7,6 @@ each slice by a random factor, and keeps the shape within it. `Lognormal` makes 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import pairwise
 from typing import Self, TypeVar
 
@@ -23,6 +22,7 @@ from phenoz.nz import (
     midpoints,
     width_gradient,
 )
+from phenoz.parallel import cached_property
 from phenoz.uncertainty.dirichlet import PublishedSampler
 from phenoz.uncertainty.factored import one_hot
 from phenoz.uncertainty.kernels import normals
@@ -80,7 +80,8 @@ class Mixture:
     def stretched(self, factors: FloatArray) -> Self:
         """Return the slices with each bin's redshifts times its factor, of shape (bins,)."""
         n_z, spreads = len(self.z_edges) - 1, list(self.spreads)
-        steps, intervals = midpoints(self.z_edges) / np.diff(self.z_edges), sparse.eye_array(n_z)
+        steps = midpoints(self.z_edges) / np.diff(self.z_edges)
+        intervals = one_hot(np.arange(n_z), n_z)
         for index in np.flatnonzero(factors != 1):
             move = transport(intervals, np.ones(n_z), (factors[index] - 1) * steps)
             spreads[index] = spreads[index] @ move
@@ -152,10 +153,15 @@ class Lognormal:
         root = (axes * np.sqrt(variance.clip(min=0))) @ axes.T
         return cls(root.astype(np.float32))
 
+    @cached_property
+    def variance(self) -> FloatArray:
+        """The variance of each factor's logarithm, of shape (slices,)."""
+        return np.sum(self.factor**2, axis=0)
+
     def draw(self, key: int, numbers: IntArray) -> FloatArray:
         """Return the draws of these `numbers` and this `key`: float32, of shape (draws, slices)."""
         exponent = normals(key, numbers, len(self.factor)) @ self.factor
-        exponent -= np.sum(self.factor**2, axis=0) / 2
+        exponent -= self.variance / 2
         return np.exp(exponent, out=exponent)
 
 
@@ -212,7 +218,7 @@ class Sampler(Mixture):
         Sampler
             A copy, with those bins' factors stretched by up to `MAX_STRETCH`.
         """
-        log_variance = self.centre * np.sum(self.lognormal.factor**2, axis=0)
+        log_variance = self.centre * self.lognormal.variance
         strong = np.array([log_variance[part].sum() > STRONG_SCATTER for part in self.parts])
         sampler, stretch = replace(self, published=()), np.ones(len(strong))
         for _ in range(PILOT_PASSES if strong.any() else 0):
@@ -314,10 +320,11 @@ class Slices:
         blocks = [spread @ self.matrix(index) for index, spread in enumerate(spreads)]
         return block_diag(*blocks).astype(np.float32)
 
-    def spread(self, index: int) -> FloatArray:
-        """Return the shape of each slice of bin `index`: (its slices, n_z), rows summing to one."""
-        rows = self.matrix(index).T.toarray() * self.estimate.mass[index]
-        return rows / rows.sum(axis=1, keepdims=True)
+    @cached_property
+    def spreads(self) -> list[FloatArray]:
+        """The shapes of each bin's slices: (its slices, n_z), with rows that sum to one."""
+        rows = (self.matrix(n).T.toarray() * mass for n, mass in enumerate(self.estimate.mass))
+        return [each / each.sum(axis=1, keepdims=True) for each in rows]
 
 
 def gradients(sampler: Sampler) -> FloatArray:

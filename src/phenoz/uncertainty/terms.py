@@ -249,19 +249,16 @@ class ErrorInputs:
         The estimate, with its bins held fixed.
     wide_squared
         Shape (wide cells,): each cell's sum of squared weights.
-    retrained
-        The estimate on deep maps that were trained with other seeds.
     """
 
     bins: FixedBins
     wide_squared: FloatArray
-    retrained: Sequence[MapEstimate] = ()
 
 
 def covariance_terms(
     inputs: Sequence[ErrorInputs], slices: Slices, *, deep_sample: bool = True
 ) -> dict[ErrorSource, FloatArray]:
-    """Return the covariance of the slices from each source of error.
+    """Return the covariance of the slices from each source of error that these inputs show.
 
     Parameters
     ----------
@@ -275,10 +272,10 @@ def covariance_terms(
     Returns
     -------
     dict
-        For each `ErrorSource`, a matrix of shape (slices, slices).
+        By `ErrorSource`, matrices of shape (slices, slices).
     """
-    # These two first: their memory is free again before the responses take theirs.
-    reweighting, deep_map = _reweighting(inputs, slices), _deep_map(inputs, slices)
+    # This first: its memory is free again before the responses take theirs.
+    reweighting = _reweighting(inputs, slices)
     pairs = [(each, index) for each in inputs for index in range(each.bins.n_bins)]
     responses = [
         Response(each.bins, index, each.bins.sample.redshifts.mass @ slices.matrix(number))
@@ -296,7 +293,6 @@ def covariance_terms(
         ErrorSource.INJECTIONS: injections,
         ErrorSource.UNCALIBRATED: block_diag(*map(uncalibrated_noise, responses)),
         ErrorSource.REWEIGHTING: reweighting,
-        ErrorSource.DEEP_MAP: deep_map,
         ErrorSource.WIDE_SAMPLE: block_diag(
             *(wide_sample_noise(r, each.wide_squared) for r, each in by_bin)
         ),
@@ -334,21 +330,33 @@ def _wrong_redshifts(inputs: Sequence[ErrorInputs], slices: Slices) -> FloatArra
     return np.outer(change, change)
 
 
-def _deep_map(inputs: Sequence[ErrorInputs], slices: Slices) -> FloatArray:
-    count = 1 + max(len(each.retrained) for each in inputs)
-    if count == 1:
-        return np.zeros((len(slices.mass),) * 2)
-    changes = []
-    for each in inputs:
-        change = np.zeros((count, *each.bins.mass.shape))
-        if each.retrained:
-            versions = [MapEstimate.from_bins(each.bins), *each.retrained]
+def deep_map_noise(
+    maps: Sequence[Sequence[MapEstimate]], n_bins: Sequence[int], slices: Slices
+) -> FloatArray:
+    """Return the covariance of the slices from the scatter between deep maps.
+
+    Parameters
+    ----------
+    maps
+        For each pair, the estimate on its own deep map and on others, or else nothing.
+    n_bins
+        The number of each pair's bins.
+    slices
+        Of all those bins, in order.
+
+    Returns
+    -------
+    FloatArray
+        Shape (slices, slices).
+    """
+    count = max(1, *map(len, maps))
+    changes = [np.zeros((count, size, slices.label.shape[1])) for size in n_bins]
+    for versions, change in zip(maps, changes, strict=True):
+        if versions:
             mass = np.array([version.mass for version in versions])
             scale = np.sqrt(unexplained_share(versions) / (count - 1))
-            change = scale[:, None] * (mass - mass.mean(axis=0))
-        changes.append(change)
+            change[:] = scale[:, None] * (mass - mass.mean(axis=0))
     rows = np.array([slices.total(change) for change in np.concatenate(changes, axis=1)])
     # Each pair's maps are trained by themselves, so any correlation between pairs is chance.
-    pair = np.repeat(np.arange(len(inputs)), [each.bins.n_bins for each in inputs])
-    pair = np.repeat(pair, np.diff(slices.starts))
+    pair = np.repeat(np.repeat(np.arange(len(maps)), n_bins), np.diff(slices.starts))
     return (rows.T @ rows) * (pair == pair[:, None])
