@@ -8,7 +8,8 @@ and layout are left out, and so are the modules that it never imports.
 import ast
 import hashlib
 from collections.abc import Iterator
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -47,7 +48,7 @@ def parse_used(module: str) -> dict[str, Parsed]:
 
 
 def expect_parsed(future: Future[dict[str, Parsed]]) -> None:
-    """Take what another process's `parse_used` gives, in place of parsing those modules here."""
+    """Take what another process's `parse_used` gives, once it is there, in place of parsing."""
     _expected.append(future)
 
 
@@ -65,8 +66,8 @@ def _source(name: str) -> Path | None:
 def _parsed(name: str) -> Parsed:
     """Return the digest of one module, with any table of the same name, and what it imports."""
     for future in _expected:
-        if not future.exception() and name in future.result():
-            return future.result()[name]
+        with suppress(TimeoutError, CancelledError, ChildProcessError, KeyError):
+            return future.result(timeout=0)[name]
     path = _source(name)
     assert path is not None
     # The tree is listed breadth first, in one pass: `ast.walk` and `ast.dump` take far longer.

@@ -166,7 +166,7 @@ def show_checked(checked: "Checked", config: Path) -> None:
         print(
             f"Estimates, good to a factor of two: {_duration(cost.seconds)} on {cost.workers} "
             f"core{'s' * (cost.workers > 1)}, {_size(cost.memory)} of memory and "
-            f"{_size(cost.disk)} of disk.\nThe first run with a given number of bands "
+            f"{_size(cost.disk)} of disk.\nThe first run after installing "
             "also compiles its kernels, for up to a minute."
         )
     _show_list(checked.notes)

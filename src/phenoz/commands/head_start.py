@@ -5,21 +5,24 @@ Each function imports its own needs, so that the second process can be set to wo
 
 from concurrent.futures import Future
 from functools import partial
+from typing import Any
 
 from phenoz.code_digest import expect_parsed, parse_used
 from phenoz.runtime.second_process import SecondProcess
 
+_parse_run = partial(parse_used, "phenoz.commands.run")
+
 
 def give_head_start(second: SecondProcess, *, report: bool) -> None:
-    """Have `second` digest the code, compile the maps' kernels, and load what draws a `report`."""
-    expect_parsed(second.submit(partial(parse_used, "phenoz.commands.run")))
+    """Have `second` compile the maps' kernels, digest the code, and load what draws a `report`."""
     compiled = second.submit(_compile_maps)
+    expect_parsed(parsed := second.submit(_parse_run))
     if report:
         second.submit(_load_report)
 
     from phenoz.simd.compiling import BEFORE_COMPILING
 
-    BEFORE_COMPILING["phenoz.som.kernels.cpu.somf"] = partial(_wait_usefully, compiled)
+    BEFORE_COMPILING["phenoz.som.kernels.cpu.somf"] = partial(_wait_usefully, compiled, parsed)
 
 
 def _compile_maps() -> None:
@@ -36,16 +39,18 @@ def _compile_maps() -> None:
     SOM.train(flux, np.ones_like(flux), shape=(2, 2)).assign(flux, np.ones_like(flux), device="cpu")
 
 
-def _wait_usefully(compiled: Future[None]) -> None:
-    """Until the maps' kernels are `compiled`, compile the small ones that later stages call."""
+def _wait_usefully(compiled: Future[None], parsed: Future[Any]) -> None:
+    """Until the maps' kernels are `compiled`, make the digests and the later, small kernels."""
     import numpy as np
 
     from phenoz.runtime.exact_sums import sum_exactly
     from phenoz.simd.random import normals
     from phenoz.uncertainty.kernels.mixtures import mixture_quantiles
 
+    parsed.cancel()
     ones, first = np.ones((2, 2), np.float32), np.zeros(1, np.int64)
     for call in (
+        _parse_run,
         partial(sum_exactly, first, np.ones(1), 1),
         partial(normals, 0, first, 1),
         partial(mixture_quantiles, ones, ones, np.arange(2.0), [0.5]),
