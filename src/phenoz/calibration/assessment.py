@@ -75,7 +75,8 @@ class Assessment:
 
     def take(self, which: BoolArray | IntArray) -> Self:
         """Return the part for the galaxies, such as a lens bin's, in `which`: a mask or indices."""
-        if np.array_equal(which, np.arange(len(self.placed))):
+        every = np.arange(len(self.placed))
+        if np.array_equal(every[which], every):
             return self
         wrong = replace(self.wrong, share=self.wrong.share[which], error=self.wrong.error[which])
         arrays = {name: getattr(self, name)[which] for name in ("proxies", "placed", "shifts")}

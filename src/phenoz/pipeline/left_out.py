@@ -9,6 +9,7 @@ import numpy as np
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray
 from phenoz.calibration.map_pairs import CalibratedPair
+from phenoz.calibration.recipes import Recipe
 from phenoz.calibration.redshifts import NO_CATALOG, Redshifts, merge
 from phenoz.calibration.sample import CalibrationSample
 from phenoz.config.schema import Config
@@ -77,16 +78,7 @@ def leave_each_out(
     names, lost = _cases(catalog, deep, pairs)
     if not names:
         return []
-    recipe, falls_back = config.calibration.recipe, [kind == "catalogue" for kind, _ in names]
-    z = deep.sources.corrected() if recipe.subtract_bias else deep.sources.z
-    changes = []
-    for number, (subset, rows) in enumerate(zip(deep.subsets, lost, strict=True), start=1):
-        allowed = np.zeros((len(subset.galaxies), z.shape[1]), dtype=bool)
-        for index, each in enumerate(catalog.redshifts):
-            allowed[:, index] = each.allows(deep.sources, number)[subset.galaxies]
-            allowed[subset.source == index, index] = False
-        following = merge(z[subset.galaxies], allowed)
-        changes.append(_Changes(rows, falls_back, subset.source, *following, recipe.linear))
+    changes = _changes(config.calibration.recipe, catalog, deep, names, lost)
     fixed = fix_bins(pairs, deep.areas, config.calibrators.galaxy_bias)
     found = store.run(
         "left_out", shift_means, fixed, changes, config.calibration.z_max, workers=workers
@@ -127,6 +119,27 @@ def _shifts(bins: FixedBins, changes: _Changes, z_max: float | None, map: Map = 
 
 def _compare(baseline: Baseline, changes: _Changes, way: int) -> FloatArray:
     return baseline.compare(changes.applied(baseline.bins.sample, way))
+
+
+def _changes(
+    recipe: Recipe,
+    catalog: DeepCatalog,
+    deep: DeepSample,
+    names: list[tuple[Kind, str]],
+    lost: list[list[IntArray]],
+) -> list[_Changes]:
+    """Return what the `_cases` do to each pair of maps."""
+    falls_back = [kind == "catalogue" for kind, _ in names]
+    z = deep.sources.corrected() if recipe.subtract_bias else deep.sources.z
+    changes = []
+    for number, (subset, rows) in enumerate(zip(deep.subsets, lost, strict=True), start=1):
+        allowed = np.zeros((len(subset.galaxies), z.shape[1]), dtype=bool)
+        for index, each in enumerate(catalog.redshifts):
+            allowed[:, index] = each.allows(deep.sources, number)[subset.galaxies]
+            allowed[subset.source == index, index] = False
+        following = merge(z[subset.galaxies], allowed)
+        changes.append(_Changes(rows, falls_back, subset.source, *following, recipe.linear))
+    return changes
 
 
 def _cases(
