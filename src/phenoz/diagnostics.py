@@ -326,7 +326,8 @@ def estimate_region(
     RegionEstimate
         From `local` if that has `MIN_REGION_REDSHIFTS` redshifts, and otherwise from `sample`.
     """
-    survey = _Survey.from_sample(sample, calibration, estimator, whole)
+    fixed = _fixed_mass(calibration, estimator, whole, sample)
+    survey = _Survey.from_sample(sample, calibration, estimator, whole, fixed)
     return survey.estimate(local, region, patterns)
 
 
@@ -352,8 +353,8 @@ class _Survey:
         calibration: Calibration,
         estimator: Estimator,
         whole: Occupancy,
+        fixed: FloatArray,
     ) -> Self:
-        fixed = _fixed_mass(calibration, estimator, whole, sample)
         correction = (sample.redshifts.mass.T @ calibration.galaxy_weight).T - fixed
         injected = Occupancy.from_injections(sample)
         return cls(sample, calibration, estimator, whole, injected, correction)
@@ -462,7 +463,8 @@ def diagnose(
         halves = cross_calibrate(
             sample, bins.cell_bin, pair.estimator, bins.fields, ra=ra, seed=seed, map=map
         )
-    survey = _Survey.from_sample(sample, pair.calibration, pair.estimator, wide)
+    fixed, shift = _fixed_and_reweighting_shift(pair, wide, map)
+    survey = _Survey.from_sample(sample, pair.calibration, pair.estimator, wide, fixed)
     z_top = float(sample.redshifts.z_edges[-1])
     unit = shell_patterns(sample, np.ones(len(variance)))
     in_region = galaxy_bias * unit * np.sqrt(np.diag(shell_covariance(z_top, REGION_AREA_DEG2)))
@@ -471,16 +473,23 @@ def diagnose(
         for split in splits
     ]
     occupancy = mismatch(survey.injected, wide, unit * np.sqrt(variance))
-    return Diagnosis(occupancy, _reweighting_shift(pair, wide, map), halves, regions)
+    return Diagnosis(occupancy, shift, halves, regions)
 
 
-def _reweighting_shift(pair: CalibratedPair, wide: Occupancy, map: Map) -> FloatArray:
+def _fixed_and_reweighting_shift(
+    pair: CalibratedPair, wide: Occupancy, map: Map
+) -> tuple[FloatArray, FloatArray]:
+    """Return the pair's own `_fixed_mass`, and `Diagnosis.reweighting_shift`."""
     sample, weight = pair.sample, pair.resemblance.weight
-    if weight is None:
-        return np.zeros(pair.nz.n_bins)
-    samples = replace(sample, reweighting=weight), replace(sample, reweighting=None, proxies=None)
-    after, before = map(partial(_fixed_mass, pair.calibration, pair.estimator, wide), samples)
-    return (after - before) @ midpoints(sample.redshifts.z_edges)
+    samples = {"own": sample}
+    if weight is not None:
+        samples["before"] = replace(sample, reweighting=None, proxies=None)
+        if weight is not sample.reweighting:
+            samples["after"] = replace(sample, reweighting=weight)
+    estimate = partial(_fixed_mass, pair.calibration, pair.estimator, wide)
+    mass = dict(zip(samples, map(estimate, samples.values()), strict=True))
+    change = mass.get("after", mass["own"]) - mass.get("before", mass["own"])
+    return mass["own"], change @ midpoints(sample.redshifts.z_edges)
 
 
 def _region(
