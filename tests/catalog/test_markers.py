@@ -65,3 +65,10 @@ def test_measurement_drops_the_same_responses():
     wanted = {"ra": ("ra", "x"), "dec": ("dec", "x"), "response": ("response", "R")}
     reader = ColumnReader.open(Table.open(TableSettings(table=columns), key="sources"), wanted)
     assert reader.usable(Rows({"row": np.arange(4)}))["response"].tolist() == [0.7, -0.31, 0.9]
+
+
+def test_a_first_negative_value_is_judged_with_the_chunks_before_it(monkeypatch):
+    monkeypatch.setattr("phenoz.catalog.weights.WHOLE_TABLE_CHUNK_ROWS", 4)
+    late = [0.5, 0.6, -2.5, -2.5]
+    assert markers(np.array([0.5, 0.6, 0.7, 0.8, *late])) == [-2.5]
+    assert markers(np.array([0.5, 0.6, 0.7, 2.4, *late])) == []

@@ -1,6 +1,6 @@
 """Telling measured weights from the values that stand for none."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
@@ -12,7 +12,7 @@ from phenoz.arrays import BoolArray, FloatArray, IntArray
 from phenoz.catalog.columns import Array, Columns, as_numbers, is_marker
 from phenoz.catalog.expression import Expression
 from phenoz.catalog.fluxes import NEGATIVE_MARKERS
-from phenoz.catalog.table import WHOLE_TABLE_CHUNK_ROWS, Table
+from phenoz.catalog.table import WHOLE_TABLE_CHUNK_ROWS, Chunk, Table
 from phenoz.errors import InputError
 
 #: A float64 lies between 2 to these powers.
@@ -42,11 +42,18 @@ class NegativeMarkers:
     @classmethod
     def find(cls, table: Table, terms: Iterable[Expression]) -> Self:
         """Read every row of the columns of a `table` that the `terms` use, in bounded memory."""
-        tallies = {name: _Tally() for term in terms for name in term.columns}
-        for chunk in table.chunks(WHOLE_TABLE_CHUNK_ROWS) if tallies else ():
-            for name, values in table.read(chunk, tallies).items():
-                with suppress(InputError):  # An expression may compare a column of words.
-                    tallies[name].add(as_numbers(values, what=name))
+        names = [name for term in terms for name in term.columns]
+        chunks = table.chunks(WHOLE_TABLE_CHUNK_ROWS) if names else []
+        tallies: dict[str, _Tally] = {}
+        for index, chunk in enumerate(chunks):
+            for name, numbers in _read_numbers(table, chunk, names):
+                if name not in tallies and (numbers < 0).any():  # Most columns never need a tally.
+                    tallies[name] = _Tally()
+                    for earlier in chunks[:index]:
+                        for _, before in _read_numbers(table, earlier, [name]):
+                            tallies[name].add(before)
+                if name in tallies:
+                    tallies[name].add(numbers)
         found = {name: sorted(tally.markers()) for name, tally in tallies.items()}
         return cls({name: markers for name, markers in found.items() if markers})
 
@@ -57,6 +64,12 @@ class NegativeMarkers:
             found = is_marker(as_numbers(columns[name][negative], what=name), self.values[name])
             marked[negative] |= found.any(axis=tuple(range(1, found.ndim)))
         return marked
+
+
+def _read_numbers(table: Table, chunk: Chunk, names: list[str]) -> Iterator[tuple[str, Array]]:
+    for name, values in table.read(chunk, names).items():
+        with suppress(InputError):  # An expression may compare a column of words.
+            yield name, values if values.dtype.kind == "f" else as_numbers(values, what=name)
 
 
 class _Tally:
