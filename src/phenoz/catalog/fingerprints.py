@@ -1,6 +1,7 @@
 """Digests of files' whole content, each made once for as long as the file's stamp is unchanged."""
 
 import hashlib
+import zlib
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -57,9 +58,13 @@ def trust(digests: Mapping[str, str]) -> None:
 
 
 def _block_digest(path: Path, offset: int) -> bytes:
+    """Digest each megabyte's length and CRC-32, which an edit keeps by a chance of 2^-32.
+
+    That is several times as fast as a cryptographic hash, and the user is no adversary.
+    """
     digest = hashlib.sha256()
     with path.open("rb") as stream:
         stream.seek(offset)
         while stream.tell() < offset + BLOCK_BYTES and (data := stream.read(_READ_BYTES)):
-            digest.update(data)
+            digest.update(b"%d %d " % (len(data), zlib.crc32(data)))
     return digest.digest()
