@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import reduce
 from types import MappingProxyType
 from typing import Any
 
@@ -34,7 +35,7 @@ from phenoz.seeds import lowest_ranks
 _SAMPLE_WINDOWS = 4
 _SAMPLE_WINDOW_ROWS = 5_000
 _SAMPLE_REACH = 1_000_000
-_CACHED_ROWS = 1 << 14  # few enough for the passes over them to stay in the processor's cache
+_CACHED_ROWS = 1 << 15  # few enough for the passes over them to stay in the processor's cache
 _POSSIBLE_EBV = (-1.0, 90.0)
 _WEIGHTS = ("weight", "response")
 
@@ -206,9 +207,31 @@ class Catalog:
         """Return the usable galaxies of a `chunk` of the table, with a count of the others."""
         return self._read(Galaxies, chunk, {})
 
-    def read_as(self, kind: type[Kind], chunk: Chunk) -> Kind:
-        """Return a `chunk` as a `kind` of `Galaxies` that has fields for the further columns."""
-        return self._read(kind, chunk, self._columns)
+    def read_as(self, kind: type[Kind], chunk: Chunk, among: BoolArray | None = None) -> Kind:
+        """Read a chunk with its further columns.
+
+        Parameters
+        ----------
+        kind
+            A class of `Galaxies` that has fields for those columns.
+        chunk
+            The rows to read.
+        among
+            Shape (rows,): if given, the rows that it does not mark count as not selected.
+
+        Returns
+        -------
+        Galaxies
+            Of that `kind`.
+        """
+        return self._read(kind, chunk, self._columns, among)
+
+    def without(self, *fields: str) -> "Catalog":
+        """Return the catalogue, not reading the `fields` that are ``id`` or further columns."""
+        terms = {name: term for name, term in self._terms.items() if name not in fields}
+        columns = {name: each for name, each in self._columns.items() if name not in fields}
+        further = {column: self._further[column] for column in _listed(columns)}
+        return replace(self, _terms=terms, _columns=columns, _further=further)
 
     def read_all(self) -> Galaxies:
         """Return every usable galaxy. Memory follows the size of the catalogue."""
@@ -235,8 +258,14 @@ class Catalog:
             kept = [galaxies.take(lowest_ranks(galaxies.row, size, seed))]
         return kept[0]
 
-    def _read(self, kind: type[Kind], chunk: Chunk, further: FurtherColumns) -> Kind:
-        rows, columns = self._read_selected(chunk)
+    def _read(
+        self,
+        kind: type[Kind],
+        chunk: Chunk,
+        further: FurtherColumns,
+        among: BoolArray | None = None,
+    ) -> Kind:
+        rows, columns = self._read_selected(chunk, among)
         flux, flux_err = self._photometry(columns, len(rows))
         weight, marked = self._weight(columns, len(rows))
         galaxies = kind(
@@ -266,11 +295,13 @@ class Catalog:
         values = self.table.evaluate(self._further[column], columns)
         return as_numbers(values, what=column.key) if column.numeric else values
 
-    def _read_selected(self, chunk: Chunk) -> tuple[IntArray, Columns]:
+    def _read_selected(
+        self, chunk: Chunk, among: BoolArray | None = None
+    ) -> tuple[IntArray, Columns]:
         terms = [term for name, term in self._terms.items() if name != "select"]
         names = self.photometry_columns
         names += [name for term in (*terms, *self._further.values()) for name in term.columns]
-        return self.table.read_rows(chunk, names, self._terms.get("select"))
+        return self.table.read_rows(chunk, names, self._terms.get("select"), among)
 
     def _photometry(self, columns: Columns, n_rows: int) -> tuple[FloatArray, FloatArray]:
         flux, flux_err = (np.empty((n_rows, len(self._values))) for _ in range(2))
@@ -338,7 +369,7 @@ class Catalog:
             size_ratio = self._numbers("response.size_ratio", columns)
             factors.append(self._response.look_up(snr, size_ratio))
         with np.errstate(all="ignore"):
-            return np.prod(factors, axis=0), marked
+            return reduce(np.multiply, factors), marked
 
     def _numbers(self, name: str, columns: Columns) -> FloatArray:
         term = self._terms[name]

@@ -242,7 +242,11 @@ class Table:
         return {name: with_nan(values) for name, values in self._read(chunk, columns).items()}
 
     def read_rows(
-        self, chunk: Chunk, columns: Iterable[str], selection: Expression | None
+        self,
+        chunk: Chunk,
+        columns: Iterable[str],
+        selection: Expression | None,
+        among: BoolArray | None = None,
     ) -> tuple[IntArray, dict[str, Array]]:
         """Return the rows of a chunk that are in `index` and pass a selection.
 
@@ -254,6 +258,8 @@ class Table:
             The names of the columns to read.
         selection
             Usually `selection()`; None for no cut.
+        among
+            Shape (rows,): if given, only the rows that it marks are returned.
 
         Returns
         -------
@@ -264,12 +270,12 @@ class Table:
         """
         columns = list(columns)
         values = self._read(chunk, [*columns, *(selection.columns if selection else ())])
-        selected = self._listed(chunk)
+        selected = self._listed(chunk) if among is None else self._listed(chunk) & among
         if selection is not None:
             selected &= selection.holds(values)
         kept = np.flatnonzero(selected)
         if len(kept) == len(chunk):
-            return chunk.start + kept, values
+            return chunk.start + kept, {name: values[name] for name in columns}
         return chunk.start + kept, {name: values[name][kept] for name in columns}
 
     def evaluate(self, expression: Expression, columns: Columns) -> Array:
@@ -340,7 +346,7 @@ class Table:
                 for name, read in _read_source(source, start, stop, pieces).items():
                     pieces[name] += read
         with blaming(self.key):
-            return {name: join(parts, what=f'column "{name}"') for name, parts in pieces.items()}
+            return {name: join(pieces.pop(name), what=f'column "{name}"') for name in list(pieces)}
 
     def _listed(self, chunk: Chunk) -> BoolArray:
         parts = []

@@ -130,13 +130,15 @@ class SurveyReader:
             self, cleaning=cleaning, model=model, galaxy_bins=learnt.bins, gold=learnt.gold
         )
 
-    def read(self, chunk: Chunk) -> WideGalaxies:
-        """Return a `chunk`'s selected galaxies."""
-        return self.read_and_tally(chunk)[0]
+    def read(self, chunk: Chunk, among: BoolArray | None = None) -> WideGalaxies:
+        """Return a `chunk`'s selected galaxies, of all its rows or only those `among` marks."""
+        return self._selected(self.catalog.read_as(SurveyRows, chunk, among))[0]
 
     def read_and_tally(self, chunk: Chunk) -> tuple[WideGalaxies, IntArray]:
         """Return the same, and how many each of `STEPS` removed: shape (steps, labels from 0)."""
-        rows = self.catalog.read_as(SurveyRows, chunk)
+        return self._selected(self.catalog.read_as(SurveyRows, chunk))
+
+    def _selected(self, rows: SurveyRows) -> tuple[WideGalaxies, IntArray]:
         if tuple(self.catalog.bands) != self.bands:
             order = band_places(self.catalog.bands, self.bands)
             rows = replace(rows, flux=rows.flux[:, order], flux_err=rows.flux_err[:, order])
@@ -217,7 +219,8 @@ class Regions:
         if not len(known) or column.ndim != 1 or column.dtype.kind != known.dtype.kind:
             return np.full(len(column), other)
         if self.values is None:
-            return np.where(np.isfinite(column), np.searchsorted(known, column, "right"), other)
+            passed = sum((column >= edge).view(np.int8) for edge in known)
+            return np.where(np.isfinite(column), passed, np.int64(other))
         place = np.searchsorted(known, column).clip(max=other - 1)
         return np.where(known[place] == column, place, other)
 

@@ -12,27 +12,26 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from phenoz.arrays import FloatArray, IntArray, ratio
 from phenoz.calibration.maps import typical_errors
 from phenoz.calibration.negative_weights import cancel_negative_weights
-from phenoz.catalog import Chunk, Galaxies, RowCounts
+from phenoz.catalog import Chunk, RowCounts
 from phenoz.catalog.columns import Array
 from phenoz.catalog.galaxies import why_dropped
 from phenoz.catalog.points import MAX_ELLIPTICITY
 from phenoz.catalog.weights import WeightSizes, refuse_outlying_weights
 from phenoz.config.samples import CleaningConfig
-from phenoz.config.types import MAX_BINS
 from phenoz.errors import InputError, blaming
 from phenoz.pipeline.reader import Regions, SurveyReader, WideGalaxies, all_labels, require_bands
 from phenoz.pipeline.repeated_ids import are_apart, distinct_range, refuse_repeats
+from phenoz.pipeline.sampling import fair_sample
 from phenoz.results.assignments import is_whole, write_part
 from phenoz.runtime import records
 from phenoz.runtime.exact_sums import ExactSums, count_exactly, sum_exactly
 from phenoz.runtime.store import Stage
 from phenoz.runtime.workers import Workers
-from phenoz.seeds import lowest_ranks, row_hash
+from phenoz.seeds import lowest_ranks
 from phenoz.selection import Cleaning, CleaningRule, learn_cleaning
 from phenoz.simd.devices import Device
 from phenoz.som import SOM
@@ -227,22 +226,11 @@ class BinnedSample:
 
 
 def draw_subsample(reader: SurveyReader, size: int, seed: int, *, workers: Workers) -> Subsample:
-    """Keep the `size` galaxies of lowest random rank under each label, and learn any cleaning."""
-    chunks = reader.catalog.table.chunks(workers.chunk_rows)
-    # Ranks above a label's ceiling can no longer be kept, so workers need not send them.
-    ceiling = np.full(MAX_BINS + 1, np.iinfo(np.uint64).max, dtype=np.uint64)
-    tasks = (partial(_candidates, reader, chunk, ceiling.copy(), seed) for chunk in chunks)
-    parts: list[WideGalaxies] = []
-    counts, waiting = RowCounts(), 0
-    for part in workers.map("Sampling the wide catalogue", tasks, len(chunks), gradually=True):
-        parts.append(part)
-        counts, waiting = counts + part.counts, waiting + len(part)
-        if waiting > size:
-            parts, waiting = [_thin(parts, size, seed, ceiling)], 0
-    galaxies = replace(_thin(parts, size, seed, ceiling), counts=counts)
+    """Keep a fair sample of `size` galaxies under each label, and learn any cleaning."""
+    galaxies = fair_sample(reader, size, seed, workers)
     if not len(galaxies):
-        reasons = why_dropped(counts)
-        raise InputError(f"no galaxy is left of {counts.read:,} rows; {reasons}", key="wide")
+        read, reasons = galaxies.counts.read, why_dropped(galaxies.counts)
+        raise InputError(f"no galaxy is left of {read:,} rows; {reasons}", key="wide")
     require_bands(galaxies, reader.bands, key="wide")
     refuse_outlying_weights(galaxies.weight, "wide")
     photometry = galaxies.flux, galaxies.flux_err
@@ -286,29 +274,6 @@ def assign_survey(
         parts = [folder / name for name in sums.parts]
         refuse_repeats(parts, reader.catalog.table, map=workers.mapper("Checking the IDs"))
     return sums
-
-
-def _candidates(
-    reader: SurveyReader, chunk: Chunk, ceiling: NDArray[np.uint64], seed: int
-) -> WideGalaxies:
-    galaxies = reader.read(chunk)
-    kept = galaxies.take(row_hash(galaxies.row, seed) <= ceiling[galaxies.label])
-    return replace(kept, id=None, counts=galaxies.counts)
-
-
-def _thin(
-    parts: list[WideGalaxies], size: int, seed: int, ceiling: NDArray[np.uint64]
-) -> WideGalaxies:
-    """Join `parts`, keep the lowest ranks under each label, and lower `ceiling` in place."""
-    galaxies = Galaxies.concatenate(parts)
-    kept = np.zeros(len(galaxies), dtype=bool)
-    for label in np.unique(galaxies.label):
-        members = np.flatnonzero(galaxies.label == label)
-        members = members[lowest_ranks(galaxies.row[members], size, seed)]
-        kept[members] = True
-        if len(members) == size:
-            ceiling[label] = row_hash(galaxies.row[members], seed).max()
-    return galaxies.take(kept)
 
 
 def _filled_labels(galaxies: WideGalaxies, reader: SurveyReader) -> list[int]:
