@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import zlib
 from contextlib import contextmanager, nullcontext
 
 import numpy as np
@@ -173,7 +174,8 @@ def test_a_file_is_read_whole_but_only_when_its_stamp_is_new(tmp_path, monkeypat
         return fingerprints.file_fingerprint(path), len(steps)
 
     path.write_bytes(content)
-    digest = hashlib.sha256(3 * hashlib.sha256(bytes(1 << 20)).digest()).hexdigest()
+    block = hashlib.sha256(b"%d %d " % (1 << 20, zlib.crc32(bytes(1 << 20))))
+    digest = hashlib.sha256(3 * block.digest()).hexdigest()
     assert [in_a_new_job(), in_a_new_job()] == [(digest, 3), (digest, 0)]
     content[2_500_000] = 1  # No sample covers it.
     with in_disguise(path):
