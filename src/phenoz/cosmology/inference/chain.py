@@ -41,8 +41,8 @@ NARROW_ERRORS, NARROW_SHARE = 6.0, 0.4
 #: The parameters whose ranges follow the data. The others keep their priors' ranges.
 NARROWED = ("omega_m", "s8")
 REFINED_RUNS = 60
-#: Shear alone starts with half the usual runs of CAMB, if these are the slow parameters that vary.
-FIRST_SHEAR_RUNS, LAMBDA_CDM = 35, {"omega_m", "omega_b", "h", "m_nu"}
+#: Shear alone starts with fewer runs of CAMB, if these are the slow parameters that vary.
+FIRST_SHEAR_RUNS, LAMBDA_CDM = 30, {"omega_m", "omega_b", "h", "m_nu"}
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ Only what depends on cosmology is emulated, so one emulator serves any n(z) and 
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
+from functools import cached_property
 from itertools import combinations_with_replacement
 from typing import Self
 
@@ -36,7 +37,7 @@ FORMAT_VERSION = 2
 
 # The scatter of the tables, and of ln sigma8, that no smooth function would follow.
 _TABLE_NOISE, _AMPLITUDE_NOISE = 5e-4, 3e-4
-_ROUNDING = 1e-9
+_ROUNDING, _RANK_TOLERANCE = 1e-9, 1e-12
 _NO_DARK_MATTER = "omega_m must exceed the density of baryons and neutrinos"
 
 logger = logging.getLogger(__name__)
@@ -95,7 +96,15 @@ class Polynomial:
 
     def __call__(self, x: FloatArray) -> FloatArray:
         """Return shape (rows, outputs), at `x` of shape (rows, variables)."""
-        return _monomials(x - self.centre, self.powers) @ self.coefficients
+        mixing, basis = self._factors
+        return _monomials(x - self.centre, self.powers) @ mixing @ basis
+
+    @cached_property
+    def _factors(self) -> tuple[FloatArray, FloatArray]:
+        """The coefficients as a product, which is thin if fewer rows than terms were fitted."""
+        left, singular, right = np.linalg.svd(self.coefficients, full_matrices=False)
+        kept = singular > _RANK_TOLERANCE * singular[0]
+        return (left * singular)[:, kept], right[kept]
 
     def to_arrays(self, prefix: str) -> dict[str, np.ndarray]:
         """Return the attributes, with a prefix on their names."""
