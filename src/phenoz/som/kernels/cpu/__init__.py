@@ -92,7 +92,7 @@ def train(
     update = make_update(cells, periodic=metric.periodic)
     for start in range(0, len(schedule.order), STEPS_PER_CALL):
         # Gathered here, the rows come from memory together. Each step would wait for its own.
-        order, rate, falloff = (steps[start : start + STEPS_PER_CALL] for steps in schedule)
+        order, rate, falloff = Schedule._make(a[start : start + STEPS_PER_CALL] for a in schedule)
         galaxies = flux.take(order, axis=0), flux_err.take(order, axis=0)
         kernels.train(cells, search, *galaxies, rate, falloff, update)
     return np.exp(unpack(cells)) if isinstance(metric, SOMF) else metric.flux(unpack(cells))
