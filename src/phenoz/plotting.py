@@ -1,24 +1,28 @@
 """The look that all figures share, and the figures of n(z) itself.
 
 A series is known by its `index`, from 0, and no two are told apart by colour alone. Figures are
-made without pyplot, within `figure_style`.
+made without pyplot, within `figure_style`. Matplotlib is imported by the functions that draw, here
+and in a run's report, since a run that hands its figures to a second process never needs it.
 """
+
+from __future__ import annotations
 
 import io
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
-import matplotlib.style
 import numpy as np
-from matplotlib.artist import Artist
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 from phenoz.arrays import FloatArray
 from phenoz.nz import Ensemble, RedshiftDistribution, quantile
+
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 #: Okabe and Ito's colours, which stay apart under colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -43,18 +47,11 @@ LEGEND_ROW, LEGEND_LETTERS_PER_INCH = 0.2, 13
 INTERVALS_PER_WIDTH = 5
 
 
-class PageFigure(Figure):
-    """A figure that a notebook shows even if pyplot was never imported."""
-
-    def _repr_png_(self) -> bytes:
-        image = io.BytesIO()
-        self.savefig(image, format="png")
-        return image.getvalue()
-
-
 @contextmanager
 def figure_style() -> Iterator[None]:
     """Build and render figures in this context, whatever the user's own Matplotlib settings."""
+    import matplotlib.style
+
     settings = {
         "text.parse_math": False,  # Users' names stay plain text.
         "font.size": 9,
@@ -117,6 +114,8 @@ def overlay_figure(curves: Mapping[str, Sequence[RedshiftDistribution | None]]) 
     Figure
         The panels, under a legend of the names.
     """
+    from matplotlib.lines import Line2D
+
     figure, panels = panel_grid(max(map(len, curves.values())), height=2.4)
     styles = [line(series, lw=1.2) for series in range(len(curves))]
     for index, axes in enumerate(panels):
@@ -189,7 +188,18 @@ def short_name(name: str, length: int = 24) -> str:
 
 def page_figure(height: float) -> Figure:
     """Return a page-wide figure that lays itself out, `height` inches high."""
-    return PageFigure(figsize=(PAGE_WIDTH, height), layout="constrained")
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(PAGE_WIDTH, height), layout="constrained")
+    # With this a notebook shows it, even if pyplot was never imported.
+    vars(figure)["_repr_png_"] = partial(_png, figure)
+    return figure
+
+
+def _png(figure: Figure) -> bytes:
+    image = io.BytesIO()
+    figure.savefig(image, format="png")
+    return image.getvalue()
 
 
 def panel_grid(count: int, *, height: float) -> tuple[Figure, list[Axes]]:

@@ -80,6 +80,8 @@ def run(config: Annotated[Path, typer.Argument(help="A YAML configuration.")]) -
 
     Exits with status 3 if the files are written but the verdict is against them.
     """
+    # A run keeps linear algebra to one thread, and the others would spin as the libraries load.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from phenoz.cli import display
     from phenoz.cli.running import run_file
 

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
-from scipy.integrate import cumulative_trapezoid
 from scipy.interpolate import CubicSpline
 
 from phenoz import matter
@@ -118,6 +117,8 @@ def kernels(z_edges: FloatArray, data: CrossCorrelation) -> Kernels:
 
 
 def _slice_mass(edges: FloatArray, data: CrossCorrelation) -> FloatArray:
+    from scipy.integrate import cumulative_trapezoid
+
     if data.slice_z is None or data.slice_density is None:
         below = np.clip(edges, data.z_low[:, None], data.z_high[:, None])
     else:

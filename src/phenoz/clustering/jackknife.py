@@ -5,7 +5,6 @@ the bias and noise in the inverse of a matrix that is estimated from few patches
 """
 
 import numpy as np
-from scipy.cluster.vq import kmeans2
 from scipy.spatial import KDTree
 
 from phenoz.arrays import FloatArray, IntArray
@@ -33,6 +32,8 @@ class Patches:
     """
 
     def __init__(self, randoms: Objects, count: int, rng: np.random.Generator) -> None:
+        from scipy.cluster.vq import kmeans2
+
         points = np.unique(randoms.thinned(PROBE_POINTS, rng).directions, axis=0)
         if len(points) < 5 * count:
             raise InputError(f"{len(points):,} random points cannot mark out {count} patches.")

@@ -31,8 +31,7 @@ from phenoz.pipeline.painting import Painter
 from phenoz.pipeline.preflight import load_run, open_run
 from phenoz.pipeline.provenance import Watch, named_paths
 from phenoz.pipeline.stages import Estimate, add_errors, add_modes, diagnose_pairs, estimate_nz
-from phenoz.pipeline.writing import begin_report, write_results
-from phenoz.report.run_page import nz_drawing
+from phenoz.pipeline.writing import begin_report, error_drawings, write_results
 from phenoz.results.assignments import read_ids
 from phenoz.results.reading import OUTPUTS, Results
 from phenoz.runtime.disk import atomic, naming_full_disk
@@ -112,7 +111,7 @@ def run_job(
             left_out = leave_each_out(settings, inputs.deep, deep, pairs, mean, store, workers)
             final = add_errors(settings, inputs, estimate, store, workers)
             if early is not None:
-                painter.begin([nz_drawing(final.nz, final.ensemble)])
+                painter.begin(error_drawings(final))
             final = add_modes(settings, inputs, estimate, final, store, workers)
             with replacing(output, OUTPUTS) as staging:
                 found = estimate, diagnoses, left_out, final

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
 from scipy.special import softmax
 
 from phenoz.arrays import FloatArray, IntArray
@@ -65,6 +64,8 @@ class PhotoZSlices:
         z, photo_z
             Shape (redshifts,): known redshifts, and their median p(z) out of fold.
         """
+        from scipy.ndimage import gaussian_filter1d
+
         top = np.clip(np.ceil(np.quantile(z, 0.999)), 2, HIGHEST_Z)
         z_edges, median = np.linspace(0, top, round(top / Z_STEP) + 1), pdfs.quantile(0.5)
         count = min(SLICES, len(median))

@@ -11,6 +11,9 @@ from phenoz.report.page import Drawing, Picture
 from phenoz.runtime.second_process import SecondProcess
 from phenoz.runtime.store import Store
 
+#: With more figures than this left to draw, the job gains by loading Matplotlib to draw some too.
+MOST_LEFT_TO_SECOND = 4
+
 
 class Painter:
     """Makes each figure a stage of the `store`. None is still being made once its block ends."""
@@ -38,6 +41,8 @@ class Painter:
     def finish(self, drawings: Sequence[Drawing]) -> dict[Drawing, Picture]:
         """Return each one's picture, working from the last to meet the second process."""
         self.begin(drawings)
+        if sum(not future.done() for future in self._begun.values()) <= MOST_LEFT_TO_SECOND:
+            wait(self._begun.values())
         return {drawing: self._finish(drawing) for drawing in reversed(drawings)}
 
     def _finish(self, drawing: Drawing) -> Picture:

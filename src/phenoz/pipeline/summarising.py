@@ -36,6 +36,7 @@ from phenoz.pipeline.wide import BinnedSample
 from phenoz.results.summary import (
     FORMAT_VERSION,
     BinSummary,
+    BudgetSummary,
     ClusteringSummary,
     DiagnosticsSummary,
     DiscardedCurve,
@@ -327,6 +328,15 @@ def _maps(pair: CalibratedPair) -> MapPairSummary:
     }
 
 
+def summarise_budget(errors: Uncertainty) -> BudgetSummary:
+    """Return the budget as signed roots of variances."""
+    roots = {name: np.sign(v) * np.sqrt(np.abs(v)) for name, v in errors.budget.items()}
+    return {
+        "mean_z": {name: root[0].tolist() for name, root in roots.items()},
+        "sigma68": {name: root[1].tolist() for name, root in roots.items()},
+    }
+
+
 def _uncertainty(
     config: Config,
     survey: PlannedSurvey | None,
@@ -335,8 +345,7 @@ def _uncertainty(
     nz: RedshiftDistribution,
     ensemble: Ensemble,
 ) -> UncertaintySummary:
-    """`nz` and `ensemble` are the final ones. The budget is of signed roots of variances."""
-    roots = {name: np.sign(v) * np.sqrt(np.abs(v)) for name, v in errors.budget.items()}
+    """`nz` and `ensemble` are the final ones."""
     required = config.sample_kind.requirements
     if survey is not None:
         required = {survey.title: survey.sample(is_lens=config.sample_kind.is_lens).requirement}
@@ -345,10 +354,7 @@ def _uncertainty(
         "realizations": errors.ensemble.size,
         "points": errors.points,
         "mean_z_covariance": ensemble.summary_covariance[: nz.n_bins, : nz.n_bins].tolist(),
-        "budget": {
-            "mean_z": {name: root[0].tolist() for name, root in roots.items()},
-            "sigma68": {name: root[1].tolist() for name, root in roots.items()},
-        },
+        "budget": summarise_budget(errors),
         "requirements": {name: (at * (1 + nz.mean)).tolist() for name, at in required.items()},
         "bias_maps": [
             {

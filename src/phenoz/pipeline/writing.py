@@ -1,5 +1,6 @@
 """Handing a run's results to the writers of its files, and to its report."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -19,11 +20,17 @@ from phenoz.pipeline.inputs import Inputs
 from phenoz.pipeline.painting import Painter
 from phenoz.pipeline.scoring import score_run
 from phenoz.pipeline.stages import Estimate, FinalNz
-from phenoz.pipeline.summarising import named_bias_maps, regions_by_column, summarise
+from phenoz.pipeline.summarising import (
+    named_bias_maps,
+    regions_by_column,
+    summarise,
+    summarise_budget,
+)
 from phenoz.report.clustering_section import ClusteringView
+from phenoz.report.error_section import budget_drawing
 from phenoz.report.map_figures import MapView
 from phenoz.report.page import Drawing
-from phenoz.report.run_page import EarlyFigures, RunView, maps_section, run_page
+from phenoz.report.run_page import EarlyFigures, RunView, maps_section, nz_drawing, run_page
 from phenoz.report.sample_sections import BinMakeUp, RedshiftSampleView, redshift_drawings
 from phenoz.results.assignments import write_assignments
 from phenoz.results.cross_correlations import write_measurement
@@ -61,6 +68,13 @@ def begin_report(
     redshifts = list(redshift_drawings(view, named_bias_maps(config.calibrators, deep)))
     painter.begin(redshifts)
     return EarlyFigures(maps, redshifts)
+
+
+def error_drawings(final: FinalNz) -> Iterator[Drawing]:
+    """Yield the report's figures that need the errors, but not the modes."""
+    yield nz_drawing(final.nz, final.ensemble)
+    if final.uncertainty and not final.blended:  # The summary adds blending to the budget.
+        yield budget_drawing(summarise_budget(final.uncertainty), clustered=bool(final.clustered))
 
 
 def write_results(

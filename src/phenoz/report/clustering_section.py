@@ -1,12 +1,13 @@
 """The report's section on clustering: the data against the model, and n(z) before and after."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 from phenoz.arrays import FloatArray
 from phenoz.clustering import CrossCorrelation
@@ -14,6 +15,9 @@ from phenoz.nz import Ensemble, RedshiftDistribution, quantile
 from phenoz.plotting import display_edges, line, panel_grid, shade_bands, top_legend
 from phenoz.report.page import Block, Drawing, PageTable, Section
 from phenoz.results.summary import FitSummary, Summary
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 METHODS = {"tempered": "The tempered sampler", "importance": "Importance sampling"}
 #: The place in the palette of the n(z) before and after, which is drawn solid.
@@ -130,5 +134,7 @@ def _data(data: CrossCorrelation, models: Sequence[FloatArray]) -> Figure:
 
 
 def _with_legend(figure: Figure) -> Figure:
+    from matplotlib.lines import Line2D
+
     top_legend(figure, [Line2D([], [], **line(series)) for series in SERIES.values()], list(SERIES))
     return figure

@@ -1,15 +1,20 @@
 """The report's section on the errors."""
 
+from __future__ import annotations
+
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.artist import Artist
-from matplotlib.figure import Figure
 
 from phenoz.plotting import fill, page_figure, top_legend
 from phenoz.report.page import Block, Drawing, PageTable, Section
 from phenoz.results.summary import BudgetSummary, Summary
 from phenoz.results.text_tables import bin_headings, error_rows
+
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.figure import Figure
 
 CROSS_TERM = "cross_term"
 #: Sources below this share of every variance are left out of the figure.
@@ -27,13 +32,7 @@ def error_section(summary: Summary) -> Section | None:
     blocks: list[Block] = [
         f"From {content['realizations']:,} draws{points}. Shot noise and sample variance come from "
         f"{METHODS[content['method']]}.",
-        Drawing(
-            partial(_budget_figure, content["budget"]),
-            "error_budget",
-            "What each source adds to the variance"
-            + " before clustering" * ("clustering" in summary)
-            + ".",
-        ),
+        budget_drawing(content["budget"], clustered="clustering" in summary),
     ]
     mean_err, width_err = ([b["mean_z_err"] for b in bins], [b["sigma68_err"] for b in bins])
     mean_totals, width_totals = {"total": mean_err}, {"total": width_err}
@@ -50,6 +49,12 @@ def error_section(summary: Summary) -> Section | None:
         _budget_table("σ68", content["budget"]["sigma68"], width_totals, headings),
     ]
     return Section("Errors", blocks)
+
+
+def budget_drawing(budget: BudgetSummary, *, clustered: bool) -> Drawing:
+    """Return the figure of the error budget."""
+    caption = f"What each source adds to the variance{' before clustering' * clustered}."
+    return Drawing(partial(_budget_figure, budget), "error_budget", caption)
 
 
 def _total(sources: dict[str, list[float]]) -> list[float]:

@@ -1,18 +1,21 @@
 """A map's cells (Campos et al. 2024, Fig 1-3, 11-12; Giannini et al. 2025, Fig 5-6, 15-16)."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib import colormaps
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.calibration.sample import CellRedshifts
 from phenoz.plotting import NO_VALUE, PAGE_WIDTH, PALETTES, colour, line, short_name, steps
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 PANELS_PER_ROW = 5
 #: In inches: a panel's height with its title, and the longer side of the map in it.
@@ -55,6 +58,8 @@ class MapView:
 
 def map_figure(view: MapView) -> Figure:
     """Draw a panel for each property of the cells. Grey cells have no value."""
+    from matplotlib.figure import Figure
+
     panels = _panels(view)
     height = PANEL_HEIGHT * -(-len(panels) // PANELS_PER_ROW)
     figure = Figure(figsize=(PAGE_WIDTH, height))
@@ -71,6 +76,8 @@ def map_figure(view: MapView) -> Figure:
 
 def cell_scatter_figure(deep: MapView, wide: MapView) -> Figure:
     """Draw the redshift scatter of the cells against their mean, and the galaxies that have it."""
+    from matplotlib.figure import Figure
+
     figure = Figure(figsize=(PAGE_WIDTH, 3.2))
     place = {"left": 0.07, "right": 0.99, "bottom": 0.15, "top": 0.97}
     cells, galaxies = figure.subplots(1, 2, gridspec_kw=place)
@@ -119,6 +126,9 @@ def _panels(view: MapView) -> list[tuple[str, FloatArray, str]]:
 
 def _draw_cells(axes: Axes, values: FloatArray, palette: str, left: float, top: float) -> None:
     """Draw a grid of values with its top left corner here, and a colour bar on its right."""
+    from matplotlib import colormaps
+    from matplotlib.ticker import MaxNLocator
+
     known = values[np.isfinite(values)]
     whole = bool(np.all(known == np.rint(known)))
     low, high = np.percentile(known, [0, 100] if whole else [1, 99]) if known.size else (0, 1)

@@ -1,11 +1,11 @@
 """The report's section on the modes, and on shifts and stretches."""
 
+from __future__ import annotations
+
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator, NullLocator
 
 from phenoz.arrays import FloatArray
 from phenoz.modes import Modes
@@ -24,6 +24,9 @@ from phenoz.plotting import (
 from phenoz.report.page import Block, Drawing, PageTable, Section
 from phenoz.results.summary import ModesSummary, ShiftStretchSummary, Summary
 from phenoz.results.text_tables import bin_headings, error_rows
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 SHOWN_MODES = 3
 
@@ -110,6 +113,9 @@ def _shift_stretch(prior: ShiftStretchSummary) -> PageTable:
 
 def _discarded_figure(content: ModesSummary) -> Figure:
     """Draw the discarded chi-square against the number of modes, from the summary's `modes`."""
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import MaxNLocator, NullLocator
+
     figure = Figure(figsize=(PAGE_WIDTH, 3.2))
     axes = figure.add_axes((0.08, 0.15, 0.62, 0.81))
     curves = {"": content["curve"]}
@@ -179,6 +185,8 @@ def _shapes_figure(modes: Modes) -> Figure:
 
 
 def _with_legend(figure: Figure, modes: Modes) -> Figure:
+    from matplotlib.lines import Line2D
+
     bins = range(len(modes.mean))
     top_legend(figure, [Line2D([], [], **line(n)) for n in bins], [f"bin {n + 1}" for n in bins])
     return figure

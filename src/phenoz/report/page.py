@@ -3,22 +3,27 @@
 A `Page` holds plain text, and the template ``page.html`` escapes all of it.
 """
 
+from __future__ import annotations
+
 import base64
 import io
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib.figure import Figure
 
 from phenoz.plotting import figure_style
 from phenoz.results.cosmo_summary import CosmoSummary
 from phenoz.results.summary import CheckSummary, Summary
 from phenoz.results.verdict import ASSUMES, Verdict
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 PNG_DPI = 110
 #: The resolution of a PDF's dense layers, which are rasterised.
@@ -124,7 +129,7 @@ class Section:
 
     title: str
     blocks: Sequence[Block] = ()
-    sections: Sequence["Section"] = ()
+    sections: Sequence[Section] = ()
     folded: bool = False
 
     def all_blocks(self) -> Iterator[Block]:
@@ -133,7 +138,7 @@ class Section:
         for section in self.sections:
             yield from section.all_blocks()
 
-    def drawn(self, pictures: Mapping[Drawing, Picture]) -> "Section":
+    def drawn(self, pictures: Mapping[Drawing, Picture]) -> Section:
         """Return the section with each drawing replaced by its entry in `pictures`."""
         blocks = [pictures[block] if isinstance(block, Drawing) else block for block in self.blocks]
         return replace(self, blocks=blocks, sections=[s.drawn(pictures) for s in self.sections])
@@ -158,7 +163,7 @@ class Page:
         blocks = (block for section in self.sections for block in section.all_blocks())
         return [block for block in blocks if isinstance(block, Drawing)]
 
-    def drawn(self, pictures: Mapping[Drawing, Picture]) -> "Page":
+    def drawn(self, pictures: Mapping[Drawing, Picture]) -> Page:
         """Return the page with each of its `drawings` replaced by its entry in `pictures`."""
         return replace(self, sections=[section.drawn(pictures) for section in self.sections])
 

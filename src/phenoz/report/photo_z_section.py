@@ -1,16 +1,20 @@
 """The report's sections on the learnt photo-z, and on the gold weights."""
 
+from __future__ import annotations
+
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.colors import LogNorm
-from matplotlib.figure import Figure
 
 from phenoz.arrays import FloatArray
 from phenoz.calibration.photo_z import OUTLIER
 from phenoz.plotting import PALETTES, line, panel_grid
 from phenoz.report.page import Drawing, PageTable, Section
 from phenoz.results.summary import PhotoZQualitySummary, Summary
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def photo_z_section(
@@ -61,6 +65,8 @@ def gold_section(summary: Summary) -> Section | None:
 def _photo_z_figure(
     z: FloatArray, median: FloatArray, kinds: dict[str, PhotoZQualitySummary]
 ) -> Figure:
+    from matplotlib.colors import LogNorm
+
     figure, (left, right) = panel_grid(2, height=3.2)
     ends = np.array([0, 1.05 * np.quantile(z, 0.998)])
     left.hist2d(

@@ -1,16 +1,13 @@
 """The report's sections on the rows read, the lens selection, the redshifts and the regions."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib import colormaps
-from matplotlib.colors import LogNorm, Normalize
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
 
 from phenoz.arrays import FloatArray, IntArray, ratio
 from phenoz.calibration.redshifts import NO_CATALOG, quality
@@ -32,6 +29,9 @@ from phenoz.report.page import Block, Drawing, PageTable, Section
 from phenoz.results import text_tables
 from phenoz.results.summary import Summary
 from phenoz.uncertainty.redshift_bias import MIN_MATCHES, BiasMap
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 NO_REDSHIFT = "no redshift"
 SURVEY_LINE: dict[str, Any] = {"color": "0.15", "lw": 1.0}
@@ -244,6 +244,8 @@ def _quality_figure(
     curves: Mapping[int, list[list[float]]], names: list[str], magnitude_name: str
 ) -> Figure:
     """Draw each photometric catalogue's bias, scatter and outlier rate against magnitude."""
+    from matplotlib.lines import Line2D
+
     figure, panels = panel_grid(3, height=2.9)
     styles = {index: line(index) | points(index, ms=4) for index in curves}
     for index, rows in curves.items():
@@ -262,6 +264,9 @@ def _quality_figure(
 
 def _bias_figure(maps: Sequence[tuple[str, BiasMap]], magnitude_name: str) -> Figure:
     """Draw each catalogue's spectra, bias and scatter in cells of magnitude and photo-z."""
+    from matplotlib import colormaps
+    from matplotlib.colors import LogNorm, Normalize
+
     figure = page_figure(2.6 * len(maps))
     for row, (name, bias_map) in zip(
         figure.subplots(len(maps), 3, squeeze=False), maps, strict=True
@@ -313,6 +318,9 @@ def _make_up_figure(
     edges: FloatArray, heights: FloatArray, names: list[str], magnitude_name: str, *, direct: bool
 ) -> Figure:
     """Draw each bin's deep magnitudes, stacked by catalogue."""
+    from matplotlib.lines import Line2D
+    from matplotlib.patches import Patch
+
     styles: dict[int, dict[str, Any]] = {index: fill(index) for index in range(len(names))}
     styles[NO_CATALOG] = {"facecolor": NO_VALUE}
     figure, panels = panel_grid(len(heights), height=2.2)
@@ -352,6 +360,8 @@ def _thinned_fields(view: RedshiftSampleView) -> list[_Field]:
 
 def _sky_figure(fields: list[_Field], names: list[str]) -> Figure:
     """Draw each deep field's galaxies, marked by where their redshift comes from."""
+    from matplotlib.lines import Line2D
+
     styles = {index: points(index, ls="") for index in range(len(names))}
     styles[NO_CATALOG] = {"color": NO_VALUE, "marker": ".", "ls": ""}
     figure, panels = panel_grid(len(fields), height=2.7)

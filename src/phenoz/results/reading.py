@@ -189,7 +189,7 @@ class Results(Generic[Folder]):
         matplotlib.figure.Figure
             A notebook shows it, and its `savefig` writes it. pyplot does not know of it.
         """
-        from phenoz.plotting import figure_style, nz_figure  # Matplotlib is slow to load.
+        from phenoz.plotting import figure_style, nz_figure
 
         with figure_style():
             return nz_figure(self.nz, self.ensemble)

@@ -11,7 +11,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.integrate import cumulative_trapezoid
 
 from phenoz.arrays import BoolArray, FloatArray, IntArray
 from phenoz.cosmology.footprint import with_counted_pairs
@@ -313,6 +312,8 @@ def even_edges(grids: Sequence[FloatArray]) -> FloatArray:
 
 
 def _integrate(z: FloatArray, density: FloatArray, edges: FloatArray) -> FloatArray:
+    from scipy.integrate import cumulative_trapezoid
+
     nodes = np.union1d(z, np.clip(edges, z[0], z[-1]))
     below = cumulative_trapezoid(np.interp(nodes, z, density), nodes, initial=0)
     return np.diff(np.interp(edges, nodes, below))
