@@ -253,6 +253,15 @@ def test_jacobian_predicts_a_change_of_shape(theory):
         assert_allclose(np.tensordot(jacobian, sample.mass) / up, 0, atol=1e-5)
 
 
+def test_jacobian_tells_many_bins_apart(spectra):
+    sources = gaussians(np.linspace(0.5, 1, 6), np.full(6, 0.2), EDGES[::10])
+    theory = limber(spectra, Layout.of(np.array([10.0, 20.0]), sources=6, lenses=2), sources)
+    change = 1e-3 * sources.mass * np.random.default_rng(3).normal(size=sources.mass.shape)
+    up, down = theory.predict(PLAIN, source_mass=sources.mass + np.array([change, -change]))
+    jacobian = theory.nz_jacobian(PLAIN, only="source")[0]
+    assert_allclose(np.tensordot(jacobian, change), (up - down) / 2, rtol=1e-3, atol=1e-14)
+
+
 def test_distant_sources_are_kept(spectra):
     edges = np.linspace(0, 9, 181)
     near, far = gaussians([0.8, 6.0], [0.15, 0.5], edges).mass

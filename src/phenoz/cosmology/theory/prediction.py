@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from copy import copy
 from functools import partial
+from itertools import combinations, count, islice
+from math import comb
 from typing import Self
 
 import numpy as np
@@ -312,18 +314,41 @@ class Theory:
         distribution: RedshiftDistribution | None,
         in_use: TracerSample | None,
     ) -> FloatArray | None:
-        """Take central differences, which are all but exact: the model is nearly quadratic."""
+        """Take central differences, which are all but exact: the model is nearly quadratic.
+
+        A point depends on at most two bins, so many bins are moved at once.
+        """
         if distribution is None:
             return None
         n_bins, n_z = distribution.mass.shape
         jacobian = np.zeros((len(self.layout), n_bins, n_z))
-        for index in in_use.bins if in_use else ():
-            for intervals in np.array_split(np.arange(n_z), n_z // _CHUNK + 1):
+        if in_use is None:
+            return jacobian
+        layout = self.layout
+        pairs = np.column_stack([layout.first, layout.second])
+        ours = layout.is_lens == (in_use.kind == "lens")
+        for bins in _separating_sets(in_use.bins):
+            moved = np.where(ours & np.isin(pairs, bins), pairs, -1)
+            index = moved.max(axis=1)
+            alone = (index >= 0) & ((moved == index[:, None]) | (moved < 0)).all(axis=1)
+            for start in range(0, n_z, _CHUNK):
+                intervals = np.arange(start, min(start + _CHUNK, n_z))
                 step = np.zeros((len(intervals), n_bins, n_z))
-                step[np.arange(len(intervals)), index, intervals] = _MASS_STEP
+                step[np.arange(len(intervals))[:, None], bins, intervals[:, None]] = _MASS_STEP
                 change = predict(distribution.mass + step) - predict(distribution.mass - step)
-                jacobian[:, index, intervals] = change.T / (2 * _MASS_STEP)
+                slopes = change.T[alone] / (2 * _MASS_STEP)
+                jacobian[alone, index[alone], start : start + _CHUNK] = slopes
         return jacobian
+
+
+def _separating_sets(bins: IntArray) -> list[IntArray]:
+    """Return few sets of `bins`, such that for any two bins some set has only the first.
+
+    Each bin is in its own choice of half of the sets, and no such choice contains another.
+    """
+    size = next(n for n in count(1) if comb(n, max(n // 2, 1)) >= len(bins))
+    choices = list(islice(combinations(range(size), max(size // 2, 1)), len(bins)))
+    return [bins[[number in choice for choice in choices]] for number in range(size)]
 
 
 def _sample(
