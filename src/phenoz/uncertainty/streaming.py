@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.nz import LEVELS, Ensemble, RedshiftDistribution
@@ -149,13 +148,17 @@ def _sum(
 
     # A draw less the estimate is its slices' change, spread on the grid, plus the point's offset.
     offset, starts = mixture.on_grid(centre) - estimate.mass, _coarse_starts(estimate)
-    spread = block_diag(*(np.add.reduceat(each, starts, axis=1) for each in mixture.spreads))
-    basis = np.vstack([spread, np.add.reduceat(offset, starts, axis=1).ravel()])
-    moments = np.block([[square, total[:, None]], [total, len(numbers)]])
+    coarse = [np.add.reduceat(each, starts, axis=1) for each in mixture.spreads]
+
+    def spread(rows: FloatArray) -> FloatArray:
+        return np.concatenate([s.T @ rows[p] for s, p in zip(coarse, mixture.parts, strict=True)])
+
+    shift = np.add.reduceat(offset, starts, axis=1).ravel()
+    cross = np.outer(spread(total) + len(numbers) / 2 * shift, shift)
     return Totals(
         count=len(numbers),
         mass=mixture.on_grid(total) + len(numbers) * offset,
-        square=basis.T @ moments @ basis,
+        square=spread(spread(square).T) + cross + cross.T,
         summary=summary,
         summary_square=summary_square,
         numbers=np.arange(numbers.start, min(numbers.stop, RANKED_DRAWS), numbers.step),
