@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from scipy.special import ndtr
 
-from phenoz.calibration.smoothing import learnt_smoothing
+from phenoz.calibration.smoothing import factored_smoothing, learnt_smoothing
 from phenoz.nz import RedshiftDistribution, made_positive, midpoints, sigma68
 
 EDGES = np.linspace(0, 3, 301)
@@ -107,3 +108,14 @@ def test_extreme_draws_of_few_galaxies_are_made_positive_with_their_means():
     positive = made_positive(EDGES, signed)
     assert signed.min() < 0 <= positive.min()
     assert_allclose(positive @ Z, draws @ Z, atol=1e-8)
+
+
+def test_a_fine_grid_is_smoothed_with_few_terms_and_keeps_every_mean():
+    edges = np.linspace(0, 2, 1001)
+    z = np.random.default_rng(0).normal(1, 0.2, 3000)
+    mass, centres = np.histogram(z, edges)[0] / len(z), edges[1:] - 0.001
+    smoothing = factored_smoothing(edges, mass, len(z), np.zeros(1000))
+    truth = np.diff(ndtr((edges - 1) / 0.2))
+    assert len(smoothing.right) < len(mass) / 2
+    assert_allclose(smoothing @ centres, centres, atol=1e-8)
+    assert np.abs(mass @ smoothing - truth).sum() < np.abs(mass - truth).sum() / 4

@@ -34,8 +34,8 @@ def test_zero_points_scatter_as_given_about_the_field_with_most_redshifts():
     offsets = perturbations.perturb([pair], ZeroPoints({"g": 0.1}), None, points=20, seed=1).offsets
     des = [0.055, 0.1, 0.005, 0.005, 0.005, 0.008]  # Giannini et al. 2025, Section 4.2, but for g.
     assert_allclose(offsets.std(axis=0), [des, np.zeros(6), des])
-    with pytest.raises(InputError, match='no band "G"'):
-        perturbations.perturb([pair], ZeroPoints({"G": 0.1}), None, points=20, seed=1)
+    with pytest.raises(InputError, match='no band "Y"'):
+        perturbations.perturb([pair], ZeroPoints({"Y": 0.1}), None, points=20, seed=1)
 
 
 def test_a_thinned_sample_keeps_every_redshift_and_the_weight_of_the_rest(monkeypatch):

@@ -11,6 +11,9 @@ if the data show sharp features. A *draw* is smoothed by a kernel of the filter'
 leaves it the scatter of that posterior. Both keep their mean and their width σ68.
 """
 
+from dataclasses import dataclass, replace
+from typing import Self
+
 import numpy as np
 from scipy import sparse
 from scipy.linalg import cho_solve_banded, cholesky_banded
@@ -31,6 +34,36 @@ FAINTEST = 1e-3
 #: The moments are restored within this central share of a bin, so that tails stay positive.
 CORE = 0.96
 NEWTON_STEPS, RESCALINGS = 50, 300
+#: On a finer grid than this, a wide kernel is found at about this spacing and interpolated.
+KERNEL_STEP = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Smoothing:
+    """The matrix ``diag(stays) + left @ right``, whose size grows only as the grid's does.
+
+    Attributes
+    ----------
+    stays, left, right
+        Shapes (n_z,), (n_z, terms), which is sparse, and (terms, n_z).
+    """
+
+    stays: FloatArray
+    left: sparse.csr_array
+    right: FloatArray
+
+    __array_ufunc__ = None  # So NumPy leaves ``array @ smoothing`` to this class.
+
+    @classmethod
+    def of(cls, matrix: FloatArray) -> Self:
+        """Return a `matrix`, of shape (n_z, n_z), in this form."""
+        return cls(np.zeros(len(matrix)), sparse.eye_array(len(matrix), format="csr"), matrix)
+
+    def __rmatmul__(self, mass: FloatArray) -> FloatArray:
+        return mass * self.stays + mass @ self.left @ self.right
+
+    def __matmul__(self, columns: FloatArray) -> FloatArray:
+        return (self.stays * columns.T).T + self.left @ (self.right @ columns)
 
 
 def learnt_smoothing(
@@ -64,10 +97,24 @@ def learnt_smoothing(
     FloatArray
         Shape (n_z, n_z). It is the identity for a bin that is too narrow for the grid.
     """
-    matrix: FloatArray = np.eye(len(mass))
+    factored = factored_smoothing(z_edges, mass, galaxies, density_variance, z_max=z_max)
+    return np.diag(factored.stays) + factored.left @ factored.right
+
+
+def factored_smoothing(
+    z_edges: FloatArray,
+    mass: FloatArray,
+    galaxies: float,
+    density_variance: FloatArray,
+    *,
+    z_max: float | None = None,
+) -> Smoothing:
+    """Return `learnt_smoothing` of the same arguments, without multiplying it out."""
+    n_z = len(mass)
+    identity = Smoothing(np.ones(n_z), sparse.csr_array((n_z, 1)), np.zeros((1, n_z)))
     step, width = z_edges[1] - z_edges[0], float(sigma68(z_edges, mass))
     if width < step or mass[1:].sum() < 1 / galaxies:
-        return matrix
+        return identity
     free = np.append(mass[:2].min(), mass[1:])
     counts, scale = _wiener_filter(z_edges, galaxies * free, density_variance, width)
     used = counts > FAINTEST * step
@@ -75,15 +122,23 @@ def learnt_smoothing(
     fixed = mass - free * used
     target = _with_moments(z_edges, counts[used], used, fixed, mass)
     if target is None:
-        return matrix
+        return identity
 
-    z = midpoints(z_edges)[used]
-    kernel = _coupling(z, KERNEL_SCALE * scale[used], free[used], target)
-    stays = ratio(fixed, mass)[used]
-    matrix[np.ix_(used, used)] = (1 - stays[:, None]) * kernel + np.diag(stays)
+    z, scale = midpoints(z_edges), KERNEL_SCALE * scale
+    rows = np.flatnonzero(used)
+    stride = max(int(min(KERNEL_STEP, scale[rows].min() / 2) / step + 1e-6), 1)
+    nodes = np.union1d(rows[::stride], rows[-1:])
+    place = np.interp(rows, nodes, np.arange(len(nodes)))
+    below = np.minimum(place.astype(np.int64), len(nodes) - 2)
+    entries = np.append(1 - place + below, place - below), (np.tile(rows, 2), [*below, *below + 1])
+    to_nodes = sparse.csr_array(entries, shape=(n_z, len(nodes)))
+    kernel = np.zeros((len(nodes), n_z))
+    kernel[:, rows] = _coupling(z[rows] - z[nodes, None], scale[nodes], free @ to_nodes, target)
+    stays = np.where(used, ratio(fixed, mass), 1)
+    matrix = Smoothing(stays, sparse.csr_array(sparse.diags_array(1 - stays) @ to_nodes), kernel)
     matrix = _keeping_moments(z_edges, mass, matrix, used, galaxies)
-    kept = np.allclose(matrix @ midpoints(z_edges), midpoints(z_edges), rtol=0, atol=1e-8)
-    return matrix if kept and (mass @ matrix).min() >= 0 else np.eye(len(mass))
+    kept = np.allclose(matrix @ z, z, rtol=0, atol=1e-8)
+    return matrix if kept and (mass @ matrix).min() >= 0 else identity
 
 
 def _wiener_filter(
@@ -164,10 +219,12 @@ def _with_moments(
     return tilted(solved.x) if np.abs(solved.fun).max() < 1e-3 else None
 
 
-def _coupling(z: FloatArray, scale: FloatArray, mass: FloatArray, target: FloatArray) -> FloatArray:
+def _coupling(
+    gaps: FloatArray, scale: FloatArray, mass: FloatArray, target: FloatArray
+) -> FloatArray:
     """Return a logistic kernel, rescaled so that its rows sum to 1 and take `mass` to `target`."""
-    decay = np.exp(-np.minimum(np.abs(z - z[:, None]) / scale[:, None], 200))
-    kernel, columns = decay / (1 + decay) ** 2, np.ones(len(z))
+    decay = np.exp(-np.minimum(np.abs(gaps) / scale[:, None], 200))
+    kernel, columns = decay / (1 + decay) ** 2, np.ones(len(target))
     for _ in range(RESCALINGS):
         columns = target / ((mass / (kernel @ columns)) @ kernel)
     kernel *= columns
@@ -175,8 +232,8 @@ def _coupling(z: FloatArray, scale: FloatArray, mass: FloatArray, target: FloatA
 
 
 def _keeping_moments(
-    z_edges: FloatArray, mass: FloatArray, matrix: FloatArray, used: BoolArray, galaxies: float
-) -> FloatArray:
+    z_edges: FloatArray, mass: FloatArray, matrix: Smoothing, used: BoolArray, galaxies: float
+) -> Smoothing:
     """Add to each row the shift and stretch of the core that undo its change of mean and width."""
     smooth, z = mass @ matrix, midpoints(z_edges)
     before, after = (
@@ -185,4 +242,6 @@ def _keeping_moments(
     )
     rank = _rank(smooth * used)
     changes = rank ** np.arange(3)[:, None] * smooth * used * (CORE**2 - rank**2).clip(min=0)
-    return matrix + (before - matrix @ after) @ np.linalg.pinv(changes @ after) @ changes
+    amounts = sparse.csr_array((before - matrix @ after) @ np.linalg.pinv(changes @ after))
+    left = sparse.hstack([matrix.left, amounts], format="csr")
+    return replace(matrix, left=left, right=np.vstack([matrix.right, changes]))

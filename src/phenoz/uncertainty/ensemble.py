@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
+from operator import matmul
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -18,6 +19,7 @@ from scipy import sparse
 from phenoz.arrays import FloatArray, IntArray, ratio
 from phenoz.calibration import CalibratedPair, DeepMap, Postprocessing, stacked_nz
 from phenoz.calibration.maps import cell_positions
+from phenoz.calibration.smoothing import Smoothing
 from phenoz.errors import InputError
 from phenoz.nz import Ensemble, RedshiftDistribution
 from phenoz.parallel import Map
@@ -93,7 +95,7 @@ class ErrorModel:
     pairs: Sequence[CalibratedPair]
     bins: list[FixedBins]
     slices: Slices
-    smoothings: list[FloatArray]
+    smoothings: list[Smoothing]
     learnt: bool
     terms: dict[ErrorSource, FloatArray]
     lognormal: Lognormal
@@ -130,10 +132,11 @@ class ErrorModel:
 
     def postprocessed(self, rough: Sampler) -> Sampler:
         """Return the histogram's `rough` sampler with its slices smoothed and piled up."""
-        spreads, starts = rough.spreads, np.arange(self.estimate.mass.shape[1])
+        spreads, n_z = rough.spreads, self.estimate.mass.shape[1]
         if self.smoothings:
-            spreads = list(map(np.matmul, spreads, self.smoothings))
-        spreads = [np.add.reduceat(spread, starts, axis=1) for spread in spreads]
+            spreads = list(map(matmul, spreads, self.smoothings))
+        if n_z < len(rough.z_edges) - 1:
+            spreads = [np.add.reduceat(spread, np.arange(n_z), axis=1) for spread in spreads]
         return replace(rough, z_edges=self.estimate.z_edges, spreads=spreads)
 
     def rough(self, point: int) -> Sampler:
@@ -357,9 +360,9 @@ def draw_ensemble(
     for source, by_point in effects.items():
         summaries, on_grid = zip(*by_point.values(), strict=True)
         variances[source], masses[source.value] = np.var(summaries, axis=0), np.array(on_grid)
+    budget = _budget(variances, ensemble)
     covariances = {source.value: term for source, term in model.terms.items()}
     scatter = TermScatter(plain.on_grid(plain.centre), [*plain.spreads], covariances, masses)
-    budget = _budget(variances, ensemble)
     return Uncertainty(
         ensemble,
         points,

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from phenoz.arrays import FloatArray
 from phenoz.calibration import CalibratedPair, Postprocessing, stacked_nz
-from phenoz.calibration.smoothing import learnt_smoothing
+from phenoz.calibration.smoothing import Smoothing, factored_smoothing
 from phenoz.nz import RedshiftDistribution
 from phenoz.uncertainty.sample_variance import SHELL_WIDTH, Fields, nearest_shell
 
@@ -28,7 +27,7 @@ class Postprocessed:
     """
 
     estimate: RedshiftDistribution
-    smoothings: list[FloatArray]
+    smoothings: list[Smoothing]
     learnt: bool
 
 
@@ -41,7 +40,8 @@ def postprocess(
     """Smooth the estimate of the `pairs`, and pile it up. `error_model` has the arguments."""
     raw = stacked_nz(pairs)
     if not postprocessing.learnt:
-        return Postprocessed(postprocessing.apply(raw), postprocessing.matrices(raw), learnt=False)
+        given = list(map(Smoothing.of, postprocessing.matrices(raw)))
+        return Postprocessed(postprocessing.apply(raw), given, learnt=False)
     areas, z_edges, matrices = np.atleast_1d(np.asarray(area_deg2, float)), raw.z_edges, []
     # The structure along a narrow field is nearly white, so thinner slices vary more.
     to_intervals = nearest_shell(z_edges) * (SHELL_WIDTH / (z_edges[1] - z_edges[0]))
@@ -51,7 +51,7 @@ def postprocess(
             galaxies = weight.sum() ** 2 / (weight @ weight)
             variance = to_intervals @ fields.combined_variance(z_edges[-1], weight)
             matrices.append(
-                learnt_smoothing(z_edges, mass, galaxies, variance, z_max=postprocessing.z_max)
+                factored_smoothing(z_edges, mass, galaxies, variance, z_max=postprocessing.z_max)
             )
     smooth = [mass @ matrix for mass, matrix in zip(raw.mass, matrices, strict=True)]
     estimate = postprocessing.apply(RedshiftDistribution(z_edges, np.array(smooth)))
