@@ -193,7 +193,7 @@ class CellEstimator:
         checked = np.zeros(binning.n_bins, dtype=bool)
         if self.folds > 1 and not isinstance(binning, OneBin):
             per_galaxy = _cross_fitted(sample, wide_weight, binning, self.folds, seed)
-            checked = per_galaxy[sample.calibrators].any(axis=0)
+            checked |= per_galaxy[sample.calibrators].any(axis=0)
             sharing = self._share_out(sample, bin_weight, cell_bin, per_galaxy)
             crossed = sharing.galaxy_weight(sample)
             if checked.all():
@@ -327,7 +327,7 @@ def calibrate(
         )
 
     deep_weight = sample.transfer @ (bin_weight / bin_weight.sum(axis=0))
-    covered = sample.cell_sums(sample.has_redshift) > 0
+    covered = sample.cell_sums(1.0 * sample.has_redshift) > 0
     no_injections = (sample.injected_weight == 0) & bin_weight.any(axis=1)
     faint = sample.too_faint @ sample.wide_shares @ bin_weight
     return Calibration(

@@ -278,7 +278,8 @@ def error_model(
     on_maps = [
         _map_tasks(*each, retrained_maps, device) for each in zip(pairs, parts, bins, strict=True)
     ]
-    terms, *found = map(_call, [linear, *chain.from_iterable(on_maps)])
+    work: list[Callable[[], Any]] = [linear, *chain.from_iterable(on_maps)]
+    terms, *found = map(_call, work)
     maps = [[found.pop(0) for _ in tasks] for tasks in on_maps]
     terms[ErrorSource.DEEP_MAP] = deep_map_noise(maps, [each.n_bins for each in bins], slices)
     terms[ErrorSource.COLOUR_OFFSETS] = offset_covariance(colour_offsets, slices)
