@@ -3,10 +3,10 @@
 The science is imported only once it is known to be needed, and the second process is at work.
 """
 
-import atexit
 import gc
 import sys
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -19,7 +19,7 @@ from phenoz.parallel import Progress, core_count
 from phenoz.results.summary import Summary, read_summary
 from phenoz.runtime.on_mpi import launched_ranks
 from phenoz.runtime.receipt import Request
-from phenoz.runtime.second_process import COLLECTION_THRESHOLD, SecondProcess
+from phenoz.runtime.second_process import SecondProcess
 
 #: A larger file is not glanced at.
 MAX_GLANCED_BYTES = 1 << 16
@@ -30,19 +30,20 @@ UNUSED_LIBRARIES = ("pandas", "qp")
 def run_file(config: Path, progress: Progress) -> tuple[Summary, Path | None]:
     """Run a configuration, and return its summary and any output folder."""
     request = second = None
-    with ExitStack() as stack:
+    with ExitStack() as stack, ExitStack() as importing:
         if glance := _glance(config):
             request, output, report = glance
             if request.is_met(output):
                 return read_summary(output, needs="bins"), output
             if "numba" not in sys.modules:  # Or else another program has called the command.
-                _make_lean()
+                importing.enter_context(_lean_imports())
                 if core_count() > 1:
                     second = stack.enter_context(SecondProcess())
                     give_head_start(second, report=report)
 
         from phenoz.commands.run import run_job
 
+        importing.close()
         results = run_job(config, None, progress, second, request)
     return results.summary, results.folder
 
@@ -62,10 +63,16 @@ def _glance(config: Path) -> tuple[Request, Path, bool] | None:
     return None
 
 
-def _make_lean() -> None:
-    gc.set_threshold(COLLECTION_THRESHOLD)
-    atexit.register(gc.freeze)  # Python would search all the libraries for cycles as it exits.
+@contextmanager
+def _lean_imports() -> Iterator[None]:
+    """Never search what the block imports for cycles, which would take a seventh of a small run."""
     sys.meta_path.insert(0, _Unused())
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 class _Unused(MetaPathFinder, Loader):

@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 #: A task with larger arrays is refused, since the second process would hold a copy of them.
 MAX_TASK_BYTES = 1 << 25
-#: The objects made between two searches for cycles. At Python's 700 those take a seventh of a run.
+#: The objects made between two searches for cycles. Python's 700 slows compiling and drawing.
 COLLECTION_THRESHOLD = 200_000
 
 
