@@ -63,6 +63,7 @@ def injection_noise(response: Response) -> FloatArray:
         Shape (features, features).
     """
     sample, injections = response.sample, response.sample.injections
+    means = response.wide_means  # First, since making them takes the most memory.
     times = injections.times_injected
     per_weight = ratio(response.bins.sharing.wide_weight[:, response.index], sample.injected_weight)
     rows = np.flatnonzero((per_weight[injections.wide_cell] > 0) & (times > 1))
@@ -72,7 +73,7 @@ def injection_noise(response: Response) -> FloatArray:
     b, count = a / np.sqrt(times), len(sample.deep_cell)
     a_squared, b_total = np.bincount(galaxy, a**2, count), np.bincount(galaxy, b, count)
     places, shape = np.array([cell, galaxy], dtype=np.int32), (sample.n_wide, count)
-    y, means = response.outcome, response.wide_means
+    y = response.outcome
     cross = y.summed(sparse.csr_array((a**2 - b * b_total[galaxy], places), shape=shape)).T @ means
     links = sparse.csr_array((b, places), shape=shape)
     of_means = sparse.diags_array(1.0 * np.bincount(cell, a**2, sample.n_wide)) - links @ links.T
