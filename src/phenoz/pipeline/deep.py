@@ -192,6 +192,11 @@ class DeepSample:
             subsets=subsets,
         )
 
+    def without_injected_fluxes(self) -> Self:
+        """Return the sample with injections that have no bands, which frees their memory."""
+        none = np.empty((len(self.injections), 0))
+        return replace(self, injections=replace(self.injections, flux=none, flux_err=none))
+
     @property
     def point(self) -> FloatArray:
         """Each galaxy's redshift in the first pair of maps that gives it one, or NaN."""

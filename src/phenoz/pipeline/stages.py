@@ -227,6 +227,8 @@ def estimate_nz(config: Config, inputs: Inputs, store: Store, workers: Workers) 
     if config.uncertainty.realizations and config.calibration.recipe.colour_offsets:
         measure = offset_measurer(config, samples, calibrated)
         offsets = store.run("colour_offsets", compare_colours, measure, workers=workers)
+    if not config.tomography.by_column:  # Only the check of such a column reads them from here on.
+        samples = replace(samples, deep=deep.without_injected_fluxes())
     return Estimate(
         **vars(samples),
         faults=faults,
