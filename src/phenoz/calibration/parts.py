@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from phenoz.arrays import BoolArray, IntArray, renumbered
+from phenoz.arrays import BoolArray, FloatArray, IntArray, renumbered
 from phenoz.calibration.sample import CalibrationSample
 
 
@@ -57,7 +57,14 @@ def fair_part(
     stands_for = np.maximum(np.bincount(known) / most, 1)[known]
     if stands_for.max() == 1:
         return sample, np.ones(len(galaxy), dtype=bool)
-    kept = (rng.random(len(known)) * stands_for < 1)[galaxy]
-    injections = sample.injections.take(kept)
+    kept = rng.random(len(known)) * stands_for < 1
+    return standing_for(sample, kept, stands_for)[0], kept[galaxy]
+
+
+def standing_for(
+    sample: CalibrationSample, kept: BoolArray, stands_for: FloatArray
+) -> tuple[CalibrationSample, IntArray]:
+    """Do as `injected_part` for the `kept` galaxies, each of which `stands_for` so many."""
+    injections = sample.injections.take(kept[sample.injections.galaxy])
     injections = replace(injections, weight=injections.weight * stands_for[injections.galaxy])
-    return injected_part(replace(sample, injections=injections, stands_for=stands_for))[0], kept
+    return injected_part(replace(sample, injections=injections, stands_for=stands_for))

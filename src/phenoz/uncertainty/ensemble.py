@@ -360,9 +360,9 @@ def draw_ensemble(
     masses = {}
     for source, by_point in effects.items():
         summaries, on_grid = zip(*by_point.values(), strict=True)
-        variances[source], masses[source.value] = np.var(summaries, axis=0), np.array(on_grid)
+        variances[source], masses[str(source)] = np.var(summaries, axis=0), np.array(on_grid)
     budget = _budget(variances, ensemble)
-    covariances = {source.value: term for source, term in model.terms.items()}
+    covariances = {str(source): term for source, term in model.terms.items()}
     scatter = TermScatter(plain.on_grid(plain.centre), [*plain.spreads], covariances, masses)
     return Uncertainty(
         ensemble,

@@ -10,7 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from phenoz.arrays import IntArray
-from phenoz.calibration import CalibratedPair, Injections
+from phenoz.calibration import CalibratedPair
+from phenoz.calibration.parts import standing_for
 from phenoz.seeds import Stream, lowest_ranks, stream_seed
 
 #: This many galaxies without redshifts are kept or, if it is more, this many for each redshift.
@@ -34,7 +35,7 @@ def thinned(pair: CalibratedPair, seed: int) -> tuple[CalibratedPair, IntArray]:
     rows : IntArray
         Shape (kept,): their indices among the pair's galaxies.
     """
-    sample, kept = pair.sample, pair.sample.redshifts.known
+    sample, kept = pair.sample, pair.sample.redshifts.known.copy()
     others = np.flatnonzero(~kept)
     size = max(FEWEST_KEPT, int(KEPT_PER_REDSHIFT * kept.sum()))
     if len(others) <= size:
@@ -42,22 +43,8 @@ def thinned(pair: CalibratedPair, seed: int) -> tuple[CalibratedPair, IntArray]:
     stands_for = np.where(kept, 1, len(others) / size)
     stream = stream_seed(seed, Stream.THINNING)
     kept[others[lowest_ranks(pair.deep.row[others], size, stream)]] = True
-    rows, found = np.flatnonzero(kept), sample.injections.take(kept[sample.injections.galaxy])
-    galaxy, weight = (np.cumsum(kept) - 1)[found.galaxy], found.weight * stands_for[found.galaxy]
+    sample, rows = standing_for(sample, kept, stands_for)
     deep, assessment = pair.deep.take(rows), pair.assessment.take(rows)
-    by_galaxy = {
-        name: values[rows]
-        for name in ("deep_cell", "reweighting", "proxies", "appended", "selection")
-        if (values := getattr(sample, name)) is not None
-    }
-    sample = replace(
-        sample,
-        redshifts=sample.redshifts.take(rows),
-        injections=Injections(galaxy, found.wide_cell, weight, found.times),
-        wrong=sample.wrong and assessment.wrong,
-        stands_for=stands_for[rows],
-        **by_galaxy,
-    )
     part = replace(
         pair,
         deep=deep,
