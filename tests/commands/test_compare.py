@@ -26,7 +26,7 @@ def runs(tmp_path_factory):
 def test_tables_give_each_runs_values_and_their_change(runs, tmp_path):
     page = tmp_path / "compare.html"
     compared = phenoz.compare([run.folder for run in runs], output=page)
-    _, shared, means, changes, _, overlaps, _ = comparison_tables(compared)
+    _, shared, means, changes, _, overlaps, *_ = comparison_tables(compared)
     assert shared.rows[0][1].startswith("different")
     assert not changes.rows
     first, second = (run.nz for run in runs)

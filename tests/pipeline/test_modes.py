@@ -119,9 +119,10 @@ def test_the_default_survey_takes_any_redshifts_and_its_chi2_grows_with_area(nz,
 
 
 @pytest.mark.parametrize(
-    ("model", "points"), [(None, 400), ({"base": "default", "cuts": {"xip": 0, "xim": 999}}, 200)]
+    ("model", "points"),
+    [("default", 400), ({"base": "default", "cuts": {"xip": 0, "xim": 999}}, 200)],
 )
-def test_named_data_take_any_model_or_none(data_dir, model, points):
+def test_named_data_take_any_model(data_dir, model, points):
     settings = ModesDataConfig(path=data_dir / "cosmology/des_y3_shear_fiducial.fits", model=model)
     assert len(NamedAnalysis.read(settings, is_lens=False).data.layout) == points
 

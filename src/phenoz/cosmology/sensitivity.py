@@ -5,7 +5,7 @@ may be a survey like DES Y6, the user's own two-point data, or any theory and co
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -208,4 +208,4 @@ def _layout(sources: RedshiftDistribution, lenses: RedshiftDistribution | None) 
             f"so many bins give {len(layout):,} points of data, over the default survey's limit of "
             f"{MAX_POINTS:,}. Give modes.data or modes.jacobian"
         )
-    return layout
+    return replace(layout, pairs_kept=np.ones(len(layout)))  # It has no edges, however small.
