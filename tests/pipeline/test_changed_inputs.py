@@ -81,16 +81,16 @@ def test_measurements_and_jacobians_rewritten_in_disguise(tmp_path):
     used, given = (np.load(tmp_path / name) for name in ("out/clustering/reference.npz", "wz.npz"))
     with used, given:
         assert_allclose(used["w"], given["w"])
-    assert changed(first, second) == {
-        "clustering.references[0].measurements",
-        "modes.jacobian.path",
-    }
+    # The Jacobian was written again too, but with the same content.
+    assert changed(first, second) == {"clustering.references[0].measurements"}
 
     arrays = dict(np.load(tmp_path / "means.npz"))
     arrays["jacobian"][1] = 0
     with in_disguise(tmp_path / "means.npz"):
         np.savez(tmp_path / "means.npz", **arrays)
-    assert phenoz.run(config).summary["modes"]["count"] == 1
+    third = phenoz.run(config)
+    assert third.summary["modes"]["count"] == 1
+    assert changed(second, third) == {"modes.jacobian.path"}
 
 
 @pytest.fixture
