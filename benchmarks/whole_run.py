@@ -13,6 +13,7 @@ import shutil
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -111,8 +112,10 @@ def column(folder, copies, environment):
     marks = json.loads(subprocess.check_output(command, env=environment))
     names, *values = zip(*marks, strict=True)
     wall, cpu, peak = map(np.array, values)
-    spans = zip(names[1:], np.diff(wall), np.diff(cpu), strict=True)
-    cells = {name.replace("_", " "): f"{w:.1f} ({c:.1f})" for name, w, c in spans}
+    spans = defaultdict(float)
+    for name, span in zip(names[1:], np.diff([wall, cpu]).T, strict=True):
+        spans["outputs and report" if name == "figure" else name.replace("_", " ")] += span
+    cells = {name: f"{w:.1f} ({c:.1f})" for name, (w, c) in spans.items()}
     total = f"{wall[-1] - wall[0]:.0f} ({cpu[-1] - cpu[0]:.0f})"
     return cells | {"**all**": total, "peak memory": f"{peak[-1]:.2f} GB"}
 

@@ -154,7 +154,7 @@ def test_a_cosmology_configuration(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize(("wide", "seconds", "memory"), [(1e7, 192, 2.28e9), (1e8, 265, 2.50e9)])
+@pytest.mark.parametrize(("wide", "seconds", "memory"), [(1e7, 50, 2.25e9), (1e8, 78, 2.24e9)])
 def test_estimates_agree_with_the_measured_runs_of_des_size(wide, seconds, memory):
     held = 2.8e6 * 8 + 2.4e6 * 4
     sizes = Sizes(wide, 4, 2.8e6, held, workers=2, chunk_rows=250_000, draw_seconds=0.2)

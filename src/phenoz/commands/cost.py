@@ -1,6 +1,6 @@
 """The time, memory and disk that a run will take, from rates fitted to measured runs.
 
-docs/scale.md has the two large runs, and docs/quick-start.md compares the estimates with them all.
+docs/scale.md has the large run. The rates are for about four bins, on the default grid.
 """
 
 import math
@@ -18,15 +18,15 @@ from phenoz.runtime.folder import nearest_existing
 from phenoz.runtime.memory import machine_memory
 
 #: Each triple is CPU seconds, bytes of memory and bytes of disk. First, what any run takes.
-FIXED = (10.0, 0.45e9, 10e6)
+FIXED = (4.0, 0.45e9, 10e6)
 #: What follows the deep map's size, which grows about as the root of the rows, up to `FULL_MAP`.
-MAPS, FULL_MAP = (20.0, 0.2e9, 80e6), 300_000
+MAPS, FULL_MAP = (6.0, 0.2e9, 80e6), 300_000
 #: One band of a deep galaxy or an injection, and the share of its time that one core must do.
-HELD_BAND, SERIAL_SHARE = (6.8e-6, 49, 25), 130 / 230
+HELD_BAND, SERIAL_SHARE = (1.4e-6, 47, 25), 0.45
 #: CPU seconds to read and assign one band of a wide row, and to write and sum the row.
-WIDE_BAND, WIDE_ROW = 0.28e-6, 0.50e-6
-#: Bytes of memory for one band of a chunk's row; of disk for a row's assignment, and its copy.
-CHUNK_BAND, WIDE_DISK = 60, 25
+WIDE_BAND, WIDE_ROW = 0.12e-6, 0.18e-6
+#: Bytes of memory for one band of a chunk's row; of disk for a row's assignment.
+CHUNK_BAND, WIDE_DISK = 60, 12
 #: CPU seconds for a draw of all the bins, on the largest default map.
 DRAW = {"response": 17e-6, "3sdir": 204e-6}
 
