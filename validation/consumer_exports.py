@@ -87,7 +87,7 @@ def write_data(case):
     nz, folder = case.results.nz, case.folder
     layout = Layout.of(np.array([2.5, 10, 50, 250]), sources=nz.n_bins, lenses=nz.n_bins)
     values = power_law(layout.statistic, layout.first, layout.second, layout.angle)
-    wrong = RedshiftDistribution(nz.z_edges, nz.mass[::-1])
+    wrong = RedshiftDistribution(nz.z_edges, nz.mass + nz.mass.mean(axis=0))
     for name, each in {"ours": nz, "theirs": wrong}.items():
         data = TwoPoint(layout, values, np.diag((values / 1000) ** 2), each, each)
         for ending in ("fits", "sacc"):
