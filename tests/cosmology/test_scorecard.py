@@ -68,6 +68,14 @@ def test_sources_that_are_truly_further_away_raise_s8(forecast):
     assert figure_of_merit(np.diag([0.04, 0.25])) == pytest.approx(10)
 
 
+def test_the_bias_of_an_nz_that_is_nearly_right_is_that_of_first_order(forecast):
+    nz, fixed = forecast.bins.nz, forecast.constraints()
+    change = 0.05 * (np.roll(nz.mass, 1, axis=1) - nz.mass)
+    linear = np.tensordot(forecast.bias_response(fixed), change)
+    found = forecast.bias(nz.mass + np.array([change, 0 * change]))
+    assert_allclose(found, [linear, np.zeros(3)], rtol=0.05, atol=0.02 * np.abs(linear).max())
+
+
 def test_lenses_that_are_the_sources_have_every_pair_within_k_max():
     lenses = {"redshifts": "sources", "k_max": 1000}
     layout = phenoz.load_survey(SMALL | {"lenses": lenses}).plan(with_lenses=True).data.layout

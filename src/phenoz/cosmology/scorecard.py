@@ -2,11 +2,12 @@
 
 With J the whitened slopes of the spectra by the parameters, and F = JᵀJ plus the priors, a whitened
 change d of the spectra biases the parameters by F⁻¹ Jᵀ d. Marginalising over n(z) adds the
-covariance of the spectra over its draws to that of the data.
+covariance of the spectra over its draws to that of the data. That bias is of first order, so that
+the terms of a budget add up. The bias of one given n(z) is found by a fit, to all orders.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -14,15 +15,22 @@ from scipy import sparse
 
 from phenoz.arrays import FloatArray
 from phenoz.cosmology.covariance import gaussian_covariance, whitening
-from phenoz.cosmology.inference import Analysis, NzTreatment, build_analysis
-from phenoz.cosmology.inference.fitting import derivatives
+from phenoz.cosmology.inference import Analysis, NzTreatment, Prior, build_analysis
+from phenoz.cosmology.inference.fitting import Likelihood, best_fit, derivatives
 from phenoz.cosmology.inference.nz_treatment import KINDS, Kind
 from phenoz.cosmology.sensitivity import Sensitivity
 from phenoz.cosmology.surveys import SCORED, Bins, PlannedSurvey, SurveyPlan
-from phenoz.cosmology.theory import CambSpectra, Parameters, Spectra, Theory
+from phenoz.cosmology.theory import CambSpectra, Emulator, Parameters, Spectra, Theory
+from phenoz.cosmology.theory.parameters import COSMOLOGICAL
 from phenoz.nz import moved_mass
 
 __all__ = ["Constraints", "Forecast", "figure_of_merit"]
+
+#: `Forecast.bias` fits tables that are trained within this many of each prior's deviations. They
+#: vary slowly, and are continued beyond.
+NEARBY = 1.0
+#: Its fits gain nothing by a w + wa above this, so they stop short of early dark energy.
+EARLY_W = -0.01
 
 
 def figure_of_merit(covariance: FloatArray) -> float:
@@ -128,8 +136,7 @@ class Forecast:
 
     def predict(self, mass: FloatArray) -> FloatArray:
         """Return whitened spectra of shape (batch, points), for a `mass` of (batch, bins, n_z)."""
-        masses = {f"{kind}_mass": mass for kind in self._kinds}
-        return self.theory.predict(self.analysis.fiducial, **masses) @ self.whitening.T
+        return self.theory.predict(self.analysis.fiducial, **self._masses(mass)) @ self.whitening.T
 
     def shifted(self, shift: FloatArray) -> FloatArray:
         """Return how a `shift` of each bin in turn changes the whitened spectra: (bins, points)."""
@@ -172,7 +179,7 @@ class Forecast:
         return self.constraints(changes / np.sqrt(len(draws) - 1))
 
     def bias_response(self, constraints: Constraints) -> FloatArray:
-        """Return the bias of an analysis per unit of true probability that its n(z) lacks.
+        """Return an analysis's bias, to first order, per unit of probability that its n(z) lacks.
 
         Parameters
         ----------
@@ -185,6 +192,58 @@ class Forecast:
             Shape (3, bins, n_z), for S8, w and wa.
         """
         return np.tensordot(constraints.gain, self.sensitivity.jacobian, 1)
+
+    def bias(self, mass: FloatArray) -> FloatArray:
+        """Return how far the best fit moves, with n(z) held fixed, if the true n(z) is another.
+
+        Each takes about a tenth of a second, after a first minute of CAMB.
+
+        Parameters
+        ----------
+        mass
+            Shape (batch, bins, n_z): the true probability in each interval of the sample's grid.
+
+        Returns
+        -------
+        ndarray
+            Shape (batch, 3), for S8, w and wa. As in `constraints`, each prior counts as a normal
+            one about the fiducial value.
+        """
+        fiducial, theory, white = self.analysis.fiducial, self._nearby, self.whitening.toarray()
+        priors = {
+            name: Prior(prior.low, prior.high, fiducial[name], prior.std)
+            for name, prior in self.analysis.priors.items()
+        }
+
+        def predict(point: Parameters) -> FloatArray:
+            return theory.predict({**point, "wa": np.minimum(point["wa"], EARLY_W - point["w"])})
+
+        fits = (
+            best_fit(Likelihood(predict, values, white).residuals, fiducial, priors)
+            for values in theory.predict(fiducial, **self._masses(mass))
+        )
+        return np.array([[fit[name] - fiducial[name] for name in SCORED] for fit in fits])
+
+    @cached_property
+    def _nearby(self) -> Theory:
+        """The `theory`, on tables that are quick to compute near the fiducial cosmology."""
+        camb, fiducial = self.theory.spectra, self.analysis.fiducial
+        if not isinstance(camb, CambSpectra):
+            return self.theory
+        priors = {name: p for name, p in self.analysis.priors.items() if name in COSMOLOGICAL}
+        near = {
+            name: (
+                max(prior.low, fiducial[name] - NEARBY * prior.std),
+                min(prior.high, fiducial[name] + NEARBY * prior.std),
+            )
+            for name, prior in priors.items()
+        }
+        emulator = Emulator.train(camb, near, fiducial)
+        limits = {name: (priors[name].low, priors[name].high) for name in emulator.box}
+        return self.theory.with_spectra(replace(emulator, box=limits))
+
+    def _masses(self, mass: FloatArray) -> dict[str, FloatArray]:
+        return {f"{kind}_mass": mass for kind in self._kinds}
 
     @property
     def _kinds(self) -> tuple[Kind, ...]:

@@ -47,11 +47,6 @@ class CachedSpectra(CambSpectra):
         return _cached_row(self.nonlinear, self.z_max, tuple(sorted(point.items())))
 
 
-def cached_spectra(nonlinear: str, z_max: float) -> CachedSpectra:
-    """Return the `CachedSpectra` of a `nonlinear` model and a `z_max`, as a stage's key needs."""
-    return CachedSpectra(nonlinear, z_max)
-
-
 @cache
 def _cached_row(
     nonlinear: str, z_max: float, point: tuple[tuple[str, float], ...]
@@ -72,7 +67,7 @@ def run_forecast(
     """Return the `survey`'s analysis of a run's `nz`, with the `wide` sample's shares."""
     binned = binned_share(wide.by_bin(wide.sums.cells.count).sum(), wide.sums.counts.as_dict())
     return Forecast(
-        survey, Bins.from_counts(nz, wide.effective_count, binned), is_lens, cached_spectra
+        survey, Bins.from_counts(nz, wide.effective_count, binned), is_lens, CachedSpectra
     )
 
 
@@ -89,7 +84,7 @@ def choose_bins(
     """Run `find_best_bins` on `wide` fluxes and weights, and on `redshifts` with their photo-z."""
     progress("Choosing the bins", 0, 1)
     slices = PhotoZSlices.from_photo_z(model.photo_z(wide[0]), wide[1], *redshifts)
-    forecast = partial(Forecast, survey, is_lens=is_lens, spectra=cached_spectra)
+    forecast = partial(Forecast, survey, is_lens=is_lens, spectra=CachedSpectra)
     best = find_best_bins(slices, n_bins, forecast)
     progress("Choosing the bins", 1, 1)
     return best

@@ -46,7 +46,7 @@ class StageKeys:
 
     def _content(self, value: Any, modules: set[str]) -> Iterator[bytes]:
         """Yield bytes that fix `value`, and add the `modules` whose methods it brings with it."""
-        modules.add((value if isinstance(value, FunctionType) else type(value)).__module__)
+        modules.add((value if isinstance(value, FunctionType | type) else type(value)).__module__)
         if isinstance(value, np.ndarray):
             yield f"{value.dtype} {value.shape}".encode() + self._array_digest(value)
         elif value is None or isinstance(value, int | float | str | bytes | PurePath | np.generic):
@@ -81,7 +81,7 @@ def _parts(value: Any) -> Sequence[Any]:
     if isinstance(value, partial):
         keyed = {name: each for name, each in value.keywords.items() if name not in UNKEYED}
         return value.func, value.args, sorted(keyed.items())
-    if isinstance(value, FunctionType) and value.__qualname__.isidentifier():
+    if isinstance(value, FunctionType | type) and value.__qualname__.isidentifier():
         return value.__module__, value.__qualname__
     if isinstance(value, Table):
         return value.settings.model_copy(update={"path": ""}), value.fingerprint()
