@@ -1,42 +1,55 @@
 """What `make validate` writes into the manual."""
 
+import re
 import subprocess
-import sys
-from types import SimpleNamespace
 
 import pytest
 import run
 from stamp import code_stamp
 
-ROW = "| [`toy`](page.md) | Something | {} |"
+ROW = "| [`{}`](page.md) | Something | {} |\n"
+TABLE = "<!-- {0} -->\n\n{1} table\n\n{1} stamp\n\n<!-- end -->\n"
+TOY = """
+import os
+from processes import trial_pool
+SMOKE_TEST = {}
+def main():
+    return {}, ["new table"]
+"""
+#: Each toy check's result, whether it is a smoke test, its cells in the list, and its table's age.
+TOYS = {
+    "raises": (
+        "trial_pool().submit(int, 'x').result()",
+        False,
+        "**Failed** | Stopped by `ValueError`",
+        "old",
+    ),
+    "dies": ("os._exit(1)", False, "**Failed** | Stopped by `BrokenProcessPool`", "old"),
+    "passes": ("True", False, "Passed | N s", "new"),
+    "smoke": ("True", True, "Smoke test | N s", "new"),
+    "fails": ("False", True, "**Failed** | N s", "new"),
+    "skips": ("None", False, "Skipped | ", "old"),
+}
 
 
-@pytest.mark.parametrize(
-    ("passed", "smoke", "cells", "status"),
-    [
-        (True, False, "Passed | 0 s", 0),
-        (False, False, "**Failed** | 0 s", "Failed: toy"),
-        (True, True, "Smoke test | 0 s", 0),
-        (False, True, "**Failed** | 0 s", "Failed: toy"),
-        (None, False, "Skipped | ", 0),
-    ],
-)
-def test_outcomes_and_tables(tmp_path, monkeypatch, passed, smoke, cells, status):
+def test_every_outcome_is_recorded_whatever_the_other_checks_do(tmp_path, monkeypatch):
     (tmp_path / "docs").mkdir()
     page, outcomes = tmp_path / "docs/page.md", tmp_path / "docs/validation.md"
-    page.write_text("<!-- toy -->\n\nold table\n\nold stamp\n\n<!-- end -->")
-    outcomes.write_text(ROW.format("Passed | 9 min"))
-    check = SimpleNamespace(main=lambda: (passed, ["new table"]), SMOKE_TEST=smoke)
-    monkeypatch.setitem(sys.modules, "toy", check)
+    page.write_text("".join(TABLE.format(name, "old") for name in TOYS))
+    outcomes.write_text("".join(ROW.format(name, "Passed | 9 min") for name in TOYS))
+    for name, (result, smoke, *_) in TOYS.items():
+        (tmp_path / f"{name}.py").write_text(TOY.format(smoke, result))
+    monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(run, "ROOT", tmp_path)
     monkeypatch.setattr(run, "OUTCOMES", outcomes)
     monkeypatch.setattr(run, "code_stamp", lambda: "new stamp")
-    with pytest.raises(SystemExit) as stopped:
-        run.main(["toy"])
-    assert stopped.value.code == status
-    assert outcomes.read_text() == ROW.format(cells)
-    age = "old" if passed is None else "new"
-    assert page.read_text() == f"<!-- toy -->\n\n{age} table\n\n{age} stamp\n\n<!-- end -->"
+    with pytest.raises(SystemExit, match=r"^Failed: raises, dies, fails$"):
+        run.main([])
+    listed = re.sub(r"\d+ s ", "N s ", outcomes.read_text())
+    assert listed == "".join(ROW.format(name, toy[2]) for name, toy in TOYS.items())
+    assert page.read_text() == "".join(TABLE.format(name, toy[3]) for name, toy in TOYS.items())
+    with pytest.raises(SystemExit, match=r"^0$"):
+        run.main(["passes"])
 
 
 def test_the_stamp_names_the_commit_and_edits_outside_the_manual(tmp_path):

@@ -2,16 +2,15 @@
 
 import os
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
+from processes import trial_pool
 
 import phenoz
 from phenoz.calibration import Redshifts, redshift_grid
@@ -101,8 +100,7 @@ def written(mock):
 
 def in_parallel(function, arguments):
     """Map over a process for each core."""
-    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        return list(pool.map(function, arguments))
+    return list(trial_pool().map(function, arguments))
 
 
 def mean_and_error(values):

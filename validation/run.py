@@ -1,23 +1,28 @@
 """Run the science checks, or those named, and write their results into the manual.
 
 Each check is a module whose `main` returns whether it passed, or None if it could not run, and
-blocks of Markdown. The pages mark where each one's results go, and in what order they run. A module
-that sets `SMOKE_TEST` has no right answer to meet, so it can fail but is never said to have passed.
+blocks of Markdown. The pages mark where each one's results go. Checks start in the order in which
+they are named, or else in that of the pages. A module that sets `SMOKE_TEST` has no right answer to
+meet, so it can fail but is never said to have passed.
 """
 
 import os
 import re
 import sys
-import time
+import traceback
+from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from pathlib import Path
 
 from filelock import FileLock
+from processes import fresh_processes, trial_pool
 from stamp import code_stamp
 
 ROOT = Path(__file__).resolve().parents[1]
 OUTCOMES = ROOT / "docs/validation.md"
 SKIPPED, FAILED = "Skipped", "**Failed**"
+#: While one check works alone or waits for its last trial, the other's trials take the idle cores.
+AT_ONCE = 2
 
 
 def rewrite(page, pattern, text):
@@ -34,11 +39,10 @@ def record(page, name, blocks):
     )
 
 
-def record_outcome(name, outcome, seconds):
+def record_outcome(name, outcome, cost):
     """Fill the last two cells of a check's row in the list of checks."""
-    took = f"{seconds:.0f} s" if seconds < 100 else f"{seconds / 60:.0f} min"
     row = rf"(?m)^(\| \[`{name}`\][^|]*\|[^|]*\|)[^|\n]*\|[^|\n]*\|$"
-    rewrite(OUTCOMES, row, f" {outcome} | {'' if outcome == SKIPPED else took} |")
+    rewrite(OUTCOMES, row, f" {outcome} | {cost} |")
 
 
 def outcome_of(check, passed):
@@ -50,6 +54,37 @@ def outcome_of(check, passed):
     return "Smoke test" if getattr(check, "SMOKE_TEST", False) else "Passed"
 
 
+def measured(name):
+    """Return a check's outcome and blocks, and the CPU seconds of this process and its children."""
+    try:
+        check = import_module(name)
+        passed, blocks = check.main()
+    finally:
+        trial_pool().shutdown(cancel_futures=True)  # A child's time counts only once it has ended.
+    return outcome_of(check, passed), blocks, sum(os.times()[:4])
+
+
+def run_check(name, page):
+    """Run a check in a process of its own, record it, and return its outcome.
+
+    One that is skipped or stops early keeps its last table, under that table's commit.
+    """
+    stamp, cost = code_stamp(), ""
+    try:
+        with fresh_processes(1) as process:
+            outcome, blocks, seconds = process.submit(measured, name).result()
+    except (Exception, SystemExit) as error:
+        outcome, blocks = FAILED, [traceback.format_exc()]
+        cost = f"Stopped by `{type(error).__name__}`"
+    else:
+        if outcome != SKIPPED:
+            record(page, name, [*blocks, stamp])
+            cost = f"{seconds:.0f} s" if seconds < 100 else f"{seconds / 60:.0f} min"
+    record_outcome(name, outcome, cost)
+    print("\n\n".join([f"{name}: {outcome} {cost}", *blocks, ""]), end="", flush=True)
+    return outcome
+
+
 def main(wanted):
     known = {
         name: page
@@ -59,17 +94,10 @@ def main(wanted):
     }
     if unknown := set(wanted) - set(known):
         sys.exit(f"There is no check {min(unknown)}. The checks: {', '.join(known)}.")
-    failed = []
-    for name in wanted or known:
-        stamp, start, check = code_stamp(), time.monotonic(), import_module(name)
-        passed, blocks = check.main()
-        seconds, outcome = time.monotonic() - start, outcome_of(check, passed)
-        print(f"{name}: {outcome} in {seconds:.0f} s", *blocks, sep="\n\n", end="\n\n", flush=True)
-        record_outcome(name, outcome, seconds)
-        if outcome != SKIPPED:  # A skipped check keeps its last table, under that table's commit.
-            record(known[name], name, [*blocks, stamp])
-        if outcome == FAILED:
-            failed.append(name)
+    names = wanted or list(known)
+    with ThreadPoolExecutor(AT_ONCE) as checks:
+        outcomes = list(checks.map(run_check, names, map(known.get, names)))
+    failed = [name for name, outcome in zip(names, outcomes, strict=True) if outcome == FAILED]
     sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
 
 
