@@ -17,6 +17,9 @@ from surveys import Survey
 import phenoz
 from phenoz.code_digest import modules_used
 from phenoz.runtime.keys import StageKeys
+from phenoz.runtime.store import Store
+
+calls = []
 
 
 @dataclass(frozen=True)
@@ -119,3 +122,17 @@ def test_stages_after_an_input_that_reads_the_same_are_kept(tmp_path, caplog):
     assert computed(wide=config["wide"] | {"area_deg2": 100}) == set()
     with_area = {"postprocessing", "colour_offsets", "diagnostics", "uncertainty"}
     assert computed(deep=config["deep"] | {"area_deg2": 2.0}) == with_area
+
+
+def doubled(value) -> int:
+    calls.append("computed")
+    return 2 * value
+
+
+def test_a_new_stage_runs_before_the_digests_and_a_stored_one_is_reused_after_them(tmp_path):
+    calls.clear()
+    for _ in range(2):
+        store = Store(tmp_path, digest_inputs=lambda: calls.append("digested"))
+        assert store.run_ahead("doubled", doubled, 3) == 6
+        store.catch_up()
+    assert calls == ["computed", "digested", "digested"]

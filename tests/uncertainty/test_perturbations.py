@@ -18,7 +18,7 @@ def test_the_table_holds_the_cells_of_each_point(monkeypatch, feature):
     pair = calibrated_pair(Survey(), field=FIELD, options=DeepMapOptions(shape=(12, 12), **feature))
     plain = perturbations.perturb([pair], ZeroPoints(), None, points=10, seed=1)
     monkeypatch.setattr(perturbations, "MIN_TABLE", 1)
-    monkeypatch.setattr(perturbations, "TASK_CELLS", 3000)
+    monkeypatch.setattr(perturbations, "BLOCK_CELLS", 3000)
     tabulated = perturbations.perturb([pair], ZeroPoints(), None, points=10, seed=1)
     assert plain.tables == [None] != tabulated.tables
     for point in range(plain.points):

@@ -226,7 +226,7 @@ class CellEstimator:
             in_bin = sample.links @ weight_by_bin(np.ones(sample.n_wide), cell_bin, n_bins)
         by_cell, known = sample.cell_sums(per_galaxy), in_bin.take(rows, axis=0)
         if self.fill_empty:
-            if not (calibrated := known.sum(axis=0) > 0).all():
+            if not (calibrated := np.ones(len(known)) @ known > 0).all():
                 in_bin = np.where(calibrated, in_bin, in_any_bin)
                 known = in_bin.take(rows, axis=0)
             neighbours = _neighbours(sample, in_bin, known, by_cell)

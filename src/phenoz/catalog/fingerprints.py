@@ -2,8 +2,9 @@
 
 import hashlib
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 from phenoz.parallel import Progress, no_progress
@@ -40,16 +41,36 @@ def digest_files(
     paths: Iterable[Path], *, threads: int = 1, progress: Progress = no_progress
 ) -> dict[str, str]:
     """Return the files' digests by their inodes and stamps, reading only those not yet known."""
+    with digesting(paths, threads) as finish:
+        return finish(progress)
+
+
+@contextmanager
+def digesting(
+    paths: Iterable[Path], threads: int
+) -> Iterator[Callable[[Progress], dict[str, str]]]:
+    """Do as `digest_files` in the background, and yield a function that waits for the digests."""
     stamped = {f"{path.stat().st_ino}-{file_stamp(path)}": path for path in paths}
-    new = {stamp: hashlib.sha256() for stamp in stamped if stamp not in _known}
-    blocks = [(s, at) for s in new for at in range(0, stamped[s].stat().st_size, BLOCK_BYTES)]
-    with ThreadPoolExecutor(threads) as pool:
-        parts = pool.map(lambda block: _block_digest(stamped[block[0]], block[1]), blocks)
-        for done, (stamp, _) in enumerate(blocks, start=1):
-            new[stamp].update(next(parts))
+    new = [stamp for stamp in stamped if stamp not in _known]
+    pool = ThreadPoolExecutor(threads)
+    blocks = [
+        (stamp, pool.submit(_block_digest, stamped[stamp], offset))
+        for stamp in new
+        for offset in range(0, stamped[stamp].stat().st_size, BLOCK_BYTES)
+    ]
+
+    def finish(progress: Progress) -> dict[str, str]:
+        digests = {stamp: hashlib.sha256() for stamp in new}
+        for done, (stamp, block) in enumerate(blocks, start=1):
+            digests[stamp].update(block.result())
             progress("Fingerprinting the inputs", done, len(blocks))
-    trust({stamp: digest.hexdigest() for stamp, digest in new.items()})
-    return {stamp: _known[stamp] for stamp in stamped}
+        trust({stamp: digest.hexdigest() for stamp, digest in digests.items()})
+        return {stamp: _known[stamp] for stamp in stamped}
+
+    try:
+        yield finish
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def trust(digests: Mapping[str, str]) -> None:

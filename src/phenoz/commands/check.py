@@ -28,7 +28,6 @@ from phenoz.pipeline.redshift_catalogs import MIN_VARYING, RedshiftCatalog, refu
 from phenoz.pipeline.sensitivities import lacking_extra
 from phenoz.pipeline.stages import read_samples
 from phenoz.runtime.folder import check_output
-from phenoz.runtime.store import run_unstored
 from phenoz.runtime.workers import start_workers
 
 #: Catalogues of no more rows than this, in all, are read whole.
@@ -146,7 +145,7 @@ def _rehearse(config: Config, inputs: Inputs) -> None:
     """Read and compare the catalogues as a run does before it trains any map."""
     compute = ComputeConfig(chunk_rows=config.compute.chunk_rows)
     with start_workers(compute, None, no_progress) as workers:
-        read_samples(config, inputs, run_unstored, workers)
+        read_samples(config, inputs, None, workers)
 
 
 def _check_cosmology(content: dict[str, Any]) -> None:

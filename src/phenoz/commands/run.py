@@ -5,7 +5,7 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -30,13 +30,19 @@ from phenoz.pipeline.left_out import leave_each_out
 from phenoz.pipeline.painting import Painter
 from phenoz.pipeline.preflight import load_run, open_run
 from phenoz.pipeline.provenance import Watch, named_paths
-from phenoz.pipeline.stages import Estimate, add_errors, add_modes, diagnose_pairs, estimate_nz
+from phenoz.pipeline.stages import (
+    Estimate,
+    add_errors,
+    diagnose_pairs,
+    estimate_nz,
+    score_and_compress,
+)
 from phenoz.pipeline.writing import begin_report, error_drawings, write_results
 from phenoz.results.assignments import read_ids
 from phenoz.results.reading import OUTPUTS, Results
 from phenoz.runtime.disk import atomic, naming_full_disk
 from phenoz.runtime.folder import LEDGER, claim, replacing
-from phenoz.runtime.job_notes import ORIGIN, note_digests, note_origin
+from phenoz.runtime.job_notes import ORIGIN, digesting_ahead, note_digests, note_origin
 from phenoz.runtime.receipt import Request
 from phenoz.runtime.second_process import SecondProcess
 from phenoz.runtime.store import Store
@@ -45,6 +51,9 @@ from phenoz.seeds import Stream, stream_seed
 from phenoz.uncertainty.ensemble import checked_numbers
 from phenoz.uncertainty.response import fix_bins
 from phenoz.uncertainty.targets import Plan, plan_targets
+
+#: A run from Python with more wide rows than this lasts long enough to gain by a second process.
+SECOND_PROCESS_ROWS = 5_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +112,12 @@ def run_job(
     """Do as `run`, sharing the figures with any `second` process, and meeting any `request`."""
     with _job(config, executor, progress) as (settings, inputs, store, workers):
         output = store.folder.parent
-        with Painter(store, second) as painter:
+        large = settings.report and inputs.wide.catalog.table.n_rows > SECOND_PROCESS_ROWS
+        starts = second is None and large and workers.threads > 1
+        with (
+            SecondProcess() if starts else nullcontext(second) as second,
+            Painter(store, second) as painter,
+        ):
             estimate = estimate_nz(settings, inputs, store, workers)
             early = begin_report(settings, inputs, estimate, painter)
             diagnoses = diagnose_pairs(settings, estimate, store, workers)
@@ -112,7 +126,7 @@ def run_job(
             final = add_errors(settings, inputs, estimate, store, workers)
             if early is not None:
                 painter.begin(error_drawings(final))
-            final = add_modes(settings, inputs, estimate, final, store, workers)
+            final = score_and_compress(settings, inputs, estimate, final, store, workers)
             with replacing(output, OUTPUTS) as staging:
                 found = estimate, diagnoses, left_out, final
                 write_results(staging, settings, inputs, *found, workers, painter, early)
@@ -232,6 +246,8 @@ def _job(
     with ExitStack() as stack:
         output = Path(config.output or stack.enter_context(TemporaryDirectory(prefix="phenoz-")))
         watch = Watch.begin(named_paths(config), output)
+        threads, wide = config.compute.worker_count, watch.statuses.get("wide.path", ())
+        finish_digests = stack.enter_context(digesting_ahead(output, wide, threads))
         inputs = open_run(config)
         watch = watch.with_links(inputs.tables)
         stack.enter_context(claim(output, OUTPUTS, inputs=watch.files))
@@ -240,8 +256,13 @@ def _job(
             start_workers(config.compute, executor, progress, output, tables)
         )
         check_device(config.compute.device, workers)
-        note_digests(output, watch.files, config.compute.worker_count, progress)
-        yield config, inputs, Store(output / "store", watch.require_unchanged), workers
+
+        def digest_inputs() -> None:
+            finish_digests(progress)
+            note_digests(output, watch.files, threads, progress)
+
+        store = Store(output / "store", watch.require_unchanged, digest_inputs)
+        yield config, inputs, store, workers
 
 
 def _write_receipt(request: Request, config: Config, inputs: Inputs, store: Store) -> None:

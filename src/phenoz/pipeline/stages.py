@@ -1,8 +1,9 @@
 """The stages of a run, in order.
 
 `estimate_nz` goes from the catalogues to the estimate, `diagnose_pairs` tests it, `add_errors`
-gives it errors and clustering, and `add_modes` modes. `writing` then makes the files. Each
-`store.run` is a stage: it is keyed by its arguments, and reused if they and its code are the same.
+gives it errors and clustering, and `score_and_compress` its scorecard and modes.
+`writing` then makes the files. Each `store.run` is a stage: it is keyed by its arguments, and
+reused if they and its code are the same.
 """
 
 from dataclasses import dataclass, replace
@@ -80,7 +81,7 @@ from phenoz.pipeline.wide import (
 )
 from phenoz.results.per_galaxy import PerGalaxy
 from phenoz.results.scorecard import ScorecardSummary
-from phenoz.runtime.store import RunStage, Store
+from phenoz.runtime.store import RunStage, Store, run_unstored
 from phenoz.runtime.workers import Workers
 from phenoz.uncertainty.blending import Blended, correct_blending
 from phenoz.uncertainty.colour_offsets import ColourOffsets
@@ -136,15 +137,18 @@ class FinalNz:
 
 
 def read_samples(
-    config: Config, inputs: Inputs, run_stage: RunStage, workers: Workers
+    config: Config, inputs: Inputs, store: Store | None, workers: Workers
 ) -> tuple[Samples, Faults]:
     """Read a fair part of the wide sample and all of the deep one, and refuse a mismatch.
 
     Any photo-z, bins by galaxy and gold weights are then learnt, and both samples are given them.
+    Without a `store`, nothing is kept.
     """
+    run_ahead: RunStage = store.run_ahead if store else run_unstored
+    run_stage: RunStage = store.run if store else run_unstored
     size, recipe, earlier = config.som.training_rows, config.calibration.recipe, inputs.earlier
     wide = replace(inputs.wide, cleaning=earlier.cleaning if earlier else None)
-    subsample = run_stage("subsample", draw_subsample, wide, size, config.seed, workers=workers)
+    subsample = run_ahead("subsample", draw_subsample, wide, size, config.seed, workers=workers)
     injector: InjectionCatalog | Synthesis
     if inputs.injections is None:
         bands = shared_bands(config)
@@ -178,7 +182,7 @@ def read_samples(
 
 def estimate_nz(config: Config, inputs: Inputs, store: Store, workers: Workers) -> Estimate:
     """Read the samples, make the maps, assign the wide sample, and calibrate it."""
-    samples, faults = read_samples(config, inputs, store.run, workers)
+    samples, faults = read_samples(config, inputs, store, workers)
     subsample, deep = samples.subsample, samples.deep
     regions, device = subsample.regions(), config.compute.device
     assess = redshift_assessor(
@@ -198,6 +202,7 @@ def estimate_nz(config: Config, inputs: Inputs, store: Store, workers: Workers) 
         sampled = store.run("subsample_cells", count_cells, subsample, wide_maps, device)
         rule = _binning(config, inputs, pairs[0], sampled)
         expected = store.run("expected_bins", expect_bins, pairs[0].sample, rule)
+    store.catch_up()
     sums = store.run_in_folder(
         "wide_cells", assign_survey, reader, wide_maps, expected, regions, device, workers=workers
     )
@@ -249,7 +254,7 @@ def diagnose_pairs(
     return store.run("diagnostics", run_diagnoses, tasks, workers=workers)
 
 
-def add_modes(
+def score_and_compress(
     config: Config,
     inputs: Inputs,
     estimate: Estimate,
@@ -257,7 +262,7 @@ def add_modes(
     store: Store,
     workers: Workers,
 ) -> FinalNz:
-    """Score and compress what `add_errors` gave."""
+    """Give what `add_errors` made its scorecard, its modes and its prior on shifts."""
     nz, ensemble, forecast = final.nz, final.ensemble, None
     if inputs.survey is not None:
         centre = RedshiftDistribution(nz.z_edges, ensemble.mean) if ensemble else nz
@@ -320,7 +325,8 @@ def add_errors(
 
     blended = None
     if inputs.simulations is not None:
-        blended = correct_blending(nz, ensemble, inputs.simulations, seed=config.seed)
+        simulated = nz, ensemble, inputs.simulations
+        blended = store.run("blending", correct_blending, *simulated, seed=config.seed)
         nz, ensemble = blended.nz, blended.ensemble
     return FinalNz(
         nz,

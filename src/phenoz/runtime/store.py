@@ -4,10 +4,11 @@ import json
 import logging
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Concatenate, Generic, ParamSpec, Protocol, TypeVar, get_type_hints
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, get_type_hints
 
 from phenoz.catalog.formats.cursors import close_idle_cursors
 from phenoz.errors import InputError
@@ -51,9 +52,15 @@ class Store:
     """The stage results of one output folder.
 
     `require_unchanged` raises `InputError` if an input is no longer as it was when the job began.
+    `digest_inputs` waits for any digests of the inputs that are being made in the background.
     """
 
-    def __init__(self, folder: Path, require_unchanged: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        require_unchanged: Callable[[], None] = lambda: None,
+        digest_inputs: Callable[[], None] = lambda: None,
+    ) -> None:
         if folder.is_file():
             raise InputError(
                 f"phenoz needs the name {folder} for a folder. Move the file.", key="output"
@@ -62,6 +69,7 @@ class Store:
         self.folder = folder
         self._used: set[str] = set()
         self._keys = StageKeys()
+        self._put_off: list[Callable[[], object]] = [digest_inputs]
 
     def run(self, name: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Return what `function` gives for these arguments, from the store if it is there.
@@ -69,9 +77,26 @@ class Store:
         The function's return annotation says how to read the result back. Its arguments are
         arrays, settings, tables and frozen dataclasses of these, and the keywords `keys.UNKEYED`.
         """
-        key = self._keys.key(function, args, kwargs)
-        kind = get_type_hints(function)["return"]
-        return self._stage(f"{name}-{key[:20]}", kind, lambda _: function(*args, **kwargs)).value
+        return self._stage(name, function, args, kwargs, lambda _: function(*args, **kwargs)).value
+
+    def run_ahead(
+        self, name: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Do as `run`, for a stage whose key needs the digests that are still being made.
+
+        With no result of this name to reuse, it is computed at once, and stored by `catch_up`.
+        """
+        if any(self.folder.glob(f"{name}-*")):
+            self.catch_up()
+            return self.run(name, function, *args, **kwargs)
+        value = function(*args, **kwargs)
+        self._put_off.append(partial(self._stage, name, function, args, kwargs, lambda _: value))
+        return value
+
+    def catch_up(self) -> None:
+        """Wait for the inputs' digests, and store what `run_ahead` has computed."""
+        while self._put_off:
+            self._put_off.pop(0)()
 
     def run_in_folder(
         self,
@@ -85,12 +110,18 @@ class Store:
 
         It finds them there again after an interruption.
         """
-        key = self._keys.key(function, args, kwargs)
-        kind = get_type_hints(function)["return"]
-        return self._stage(f"{name}-{key[:20]}", kind, lambda own: function(own, *args, **kwargs))
+        return self._stage(name, function, args, kwargs, lambda own: function(own, *args, **kwargs))
 
-    def _stage(self, entry: str, kind: type[T], compute: Callable[[Path], T]) -> Stage[T]:
-        name, folder = entry.partition("-")[0], self.folder / entry
+    def _stage(
+        self,
+        name: str,
+        function: Callable[..., T],
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        compute: Callable[[Path], T],
+    ) -> Stage[T]:
+        entry = f"{name}-{self._keys.key(function, args, kwargs)[:20]}"
+        kind, folder = get_type_hints(function)["return"], self.folder / entry
         self._used.add(folder.name)
         if (folder / RESULT).exists():
             stored = records.load(folder / RESULT, kind) if _keep_sound_files(folder) else None

@@ -24,6 +24,8 @@ T = TypeVar("T")
 
 #: A cluster may grow, so it is asked for its size again after this many tasks.
 RECOUNT_TASKS = 16
+#: The science's tasks differ in length, so each thread may be this many ahead of the slowest.
+LEAD = 4
 
 
 @dataclass(frozen=True)
@@ -51,17 +53,19 @@ class Workers:
         total: int,
         *,
         gradually: bool = False,
+        lead: int = 1,
     ) -> Iterator[T]:
         """Yield the tasks' results in order, taking only a few tasks ahead of the consumer.
 
         `gradually` takes hardly more ahead than are done, for results that start large and shrink.
+        On threads it takes `lead` for each, so that one long task need not leave the others idle.
         """
         executor = self.executor
         series = (
             executor.series() if isinstance(executor, Cluster) else nullcontext(executor.submit)
         )
         pending: deque[Future[T]] = deque()
-        remaining, most = iter(tasks), self.count + 1
+        remaining, most = iter(tasks), lead * self.count + 1
         self.progress(description, 0, total)
         try:
             with series as submit:
@@ -101,7 +105,7 @@ class Workers:
 
         def mapped(function: Callable[[Item], T], items: Iterable[Item], /) -> Iterable[T]:
             tasks = [partial(function, item) for item in items]
-            return self.map(description, tasks, len(tasks)) if tasks else ()
+            return self.map(description, tasks, len(tasks), lead=LEAD) if tasks else ()
 
         return mapped
 

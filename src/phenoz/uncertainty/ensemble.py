@@ -278,8 +278,11 @@ def error_model(
     on_maps = [
         _map_tasks(*each, retrained_maps, device) for each in zip(pairs, parts, bins, strict=True)
     ]
-    work: list[Callable[[], Any]] = [linear, *chain.from_iterable(on_maps)]
-    terms, *found = map(_call, work)
+    hypercube = partial(
+        perturb, parts, zero_points, redshift_shifts, points=points, seed=seed, device=device
+    )
+    work: list[Callable[[], Any]] = [linear, hypercube, *chain.from_iterable(on_maps)]
+    terms, perturbations, *found = map(_call, work)
     maps = [[found.pop(0) for _ in tasks] for tasks in on_maps]
     terms[ErrorSource.DEEP_MAP] = deep_map_noise(maps, [each.n_bins for each in bins], slices)
     terms[ErrorSource.COLOUR_OFFSETS] = offset_covariance(colour_offsets, slices)
@@ -295,9 +298,7 @@ def error_model(
         learnt=postprocessing.learnt,
         terms=terms,
         lognormal=Lognormal.matching(total, slices.mass),
-        perturbations=perturb(
-            parts, zero_points, redshift_shifts, points=points, seed=seed, device=device, map=map
-        ),
+        perturbations=perturbations,
         published=False,
         # The samplers tell their own streams apart in the lower half of the key.
         key=stream_seed(seed, Stream.DRAWS) << 32,

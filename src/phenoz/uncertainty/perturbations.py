@@ -8,7 +8,6 @@ mean one that gives the bin's mean its error.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -17,7 +16,6 @@ from scipy.special import ndtri
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.calibration import CalibratedPair, DeepGalaxies, DeepMap, MapPair
 from phenoz.errors import InputError
-from phenoz.parallel import Map
 from phenoz.photometry import flux_ratio, spelt_as
 from phenoz.seeds import Stream, stream_seed
 from phenoz.simd.devices import Device
@@ -30,7 +28,7 @@ OTHER_SIGMA = 0.005
 #: Galaxies times points. Fewer are assigned sooner than their table's kernel is compiled, and the
 #: table of more, at about 0.7 bytes each, takes too much memory.
 MIN_TABLE, MAX_TABLE = 10**6, 5 * 10**8
-TASK_CELLS = 1 << 21
+BLOCK_CELLS = 1 << 21
 DECORRELATING_PASSES = 30
 
 
@@ -150,13 +148,12 @@ def perturb(
     points: int,
     seed: int,
     device: Device = "auto",
-    map: Map = map,
 ) -> Perturbations:
     """Lay out the hypercube, and find the deep galaxies' cells at all its points.
 
     Parameters
     ----------
-    pairs, zero_points, redshift_shifts, points, seed, device, map
+    pairs, zero_points, redshift_shifts, points, seed, device
         As for `error_model`.
 
     Returns
@@ -176,7 +173,7 @@ def perturb(
     normals, cube = np.hsplit(latin_hypercube(points, dimensions, rng), [dimensions - linear])
     offsets = np.zeros((points, *sigma.shape))
     offsets[:, sigma > 0] = cube[:, :free] * sigma[sigma > 0]
-    tables = _tables(pairs, offsets, map)
+    tables = _tables(pairs, offsets)
     stretches = _stretches(stretch, normals) if stretch.any() else np.ones((points, len(stretch)))
     groups = [
         ShiftGroups.of(sample.redshifts.mass[sample.calibrators], each[sample.calibrators][:, used])
@@ -236,10 +233,10 @@ def _zero_point_sigma(samples: list[DeepGalaxies], zero_points: ZeroPoints | Non
     return sigma
 
 
-def _tables(pairs: Sequence[MapPair], offsets: FloatArray, map: Map) -> list[list[_Moves] | None]:
+def _tables(pairs: Sequence[MapPair], offsets: FloatArray) -> list[list[_Moves] | None]:
     """Find the cells at all points at once, which under SOMF is much the cheaper way."""
     tables: list[list[_Moves] | None] = []
-    room, step = MAX_TABLE, max(TASK_CELLS // len(offsets), 1)
+    room, step = MAX_TABLE, max(BLOCK_CELLS // len(offsets), 1)
     for pair in pairs:
         fields = np.flatnonzero(offsets.any(axis=(0, 2)))
         members = [np.flatnonzero(pair.deep.field == index) for index in fields]
@@ -248,7 +245,7 @@ def _tables(pairs: Sequence[MapPair], offsets: FloatArray, map: Map) -> list[lis
             tables.append(None)
             continue
         blocks = [rows[at : at + step] for rows in members for at in range(0, len(rows), step)]
-        tables.append(list(map(partial(_moves, pair.deep, pair.deep_map, offsets), blocks)))
+        tables.append([_moves(pair.deep, pair.deep_map, offsets, rows) for rows in blocks])
         room -= size
     return tables
 
