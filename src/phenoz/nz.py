@@ -211,11 +211,22 @@ class Ensemble:
         FloatArray
             Shape (levels, bins, intervals), at `LEVELS`, in probability per unit redshift.
         """
-        z_edges = self.z_edges if z_edges is None else np.asarray(z_edges)
+        if z_edges is None:
+            return draw_levels(self.draws) / np.diff(self.z_edges)
+        z_edges = np.asarray(z_edges)
         if z_edges.ndim != 1 or not np.all(np.diff(z_edges) > 0):
             raise InputError("z_edges must increase")
         below = share_below(self.z_edges, z_edges)
-        return np.quantile(self.draws @ np.diff(below, axis=1), LEVELS, axis=0) / np.diff(z_edges)
+        return draw_levels(np.tensordot(self.draws, np.diff(below, axis=1), 1)) / np.diff(z_edges)
+
+
+def draw_levels(values: FloatArray) -> FloatArray:
+    """Return the quantiles at `LEVELS`: shape (levels, ...), from (draws, ...)."""
+    rows = np.array(np.moveaxis(values, 0, -1), order="C")
+    rows.sort()  # This is several times as fast as the partition in `np.quantile`.
+    place = np.multiply(LEVELS, len(values) - 1)
+    low, high = (rows[..., index.astype(int)].astype(float) for index in (place, np.ceil(place)))
+    return np.moveaxis(low + place % 1 * (high - low), -1, 0)
 
 
 def midpoints(z_edges: FloatArray) -> FloatArray:
@@ -251,14 +262,21 @@ def quantile(z_edges: FloatArray, mass: FloatArray, level: float) -> FloatArray:
     FloatArray
         Shape (...).
     """
-    cumulative = np.cumsum(mass, axis=-1)
+    return _crossing(z_edges, mass, np.cumsum(mass, axis=-1), level)
+
+
+def _crossing(
+    z_edges: FloatArray, mass: FloatArray, cumulative: FloatArray, level: float
+) -> FloatArray:
     index = np.argmax(cumulative >= level, axis=-1, keepdims=True)
     excess = np.take_along_axis(cumulative, index, axis=-1) - level
     unfilled = excess / np.take_along_axis(mass, index, axis=-1)
     return (z_edges[index + 1] - unfilled * np.diff(z_edges)[index])[..., 0]
 
 
-def sigma68(z_edges: FloatArray, mass: FloatArray) -> FloatArray:
+def sigma68(
+    z_edges: FloatArray, mass: FloatArray, *, cumulative: FloatArray | None = None
+) -> FloatArray:
     """Return half the width of the central interval that holds 68.3% of the mass.
 
     Parameters
@@ -267,13 +285,16 @@ def sigma68(z_edges: FloatArray, mass: FloatArray) -> FloatArray:
         Shape (n_z + 1,), increasing.
     mass
         Shape (..., n_z), summing to one along the last axis.
+    cumulative
+        The running sums of `mass` along that axis, if they are at hand.
 
     Returns
     -------
     FloatArray
         Shape (...), in redshift. For a Gaussian it is the standard deviation.
     """
-    low, high = (quantile(z_edges, mass, level) for level in ONE_SIGMA_QUANTILES)
+    cumulative = np.cumsum(mass, axis=-1) if cumulative is None else cumulative
+    low, high = (_crossing(z_edges, mass, cumulative, level) for level in ONE_SIGMA_QUANTILES)
     return (high - low) / 2
 
 
@@ -416,6 +437,42 @@ def moved_mass(
         below += coefficient.take(index)
     below[..., -1] = total
     return np.diff(below, axis=-1) / (below[..., -1:] - below[..., :1])
+
+
+def moved_slopes(
+    z_edges: FloatArray, mass: FloatArray, shift: float, stretch: float, onto: FloatArray
+) -> FloatArray:
+    """Return the derivatives of one bin's `moved_mass` by the mass in each interval.
+
+    Parameters
+    ----------
+    z_edges, onto
+        As for `moved_mass`.
+    mass, shift, stretch
+        Shape (n_z,), and two numbers.
+
+    Returns
+    -------
+    FloatArray
+        Shape (n_z, intervals).
+    """
+    n_z, total, z = len(mass), mass.sum(), midpoints(z_edges)
+    mean, width, row = mass @ z / total, np.diff(z_edges), np.arange(n_z)[:, None]
+    origin = mean + (onto - mean - shift) / stretch
+    place = np.interp(origin, z_edges, np.arange(n_z + 1.0))
+    index = np.minimum(place.astype(np.intp), n_z - 1)
+    # A cubic depends on three neighbouring intervals, so three combs tell them all apart.
+    combs = _cumulative_cubics(width, 1.0 * (np.arange(3)[:, None] == row.T % 3))
+    within = np.polyval(np.array(combs[:3])[..., index], place - index) * (place - index)
+    slopes = (row < index) + (np.abs(row - index) <= 1) * within[row[:, 0] % 3]
+    slopes[:, -1] = 1
+    below = mass @ slopes
+    # A stretch is about the mean, which the mass moves.
+    cubic = np.array(_cumulative_cubics(width, mass)[:3])[:, index] * [[3], [2], [1]]
+    density = np.polyval(cubic, place - index) / width[index] * (place > 0) * (place < n_z)
+    slopes[:, :-1] += np.outer((z - mean) / total * (1 - 1 / stretch), density[:-1])
+    kept = below[-1] - below[0]
+    return (np.diff(slopes) - np.outer(1 - slopes[:, 0], np.diff(below) / kept)) / kept
 
 
 def smooth(nz: RedshiftDistribution, window: float) -> RedshiftDistribution:

@@ -13,7 +13,7 @@ from phenoz.cosmology.theory.alignments import alignment_power
 from phenoz.cosmology.theory.spectra import redshift_nodes
 from phenoz.cosmology.twopoint import GAMMAT, WTHETA, XIP, Layout
 from phenoz.errors import InputError
-from phenoz.nz import RedshiftDistribution
+from phenoz.nz import RedshiftDistribution, moved_mass, moved_slopes
 
 pytest.importorskip("camb")
 
@@ -260,6 +260,16 @@ def test_jacobian_tells_many_bins_apart(spectra):
     up, down = theory.predict(PLAIN, source_mass=sources.mass + np.array([change, -change]))
     jacobian = theory.nz_jacobian(PLAIN, only="source")[0]
     assert_allclose(np.tensordot(jacobian, change), (up - down) / 2, rtol=1e-3, atol=1e-14)
+
+
+@pytest.mark.parametrize(("shift", "stretch"), [(0.0, 1.0), (-0.13, 1.3), (0.21, 0.8)])
+def test_slopes_of_a_moved_bin_are_its_differences(shift, stretch):
+    rng = np.random.default_rng(4)
+    edges, mass = np.cumsum(rng.uniform(0.02, 0.2, 12)), rng.uniform(0.1, 1, 11)
+    onto, step = np.linspace(0, 1.1, 30), 1e-6 * np.eye(11)[:, None]
+    moves = np.array([[shift]]), np.array([[stretch]])
+    up, down = (moved_mass(edges, mass + each, *moves, onto)[:, 0] for each in (step, -step))
+    assert_allclose(moved_slopes(edges, mass, shift, stretch, onto), (up - down) / 2e-6, atol=1e-8)
 
 
 def test_distant_sources_are_kept(spectra):

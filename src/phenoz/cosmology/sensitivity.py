@@ -94,7 +94,10 @@ def theory_sensitivity(
 
     jacobian = theory.nz_jacobian(parameters, only="lens" if is_lens else "source")[is_lens]
     assert jacobian is not None
-    return Sensitivity(description, np.tensordot(white, jacobian, 1), predict)
+    # A bin moves only its own points.
+    by_bin = zip(jacobian.swapaxes(0, 1), jacobian.any(axis=2).T, strict=True)
+    whitened = np.stack([white[:, own] @ slopes[own] for slopes, own in by_bin], axis=1)
+    return Sensitivity(description, whitened, predict)
 
 
 def data_sensitivity(

@@ -10,11 +10,12 @@ from dataclasses import replace
 import numpy as np
 from scipy.interpolate import Akima1DInterpolator
 from scipy.linalg import pascal
+from scipy.linalg.blas import dger
 from scipy.special import ndtri
 
 from phenoz.arrays import FloatArray
 from phenoz.modes.prior import JOINT, Modes, ShiftStretch
-from phenoz.nz import Ensemble, midpoints, representative, summaries
+from phenoz.nz import Ensemble, midpoints, representative, sigma68, summaries
 
 #: From z and one bin's density, and shifts and stretches of shape (draws, 1), to the new densities.
 Mover = Callable[[FloatArray, FloatArray, FloatArray, FloatArray], FloatArray]
@@ -109,18 +110,22 @@ def completed(modes: Modes, ensemble: Ensemble | None) -> Modes:
     draws = representative(ensemble)
     wanted = summaries(modes.z_edges, draws)
     modes = replace(modes, amplitudes=modes.encode(draws))
+    decoded, z = modes.decode(modes.amplitudes), midpoints(modes.z_edges)
+    below = np.cumsum(decoded, axis=-1)
     for _ in range(wanted[0].size):
-        decoded = modes.decode(modes.amplitudes)
-        found = summaries(modes.z_edges, decoded)
+        found = np.stack([decoded @ z, sigma68(modes.z_edges, decoded, cumulative=below)], axis=1)
         held = _ratio(found.std(axis=0), wanted.std(axis=0), 1) / HELD
         if held.min() >= 1:
             break
         kind, index = np.unravel_index(held.argmin(), held.shape)
         missed = (wanted - found)[:, kind, index]
         amplitude = (missed - missed.mean()) / missed.std()
-        decoder = np.tensordot(amplitude, draws - decoded, 1) / len(draws)
+        share = amplitude / len(draws)
+        decoder = np.tensordot(share, draws, 1) - np.tensordot(share, decoded, 1)
         own = JOINT if modes.joint else index
         decoder *= (modes.joint | (np.arange(len(decoder)) == own))[:, None]
+        decoded = _add_outer(decoded, amplitude, decoder)
+        below = _add_outer(below, amplitude, np.cumsum(decoder, axis=-1))
         place = np.searchsorted(modes.bin, own, side="right")
         modes = replace(
             modes,
@@ -130,6 +135,12 @@ def completed(modes: Modes, ensemble: Ensemble | None) -> Modes:
             amplitudes=np.insert(modes.amplitudes, place, amplitude, axis=1),
         )
     return modes
+
+
+def _add_outer(total: FloatArray, first: FloatArray, second: FloatArray) -> FloatArray:
+    """Return `total` plus the outer product of the others, in the memory of `total`."""
+    matrix = total.reshape(len(first), -1).T
+    return dger(1.0, second.ravel(), first, a=matrix, overwrite_a=True).T.reshape(total.shape)
 
 
 def _sobol_points() -> FloatArray:

@@ -59,10 +59,7 @@ class Limber:
         terms.append(
             self._integral(near * other + mass * far, _times(self.alignments.gi, transform))
         )
-        intrinsic = _times(self.alignments.ee, transform)
-        if self.alignments.bb is not None:
-            intrinsic += _times(self.alignments.bb, transform * b_mode_sign)
-        return [*terms, self._integral(mass * other, intrinsic)]
+        return [*terms, self._integral(mass * other, self._intrinsic(transform, b_mode_sign))]
 
     def galaxy_shear(
         self,
@@ -87,7 +84,45 @@ class Limber:
         product = (lenses * self.geometry.depth)[:, first] * lenses[:, second]
         return [self._integral(product, _times(self.tables.power, transform))]
 
+    def gradients(
+        self, partner: list[FloatArray], transform: FloatArray, sign: FloatArray, column: IntArray
+    ) -> list[FloatArray]:
+        """Differentiate some points by the kernels of one of their two bins, in one cosmology.
+
+        Parameters
+        ----------
+        partner
+            The other bin's one or two kernels, each of shape (points, intervals).
+        transform, sign
+            The transform, and each of its columns' `b_mode_sign`.
+        column
+            Shape (points,): each one's column of `transform`.
+
+        Returns
+        -------
+        list of ndarray
+            Shape (points, intervals): by the kernel of lensing or counts, and any of alignments.
+        """
+        weight = self.grid.spline / self.tables.distance[0] ** 2 * self.geometry.depth[0].T
+        power = [[self.tables.power @ transform]]
+        if self.alignments is not None:
+            cross = self.alignments.gi @ transform
+            power = [[*power[0], cross], [cross, self._intrinsic(transform, sign)]]
+        return [
+            np.sum([k * (weight @ p[0]).T[column] for k, p in zip(partner, row, strict=False)], 0)
+            for row in power
+        ]
+
+    def _intrinsic(self, transform: FloatArray, b_mode_sign: FloatArray | float) -> FloatArray:
+        assert self.alignments is not None
+        intrinsic = _times(self.alignments.ee, transform)
+        if self.alignments.bb is not None:
+            intrinsic += _times(self.alignments.bb, transform * b_mode_sign)
+        return intrinsic
+
     def _integral(self, product: FloatArray, power: FloatArray) -> FloatArray:
+        if len(power) == len(self.tables.distance) == 1 < len(product):  # Many n(z), one cosmology.
+            return _times(product, self.grid.spline / self.tables.distance**2 @ power[0])
         return _times(product, self.grid.spline) / self.tables.distance[:, None] ** 2 @ power
 
 

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Mapping
 from copy import copy
 from functools import partial
-from itertools import combinations, count, islice
-from math import comb
-from typing import Self
+from itertools import product
+from typing import Any, Self
 
 import numpy as np
 
@@ -30,9 +29,9 @@ from phenoz.cosmology.twopoint import CLUSTERING, GALAXY_SHEAR, SHEAR, Layout
 from phenoz.errors import InputError
 from phenoz.nz import RedshiftDistribution
 
-# Rows computed at once. It bounds memory, and keeps the work within the processor's cache.
-_CHUNK = 32
-_MASS_STEP = 1e-5
+# The most rows, and pairs of bins in all of them, that are computed at once. It bounds memory, and
+# keeps the work within the processor's cache.
+_CHUNK, _CHUNK_PAIRS = 32, 1000
 # 4 G M / c^2 in Mpc/h, for M = 10^13 Msun/h.
 _POINT_MASS_LENGTH = 1.9142e-6
 
@@ -85,6 +84,7 @@ class Theory:
         self._shear = Block.from_layout(layout, SHEAR, source_bins, source_bins)
         self._galaxy_shear = Block.from_layout(layout, GALAXY_SHEAR, lens_bins, source_bins)
         self._clustering = Block.from_layout(layout, CLUSTERING, lens_bins, lens_bins)
+        self._blocks = self._shear, self._galaxy_shear, self._clustering
         self._correction = None
         if self._lenses and self._clustering and (non_limber or rsd):
             if not isinstance(spectra, CambSpectra):
@@ -129,8 +129,10 @@ class Theory:
         _check_mass("lens", lens_mass, self.lenses)
         arrays = {name: np.atleast_1d(value) for name, value in parameters.items()}
         result = np.empty((batch_size(arrays, source_mass, lens_mass), len(self.layout)))
-        for start in range(0, len(result), _CHUNK):
-            rows = slice(start, start + _CHUNK)
+        pairs = max(len(block.first) for block in self._blocks if block)
+        size = min(_CHUNK, _CHUNK_PAIRS // pairs + 1)
+        for start in range(0, len(result), size):
+            rows = slice(start, start + size)
             chunk = {name: _rows(values, rows) for name, values in arrays.items()}
             masses = [None if m is None else _rows(m, rows) for m in (source_mass, lens_mass)]
             result[rows] = self._terms(self._limber(chunk), chunk, *masses).sum(axis=0)
@@ -172,17 +174,10 @@ class Theory:
         sources, lenses : ndarray or None
             Shape (points, bins, n_z), or None without that sample.
         """
-        limber = self._limber(_single(parameters))
-
-        def by_sources(mass: FloatArray) -> FloatArray:
-            return self._terms(limber, parameters, source_mass=mass).sum(axis=0)
-
-        def by_lenses(mass: FloatArray) -> FloatArray:
-            return self._terms(limber, parameters, lens_mass=mass).sum(axis=0)
-
+        jacobian = partial(self._jacobian, self._limber(_single(parameters)), parameters)
         return (
-            None if only == "lens" else self._jacobian(by_sources, self.sources, self._sources),
-            None if only == "source" else self._jacobian(by_lenses, self.lenses, self._lenses),
+            None if only == "lens" else jacobian(self.sources, self._sources),
+            None if only == "source" else jacobian(self.lenses, self._lenses),
         )
 
     def point_mass_templates(self, parameters: Parameters) -> FloatArray:
@@ -310,45 +305,42 @@ class Theory:
 
     def _jacobian(
         self,
-        predict: Callable[[FloatArray], FloatArray],
+        limber: Limber,
+        parameters: Parameters,
         distribution: RedshiftDistribution | None,
         in_use: TracerSample | None,
     ) -> FloatArray | None:
-        """Take central differences, which are all but exact: the model is nearly quadratic.
-
-        A point depends on at most two bins, so many bins are moved at once.
-        """
+        """Apply the chain rule: a point is linear in each of its kernels, and they in n(z)."""
         if distribution is None:
             return None
-        n_bins, n_z = distribution.mass.shape
-        jacobian = np.zeros((len(self.layout), n_bins, n_z))
+        jacobian = np.zeros((len(self.layout), *distribution.mass.shape))
         if in_use is None:
             return jacobian
-        layout = self.layout
-        pairs = np.column_stack([layout.first, layout.second])
-        ours = layout.is_lens == (in_use.kind == "lens")
-        for bins in _separating_sets(in_use.bins):
-            moved = np.where(ours & np.isin(pairs, bins), pairs, -1)
-            index = moved.max(axis=1)
-            alone = (index >= 0) & ((moved == index[:, None]) | (moved < 0)).all(axis=1)
-            for start in range(0, n_z, _CHUNK):
-                intervals = np.arange(start, min(start + _CHUNK, n_z))
-                step = np.zeros((len(intervals), n_bins, n_z))
-                step[np.arange(len(intervals))[:, None], bins, intervals[:, None]] = _MASS_STEP
-                change = predict(distribution.mass + step) - predict(distribution.mass - step)
-                slopes = change.T[alone] / (2 * _MASS_STEP)
-                jacobian[alone, index[alone], start : start + _CHUNK] = slopes
+        shapes, counts, moved = self._kernels(limber, parameters, self._sources, self._lenses)
+        slopes = in_use.mass_slopes(parameters, self._grid)
+        given = in_use, slopes, limber.geometry, parameters
+        changes = source_kernels(*given) if in_use.kind == "source" else [lens_kernels(*given)]
+        kernels: dict[str, Any] = {"source": shapes, "lens": [counts]}
+        blocks = zip((SHEAR, GALAXY_SHEAR, CLUSTERING), self._blocks, strict=True)
+        for (kinds, block), end in product(blocks, range(2)):
+            if block is None or kinds[end] != in_use.kind:
+                continue
+            places = np.array([block.first, block.second])[:, block.pair]
+            partner = [kernel[0, places[1 - end]] for kernel in kernels[kinds[1 - end]]]
+            gradients = limber.gradients(partner, block.transform, block.b_mode_sign, block.angle)
+            for place, number in enumerate(in_use.bins):
+                own = places[end] == place
+                for gradient, change in zip(gradients, changes, strict=False):
+                    jacobian[block.points[own], number] += gradient[own] @ change[:, place].T
+        if self._correction and in_use.kind == "lens" and moved is not None:
+            bias = per_bin(parameters, "bias", in_use.bins)
+            excess = partial(self._correction, bias, limber.tables.sigma8)
+            for number in in_use.bins:
+                step = slopes * (in_use.bins == number)[:, None]
+                # It is quadratic, so a central difference of any size is exact.
+                change = (excess(moved + step) - excess(moved - step)) / 2
+                jacobian[self._correction.block.points, number] += change.T
         return jacobian
-
-
-def _separating_sets(bins: IntArray) -> list[IntArray]:
-    """Return few sets of `bins`, such that for any two bins some set has only the first.
-
-    Each bin is in its own choice of half of the sets, and no such choice contains another.
-    """
-    size = next(n for n in count(1) if comb(n, max(n // 2, 1)) >= len(bins))
-    choices = list(islice(combinations(range(size), max(size // 2, 1)), len(bins)))
-    return [bins[[number in choice for choice in choices]] for number in range(size)]
 
 
 def _sample(

@@ -21,7 +21,7 @@ from phenoz.cosmology.theory.spectra import (
     redshift_nodes,
 )
 from phenoz.errors import InputError
-from phenoz.nz import RedshiftDistribution, moved_mass
+from phenoz.nz import RedshiftDistribution, moved_mass, moved_slopes
 
 _STEP, _FINEST_STEP = 0.01, 0.002
 _STEPS_PER_SIGMA = 4
@@ -218,6 +218,33 @@ class TracerSample:
         ndarray
             Shape (batch or 1, bins, intervals): the probability in each interval of the grid.
         """
+        mass, shift, stretch = self._unmoved(parameters, replacement)
+        return moved_mass(self.z_edges, mass, shift, stretch, grid.z_edges)
+
+    def mass_slopes(self, parameters: Parameters, grid: Grid) -> FloatArray:
+        """Return the derivatives of `mass`, in each bin, by that bin's own n(z).
+
+        Parameters
+        ----------
+        parameters
+            One value of each of the theory's parameters.
+        grid
+            The intervals to put it on.
+
+        Returns
+        -------
+        ndarray
+            Shape (n_z, bins, intervals).
+        """
+        mass, shift, stretch = (each[0] for each in self._unmoved(parameters, None))
+        each_bin = zip(mass, shift, stretch, strict=True)
+        slopes = np.stack([moved_slopes(self.z_edges, *each, grid.z_edges) for each in each_bin], 1)
+        return slopes * (mass.T > 0)[..., None] if self.modes and self.modes.clip else slopes
+
+    def _unmoved(
+        self, parameters: Parameters, replacement: FloatArray | None
+    ) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Return the n(z) of the bins in use, with its modes, and their shifts and stretches."""
         mass = self.distribution.mass[None] if replacement is None else replacement
         if self.modes is not None:
             mass = self.modes.added_to(mass, parameters)
@@ -225,7 +252,7 @@ class TracerSample:
         stretch = per_bin(parameters, f"{self.kind}_stretch", self.bins, 1.0)
         if not np.all(stretch > 0):
             raise InputError(f"a {self.kind} stretch is {stretch.min()}: it must be positive")
-        return moved_mass(self.z_edges, mass[:, self.bins], shift, stretch, grid.z_edges)
+        return mass[:, self.bins], shift, stretch
 
 
 def source_kernels(
