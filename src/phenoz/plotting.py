@@ -42,6 +42,8 @@ NO_VALUE = "#D9D9D9"
 #: In inches, as is the height of a legend's row.
 PAGE_WIDTH = 10
 LEGEND_ROW, LEGEND_LETTERS_PER_INCH = 0.2, 13
+#: The margins of a panel, in inches.
+Y_AXIS_ROOM, X_AXIS_ROOM, TITLE_ROOM, EDGE_ROOM = 0.85, 0.48, 0.3, 0.15
 
 #: About so many steps are drawn across the narrowest bin's σ68.
 INTERVALS_PER_WIDTH = 5
@@ -202,12 +204,36 @@ def _png(figure: Figure) -> bytes:
     return image.getvalue()
 
 
+def grid_figure(n_rows: int, n_columns: int, *, height: float, titles: bool = True) -> Figure:
+    """Return a page-wide figure with fixed margins for a grid, whose rows are `height` inches.
+
+    Measuring the labels of many panels takes as long as drawing them. Without `titles`, only the
+    last row has room for an x axis's labels.
+    """
+    above, between = (TITLE_ROOM, TITLE_ROOM + X_AXIS_ROOM) if titles else (EDGE_ROOM, EDGE_ROOM)
+    figure = page_figure(whole := height * n_rows + above + X_AXIS_ROOM - between)
+    figure.set_layout_engine(None)
+    width = (PAGE_WIDTH - EDGE_ROOM) / n_columns
+    figure.subplots_adjust(
+        left=Y_AXIS_ROOM / PAGE_WIDTH,
+        right=1 - EDGE_ROOM / PAGE_WIDTH,
+        bottom=X_AXIS_ROOM / whole,
+        top=1 - above / whole,
+        wspace=Y_AXIS_ROOM / (width - Y_AXIS_ROOM),
+        hspace=between / (height - between),
+    )
+    return figure
+
+
 def panel_grid(count: int, *, height: float) -> tuple[Figure, list[Axes]]:
     """Return a page-wide figure of `count` panels, up to four in a row, each `height` inches."""
     n_rows = -(-count // 4)
-    figure, n_columns = page_figure(height * n_rows + 0.1), max(-(-count // n_rows), 2)
-    grid = figure.add_gridspec(n_rows, n_columns)
-    return figure, [figure.add_subplot(grid[n]) for n in range(count)]
+    shape = n_rows, max(-(-count // n_rows), 2)
+    figure = grid_figure(*shape, height=height)
+    panels = [figure.add_subplot(*shape, n + 1) for n in range(count)]
+    for axes in panels:
+        axes.locator_params(axis="y", nbins=5)
+    return figure, panels
 
 
 def top_legend(figure: Figure, handles: Sequence[Artist], names: Sequence[str]) -> None:
@@ -215,8 +241,14 @@ def top_legend(figure: Figure, handles: Sequence[Artist], names: Sequence[str]) 
     labels = [short_name(name, 60) for name in names]
     letters = LEGEND_LETTERS_PER_INCH * figure.get_figwidth()
     n_columns = max(1, int(letters / (max(map(len, labels)) + 8)))
-    figure.set_figheight(figure.get_figheight() + LEGEND_ROW * -(-len(labels) // n_columns))
-    figure.legend(handles, labels, loc="outside upper center", ncols=n_columns)
+    height, added = figure.get_figheight(), LEGEND_ROW * -(-len(labels) // n_columns)
+    figure.set_figheight(height + added)
+    if figure.get_layout_engine():
+        figure.legend(handles, labels, loc="outside upper center", ncols=n_columns)
+        return
+    margins, scale = figure.subplotpars, height / (height + added)
+    figure.subplots_adjust(bottom=scale * margins.bottom, top=scale * margins.top)
+    figure.legend(handles, labels, loc="upper center", ncols=n_columns, borderaxespad=0)
 
 
 def display_edges(nz: RedshiftDistribution) -> FloatArray:

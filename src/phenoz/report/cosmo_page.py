@@ -196,7 +196,7 @@ def _basis_figure(view: ModesView) -> Figure:
 
 
 def _amplitude_figure(view: ModesView, names: list[str], posterior: Posterior) -> Figure:
-    figure, panels = panel_grid(len(names), height=1.3)
+    figure, panels = panel_grid(len(names), height=1.7)
     for axes, name in zip(panels, names, strict=True):
         prior, samples = view.prior[name], posterior.samples[name]
         ends = np.quantile([prior[: len(samples)], samples[: len(prior)]], [0.001, 0.999])

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from phenoz.plotting import fill, page_figure, top_legend
+from phenoz.plotting import fill, grid_figure, top_legend
 from phenoz.report.page import Block, Drawing, PageTable, Section
 from phenoz.results.summary import BudgetSummary, Summary
 from phenoz.results.text_tables import bin_headings, error_rows
@@ -77,7 +77,7 @@ def _source_name(source: str) -> str:
 
 def _budget_figure(budget: BudgetSummary) -> Figure:
     """Draw each bin's variance, stacked by source. `budget` holds signed roots of variances."""
-    figure = page_figure(3.3)
+    figure = grid_figure(1, 2, height=3.3)
     legend: dict[str, Artist] = {}
     series: dict[str, int] = {}
     panels = {"variance of mean z": budget["mean_z"], "variance of σ68": budget["sigma68"]}

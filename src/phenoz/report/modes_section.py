@@ -9,13 +9,13 @@ import numpy as np
 
 from phenoz.arrays import FloatArray
 from phenoz.modes import Modes
-from phenoz.nz import LEVELS, Ensemble, RedshiftDistribution, midpoints, quantile
+from phenoz.nz import Ensemble, RedshiftDistribution, draw_levels, midpoints, quantile
 from phenoz.plotting import (
     PAGE_WIDTH,
     colour,
     display_edges,
+    grid_figure,
     line,
-    page_figure,
     points,
     shade_bands,
     steps,
@@ -142,13 +142,13 @@ def _discarded_figure(content: ModesSummary) -> Figure:
 def _rebuilt_figure(modes: Modes, draws: FloatArray) -> Figure:
     """Draw the bands of the draws as the modes rebuild them, and of what that changes."""
     z, to_density, z_top = _display(modes)
-    original, rebuilt = draws @ to_density, modes.decode(modes.encode(draws)) @ to_density
+    original = np.tensordot(draws, to_density, 1)
+    rebuilt = np.tensordot(modes.decode(modes.encode(draws)), to_density, 1)
     residual = (rebuilt - original) / (1 + original.mean(axis=0))
-    figure = page_figure(4.8)
+    figure = grid_figure(2, 1, height=2.2, titles=False)
     upper, lower = figure.subplots(2, sharex=True, height_ratios=(2, 1))
     before, after, change = (
-        np.quantile(values, LEVELS, axis=0).swapaxes(0, 1)
-        for values in (original, rebuilt, residual)
+        draw_levels(values).swapaxes(0, 1) for values in (original, rebuilt, residual)
     )
     for axes, bands, outlined in ((upper, after, before), (lower, change, change)):
         for index, (band, outline) in enumerate(zip(bands, outlined, strict=True)):
@@ -163,7 +163,7 @@ def _shapes_figure(modes: Modes) -> Figure:
     """Draw a row for each leading mode: its shape in every bin, and its amplitudes."""
     z, to_density, z_top = _display(modes)
     count = min(SHOWN_MODES, int(modes.per_bin.max()))
-    figure = page_figure(1.6 * count + 0.5)
+    figure = grid_figure(count, 2, height=1.6, titles=False)
     rows = figure.subplots(count, 2, sharex="col", squeeze=False, width_ratios=(3, 1))
     edges = np.linspace(-4, 4, 25)
     for rank, (left, right) in enumerate(rows):

@@ -16,9 +16,9 @@ from phenoz.plotting import (
     NO_VALUE,
     PALETTES,
     fill,
+    grid_figure,
     line,
     overlay_figure,
-    page_figure,
     panel_grid,
     points,
     short_name,
@@ -266,8 +266,9 @@ def _bias_figure(maps: Sequence[tuple[str, BiasMap]], magnitude_name: str) -> Fi
     """Draw each catalogue's spectra, bias and scatter in cells of magnitude and photo-z."""
     from matplotlib import colormaps
     from matplotlib.colors import LogNorm, Normalize
+    from matplotlib.ticker import MaxNLocator
 
-    figure = page_figure(2.6 * len(maps))
+    figure = grid_figure(len(maps), 3, height=2.6)
     for row, (name, bias_map) in zip(
         figure.subplots(len(maps), 3, squeeze=False), maps, strict=True
     ):
@@ -297,7 +298,10 @@ def _bias_figure(maps: Sequence[tuple[str, BiasMap]], magnitude_name: str) -> Fi
                 xlabel="photo-z",
                 ylabel=short_name(magnitude_name),
             )
-            figure.colorbar(mesh, ax=axes, format="%g").minorticks_off()
+            axes.locator_params(nbins=4)
+            ticks = None if isinstance(norm, LogNorm) else MaxNLocator(4, steps=[1, 2, 5])
+            bar = figure.colorbar(mesh, ax=axes, ticks=ticks, format="%g", pad=0.03, fraction=0.22)
+            bar.minorticks_off()
     return figure
 
 
