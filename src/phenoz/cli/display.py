@@ -41,7 +41,9 @@ def progress_bars() -> Iterator[Progress]:
         *columns,
         progress.TaskProgressColumn(),
         progress.TimeElapsedColumn(),
-        console=Console(stderr=True),
+        console=(console := Console(stderr=True)),
+        auto_refresh=console.is_terminal,  # Laying out the bars is slow, even if none is shown.
+        refresh_per_second=4,
     )
     tasks: dict[str, progress.TaskID] = {}
 

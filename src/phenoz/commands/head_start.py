@@ -5,6 +5,7 @@ Each function imports its own needs, so that the second process can be set to wo
 
 from concurrent.futures import Future
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 from phenoz.code_digest import expect_parsed, parse_used
@@ -22,7 +23,8 @@ def give_head_start(second: SecondProcess, *, report: bool) -> None:
 
     from phenoz.simd.compiling import BEFORE_COMPILING
 
-    BEFORE_COMPILING["phenoz.som.kernels.cpu.somf"] = partial(_wait_usefully, compiled, parsed)
+    wait = partial(_wait_usefully, compiled, parsed, report=report)
+    BEFORE_COMPILING["phenoz.som.kernels.cpu.somf"] = wait
 
 
 def _compile_maps() -> None:
@@ -39,8 +41,8 @@ def _compile_maps() -> None:
     SOM.train(flux, np.ones_like(flux), shape=(2, 2)).assign(flux, np.ones_like(flux), device="cpu")
 
 
-def _wait_usefully(compiled: Future[None], parsed: Future[Any]) -> None:
-    """Until the maps' kernels are `compiled`, make the digests and the later, small kernels."""
+def _wait_usefully(compiled: Future[None], parsed: Future[Any], *, report: bool) -> None:
+    """Until the maps' kernels are `compiled`, make the digests and small kernels, and load more."""
     import numpy as np
 
     from phenoz.runtime.exact_sums import sum_exactly
@@ -54,6 +56,8 @@ def _wait_usefully(compiled: Future[None], parsed: Future[Any]) -> None:
         partial(sum_exactly, first, np.ones(1), 1),
         partial(normals, 0, first, 1),
         partial(mixture_quantiles, ones, ones, np.arange(2.0), [0.5]),
+        partial(import_module, "sacc"),
+        *[_load_report] * report,
     ):
         if not compiled.done():
             call()
@@ -61,7 +65,13 @@ def _wait_usefully(compiled: Future[None], parsed: Future[Any]) -> None:
 
 
 def _load_report() -> None:
-    import matplotlib.backends.backend_agg
-    import matplotlib.backends.backend_pdf  # noqa: F401
+    """Load all that the figures need. Matplotlib leaves its fonts and formats until the first."""
+    from matplotlib.figure import Figure
 
     import phenoz.report.run_page  # noqa: F401
+    from phenoz.plotting import figure_style
+    from phenoz.report.page import render_picture
+
+    with figure_style():
+        (figure := Figure(figsize=(1, 1))).text(0, 0, "n(z)")
+        render_picture(figure, "nz", "")

@@ -1,5 +1,6 @@
 """Drawing a run's figures: only those that have changed, and in two processes if there are two."""
 
+import sys
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
@@ -12,7 +13,7 @@ from phenoz.runtime.second_process import SecondProcess
 from phenoz.runtime.store import Store
 
 #: With more figures than this left to draw, the job gains by loading Matplotlib to draw some too.
-MOST_LEFT_TO_SECOND = 4
+MOST_LEFT_TO_SECOND = 6
 
 
 class Painter:
@@ -41,7 +42,8 @@ class Painter:
     def finish(self, drawings: Sequence[Drawing]) -> dict[Drawing, Picture]:
         """Return each one's picture, working from the last to meet the second process."""
         self.begin(drawings)
-        if sum(not future.done() for future in self._begun.values()) <= MOST_LEFT_TO_SECOND:
+        left = sum(not future.done() for future in self._begun.values())
+        if left <= MOST_LEFT_TO_SECOND and "matplotlib.figure" not in sys.modules:
             wait(self._begun.values())
         return {drawing: self._finish(drawing) for drawing in reversed(drawings)}
 
