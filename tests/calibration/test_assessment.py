@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 from surveys import DEEP_BANDS, Survey
 
 from phenoz.calibration import DeepGalaxies, assess_redshifts, learn_redshifts
 from phenoz.calibration.balancing import balance
 from phenoz.calibration.failed_redshifts import DESERT, place_failures, tail_chance
+from phenoz.calibration.kernel_ridge import Kernel, fit_ridge
 from phenoz.calibration.wrong_redshifts import PRIOR_COUNT, WrongRedshifts, measure_wrong_share
 from phenoz.mock import photometry
 
@@ -34,6 +36,27 @@ def test_every_observation_of_a_galaxy_is_left_out_with_it():
     flux = np.random.default_rng(1).normal(FLUX[galaxy], 0.01)
     photo_z = learn_redshifts(flux, noise[galaxy], NOISE, 3, galaxy=galaxy).photo_z(flux, galaxy)
     assert np.corrcoef(photo_z.log_mean, np.log1p(noise[galaxy]))[0, 1] < 2 / np.sqrt(400)
+
+
+def test_leaving_out_in_closed_form_is_fitting_again():
+    rng = np.random.default_rng(0)
+    inputs = rng.standard_normal((300, 3))
+    targets = np.sin(inputs[:, :2]) + 0.3 * rng.standard_normal((300, 2))
+    kernel = Kernel.from_centres(inputs[:30], np.eye(3))
+    coefficients, inverse, residual = fit_ridge(kernel, inputs, targets)
+    basis = kernel.basis(inputs)
+    distance = cdist(inputs @ kernel.metric, kernel.centres, "sqeuclidean")
+    assert basis[:, :30] == pytest.approx(1 / (1 + distance))
+    assert coefficients == pytest.approx(inverse @ basis.T @ targets)
+    others = np.linalg.inv(inverse) - np.outer(basis[-1], basis[-1])
+    refitted = np.linalg.solve(others, basis[:-1].T @ targets[:-1])
+    assert residual[-1] == pytest.approx(targets[-1] - basis[-1] @ refitted)
+
+
+def test_the_training_observation_is_predicted_as_one_beside_it_is():
+    trained = learn_redshifts(FLUX[:400], Z[:400], NOISE, 3)
+    same, beside = (trained.photo_z(FLUX[:500] * scale, ROWS[:500]) for scale in (1, 1 + 1e-9))
+    assert same.below == pytest.approx(beside.below, abs=1e-3)  # Single precision.
 
 
 def test_intervals_hold_new_galaxies_as_often_as_they_claim():

@@ -143,7 +143,7 @@ def selection_shifts(
     selection = SelectionFunction.fit(flux[~appended], flux[appended], noise, main)
 
     def log_odds_and_z(at: FloatArray) -> FloatArray:
-        return np.array([selection.log_odds(at), model.photo_z(at).log_mean])
+        return np.array([selection.log_odds(at), model.outputs(at)[:, 0]])
 
     own, shifts = np.flatnonzero(~appended), np.zeros(len(flux))
     for block in np.array_split(own, 1 + len(own) // COMPARED_ROWS):

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Self
 
 import numpy as np
-from scipy.spatial.distance import cdist, pdist
+from scipy.spatial.distance import pdist
 from scipy.special import expit
 
 from phenoz.arrays import BoolArray, FloatArray, ratio
@@ -35,6 +35,8 @@ LEAST_VARIANCE = 1e-4
 #: The centres of the first fit, and the rows for which the plain distance counts in the metric.
 METRIC_CENTRES, METRIC_PRIOR = 200, 30
 LOGISTIC_STEPS = 10
+#: The basis of this many rows stays in the processor's cache.
+CACHED_ROWS = 256
 #: `Kernel.evaluate` gives this many outputs, for this many rows at a time.
 OUTPUTS, ROWS = 3 * WIDTH, 4
 
@@ -62,8 +64,12 @@ class Kernel:
 
     def basis(self, inputs: FloatArray) -> FloatArray:
         """Return the kernel, `inputs` and a constant: (rows, centres + features + 1)."""
-        near = _cauchy(inputs @ self.metric, self.centres)
-        return np.column_stack([near, LINEAR * inputs, np.full(len(inputs), CONSTANT)])
+        count = len(self.centres)
+        basis = np.empty((len(inputs), count + inputs.shape[1] + 1))
+        basis[:, count:-1], basis[:, -1] = LINEAR * inputs, CONSTANT
+        for rows in _blocks(len(inputs)):
+            basis[rows, :count] = _cauchy(inputs[rows] @ self.metric, self.centres)
+        return basis
 
     def evaluate(self, inputs: FloatArray, coefficients: FloatArray) -> FloatArray:
         """Return ``basis(inputs) @ coefficients`` quickly, in single precision.
@@ -124,14 +130,21 @@ def fit_ridge(
     basis, whitening = kernel.basis(inputs), _whitening(kernel)
     power, axes = np.linalg.eigh(whitening.T @ (basis.T @ basis) @ whitening)
     rotation = whitening @ axes
-    basis = basis @ rotation
-    projection, inverses = basis.T @ targets, 1 / (power.clip(min=0) + RIDGES[:, None])
-    fits = (
-        ((targets - basis @ (projection * inverse[:, None])) / (1 - leverage)[:, None], inverse)
-        for inverse, leverage in zip(inverses, inverses @ (basis**2).T, strict=True)
-    )
-    residual, inverse = min(fits, key=lambda fit: np.sum(fit[0] ** 2))
-    return (rotation * inverse) @ projection, rotation @ (rotation * inverse).T, residual
+    projection = rotation.T @ (basis.T @ targets)
+    inverses = 1 / (power.clip(min=0)[:, None] + RIDGES)
+    # Single precision is enough to tell the ridges apart.
+    fits = (inverses[:, :, None] * projection[:, None]).reshape(len(power), -1).astype(np.float32)
+    leverage, misses = np.empty((2, len(basis), len(RIDGES)))
+    for rows in _blocks(len(basis)):
+        rotated = basis[rows] @ rotation
+        miss = (rotated.astype(np.float32) @ fits).reshape(len(rotated), len(RIDGES), -1)
+        miss -= targets[rows, None].astype(np.float32)
+        leverage[rows], misses[rows] = rotated**2 @ inverses, np.einsum("ijk,ijk->ij", miss, miss)
+    best = np.argmin(np.sum(misses / (1 - leverage) ** 2, axis=0))
+    scaled = rotation * inverses[:, best]
+    coefficients = scaled @ projection
+    residual = (targets - basis @ coefficients) / (1 - leverage[:, best, None])
+    return coefficients, rotation @ scaled.T, residual
 
 
 def fit_logistic(kernel: Kernel, inputs: FloatArray, chosen: BoolArray) -> FloatArray:
@@ -203,7 +216,14 @@ def _whitening(kernel: Kernel) -> FloatArray:
 
 
 def _cauchy(points: FloatArray, centres: FloatArray) -> FloatArray:
-    return 1 / (1 + cdist(points, centres, "sqeuclidean"))
+    """One product of matrices gives 1 + distance², as 1 + point² - 2 point · centre + centre²."""
+    left = np.column_stack([points, 1 + np.sum(points**2, axis=1), np.ones(len(points))])
+    right = np.vstack([-2 * centres.T, np.ones(len(centres)), np.sum(centres**2, axis=1)])
+    return 1 / (left @ right)
+
+
+def _blocks(count: int) -> list[slice]:
+    return [slice(start, start + CACHED_ROWS) for start in range(0, count, CACHED_ROWS)]
 
 
 @kernel

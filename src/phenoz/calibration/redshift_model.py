@@ -167,6 +167,8 @@ class TrainedModel:
         Shape (trained on, features): their features.
     inverse, residual
         From `fit_ridge`.
+    left_out
+        Shape (trained on, intervals): the regressions at each one's `inputs`, fitted without it.
     """
 
     model: RedshiftModel
@@ -174,6 +176,7 @@ class TrainedModel:
     inputs: FloatArray
     inverse: FloatArray
     residual: FloatArray
+    left_out: FloatArray
 
     def photo_z(self, flux: FloatArray, galaxy: IntArray) -> RedshiftPDFs:
         """Return p(z) out of fold.
@@ -190,11 +193,13 @@ class TrainedModel:
         RedshiftPDFs
             Each row's comes from the fit without its galaxy.
         """
-        model, outputs = self.model, self.model.outputs(flux)
-        rows = np.flatnonzero(np.isin(galaxy, self.galaxy))
+        model, inputs = self.model, self.model.features(flux)
+        place = np.searchsorted(self.galaxy, galaxy).clip(max=len(self.galaxy) - 1)
+        outputs, seen = self.left_out[place], self.galaxy[place] == galaxy
+        outputs[~seen] = model.kernel.evaluate(inputs[~seen], model.coefficients)
+        rows = np.flatnonzero(seen & np.any(inputs != self.inputs[place], axis=1))
         for block in np.array_split(rows, 1 + len(rows) // BLOCK_ROWS):
-            index = np.searchsorted(self.galaxy, galaxy[block])
-            basis = model.kernel.basis(model.features(flux[block]))
+            index, basis = place[block], model.kernel.basis(inputs[block])
             trained, which = np.unique(index, return_inverse=True)
             influence = model.kernel.basis(self.inputs[trained]) @ self.inverse
             own = np.einsum("ij,ij->i", basis, influence[which])
@@ -247,12 +252,12 @@ def learn_redshifts(
     coefficients, inverse, residual = fit_ridge(kernel, inputs, targets)
 
     raw = RedshiftModel(features, kernel, coefficients, edges, LEVELS)
-    found = raw.from_outputs(targets - residual).level_of(z[rows])
+    left_out = (targets - residual).astype(np.float32)
+    found = raw.from_outputs(left_out).level_of(z[rows])
     levels = np.quantile(np.append(found, np.linspace(0, 1, 11)), LEVELS)  # A few even ones too.
     rank = np.argsort(galaxy[rows])
-    return TrainedModel(
-        replace(raw, levels=levels), galaxy[rows[rank]], inputs[rank], inverse, residual[rank]
-    )
+    model, galaxy = replace(raw, levels=levels), galaxy[rows[rank]]
+    return TrainedModel(model, galaxy, inputs[rank], inverse, residual[rank], left_out[rank])
 
 
 def _raw_features(flux: FloatArray, noise: FloatArray, band: int) -> FloatArray:

@@ -23,7 +23,8 @@ from phenoz.som import SOM
 FORMAT_VERSION = 1
 #: The arrays that both files have, and each one's others.
 _REGRESSION = ("noise", "band", "centre", "scale", "metric", "centres", "coefficients")
-_PHOTO_Z = ("edges", "levels", "galaxy", "inputs", "inverse", "residual", "bin_edges", "by_median")
+_TRAINING = ("galaxy", "inputs", "inverse", "residual", "left_out")
+_PHOTO_Z = ("edges", "levels", *_TRAINING, "bin_edges", "by_median")
 _GOLD = ("weights", "least_odds")
 
 
