@@ -175,14 +175,12 @@ class _Sample:
         by_galaxy = one_hot(index, len(galaxies)).T @ self.scatter(values)
         return by_galaxy.T @ by_galaxy
 
-    def slopes(self, kernels: "_Kernels", values: FloatArray) -> FloatArray:
+    def slopes(self, kernels: "_Kernels") -> FloatArray:
         """Return the means' change per magnitude in each half, of shape (2, bands, kernels)."""
         half = np.unique(self.galaxy, return_inverse=True)[1] % 2
         weight = self.weight * (half == np.arange(2)[:, None])
         weight /= weight.sum(axis=1, keepdims=True)
-        scales = flux_ratio(-KERNEL_STEP * np.eye(self.flux.shape[1]))
-        changes = [weight @ (kernels.at(self.flux * scale) - values) for scale in scales]
-        return np.stack(changes, axis=1) / KERNEL_STEP
+        return kernels.slopes(self.flux, weight)
 
 
 @dataclass(frozen=True, eq=False)
@@ -257,7 +255,7 @@ def _compare(
     covariance = wide.shot_noise(of_wide) + injected.shot_noise(of_injected)
     shells = injected.scatter(of_injected).T @ samples.structure
     # The samples lie at either end of the offset, so their mean slope serves for a large one too.
-    slopes = wide.slopes(kernels, of_wide) + injected.slopes(kernels, of_injected)
+    slopes = wide.slopes(kernels) + injected.slopes(kernels)
     difference = wide.weight @ of_wide - injected.weight @ of_injected
     return _least_squares(difference, covariance + shells @ shells.T, slopes / 2)
 
@@ -298,14 +296,43 @@ class _Kernels:
 
     def at(self, flux: FloatArray) -> FloatArray:
         """Return their values for each galaxy, of shape (galaxies, kernels)."""
+        values = self._gaussians(self._powers(flux))
+        if self.by_margin is not None:
+            values -= self._ramps(flux) @ self.by_margin
+        return values
+
+    def slopes(self, flux: FloatArray, weight: FloatArray) -> FloatArray:
+        """Return the change per magnitude of ``weight @ at(flux)``: (sums, bands, kernels)."""
+        powers, ramps, changes = self._powers(flux), weight @ self._ramps(flux), []
+        gaussians = self._gaussians(powers)
+        for scale in flux_ratio(-KERNEL_STEP * np.eye(flux.shape[1])):
+            moved = weight[:, None] * (self._powers(flux * scale) - powers).T
+            of_margins = (weight @ self._ramps(flux * scale) - ramps) @ self.by_margin
+            changes.append(np.sum(moved @ gaussians * self._exponents, axis=1) - of_margins)
+        return np.stack(changes, axis=1) / KERNEL_STEP
+
+    @property
+    def _exponents(self) -> FloatArray:
+        """The logarithm of each Gaussian is `_powers` times this."""
+        squares = np.sum(self.centres**2, axis=1)
+        distance = np.vstack([-2 * self.centres.T, np.ones(len(squares)), squares])
+        return distance / (-2 * self.variance)
+
+    def _powers(self, flux: FloatArray) -> FloatArray:
         place = _coordinates(flux, self.noise) @ self.whitening
-        values = np.exp(cdist(place, self.centres, "sqeuclidean") / (-2 * self.variance))
-        return values if self.by_margin is None else values - self._ramps(flux) @ self.by_margin
+        return np.column_stack([place, np.einsum("ij,ij->i", place, place), np.ones(len(place))])
+
+    def _gaussians(self, powers: FloatArray) -> FloatArray:
+        values = powers @ self._exponents
+        return np.exp(values.clip(min=-100, out=values), out=values)  # Underflow is slow.
 
     def _ramps(self, flux: FloatArray) -> FloatArray:
-        past = _margins(flux, self.noise, self.colour_selected)[..., None] - self.knots[:, :-1]
-        ramps = np.clip(past / np.diff(self.knots).clip(min=1e-9), 0, 1)
-        return np.column_stack([np.ones(len(flux)), ramps.reshape(len(flux), -1)])
+        margins = np.ascontiguousarray(_margins(flux, self.noise, self.colour_selected).T)
+        ramps = np.ones((1 + self.knots[:, 1:].size, len(flux)))
+        past = ramps[1:].reshape(len(margins), -1, len(flux))
+        np.subtract(margins[:, None], self.knots[:, :-1, None], out=past)
+        past /= np.diff(self.knots).clip(min=1e-9)[..., None]
+        return ramps.clip(0, 1, out=ramps).T
 
 
 def _coordinates(flux: FloatArray, noise: FloatArray) -> FloatArray:
@@ -400,7 +427,7 @@ def _learnt_response(
     weight = inside * injections.weight[rows]
 
     def mean(offsets: FloatArray) -> FloatArray:
-        z = np.expm1(photo_z.photo_z(flux[rows] * flux_ratio(offsets)).log_mean)
+        z = np.expm1(photo_z.outputs(flux[rows] * flux_ratio(offsets))[:, 0])
         return ratio(weight @ z, weight.sum(axis=1))
 
     shifts = np.array([mean(step) - mean(-step) for step in CELL_STEP * np.eye(bands)])
