@@ -15,10 +15,11 @@ from typing import Self
 import numpy as np
 from scipy import linalg
 
-from phenoz.arrays import FloatArray, IntArray
+from phenoz.arrays import BoolArray, FloatArray, IntArray
 from phenoz.clustering.correlation_model import kernels, legendre_terms
 from phenoz.clustering.measurement import CrossCorrelation
 from phenoz.errors import InputError
+from phenoz.parallel import cached_property
 from phenoz.uncertainty.kernels.mixtures import squared_pivots
 
 #: The priors where a measurement brings none. The systematics' are the widest of DES Y6.
@@ -302,10 +303,26 @@ class BinGroup:
     def _design(self, masses: Sequence[FloatArray]) -> FloatArray:
         """Return shape (draws, nuisances + 1, data): each nuisance's slope, then the residual."""
         design = np.zeros((len(masses[0]), self.nuisances + 1, len(self.data)))
-        design[:, -1] = self.data
-        for index, term, rows in zip(self.bins, self.terms, self.rows, strict=True):
-            design[:, rows] += np.tensordot(masses[index], term, 1)
+        mass = np.hstack([masses[index] for index in self.bins])
+        for row, (elements, points, term) in enumerate(self._blocks):
+            np.matmul(mass[:, elements], term, out=design[:, row, points])
+        design[:, -1] += self.data
         return design
+
+    @cached_property
+    def _blocks(self) -> list[tuple[slice, slice, FloatArray]]:
+        """For each row of the design, the elements and data that it joins, and those `terms`."""
+        whole = np.zeros((self.nuisances + 1, sum(map(len, self.terms)), len(self.data)))
+        by_bin = np.split(whole, np.cumsum([len(term) for term in self.terms[:-1]], dtype=int), 1)
+        for part, term, rows in zip(by_bin, self.terms, self.rows, strict=True):
+            part[rows] = term.swapaxes(0, 1)
+        spans = ((_span(term.any(axis=1)), _span(term.any(axis=0))) for term in whole)
+        return [(*span, term[span].copy()) for span, term in zip(spans, whole, strict=True)]
+
+
+def _span(used: BoolArray) -> slice:
+    """Return the places from the first that is `used` to the last, or all if none is."""
+    return slice(used.argmax(), len(used) - used[::-1].argmax())
 
 
 def _gram(design: FloatArray) -> FloatArray:
