@@ -97,7 +97,10 @@ class Galaxies:
 
     def take(self, which: BoolArray | IntArray | slice) -> Self:
         """Return the galaxies that `which` picks: a mask, indices or a slice. `counts` is kept."""
-        return _by_column([self], lambda _, columns: columns[0][which], self.counts)
+        if isinstance(which, slice):
+            return _by_column([self], lambda _, columns: columns[0][which], self.counts)
+        rows = np.arange(len(self))[which]  # `take` copies short rows faster than indexing does.
+        return _by_column([self], lambda _, columns: columns[0].take(rows, axis=0), self.counts)
 
     def drop(self, mask: BoolArray, reason: str) -> Self:
         """Return the galaxies outside the boolean `mask`, counting the others under `reason`."""

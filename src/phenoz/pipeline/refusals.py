@@ -213,13 +213,10 @@ def refuse_swapped_bands(
         own, other = (colour[np.isfinite(colour)] for colour in colours)
         if min(len(own), len(other)) < MIN_COLOURS:
             continue
-        gap, negated = (
-            largest_gap(sign * own, np.ones(len(own)), other, np.ones(len(other)))
-            for sign in (1, -1)
-        )
-        chance = 2 / np.sqrt(min(len(own), len(other)))
+        rest = np.ones(len(own)), other, np.ones(len(other))
+        gap, chance = largest_gap(own, *rest), 2 / np.sqrt(min(len(own), len(other)))
         alike = np.clip(SMALL_GAP + chance, gap - PLAIN_SWAP, gap / 2)
-        if gap > LARGE_GAP + chance and negated < alike:
+        if gap > LARGE_GAP + chance and (negated := largest_gap(-own, *rest)) < alike:
             swaps.append((negated / gap, first, second))
     if swaps:
         _, first, second = min(swaps)

@@ -38,7 +38,6 @@ balancing out, since a galaxy without a redshift is in no known shell.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -443,7 +442,8 @@ def fix_bins(
     n_fields = 1 + max(int(pair.deep.field.max()) for pair in pairs)
     if areas.ndim != 1 or len(areas) < n_fields or not np.all(areas > 0):
         raise InputError(f"give a positive area for each of {n_fields} fields", key="area_deg2")
-    rows = reduce(np.union1d, (pair.deep.row for pair in pairs))
+    rows = np.concatenate([pair.deep.row for pair in pairs])
+    rows = np.unique(rows, return_counts=True)[0]  # With counts it sorts, which beats hashing.
     return [
         FixedBins(
             pair.sample,
