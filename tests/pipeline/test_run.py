@@ -5,10 +5,12 @@ import pytest
 from astropy.io import fits
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from small_runs import SMALL, small_survey
 from surveys import Survey, assignments, means, rows_of
 
 import phenoz
 from phenoz.commands.examples import true_means
+from phenoz.results.exports import EXPORTS
 
 SHOT_NOISE = 0.02  # About three sigma on the mean of the widest bin, from 750 redshifts.
 
@@ -171,6 +173,12 @@ def test_a_population_without_redshifts_is_reported(tmp_path):
         abs(summary["bins"][0]["mean_z"] - survey.wide["z_true"].mean())
         < 3 * summary["bins"][0]["mean_z_err"]
     )
+
+
+def test_without_exports_the_results_still_open(tmp_path):
+    results = phenoz.run(small_survey().write(tmp_path, **SMALL, exports=False))
+    assert [name for name in EXPORTS if (results.folder / name).exists()] == ["nz.fits"]
+    assert phenoz.Results.in_memory(results.folder).nz.n_bins == 2
 
 
 def test_density_and_shape_noise(tmp_path):

@@ -111,6 +111,9 @@ class Config(Document):
     )
     seed: int = Field(default=1, ge=0, lt=2**63, description="Fixes the result.")
     report: bool = Field(default=True, description="Whether to draw report.html.")
+    exports: bool = Field(
+        default=True, description="Whether to write the files for other codes, beside nz.fits."
+    )
     sample: Literal["source", "lens"] | None = Field(
         default=None,
         description="What the bins are for, which sets their tracers' names, requirements and "

@@ -7,7 +7,6 @@ import numpy as np
 
 from phenoz.arrays import FloatArray, IntArray, ratio
 from phenoz.calibration.map_pairs import CalibratedPair
-from phenoz.calibration.recipes import SampleKind
 from phenoz.calibration.sample import deep_cell_redshifts, wide_cell_redshifts
 from phenoz.catalog import Catalog
 from phenoz.config.schema import Config
@@ -119,9 +118,7 @@ def write_results(
         painter.begin(page.drawings())
     survey = survey_noise(wide, config.wide.area_deg2)
     weight = wide.by_bin(wide.sums.cells.weight)
-    _write_nz(
-        folder, config.sample_kind, estimate.nz, final, survey, weight, export_warning(summary)
-    )
+    _write_nz(folder, config, estimate.nz, final, survey, weight, export_warning(summary))
     write_regions(
         folder / "regions.parquet",
         ((name, r.summary["name"], r.nz) for name, parts in regions.items() for r in parts),
@@ -145,7 +142,7 @@ def write_results(
 
 def _write_nz(
     folder: Path,
-    sample: SampleKind,
+    config: Config,
     estimate: RedshiftDistribution,
     final: FinalNz,
     survey: SurveyNoise,
@@ -164,7 +161,7 @@ def _write_nz(
     header = {"NGAL": survey.density, "SIG_E": survey.shape_noise}
     write_exports(
         folder,
-        sample=sample.name,
+        sample=config.sample_kind.name,
         nz=final.nz,
         estimate=estimate,
         ensemble=final.ensemble,
@@ -173,6 +170,7 @@ def _write_nz(
         per_bin={prefix: each.tolist() for prefix, each in header.items() if each is not None},
         weight=weight,
         warning=warning,
+        fits_alone=not config.exports or config.output is None,
     )
 
 

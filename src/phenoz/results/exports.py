@@ -28,6 +28,7 @@ def write_exports(
     per_bin: Mapping[str, Sequence[float]] | None,
     weight: FloatArray,
     warning: str | None = None,
+    fits_alone: bool = False,
 ) -> None:
     """Write those of `EXPORTS` that the arguments allow.
 
@@ -49,6 +50,8 @@ def write_exports(
         Shape (bins,): each bin's total weight.
     warning
         A line that marks every export, in its own format's header or metadata.
+    fits_alone
+        Whether to write only ``nz.fits``, from which the results are read.
     """
     others = {"estimate": estimate}
     if ensemble is not None:
@@ -59,6 +62,8 @@ def write_exports(
     write_nz(
         folder / "nz.fits", nz, name=f"nz_{sample}", per_bin=per_bin, others=others, warning=warning
     )
+    if fits_alone:
+        return
     write_text(folder / "nz.txt", nz, warning=warning)
     for name, other in others.items():
         write_text(folder / f"nz_{name}.txt", other, warning=warning)
