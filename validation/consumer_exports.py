@@ -156,6 +156,6 @@ def main():
     outcomes = []
     for name in (SOURCE, LENS):
         with written(universe(name, 1, Effects())) as survey:
-            survey.run(clustering=False, modes=True)
+            survey.run(clustering=False, modes=True, exports=True)
             outcomes.append(judge_run(survey.folder, NAMES[name]))
     return all(passed for passed, _ in outcomes), [block for _, block in outcomes]

@@ -1,8 +1,10 @@
 """The real MagLim × BOSS measurements against an independent code, by both samplers."""
 
+from functools import partial
+
 import des_clustering as des
 import numpy as np
-from harness import DATA, bin_names, table
+from harness import DATA, bin_names, in_parallel, table
 
 from phenoz.clustering import LEARNING_DRAWS, LearntPrior, WeightedDraws, temper
 
@@ -51,7 +53,7 @@ def main():
         ["χ², phenoz", *(f"{value:.2f}" for value in chi2)],
     ]
     for name, (title, _) in PRIORS.items():
-        columns, matched = zip(*(one_bin(check, name, index) for index in range(6)), strict=True)
+        columns, matched = zip(*in_parallel(partial(one_bin, check, name), range(6)), strict=True)
         rows.append([f"**{title} prior**"])
         rows += [[label, *(column[label] for column in columns)] for label in columns[0]]
         passed &= all(matched)

@@ -55,7 +55,8 @@ class Survey:
 
     def run(self, **changes):
         """Return the results of a whole run, in memory, where a later run cannot replace them."""
-        return phenoz.Results.in_memory(phenoz.run(self.config(**changes)).folder)
+        config = self.config(**{"exports": False} | changes)
+        return phenoz.Results.in_memory(phenoz.run(config).folder)
 
     def estimate(self, **changes):
         """Return the results of a run without errors or clustering."""

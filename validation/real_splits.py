@@ -13,7 +13,12 @@ import phenoz
 SPLITS = 50
 LIMITS = (0.8, 1.25)
 CASES = {"Every deep galaxy": 1.0, "A quarter of them": 0.25}
-SETTINGS = {"report": False, "compute": {"workers": 1}, "uncertainty": {"realizations": 2000}}
+SETTINGS = {
+    "report": False,
+    "exports": False,
+    "compute": {"workers": 1},
+    "uncertainty": {"realizations": 2000},
+}
 
 
 def pulls(share, seed):
