@@ -8,11 +8,11 @@ import phenoz
 from phenoz import InputError, errors
 from phenoz.catalog import Table
 from phenoz.commands import check as rows
-from phenoz.commands.cost import Sizes, estimate_cost
+from phenoz.commands.cost import Sizes, estimate_cost, measure_sizes
 from phenoz.cosmology.twopoint import Layout, TwoPoint
 from phenoz.export.twopoint import write_twopoint
 from phenoz.nz import RedshiftDistribution
-from phenoz.pipeline.preflight import load_run
+from phenoz.pipeline.preflight import load_run, open_run
 from phenoz.simd.devices import uses_gpu
 
 
@@ -157,6 +157,22 @@ def test_a_cosmology_configuration(tmp_path):
 @pytest.mark.parametrize(("wide", "seconds", "memory"), [(1e7, 50, 2.25e9), (1e8, 78, 2.24e9)])
 def test_estimates_agree_with_the_measured_runs_of_des_size(wide, seconds, memory):
     held = 2.8e6 * 8 + 2.4e6 * 4
-    sizes = Sizes(wide, 4, 2.8e6, held, workers=2, chunk_rows=250_000, draw_seconds=0.2)
+    sizes = Sizes(wide, 4, 2.8e6, held, 1.2e6, workers=2, chunk_rows=250_000, draw_seconds=0.2)
     cost = estimate_cost(sizes)
     assert (cost.seconds, cost.memory) == pytest.approx((seconds, memory), rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("changes", "more_values"),
+    [({"tomography": {"count": 20}}, 16 * 300), ({"calibration": {"z_step": 0.001}}, 4 * 2700)],
+)
+def test_estimates_follow_the_bins_and_the_grid(tmp_path, survey, changes, more_values):
+    config = survey.write(tmp_path)
+    config |= {"tomography": {"count": 4}, "uncertainty": {"realizations": 1000}}
+    usual, larger = (
+        estimate_cost(measure_sizes(settings, open_run(settings)))
+        for settings in map(load_run, (config, config | changes))
+    )
+    assert larger.seconds > 2 * usual.seconds
+    # The draws are kept in single precision, and exported twice in double.
+    assert 20 < (larger.disk - usual.disk) / (1000 * more_values) < 40
