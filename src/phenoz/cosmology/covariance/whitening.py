@@ -1,7 +1,8 @@
 """The matrix that turns residuals into independent unit normals."""
 
 import numpy as np
-from scipy.linalg import LinAlgError, cholesky, eigvalsh, solve_triangular
+from scipy.linalg import LinAlgError, cholesky, eigvalsh
+from scipy.linalg.lapack import dtrtri
 
 from phenoz.arrays import FloatArray
 from phenoz.errors import InputError
@@ -56,7 +57,7 @@ def whitening(covariance: FloatArray, *, what: str) -> FloatArray:
         raise _not_positive(correlation, what) from None
     if factor.diagonal().min() ** 2 < SINGULAR:
         raise _not_positive(correlation, what)
-    return solve_triangular(factor, np.diag(1 / scale), lower=True)
+    return dtrtri(factor, lower=True)[0] / scale
 
 
 def _not_positive(correlation: FloatArray, what: str) -> InputError:
