@@ -3,6 +3,7 @@
 Each function imports its own needs, so that the second process can be set to work at once.
 """
 
+from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 from importlib import import_module
@@ -51,14 +52,15 @@ def _wait_usefully(compiled: Future[None], parsed: Future[Any], *, report: bool)
 
     parsed.cancel()
     ones, first = np.ones((2, 2), np.float32), np.zeros(1, np.int64)
-    for call in (
+    calls: list[Callable[[], object]] = [
         _parse_run,
         partial(sum_exactly, first, np.ones(1), 1),
         partial(normals, 0, first, 1),
         partial(mixture_quantiles, ones, ones, np.arange(2.0), [0.5]),
         partial(import_module, "sacc"),
         *[_load_report] * report,
-    ):
+    ]
+    for call in calls:
         if not compiled.done():
             call()
     compiled.exception()  # This waits, and raises nothing.

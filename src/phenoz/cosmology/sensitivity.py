@@ -94,9 +94,10 @@ def theory_sensitivity(
 
     jacobian = theory.nz_jacobian(parameters, only="lens" if is_lens else "source")[is_lens]
     assert jacobian is not None
-    # A bin moves only its own points.
-    by_bin = zip(jacobian.swapaxes(0, 1), jacobian.any(axis=2).T, strict=True)
-    whitened = np.stack([white[:, own] @ slopes[own] for slopes, own in by_bin], axis=1)
+    whitened = np.empty((len(white), *jacobian.shape[1:]))
+    for index, slopes in enumerate(jacobian.swapaxes(0, 1)):
+        own = np.flatnonzero(slopes.any(axis=1))  # A bin moves only its own points.
+        whitened[:, index] = white[:, own] @ slopes[own]
     return Sensitivity(description, whitened, predict)
 
 

@@ -5,6 +5,7 @@ angles, before the two meet. Neither is ever held for every redshift, pair and a
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.interpolate import CubicSpline
@@ -104,7 +105,7 @@ class Limber:
             Shape (points, intervals): by the kernel of lensing or counts, and any of alignments.
         """
         weight = self.grid.spline / self.tables.distance[0] ** 2 * self.geometry.depth[0].T
-        power = [[self.tables.power @ transform]]
+        power: list[list[Any]] = [[self.tables.power @ transform]]
         if self.alignments is not None:
             cross = self.alignments.gi @ transform
             power = [[*power[0], cross], [cross, self._intrinsic(transform, sign)]]
