@@ -11,7 +11,7 @@ ROW = "| [`{}`](page.md) | Something | {} |\n"
 TABLE = "<!-- {0} -->\n\n{1} table\n\n{1} stamp\n\n<!-- end -->\n"
 TOY = """
 import os
-from processes import trial_pool
+from processes import POOL
 SMOKE_TEST = {}
 def main():
     return {}, ["new table"]
@@ -19,7 +19,7 @@ def main():
 #: Each toy check's result, whether it is a smoke test, its cells in the list, and its table's age.
 TOYS = {
     "raises": (
-        "trial_pool().submit(int, 'x').result()",
+        "POOL.map(int, 'x')",
         False,
         "**Failed** | Stopped by `ValueError`",
         "old",

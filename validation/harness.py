@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
-from processes import trial_pool
+from processes import POOL
 
 import phenoz
 from phenoz.calibration import Redshifts, redshift_grid
@@ -101,7 +101,7 @@ def written(mock):
 
 def in_parallel(function, arguments):
     """Map over a process for each core."""
-    return list(trial_pool().map(function, arguments))
+    return POOL.map(function, arguments)
 
 
 def mean_and_error(values):

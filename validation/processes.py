@@ -1,8 +1,10 @@
 """The processes among which a check shares its trials."""
 
 from concurrent.futures import ProcessPoolExecutor
-from functools import cache
 from multiprocessing import get_context
+
+#: A new process takes seconds to import the trials, but an old one holds more and more memory.
+TRIALS_PER_POOL = 200
 
 
 def fresh_processes(count=None):
@@ -10,5 +12,24 @@ def fresh_processes(count=None):
     return ProcessPoolExecutor(count, mp_context=get_context("spawn"))
 
 
-#: One pool serves all of a check's trials, since a new process takes seconds to import them.
-trial_pool = cache(fresh_processes)
+class LastingPool:
+    """A process for each core, which serves one map after another."""
+
+    def __init__(self):
+        self.executor, self.trials = None, 0
+
+    def map(self, function, arguments):
+        self.executor = self.executor or fresh_processes()
+        results = list(self.executor.map(function, arguments))
+        self.trials += len(results)
+        if self.trials >= TRIALS_PER_POOL:
+            self.close()
+        return results
+
+    def close(self):
+        if self.executor:
+            self.executor.shutdown(cancel_futures=True)
+        self.executor, self.trials = None, 0
+
+
+POOL = LastingPool()

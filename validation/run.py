@@ -15,7 +15,7 @@ from importlib import import_module
 from pathlib import Path
 
 from filelock import FileLock
-from processes import fresh_processes, trial_pool
+from processes import POOL, fresh_processes
 from stamp import code_stamp
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -60,7 +60,7 @@ def measured(name):
         check = import_module(name)
         passed, blocks = check.main()
     finally:
-        trial_pool().shutdown(cancel_futures=True)  # A child's time counts only once it has ended.
+        POOL.close()  # A child's time counts only once it has ended.
     return outcome_of(check, passed), blocks, sum(os.times()[:4])
 
 
