@@ -15,7 +15,7 @@ from typing import Self
 import numpy as np
 from scipy import linalg
 
-from phenoz.arrays import BoolArray, FloatArray, IntArray
+from phenoz.arrays import FloatArray, IntArray
 from phenoz.clustering.correlation_model import kernels, legendre_terms
 from phenoz.clustering.measurement import CrossCorrelation
 from phenoz.errors import InputError
@@ -316,12 +316,13 @@ class BinGroup:
         by_bin = np.split(whole, np.cumsum([len(term) for term in self.terms[:-1]], dtype=int), 1)
         for part, term, rows in zip(by_bin, self.terms, self.rows, strict=True):
             part[rows] = term.swapaxes(0, 1)
-        spans = ((_span(term.any(axis=1)), _span(term.any(axis=0))) for term in whole)
+        spans = ((_span(term), _span(term.T)) for term in whole)
         return [(*span, term[span].copy()) for span, term in zip(spans, whole, strict=True)]
 
 
-def _span(used: BoolArray) -> slice:
-    """Return the places from the first that is `used` to the last, or all if none is."""
+def _span(matrix: FloatArray) -> slice:
+    """Return the rows from the first that is not zero to the last, or all if every one is zero."""
+    used = np.count_nonzero(matrix, axis=1) > 0
     return slice(used.argmax(), len(used) - used[::-1].argmax())
 
 

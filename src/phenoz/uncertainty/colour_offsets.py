@@ -303,6 +303,7 @@ class _Kernels:
 
     def slopes(self, flux: FloatArray, weight: FloatArray) -> FloatArray:
         """Return the change per magnitude of ``weight @ at(flux)``: (sums, bands, kernels)."""
+        assert self.by_margin is not None
         powers, ramps, changes = self._powers(flux), weight @ self._ramps(flux), []
         gaussians = self._gaussians(powers)
         for scale in flux_ratio(-KERNEL_STEP * np.eye(flux.shape[1])):
