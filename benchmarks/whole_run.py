@@ -31,7 +31,7 @@ DEEP, INJECTIONS, DISTINCT = 2_800_000, 2_400_000, 2_000_000
 #: The rows in each group of a Parquet file, as in the mock's own.
 ROW_GROUP = 100_000
 MAPS = {"deep": {"shape": [64, 64]}, "wide": {"shape": [32, 32]}}
-#: A small run of the same kind, so that the timed one compiles nothing.
+#: A smaller run that uses the same kernels, so that the timed one compiles nothing.
 COMPILING = (
     "import phenoz, shutil, sys; shutil.rmtree(sys.argv[1] + '/out', ignore_errors=True); "
     "phenoz.run(sys.argv[1] + '/config.yaml')"
@@ -50,7 +50,7 @@ def write_catalogs(folder, copies):
         pq.write_table(injections[:last], folder / "injections.parquet", row_group_size=ROW_GROUP)
         (folder / "wide").mkdir()
     if not (folder / "small").exists():
-        preset = replace(PRESETS["des-y3-source"], galaxies=5000, deep_galaxies=5000)
+        preset = replace(PRESETS["des-y3-source"], galaxies=5000, deep_galaxies=50_000)
         phenoz.write_mock(preset, folder / "small", effects=Effects())
     wide = pq.read_table(folder / "wide.parquet")
     for copy in range(copies):

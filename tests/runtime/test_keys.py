@@ -132,7 +132,7 @@ def doubled(value) -> int:
 def test_a_new_stage_runs_before_the_digests_and_a_stored_one_is_reused_after_them(tmp_path):
     calls.clear()
     for _ in range(2):
-        store = Store(tmp_path, digest_inputs=lambda: calls.append("digested"))
+        store = Store(tmp_path, begin_digests=lambda: partial(calls.append, "digested"))
         assert store.run_ahead("doubled", doubled, 3) == 6
         store.catch_up()
     assert calls == ["computed", "digested", "digested"]

@@ -3,7 +3,7 @@
 `phenoz.pipeline.stages` has the order of the stages themselves.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -19,10 +19,11 @@ import pyarrow.csv
 from phenoz.arrays import FloatArray, IntArray
 from phenoz.calibration.map_pairs import CalibratedPair
 from phenoz.catalog.columns import Array
+from phenoz.catalog.fingerprints import digesting
 from phenoz.config.loading import YAML_SUFFIXES, ConfigLike
 from phenoz.config.schema import Config
 from phenoz.errors import InputError
-from phenoz.parallel import Progress, no_progress
+from phenoz.parallel import Progress, core_count, no_progress
 from phenoz.pipeline.draws import model_maker
 from phenoz.pipeline.forecasting import bin_importance, run_forecast
 from phenoz.pipeline.inputs import Inputs
@@ -42,7 +43,7 @@ from phenoz.results.assignments import read_ids
 from phenoz.results.reading import OUTPUTS, Results
 from phenoz.runtime.disk import atomic, naming_full_disk
 from phenoz.runtime.folder import LEDGER, claim, replacing
-from phenoz.runtime.job_notes import ORIGIN, digesting_ahead, note_digests, note_origin
+from phenoz.runtime.job_notes import ORIGIN, note_digests, note_origin, recall_digests
 from phenoz.runtime.receipt import Request
 from phenoz.runtime.second_process import SecondProcess
 from phenoz.runtime.store import Store
@@ -246,8 +247,6 @@ def _job(
     with ExitStack() as stack:
         output = Path(config.output or stack.enter_context(TemporaryDirectory(prefix="phenoz-")))
         watch = Watch.begin(named_paths(config), output)
-        threads, wide = config.compute.worker_count, watch.statuses.get("wide.path", ())
-        finish_digests = stack.enter_context(digesting_ahead(output, wide, threads))
         inputs = open_run(config)
         watch = watch.with_links(inputs.tables)
         stack.enter_context(claim(output, OUTPUTS, inputs=watch.files))
@@ -257,11 +256,19 @@ def _job(
         )
         check_device(config.compute.device, workers)
 
-        def digest_inputs() -> None:
-            finish_digests(progress)
-            note_digests(output, watch.files, threads, progress)
+        def begin_digests() -> Callable[[], None]:
+            recall_digests(output)
+            threads = min(config.compute.worker_count, core_count())
+            wide, spare = watch.statuses.get("wide.path", ()), max(threads - 1, 1)
+            finish = stack.enter_context(digesting(wide, spare))
 
-        store = Store(output / "store", watch.require_unchanged, digest_inputs)
+            def wait() -> None:
+                finish(progress)
+                note_digests(output, watch.files, threads, progress)
+
+            return wait
+
+        store = Store(output / "store", watch.require_unchanged, begin_digests)
         yield config, inputs, store, workers
 
 

@@ -6,13 +6,13 @@ which stamps had those digests, belong to one machine.
 
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from phenoz.catalog.files import find_files
-from phenoz.catalog.fingerprints import digest_files, digesting, trust
+from phenoz.catalog.fingerprints import digest_files, trust
 from phenoz.config.loading import read_source
 from phenoz.errors import InputError
 from phenoz.parallel import Progress, core_count
@@ -26,17 +26,6 @@ def note_digests(output: Path, files: Iterable[Path], threads: int, progress: Pr
     recall_digests(output)
     digests = digest_files(files, threads=min(threads, core_count()), progress=progress)
     write_json(output / DIGESTS, digests)
-
-
-@contextmanager
-def digesting_ahead(
-    output: Path, files: Iterable[Path], threads: int
-) -> Iterator[Callable[[Progress], object]]:
-    """Start on large `files` before they are opened. That reports any that cannot be read."""
-    recall_digests(output)
-    readable = [path for path in files if path.is_file() and os.access(path, os.R_OK)]
-    with digesting(readable, min(threads, core_count())) as finish:
-        yield finish
 
 
 def recall_digests(output: Path) -> None:

@@ -52,14 +52,14 @@ class Store:
     """The stage results of one output folder.
 
     `require_unchanged` raises `InputError` if an input is no longer as it was when the job began.
-    `digest_inputs` waits for any digests of the inputs that are being made in the background.
+    `begin_digests` starts on the digests of large inputs, and returns a function that awaits them.
     """
 
     def __init__(
         self,
         folder: Path,
         require_unchanged: Callable[[], None] = lambda: None,
-        digest_inputs: Callable[[], None] = lambda: None,
+        begin_digests: Callable[[], Callable[[], None]] = lambda: lambda: None,
     ) -> None:
         if folder.is_file():
             raise InputError(
@@ -69,7 +69,8 @@ class Store:
         self.folder = folder
         self._used: set[str] = set()
         self._keys = StageKeys()
-        self._put_off: list[Callable[[], object]] = [digest_inputs]
+        self._put_off: list[Callable[[], object]] = []
+        self._begin_digests = begin_digests
 
     def run(self, name: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Return what `function` gives for these arguments, from the store if it is there.
@@ -82,15 +83,17 @@ class Store:
     def run_ahead(
         self, name: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """Do as `run`, for a stage whose key needs the digests that are still being made.
+        """Do as `run`, for a stage whose key needs the digests of large inputs.
 
-        With no result of this name to reuse, it is computed at once, and stored by `catch_up`.
+        With no result of this name to reuse, it is computed at once. The digests are then made in
+        the background, and `catch_up` stores it.
         """
         if any(self.folder.glob(f"{name}-*")):
-            self.catch_up()
+            self._begin_digests()()
             return self.run(name, function, *args, **kwargs)
         value = function(*args, **kwargs)
-        self._put_off.append(partial(self._stage, name, function, args, kwargs, lambda _: value))
+        keep = partial(self._stage, name, function, args, kwargs, lambda _: value)
+        self._put_off += [self._begin_digests(), keep]
         return value
 
     def catch_up(self) -> None:
