@@ -10,8 +10,6 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
 from numba.extending import register_jitable
 
 from phenoz.code_digest import code_digest
@@ -64,38 +62,14 @@ def awaits_caching(function: Any) -> bool:
     return all(index.stat().st_mtime < installed for index in indices)
 
 
-class _PartLibrary(JITCodeLibrary):
-    """Makes no machine code for a part, since each kernel that calls it makes its own."""
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-        self._get_module_for_linking()  # This keeps the copy that kernels link.
-        for function in self._final_module.functions:
-            if not function.is_declaration:
-                function.linkage = "available_externally"
-        super()._finalize_final_module()
-
-
-class _PartCompiler(Compiler):
-    def compile_extra(self, function: Callable[..., Any]) -> Any:
-        self.state.library = _PartLibrary(self.state.targetctx.codegen(), function.__qualname__)
-        return super().compile_extra(function)
-
-
-_PART_OPTIONS = _OPTIONS | {"pipeline_class": _PartCompiler}
-
-
 def inlined(function: Function) -> Function:
     """Let kernels call a function, which is compiled into each caller."""
-    return cast(
-        Function,
-        register_jitable(forceinline=True, **_PART_OPTIONS)(function),
-    )
+    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
 def called(function: Function) -> Function:
     """Let kernels call a function that is large or seldom needed, and so is not copied."""
-    return cast(Function, register_jitable(**_PART_OPTIONS)(function))
+    return cast(Function, register_jitable(**_OPTIONS)(function))
 
 
 def on_device(function: Function) -> Function:
