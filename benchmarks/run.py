@@ -1,4 +1,4 @@
-"""Time phenoz and its peers on one core, and rewrite the table in docs/benchmarks.md.
+"""Time phenoz and its peers on one core, and rewrite the table in benchmarks/README.md.
 
 The peers run as black boxes in an environment of their own, which the first run makes in
 benchmarks/.peer. The run stops if an answer differs from the NumPy twin's.
@@ -25,7 +25,7 @@ ROOT = Path(__file__).resolve().parents[1]
 sys.path.append(str(ROOT / "validation"))
 from stamp import code_stamp  # noqa: E402
 
-PAGE = ROOT / "docs/benchmarks.md"
+PAGE = ROOT / "benchmarks/README.md"
 HEADER = (
     "| Work | phenoz, µs | Compared with | Its µs | Ratio | MiniSom, µs | Bare pass, µs "
     "| phenoz in passes | Equal to the twin |\n|---|---:|---|---:|---:|---:|---:|---:|---:|"
@@ -64,7 +64,7 @@ def main():
     parser.add_argument("--peer-python", help="a Python that has pz-rail-sompz and MiniSom")
     given = parser.parse_args()
     if given.data is None or not (given.data / "golden").is_dir():
-        parser.error("set PHENOZ_TEST_DATA, or give --data, as in docs/test-data.md")
+        parser.error("set PHENOZ_TEST_DATA, or give --data, as in tests/README.md")
     python = given.peer_python or som_speed.peer_environment()
     rows = som_speed.rows(given.data, python), draw_speed.rows(), likelihood_speed.rows(given.data)
 

@@ -27,7 +27,7 @@ def data_dir():
     """The folder of outside test data."""
     folder = os.environ.get("PHENOZ_TEST_DATA")
     if not folder:
-        pytest.skip("needs outside data in PHENOZ_TEST_DATA: see docs/test-data.md")
+        pytest.skip("needs outside data in PHENOZ_TEST_DATA: see tests/README.md")
     return Path(folder).resolve(strict=True)
 
 

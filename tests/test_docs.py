@@ -67,10 +67,10 @@ def test_the_first_page_lists_every_command():
 
 def test_every_validation_check_has_one_table_and_one_outcome():
     checks = [f.stem for f in ROOT.glob("validation/*.py") if "def main():" in text(f)]
-    pages = "".join(text(page) for page in ROOT.glob("docs/validation/*.md"))
+    pages = "".join(text(page) for page in ROOT.glob("validation/results/*.md"))
     marked = re.findall(r"(?s)<!-- (\w+) -->\n(.*?)<!-- end -->", pages)
     row = r"(?m)^\| \[`(\w+)`.*\| (?:Passed|\*\*Failed\*\*|Smoke test|Skipped) \|"
-    listed = re.findall(row, text("docs/validation.md"))
+    listed = re.findall(row, text("validation/results/README.md"))
     assert sorted(name for name, _ in marked) == sorted(listed) == sorted(checks)
     for name, results in marked:
         assert re.search(r"commit `[0-9a-f]{7,}` \(\d{4}-\d\d-\d\d\)", results), name

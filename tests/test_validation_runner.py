@@ -33,8 +33,8 @@ TOYS = {
 
 
 def test_every_outcome_is_recorded_whatever_the_other_checks_do(tmp_path, monkeypatch):
-    (tmp_path / "docs").mkdir()
-    page, outcomes = tmp_path / "docs/page.md", tmp_path / "docs/validation.md"
+    (results := tmp_path / "validation/results").mkdir(parents=True)
+    page, outcomes = results / "page.md", results / "README.md"
     page.write_text("".join(TABLE.format(name, "old") for name in TOYS))
     outcomes.write_text("".join(ROW.format(name, "Passed | 9 min") for name in TOYS))
     for name, (result, smoke, *_) in TOYS.items():
@@ -52,7 +52,7 @@ def test_every_outcome_is_recorded_whatever_the_other_checks_do(tmp_path, monkey
         run.main(["passes"])
 
 
-def test_the_stamp_names_the_commit_and_edits_outside_the_manual(tmp_path):
+def test_the_stamp_names_the_commit_and_edits_outside_the_pages(tmp_path):
     def git(*arguments):
         author = ["-c", "user.name=A", "-c", "user.email=a@example.org"]
         return subprocess.check_output(["git", *author, *arguments], cwd=tmp_path, text=True)

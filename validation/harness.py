@@ -17,7 +17,7 @@ from phenoz.calibration import Redshifts, redshift_grid
 from phenoz.mock import PRESETS, Universe
 
 ROOT = Path(__file__).resolve().parents[1]
-FIGURES = ROOT / "docs/figures"
+FIGURES = ROOT / "validation/results/figures"
 DATA = Path(os.environ.get("PHENOZ_TEST_DATA", ROOT.parent / "shared/data"))
 SOURCE, LENS = "des-y3-source", "des-y6-lens"
 NAMES = {SOURCE: "Sources", LENS: "Lenses"}

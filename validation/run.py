@@ -1,4 +1,4 @@
-"""Run the science checks, or those named, and write their results into the manual.
+"""Run the science checks, or those named, and write their results into `results/`.
 
 Each check is a module whose `main` returns whether it passed, or None if it could not run, and
 blocks of Markdown. The pages mark where each one's results go. Checks start in the order in which
@@ -19,7 +19,7 @@ from processes import POOL, fresh_processes
 from stamp import code_stamp
 
 ROOT = Path(__file__).resolve().parents[1]
-OUTCOMES = ROOT / "docs/validation.md"
+OUTCOMES = ROOT / "validation/results/README.md"
 SKIPPED, FAILED = "Skipped", "**Failed**"
 #: While one check works alone or waits for its last trial, the other's trials take the idle cores.
 AT_ONCE = 2
@@ -27,7 +27,7 @@ AT_ONCE = 2
 
 def rewrite(page, pattern, text):
     """Replace what follows the first group in the first match of `pattern`."""
-    with FileLock(ROOT / "docs/validation.lock"):
+    with FileLock(ROOT / "validation/results/.lock"):
         content = re.sub(pattern, lambda found: found[1] + text, page.read_text("utf-8"), count=1)
         page.write_text(content, "utf-8")
 
@@ -88,7 +88,7 @@ def run_check(name, page):
 def main(wanted):
     known = {
         name: page
-        for page in sorted(ROOT.glob("docs/**/*.md"))
+        for page in sorted(ROOT.glob("validation/results/*.md"))
         for name in re.findall(r"<!-- (\w+) -->", page.read_text("utf-8"))
         if name != "end"
     }

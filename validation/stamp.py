@@ -9,7 +9,7 @@ ROOT = Path(__file__).resolve().parents[1]
 def code_stamp(root=ROOT):
     """Return a sentence with the checkout's commit and its date, and whether it has been edited.
 
-    The manual does not count as an edit, since the checks themselves write to it.
+    Results and pages do not count as edits, since the checks themselves write to them.
     """
 
     def git(*arguments):
@@ -18,7 +18,7 @@ def code_stamp(root=ROOT):
 
     try:
         commit = git("log", "-1", "--format=`%h` (%cs)")
-        edited = git("status", "--porcelain", "--", ".", ":!docs")
+        edited = git("status", "--porcelain", "--", ".", ":!validation/results", ":!*.md")
     except (OSError, subprocess.CalledProcessError):
         return "*Made outside a git checkout, by code of an unknown commit.*"
     return f"*Made by commit {commit}{', with uncommitted changes' if edited else ''}.*"

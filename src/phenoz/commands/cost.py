@@ -1,6 +1,6 @@
 """The time, memory and disk that a run will take, from rates fitted to measured runs.
 
-docs/scale.md has the large run. What follows the bins and the grid is fitted to small runs.
+benchmarks/scale.md has the large run. What follows the bins and the grid is fitted to small runs.
 """
 
 import math
