@@ -44,5 +44,4 @@ benchmark: $(INSTALLED)
 
 docs: $(INSTALLED)
 	$(BIN)/python tools/configuration_page.py > docs/configuration.md
-	$(BIN)/python tools/api_page.py > docs/api.md
 	$(BIN)/mkdocs build --strict

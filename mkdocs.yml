@@ -1,16 +1,57 @@
 site_name: phenoz
 site_description: Redshift distributions of photometric galaxy samples, by the SOMPZ method
-# The built pages open from disk, and fetch nothing.
-use_directory_urls: false
-theme:
-  name: readthedocs
-  highlightjs: false
-  titles_only: true
-extra_css: [manual.css]
 exclude_docs: validation.lock
+
+# The built pages open from disk, and fetch nothing: no web fonts, MathJax or Mermaid.
+theme:
+  name: material
+  font: false
+  palette:
+    primary: blue grey
+    accent: blue
+  features:
+    - content.code.copy
+    - navigation.footer
+    - navigation.sections
+    - navigation.top
+extra_css: [manual.css]
+extra:
+  # The hook writes this file. The offline plugin fetches its own unless one has this name.
+  polyfills: [search/iframe-worker.js]
+hooks: [tools/site_hooks.py]
+
+plugins:
+  - search
+  - offline
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            extensions: [tools/site_hooks.py:LazyExports]
+            docstring_style: numpy
+            docstring_section_style: list
+            # A parameter may be described in a sentence, and its type is in the signature.
+            docstring_options: {warn_missing_types: false}
+            filters: public
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            line_length: 10000  # The browser wraps signatures, which is quicker than a formatter.
+            show_bases: false
+            show_labels: false
+            show_root_heading: true
+            show_source: false
+
 markdown_extensions:
-  - codehilite: {guess_lang: false, noclasses: true}
-  - toc: {permalink: true}
+  - admonition
+  - attr_list
+  - md_in_html
+  - pymdownx.arithmatex: {generic: true}
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: {permalink: true, toc_depth: 3}
+
 validation:
   omitted_files: warn
   absolute_links: warn
@@ -19,73 +60,36 @@ validation:
 
 nav:
   - Home: index.md
-  - Quick start: quick-start.md
-  - From Python: python.md
+  - Tutorials:
+      - tutorials/sdss.md
+      - tutorials/your-survey.md
+      - tutorials/lenses-to-s8.md
+  - How SOMPZ works: sompz.md
   - Guide:
-      - Your own data:
-          - The three catalogues: your-data.md
-          - Files and columns: catalogues.md
-          - Spectra in the survey's bands: direct.md
-          - Real spectra: spectra.md
-          - The sky that spectra cover: footprints.md
-          - Checks: checks.md
-          - Mock surveys: mocks.md
-          - RAIL: rail.md
-          - DESC's n(z) challenge: challenge.md
-          - From the DES codes: migrating.md
-      - Sources: sources.md
-      - Lenses: lenses.md
-      - Photo-z and gold samples: photo-z.md
-      - Uncertainties: uncertainties.md
-      - Leaving redshifts out: left-out.md
-      - Blending: blending.md
-      - Clustering:
-          - Clustering redshifts: clustering.md
-          - Cross-correlations: clustering-data.md
-      - Cosmology:
-          - Chains and forecasts: cosmology.md
-          - Surveys, the scorecard and best bins: forecasts.md
-          - Modes: modes.md
-          - Measurement: measurement.md
-          - Two-point files: two-point-data.md
-      - Clusters and GPUs:
-          - Clusters: clusters.md
-          - GPUs: gpu.md
-  - Reference:
-      - Configuration: configuration.md
-      - Outputs:
-          - Files: outputs.md
-          - The report: report.md
-          - Exports: exports.md
-      - API: api.md
-      - Validation:
-          - Every check: validation.md
-          - The maps and n(z): validation/estimate.md
-          - A run's checks: validation/checks.md
-          - Errors: validation/errors.md
-          - Direct calibration: validation/direct.md
-          - Clustering: validation/clustering.md
-          - Modes: validation/modes.md
-          - Exports: validation/exports.md
-          - Cosmology: validation/cosmology.md
-          - Clusters: validation/clusters.md
-          - GPU kernels: validation/gpu.md
-          - Test data: test-data.md
-      - Benchmarks:
-          - Speed: benchmarks.md
-          - Scale: scale.md
-      - Architecture: architecture.md
-      - The papers: papers.md
+      - catalogues.md
+      - spectra.md
+      - samples.md
+      - results.md
+      - uncertainties.md
+      - clustering.md
+      - cosmology.md
+      - mocks.md
+      - other-codes.md
+      - large-runs.md
   - Methods:
-      - Maps: maps.md
-      - Kernels: kernels.md
-      - Calibration: calibration.md
-      - Smoothing: smoothing.md
-      - The error model: error-model.md
-      - The clustering model: clustering-model.md
-      - Choosing the modes: compression.md
-      - Two-point theory: theory.md
-      - The covariance: covariance.md
-      - Cosmological models: models.md
-      - Chains and priors: chains.md
-      - The mocks' model: mock-model.md
+      - methods/estimate.md
+      - methods/errors.md
+      - methods/cosmology.md
+      - papers.md
+  - Reference:
+      - accuracy.md
+      - configuration.md
+      - outputs.md
+      - API:
+          - api/index.md
+          - api/catalogues.md
+          - api/estimate.md
+          - api/errors.md
+          - api/cosmology.md
+          - api/exports.md
+      - developing.md

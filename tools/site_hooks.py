@@ -1,0 +1,49 @@
+"""What MkDocs needs to build a manual that fetches nothing, and to find our public names."""
+
+import html
+import json
+import re
+from pathlib import Path
+
+import griffe
+from latex2mathml.converter import convert
+
+EQUATION = re.compile(r'(?s)<(span|div) class="arithmatex">\\[(\[](.*?)\\[)\]]</\1>')
+#: A page on disk may not start a worker from a file, but it may start one from a string.
+WORKER_FROM_STRING = """\
+if (location.protocol === "file:") {{
+  const script = URL.createObjectURL(new Blob([{source}]));
+  window.Worker = class extends Worker {{ constructor() {{ super(script); }} }};
+}}
+"""
+
+
+def typeset(match):
+    tag, latex = match[1], html.unescape(match[2])
+    mathml = convert(latex, display="block" if tag == "div" else "inline")
+    if unknown := re.search(r"\\[A-Za-z]+", mathml):
+        raise ValueError(f"latex2mathml does not know {unknown[0]}, in {latex}")
+    return f'<{tag} class="equation">{mathml}</{tag}>'
+
+
+def on_page_content(content, **_):
+    """Turn LaTeX into MathML, which browsers draw without a script."""
+    return EQUATION.sub(typeset, content)
+
+
+def on_post_build(config):
+    """Let the theme's search run in a page that was opened from disk."""
+    site = Path(config.site_dir)
+    (worker,) = site.glob("assets/javascripts/workers/search.*.js")
+    script = WORKER_FROM_STRING.format(source=json.dumps(worker.read_text("utf-8")))
+    (site / config.extra["polyfills"][0]).write_text(script, "utf-8")
+
+
+class LazyExports(griffe.Extension):
+    """Read a package's public names as `phenoz.lazy.lazy_exports` does."""
+
+    def on_module_members(self, *, mod, **_):
+        if "lazy_exports" in mod.imports:
+            mod.exports = [name for name, member in mod.members.items() if not member.runtime]
+            for name in mod.exports:
+                mod.members[name].runtime = True
