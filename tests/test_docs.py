@@ -36,7 +36,7 @@ def test_links_from_the_root_pages_lead_somewhere():
             assert (ROOT / target).exists(), f"{page.name}: {target}"
 
 
-@pytest.mark.parametrize("page", ["papers", "architecture"])
+@pytest.mark.parametrize("page", ["papers", "developing"])
 def test_the_code_that_a_page_names_exists(page):
     paths = re.findall(r"`([\w/]+(?:/|\.py))`", text(f"docs/{page}.md"))
     assert paths
@@ -44,10 +44,9 @@ def test_the_code_that_a_page_names_exists(page):
         assert (ROOT / ("" if path.startswith("src/") else "src/phenoz") / path).exists(), path
 
 
-def test_the_architecture_has_the_layers_of_the_import_contract():
+def test_the_diagram_has_the_layers_of_the_import_contract():
     layers = PROJECT["tool"]["importlinter"]["contracts"][0]["layers"]
-    section = text("docs/architecture.md").split("## Layers")[1].split("\n## ")[0]
-    rows = re.findall(r"(?m)^\| (`[^|]*) \|", section)
+    rows = re.findall(r'class="layer"[^>]*>([^<]+)', text("docs/layers.svg"))
     assert [re.findall(r"\w+", row) for row in rows] == [layer.split(" | ") for layer in layers]
 
 
