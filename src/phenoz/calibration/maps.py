@@ -446,6 +446,10 @@ def train_deep_map(
     weight. If even half the side does not get there, a part of colour space lacks redshifts, and
     the full size is kept so that this shows.
 
+    The cut at ``options.min_colour`` is not applied if it would remove over 5% of the galaxies,
+    which means that the bands are out of order or on different scales. Galaxies that it removes are
+    still assigned.
+
     Parameters
     ----------
     deep

@@ -11,6 +11,12 @@ from phenoz.nz import SPACING, RedshiftDistribution, sawtooth, smooth, smoothing
 class Postprocessing:
     """What is done to an estimate, and to each of its draws, in this order.
 
+    The learnt smoothing leaves three things as they are: a peak in the first interval, where stars
+    lie, everything beyond `z_max`, and a bin whose σ68 is under one interval. Its tails end where
+    they fall below 0.001 galaxies per unit redshift. With a few dozen redshifts in a bin, an
+    extreme draw can dip below zero. It is then clipped, and tilted back to its mean. The estimate
+    is the same with draws or without.
+
     Attributes
     ----------
     smoothing

@@ -9,6 +9,11 @@ variance of both kinds of noise. The prior on the curvature of ln n(z) is normal
 is that of the highest marginal likelihood. So the filter is wide where galaxies are few, and narrow
 if the data show sharp features. A *draw* is smoothed by a kernel of the filter's local width, which
 leaves it the scatter of that posterior. Both keep their mean and their width σ68.
+
+The draws of a bin all pass through one matrix. It is that kernel, rescaled to take the histogram to
+the estimate, and then a shift and a stretch of the bin's core that restore the mean and the width.
+On a grid finer than 0.01, the kernel is found at that spacing, or at half its own scale if that is
+less, and interpolated.
 """
 
 from dataclasses import dataclass, replace

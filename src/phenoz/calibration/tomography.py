@@ -79,6 +79,8 @@ class Vote:
     Redshifts outside the edges vote for no bin, and the transfer function settles ties and cells
     with no vote.
 
+    A cell whose redshifts all lie outside the edges has no bin.
+
     Attributes
     ----------
     edges

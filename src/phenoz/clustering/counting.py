@@ -83,6 +83,20 @@ def cross_correlate(
     It is averaged over the separations R with weight dR/R, and corrected for the integral
     constraint. All the samples must cover the same sky; `Footprint` cuts one to another's.
 
+    That correction divides w by 1 - C. Here C is the matter's mean correlation over all pairs of
+    the slice's random points, out to 100 Mpc, divided by its mean within the scales. A slice uses
+    the random points at its own redshifts, up to ten for each galaxy. Its n(z) is recorded in five
+    steps, so that a steep reference n(z) does not shift the result.
+
+    A slice's bias b comes from its autocorrelation, b² w_m / Δz, with a jackknife error. If that is
+    detected at under 3σ, the slice takes the mean b² of itself and its neighbours.
+
+    The jackknife's patches are found by k-means. Each slice's variance is multiplied by 1 + A / χ,
+    where χ is its distance and A is fitted to the correlations between patches that touch. The
+    covariance keeps the largest blocks that have six patches for each row. For bins that are fitted
+    together, those are the whole matrix or else the bins of one slice. For other bins, they are the
+    slices of one bin. Failing that, only the diagonal is kept.
+
     Parameters
     ----------
     bins

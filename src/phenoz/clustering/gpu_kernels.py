@@ -4,6 +4,8 @@ In the first, each thread makes one lognormal draw of n(z) and finds its likelih
 numbers are those of `phenoz.simd.random`, so the CPU can make the same draw. The second kernel
 sums each run of consecutive draws, and the third picks draws within runs.
 `WeighingProblem.evaluate` defines the answer, and that class gives the shapes of the inputs.
+
+The draw is made in float32 and its likelihood in float64, so a GPU needs fast float64.
 """
 
 import math

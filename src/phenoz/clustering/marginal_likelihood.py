@@ -39,6 +39,11 @@ class ClusteringLikelihood:
     A draw of n(z) is one row that holds the probability in each element of each bin, bin after
     bin. The elements are the intervals of the grid, unless `spreads` gave others.
 
+    The systematics multiply the clustering term by 1 + Σ s_l √(2l + 1) P_l(x) / 0.85, where the
+    argument of the Legendre polynomial runs from -0.85 to 0.85 across the reference sample. There
+    is one s_l for each bin, reference and order, and their default priors are the widest of DES Y6.
+    Each bin and each reference has one magnification coefficient, whose prior is 0 ± 2 by default.
+
     Attributes
     ----------
     groups

@@ -138,6 +138,10 @@ def combine(
 ) -> Clustered:
     """Sample the posterior of n(z) by tempering, from a prior that is learnt from the draws.
 
+    The prior is learnt from the slices of the histogram, and any learnt smoothing is applied after
+    its copula. The effective sample size comes from the scatter between families of particles, and
+    not from their number.
+
     Parameters
     ----------
     estimate

@@ -93,6 +93,11 @@ class Footprint:
 
     Its reach follows from their spacing, so that a gap which chance leaves among them is inside.
 
+    The reach is 1.5 times the distance within which 99% of the points have three neighbours. A run
+    keeps the wide galaxies that are near the reference's random points. It keeps the reference's
+    galaxies and random points that are near the wide sample, or near its random points if it has
+    any.
+
     Parameters
     ----------
     points

@@ -1,6 +1,15 @@
 """Self-organizing maps of galaxy photometry: metrics, training and assignment.
 
 Start from `SOM.train` and `SOM.assign`. This package loads with NumPy and Numba alone.
+
+A map may have any shape and any number of bands. With fluxes and errors of shape (galaxies, 4):
+
+    som = SOM.train(flux, flux_err, shape=(32, 32), seed=1, bands=["g", "r", "i", "z"])
+    cells = som.assign(flux, flux_err)
+
+A flux that is masked or not finite is missing, but zero and negative fluxes are data. The maps know
+no markers such as -99, which `phenoz.catalog` translates. A signal-to-noise ratio above 10⁹ counts
+as 10⁹.
 """
 
 from phenoz.photometry import observed_bands, physical_colours

@@ -93,6 +93,22 @@ class SOM:
     ) -> Self:
         """Train a map on galaxies (Campos et al. 2024, Sections 3.1 and 4.1).
 
+        Cells start as random galaxies, with each flux raised to at least its error. The galaxies
+        are then presented in shuffled order as t runs from 0 to 1. That takes one pass, or as many
+        as make 10,000 steps and 16 steps for each cell, so the sample may be smaller than the map.
+        At each step, a cell at grid distance D from the nearest cell moves a fraction h of the way
+        to the galaxy, unless h is under 0.001. Each step depends on the last, so training uses one
+        thread.
+
+        Under `SOMF` the rule is the DES code's: h = a exp(-D² / 2w²). The rate a falls from 0.5 to
+        0.1 and the width w from 30 cells to 1, with 1/a and 1/w linear in t. A cell's log flux
+        moves towards the galaxy's, raised to its error, except in bands where both have a
+        signal-to-noise ratio under 2.
+
+        Under `Chi2` the luptitudes move, with h = a exp(-D² / w²) (Eq 3-7). The rate falls
+        geometrically from 1 to 0.1, and the width from half the longer side to 1. The paper leaves
+        the final rate and the first width open, so those two values are ours.
+
         Parameters
         ----------
         flux, flux_err
@@ -144,6 +160,10 @@ class SOM:
         device: Device = "auto",
     ) -> IntArray:
         """Return each galaxy's nearest cell (Campos et al. 2024, Eq 1).
+
+        `NO_CELL` is -1, which is a valid NumPy index, so remove those rows before indexing with
+        cells. Without `bands`, the columns must be in the map's order. Distances within one part in
+        10¹⁰ are a tie, which the lowest cell number wins. A GPU gives the same cells as the CPU.
 
         Parameters
         ----------
@@ -204,6 +224,9 @@ class SOM:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the map, with its bands and metric, as a NumPy ``.npz`` archive.
+
+        It holds no pickle: only ``weights``, and a JSON ``header`` with the format's version, the
+        shape, the bands and the metric.
 
         Parameters
         ----------

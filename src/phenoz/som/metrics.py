@@ -55,6 +55,13 @@ def _require_integer(name: str, value: object, least: int) -> None:
 class SOMF:
     """The metric for faint galaxies (Eq 14-19), on a map with edges.
 
+    It compares linear flux in faint bands and log flux in bright ones, and lets a cell be scaled by
+    exp(s) at a cost of (s / `scale_sigma`)². As in the DES code, W of Eq 19 is capped at 1000. The
+    cells' fluxes must be positive.
+
+    The defaults follow the paper, but the DES code does not. It trains with ``SOMF(max_snr=50,
+    scale_steps=41)``, and assigns with ``SOMF(max_snr=None, scale_steps=41)``.
+
     Parameters
     ----------
     max_snr
@@ -112,6 +119,10 @@ class Chi2:
     """The DES Y3 metric (Eq 2): chi-square of lupti-colours, on a periodic map.
 
     The covariance is the full one, in which colours that share a band are correlated.
+
+    The colours and any one luptitude hold the same information, so the cells do not depend on which
+    `magnitude_band` is named. Without one, a galaxy needs two observed bands, and a cell's
+    brightness is a running mean of its galaxies' that has no part in the distance.
 
     Parameters
     ----------

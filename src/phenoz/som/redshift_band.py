@@ -19,6 +19,9 @@ class RedshiftBand:
     is the real one's times the root of the weight λ, so it counts λ times as much in a distance.
     A galaxy without a redshift is not observed in it.
 
+    If the band is used in assignment as well as in training, galaxies with redshifts fall in other
+    cells than similar galaxies without.
+
     Attributes
     ----------
     reference

@@ -97,6 +97,21 @@ def measure_offsets(
     The samples may differ in their numbers by magnitude, which says nothing of an offset: a limit
     stays where it is when the galaxies move.
 
+    Each sample is described by its means of up to 100 Gaussian kernels in magnitude and colour,
+    over at most 120,000 fluxes of galaxies that have every band. The offsets are fitted to the
+    difference of those means by generalised least squares, and a reduced χ² over 1 widens their
+    covariance. Under the prior, the offsets are normal with a deviation of 0.003, 0.01, 0.03 or 0.1
+    mag, with probabilities of 80, 15, 4 and 1%. Samples that are too small to compare get the prior
+    alone.
+
+    The response of n(z) comes from assigning some injections again, with each band moved by ±0.03
+    mag. A large deep sample is represented by 60,000 random galaxies with redshifts, and as many
+    without.
+
+    A run measures the offsets whenever it has errors, except under ``estimator: des``. It sets
+    `colour_selected` for synthesized injections, and for bins from a column that have injections.
+    It gives `photo_z` in direct calibration, and for bins by galaxy.
+
     Parameters
     ----------
     pairs

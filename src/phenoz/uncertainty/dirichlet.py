@@ -116,6 +116,10 @@ class ThreeStepDirichlet:
     There is a gamma variate for each entry, each cell, each pair of a superphenotype and a shell,
     and each superphenotype, in that order.
 
+    This is the method as DES ran it (Giannini et al. 2025, Section 4.1), with up to six
+    superphenotypes, and with lens bins independent. A sample that spans several fields takes their
+    variances, weighted by the square of its share in each.
+
     Attributes
     ----------
     point_estimate

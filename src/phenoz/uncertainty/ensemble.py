@@ -225,6 +225,15 @@ def error_model(
 ) -> ErrorModel:
     """Model the errors of n(z). This trains further deep maps, and can take a while.
 
+    A pair's own ``nz`` is the histogram, because smoothing needs the fields' areas. The model's
+    ``estimate`` is the smoothed n(z) that a run gives. Pass ``postprocessing=Postprocessing()`` for
+    the histogram and its draws.
+
+    In a large deep sample, the zero points and the retrained maps use every galaxy with a redshift,
+    but only a random part of the others, with raised weights. That part has 100,000 galaxies, or
+    half as many as there are redshifts if that is more, and only the change in n(z) is taken from
+    it. ``"3sdir"`` uses them all.
+
     Parameters
     ----------
     pairs

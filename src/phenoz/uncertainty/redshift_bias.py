@@ -92,6 +92,11 @@ def measure_bias(magnitude: FloatArray, photo_z: FloatArray, spec_z: FloatArray)
     outliers: their bias is true of those bright galaxies, and not of the faint ones beside. If no
     cell has ten, the catalogue's matches are pooled.
 
+    The bias is the median difference, and the scatter is the mean standard deviation of 1,000
+    bootstrap samples. A cell is copied only if its bias is under 0.1 (1 + z). With under ten
+    matches in all, the catalogue gets no bias and a scatter of 0.01 (1 + z). Such a catalogue, like
+    a pooled one, errs as a whole by its scatter.
+
     Parameters
     ----------
     magnitude
@@ -151,6 +156,10 @@ def bias_shifts(
     fair_spectra: bool = False,
 ) -> sparse.csr_array:
     """Return how the photo-z catalogues' uncertain biases could move each galaxy's redshift.
+
+    Outliers make a cell's mean difference unlike its median. With `fair_spectra`, that gap is one
+    more error, which all of a catalogue's cells share. Redshifts that are shifted off the grid pile
+    up at its ends.
 
     Parameters
     ----------

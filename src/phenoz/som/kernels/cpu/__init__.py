@@ -1,4 +1,18 @@
-"""The Numba back end: vector kernels that release the GIL, run by a pool of threads."""
+"""The Numba back end: vector kernels that release the GIL, run by a pool of threads.
+
+The vectors compile to whatever the processor has. `somf` gives the steps of the search, and `boxes`
+the bounds on tiles of 4 × 4 cells. What limits the speed depends on the work:
+
+- A bright galaxy costs only the fixed work: its bands' constants, one pass over the boxes, and one
+  tile in full.
+- Many cells fit a faint galaxy nearly equally well, so more tiles and cells survive the bounds.
+- On a large map, the pass over the boxes dominates. If neighbouring cells are unlike, the boxes are
+  wide and save nothing.
+- In training, each search waits for the last step's move. While a step moves over 7% of the map, no
+  boxes are kept, and every cell is tried.
+- Under many zero points, the time goes to the galaxies that `somf_shifts` cannot decide: near ties,
+  and those that are faint in every band. At DES's errors they are 1 to 2% of the deep galaxies.
+"""
 
 from concurrent.futures import ThreadPoolExecutor
 from types import ModuleType

@@ -9,6 +9,10 @@ The search for one galaxy's nearest cell has four steps.
 4. If float32 rounding leaves more than one cell in contention, float64 decides.
 
 A cell is only ever discarded by a bound, so the answer is that of trying them all.
+
+For a cell far from a faint galaxy, the cost can have two minima in s. It has only one if a band is
+bright enough, or if the distance is under 4 / scale_sigma². Otherwise a bound on the curvature
+still discards most cells, and the whole range of s is scanned for the rest.
 """
 
 import math
