@@ -3,6 +3,17 @@
 Every row has a random rank, and the lowest are kept. A large catalogue is cut into stretches of
 rows, and one random block of each is read first. That sample stands if it is as precise as one of
 single rows. Otherwise every row is ranked. All depends only on the rows' numbers and the seed.
+
+The blocks are a sixteenth of the rows. They must hold enough of each label to fill its sample, and
+must not raise by over half the variance of the share above the median, in any flux, error, colour
+or weight. They fail if the catalogue is sorted by magnitude or by bin, if its depth changes from
+block to block, if a column numbers the bins, or if a label has under about a fifth of the rows of a
+catalogue of DES's size. The catalogue is then read twice, but only the rows that may be kept are
+converted.
+
+The sample trains the wide maps, and serves every step that compares the calibration sample with the
+survey. Above 5 million galaxies it also sets the edges of bins of equal numbers, so that the
+assignments are written once, unless that changes a bin's share by over 0.003.
 """
 
 from collections.abc import Sequence
