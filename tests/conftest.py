@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 from importlib import import_module
 from importlib.util import find_spec
@@ -57,3 +58,31 @@ def cuda_target():
 def gpu(monkeypatch):
     """The CUDA runtime: on a GPU if there is one, and otherwise in Numba's simulator."""
     return cuda_runtime(monkeypatch)
+
+
+BROWSER_FLAGS = [
+    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
+    *("--disable-component-update", "--disable-sync"),
+]
+
+
+def unavailable(reason):
+    if os.environ.get("PHENOZ_TEST_DATA") and os.environ.get("PHENOZ_REQUIRE_BROWSER"):
+        pytest.fail(f"PHENOZ_REQUIRE_BROWSER is set, but this test {reason}")
+    pytest.skip(reason)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not program:
+        unavailable("needs chromium on PATH")
+    try:
+        from playwright.sync_api import sync_playwright
+    except ImportError:
+        unavailable("needs playwright, from the extra `dev`")
+    is_root = hasattr(os, "geteuid") and os.geteuid() == 0
+    with sync_playwright() as driver:
+        yield driver.chromium.launch(
+            executable_path=program, args=BROWSER_FLAGS, chromium_sandbox=not is_root
+        )

@@ -1,6 +1,5 @@
 """The pages in headless Chromium, offline, and each moved away from its PDFs."""
 
-import os
 import shutil
 
 import numpy as np
@@ -16,37 +15,11 @@ from phenoz.report.cosmo_tables import ComparedChain
 
 pytestmark = pytest.mark.slow
 
-FLAGS = [
-    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
-    *("--disable-component-update", "--disable-sync"),
-]
 PARTS = ["Checks", "Results", "Diagnostics", "Provenance"]
 UNFOLD = "document.querySelectorAll('details').forEach(each => each.open = true)"
 OVERFLOW = "document.documentElement.scrollWidth - document.documentElement.clientWidth"
 #: The widths in pixels of a small phone, of the text of an A4 page, and of a desktop.
 PHONE, PAPER, DESKTOP = 320, 680, 1280
-
-
-def unavailable(reason):
-    if os.environ.get("PHENOZ_TEST_DATA") and os.environ.get("PHENOZ_REQUIRE_BROWSER"):
-        pytest.fail(f"PHENOZ_REQUIRE_BROWSER is set, but this test {reason}")
-    pytest.skip(reason)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not program:
-        unavailable("needs chromium on PATH")
-    try:
-        from playwright.sync_api import sync_playwright
-    except ImportError:
-        unavailable("needs playwright, from the extra `dev`")
-    is_root = hasattr(os, "geteuid") and os.geteuid() == 0
-    with sync_playwright() as driver:
-        yield driver.chromium.launch(
-            executable_path=program, args=FLAGS, chromium_sandbox=not is_root
-        )
 
 
 def chain(name, marked_run):
