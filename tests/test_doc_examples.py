@@ -102,7 +102,7 @@ def test_examples_are_valid(page):
 
 
 def test_the_whole_configuration_runs(tmp_path):
-    code = PAGES["docs/your-data.md"][0].code
+    code = PAGES["docs/catalogues.md"][0].code
     (tmp_path / "config.yaml").write_text(code.replace("J, H, K", "J"))
     Survey().write(tmp_path)
     results = phenoz.run(tmp_path / "config.yaml")

@@ -18,6 +18,7 @@ from phenoz import InputError
 pytest.importorskip("rail.core")
 
 import qp
+import rail.phenoz
 import rail.stages
 import tables_io
 from rail.core.data import ModelHandle, TableHandle
@@ -30,7 +31,8 @@ from rail.phenoz import (
     PhenozSummarizer,
 )
 
-MANUAL = (Path(__file__).parents[1] / "docs/rail.md").read_text()
+PAGE = (Path(__file__).parents[1] / "docs/other-codes.md").read_text("utf-8")
+MANUAL = PAGE.split("\n## RAIL\n")[1].split("\n## ")[0] + rail.phenoz.__doc__
 MEAN_Z_ATOL = 0.03  # About three times the error of a bin's mean in these small surveys.
 FEW_DRAWS = {"uncertainty": {"realizations": 100}}
 
