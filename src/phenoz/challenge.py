@@ -101,6 +101,19 @@ def score_bins(
     -------
     Score
         The errors of each bin, and the metrics.
+
+    Notes
+    -----
+    The challenge grades each metric in tiers 1, 2 and 3, and a run reports 4 for none. Their limits
+    are at least 0.8, 0.6 and 0.4 for the accuracy, and at most 0.01, 0.02 and 0.03 for the others.
+    Its other measures of the confusion matrix, and its Fisher forecasts, are not computed.
+
+    When a run scores itself, the true bins are set by the inner edges alone, so the first and the
+    last are open. A row that passes ``wide.select`` and gets no bin counts as wrong. The true n(z)
+    has the run's weights, while the accuracy counts galaxies.
+
+    Shot noise in the truth adds about 0.7 x (occupied intervals) / (galaxies in the bin) bits to
+    the divergence, so it takes some 50,000 galaxies in a bin to judge the top tier.
     """
     estimate = nz.mass @ np.diff(share_below(nz.z_edges, z_edges), axis=1)
     both = np.stack([truth, np.maximum(estimate, 0)])

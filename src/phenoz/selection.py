@@ -206,6 +206,13 @@ def clean_cells(
     -------
     Cleaning
         The cut on `som`.
+
+    Notes
+    -----
+    Giannini et al. name three measures without defining them, so these definitions are ours. A
+    spread is the half-width of the central 68%, and a measure is standardised by its median and its
+    median absolute deviation. Cells that score above the rule's threshold are removed, worst first,
+    until the next would take the loss past its largest share of the galaxies.
     """
 
     def quantiles(values: FloatArray, levels: tuple[float, ...]) -> FloatArray:

@@ -49,6 +49,28 @@ def with_survey_noise(
     -------
     flux, flux_err : FloatArray
         Of the spectra. At each flux, a catalogue's median error is no less than the survey's.
+
+    Notes
+    -----
+    This is the first step of a direct calibration, in which a run goes on as follows.
+
+    1. Where the survey lacks some bands more often than the spectra do, as many spectra have those
+       bands hidden. Where the spectra lack them more often, the surplus is dropped and counted. So
+       is a second row with the very same fluxes.
+    2. Up to 200,000 wide galaxies are appended to the spectra, and the two together take the deep
+       sample's place. To do that on arrays, join them in one `DeepGalaxies`, mark the wide ones
+       with `appended`, and make each galaxy its own injection.
+    3. Spectra that were chosen on other photometry have true fluxes that lean towards the
+       selection, by the variance of the noise times the slope of ln(chance of being chosen), which
+       is Tweedie's formula. The run fits that chance, and turns the lean into redshift through the
+       learnt p(z). This finds about half of the real bias, and there is none if the survey's own
+       fluxes chose the spectra. So the run corrects by what it finds, and counts as much again in
+       the ``reweighting`` error.
+
+    The ``halves`` and ``occupancy`` checks do not apply, and nor do the errors of the deep fields'
+    zero points. Offsets between the spectra's photometry and the survey's are measured as colour
+    offsets. Spectra that were chosen by colour can look like such an offset, and then widen the
+    errors.
     """
     (flux, flux_err), added = spectra, np.zeros(spectra[0].shape)
     for band in range(flux.shape[1]):

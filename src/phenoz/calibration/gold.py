@@ -98,6 +98,13 @@ def train_gold(
     -------
     GoldMaps
         With about `REDSHIFTS_PER_CELL` redshifts in a cell.
+
+    Notes
+    -----
+    The maps are trained on the wide galaxies and the spectra together, with about 2.5 redshifts in
+    a cell and at most 40 x 40 cells. A cell covers a galaxy if it holds a redshift, unless the
+    galaxy is under half as likely to have one as any galaxy with a redshift in that cell. Each wide
+    galaxy must be assigned to all ten maps.
     """
     side = min(max(round(math.sqrt(len(spectra[0]) / REDSHIFTS_PER_CELL)), MIN_SIDE), LARGEST_SIDE)
     seeds = [stream_seed(seed, Stream.GOLD_MAP, label, number) for number in range(MAPS)]

@@ -238,6 +238,25 @@ def learn_redshifts(
     -------
     TrainedModel
         Its `photo_z` is for these galaxies, and its `model` for others.
+
+    Notes
+    -----
+    The model is a kernel ridge regression on one magnitude and the colours. These are softened at
+    the typical error, so that fluxes may be negative. A band that was not observed takes the
+    sample's mean colour.
+
+    1. Up to 20,000 galaxies train it, and up to 640 of them are the centres of a Cauchy kernel.
+    2. A first fit finds the directions in colour along which redshift changes, and the kernel's
+       distance is stretched along those.
+    3. One linear solve gives the mean of ln(1 + z), and the chance of lying below each of 47
+       redshifts that split the training sample equally. The fit without any one galaxy follows in
+       closed form.
+    4. Those chances are too blurred, so they are mapped until the left-out redshifts fall evenly
+       among their quantiles.
+
+    The p(z) is zero beyond the range of the training redshifts. It does not know a galaxy's own
+    errors, so where the depth varies it is calibrated only on average. A neural network of two
+    layers is as accurate, but is slower to train and needs a fit for each fold.
     """
     order = np.random.default_rng(stream_seed(seed, Stream.REDSHIFT_MODEL)).permutation(len(z))
     galaxy, rows = np.arange(len(z)) if galaxy is None else galaxy, order[np.isfinite(z[order])]

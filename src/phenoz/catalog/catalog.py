@@ -72,6 +72,64 @@ class Catalog:
         Its rows, as they are stored.
     settings
         Which columns hold what.
+
+    Notes
+    -----
+    **Bands.** There may be up to 256. Their names match in any letter case, and an exact match
+    comes first, so y and Y can be two bands.
+
+    **Zero points.** Magnitudes, and fluxes of known zero point, become fluxes at zero point 30.
+    Other fluxes are left as they are. A run refuses a known zero point for the wide sample but not
+    for the injections, or the reverse. The injections take the wide sample's `zero_point`, and are
+    refused if their file declares another unit; ``zero_point: null`` makes them use that unit.
+
+    **Units.** Letter case, plurals and common spellings do not matter, so ``NJY``, ``km/sec`` and
+    ``arc min`` are understood. A label that names no unit, such as ``redshift``, is ignored. Fluxes
+    may be in any multiple of the jansky or the maggy. Magnitudes, their errors and limits, and
+    E(B-V) may be in multiples such as mmag, but not Vega or ST magnitudes. A flux's error must have
+    the flux's unit, and all of a catalogue's files must agree. Positions may be in any angle, or in
+    hours. An expression is never converted, so ``1 * ebv`` overrules a refused unit, and ``ra *
+    15`` reads hours that the file does not declare. Whether fluxes look like magnitudes is judged
+    from up to 20,000 fixed rows of the first million.
+
+    **Non-detections.** A magnitude from 90 to 100 is a flux of 0, if it has a one-sigma limit
+    between 10 and 40, whose flux becomes the error. The limit comes from `mag_limit` or `depth`.
+    Without those it comes from the error column, as in BPZ's and RAIL's files, provided that most
+    of the band's non-detections have a limit there. With ``nan_means: undetected``, the error is
+    the band's median, and a row with no measured band is still dropped.
+
+    **Unobserved bands.** These values leave a band out:
+
+    - a magnitude of 99 without a limit, of 0 or less, or of 100 or more;
+    - a magnitude error of 99 or 999;
+    - a NaN, infinite, empty or masked value, or a flux of -99, -99.9, -999, -9999 and the like;
+    - an error of 99, 999 or 9999 beside a flux of 0 or of the same value;
+    - an error that is zero, negative, under 1e-38, or under 1e-12 of the flux;
+    - a value listed under `missing`, which is compared with the value as it is stored.
+
+    **Weights.** A negative weight or response keeps its sign, in the sums by cell and in the
+    assignments. A cell whose sum is negative counts as empty. A negative value is instead a marker,
+    whose row is dropped, in any of three cases. To find these, the columns are read in full when
+    the catalogue is opened.
+
+    - It is whole, or like -9.99, and is not just one step of a rounded column.
+    - In a continuous or rounded column, it occurs over three times as often as the values next to
+      it, and beyond chance.
+    - It repeats, and is over three times as large as any positive value, or the positive values are
+      all the same.
+
+    A catalogue is refused if a minority of its rows stands far above the others, by a factor of 32
+    to 64 or more, and holds over 5% of the weight, as a fill value of 1e20 would.
+
+    **IDs.** The wide sample's IDs are compared through a temporary file of 8 bytes a row, so memory
+    does not grow with their number.
+
+    Examples
+    --------
+    >>> columns = {"bands": ["g", "r"], "flux": "f_{band}", "flux_err": "e_{band}"}
+    >>> catalog = Catalog.open(CatalogSettings(path="wide.fits", **columns), key="wide")
+    >>> for chunk in catalog.table.chunks(1_000_000):
+    ...     galaxies = catalog.read(chunk)
     """
 
     table: Table

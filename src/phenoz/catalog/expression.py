@@ -95,6 +95,13 @@ class Expression:
         The setting that messages name, such as ``"wide.select"``.
     tree
         Its syntax tree, in which every name but a function's is a column.
+
+    Notes
+    -----
+    Logic may also be written ``a > 1 & b < 2`` and ``~(a > 1)``. Where ``&``, ``|`` or ``~`` could
+    be read in two ways, the expression is refused and asks for parentheses. Every comparison with
+    NaN is false, except ``!=``. An absent flag ``b`` passes none of ``b``, ``not b`` and ``b ==
+    0``. An expression may have 10,000 characters, and 100 levels of nesting.
     """
 
     text: str

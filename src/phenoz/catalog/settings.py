@@ -98,11 +98,15 @@ class TableSettings(Settings):
         default=None, description='The rows to keep, such as "flags == 0 and mag_i < 24".'
     )
     missing: list[float] = Field(
-        default=[], description="Values that mean no measurement, beyond NaN, -99 and the like."
+        default=[],
+        description="Values that mean no measurement, beyond NaN, -99 and the like. They apply to "
+        "photometry, and to floating-point redshifts, weights and E(B-V).",
     )
     added_columns: AddedColumns | None = Field(
         default=None,
-        description="From Python, further columns by name, with a value for every row.",
+        description="From Python, further columns by name. Each needs a value for every row, "
+        "selected or not, in the order in which the files are read. It replaces any "
+        "stored column of its name.",
     )
 
     @model_validator(mode="before")
@@ -132,7 +136,9 @@ class ResponseSettings(Settings):
     """A table of shear response, spaced logarithmically in signal-to-noise and size ratio."""
 
     table: FilePath = Field(
-        description="A .npy or text file: a row for each S/N step, a column for each size step."
+        description="A .npy or text file: a row for each S/N step, a column for each size step. "
+        "The steps are logarithmic. There is no interpolation, and values outside the "
+        "ranges take the edge entry. It may take 64 MiB."
     )
     snr: str = Field(description="The column or expression that gives signal-to-noise.")
     size_ratio: str = Field(description="The column or expression that gives size over PSF size.")
@@ -174,7 +180,8 @@ class CatalogSettings(TableSettings):
     )
     softening: dict[str, Annotated[float, Field(gt=0, lt=1e-5)]] | None = Field(
         default=None,
-        description="If `mag` holds luptitudes, each band's b in maggies: 1.4e-10 for SDSS u.",
+        description="If `mag` holds luptitudes, each band's b in maggies: 1.4e-10 for SDSS u. "
+        "Read as plain magnitudes, they overstate a flux f by a fraction (b/f)².",
     )
     nan_means: Literal["unobserved", "undetected"] = Field(
         default="unobserved",

@@ -58,6 +58,52 @@ class Table:
         The layout of each file that holds rows, or of the table in memory.
     source_starts
         The first row of each source, and then the number of rows.
+
+    Notes
+    -----
+    The format is recognised from the content. Column names match in any letter case, unless that is
+    ambiguous. The units that a file declares are used, and the nulls that it declares are absent
+    values.
+
+    - **Parquet and Feather** may have row groups of any size, and pandas' named index is a column.
+      A HATS folder is read without its margins and thumbnails.
+    - **FITS** may hold binary or ASCII tables, or the objects of a FITS_LDAC file. A bit column is
+      a vector, as in ``flags[3]``. `group` is the extension's number or name.
+    - **HDF5** may have a dataset per column, a dataset of records, or pandas' fixed or table
+      format. Pickled text, pandas' categories and Blosc compression are refused, so save such a
+      table as Parquet.
+    - **VOTable** may be TABLEDATA, BINARY or BINARY2, but not a link to data elsewhere. `group` is
+      the table's name, or its number from 1.
+    - **NumPy** files hold a structured array or, in an .npz file, an array per column. Pickled
+      objects are refused.
+    - **IPAC, CDS and MRT** tables may be described above their rows, or in a file ``ReadMe`` beside
+      them, as VizieR keeps it.
+    - **Other text** is UTF-8, separated by commas, semicolons, tabs, bars or spaces, or of fixed
+      width. The header may be plain, commented, ECSV's or SExtractor's. Decimal commas, titles, a
+      row of units, empty rows and ``#`` comments are understood. In a table aligned with spaces, a
+      cell may be blank or hold spaces only if a line of dashes marks the columns. A SExtractor
+      vector becomes the columns ``FLUX_APER``, ``FLUX_APER_1`` and so on. A file that was cut short
+      at the end of a row, or within its last number, cannot be told from a whole one.
+    - **A BPZ .columns file** gives each filter the columns ``NAME`` and ``NAME_err``, and calls the
+      others ``col1`` and so on. It is refused if it declares Vega magnitudes or an offset, since
+      neither is applied.
+
+    A folder is read with its subfolders, ``part2`` before ``part10``. Hidden files, names that
+    begin with an underscore, and notes such as READMEs, checksums, JSON and YAML are passed over. A
+    subfolder such as ``tract=9813`` gives its files the column ``tract``.
+
+    Memory follows the size of a chunk, with two exceptions. Each worker reads a VOTable or .npz
+    file whole, and decodes a compressed Feather file a record batch at a time. Text is scanned once
+    when it is opened. Compressed files and Parquet row groups can only be decoded forwards, so each
+    worker decodes them up to its last chunk.
+
+    A table may have 1,000,000 files. A line of text, a header or a ``ReadMe`` may take 1 MiB, and a
+    VOTable or .npz file 256 MiB once it is uncompressed.
+
+    Examples
+    --------
+    >>> settings = TableSettings(table={"z": [0.3, 0.5], "flag": [4, 2]}, select="flag >= 3")
+    >>> rows, values, counts = Table.open(settings, key="spectra").read_all({"z": "z"})
     """
 
     settings: TableSettings

@@ -74,6 +74,21 @@ def check(config: ConfigLike) -> Checked:
     InputError
         With every problem found, a line for each. The catalogues' rows are checked once their
         keys and columns are sound.
+
+    Notes
+    -----
+    It works in four rounds, each of which waits until those before it find nothing.
+
+    1. The keys, and each catalogue's files and columns.
+    2. Rules across keys, the reference samples, the Jacobian, the output folder, the extras and the
+       GPU. `run` lists the same problems, up to here.
+    3. Repeated deep IDs, injections that match nothing, and redshifts of one value.
+    4. The refusals of a run that need no map, such as injections in other units, if there are up to
+       1.5 million rows in all.
+
+    It takes seconds, except that a text file is scanned whole. The cost leaves out clustering
+    redshifts. Its rates were fitted to runs on two cores of an AMD EPYC, so expect a factor of two
+    elsewhere. If only a column can say how many bins there are, it assumes four.
     """
     if not isinstance(config, Config) and is_for_cosmology(read_source(config)[0]):
         _check_cosmology(read_source(config, COSMO_PATH_KEYS)[0])

@@ -49,6 +49,14 @@ def compare(
     InputError
         If a run is unfinished or given twice, chains are mixed with runs, or `output` is a file
         that phenoz did not write.
+
+    Notes
+    -----
+    For runs, the page also gives the failed checks, the quartiles of each run's scatter in redshift
+    within a wide cell, and the share of the first million galaxies that change bin, which is
+    `moved`. A run's `cell_mean` and `cell_sigma` are its wide cells' mean redshifts and scatters.
+    To test one catalogue or field, prefer a run's own means without it, whose errors allow for what
+    the two estimates share.
     """
     if not 2 <= len(runs) <= MAX_RUNS:
         raise InputError(f"give the output folders of 2 to {MAX_RUNS} finished runs")

@@ -200,6 +200,39 @@ def write_mock(
     InputError
         If there is no such preset, a size or the seed is out of range, or writing would replace a
         file that phenoz did not write or that has been edited.
+
+    Notes
+    -----
+    An earlier mock is not replaced if its ``config.yaml`` was edited. Fluxes are ``flux_{band}``
+    and ``flux_err_{band}``, at zero point 30. ``kind`` is 0 for a galaxy, 1 for a star and 2 for a
+    quasar, and stars have a ``z_true`` of 0. ``deep_row`` is truth too.
+
+    - ``wide.parquet`` has the detected objects: ``id``, ``ra``, ``dec``, the truth, the measured
+      columns and, for sources, ``e1`` and ``e2``.
+    - ``deep.parquet`` has the objects that the wide survey could select: ``id``, ``ra``, ``dec``,
+      ``field``, the truth and fluxes.
+    - ``injections.parquet`` has every injection: ``deep_id``, ``detected`` and the measured
+      columns.
+    - ``spectra.parquet`` has ``id``, ``z`` and ``deep_row`` for the successes among half of COSMOS
+      and a tenth of X3. For ``kids-source`` it has ``id``, ``ra``, ``dec``, ``survey``, ``z``, the
+      truth and the measured columns. With ``redshift_failures`` it has every target, and the column
+      ``targeted``.
+    - ``narrow_band.parquet`` is like PAUS+COSMOS, to i = 23: ``id``, ``z`` and ``deep_row``.
+    - ``many_band.parquet`` is like COSMOS2020: ``ra`` and ``dec`` with errors of 0.1 arcseconds,
+      ``z`` and ``deep_row``. These two still cover the failed spectra in COSMOS.
+    - For lenses, ``randoms.parquet`` has two even points for each wide row. ``reference.parquet``
+      has ``ra``, ``dec`` and ``z``, and ``reference_randoms.parquet`` five points for each row.
+
+    These are the measured columns:
+
+    - Fluxes, with Gaussian noise that depends on the depth and the object's size.
+    - ``depth``, the i magnitude at which a typical galaxy has a signal-to-noise of 10.
+    - ``z_photo``, a fixed function of the measured griz fluxes.
+    - ``weight``, which is the shear weight of a source or the systematics weight of a lens.
+    - For sources, ``response``.
+    - For lenses, ``z_photo_err``, the rms error at these colours; ``z_neighbour``, a training
+      neighbour's redshift; and ``mag_w1``, in AB magnitudes, which is no fainter than its one-sigma
+      limit and is NaN for 2% of the objects.
     """
     if isinstance(preset, str):
         if preset not in PRESETS:

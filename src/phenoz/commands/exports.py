@@ -51,6 +51,21 @@ def export_challenge(
     list of Path
         ``PREFIX_bhat_wfd.hdf5``, with the bin of every row; ``PREFIX_nz_estimate_wfd.hdf5``; and,
         if the run has errors, ``PREFIX_nz_samples_wfd.hdf5``, with up to 100 draws of each bin.
+
+    Notes
+    -----
+    The challenge wants these values of `first_id`:
+
+    | Task | Cardinal, 1 year | Cardinal, 4 years | Flagship, 1 year | Flagship, 4 years |
+    |---|---|---|---|---|
+    | 1 | 0 | 1000000 | 2000000 | 3000000 |
+    | 2 and 3 | 4000000 | 5000000 | 6000000 | 7000000 |
+
+    In ``tomo_bin_index``, bins count from 0, and -1 marks a row that was dropped or is in no bin.
+    The estimate is a qp histogram for each bin, with ``n_objects``. The samples are each bin's
+    first 100 draws, with ``bin_idx`` and ``i_realization``. The challenge reads n(z) at the centres
+    of its own intervals, so the histograms have its steps: 0.01 for the bins of task 1, and 0.02
+    for any others. No file is replaced.
     """
     results = run if isinstance(run, Results) else Results.open(run)
     if results.folder is None:
@@ -103,6 +118,12 @@ def export_pz(
     -------
     int
         The galaxies written: those that pass ``select`` and have photometry, in a bin or not.
+
+    Notes
+    -----
+    Each histogram has 200 intervals, from 0 to the highest redshift that trained the model. The
+    ancillary columns are ``row``, any ``id``, ``z_photo``, ``z_low`` and ``z_high``.
+    ``qp.iterator`` reads a large file in parts. A sum of these p(z) is not a calibrated n(z).
     """
     results, output = run if isinstance(run, Results) else Results.open(run), Path(output)
     if (model := results.photo_z_model) is None:
@@ -140,6 +161,21 @@ def export_into(
     -------
     list of str
         For each of the run's bins, the tracer, or the table and column, that holds it in the copy.
+
+    Notes
+    -----
+    If the file has no n(z) for this sample, the run's is added. Any priors or realisations of the
+    old n(z) are left out, with a warning.
+
+    A twopoint FITS file keeps its table's name and keywords, and bin 1 is ``BIN1``. It gains the
+    table ``nz_source_prior`` or ``nz_lens_prior``, with the ``NAME``, ``MEAN`` and ``COVARIANCE``
+    of CosmoSIS's ``bias_i`` and ``width_i``.
+
+    A sacc file, in FITS or HDF5, keeps its tracers' names and metadata, and gains the uncertainty
+    objects of `phenoz.export.write_sacc`. Tracers with consecutive numbers, such as ``src0`` and
+    ``src1``, are matched in that order. They are refused if the means of their old n(z) neither
+    rise nor follow the run's order. Other tracers are matched by those means, lowest first. They
+    are refused if the means are absent or within 0.01, unless their names give one order.
     """
     results, output = run if isinstance(run, Results) else Results.open(run), Path(output)
     if output.suffix == ".gz":

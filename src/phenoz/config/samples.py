@@ -29,7 +29,10 @@ LAYOUT_KEYS = ("group", "columns", "index")
 class DensityConfig(Settings):
     """A whole p(z) per galaxy."""
 
-    column: str = Field(description="A vector column of p(z) at evenly spaced redshifts.")
+    column: str = Field(
+        description="A vector column of p(z) at evenly spaced redshifts. A row that is all zero, "
+        "or has a NaN or a negative entry, keeps its point redshift."
+    )
     z_range: tuple[Annotated[float, Field(ge=0)], Annotated[float, Field(gt=0, le=20)]] = Field(
         description="The redshifts of its first and last entries."
     )
@@ -46,17 +49,20 @@ class RedshiftFaultsConfig(Settings):
     targeted: str | None = Field(
         default=None,
         description="An expression that is true for rows whose redshift was attempted. Those "
-        "without one, or that a catalogue's `select` rejects, are failures.",
+        "without one, or that a catalogue's `select` rejects, are failures. A "
+        "redshift from another catalogue cancels a failure.",
     )
     complete: bool | None = Field(
         default=None,
-        description="`true` if no redshift failed for reasons that depend on redshift.",
+        description="`true` if no redshift failed for reasons that depend on redshift. It "
+        "overrides `targeted`.",
     )
     wrong_fraction: float | None = Field(
         default=None,
         ge=0,
         le=0.2,
-        description="The share of the redshifts that are wrong. By default it is measured.",
+        description="The share of the redshifts that are wrong, up to 0.2. By default it is "
+        "measured.",
     )
 
 
@@ -67,14 +73,18 @@ class RedshiftCatalogConfig(RedshiftFaultsConfig, TableSettings):
         default=None, description="A file, a glob or a folder. By default, the deep catalogue."
     )
     name: str | None = Field(default=None, description="Its name in the report.")
-    redshift: str = Field(description="The redshift column: NaN or negative where unknown.")
+    redshift: str = Field(
+        description="The redshift column: NaN or negative where unknown. A galaxy's repeated "
+        "redshifts give their middle value if they agree to 0.005 (1 + z), and "
+        "otherwise none. `deep.missing` applies here too."
+    )
     kind: Literal["spectroscopic", "photometric"] = Field(
         description="`spectroscopic`, or `photometric` to be tested against the spectra."
     )
     id: str | None = Field(default=None, description="Match by this column of deep IDs.")
     position: tuple[str, str] | None = Field(
         default=None,
-        description="Or match by these columns of RA and Dec.",
+        description="Or match each row to the nearest deep galaxy, by these columns of RA and Dec.",
     )
     radius: float = Field(default=0.75, gt=0, le=10, description="For `position`, in arcseconds.")
     fields: list[str | int] | None = Field(
@@ -84,7 +94,9 @@ class RedshiftCatalogConfig(RedshiftFaultsConfig, TableSettings):
         default=None, description="Use it only in this range of `deep.magnitude_band`."
     )
     bins: list[Annotated[int, Field(ge=1)]] | None = Field(
-        default=None, description="Use it only for these lens bins, from 1."
+        default=None,
+        description="Use it only for these bins of `tomography.column`, from 1. Other kinds of "
+        "bins share one redshift sample.",
     )
 
     @property
@@ -132,8 +144,9 @@ class DeepConfig(RedshiftFaultsConfig, CatalogSettings):
         | None
     ) = Field(
         default=None,
-        description="The redshift column, NaN or negative where unknown; or a list of catalogues, "
-        "best first.",
+        description="The redshift column, or a list of catalogues, best first. NaN, negative "
+        "values and values of 9 or more are unknown. A value that many unlike "
+        "galaxies share is refused.",
     )
     redshift_pdf: DensityConfig | None = Field(
         default=None,
@@ -143,7 +156,10 @@ class DeepConfig(RedshiftFaultsConfig, CatalogSettings):
     area_deg2: Areas | None = Field(
         default=None,
         description="The area, or a mapping by `field`; `.inf` for galaxies drawn from the wide "
-        "sample's own sky. With `position` it may be left out, and is measured.",
+        "sample's own sky. With `position` it may be left out, and is measured. A "
+        "deep field's stated area is refused if it is over 3 times the measured one, "
+        "or under a tenth of it. A field of spectra with under 8 positions keeps its "
+        "stated area.",
     )
     field: str | None = Field(
         default=None, description="The column that names each galaxy's deep field."
@@ -374,10 +390,15 @@ class WideConfig(CatalogSettings):
     """The sample whose n(z) is wanted."""
 
     area_deg2: Area | None = Field(
-        default=None, allow_inf_nan=False, description="The survey's area, for each bin's density."
+        default=None,
+        allow_inf_nan=False,
+        description="The survey's area, for each bin's effective density, (Σw)² / Σw² per square "
+        "arcminute.",
     )
     shapes: tuple[str, str] | None = Field(
-        default=None, description="The two ellipticity columns, for each bin's shape noise."
+        default=None,
+        description="The two ellipticity columns, for each bin's shape noise per component: "
+        "√(Σw²(e1² + e2²) / 2Σw²) over the mean response.",
     )
     regions: list[str] = Field(
         default=[],
@@ -387,7 +408,8 @@ class WideConfig(CatalogSettings):
 
     truth: str | None = Field(
         default=None,
-        description="A column of true redshifts, to score the run with. Nothing else reads it.",
+        description="A column of true redshifts, to score the run with. Nothing else reads it. "
+        "Rows where it is NaN or negative are left out of the score.",
     )
 
     @field_validator("regions", mode="before")
@@ -406,7 +428,9 @@ class InjectionConfig(CatalogSettings):
     times_injected: str | Annotated[int, Field(ge=1)] | None = Field(
         default=None,
         description="How often each row's galaxy was injected: a column or a number. By default, "
-        "the number of rows with its ID, undetected and unselected ones included.",
+        "the number of rows with its ID, undetected and unselected ones included. An "
+        "injection weighs weight × response / times injected, times its deep galaxy's "
+        "`weight`.",
     )
     detected: str | None = Field(
         default=None, description="An expression that is true for a detection."
@@ -455,7 +479,9 @@ class TomographyConfig(Settings):
     from_run: str | None = Field(
         default=None,
         description="A finished run's folder, whose maps and bins this run takes. It stands for "
-        "the other keys here.",
+        "the other keys here. If both runs have `gold`, each galaxy keeps its weight "
+        "too. Galaxies that trained the first run's p(z) are known by their fluxes, "
+        "and are still binned out of fold.",
     )
 
     @model_validator(mode="before")

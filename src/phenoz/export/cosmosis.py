@@ -42,6 +42,13 @@ def write_nz(
         Further n(z). Their tables are called `name`, an underscore and their key.
     warning
         A line of ASCII for the keyword ``WARNING`` of every header.
+
+    Notes
+    -----
+    A table has a row for each interval, with the columns ``Z_LOW``, ``Z_MID`` and ``Z_HIGH``, and
+    each bin's density in ``BIN1``, ``BIN2`` and so on. CosmoSIS reads such a table with a quarter
+    of the first interval and half of the last missing, unless ``upsampling = 10`` is set. Give it
+    the files of `write_cosmosis_folder` instead.
     """
     tables = [nz_table(nz, name=name)]
     for prefix, values in (per_bin or {}).items():

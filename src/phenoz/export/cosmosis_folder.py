@@ -86,6 +86,34 @@ def write_cosmosis_folder(
         The prior about `nz`, for ``shift_stretch``.
     warning
         A line of ASCII for every file: in its headers, as a comment, or as the array ``warning``.
+
+    Notes
+    -----
+    Every treatment begins with ``load_nz_fits``. Our own modules are written into the folder.
+
+    - ``shift_stretch`` adds ``correlated_priors``, ``photoz_bias`` and ``photoz_width``. Its
+      centres and errors allow for CosmoSIS's interpolation, and for what that drops below z = 0.
+    - ``modes`` adds ``correlated_priors`` and our ``add_modes``. Bins are correlated by joint
+      modes, or by a Gaussian copula over all their amplitudes. The run's modes come first. Up to
+      two more for each bin follow, until they hold 98% of the error on each mean and 96% of that on
+      each width.
+    - ``hyperrank`` instead uses ``nz_multirank``, after our ``numpy_product``, which lets it run on
+      NumPy 2. It orders the draws by the mean redshifts of the three least certain bins. Its
+      parameters are all in the section ``ranks``, so only one sample can use it.
+
+    For the last two, the stored draws are tilted slightly, so that their means have the centre and
+    scatter of the whole ensemble's.
+
+    The sampled parameters end in ``_uncorr``, and are independent normals of unit variance.
+    ``correlated_priors`` turns them into ``bias_i`` and ``width_i``, with bins from 1, or into
+    ``u_{mode}`` or ``u_{bin}_{mode}``, from 0. ``modes.npz`` holds the modes as densities, and each
+    amplitude's quantiles, in the format of DES's module ``photoz_uz``. A bin with fewer modes than
+    the others has empty ones, fixed at zero.
+
+    CosmoSIS integrates points by trapezoids, which lose part of each end interval. So a grid that
+    ends in probability is made a fifth longer, and is empty there. The first point is zero. Its
+    probability moves to the next point, and a share of the rest moves down one interval, which
+    keeps the area and the mean. Two-point files are treated in the same way.
     """
     folder.mkdir(exist_ok=True)
     for module in OWN_MODULES:

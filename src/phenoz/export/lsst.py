@@ -70,6 +70,24 @@ def write_sacc(
         Written as ``source_shift_stretch``.
     warning
         A line for the metadata, as ``source_warning``.
+
+    Notes
+    -----
+    All three priors are normal. ``source_shift`` is an ``NZShiftUncertainty``, whose mean leads to
+    the ensemble's. ``source_shift_stretch`` is an ``NZShiftStretchUncertainty``, with the first
+    bin's shift and stretch, then the second's, and so on. ``source_modes`` is an
+    ``NZLinearUncertainty`` of densities, bin after bin, with empty columns to make their number a
+    multiple of the bins. The modes are centred on the tracers, since sacc gives them no mean.
+
+    The shift d and stretch w follow Firecrown: n(z) becomes n(m + (z - m + d) / w), where m is its
+    mean. So d is minus the shift of phenoz and CosmoSIS, and w > 1 broadens in all three. sacc's
+    own documentation has the opposite sense of both, so the metadata ``shift_stretch_model`` record
+    ours. For shifts alone, use Firecrown's ``PhotoZShift``. Lenses take the same systematics in
+    ``NumberCounts``. Keep their default, ``active=True``.
+
+    CosmoSIS's ``load_nz_sacc`` reads only the tracers, holds them fixed, and continues the slope at
+    each end. So the grid is adjusted as in `write_cosmosis_folder`, and its second point is zero
+    too.
     """
     import sacc
 
@@ -204,6 +222,11 @@ def write_txpipe(
         Shape (bins,): each bin's total weight, for the last row.
     warning
         A line for the file's attribute ``warning``.
+
+    Notes
+    -----
+    TXPipe evaluates n(z) at 0, 0.01 and so on to 3. It would read a histogram, such as a RAIL
+    stage's, 0.002 to 0.005 too low. A warning is logged if a row must be moved by over 0.01.
     """
     edges, rows = midpoints(TXPIPE_Z), []
     for row, mass in enumerate([*nz.mass, np.average(nz.mass, axis=0, weights=weight)]):

@@ -216,6 +216,33 @@ class Preset:
         With `Effects.wrong_spectra`, the share of spectra that have another galaxy's redshift.
     stars, quasars
         Their shares of the deep catalogue.
+
+    Notes
+    -----
+    All of `PRESETS` require a signal-to-noise of 10 in riz together, and the sources have a cut on
+    size. The deep fields are COSMOS (1.27 square degrees), X3, C3 and E2, with 5.88 in all. Fewer
+    rows thin a sample and keep its area.
+
+    | Name | Selection | Deep bands | Wide rows | Deep rows x injections |
+    |---|---|---|---|---|
+    | des-y3-source | 18 < i < 23.5 | ugrizJHK | 500,000 | 100,000 x 5 |
+    | des-y6-lens | A little looser than MagLim | ugrizJHK | 400,000 | 60,000 x 8 |
+    | lsst-y10-source | 18 < i < 25.3 | ugrizyJHK | 500,000 | 80,000 x 5 |
+    | kids-source | 19 < i < 23.7 | None | 500,000 | None |
+
+    ``kids-source`` has KiDS-1000's five bins, with edges at 0.1, 0.3, 0.5, 0.7, 0.9 and 1.2. Its
+    spectra come from four surveys, which are loosely like their namesakes.
+
+    | Survey | Square degrees | Targets | Chosen by | Half succeed at i = |
+    |---|---|---|---|---|
+    | GAMA | 20 | 4,000 | i < 20 | 22 |
+    | zCOSMOS | 1.7 | 10,000 | i < 22.5 | 23.5 |
+    | VVDS | 0.6 | 6,000 | i < 23.7 | 23.8 |
+    | DEEP2 | 0.8 | 9,000 | i < 23.5 and photo-z > 0.7 | 24 |
+
+    The reference sample of ``des-y6-lens`` has 400 galaxies per square degree from z = 0.1 to 1.3,
+    with a bias of 1.8. They follow the wide galaxies' shells, and are none of those galaxies.
+    Clustering slices must be the shells, since a shell has one density field throughout.
     """
 
     name: str
@@ -289,9 +316,10 @@ class Effects:
     sample_variance
         The galaxies of the deep fields, and of a compilation's, follow a density field.
     zero_points
-        Each deep field but the first has an offset in each band.
+        Each deep field but the first has a Gaussian offset in each band, of 0.055 mag in u, 0.005
+        in grizy and 0.008 in JHK.
     depth_variation
-        The wide survey's depth varies over the sky.
+        The wide survey's depth varies between pointings, by 0.15 mag, or 0.1 for LSST.
     weights
         Weights and shear responses differ from 1.
     incomplete_spectra

@@ -48,6 +48,51 @@ class Universe:
         Fixes every random number. It must not be negative.
     effects
         Which of the real world's faults it has; by default those of ``Effects()``.
+
+    Notes
+    -----
+    **Galaxies** are counted from red and blue Schechter functions in rest-frame B, which evolve to
+    z = 3. Their spectra are random mixtures of kcorrect's five templates, with dust, the mean Lyman
+    forest and 0.035 mag of scatter in each band, seen through astro-sedpy's filter curves. Stars
+    are unresolved pairs from an approximate stellar locus. Quasars lie at z = 0.5 to 3, and are
+    power laws with broad lines, hot dust and the forest. Injections, and a compilation's spectra,
+    pass through the same code that observes the wide sample.
+
+    **Positions** follow independent lognormal shells, 0.05 deep, with the Limber spectrum of
+    halofit. A wide tile has 512 x 512 pixels of 1 arcminute, and a deep field is cut from a box
+    four times as wide as itself. The cosmology is flat LCDM with Omega_m = 0.315, Omega_b = 0.045,
+    h = 0.67, A_s = 2.1e-9, n_s = 0.96, massless neutrinos and Takahashi's halofit.
+
+    **Shapes** are response x (shear + noise), in TreeCorr's convention. The noise is
+    `Preset.shape_noise` over the square root of the weight. The shear follows from the same shells,
+    by the Born approximation and Kaiser-Squires. A lens mock and a source mock with the same seed,
+    tiles and pixels share their shells, so galaxy-galaxy lensing can be measured between them. The
+    lens preset has two tiles, of which the source presets cover the first.
+
+    A tile is periodic and pixelled, which limits the angles at which its shear is right. For bins
+    with mean redshifts of 0.3 to 0.85, the mean correlations are within about 2% of pyccl's in
+    these ranges. The comparison spans 2.5 to 250 arcminutes.
+
+    | Pixel, arcminutes | Tile, degrees | xi+, arcminutes | xi-, arcminutes |
+    |---|---|---|---|
+    | 1 | 8.5 | 2.5 to 25; up to 12% low beyond | 5 to 250 |
+    | 3 | 26 | 4 to 250 | 10 to 250 |
+    | 4 | 34 | 6 to 250 | 20 to 250 |
+
+    **Limits**, beyond those in the manual:
+
+    - The lens photo-z's bias was adjusted to give the DES Y6 bins.
+    - J is brighter than in zCOSMOS, at the same z and K magnitudes.
+    - The deep sample ends 0.2 to 0.5 mag beyond the wide cut. The lens mock also omits galaxies
+      over 1.4 mag fainter than MagLim's limit at their true redshift, so its high bins lack a far
+      tail at low redshift.
+    - ``kids-source`` has SDSS's curves for ugri, is cut in i where KiDS detects in r, and has a
+      photo-z from griz alone. Its spectra have the wide sample's noise, where KiDS's calibration
+      fields are partly deeper.
+    - The random points do not follow the depth, so `Effects.depth_variation` adds to w(theta).
+    - Even with `Effects.tile_variance`, every tile has the same number of wide rows.
+    - `Effects.redshift_failures` treats red and blue galaxies alike, and Lyman alpha does not bring
+      spectra back at z > 2. A wrong spectrum is as likely for a bright galaxy as a faint one.
     """
 
     preset: Preset

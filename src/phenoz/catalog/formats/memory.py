@@ -37,6 +37,17 @@ class MemoryTable:
         The SHA-256 of its columns' names, units and values when it was given.
     source
         Its columns. None if only the description is left, as in a finished run's configuration.
+
+    Notes
+    -----
+    The values are those that a Parquet file of the table would give. pandas' nullable and
+    categorical types are read, and so is a named index. Masked values are absent. Astropy's units,
+    and an Arrow field's ``unit`` metadata, count as a file's units do. In a mapping, a column may
+    be an array, a masked array, a Quantity, a Series or a list, and a vector column has shape
+    (rows, values). A column that holds neither numbers nor text is refused only if it is used.
+
+    A run is resumed if its tables have the same content, so every column is hashed. Drop the
+    columns that you do not need from a very wide table.
     """
 
     description: str

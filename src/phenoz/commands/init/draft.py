@@ -117,6 +117,63 @@ def init(
     ------
     InputError
         If `output` exists, or a file cannot be read or has neither photometry nor redshifts.
+
+    Notes
+    -----
+    It reads each file's columns, and up to 20,000 rows. DES's and RAIL's usual groups are found
+    without `groups`. The draft is for sources, in four bins by galaxy, and a comment offers any
+    photo-z or bin column that the files share.
+
+    **One catalogue with redshifts** is drafted as a trial. It is the deep sample and, in up to four
+    bands, the wide sample.
+
+    **Of two catalogues**, the one with redshifts is taken for spectra if it has no more bands than
+    the other, and its errors are over 2/3 of the other's. The draft then uses the bands that both
+    have, and switches off any weight, response, cut or E(B-V) whose column the spectra lack.
+    Otherwise it is the deep sample. Its own rows are the injections if it has photometry as noisy
+    as the wide sample's, to 20%, and if not they are synthesized.
+
+    **These keys are left as** ``EDIT_ME``:
+
+    - `area_deg2`, if there are no positions from which a run could measure it;
+    - `redshift`, if the only candidates are photo-z or hold one value, or if a plain ``z``
+      disagrees with the file's column of spectra;
+    - `depth` or `mag_limit`, if magnitudes have no errors, or KiDS's non-detections no limits;
+    - `zero_point`, if only some of the catalogues have known units;
+    - `kind`, if no name says whether a list of redshifts is spectroscopic;
+    - `deep_id`, if no column matches the deep IDs;
+    - `times_injected`, if the injections seem to be detections only;
+    - `bands`, if a vector column must be matched to another file's bands.
+
+    **Known surveys.** Their photometry is preferred to any other in the file, in the order below.
+    Their zero point is written where the file declares no unit, and their cut on secure spectra if
+    any row fails it. To add a survey, edit ``conventions.yaml`` in ``phenoz/commands/init``.
+
+    - DES: ``BDF_FLUX_DERED_CALIB_G``, ``pgauss_band_flux_g``, ``flux_g`` or Gold's corrected
+      magnitudes, at zero point 30. The photo-z is ``DNF_Z``.
+    - KiDS: ``MAG_GAAP_g``, with the limit ``MAG_LIM_g``. The photo-z is ``Z_B``.
+    - HSC: ``g_cmodel_flux`` or ``g_cmodel_mag``, at 31.4. Spectra are ``specz_redshift`` where
+      ``specz_flag_homogeneous``, and the photo-z is ``photoz_best``.
+    - Rubin: ``g_gaap1p0Flux`` or ``g_cModelFlux``, at 31.4.
+    - Euclid: ``FLUX_Y_UNIF``, ``FLUX_Y_2FWHM_APER`` or ``FLUX_Y_TEMPLFIT``, with ground bands such
+      as ``G_EXT_DECAM``, at 23.9 for all but the first. Spectra are ``SPE_Z`` where ``SPE_Z_PROB >
+      0.99``, and the photo-z is ``PHZ_MEDIAN``.
+    - Roman: ``kron_f158_flux`` or ``segment_f158_flux``, in the file's unit.
+    - SDSS: ``dered_g``, ``modelFlux_g`` or ``modelMag_g``, at 22.5. Spectra are ``z`` where
+      ``zWarning == 0``, but a ``z`` beside ``photoErrorClass`` is a photo-z.
+    - DESI: ``FLUX_G`` with ``FLUX_IVAR_G``, at 22.5. Spectra are ``Z`` where ``ZWARN == 0``, and
+      the photo-z is ``Z_PHOT_MEDIAN``.
+    - COSMOS2020: ``HSC_g_FLUX_APER2`` or ``HSC_g_FLUX``, in all its instruments, at 23.9. The
+      photo-z is ``lp_zBEST``.
+    - LePhare: ``MAG_OBS_g``, or fluxes named after filter files, with no zero point assumed.
+      Spectra are ``ZSPEC``, and the photo-z is ``Z_BEST``.
+
+    A known photo-z is never taken for a true redshift, and nor is a ``z`` beside a fit's columns,
+    such as EAZY's ``chi_a``. To calibrate on one, list it with ``kind: photometric``.
+
+    Where a file has several instruments, band names keep the instrument, as in ``HSC_g``. Such a
+    band is not taken for another file's ``g``, which may be another filter. If they are the same,
+    give them one name under `bands`, and list the columns.
     """
     path = Path(output)
     exists = f"{path} exists, and is left as it is. Choose another name with --output."
