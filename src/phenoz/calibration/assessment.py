@@ -140,6 +140,40 @@ def assess_redshifts(
     -------
     Assessment
         What `pair_maps` takes.
+
+    Notes
+    -----
+    **Wrong redshifts.** In each catalogue, it takes the 40% of galaxies whose p(z) is narrowest,
+    and counts those whose ln(1 + z) is over 0.15 from the prediction. It divides their share by the
+    share that shuffled redshifts would give, and subtracts what the scatter of right redshifts
+    explains. Whole p(z) count as one more catalogue. A run refuses a catalogue that the photometry
+    predicts little better than a shuffled one, which catches a flag given as the redshift, and IDs
+    that match the wrong galaxies.
+
+    The same outliers give the distribution g(z) of the wrong values. Each counts as one over the
+    chance that such a value stands out, and the catalogue's own n(z) is a prior that counts as 15
+    of them. So if 2% are wrong, g is mostly the prior with 500 redshifts, and mostly measured with
+    10,000. The share is then rescaled by how often values from g stand out.
+
+    A misidentified line multiplies 1 + z by a fixed ratio, and a photo-z outlier often lies near
+    the truth. Correcting for such values would move the end bins too far apart. So the outliers are
+    regressed on their predictions. Any part that clearly follows them is not corrected for, and
+    half of it counts as an error.
+
+    **Failed redshifts.** The share of galaxies past z = 1.4 is taken to be ``0.32 / (1 + exp((23.8
+    - i) / 0.5))``, at a mean colour of 0.33 over g - r, r - i and i - z. Such galaxies are blue,
+    since their 4000 Angstrom break lies beyond those bands, so the odds fall by a factor of e for
+    each 0.15 redder. Past i = 24 a red galaxy keeps half of the odds, since it may be passive.
+
+    As many marked failures as the tail lacks are given redshifts in it, which fall exponentially
+    from 1.4 with a scale of 0.5. Where that law cannot be used, 30% of the failures are put beyond
+    the spectra's range. The errors allow for the range of that number, and for a shift of the other
+    failures by the scatter of the predictions. With no marks, or marks that show no failure, the
+    tail is thin if it has under half of the law's galaxies past z = 1.6, and the errors then allow
+    for the missing galaxies.
+
+    These errors stretch each bin's redshifts in the draws, by a lognormal factor whose mean is one.
+    So they give the mean its error, but no draw has a tail that the estimate lacks.
     """
     z, known = deep.redshifts.point, deep.redshifts.known
     catalog = np.zeros(len(z), dtype=np.int64) if catalog is None else np.asarray(catalog)

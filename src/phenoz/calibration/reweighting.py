@@ -42,6 +42,13 @@ class Resemblance:
         The scatter of the same within cells.
     weight
         Shape (galaxies,), and 1 where there is no redshift; or None if the sample looks fair.
+
+    Notes
+    -----
+    Where galaxies with redshifts are unlike their deep cells, with p < 0.001, they are reweighted.
+    A weight is the exponential of a linear function of the deep colours and a piecewise linear
+    function of magnitude. Offsets between fields are taken out first, since they come from zero
+    points.
     """
 
     p_value: float

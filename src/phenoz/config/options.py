@@ -153,25 +153,35 @@ class ComputeConfig(Settings):
 
     engine: Literal["local", "dask", "mpi"] = Field(
         default="local",
-        description="Threads on this machine, a Dask cluster, or the ranks of an MPI job.",
+        description="Threads on this machine, a Dask cluster, or the ranks of an MPI job. MPI "
+        "with one rank warns, and uses threads. Several ranks with another engine, or "
+        "a launcher that does not match mpi4py's library, are an error.",
     )
     scheduler: str | None = Field(
         default=None,
         min_length=1,
-        description="The address of a Dask scheduler to join. By default, a cluster is started.",
+        description="The address of a Dask scheduler, which is joined and left running. A host "
+        "that drops off holds the run up for Dask's TCP timeout, 30 seconds by "
+        "default. Without a scheduler, workers start on 127.0.0.1, with TLS keys made "
+        "for the run and no dashboard.",
     )
     scheduler_file: str | None = Field(
         default=None, description="The file in which a Dask scheduler wrote its address."
     )
     device: Device = Field(
-        default="auto", description="Where kernels run. `auto` takes a GPU if a worker has one."
+        default="auto",
+        description="Where kernels run. `auto` takes a worker's GPU for 50,000 galaxies or 20,000 "
+        "draws at once, if a trial kernel runs on it. `gpu` stops the run if there "
+        "is none. A GPU takes maps of up to 16,384 cells and 64 bands; and `response` "
+        "draws, with up to 1,024 slices and 63 nuisance parameters in a fit.",
     )
     workers: int | None = Field(
         default=None,
         ge=1,
         le=4096,
-        description="By default, one per core. With a scheduler, the number to wait for. "
-        "MPI uses every rank.",
+        description="By default, one per core. With a scheduler, the number to wait for, by "
+        "default one, for up to ten minutes; workers that join later are used too. "
+        "MPI uses every rank but the first.",
     )
     chunk_rows: int = Field(
         default=250_000, ge=1, le=10_000_000, description="The rows that a worker holds at a time."

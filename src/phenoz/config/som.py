@@ -43,7 +43,9 @@ class WeightsFile(Settings):
 
     path: FilePath = Field(
         default="",
-        description="A .npy file of fluxes, with a row for each cell, or a run's own .npz map.",
+        description="A .npy file of fluxes, with a row for each cell, or a run's own .npz map. "
+        "Such a map must lie outside this run's output folder. "
+        "`uncertainty.retrained_maps` still trains further deep maps of its shape.",
     )
     map: Annotated[
         Any, PlainValidator(_checked_map), PlainSerializer(_describe_map, when_used="unless-none")
@@ -70,7 +72,8 @@ class WeightsFile(Settings):
     bin: int | None = Field(
         default=None,
         ge=0,
-        description="The lens bin that it serves: from 1, or as `tomography.column` numbers it.",
+        description="The lens bin that it serves: from 1, or as `tomography.column` numbers it. A "
+        "single map without it serves all the bins.",
     )
     check_fit: bool = Field(
         default=True, description="Refuse a map that fits much worse than a new one would."

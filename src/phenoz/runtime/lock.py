@@ -21,6 +21,10 @@ def locked(folder: Path) -> Iterator[None]:
 
     The system frees an flock when its job dies. Where there is none, the job holds a lease: a file
     that it keeps renewing. A job that has flock heeds a lease too, since another machine may not.
+
+    The lease is ``.phenoz/lease``, and is renewed every two seconds. A second job is refused after
+    24 seconds if the holder still runs. A holder that was paused, and has lost its lease, stops
+    before it replaces any result.
     """
     marker = folder / MARKER
     with ExitStack() as stack:

@@ -190,6 +190,14 @@ class SOM:
         ------
         InputError
             If the bands are not the map's, or `device` is "gpu" and none can be used.
+
+        Notes
+        -----
+        A GPU takes maps of up to 16,384 cells and 64 bands. Beyond that, "auto" uses the CPU and
+        "gpu" is refused. It reads any float32 or float64 array with ``__cuda_array_interface__`` in
+        place, and returns a Numba device array, which ``cupy.asarray`` wraps. Arrays on the host
+        are sent in batches of 131,072 rows. Several threads may call at once. The GPU kernels have
+        run only in a simulator.
         """
         kernels, threads = get_backend(backend), _thread_count(threads)
         if _is_on_gpu(flux) or _is_on_gpu(flux_err):
@@ -438,6 +446,14 @@ def check_fit(som: SOM, flux: ArrayLike, flux_err: ArrayLike) -> None:
     InputError
         If the `misfit` is above 1.2, and more than three standard errors above 1. The usual causes
         are bands in the wrong order and a wrong zero point.
+
+    Notes
+    -----
+    The new map is trained on up to 20,000 of the galaxies, and up to 1,000 others are placed on
+    both. On three maps that the DES code trained, exchanging two bands gave a misfit of 1.6 to 4.8.
+    A zero point that was wrong by 1.4 mag gave 1.35 to 2.5, and by 0.7 mag, 1.08 to 1.48. So a
+    small error can pass, and so can a larger one on a few hundred galaxies. The wide sample and the
+    injections still share the map, whose cells are then coarser than they could be.
     """
     ratio, error = misfit(som, flux, flux_err)
     if ratio > MAX_MISFIT and np.log(ratio) > MISFIT_SIGMAS * error / ratio:

@@ -109,6 +109,23 @@ def measure_footprints(
     ------
     InputError
         If the shapes differ, or the distinct positions are too few to show an area.
+
+    Notes
+    -----
+    1. Each catalogue is cut into ranges of one magnitude, widened to hold at least 40 spectra.
+    2. Up to 1,000 spectra of a range trace it. Those that are among each other's 12 nearest
+       neighbours make a patch, and a part that is five times as dense as its patch is split off.
+       Repeated positions count once.
+    3. A patch's area is the number of its tracers over the mean density about them, corrected for
+       its edge.
+    4. Patches that mostly overlap are one field, if their areas agree to a factor of 2.5 beyond
+       their noise. So catalogues that observed the same field share its structure.
+    5. Each spectrum goes in the smallest field that holds it.
+
+    The error model takes these fields to be round and independent, even if one lies inside another.
+    The tests hold the areas within 25% of known ones, from 50 spectra to a million, and from 0.05
+    square degrees to the whole sky. Where the density varies, by selection or by clustering, the
+    area is less than the outline's.
     """
     points = _unit_vectors(np.asarray(ra, dtype=np.float64), np.asarray(dec, dtype=np.float64))
     placed, rng = np.isfinite(points.sum(axis=1)), np.random.default_rng(seed)
