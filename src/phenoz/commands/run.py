@@ -195,6 +195,18 @@ def targets(
     In a direct run the candidates are the wide galaxies, or a fair part of a large sample. With a
     ``survey``, each bin counts by what its mean does to that survey's S8, w and wa.
 
+    Each galaxy is ranked by how much it would lower the shot noise on the means, over 1 + z, once
+    those before it have been observed. Targets that have already failed are left out. In a direct
+    run, galaxies that have spectra are left out only if ``wide`` and ``spectra`` read one table,
+    and the new spectra are taken to be spread over the survey, with no sample variance of their
+    own.
+
+    The list has each galaxy's ``rank`` and ``row``, and its ``id``, ``ra``, ``dec``, ``field`` and
+    ``magnitude`` where they are known. ``bin`` is the bin that it helps most, and ``gain`` is the
+    share of that bin's variance that it removes. In the CSV file, text that a spreadsheet would run
+    as a formula, such as ``=A1``, gets an apostrophe before it. The returned table has the text
+    unchanged.
+
     Parameters
     ----------
     config

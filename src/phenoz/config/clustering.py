@@ -72,7 +72,16 @@ class ReferenceConfig(TableSettings):
         description="Its name in the report and in file names: letters, digits, `_` and `-`.",
     )
     measurements: FilePath | None = Field(
-        default=None, min_length=1, description="An .npz file of measurements, in place of `path`."
+        default=None,
+        min_length=1,
+        description="An [.npz file of measurements](clustering.md), in place of `path`. It may "
+        "also hold `scales`; `z_nz` (points) and `nz` (slices, points), each slice's true density "
+        "in place of a top hat; `sys_sigma` (bins, terms), as for `systematics`, where 0 leaves a "
+        "term out; `alpha_ref_prior` (2) or (slices, 2), the mean and sigma of the reference's "
+        "magnification, or else `alpha_ref`, rows of z, mean and sigma that are interpolated and "
+        "held at the ends; and `alpha_bin_prior` (bins, 2), which may be named `alpha_lens_prior` "
+        "or `alpha_source_prior` and may lack the prefix. `format_version` is 1 and takes no "
+        "prefix. `nz_sompz` is ignored, and any other name is an error.",
     )
     prefix: str = Field(
         default="", description="Where that file holds several references, this one's, as `boss_`."

@@ -86,7 +86,8 @@ class BlendingConfig(PathSettings):
 
     path: FilePath = Field(
         min_length=1,
-        description="Their [measurements](blending.md#the-file): DES Y6's HDF5 file, or an .npz.",
+        description="Their measurements: DES Y6's `N_gamma_alpha` HDF5 file, or an .npz file with "
+        "the arrays of `phenoz.uncertainty.ImageSimulations`.",
     )
 
 
@@ -94,14 +95,24 @@ class JacobianConfig(PathSettings):
     """A Jacobian and covariance from another code."""
 
     path: FilePath = Field(
-        min_length=1, description="An .npz file with `jacobian`, `covariance` and `z_edges`."
+        min_length=1,
+        description="An .npz file from your own code. `z_edges` is any grid that holds 98% of "
+        "each bin. `jacobian`, of shape (points, bins, intervals), is the data vector's "
+        "derivative by the *probability* in each interval, which is that by the density divided "
+        "by the interval's width. `covariance` is the data vector's, after scale cuts. A Jacobian "
+        "gives only the linear χ², so a lens run warns.",
     )
 
 
 class ModesDataConfig(Settings):
     """The two-point analysis that the modes are for. The run's n(z) replaces the file's."""
 
-    path: FilePath = Field(min_length=1, description="A twopoint FITS or sacc file.")
+    path: FilePath = Field(
+        min_length=1,
+        description="A twopoint FITS or sacc file, which gives the angles, the covariance and the "
+        "other sample. It must have as many bins as the run. Without the extra `cosmo`, the modes "
+        "are skipped. A lens bin that the cuts leave out gets its principal components.",
+    )
     model: Preset = Field(default="des-y6-3x2pt", description="As for `phenoz cosmo`.")
     statistics: str | list[str] | None = Field(default=None, description="As for `phenoz cosmo`.")
     cuts: dict[str, Any] = Field(default={}, description="As for `phenoz cosmo`.")

@@ -122,7 +122,7 @@ class Config(Document):
     survey: Preset | None = Field(
         default=None,
         description="The analysis that this n(z) is for, which sets its requirements, modes and "
-        "[scorecard](forecasts.md): `lsst-y1`, `lsst-y10`, `euclid`, `roman`, `des-y6`, or your "
+        "[scorecard](cosmology.md): `lsst-y1`, `lsst-y10`, `euclid`, `roman`, `des-y6`, or your "
         "own, as a YAML file or its keys.",
     )
     photo_z: bool = Field(

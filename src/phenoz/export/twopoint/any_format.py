@@ -34,6 +34,48 @@ def read_twopoint(
 ) -> TwoPoint:
     """Read a data vector from twopoint FITS or sacc, told apart by content.
 
+    Nothing is unpickled. A sacc file may be FITS or HDF5.
+
+    | | Twopoint FITS (CosmoSIS) | sacc |
+    |---|---|---|
+    | Statistic | `QUANT1` and `QUANT2`, whatever the table's name | The data types below |
+    | Samples | The tables that `KERNEL_1` and `KERNEL_2` name | Tracers that share a prefix |
+    | Bins | `BIN1` and `BIN2`, from 1 | The tracers' order by number, as in `src0` or `z0.25` |
+    | Angles | `ANG`, in arcsec, arcmin, deg or rad | `theta`, in arcmin or the tag `theta_unit` |
+    | Edges | `ANGLEMIN` and `ANGLEMAX` | A top-hat window, or tags `theta_min` and `theta_max` |
+    | Covariance | `COVMAT`, matched by `NAME_n` and `STRT_n` | Full, block-diagonal or diagonal |
+
+    **Correlation functions** in sacc are `galaxy_shear_xi_plus`, `galaxy_shear_xi_minus`,
+    `galaxy_shearDensity_xi_t` and `galaxy_density_xi`. gamma_t may be stored either way round.
+    Other statistics, such as COSEBIs, B modes and CMB lensing, are passed over, together with their
+    rows of the covariance.
+
+    **Angular spectra** in sacc are `galaxy_shear_cl_ee`, `galaxy_shearDensity_cl_e` and
+    `galaxy_density_cl`. The generic `cl_ee`, `cl_0e`, `cl_e0` and `cl_00` are read too, if their
+    tracers have the quantities `galaxy_shear` and `galaxy_density`. In twopoint FITS the quantities
+    are `GEF` for shear and `GPF` for positions. The values must be C_l itself, with the noise
+    subtracted. Scale cuts judge a point by its `ell` or `ANG`. The theory of a point depends on
+    what the file gives:
+
+    - With a bandpower window, it is the mean with those weights, normalised as in Firecrown.
+    - With a top-hat window, it is the mean between the ends, flat in l, or in ln l for a
+      logarithmic window.
+    - With only edges (`ell_min` and `ell_max`, or `ANGLEMIN` and `ANGLEMAX`), it is the mean over
+      the band's modes.
+    - With none of these, it is C_l at the point's multipole, and no covariance can be computed.
+
+    **Missing edges** of angular bins are recovered from three or more centres that are evenly
+    spaced in angle or in its logarithm, and a warning gives the range. A logarithmic bin's centre
+    may be the geometric mean, the mean over the annulus or the midpoint, which differ by up to 0.9%
+    for DES's bins. The convention that puts both ends on round numbers is taken. Failing that,
+    exactly regular centres are taken as geometric, and scattered ones as measured means of the
+    logarithm.
+
+    **A covariance** that is asymmetric by up to 0.05 in correlation is averaged with its transpose,
+    with a warning. KiDS-1000's is asymmetric by 0.02. A covariance that is more asymmetric, is a
+    triangle or has the wrong size is refused. So is a file with NaN values, repeated points, more
+    bins than its n(z) has, or more than 20,000 points.
+
     Parameters
     ----------
     path
@@ -60,6 +102,8 @@ def read_twopoint(
 
 def write_twopoint(path: Path | str, data: TwoPoint) -> None:
     """Write a data vector as sacc if the name ends in ``.sacc``, and otherwise as twopoint FITS.
+
+    A sacc file is written as FITS, with a bandpower window for every band of multipoles.
 
     Parameters
     ----------
@@ -88,6 +132,11 @@ def write_twopoint(path: Path | str, data: TwoPoint) -> None:
 def read_nz_file(path: Path | str, sample: Literal["source", "lens"]) -> RedshiftDistribution:
     """Read a sample's n(z) from a run's output folder, a FITS file with n(z) tables, or sacc.
 
+    If `Z_LOW` and `Z_HIGH` do not fit `Z_MID`, then `Z_MID` sets the redshifts, as in CosmoSIS.
+    Tables of realisations are ignored. sacc tracers on one even grid are read as histograms with
+    those centres. On other grids each tracer is taken as linear between its points, and all are
+    integrated onto one grid.
+
     Parameters
     ----------
     path
@@ -99,7 +148,7 @@ def read_nz_file(path: Path | str, sample: Literal["source", "lens"]) -> Redshif
     Returns
     -------
     RedshiftDistribution
-        The histogram of each bin. Negative densities are kept.
+        The histogram of each bin. Negative densities are kept, since clipping would move the mean.
 
     Raises
     ------
