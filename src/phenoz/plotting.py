@@ -241,7 +241,9 @@ def top_legend(figure: Figure, handles: Sequence[Artist], names: Sequence[str]) 
     labels = [short_name(name, 60) for name in names]
     letters = LEGEND_LETTERS_PER_INCH * figure.get_figwidth()
     n_columns = max(1, int(letters / (max(map(len, labels)) + 8)))
-    height, added = figure.get_figheight(), LEGEND_ROW * -(-len(labels) // n_columns)
+    n_rows = -(-len(labels) // n_columns)
+    n_columns = -(-len(labels) // n_rows)  # Full columns, which are read in order.
+    height, added = figure.get_figheight(), LEGEND_ROW * n_rows
     figure.set_figheight(height + added)
     if figure.get_layout_engine():
         figure.legend(handles, labels, loc="outside upper center", ncols=n_columns)

@@ -24,7 +24,9 @@ def test_demo_prints_estimates_near_the_truth_and_assign_follows(tmp_path):
     differences = [float(text) for text in re.findall(r"[+-]0\.\d{4}", done.stdout)]
     assert len(differences) == 4
     assert max(map(abs, differences)) < 0.005  # Three sigma of shot noise in the widest bin.
-    assert re.search(r"bin .*uncalibrated +modes", done.stdout)
+    before, _, ending = done.stdout.partition("true mean z")
+    assert "Report: " in before
+    assert "This n(z) can be used" in ending
 
     more = tmp_path / "more"
     done = phenoz(

@@ -46,7 +46,7 @@ def case(request, marked_run, names, tmp_path_factory):
     path, name = tmp_path_factory.mktemp("page") / "page.html", names["folder"]
     if request.param == "run":
         shutil.copy(marked_run.folder / "report.html", path)
-        return path, PARTS, names.values()
+        return path, ["The n(z)", "What limits it", "The evidence"], names.values()
     if request.param == "runs":
         folder = marked_run.folder.parent
         changes = {"report": False, "uncertainty": {"realizations": 0}}
@@ -77,7 +77,7 @@ def opened(browser, case):
     context.close()
 
 
-def test_the_verdict_leads_and_the_contents_find_every_section(opened, case):
+def test_the_verdict_leads_and_the_contents_find_every_part(opened, case):
     page, _ = opened
     order = page.eval_on_selector_all(
         "#verdict, nav, h2",
@@ -86,7 +86,7 @@ def test_the_verdict_leads_and_the_contents_find_every_section(opened, case):
     assert order == ["Verdict", "Contents", *case[1]]
     links = page.eval_on_selector_all("nav a", "all => all.map(e => [e.hash, e.textContent])")
     assert links == page.eval_on_selector_all(
-        "h2, h3", "all => all.map(e => ['#' + e.id, e.textContent])"
+        "h2", "all => all.map(e => ['#' + e.id, e.textContent])"
     )
 
 

@@ -23,7 +23,7 @@ def test_report_is_self_contained_and_users_names_stay_text(marked_run, names):
 def test_every_figure_has_a_small_pdf_whose_name_is_ours(marked_run):
     page = (marked_run.folder / "report.html").read_text(encoding="utf-8")
     files = {path.name: path.read_bytes() for path in (marked_run.folder / "figures").iterdir()}
-    kinds = ["nz", "error_budget", "redshift_make_up", "deep_fields", "nz_by_region_1"]
+    kinds = ["nz", "error_budget", "weighting", "redshift_make_up", "deep_fields", "nz_by_region_1"]
     kinds += ["deep_map", "wide_map", "cell_scatter"]
     assert re.findall(r'href="figures/([^"]*)\.pdf"', page) == kinds
     assert set(files) == {f"{kind}.pdf" for kind in kinds}
@@ -47,10 +47,10 @@ def test_report_shows_the_selection_regions_and_redshift_catalogues(tmp_path):
     assert f"{results.summary['redshift_catalogs'][1]['against_spectra']['sigma68']:.4f}" in page
     for caption in (
         "n(z) by depth",
-        "adds to the variance",
+        "share of the variance",
         "copy the nearest",
-        "The same, by magnitude",
-        "The fields, thinned",
+        "against spectra, by magnitude",
+        "The fields on the sky",
         "weighted by their",
     ):
         assert re.search(f"<figcaption>[^<]*{re.escape(caption)}", page)

@@ -129,7 +129,7 @@ def test_a_notebook_shows_the_bins_and_the_verdict_as_text(release):
     results.summary["verdict"] = {"usable": False, "assumes": ["No <iframe> is blended."]}
     assert repr(results).endswith("; not usable>")
     page = results._repr_html_()
-    assert all(f"<td>{mean:.4f}</td>" in page for mean in means(results))
+    assert all(f"<td>{mean:.4f}" in page for mean in means(results))
     assert "Do not use this n(z)" in page
     assert all(
         f"&lt;{tag}" in page and f"<{tag}" not in page for tag in ("img", "script", "iframe")

@@ -1,10 +1,10 @@
 from phenoz.results import text_tables
 
 
-def test_the_table_of_bins_fits_a_terminal_and_the_details_hold_the_rest():
-    entry = {"selection": "0.55 <= DNF_ZMEAN_SOF < 0.7", "n_galaxies": 1_200_000_000, "n_modes": 4}
-    entry |= dict.fromkeys(("mean_z", "mean_z_err", "sigma68", "sigma68_err"), 0.5)
-    header, (row,) = text_tables.bin_rows({"bins": [entry]})
-    assert sum(max(map(len, cells)) + 3 for cells in zip(header, row, strict=True)) < 80
-    details = text_tables.bin_rows({"bins": [entry]}, columns=text_tables.BIN_DETAILS)
-    assert details == (["bin", "selection", "modes"], [["1", entry["selection"], "4"]])
+def test_one_table_holds_what_a_bin_has_with_each_error_beside_its_value():
+    entry = {"selection": "0.55 <= zp < 0.7", "n_galaxies": 1200, "n_modes": 4}
+    entry |= {"mean_z": 0.6, "mean_z_err": 0.002, "sigma68": 0.05}
+    assert text_tables.bin_rows({"bins": [entry]}) == (
+        ["bin", "selection", "galaxies", "mean z", "width σ68", "modes"],
+        [["1", entry["selection"], "1,200", "0.6000 ± 0.0020", "0.0500", "4"]],
+    )

@@ -17,6 +17,7 @@ def summary(usable=True, **outcomes):
     requirements = {"Loose": [0.0024, 0.004], "Tight": [0.0012, 0.002]}
     return {
         "verdict": {"usable": usable, "assumes": ["No <b> is blended."]},
+        "sample": "lens",
         "bins": bins,
         "uncertainty": {"requirements": requirements},
         "checks": checks(**outcomes),
@@ -29,9 +30,9 @@ def test_the_worst_bin_is_set_against_each_requirement():
     assert verdict.passed
     assert verdict.lead == "This n(z) can be used, with its errors."
     assert verdict.message == (
-        "Checks failed: 0 of 2. The worst bin is bin 1, whose mean z has an error of 0.0018, or "
-        "0.0015 (1 + z). That is within the limit of Loose, but over the limit of Tight "
-        "(1.50 times)."
+        "All 2 checks passed. The least precise mean redshift is bin 1's, with an error of 0.0018, "
+        "or 0.0015 (1 + z). For lens bins, Loose requires 0.002 (1 + z), which is met; Tight "
+        "requires 0.001 (1 + z), which is missed."
     )
 
 
@@ -58,7 +59,7 @@ def test_a_run_without_errors_says_so():
 
 def test_the_page_lists_the_assumptions_as_text():
     page = Page("", "", run_verdict(summary(halves=True)), []).html().decode()
-    assert "no input can show:</p>\n<ul><li>No &lt;b&gt; is blended.</li></ul>" in page
+    assert "cannot test:</p>\n<ul><li>No &lt;b&gt; is blended.</li></ul>" in page
 
 
 def test_failed_checks_stand_first():

@@ -18,7 +18,8 @@ from rich.table import Table
 from phenoz.arrays import FloatArray
 from phenoz.parallel import Progress
 from phenoz.results import text_tables
-from phenoz.results.scorecard import analyses, constraint_rows, describe_scorecard
+from phenoz.results.budget import largest_sources, source_name
+from phenoz.results.scorecard import describe_constraints, describe_scorecard
 from phenoz.results.summary import AssignedSummary, CheckSummary, Summary
 from phenoz.results.verdict import ASSUMES, run_verdict
 
@@ -64,7 +65,7 @@ def progress_bars() -> Iterator[Progress]:
 def show_summary(
     summary: Summary, folder: Path | None, true_mean: FloatArray | None = None
 ) -> None:
-    """Print a run's row counts, bins, warnings, verdict and assumptions.
+    """Print what a run read and wrote, and end with the table of its bins and its verdict.
 
     Parameters
     ----------
@@ -73,34 +74,43 @@ def show_summary(
     true_mean
         Shape (bins,): a mock's true mean redshifts, to set beside the estimates.
     """
-    _show_table(*text_tables.count_rows(summary["rows"].items()), first_number=2)
-    _console().print(f"{text_tables.describe_sample(summary)}.", soft_wrap=True)
-    header, rows = text_tables.bin_rows(summary)
-    if true_mean is not None:
-        place = header.index("σ68")
-        header[place:place] = ["true mean z", "difference"]
-        for row, entry, truth in zip(rows, summary["bins"], true_mean, strict=True):
-            row[place:place] = [f"{truth:.4f}", f"{entry['mean_z'] - truth:+.4f}"]
-    _show_table(header, rows)
-    _show_table(*text_tables.bin_rows(summary, columns=text_tables.BIN_DETAILS))
-    if card := summary.get("cosmology"):
-        _show_table(*constraint_rows(analyses(card)))
-        _console().print(describe_scorecard(card), soft_wrap=True)
-    if score := summary.get("score"):
-        from phenoz.results.score_tables import describe_score, score_tables
-
-        _console().print(describe_score(score), soft_wrap=True)
-        for table in score_tables(score):
-            _show_table(*table)
-    _show_warnings(summary["checks"])
-    verdict = run_verdict(summary)
-    _console().print(verdict.lead, verdict.message, soft_wrap=True)
-    if verdict.assumes:
-        print(ASSUMES)
-        _show_list(verdict.assumes)
+    for name, count in summary["rows"].items():
+        _say(text_tables.describe_rows(name, count))
     if folder is not None:
         report = folder / "report.html"
         print(f"Report: {report}" if report.exists() else f"Results: {folder}")
+    if card := summary.get("cosmology"):
+        _say(f"\n{describe_scorecard(card)} {describe_constraints(card)}")
+    if score := summary.get("score"):
+        from phenoz.results.score_tables import describe_metrics, describe_score
+
+        _say(f"\n{describe_score(score)}")
+        _show_list(describe_metrics(score))
+    _say(f"\n{text_tables.describe_sample(summary)}:")
+    _show_table(*_bin_table(summary, true_mean))
+    _show_warnings(summary["checks"])
+    verdict = run_verdict(summary)
+    _say(verdict.lead, style="bold")
+    _say(verdict.message)
+    if verdict.assumes:
+        print(ASSUMES)
+        _show_list(verdict.assumes)
+
+
+def _bin_table(summary: Summary, true_mean: FloatArray | None) -> text_tables.TextTable:
+    """Return as much of each bin as fits 80 columns. The report has the rest."""
+    header, rows = text_tables.bin_rows(summary, keys=("n_galaxies", "mean_z", "sigma68"))
+    bins, more = summary["bins"], dict[str, list[str]]()
+    if true_mean is not None:
+        more["true mean z"] = [f"{z:.4f}" for z in true_mean]
+        more["difference"] = [
+            f"{b['mean_z'] - z:+.4f}" for b, z in zip(bins, true_mean, strict=True)
+        ]
+    elif "uncertainty" in summary:
+        more["largest error"] = list(map(source_name, largest_sources(summary)))
+    else:
+        more["uncalibrated"] = [f"{each['uncalibrated_fraction']:.2%}" for each in bins]
+    return [*header, *more], [row + rest for row, *rest in zip(rows, *more.values(), strict=True)]
 
 
 def show_comparison(runs: Sequence[Any], output: Path) -> None:
@@ -182,11 +192,17 @@ def _console() -> Console:
     return console
 
 
+def _say(text: str, *, style: str | None = None) -> None:
+    """Print a paragraph. A terminal breaks it between words, and a log gets it as one line."""
+    console = _console()
+    console.print(text, style=style, soft_wrap=not console.is_terminal)
+
+
 def _show_table(
     header: Sequence[str], rows: Sequence[Sequence[str]], *, first_number: int = 1
 ) -> None:
     """Print rows of text. Columns from `first_number` on are set flush right."""
-    table = Table(box=box.SIMPLE_HEAD)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for index, heading in enumerate(header):
         table.add_column(
             heading, justify="left" if index < first_number else "right", overflow="fold"
@@ -199,7 +215,7 @@ def _show_table(
 def _show_warnings(checks: Iterable[CheckSummary]) -> None:
     for check in checks:
         if not check["passed"]:
-            _console().print(f"Warning: {check['message']}", style="yellow", soft_wrap=True)
+            _say(f"Warning: {check['message']}", style="yellow")
 
 
 def _show_list(items: Iterable[str]) -> None:

@@ -70,6 +70,7 @@ from phenoz.pipeline.refusals import (
     refuse_unrelated_redshifts,
 )
 from phenoz.pipeline.sensitivities import lacking_extra
+from phenoz.pipeline.weighting import compare_photometry
 from phenoz.pipeline.wide import (
     BinnedSample,
     ExpectedBins,
@@ -79,6 +80,7 @@ from phenoz.pipeline.wide import (
     count_cells,
     draw_subsample,
 )
+from phenoz.report.weighting_section import WeightingView
 from phenoz.results.per_galaxy import PerGalaxy
 from phenoz.results.scorecard import ScorecardSummary
 from phenoz.runtime.store import RunStage, Store, run_unstored
@@ -91,13 +93,17 @@ from phenoz.uncertainty.postprocess import Postprocessed, postprocess
 
 @dataclass(frozen=True, eq=False)
 class Estimate(Samples):
-    """A run's samples and maps, and what they give before any errors."""
+    """A run's samples and maps, and what they give before any errors.
+
+    Only a run that is to have a report has `weighting`.
+    """
 
     faults: Faults
     wide: BinnedSample
     pairs: list[CalibratedPair]
     postprocessed: Postprocessed
     offsets: ColourOffsets | None
+    weighting: WeightingView | None
 
     @property
     def nz(self) -> RedshiftDistribution:
@@ -232,6 +238,10 @@ def estimate_nz(config: Config, inputs: Inputs, store: Store, workers: Workers) 
     if config.uncertainty.realizations and config.calibration.recipe.colour_offsets:
         measure = offset_measurer(config, samples, calibrated)
         offsets = store.run("colour_offsets", compare_colours, measure, workers=workers)
+    weighting = None
+    if config.report and config.output is not None:
+        known = inputs.wide.catalog.zero_point is not None
+        weighting = compare_photometry(config, subsample, deep, calibrated, has_zero_point=known)
     if not config.tomography.by_column:  # Only the check of such a column reads them from here on.
         samples = replace(samples, deep=deep.without_injected_fluxes())
     return Estimate(
@@ -241,6 +251,7 @@ def estimate_nz(config: Config, inputs: Inputs, store: Store, workers: Workers) 
         pairs=calibrated,
         postprocessed=postprocessed,
         offsets=offsets,
+        weighting=weighting,
     )
 
 

@@ -34,7 +34,10 @@ def _assumptions(config: Config) -> Iterator[str]:
         if (config.wide.weight or config.wide.response) and not (
             config.spectra.weight or config.spectra.response
         ):
-            yield "The spectra lack weights, which do not depend on redshift at fixed photometry."
+            yield (
+                "The spectra lack weights, so the wide sample's must not depend on redshift among "
+                "galaxies that look alike."
+            )
     elif isinstance(config.injections, InjectionConfig):
         yield "The injections are detected, measured and selected as real galaxies are."
     else:
@@ -51,11 +54,12 @@ def _redshifts(config: Config) -> Iterator[str]:
     deep, trusted = config.calibrators, config.calibration.recipe.trust_redshifts
     catalogs = [*deep.catalogs, deep] if deep.redshift_pdf else deep.catalogs
     if trusted or any(each.complete for each in catalogs):
-        yield "No redshift failed for reasons that depend on redshift, at fixed photometry."
+        yield "Among galaxies that look alike, near and far ones got redshifts equally often."
     if not (trusted or all(each.complete for each in catalogs)):
         yield (
-            "Failed redshifts that targeted does not mark are like those that succeeded, unless "
-            f"they leave the tail past z = {DESERT} visibly thin."
+            "Galaxies whose redshifts failed are like those that succeeded. The run corrects this "
+            "only for failures that the key targeted marks, or if visibly too few redshifts lie "
+            f"past z = {DESERT}."
         )
     if not trusted and any(each.wrong_fraction is not None for each in catalogs):
         yield "The share of wrong redshifts is as wrong_fraction states."

@@ -31,6 +31,7 @@ from phenoz.report.map_figures import MapView
 from phenoz.report.page import Drawing
 from phenoz.report.run_page import EarlyFigures, RunView, maps_section, nz_drawing, run_page
 from phenoz.report.sample_sections import BinMakeUp, RedshiftSampleView, redshift_drawings
+from phenoz.report.weighting_section import weighting_drawing
 from phenoz.results.assignments import write_assignments
 from phenoz.results.cross_correlations import write_measurement
 from phenoz.results.ensembles import write_ensemble, write_modes
@@ -51,8 +52,9 @@ def begin_report(
     config: Config, inputs: Inputs, estimate: Estimate, painter: Painter
 ) -> EarlyFigures | None:
     """Begin the figures that need not wait for the errors, if the run is to have a report."""
-    if not config.report or config.output is None:
+    if estimate.weighting is None:
         return None
+    painter.begin([weighting_drawing(estimate.weighting)])
     own_maps, deep, maps = config.tomography.own_maps, estimate.deep, []
     cell_bin = None if own_maps else estimate.wide.cell_bin
     for number, pair in enumerate(estimate.pairs, start=1):
@@ -66,7 +68,7 @@ def begin_report(
     view = _redshift_view(inputs.deep, deep, estimate.pairs)
     redshifts = list(redshift_drawings(view, named_bias_maps(config.calibrators, deep)))
     painter.begin(redshifts)
-    return EarlyFigures(maps, redshifts)
+    return EarlyFigures(maps, redshifts, estimate.weighting)
 
 
 def error_drawings(final: FinalNz) -> Iterator[Drawing]:

@@ -29,7 +29,8 @@ def blending_section(summary: Summary) -> Section | None:
     return Section(
         "Blending",
         [
-            "Every n(z) of this run's result is the bin's response to shear at each redshift. "
+            "Blended galaxies respond to the shear at their neighbours' redshifts too. So each "
+            "n(z) of this run is corrected, to be the bin's response to shear at each redshift. "
             f"The correction takes the χ² of the image simulations' {content['points']} "
             f"measurements from {content['chi2_before']:.0f} to {content['chi2']:.0f}.",
             PageTable(
@@ -43,6 +44,7 @@ def blending_section(summary: Summary) -> Section | None:
                 [[name, *(f"{each:+.2f}" for each in row)] for name, row in correlations.items()],
             ),
         ],
+        folded="The correction for overlapping galaxies, and the prior on the shear bias.",
     )
 
 

@@ -50,6 +50,8 @@ def clustering_section(summary: Summary, view: ClusteringView | None) -> Section
         return None
     content = summary["clustering"]
     blocks: list[Block] = [
+        "A bin's galaxies cluster with reference galaxies only where their redshifts overlap. The "
+        "run favoured the draws of the n(z) that fit this signal. "
         f"{METHODS[content['method']]} took {content['likelihood_calls']:,} likelihood calls.",
         _changes(summary),
         Drawing(
@@ -63,12 +65,13 @@ def clustering_section(summary: Summary, view: ClusteringView | None) -> Section
     for number, (data, *models) in enumerate(references, start=1):
         caption = (
             f"Cross-correlations with {data.name}, from {data.scales[0]:g} to {data.scales[1]:g} "
-            "Mpc, and the mean n(z)'s model with the bias and magnification at their best fit."
+            "Mpc. Points are measured. Lines are what the mean n(z) predicts, with the galaxy "
+            "bias and the magnification at their best fit."
         )
         blocks.append(
             Drawing(partial(_data, data, models), "cross_correlations", caption, number=number)
         )
-    return Section("Clustering", blocks)
+    return Section("Clustering", blocks, folded="What cross-correlations did to the n(z).")
 
 
 def _changes(summary: Summary) -> PageTable:
@@ -83,7 +86,8 @@ def _changes(summary: Summary) -> PageTable:
         cells = [f"{value:.4f} ± {error:.4f}" for value, error in measures]
         rows.append([str(index + 1), *cells, f"{summary['clustering']['tension'][index]:+.1f}"])
     return PageTable(
-        "Before and after clustering. The tension is a mean's move over the move that is expected.",
+        "Each bin before and after clustering. The tension is how far the mean moved, in units of "
+        "the move that the errors expect.",
         ["bin", "mean z before", "after", "σ68 before", "after", "tension"],
         rows,
     )
@@ -100,7 +104,8 @@ def _fits(fits: Sequence[FitSummary]) -> PageTable:
         ]
         for fit in fits
     ]
-    return PageTable("The goodness of fit.", ["bins", "points", "χ² before", "χ² after", "p"], rows)
+    caption = "How well the n(z) fits the cross-correlations. A very small p means a bad fit."
+    return PageTable(caption, ["bins", "points", "χ² before", "χ² after", "p"], rows)
 
 
 def _bands(*ensembles: Ensemble) -> Figure:

@@ -1,98 +1,173 @@
-"""The report's section on the errors."""
+"""The part of the report that says what limits the n(z), and what would help most."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from phenoz.plotting import fill, grid_figure, top_legend
-from phenoz.report.page import Block, Drawing, PageTable, Section
+from phenoz.plotting import NO_VALUE, fill, grid_figure, top_legend
+from phenoz.report.page import Block, Drawing, Finding, PageTable, Section
+from phenoz.results import budget
+from phenoz.results.budget import CROSS_TERM, source_name, total_error, variance_shares
+from phenoz.results.scorecard import analyses, bias_rows, constraint_rows, describe_scorecard
 from phenoz.results.summary import BudgetSummary, Summary
-from phenoz.results.text_tables import bin_headings, error_rows
+from phenoz.results.text_tables import bin_headings, error_rows, listed
 
 if TYPE_CHECKING:
-    from matplotlib.artist import Artist
     from matplotlib.figure import Figure
 
-CROSS_TERM = "cross_term"
-#: Sources below this share of every variance are left out of the figure.
-SMALL_SHARE = 0.002
+TITLE = "What limits it"
+#: Sources below this share of every variance are drawn together, with the cross term.
+SMALL_SHARE = 0.03
 
-METHODS = {"response": "the estimate's response to each galaxy", "3sdir": "3sDir as published"}
+METHODS = {
+    "response": "how the estimate responds to each galaxy",
+    "3sdir": "the 3sDir method, as published",
+}
 
 
-def error_section(summary: Summary) -> Section | None:
-    """Show the error budget beside the surveys' requirements."""
+def limits_section(summary: Summary) -> Section:
+    """Show the largest errors and their remedies, the budget, and what the errors cost."""
+    scorecard = _scorecard_section(summary)
     if "uncertainty" not in summary:
-        return None
-    content, bins = summary["uncertainty"], summary["bins"]
-    points = f" at {content['points']} points of zero points and biases" * (content["points"] > 1)
+        text = "This run has no errors. To see what limits it, leave out uncertainty.realizations."
+        return Section(TITLE, [text], [scorecard] if scorecard else [])
+    clustered = "clustering" in summary
     blocks: list[Block] = [
-        f"From {content['realizations']:,} draws{points}. Shot noise and sample variance come from "
-        f"{METHODS[content['method']]}.",
-        budget_drawing(content["budget"], clustered="clustering" in summary),
+        *["These are the errors before clustering, whose effect is under the evidence."]
+        * clustered,
+        *_findings(summary),
+        budget_drawing(summary["uncertainty"]["budget"], clustered=clustered),
     ]
-    mean_err, width_err = ([b["mean_z_err"] for b in bins], [b["sigma68_err"] for b in bins])
-    mean_totals, width_totals = {"total": mean_err}, {"total": width_err}
-    if "clustering" in summary:
-        mean_totals = {"total": _total(content["budget"]["mean_z"]), "after clustering": mean_err}
-        width_totals = {
-            "total": _total(content["budget"]["sigma68"]),
-            "after clustering": width_err,
-        }
-    headings, allowed = bin_headings(summary), {"this run": mean_err} | content["requirements"]
-    blocks += [
-        _budget_table("mean z", content["budget"]["mean_z"], mean_totals, headings),
-        PageTable("The error on mean z that surveys allow.", ["", *headings], error_rows(allowed)),
-        _budget_table("σ68", content["budget"]["sigma68"], width_totals, headings),
-    ]
-    return Section("Errors", blocks)
+    sections = [_requirements_section(summary), scorecard, _numbers_section(summary)]
+    return Section(TITLE, blocks, [section for section in sections if section])
 
 
-def budget_drawing(budget: BudgetSummary, *, clustered: bool) -> Drawing:
+def budget_drawing(errors: BudgetSummary, *, clustered: bool) -> Drawing:
     """Return the figure of the error budget."""
-    caption = f"What each source adds to the variance{' before clustering' * clustered}."
-    return Drawing(partial(_budget_figure, budget), "error_budget", caption)
+    caption = (
+        f"Each source's share of the variance{' before clustering' * clustered}. Every bin's bar "
+        "has the same length, and the bin's total error stands beside it."
+    )
+    return Drawing(partial(_budget_figure, errors), "error_budget", caption)
 
 
-def _total(sources: dict[str, list[float]]) -> list[float]:
-    roots = np.array([*sources.values()])
-    return [*np.sqrt(np.sum(roots * np.abs(roots), axis=0))]
-
-
-def _budget_table(
-    name: str, sources: dict[str, list[float]], totals: dict[str, list[float]], headings: list[str]
-) -> PageTable:
-    rows = {_source_name(source): errors for source, errors in sources.items() if any(errors)}
-    caption = f"The error on {name}. Sources add in squares; a negative cross-term subtracts."
-    return PageTable(caption, ["source", *headings], error_rows(rows | totals))
-
-
-def _source_name(source: str) -> str:
-    """Return a source of error as it is shown."""
-    return source.replace("_", " ")
-
-
-def _budget_figure(budget: BudgetSummary) -> Figure:
-    """Draw each bin's variance, stacked by source. `budget` holds signed roots of variances."""
-    figure = grid_figure(1, 2, height=3.3)
-    legend: dict[str, Artist] = {}
-    series: dict[str, int] = {}
-    panels = {"variance of mean z": budget["mean_z"], "variance of σ68": budget["sigma68"]}
-    for axes, (label, errors) in zip(figure.subplots(1, 2), panels.items(), strict=True):
-        variance = {name: np.multiply(e, np.abs(e)) * 1e6 for name, e in errors.items()}
-        total = np.sum(list(variance.values()), axis=0)
-        bins, below = np.arange(len(total)) + 1, np.zeros(len(total))
-        for name, values in variance.items():
-            if name != CROSS_TERM and np.any(values > SMALL_SHARE * total):
-                style = fill(series.setdefault(name, len(series)))
-                legend[_source_name(name)] = axes.bar(bins, values, 0.7, below, **style)[0]
-                below = below + values
-        (legend["total, with the cross-term"],) = axes.plot(
-            bins, total, "D", ms=5, mfc="w", mec="k"
+def _findings(summary: Summary) -> Iterator[Finding]:
+    """Yield one for each source that is some bin's largest, the least precise bin's first."""
+    errors, largest = summary["uncertainty"]["budget"]["mean_z"], budget.largest_sources(summary)
+    shares, total = variance_shares(errors), total_error(errors)
+    order = np.argsort(-total / [1 + each["mean_z"] for each in summary["bins"]], kind="stable")
+    for source in dict.fromkeys(largest[index] for index in order):
+        bins = [index for index in order if largest[index] == source]
+        worst, share = bins[0], shares[source][bins[0]]
+        numbers = listed([str(index + 1) for index in sorted(bins)])
+        meaning, remedy = budget.SOURCES[source]
+        yield Finding(
+            f"The largest error in bin{'s' * (len(bins) > 1)} {numbers}: {source_name(source)}.",
+            f"{meaning} This source makes {share:.0%} of the variance of bin {worst + 1}'s mean "
+            f"redshift. Without it, that error would fall from {total[worst]:.4f} to about "
+            f"{total[worst] * np.sqrt(1 - share):.4f}. {remedy}",
         )
-        axes.set(xlabel="bin", ylabel=f"{label} × 10⁶", xticks=bins)
-    top_legend(figure, list(legend.values()), list(legend))
+
+
+def _requirements_section(summary: Summary) -> Section:
+    sample, relative = summary["sample"], budget.relative_errors(summary)
+    if summary["config"].get("survey"):
+        whose = f"This requirement is for the {sample} bins of the survey that the run names."
+    else:
+        whose = (
+            f"The run names no survey, so these requirements for {sample} bins are only for "
+            "comparison. LSST's are from the DESC Science Requirements Document "
+            "(arXiv:1809.01669), and Euclid's from its Definition Study Report (arXiv:1110.3193)."
+        )
+    rows = [
+        [f"{survey}, {sample} bins", f"{limit:g} (1 + z)"]
+        + [_against(error, limit) for error in relative]
+        for survey, limit in budget.requirements(summary).items()
+    ]
+    caption = (
+        "The final error on each mean redshift, as a multiple of the error that is allowed. "
+        "A missed requirement fails no check."
+    )
+    table = PageTable(caption, ["requirement", "allows", *bin_headings(summary)], rows)
+    return Section("Requirements", [whose, table])
+
+
+def _against(error: float, limit: float) -> str:
+    return f"{error / limit:.2f} ({'met' if error <= limit else 'missed'})"
+
+
+def _scorecard_section(summary: Summary) -> Section | None:
+    if not (card := summary.get("cosmology")):
+        return None
+    caption = (
+        "Forecast errors, if this n(z) is taken as exact (fixed) or its errors are allowed for "
+        "(marginalised). A higher figure of merit means tighter limits on dark energy, w and wa."
+    )
+    blocks: list[Block] = [
+        describe_scorecard(card),
+        PageTable(caption, *constraint_rows(analyses(card))),
+    ]
+    return Section(f"Cost to {card['survey']}", blocks)
+
+
+def _numbers_section(summary: Summary) -> Section:
+    content, bins = summary["uncertainty"], summary["bins"]
+    points = f", which share {content['points']} sets of zero points and photo-z biases"
+    blocks: list[Block] = [
+        f"The errors are the scatter of {content['realizations']:,} random draws of the n(z)"
+        f"{points * (content['points'] > 1)}. Shot noise and sample variance come from "
+        f"{METHODS[content['method']]}. The sources add in squares. The cross term is the variance "
+        "of the draws less that sum, so it can be negative."
+    ]
+    quantities = (
+        ("mean redshift", content["budget"]["mean_z"], [each["mean_z_err"] for each in bins]),
+        ("width, σ68", content["budget"]["sigma68"], [each["sigma68_err"] for each in bins]),
+    )
+    for name, errors, final in quantities:
+        rows = {source_name(source): values for source, values in errors.items() if any(values)}
+        rows["total"] = total_error(errors).tolist() if "clustering" in summary else final
+        rows |= {"after clustering": final} if "clustering" in summary else {}
+        header = ["source", *bin_headings(summary)]
+        blocks.append(PageTable(f"The error on each bin's {name}.", header, error_rows(rows)))
+    if (card := summary.get("cosmology")) and "marginalised" in card:
+        caption = (
+            "How far each source could bias each parameter (rms), in units of the parameter's "
+            "error. The total is that of the final draws, after any clustering and blending."
+        )
+        blocks.append(PageTable(caption, *bias_rows(card)))
+    return Section("The budget in numbers", blocks, folded="Every source of error, in every bin.")
+
+
+def _budget_figure(errors: BudgetSummary) -> Figure:
+    """Draw a bar for each bin, split by the sources' shares of its own variance."""
+    from matplotlib.patches import Patch
+
+    panels = {"mean redshift": errors["mean_z"], "width, σ68": errors["sigma68"]}
+    shares = [variance_shares(each) for each in panels.values()]
+    large = [
+        name
+        for name in errors["mean_z"]
+        if name != CROSS_TERM and max(each[name].max() for each in shares) >= SMALL_SHARE
+    ]
+    styles: dict[str, dict[str, Any]] = {name: fill(index) for index, name in enumerate(large)}
+    place = np.arange(len(total_error(errors["mean_z"])))
+    figure = grid_figure(1, 2, height=1.0 + 0.36 * len(place))
+    for axes, title, share in zip(figure.subplots(1, 2), panels, shares, strict=True):
+        axes.barh(place, 100, 0.7, facecolor=NO_VALUE)
+        left = np.zeros(len(place))
+        for name, style in styles.items():
+            axes.barh(place, 100 * share[name], 0.7, left, **style)
+            left = left + 100 * share[name]
+        for index, error in enumerate(total_error(panels[title])):
+            axes.text(102, index, f"± {error:.4f}", va="center")
+        axes.set(title=f"error on the {title}", xlabel="share of the bin's variance (%)")
+        axes.set(xlim=(0, 120), xticks=range(0, 101, 25), ylim=(len(place) - 0.5, -0.5))
+        axes.set_yticks(place, [f"bin {index + 1}" for index in place])
+        axes.spines.bottom.set_bounds(0, 100)
+    handles = [*(Patch(**style) for style in styles.values()), Patch(facecolor=NO_VALUE)]
+    top_legend(figure, handles, [*map(source_name, large), "the rest"])
     return figure

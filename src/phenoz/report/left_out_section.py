@@ -16,20 +16,21 @@ def left_out_section(summary: Summary) -> Section | None:
     shifts = [[_title(e), *map(_shift, e["shift"], e["shift_err"])] for e in entries]
     shares = [[_title(e), *(f"{share:.1%}" for share in e["share"])] for e in entries]
     blocks: list[Block] = [
-        "The maps and bins are the run's own, and a galaxy falls back on its next catalogue. "
+        "The estimate was made again without each catalogue or field in turn, on the same maps "
+        "and bins. A galaxy that lost its redshift took the next catalogue's, if it had one. "
         + _largest(entries),
         PageTable(
             "The change in mean z"
             + " before clustering" * ("clustering" in summary)
-            + f", with its error from shot noise and sample variance. A star marks over "
-            f"{STANDS_OUT:g} errors: those redshifts disagree with the rest, or cover galaxies "
-            "that the rest do not.",
+            + f", with its error from shot noise and sample variance. A star marks a change of "
+            f"over {STANDS_OUT:g} errors: those redshifts disagree with the rest, or cover "
+            "galaxies that the rest do not.",
             header,
             shifts,
         ),
         PageTable("The share of each n(z) that those redshifts give.", header, shares),
     ]
-    return Section("Redshifts left out", blocks)
+    return Section("Redshifts left out", blocks, folded="Whether any catalogue or field sways it.")
 
 
 def footprint_section(summary: Summary) -> Section | None:
@@ -52,10 +53,11 @@ def footprint_section(summary: Summary) -> Section | None:
     ]
     header = ["patch", "catalogues", "RA", "Dec", "deg²", "spectra", *bin_headings(summary)]
     caption = (
-        "The fields of the sample variance, measured from the spectra's positions, and each one's "
-        "share of each n(z). A spectrum is in the smallest patch that holds it."
+        "The patches of sky that the spectra cover, as measured from their positions, and each "
+        "one's share of each n(z). A spectrum counts in the smallest patch that holds it."
     )
-    return Section("Sky of the spectra", [PageTable(caption, header, rows, first_number=2)])
+    table = PageTable(caption, header, rows, first_number=2)
+    return Section("Sky of the spectra", [table], folded="The areas that set the sample variance.")
 
 
 def _title(entry: LeftOutSummary) -> str:
@@ -81,6 +83,6 @@ def _largest(entries: list[LeftOutSummary]) -> str:
         return ""
     pull, number, title = max(pulls)
     return (
-        f"The most significant of the {len(pulls)} changes is {pull:.1f} errors, in bin {number} "
-        f"without {title}."
+        f"The most significant of the {len(pulls)} changes is {pull:.1f} times its error, in "
+        f"bin {number} without {title}."
     )

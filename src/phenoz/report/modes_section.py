@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 SHOWN_MODES = 3
+GIST = "The errors as a few parameters, for a cosmological analysis."
 
 
 def modes_section(
@@ -39,18 +40,19 @@ def modes_section(
         return None
     content, priors = summary["modes"], _shift_stretch(summary["shift_stretch"])
     if "skipped" in content:
-        return Section("Modes", [f"There are no modes: {content['skipped']}.", priors])
+        return Section("Modes", [f"There are no modes: {content['skipped']}.", priors], folded=GIST)
     assert modes is not None
     blocks: list[Block] = [
-        f"The modes are for {content['analysis']}. The discarded χ² lies between a draw and the "
-        f"same draw rebuilt from modes, on average over {content['held_out_draws']} draws that "
-        "the modes were not learnt from.",
+        "A mode is a pattern of change in the n(z), whose amplitude a cosmological analysis "
+        f"varies. These modes are for {content['analysis']}. To test them, "
+        f"{content['held_out_draws']} fresh draws of the n(z) were rebuilt from the modes alone. "
+        "The discarded χ² says how much that changes the analysis's data, on average.",
         _counts(content),
         _errors_kept(summary, content),
         Drawing(
             partial(_discarded_figure, content),
             "modes_discarded_chi2",
-            "What each number of modes leaves out.",
+            "The discarded χ² against the number of modes.",
         ),
         Drawing(
             partial(_rebuilt_figure, modes, ensemble.draws),
@@ -65,7 +67,7 @@ def modes_section(
             "the amplitudes of the draws, which are the prior, over a standard normal.",
         ),
     ]
-    return Section("Modes", [*blocks, priors])
+    return Section("Modes", [*blocks, priors], folded=GIST)
 
 
 def _counts(content: ModesSummary) -> PageTable:
@@ -79,8 +81,9 @@ def _counts(content: ModesSummary) -> PageTable:
         for name, part in (("kept", content), ("published recipe", content["published_recipe"]))
     ]
     return PageTable(
-        "The published recipe takes the Fisher matrix alone, and counts by the linear χ². The "
-        "true χ² needs the theory itself, and not only its Jacobian.",
+        "The linear χ² uses the theory's first derivatives, and the true χ² the theory itself. "
+        "The published recipe takes its modes from the Fisher matrix alone, and its number of "
+        "modes from the linear χ².",
         ["", "joint modes" if content["joint"] else "modes for each bin", "linear χ²", "true χ²"],
         rows,
     )
@@ -88,12 +91,12 @@ def _counts(content: ModesSummary) -> PageTable:
 
 def _errors_kept(summary: Summary, content: ModesSummary) -> PageTable:
     rows = {
-        "ensemble": [entry["mean_z_err"] for entry in summary["bins"]],
+        "all the draws": [entry["mean_z_err"] for entry in summary["bins"]],
         "modes": content["mean_z_err"],
     }
     return PageTable(
-        "The error on mean z. Modes for an analysis that you name drop what it cannot see. "
-        "Otherwise they hold all of it.",
+        "The error on each mean redshift, in all the draws and in the modes. If you name an "
+        "analysis, the modes leave out the part that it cannot see.",
         ["", *bin_headings(summary)],
         error_rows(rows),
     )
@@ -107,7 +110,10 @@ def _shift_stretch(prior: ShiftStretchSummary) -> PageTable:
             zip(*columns, strict=True), start=1
         )
     ]
-    caption = "Priors on a shift and a stretch of each bin. summary.json has their covariance."
+    caption = (
+        "For an analysis that does not use modes: priors on a shift and a stretch of each bin's "
+        "n(z). summary.json has their covariance."
+    )
     return PageTable(caption, ["bin", "shift", "stretch"], rows)
 
 

@@ -33,7 +33,8 @@ CREATOR = "phenoz"
 #: Every kind of figure, with its alternative text. A PDF is named by its kind and a number alone.
 KINDS = {
     "nz": "Curves of n(z) against redshift, one for each bin",
-    "error_budget": "Stacked bars of each bin's variance, by source of error",
+    "error_budget": "A bar for each bin, split by each source's share of its variance",
+    "weighting": "Magnitudes and colours of the survey, and of the redshifts' galaxies as weighted",
     "photo_z_bias": "Maps of photo-z bias and scatter over magnitude and photo-z",
     "clustering_nz": "Bands of each bin's n(z) before and after clustering",
     "cross_correlations": "Measured and modelled cross-correlations against reference redshift",
@@ -120,17 +121,28 @@ class Listing:
     listing: str
 
 
-Block = str | PageTable | Drawing | Picture | Verdict | Listing
+@dataclass(frozen=True)
+class Finding:
+    """A paragraph whose first sentence, the `lead`, stands out."""
+
+    lead: str
+    text: str
+
+
+Block = str | PageTable | Drawing | Picture | Verdict | Listing | Finding
 
 
 @dataclass(frozen=True)
 class Section:
-    """A heading, its blocks, of which a string is a paragraph, and then its own sections."""
+    """A heading, its blocks, of which a string is a paragraph, and then its own sections.
+
+    A section within another may be `folded` away, behind a sentence that says what it holds.
+    """
 
     title: str
     blocks: Sequence[Block] = ()
     sections: Sequence[Section] = ()
-    folded: bool = False
+    folded: str = ""
 
     def all_blocks(self) -> Iterator[Block]:
         """Yield the blocks of this section and of those within it."""
@@ -146,12 +158,13 @@ class Section:
 
 @dataclass(frozen=True)
 class Page:
-    """A verdict, then the table of contents, then the sections."""
+    """A verdict with any `failures` behind it, then the table of contents and the sections."""
 
     title: str
     subtitle: str
     verdict: Verdict
     sections: Sequence[Section]
+    failures: Sequence[Verdict] = ()
 
     def pdfs(self) -> dict[str, bytes]:
         """Return each figure's PDF, by its file name."""
@@ -218,13 +231,17 @@ def render_picture(
     return Picture(f"{name}.pdf", alt, caption, encoded, pdf.getvalue())
 
 
-def checks_section(checks: Sequence[CheckSummary]) -> Section:
-    """Show all the `checks`, the failed ones first."""
-    notices = [
+def check_notices(checks: Sequence[CheckSummary]) -> list[Verdict]:
+    """Return a notice for each of the `checks`, the failed ones first."""
+    return [
         Verdict(c["passed"], f"{'Passed' if c['passed'] else 'Failed'}: {c['name']}.", c["message"])
         for c in sorted(checks, key=lambda check: check["passed"])
     ]
-    return Section("Checks", notices or ["No check applies to this task."])
+
+
+def checks_section(checks: Sequence[CheckSummary]) -> Section:
+    """Show all the `checks`, the failed ones first."""
+    return Section("Checks", check_notices(checks) or ["No check applies to this task."])
 
 
 def verdicts_section(verdicts: Mapping[str, Verdict]) -> Section:
@@ -240,7 +257,9 @@ def provenance_section(summaries: Mapping[str, Summary | CosmoSummary]) -> Secti
         rows = [[f"{key} fingerprint", str(digest)] for key, digest in summary["inputs"].items()]
         rows = [["seed", str(summary["seed"])], *rows]
         header = ["phenoz version", summary["phenoz_version"]]
-        blocks.append(PageTable(f"What made {name}.", header, rows, first_number=2))
+        blocks.append(
+            PageTable(f"The version, seed and inputs of {name}.", header, rows, first_number=2)
+        )
         settings = yaml.safe_dump(
             summary["config"],
             default_flow_style=None,

@@ -35,18 +35,19 @@ def photo_z_section(
         for name, q in kinds.items()
     ]
     caption = (
-        f"The photo-z of {photo_z['galaxies']:,} galaxies with redshifts, each from a fit that "
-        "never saw it, in Δz / (1 + z). NMAD is the robust scatter, and an outlier is off by "
-        f"over {OUTLIER}."
+        f"The photo-z errors, Δz / (1 + z), of {photo_z['galaxies']:,} galaxies with redshifts. "
+        "Each photo-z is from a fit that left that galaxy out. NMAD is a scatter that ignores "
+        f"outliers, which are off by over {OUTLIER}."
     )
     table = PageTable(caption, ["galaxies", "bias", "NMAD", "outliers", "in 68% interval"], rows)
     caption = (
-        "Left: photo-z against redshift, with the limits for outliers. Right: the chance that each "
-        "galaxy's p(z) gives to lying below its redshift. It is flat if the p(z) are calibrated. "
-        "They were mapped to make it so for these galaxies, so the weighted curve is the test."
+        "Left: photo-z against redshift, with outliers beyond the dashed lines. Right: the share "
+        "of each galaxy's p(z) that lies below its true redshift (the PIT). The histogram is flat "
+        "if the p(z) have the right widths. They were tuned to flatten the unweighted curve, so "
+        "the weighted one is the test."
     )
     picture = Drawing(partial(_photo_z_figure, *tested, kinds), "learnt_photo_z", caption)
-    return Section("Photo-z", [table, picture])
+    return Section("Photo-z", [table, picture], folded="How good each galaxy's own redshift is.")
 
 
 def gold_section(summary: Summary) -> Section | None:
@@ -59,7 +60,7 @@ def gold_section(summary: Summary) -> Section | None:
         f"redshift. The mean of that weight is {means}. Every n(z) and density here is the "
         "weighted sample's, so measure the shear with the weights in assignments/."
     )
-    return Section("Gold sample", [text])
+    return Section("Gold sample", [text], folded="How much of the sample the redshifts cover.")
 
 
 def _photo_z_figure(
@@ -85,7 +86,10 @@ def _photo_z_figure(
         right.stairs(quality["levels"], edges, baseline=None, label=name, **line(index))
     right.axhline(1, color="0.6", lw=0.6)
     right.set(
-        xlabel="level of the redshift in its p(z)", ylabel="density", xlim=(0, 1), ylim=(0, None)
+        xlabel="share of p(z) below the true redshift",
+        ylabel="density",
+        xlim=(0, 1),
+        ylim=(0, None),
     )
     right.legend(loc="lower center")
     return figure

@@ -1,7 +1,7 @@
 """The report of one run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from phenoz.arrays import FloatArray
@@ -10,7 +10,7 @@ from phenoz.nz import Ensemble, RedshiftDistribution
 from phenoz.plotting import display_edges, nz_figure
 from phenoz.report.blending_section import blending_section
 from phenoz.report.clustering_section import ClusteringView, clustering_section
-from phenoz.report.error_section import error_section
+from phenoz.report.error_section import limits_section
 from phenoz.report.left_out_section import footprint_section, left_out_section
 from phenoz.report.map_figures import MapView, cell_scatter_figure, map_figure
 from phenoz.report.modes_section import modes_section
@@ -20,6 +20,7 @@ from phenoz.report.page import (
     Page,
     PageTable,
     Section,
+    check_notices,
     checks_section,
     provenance_section,
 )
@@ -31,19 +32,30 @@ from phenoz.report.sample_sections import (
     rows_section,
     selection_section,
 )
+from phenoz.report.weighting_section import WeightingView, weighting_section
 from phenoz.results import text_tables
 from phenoz.results.score_tables import describe_score, score_tables
-from phenoz.results.scorecard import analyses, bias_rows, constraint_rows, describe_scorecard
 from phenoz.results.summary import Summary
 from phenoz.results.verdict import run_verdict
+
+#: What the table of bins says of each of these columns, if it has it.
+COLUMN_NOTES = {
+    "sigma68": "The width σ68 is half the range that holds the central 68% of a bin.",
+    "uncalibrated_fraction": "Uncalibrated is the share of a bin that no galaxy with a redshift "
+    "resembles.",
+    "n_eff_arcmin2": "n_eff is the density of galaxies, allowing for their weights.",
+    "effective_samples": "Effective draws are the independent ones left after clustering.",
+    "n_modes": "Modes are the parameters that carry a bin's errors into cosmology.",
+}
 
 
 @dataclass(frozen=True)
 class EarlyFigures:
-    """The `maps_section` of each pair of maps, and the `redshift_drawings`."""
+    """The `maps_section` of each pair of maps, the `redshift_drawings`, and the weighting."""
 
     maps: Sequence[Section]
     redshifts: Sequence[Drawing]
+    weighting: WeightingView
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,107 +89,97 @@ class RunView:
 
 
 def run_page(view: RunView) -> Page:
-    """Return the page that shows `view`, with its figures yet to be drawn."""
-    summary = view.summary
-    results = [
-        _nz_section(summary, view.nz, view.ensemble),
+    """Return the page that shows `view`, with its figures yet to be drawn.
+
+    It answers a referee's questions in order: may I use the n(z), what is it, what limits it, and
+    what is the evidence.
+    """
+    summary, checks = view.summary, view.summary["checks"]
+    passed = f"{sum(check['passed'] for check in checks)} of {len(checks)} passed."
+    evidence = [
+        weighting_section(view.early.weighting),
         _score_section(summary),
-        error_section(summary),
-        _scorecard_section(summary),
-        left_out_section(summary),
+        replace(checks_section(checks), folded=f"What each check measured. {passed}"),
         clustering_section(summary, view.clustering),
         blending_section(summary),
-        modes_section(summary, view.modes, view.ensemble),
-    ]
-    diagnostics = [
-        rows_section(summary),
-        selection_section(summary),
         redshift_section(summary, view.early.redshifts),
+        left_out_section(summary),
+        footprint_section(summary),
         photo_z_section(summary, view.photo_z),
         gold_section(summary),
-        footprint_section(summary),
         region_section(summary, view.regions),
+        rows_section(summary),
+        selection_section(summary),
+        modes_section(summary, view.modes, view.ensemble),
         *view.early.maps,
+        replace(provenance_section({"this run": summary}), folded="What is needed to repeat it."),
     ]
     sections = [
-        checks_section(summary["checks"]),
-        Section("Results", sections=[section for section in results if section]),
-        Section("Diagnostics", sections=[section for section in diagnostics if section]),
-        provenance_section({"this run": summary}),
+        _nz_section(summary, view.nz, view.ensemble),
+        limits_section(summary),
+        Section("The evidence", sections=[section for section in evidence if section]),
     ]
+    failures = check_notices([check for check in checks if not check["passed"]])
     subtitle = f"{text_tables.describe_sample(summary)}."
-    return Page("Redshift distributions", subtitle, run_verdict(summary), sections)
+    return Page("Redshift distributions", subtitle, run_verdict(summary), sections, failures)
 
 
 def nz_drawing(nz: RedshiftDistribution, ensemble: Ensemble | None) -> Drawing:
     """Return the figure of the result."""
     low, high = display_edges(nz)[:2]
     caption = (
-        f"The n(z) of each bin, drawn in steps of {high - low:.3g}; nz.fits has the full grid. "
-        "Dotted lines are the means." + " Bands hold 68% and 95% of the draws." * bool(ensemble)
+        "The redshift distribution, n(z), of each bin. Dotted lines mark the means."
+        + " The bands are the 68% and 95% intervals." * bool(ensemble)
+        + f" It is drawn in steps of {high - low:.3g}, and nz.fits has the full grid."
     )
     return Drawing(partial(nz_figure, nz, ensemble), "nz", caption)
 
 
 def _nz_section(summary: Summary, nz: RedshiftDistribution, ensemble: Ensemble | None) -> Section:
+    caption = " ".join(text for key, text in COLUMN_NOTES.items() if key in summary["bins"][0])
     blocks: list[Block] = [
         nz_drawing(nz, ensemble),
-        PageTable(
-            "σ68 is half the width of the central 68% of n(z).", *text_tables.bin_rows(summary)
-        ),
-        PageTable(
-            "Uncalibrated weight is that of galaxies which none with a redshift resembles.",
-            *text_tables.bin_rows(summary, columns=text_tables.BIN_DETAILS),
-        ),
+        PageTable(caption, *text_tables.bin_rows(summary)),
     ]
-    caption = "Overlap between bins: 1 for equal n(z), 0 for disjoint ones."
-    return Section("n(z)", [*blocks, PageTable(caption, *text_tables.overlap_rows(summary))])
-
-
-def _scorecard_section(summary: Summary) -> Section | None:
-    if not (card := summary.get("cosmology")):
-        return None
-    caption = "Fisher forecasts, with this sample's n(z) held fixed or marginalised over its draws."
-    blocks: list[Block] = [describe_scorecard(card)]
-    blocks.append(PageTable(caption, *constraint_rows(analyses(card))))
-    if "marginalised" in card:
-        caption = (
-            "The rms bias from each source of error, in units of each analysis's σ. The total is "
-            "of the final draws, after any clustering and blending."
-        )
-        blocks.append(PageTable(caption, *bias_rows(card)))
-    return Section(f"Cost to {card['survey']}", blocks)
+    caption = "The overlap is 1 for two equal n(z), and 0 for two that share no redshift."
+    table = PageTable(caption, *text_tables.overlap_rows(summary))
+    overlap = Section("Overlap", [table], folded="How well the bins are kept apart.")
+    return Section("The n(z)", blocks, [overlap] * (nz.n_bins > 1))
 
 
 def _score_section(summary: Summary) -> Section | None:
     if not (score := summary.get("score")):
         return None
-    captions = "The challenge has three tiers, of which 1 is the top.", "The same, bin by bin."
+    captions = "The challenge ranks each metric in tiers, from 1 (best) to 3.", "Each bin's errors."
     tables = zip(captions, score_tables(score), strict=False)
     blocks = [PageTable(caption, *table) for caption, table in tables]
     return Section("Against the true redshifts", [describe_score(score), *blocks])
 
 
 def maps_section(deep: MapView, wide: MapView, number: int | None, *, direct: bool) -> Section:
-    """Show a pair of maps. Those of one bin, which has a `number`, are folded away."""
-    deep_title = "map of the spectra and the wide galaxies together" if direct else "deep map"
-    titles = {"deep": deep_title, "wide": "wide map"}
+    """Show a pair of maps. Those that serve only one bin have its `number`."""
+    sorts = {
+        "deep": "the spectra and the survey's galaxies together" if direct else "the deep galaxies",
+        "wide": "the survey's galaxies",
+    }
     blocks: list[Block] = [
         Drawing(
             partial(map_figure, view),
             f"{name}_map",
-            f"The {titles[name]}, of {view.shape[0]} × {view.shape[1]} cells. "
-            "Pale grey is no value.",
+            f"The {name} map sorts {sorts[name]} into {view.shape[0]} × {view.shape[1]} cells of "
+            "similar colours. Each panel shows one property of the cells, in grey where it is "
+            "unknown.",
             number=number,
         )
         for name, view in (("deep", deep), ("wide", wide))
     ]
     caption = (
-        "Left: the redshift scatter of each wide cell, with its quartiles. Right: how many "
-        "galaxies lie in cells of each scatter."
+        "Left: the scatter of redshift within each wide cell, with lines at its quartiles. Right: "
+        "the share of galaxies in cells of each scatter. Less scatter means that colours say more "
+        "about redshift."
     )
     scatter = Drawing(
         partial(cell_scatter_figure, deep, wide), "cell_scatter", caption, number=number
     )
     title = f"Maps of bin {number}" if number else "Maps"
-    return Section(title, [*blocks, scatter], folded=number is not None)
+    return Section(title, [*blocks, scatter], folded="The cells that group galaxies by colour.")

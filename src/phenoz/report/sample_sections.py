@@ -108,12 +108,16 @@ def rows_section(summary: Summary) -> Section:
     references = summary["clustering"]["rows"] if "clustering" in summary else {}
     for name, catalogs in references.items():
         counts |= {f"{name}: {kind.replace('_', ' ')}": count for kind, count in catalogs.items()}
-    table = PageTable("Every row read.", *text_tables.count_rows(counts.items()), first_number=2)
+    table = PageTable(
+        "The rows of each catalogue, and why some were dropped.",
+        *text_tables.count_rows(counts.items()),
+        first_number=2,
+    )
     weights = [
-        f"Weight of the {name}: {' × '.join(factors) or 'none'}."
+        f"The weight of the {name} is {' × '.join(factors) or '1'}."
         for name, factors in summary["weights"].items()
     ]
-    return Section("Rows and weights", [table, *weights])
+    return Section("Rows and weights", [table, *weights], folded="What became of every row.")
 
 
 def selection_section(summary: Summary) -> Section | None:
@@ -130,14 +134,15 @@ def selection_section(summary: Summary) -> Section | None:
             left -= count
         rows.append([*row, f"{left:,}"])
     header = ["bin", "before", *(STEPS[step] for step in selection["removed"]), "after"]
-    caption = "Wide galaxies removed, as a share of those that reached each step."
+    caption = "The galaxies that each cut removed, and their share of those that reached it."
     blocks: list[Block] = [PageTable(caption, header, rows)]
     if cleaning := selection.get("cleaning"):
         n_rows, n_columns = cleaning["shape"]
         blocks.append(
             f"The cleaning removed {len(cleaning['cells'])} cells of a {n_rows} × {n_columns} map."
         )
-    return Section("Selection", [*blocks, "The calibrating galaxies passed the same cuts."])
+    blocks.append("The galaxies that calibrate the bins passed the same cuts.")
+    return Section("Selection", blocks, folded="What each cut removed from the lenses.")
 
 
 def redshift_section(summary: Summary, drawings: Sequence[Drawing]) -> Section:
@@ -152,10 +157,13 @@ def redshift_section(summary: Summary, drawings: Sequence[Drawing]) -> Section:
         header, rows = text_tables.count_rows(
             [(entry["name"], entry["rows"]) for entry in catalogs]
         )
-        blocks.append(PageTable("The catalogues, best first.", header, rows, first_number=2))
+        caption = "The catalogues of redshifts. A galaxy takes the first that has one for it."
+        blocks.append(PageTable(caption, header, rows, first_number=2))
         header = ["catalogue", *text_tables.bin_headings(summary)]
         rows = [[entry["name"], *(f"{s:.1%}" for s in entry["share"])] for entry in catalogs]
-        blocks.append(PageTable("Each catalogue's share of each n(z).", header, rows))
+        blocks.append(
+            PageTable("The share of each bin that each catalogue calibrates.", header, rows)
+        )
     tested = [
         [
             entry["name"],
@@ -168,11 +176,14 @@ def redshift_section(summary: Summary, drawings: Sequence[Drawing]) -> Section:
         if (q := entry["against_spectra"])
     ]
     if tested:
-        caption = "Photo-z against spectra, in Δz / (1 + z). An outlier is off by over 0.1."
+        caption = (
+            "Each photo-z catalogue's errors, Δz / (1 + z), for its galaxies that also have "
+            "spectra. The bias is their median, and an outlier is off by over 0.1."
+        )
         blocks.append(
             PageTable(caption, ["catalogue", "spectra", "bias", "σ68", "outliers"], tested)
         )
-    return Section("Redshift sample", [*blocks, *drawings])
+    return Section("Redshift sample", [*blocks, *drawings], folded="Where the redshifts come from.")
 
 
 def region_section(summary: Summary, curves: RegionCurves) -> Section | None:
@@ -193,11 +204,15 @@ def region_section(summary: Summary, curves: RegionCurves) -> Section | None:
             ]
             for region in regions
         ]
-        caption = "Each region's mean z, less the whole survey's. Its own injections add noise."
+        caption = (
+            "Each region's mean redshift, less the whole survey's. A region that is calibrated by "
+            "its own injections has fewer of them, so its means are noisier."
+        )
         blocks.append(PageTable(caption, header, rows, first_number=2))
         draw = partial(overlay_figure, curves[column])
-        blocks.append(Drawing(draw, "nz_by_region", f"n(z) by {column}.", number=number))
-    return Section("Regions", blocks) if blocks else None
+        blocks.append(Drawing(draw, "nz_by_region", f"The n(z) by {column}.", number=number))
+    folded = "How the n(z) varies across the survey."
+    return Section("Regions", blocks, folded=folded) if blocks else None
 
 
 def redshift_drawings(
@@ -207,22 +222,24 @@ def redshift_drawings(
     labels = view.names, view.magnitude_name
     if any((curves := _qualities(view)).values()):
         draw = partial(_quality_figure, curves, *labels)
-        yield Drawing(draw, "photo_z_quality", "The same, by magnitude.")
+        yield Drawing(draw, "photo_z_quality", "The photo-z errors against spectra, by magnitude.")
     if bias_maps:
         yield Drawing(
             partial(_bias_figure, bias_maps, view.magnitude_name),
             "photo_z_bias",
-            "Photo-z less spectroscopic z. Cells with under 10 spectra copy the nearest.",
+            "Photo-z less spectroscopic redshift, in cells of magnitude and photo-z. Cells with "
+            "under 10 spectra copy the nearest cell that has enough.",
         )
     yield Drawing(
         partial(_make_up_figure, *_make_up(view), *labels, direct=view.direct),
         "redshift_make_up",
-        "Each bin's spectra before any weighting, and the wide galaxies that they stand for."
+        "The magnitudes of each bin's spectra before any weighting, and of the survey's galaxies."
         if view.direct
-        else "Each bin's deep galaxies, weighted by their injections in it.",
+        else "The magnitudes of each bin's deep galaxies, by where their redshifts come from. "
+        "They are weighted by their injections in the bin.",
     )
     if fields := _thinned_fields(view):
-        caption = "The fields, thinned to at most 6,000 galaxies each."
+        caption = "The fields on the sky, thinned to at most 6,000 galaxies each."
         yield Drawing(partial(_sky_figure, fields, view.names), "deep_fields", caption)
 
 

@@ -23,7 +23,7 @@ from phenoz.results.map_files import read_cells, read_cleaning, read_maps, read_
 from phenoz.results.opening import naming_damage, read_parquet
 from phenoz.results.per_galaxy import PerGalaxy, read_per_galaxy
 from phenoz.results.summary import Summary, read_summary
-from phenoz.results.text_tables import BIN_COLUMNS, BIN_DETAILS, bin_rows, describe_sample
+from phenoz.results.text_tables import bin_rows, describe_sample
 from phenoz.results.verdict import ASSUMES, failed_nz_checks, run_verdict
 from phenoz.runtime.job_notes import with_paths_found
 from phenoz.selection import Cleaning
@@ -215,7 +215,7 @@ class Results(Generic[Folder]):
 
     def _repr_html_(self) -> str:
         verdict = run_verdict(self.summary)
-        header, rows = bin_rows(self.summary, columns=BIN_COLUMNS | BIN_DETAILS)
+        header, rows = bin_rows(self.summary)
         lines = [_html_row("th", header), *(_html_row("td", row) for row in rows)]
         assumed = "".join(f"<li>{escape(sentence)}</li>" for sentence in verdict.assumes)
         return (

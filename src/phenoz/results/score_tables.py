@@ -30,6 +30,12 @@ def describe_score(score: ScoreSummary) -> str:
     )
 
 
+def describe_metrics(score: ScoreSummary) -> list[str]:
+    """Return a line for each metric, or none if the `score` was skipped."""
+    rows = score_tables(score)[0][1] if "metrics" in score else []
+    return [f"{name}: {value} (tier: {tier})" for name, value, tier, _ in rows]
+
+
 def score_tables(score: ScoreSummary) -> list[TextTable]:
     """Return a table of the metrics and one of the bins, or none if the `score` was skipped."""
     if "skipped" in score:

@@ -90,6 +90,13 @@ def describe_scorecard(card: ScorecardSummary) -> str:
     return text
 
 
+def describe_constraints(card: ScorecardSummary) -> str:
+    """Give the forecast errors of a `card` in a sentence, with those of the n(z) if it has any."""
+    errors = card.get("marginalised", card["fixed"])["errors"]
+    s8, w, wa = (f"{errors[key]:#.3g} on {label}" for key, label in LABELS.items())
+    return f"The forecast errors are {s8}, {w} and {wa}."
+
+
 def analyses(card: ScorecardSummary) -> dict[str, ConstraintSummary]:
     """Return the analyses of a `card`, by what they do with the n(z)."""
     marginalised = {"marginalised": card["marginalised"]} if "marginalised" in card else {}

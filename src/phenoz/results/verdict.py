@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import numpy as np
-
+from phenoz.results.budget import relative_errors, requirements
 from phenoz.results.summary import CheckSummary, Summary
+from phenoz.results.text_tables import listed
 
 if TYPE_CHECKING:
     from phenoz.results.cosmo_summary import CosmoSummary
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 #: The check on the compression of an n(z), whose failure leaves the n(z) itself sound.
 _MODES_CHECK = "modes"
 #: What stands before a list of assumptions, wherever it is shown.
-ASSUMES = "It assumes what no input can show:"
+ASSUMES = "It rests on these assumptions, which the catalogues cannot test:"
 _NOUNS = {"predict": "prediction", "measure": "measurement"}
 
 
@@ -97,35 +97,29 @@ def comparison_verdict(verdicts: Mapping[str, Verdict], message: str) -> Verdict
     doubtful = [name for name, verdict in verdicts.items() if not verdict.passed]
     if not doubtful:
         return Verdict(True, "No run failed a check.", message)
-    lead = f"Take care with {len(doubtful)} of the {len(verdicts)} runs: {_listed(doubtful)}."
+    lead = f"Take care with {len(doubtful)} of the {len(verdicts)} runs: {listed(doubtful)}."
     return Verdict(False, lead, message)
 
 
 def _tally(checks: Sequence[CheckSummary]) -> str:
-    passed = [check["passed"] for check in checks]
-    if not passed:
+    if not checks:
         return "No check applies."
-    names = "" if all(passed) else f" ({_listed(failed_checks(checks))})"
-    return f"Checks failed: {passed.count(False)} of {len(passed)}{names}."
+    if not (failed := sum(not check["passed"] for check in checks)):
+        return f"All {len(checks)} checks passed." if len(checks) > 1 else "Its one check passed."
+    return f"Checks failed: {failed} of {len(checks)} ({listed(failed_checks(checks))})."
 
 
 def _precision(summary: Summary) -> str:
     """Every requirement is a multiple of 1 + z, so the same bin is the worst for all."""
-    mean, error = np.transpose([[each["mean_z"], each["mean_z_err"]] for each in summary["bins"]])
-    worst = int(np.argmax(error / (1 + mean)))
-    ratios = {
-        survey: error[worst] / allowed[worst]
-        for survey, allowed in summary["uncertainty"]["requirements"].items()
-    }
-    met = [survey for survey, ratio in ratios.items() if ratio <= 1]
-    missed = [f"{survey} ({ratio:.2f} times)" for survey, ratio in ratios.items() if ratio > 1]
-    clauses = [f"within the limit of {_listed(met)}"] if met else []
-    clauses += [f"over the limit of {_listed(missed)}"] if missed else []
+    relative, required = relative_errors(summary), requirements(summary)
+    worst, clauses = int(relative.argmax()), []
+    for limit in sorted(set(required.values()), reverse=True):
+        surveys = [survey for survey, each in required.items() if each == limit]
+        outcome = "met" if relative[worst] <= limit else "missed"
+        verb = "require" if len(surveys) > 1 else "requires"
+        clauses.append(f"{listed(surveys)} {verb} {limit:g} (1 + z), which is {outcome}")
     return (
-        f"The worst bin is bin {worst + 1}, whose mean z has an error of {error[worst]:.4f}, or "
-        f"{error[worst] / (1 + mean[worst]):.4f} (1 + z). That is {', but '.join(clauses)}."
+        f"The least precise mean redshift is bin {worst + 1}'s, with an error of "
+        f"{summary['bins'][worst]['mean_z_err']:.4f}, or {relative[worst]:.4f} (1 + z). "
+        f"For {summary['sample']} bins, {'; '.join(clauses)}."
     )
-
-
-def _listed(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
