@@ -28,7 +28,7 @@ plugins:
         python:
           paths: [src]
           options:
-            extensions: [tools/site_hooks.py:LazyExports]
+            extensions: [tools/site_hooks.py]
             docstring_style: numpy
             docstring_section_style: list
             # A parameter may be described in a sentence, and its type is in the signature.

@@ -1,4 +1,4 @@
-"""The manual agrees with the code. `make docs` builds it, and fails on a broken link."""
+"""The manual agrees with the code. `test_site.py` builds it."""
 
 import re
 import runpy
@@ -36,9 +36,11 @@ def test_links_from_the_root_pages_lead_somewhere():
             assert (ROOT / target).exists(), f"{page.name}: {target}"
 
 
-@pytest.mark.parametrize("page", ["papers", "developing"])
+@pytest.mark.parametrize(
+    "page", ["docs/papers.md", "docs/developing.md", "src/phenoz/pipeline/__init__.py"]
+)
 def test_the_code_that_a_page_names_exists(page):
-    paths = re.findall(r"`([\w/]+(?:/|\.py))`", text(f"docs/{page}.md"))
+    paths = re.findall(r"`([\w/]+(?:/|\.py))`", text(page))
     assert paths
     for path in paths:
         assert (ROOT / ("" if path.startswith("src/") else "src/phenoz") / path).exists(), path

@@ -3,12 +3,15 @@
 import html
 import json
 import re
+from itertools import groupby
 from pathlib import Path
 
 import griffe
 from latex2mathml.converter import convert
 
 EQUATION = re.compile(r'(?s)<(span|div) class="arithmatex">\\[(\[](.*?)\\[)\]]</\1>')
+#: latex2mathml leaves no space around these functions' names.
+FUNCTION = re.compile(r"<mi>(ln|log|exp|sin|cos)</mi>")
 #: A page on disk may not start a worker from a file, but it may start one from a string.
 WORKER_FROM_STRING = """\
 if (location.protocol === "file:") {{
@@ -23,6 +26,7 @@ def typeset(match):
     mathml = convert(latex, display="block" if tag == "div" else "inline")
     if unknown := re.search(r"\\[A-Za-z]+", mathml):
         raise ValueError(f"latex2mathml does not know {unknown[0]}, in {latex}")
+    mathml = FUNCTION.sub(r'<mo lspace="0.15em" rspace="0.15em">\1</mo>', mathml)
     return f'<{tag} class="equation">{mathml}</{tag}>'
 
 
@@ -47,3 +51,20 @@ class LazyExports(griffe.Extension):
             mod.exports = [name for name, member in mod.members.items() if not member.runtime]
             for name in mod.exports:
                 mod.members[name].runtime = True
+
+
+class SharedDescriptions(griffe.Extension):
+    """Keep ``flux, flux_err`` as one entry. Griffe would give both the first's type."""
+
+    def on_object(self, *, obj, **_):
+        for section in obj.docstring.parsed if obj.docstring else ():
+            if section.kind is griffe.DocstringSectionKind.parameters:
+                groups = groupby(section.value, key=lambda entry: entry.description)
+                section.value = [as_one(*entries) for _, entries in groups]
+
+
+def as_one(first, *others):
+    if not others:
+        return first
+    names = ", ".join(entry.name for entry in (first, *others))
+    return griffe.DocstringParameter(names, description=first.description)
