@@ -7,7 +7,9 @@ from pydantic import BaseModel
 
 from phenoz.catalog import CatalogSettings, TableSettings
 from phenoz.config.cosmo import CosmoConfig
+from phenoz.config.models import ModelConfig
 from phenoz.config.schema import Config
+from phenoz.config.surveys import SurveyConfig
 
 INTRODUCTION = """\
 # Configuration
@@ -30,7 +32,7 @@ def sections(annotation):
         yield from sections(argument)
 
 
-def rows(model, prefix="", skip=()):
+def rows(model, prefix="", skip=(), nested=True):
     for name, field in model.model_fields.items():
         if name in skip:
             continue
@@ -38,7 +40,7 @@ def rows(model, prefix="", skip=()):
             default = "required" if field.is_required() else default_text(field.default)
             meaning = field.description.replace("|", r"\|")
             yield f"| `{prefix}{name}` | {default} | {meaning} |"
-        for inner in dict.fromkeys(sections(field.annotation)):
+        for inner in dict.fromkeys(sections(field.annotation)) if nested else ():
             yield from rows(inner, f"{prefix}{name}.", skip=table_keys(inner))
 
 
@@ -51,6 +53,10 @@ def default_text(value):
     if value is None or value in ([], "") or isinstance(value, BaseModel):
         return ""
     return f"`{json.dumps(value)}`".replace('"', "")
+
+
+def summary_of(model):
+    return " ".join(model.__doc__.split())
 
 
 def table(title, summary, lines):
@@ -74,12 +80,16 @@ def page(root=Config):
     ]
     for name, model in inner.items():
         shared = CatalogSettings.model_fields if issubclass(model, CatalogSettings) else ()
-        summary = " ".join(model.__doc__.split())
+        summary = summary_of(model)
         if name == "spectra":  # It has no keys but those of deep.
             parts.append(f"## {name}\n\n{summary}")
         else:
             parts.append(table(name, summary, rows(model, skip=shared)))
-    parts.append(table("phenoz cosmo", "The keys of its own configuration.", rows(CosmoConfig)))
+    parts += [
+        table("phenoz cosmo", "The keys of its own configuration.", rows(CosmoConfig)),
+        table("Your own model", summary_of(ModelConfig), rows(ModelConfig, nested=False)),
+        table("Your own survey", summary_of(SurveyConfig), rows(SurveyConfig)),
+    ]
     return "\n\n".join(parts) + "\n"
 
 

@@ -83,7 +83,10 @@ class JointPriorConfig(Settings):
     mean: list[FiniteFloat] | None = Field(
         default=None, description="Its peak. By default 0, and 1 for a stretch."
     )
-    covariance: list[list[FiniteFloat]] = Field(description="A row for each name.")
+    covariance: list[list[FiniteFloat]] = Field(
+        description="A row for each name. A mode's sign and order belong to its run, so compute "
+        "its covariances from that run's `Results.modes.amplitudes`."
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -104,23 +107,92 @@ class JointPriorConfig(Settings):
 
 
 class ModelConfig(Settings):
-    """The keys of a model, which docs/models.md describes. Most are attributes of `Model`."""
+    """The keys of `model`, given in place or in a file whose name ends in `.yaml`."""
 
-    base: str | None = None
-    statistics: StatisticsConfig | None = None
-    parameters: ParametersConfig = Field(default={})
-    priors: PriorsConfig = Field(default={})
-    joint_prior: JointPriorConfig | None = None
-    cuts: CutsConfig = Field(default={})
-    nonlinear: Nonlinear = "halofit"
-    published_for: dict[Literal["source", "lens"], list[Positive]] | None = None
-    covariance_mocks: int | None = Field(default=None, gt=3)
-    source_file: str | None = None
-    psf_files: tuple[str, str] | None = None
+    base: str | None = Field(
+        default=None,
+        description="One of phenoz's models, which the other keys change. Without it, "
+        "`parameters` must give `omega_m`, `omega_b`, `h`, `n_s`, `m_nu` and one of `a_s`, `s8` "
+        "and `sigma8`.",
+    )
+    statistics: StatisticsConfig | None = Field(
+        default=None, description="The statistics to fit, as for `phenoz cosmo`."
+    )
+    parameters: ParametersConfig = Field(
+        default={},
+        description="Fiducial values. Unless they are given, `w` is −1 and there are no intrinsic "
+        "alignments.",
+    )
+    priors: PriorsConfig = Field(
+        default={},
+        description="As for `phenoz cosmo`. Only a parameter that has a prior varies. `m` sets "
+        "every bin's prior, and `m_1` overrules it for the first. `omega_b_h2` may stand for "
+        "`omega_b`, and `omega_c_h2` for `omega_m`; a forecast then takes the whole range that "
+        "these allow.",
+    )
+    joint_prior: JointPriorConfig | None = Field(
+        default=None, description="As for `phenoz cosmo`, but written in place."
+    )
+    cuts: CutsConfig = Field(
+        default={},
+        description="As for `phenoz cosmo`. If there are any cuts, every statistic that is fitted "
+        "needs one: 0 keeps every point, and `.inf` leaves a pair of bins out.",
+    )
+    nonlinear: Nonlinear = Field(
+        default="halofit", description="`halofit`, or `hmcode` for HMcode-2020."
+    )
+    published_for: dict[Literal["source", "lens"], list[Positive]] | None = Field(
+        default=None,
+        description="The mean redshifts of the survey's bins, under `source` and `lens`. The "
+        "priors on calibrations keep their published centres only for data whose bins have these "
+        "means.",
+    )
+    covariance_mocks: int | None = Field(
+        default=None,
+        gt=3,
+        description="The number of mocks behind a covariance that is read from a file. The "
+        "covariance is then divided by Hartlap's factor for the points that are kept.",
+    )
+    source_file: str | None = Field(
+        default=None,
+        description="The n(z) for data that have none, as a file in the data's folder.",
+    )
+    psf_files: tuple[str, str] | None = Field(
+        default=None,
+        description="Two files in the data's folder: the correlations of the PSF's moments, and "
+        "the prior on their amplitudes. The mean of these terms is subtracted from ξ+, and their "
+        "covariance is added to the data's. `null` removes the files of a `base`.",
+    )
 
 
 def load_model(model: str | PathLike[str] | Mapping[str, Any] | None = None) -> Model:
     """Read a cosmological model.
+
+    | Name | Statistics | Alignments | Nonlinear power | Priors and cuts |
+    |---|---|---|---|---|
+    | `default` | All in the data | NLA | Halofit | No cuts, and any number of bins |
+    | `des-y3-shear` | Shear | TATT | Halofit | Campos et al. (2024), Table 5 |
+    | `des-y3-maglim` | 3x2pt | TATT | Halofit | The same, and Porredon et al. (2022) |
+    | `des-y6-3x2pt` | 3x2pt | TATT | Halofit | Giannini et al. (2025), Table 2 |
+    | `kids-1000` | Shear | NLA | HMcode | Asgari et al. (2021) |
+    | `hsc-y3` | Shear | TATT | HMcode | Li et al. (2023) |
+
+    Each is a YAML file in ``phenoz/config/presets/models/``, whose comments give its sources and
+    say where it departs from them. `default` has DES Y3's cosmological priors, with ±0.01 on m,
+    ±0.02 on source shifts, ±0.01 on lens shifts and ±0.05 on lens stretches.
+
+    `kids-1000` and `hsc-y3` work on the published files as they are. HSC's ``hsc_y3_real.fits`` has
+    no n(z), so `hsc-y3` reads three more files from the same folder:
+
+    - ``desi_clustering_nz.npz`` holds the n(z), as the arrays ``z`` and ``1/nz_mean_mu`` to
+      ``4/nz_mean_mu``. If ``sources`` names another n(z), its shifts need their own priors.
+    - ``psf_systematics.npz`` holds the correlations of the PSF's moments. It is CosmoSIS's
+      ``systematics.npz``.
+    - ``psf_prior.npz`` holds the prior on their four amplitudes. It is CosmoSIS's
+      ``coorT_cat0.npz``.
+
+    HSC's covariance comes from 1,404 mocks, so it is divided by Hartlap's factor before the PSF's
+    terms are added. Neither correction is made again to a file that phenoz wrote.
 
     Parameters
     ----------

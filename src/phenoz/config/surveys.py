@@ -22,9 +22,9 @@ DEFAULT_MODEL = "forecast"
 class MultipolesConfig(Settings):
     """Bands of multipoles, spaced logarithmically."""
 
-    min: float = Field(ge=2, le=20_000)
-    max: float = Field(ge=2, le=20_000)
-    count: int = Field(ge=1, le=100)
+    min: float = Field(ge=2, le=20_000, description="The lowest multipole.")
+    max: float = Field(ge=2, le=20_000, description="The highest multipole.")
+    count: int = Field(ge=1, le=100, description="The number of logarithmic bands.")
 
     @property
     def edges(self) -> np.ndarray:
@@ -41,11 +41,15 @@ class MultipolesConfig(Settings):
 class SmailConfig(Settings):
     """A sample of n(z) ∝ z² exp(-(z / z0)^alpha), binned by a photo-z with a normal scatter."""
 
-    z0: float = Field(ge=0.01, le=3)
-    alpha: float = Field(ge=0.3, le=5)
-    scatter: float = Field(ge=0.005, le=0.5)
-    count: int | None = Field(default=None, ge=1, le=MAX_BINS)
-    edges: Edges | None = None
+    z0: float = Field(ge=0.01, le=3, description="z0 in n(z) ∝ z² exp(−(z/z0)^alpha).")
+    alpha: float = Field(ge=0.3, le=5, description="alpha in that n(z).")
+    scatter: float = Field(ge=0.005, le=0.5, description="The photo-z's scatter, over 1 + z.")
+    count: int | None = Field(
+        default=None, ge=1, le=MAX_BINS, description="The number of equally populated bins."
+    )
+    edges: Edges | None = Field(
+        default=None, description="The bins' edges in photo-z, in place of `count`."
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -55,36 +59,59 @@ class SmailConfig(Settings):
 
 
 class PlannedSourcesConfig(Settings):
-    """A survey's sources. docs/forecasts.md describes the keys."""
+    """A survey's sources."""
 
-    density: Annotated[Positive, Field(le=1000)]
-    shape_noise: Annotated[Positive, Field(lt=1)]
-    requirement: Annotated[Positive, Field(le=0.1)]
+    density: Annotated[Positive, Field(le=1000)] = Field(
+        description="Effective galaxies per square arcminute, at all redshifts."
+    )
+    shape_noise: Annotated[Positive, Field(lt=1)] = Field(
+        description="The scatter of one component of ellipticity."
+    )
+    requirement: Annotated[Positive, Field(le=0.1)] = Field(
+        description="The error allowed on a bin's mean redshift, over 1 + z."
+    )
     redshifts: SmailConfig
 
 
 class PlannedLensesConfig(Settings):
-    """A survey's lenses. docs/forecasts.md describes the keys."""
+    """A survey's lenses."""
 
-    density: Annotated[Positive, Field(le=1000)]
-    bias: float = Field(ge=0.5, le=3)
-    k_max: float = Field(ge=0.01, le=1000)
-    requirement: Annotated[Positive, Field(le=0.1)]
+    density: Annotated[Positive, Field(le=1000)] = Field(
+        description="Effective galaxies per square arcminute, at all redshifts."
+    )
+    bias: float = Field(ge=0.5, le=3, description="The galaxy bias times the linear growth.")
+    k_max: float = Field(ge=0.01, le=1000, description="The largest wavenumber used, in h/Mpc.")
+    requirement: Annotated[Positive, Field(le=0.1)] = Field(
+        description="The error allowed on a bin's mean redshift, over 1 + z."
+    )
     redshifts: Annotated[
         Annotated[SmailConfig, Tag("[mapping]")] | Annotated[Literal["sources"], Tag("[scalar]")],
         Discriminator(by_kind),
-    ]
+    ] = Field(
+        description="These keys, or `sources` if the lenses are the sources, in the same bins. "
+        "The scorecard is then of 3x2pt, with every pair of lens bins. In `phenoz cosmo` such "
+        "lenses still have shifts of their own."
+    )
 
 
 class SurveyConfig(Settings):
-    """The keys of a survey, which docs/forecasts.md describes."""
+    """The keys of `survey`, given in place or in a file whose name ends in `.yaml`.
 
-    title: str | None = None
-    area_deg2: Annotated[Positive, Field(le=41253)]
+    The further key `base` names one of phenoz's surveys, which supplies every key that is left out.
+    """
+
+    title: str | None = Field(default=None, description="Its name in the report.")
+    area_deg2: Annotated[Positive, Field(le=41253)] = Field(description="Its area.")
     multipoles: MultipolesConfig
     sources: PlannedSourcesConfig
-    lenses: PlannedLensesConfig | None = None
-    model: Preset = DEFAULT_MODEL
+    lenses: PlannedLensesConfig | None = Field(
+        default=None, description="Its lenses, which may be left out."
+    )
+    model: Preset = Field(
+        default=DEFAULT_MODEL,
+        description="A model with priors on `s8`, `w` and `wa`. `forecast` has the cosmology of "
+        "LSST's requirements document and NLA alignments, and is the base of any keys given here.",
+    )
 
 
 def load_survey(survey: str | PathLike[str] | Mapping[str, Any]) -> PlannedSurvey:
