@@ -83,7 +83,8 @@ class ShearedConfig(Settings):
     own_weights: bool = Field(
         default=False,
         description="Weigh each copy by its own assignments' weights, to count the weights' "
-        "response too. The copies must have been assigned with `--set response=null`.",
+        "response too. The copies must have been assigned with their own `weight` and `--set "
+        "response=null`. Each copy brings its own gold weights in any case.",
     )
 
 
@@ -94,16 +95,24 @@ class SourcesConfig(Settings):
     catalog: ShapeCatalogConfig | None = Field(
         default=None,
         description="A table, matched by ID, from which all the columns below are read. By "
-        "default, the run's wide catalogue.",
+        "default, the run's wide catalogue. It is needed if that was a table in memory.",
     )
     position: tuple[str, str] = Field(default=("ra", "dec"), description=_POSITION)
     shapes: tuple[str, str] | None = Field(
         default=None, description="The two ellipticity columns. By default, the run's."
     )
-    flip_e1: bool = Field(default=False, description="Negate e1, to reach TreeCorr's convention.")
-    flip_e2: bool = Field(default=False, description="Negate e2, to reach TreeCorr's convention.")
+    flip_e1: bool = Field(
+        default=False,
+        description="Negate e1, to reach TreeCorr's convention, in which e1 > 0 is long east-west.",
+    )
+    flip_e2: bool = Field(
+        default=False,
+        description="Negate e2. In that convention, e2 > 0 is long northwest-southeast.",
+    )
     weight: str | None = Field(
-        default=None, description="The shear weight. If left out, the run's; null for none."
+        default=None,
+        description="The shear weight. If left out, the run's; null for none. The n(z) keeps the "
+        "run's weights.",
     )
     response: str | ResponseSettings | None = Field(
         default=None,
@@ -112,10 +121,14 @@ class SourcesConfig(Settings):
     )
     subtract_mean: bool = Field(
         default=True,
-        description="Subtract each bin's mean shear. On a small survey this lowers xi+.",
+        description="Subtract each bin's weighted mean shear. This lowers ξ+ by the variance of "
+        "the survey's true mean shear, which matters on a small area.",
     )
     sheared: ShearedConfig | None = Field(
-        default=None, description="Sheared copies, for the selection response."
+        default=None,
+        description="Four sheared copies, each assigned to the run's bins by `phenoz assign`, for "
+        "the selection response. Galaxies are matched by ID, or else by row, so the unsheared "
+        "table must also hold those that only a copy selects.",
     )
 
     @field_validator("response", mode="before")
@@ -127,7 +140,10 @@ class SourcesConfig(Settings):
 class LensesConfig(Settings):
     """The galaxies whose positions are correlated."""
 
-    run: FolderConfig = Field(description="A finished run's output, for the bins and their n(z).")
+    run: FolderConfig = Field(
+        description="A finished run's output, for the bins and their n(z). Its wide catalogue "
+        "must have been a file."
+    )
     position: tuple[str, str] = Field(default=("ra", "dec"), description=_POSITION)
     weight: str | None = Field(
         default=None, description="The lenses' weight. If left out, the run's; null for none."
@@ -154,7 +170,8 @@ class MeasureConfig(Settings):
         default=None,
         gt=0,
         allow_inf_nan=False,
-        description="The survey's area, for the covariance. By default, the run's.",
+        description="The survey's area, for the covariance. By default, the run's. If the two "
+        "runs' areas differ, each density uses its own and the covariance uses the smaller.",
     )
 
     @model_validator(mode="after")
@@ -176,14 +193,22 @@ class CovarianceConfig(Settings):
     area_deg2: Annotated[Positive, Field(le=41253)] | None = Field(
         default=None, description="The survey's area. By default, that of any `mask`."
     )
-    mask: MaskConfig | None = Field(default=None, description="The footprint, as a HEALPix map.")
+    mask: MaskConfig | None = Field(
+        default=None,
+        description="The footprint, as a HEALPix map of each pixel's observed share, from 0 to 1, "
+        "for the whole sky or by `PIXEL`.",
+    )
     randoms: RandomsConfig | None = Field(
-        default=None, description="The footprint, as random points."
+        default=None,
+        description="The footprint, as at least 10,000 random points, of which 300,000 are used. "
+        "It needs `area_deg2`.",
     )
     pair_counts: bool = Field(
         default=True,
-        description="Without `mask` or `randoms`, take the footprint from any pair counts of the "
-        "data. If false, or if there are none, it is round.",
+        description="Without `mask` or `randoms`, take the footprint from the data: `PAIRS_KEPT` "
+        "in a file that phenoz measured, or ξ+'s `NPAIRS` (`npair` in sacc) if the file has bin "
+        "edges. If false, or if there are none, the footprint is round. Set it false if the file "
+        "only lends its angles to a forecast for another survey.",
     )
     source_density: list[Positive] | None = Field(
         default=None, description="Each source bin's effective galaxies per square arcminute."
@@ -214,15 +239,20 @@ class NzConfig(Settings):
 
     marginalise: Marginalisation | None = Field(
         default=None,
-        description="`modes`, `shift_stretch` or `fixed`. By default, modes if the run has them "
-        "and no shift or stretch is named under `priors` or `parameters`.",
+        description="`modes`, `shift_stretch` or `fixed`. The default is `modes` if the run has "
+        "them. It is `shift_stretch` if the run has none, or if `priors`, `joint_prior` or "
+        "`parameters` names one of the sample's shifts or stretches. A prediction uses `nz.fits` "
+        "unless modes are asked for.",
     )
     clip: bool = Field(
-        default=False, description="Set the n(z) to zero where its modes make it negative."
+        default=False,
+        description="Set the n(z) to zero where its modes make it negative, and normalise it "
+        "again.",
     )
     truth: FilePath | None = Field(
         default=None,
-        description="With `synthetic`, another run or file, whose n(z) makes the data's values.",
+        description="With `synthetic`, another run or file, whose n(z) makes the data's values. "
+        "This tests a mismatched basis. With modes, a run's n(z) is its ensemble's mean.",
     )
 
 
@@ -243,31 +273,43 @@ class SamplerConfig(Settings):
 class CosmoConfig(Document):
     """A cosmological analysis."""
 
-    output: str = Field(default="out", description="The folder for results.")
+    output: str = Field(
+        default="out", description="The folder for results. It must not be a run's own."
+    )
     seed: int = Field(default=1, ge=0, lt=2**63, description="Fixes the result.")
     report: bool = Field(default=True, description="Whether to draw report.html.")
     task: Literal["predict", "forecast", "chain", "measure"] = Field(
-        description="`predict`, `forecast`, `chain` or `measure`."
+        description="`predict` writes `prediction.txt`, the uncut theory in the data's order with "
+        "no point mass, and the data with those values as `synthetic.fits` and `.sacc` (only sacc "
+        "if bands have windows). `forecast` and `chain` write `chain.txt`, `.paramnames` and "
+        "`.ranges`. `measure` writes `measured.fits` and `.sacc`, with a covariance if "
+        "`covariance` has keys or is `{}`."
     )
     data: FilePath | None = Field(
-        default=None, description="A twopoint FITS or sacc file: n(z), angles, values, covariance."
+        default=None,
+        description="A twopoint FITS or sacc file: n(z), angles, values, covariance. For a file "
+        "without n(z), give `sources` or `lenses`.",
     )
     model: Preset | None = Field(
         default=None,
         description="`des-y3-shear`, `des-y3-maglim`, `des-y6-3x2pt`, `kids-1000` or `hsc-y3`; or "
-        "[your own](models.md#your-own-model), as a YAML file or its keys. By default, no scale "
-        "cuts and NLA alignments.",
+        "[your own](#your-own-model), as a YAML file or its keys. By default, no scale cuts and "
+        "NLA alignments. Data with more bins than a published model need cuts and priors for the "
+        "extra bins.",
     )
     survey: Preset | None = Field(
         default=None,
-        description="In place of `data` and `model`, [a survey](forecasts.md): `lsst-y1`, "
-        "`lsst-y10`, `euclid`, `roman`, `des-y6`, or your own, as a YAML file or its keys.",
+        description="In place of `data` and `model`, a survey: `lsst-y1`, `lsst-y10`, `euclid`, "
+        "`roman`, `des-y6`, or [your own](#your-own-survey). A sample that is not named is the "
+        "survey's own, with shifts that just meet its requirement. The bins of a file share the "
+        "density equally. The data are the noiseless fiducial spectra, of at most 12,000 points.",
     )
     statistics: StatisticsConfig | None = Field(
         default=None,
         description="`shear`, `2x2pt` or `3x2pt`, in the data's space; or a list of `xip`, `xim`, "
         "`gammat`, `wtheta`, `cl_shear`, `cl_galaxy_shear` and `cl_galaxy`. By default, the "
-        "model's.",
+        "model's. With a `survey` the default is shear if only `sources` is named, and otherwise "
+        "3x2pt. It must choose if a file has both spectra and correlation functions.",
     )
     sources: FilePath | None = Field(
         default=None,
@@ -282,10 +324,15 @@ class CosmoConfig(Document):
         default=False, description="Replace the values with the noiseless fiducial theory."
     )
     parameters: ParametersConfig = Field(
-        default={}, description="Fiducial values. A parameter with a prior still varies."
+        default={},
+        description="Fiducial values, named as in `phenoz.cosmology.theory.Theory`. `s8` or "
+        "`sigma8` may stand for `a_s`. A parameter with a prior still varies.",
     )
     priors: PriorsConfig = Field(
-        default={}, description="By parameter: `[low, high]`, `fixed`, or a normal prior's keys."
+        default={},
+        description="By parameter: `[low, high]`, `fixed`, or a normal prior's keys. A name "
+        "without a bin number means every bin. A parameter named here leaves its run's joint "
+        "prior, and the rest keep their marginal prior. A forecast uses only the widths.",
     )
     joint_prior: (
         Annotated[
@@ -293,7 +340,12 @@ class CosmoConfig(Document):
             Discriminator(by_kind),
         ]
         | None
-    ) = Field(default=None, description="These keys, or a YAML or JSON file that holds them.")
+    ) = Field(
+        default=None,
+        description="A correlated normal prior: these keys, or a YAML or JSON file that holds "
+        "them. It replaces its parameters' other priors, and is independent of the parameters "
+        "that it does not name.",
+    )
     cuts: CutsConfig = Field(
         default={},
         description="By statistic, the smallest scale or `[smallest, largest]`, in arcminutes or "
@@ -301,8 +353,8 @@ class CosmoConfig(Document):
     )
     nonlinear: Nonlinear | None = Field(
         default=None,
-        description="`halofit`, or `hmcode` with baryon feedback `log_t_agn`. By default, the "
-        "model's.",
+        description="`halofit`, or `hmcode` with baryon feedback `log_t_agn`, which is fixed at "
+        "7.8 unless it is given. By default, the model's.",
     )
     point_mass: bool = Field(
         default=True, description="Project each lens bin's point mass out of γt."
@@ -317,7 +369,10 @@ class CosmoConfig(Document):
         ]
         | None
     ) = Field(
-        default=None, description="A file that replaces the data's, or the keys to compute one."
+        default=None,
+        description="The keys to compute one, or a file that replaces the data's: .npy, text, a "
+        "FITS image or another two-point file. Only a file's size is checked, so its rows must be "
+        "in the data's order.",
     )
     sampler: SamplerConfig = SamplerConfig()
     measure: MeasureConfig | None = None

@@ -130,6 +130,14 @@ def find_best_bins(
 ) -> BestBins:
     """Search for the shares that maximise a figure of merit.
 
+    The wide sample is cut into 100 slices of photo-z. A trial bin's n(z) is the sum of its
+    galaxies' p(z), which has no noise to fit. Each trial marginalises over a shift of each bin,
+    whose variance is twice the shot noise of the redshifts that fall in the bin, plus (0.001 (1 +
+    z))². A bin that few redshifts reach is therefore worth less. Sample variance is left out.
+
+    Each share is changed in turn, in smaller and smaller steps. The winner and equal counts are
+    then scored again on the real redshifts, binned by their photo-z out of fold.
+
     Parameters
     ----------
     slices

@@ -139,7 +139,21 @@ def survey_sensitivity(
 ) -> Sensitivity:
     """Return the response of 3x2pt to lenses, or of shear to sources, in a survey like DES Y6.
 
-    It uses one bundled cosmology and a Gaussian covariance, and needs no extra.
+    It uses Limber's approximation, a bundled halofit spectrum at Ωm = 0.315 and a Gaussian
+    covariance, so it needs no extra. These are a run's defaults for choosing its modes.
+
+    | | Sources | Lenses |
+    |---|---|---|
+    | Data | ξ± | 3×2pt, with point masses projected out |
+    | Smallest scales | 5 arcmin for ξ+, 60 for ξ− | Also 6 Mpc/h for γt, 8 for w(θ) |
+    | Largest scale | 250 arcmin | The same |
+    | Default area | 4,031 deg² | The same |
+    | Default density, in all | 8.2 per arcmin² | 0.63 per arcmin² |
+    | Default shape noise | 0.29 | 0.29 |
+    | Alignments' amplitude | 0.3 | 0.3 |
+
+    Lenses have a bias of 1.3 over the growth factor. Behind them are 8.2 sources per arcmin², in
+    four gamma distributions of width 0.27 at z = 0.41, 0.54, 0.85 and 1.16.
 
     Parameters
     ----------
@@ -162,7 +176,8 @@ def survey_sensitivity(
     Raises
     ------
     InputError
-        If no point of the lenses passes the cuts, or there are over 3,000 points.
+        If no point of the lenses passes the cuts, or there are over 3,000 points, as with over 21
+        source bins. A run then skips its modes and says so.
     """
     sources, lenses = (_analytic_sources(), nz) if is_lens else (nz, None)
     area = area_deg2 or AREA_DEG2

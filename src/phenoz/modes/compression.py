@@ -100,7 +100,8 @@ def compress(
 
     Clustering is quadratic in n(z), so it answers to wiggles that the Jacobian cannot see. Where
     Fisher modes do not reach `max_chi2` by one more than the linear criterion asks for, the
-    metric gains a little of the integral of δn(z)², which brings the wiggles in.
+    metric gains the integral of δn(z)², with 1% of the Fisher matrix's weight, which
+    brings the wiggles in. At most 64 modes are tried.
 
     Parameters
     ----------

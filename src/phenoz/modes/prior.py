@@ -31,6 +31,9 @@ _FLOOR = 1e-6
 class Modes:
     """n = mean + sum of amplitudes times decoder (Giannini et al. 2025, Eq 11-12).
 
+    A run's ``modes.npz`` holds these arrays and ``format_version``, with `bin` at -1 for a joint
+    mode. Negative tails of a decoded n(z) are not clipped.
+
     Attributes
     ----------
     z_edges

@@ -42,6 +42,14 @@ MAX_EXCESS = 0.5
 class ImageSimulations:
     """Each source bin's response to shear in slices of redshift, from image simulations.
 
+    A *point* is one bin's response to one slice. A run's ``blending.path`` may name an .npz file,
+    from `numpy.savez`, with the attributes below as arrays. In the file, ``nz`` has shape (bins,
+    intervals) and holds densities of any normalisation, and ``z_edges``, of shape (intervals + 1,),
+    gives their grid in true redshift. Make that grid as fine as you can.
+
+    `z_high` may be infinite. Simulations that share their galaxies are correlated, so give the
+    whole `covariance`.
+
     Attributes
     ----------
     nz
@@ -158,6 +166,30 @@ def correct_blending(
 
     Each stored draw of n(z) gets one draw of F and G. It is then normalised, and keeps its integral
     less one as its shear bias m. Clustering measures n and not n_γ, so it must come first.
+
+    The model is n_γ = (1 + F) n + G. F(z) changes the response of a bin's own galaxies, and G(z) is
+    the response to their neighbours. Both have normal priors, with a Gaussian correlation of length
+    0.3 in z. F has a deviation of 0.1, and G has 0.05 times the neighbours' n(z). Half of that n(z)
+    is the mean of the simulated bins. The other half is the same at twice the redshift, since most
+    neighbours are fainter than the sources. Both priors are widened by up to four times, if that
+    predicts the measurements better.
+
+    The measurements are linear in F and G, so their posterior is normal. They are fitted on the
+    simulations' n(z), so that its differences from the data's do not matter. Where a corrected n(z)
+    dips below zero, it is clipped and tilted back to its mean. As in DES's analyses, n_γ then
+    serves for intrinsic alignments too.
+
+    In a run, only the stored draws are corrected, so the ensemble's size is at most 1,000.
+    `phenoz.realizations` and the score against ``wide.truth`` stay uncorrected. The joint prior on
+    m and n(z) is exported in three ways:
+
+    - For CosmoSIS, each treatment sets ``m1``, ``m2``... in ``shear_calibration_parameters``, for
+      the module ``shear_m_bias``. Under ``fixed`` and ``hyperrank`` they are independent of n(z).
+    - sacc has no object for m. The metadata ``source_shift_with_m``,
+      ``source_shift_stretch_with_m`` and ``source_modes_with_m`` are JSON, with the ``mean`` and
+      ``covariance`` of each object's parameters and then m.
+    - In twopoint FITS from ``phenoz export --into``, the table ``nz_source_prior`` gains the rows
+      ``m1``, ``m2``...
 
     Parameters
     ----------

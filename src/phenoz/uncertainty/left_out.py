@@ -56,6 +56,19 @@ def mean_shifts(
 ) -> MeanShifts:
     """Estimate the same bins' means from fewer redshifts, and give the differences errors.
 
+    The two estimates share most of their data, so the error of their difference is far below that
+    of two independent runs. A galaxy's influence on the difference is the change in its weight,
+    times its redshift's distance from the mean of its deep cell once balancing has taken out what
+    photometry predicts. Shot noise is the sum of the influences' squares. Their sums by field and
+    redshift shell give the sample variance.
+
+    When a run leaves out a catalogue, field or patch, the galaxies stay in the deep sample with
+    their injections. Without its catalogue, a galaxy takes the redshift of the next catalogue that
+    has it and may be used, but never a whole p(z). Without its field or patch it has no redshift.
+    Failed targets that were given redshifts go with their catalogue or field. The bins are then
+    balanced and corrected for wrong redshifts again. Two cases that would leave out the same
+    redshifts are listed once.
+
     Parameters
     ----------
     bins

@@ -27,6 +27,12 @@ def analytic_covariance(
 ) -> FloatArray:
     """Return the Gaussian covariance of some points, plus any further terms.
 
+    Every term uses the theory's full-sky kernels averaged over the angular bins, or each band's
+    window. The points must be all in real space or all in harmonic space, and a C_l needs its
+    band's edges or window, which say how many modes it has. In real space, the term of noise times
+    noise, with its B modes, is added in closed form and divided by `Layout.pairs_kept`. Above l =
+    30,000 the signal continues as 1 / l².
+
     Parameters
     ----------
     layout

@@ -42,6 +42,12 @@ def non_gaussian_covariance(
     Both use the Limber approximation and linear bias, for a round footprint of the survey's
     area. They leave out intrinsic alignments, magnification and terms with shot noise.
 
+    "super_sample" is the response of P(k) to the mean density in a disc of that area, with lenses
+    counted against the survey's own mean. "connected" is the matter trispectrum's one-halo,
+    two-halo (2+2 and 1+3), three-halo and four-halo terms, whose angular averages are scaled from z
+    = 0 by the growth factor. The halo model is pyccl's, with NFW profiles, the concentrations of
+    Duffy et al. (2008), and the abundance and bias of Tinker et al. (2010).
+
     Parameters
     ----------
     layout

@@ -219,6 +219,13 @@ def build_analysis(
 
     CAMB runs once if a prior is on `s8` and the fiducial amplitude is `a_s`, or the reverse.
 
+    A published model's priors on m, shifts, stretches and magnifications are centred on its
+    survey's calibrations only for that survey's data: a file that phenoz did not write, whose bins
+    have the model's `published_for` mean redshifts to 0.005. "des-y6-3x2pt" lists no redshifts, so
+    it takes any file that phenoz did not write for DES's. For other data those priors are centred
+    on the fiducial values. A "fixed" calibration is held at its prior's centre, unless `parameters`
+    gives it.
+
     Parameters
     ----------
     data

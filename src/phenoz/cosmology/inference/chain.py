@@ -187,6 +187,20 @@ def run_chain(
 ) -> ChainResult:
     """Sample the posterior with nautilus, on emulators of CAMB.
 
+    The first emulator spans the priors, with S8 from 0.55 to 1. For shear alone in ΛCDM with a free
+    neutrino mass, it has 30 coarse runs of CAMB in place of 70. Data that need only a small part of
+    its range get a second, narrow emulator.
+
+    S8 is sampled in place of A_s, with a weight that keeps the prior on A_s. Priors on Ωb h² and Ωc
+    h² are kept by weights too. The calibrations are integrated out as linear, with the mean and
+    scatter of what that leaves out. Each sample then draws them, up to 32 times, and is weighted by
+    the exact likelihood over the linear one.
+
+    Twenty posterior draws are computed again with CAMB, never coarsely, keeping the non-Limber
+    terms of the best fit. A new emulator is trained around the posterior if the 95th percentile of
+    the difference's chi-square passes 0.1, or 0.5 with lenses, or if the posterior presses on the
+    emulator's edge. There are at most four tries.
+
     Parameters
     ----------
     analysis

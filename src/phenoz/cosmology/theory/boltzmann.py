@@ -48,6 +48,11 @@ class CambSpectra:
     It remembers recent work: a new `a_s`, `s8`, `n_s` or `log_t_agn` reuses the transfer
     functions, and a repeated cosmology costs nothing.
 
+    CAMB stops at k = 7/Mpc, or 10/Mpc with HMcode. The power is extrapolated from there, which
+    misses HMcode's rise from stars. Halofit was fitted to constant w; with `wa` it takes w(a) at
+    each redshift, as in CAMB, CosmoSIS and LSST's requirements document. CCL's own halofit differs
+    from that by over 1%.
+
     Parameters
     ----------
     nonlinear

@@ -120,6 +120,14 @@ class Polynomial:
 class Emulator:
     """A fast substitute for `CambSpectra`. It refuses cosmologies that it was not trained for.
 
+    Polynomials are fitted to what depends on cosmology: distances, growth, nonlinear power and the
+    one-loop spectra. The n(z) and the nuisance parameters stay explicit, so one emulator serves
+    every sample up to its `z_max`.
+
+    It raises an error outside its box, at other values of its fixed parameters, where baryons and
+    neutrinos exceed `omega_m`, and where `w` + `wa` is not negative. A chain gives such points no
+    prior, and a best fit stops where `w` + `wa` reaches -0.15.
+
     Attributes
     ----------
     nonlinear, z_max
@@ -153,6 +161,17 @@ class Emulator:
         """Run CAMB at quasi-random points of a box, and fit the tables.
 
         Points that are unphysical, or where CAMB fails, are left out.
+
+        Training favours `omega_m` near 0.3 and `a_s` near 2e-9. Far from there, an emulator of a
+        wide box is less accurate, so compare it with CAMB on the posterior.
+
+        The box may vary `omega_m`, `omega_b`, `h`, `m_nu`, `w`, `wa`, `n_s`, `s8` and `log_t_agn`.
+        Only the first six need new runs of CAMB:
+
+        | How many of those six vary | 0 | 1 | 2 | 3 | 4 | 5 | 6 |
+        |---|---|---|---|---|---|---|---|
+        | Runs in a wide box | 1 | 8 | 20 | 40 | 70 | 112 | 168 |
+        | Runs in a narrow box | 1 | 8 | 15 | 24 | 36 | 51 | 68 |
 
         Parameters
         ----------

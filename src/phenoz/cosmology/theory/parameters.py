@@ -1,7 +1,7 @@
 """Named parameters, each a scalar or a batch of values of shape (batch,).
 
 What is computed from them has a first axis of that length, or of length 1 if all that it depends on
-are scalars. docs/theory.md lists the names.
+are scalars. `phenoz.cosmology.theory.Theory` lists the names.
 """
 
 from collections.abc import Iterable, Mapping

@@ -39,9 +39,60 @@ _POINT_MASS_LENGTH = 1.9142e-6
 class Theory:
     """Predicts the points of a layout.
 
-    Parameters map names to scalars, or to arrays of shape (batch,). `docs/theory.md` lists them.
-    Other names are ignored. Only `predict` takes a batch. If the points include clustering, making
-    a theory runs CAMB at `reference`, which takes seconds; `with_spectra` does not.
+    If the points include clustering, making a theory runs CAMB at `reference`, which takes seconds;
+    `with_spectra` does not.
+
+    **The parameters** map these names to scalars or, for `predict`, to arrays of shape (batch,).
+    Bins count from 1, and other names are ignored.
+
+    | Name | Meaning | If absent |
+    |---|---|---|
+    | `omega_m`, `omega_b`, `h`, `n_s` | `omega_m` includes neutrinos | Error |
+    | `m_nu` | The sum of the neutrino masses in eV, which may be 0 | Error |
+    | `a_s` or `s8` | The amplitude. Give exactly one | Error |
+    | `w` | The equation of state of dark energy today | -1 |
+    | `wa` | Its evolution. w(a) may cross -1, but `w` + `wa` must be negative | 0 |
+    | `log_t_agn` | HMcode's baryon feedback, which halofit ignores | No feedback |
+    | `ia_a1`, `ia_a2`, `ia_b_ta` | TATT's amplitudes and density weighting; NLA has the first | 0 |
+    | `ia_eta1`, `ia_eta2` | Powers of (1 + z) / (1 + `ia_z0`) | 0 |
+    | `ia_z0` | The pivot redshift | 0.62 |
+    | `ia_eta_high` | A further power of (1 + z) / 1.75 on `ia_a1`, above z = 0.75 | 0 |
+    | `ia_mag_limit` | The sources' faintest r magnitude; only red galaxies then align | All align |
+    | `ia_beta` | The power of luminosity on `ia_a1`. It needs `ia_mag_limit` | 0 |
+    | `m_1`, ... | Multiplicative shear bias | 0 |
+    | `source_shift_1`, `lens_shift_1`, ... | Added to the mean redshift | 0 |
+    | `source_stretch_1`, `lens_stretch_1`, ... | Multiplies the width, about the mean | 1 |
+    | The `names` of a `ModeBasis` | The amplitudes of the modes | 0 |
+    | `bias_1`, ... | Linear galaxy bias | Error, if the bin is used |
+    | `magnification_1`, ... | C = 2 (alpha - 1) | 0 |
+
+    **Alignments that follow luminosity** are those of Krause, Eifler and Blazek (2016), which
+    LSST's requirements document uses. With `ia_mag_limit`, `ia_a1` is the amplitude of a red galaxy
+    of absolute magnitude -22. At each redshift it is multiplied by the red share of the galaxies
+    that pass the limit, and by their mean luminosity, relative to that galaxy's, to the power
+    `ia_beta`. Both come from GAMA's luminosity functions (Loveday et al. 2012), with Poggianti's
+    (1997) corrections for colour and evolution.
+
+    **An n(z)** may have any grid. Its cumulative distribution is interpolated by cubics, so
+    predictions are smooth in shifts and stretches. Modes are added first, and clipped if their
+    basis says so.
+
+    - Probability that is shifted below z = 0 is dropped, and the bin is normalised again, as in
+      CosmoSIS.
+    - Probability that is shifted above the grid is kept, whereas CosmoSIS drops it. An n(z) that
+      reaches beyond the spectra's `z_max` is an error.
+    - A last interval that is over five times as dense as its neighbour, and holds under 5% of every
+      bin, is taken to be a piled-up tail and is widened by 0.1 in redshift. As a thin sheet, its
+      galaxies would align with one another.
+
+    **Angular spectra** are of E modes, without noise, a beam, a pixel window or a point mass. Each
+    shear field has the full sky's factor for spin 2, as in the Core Cosmology Library. A band
+    without a window is the mean over the whole multipoles from its lower edge up to, but not
+    including, its upper edge, weighted by 2l + 1.
+
+    **The non-Limber and redshift-space terms** are linear, and are added below l = 200 by FFTLog.
+    Away from `reference` they follow a change of the lenses' n(z) exactly to first order, and as a
+    flat slab to second. Magnification is always in Limber's approximation.
 
     Parameters
     ----------

@@ -1,4 +1,6 @@
-# DES Y3's 3x2pt with MagLim lenses (Porredon et al. 2022).
+# DES Y3's 3x2pt with MagLim lenses (Porredon et al. 2022, arXiv:2105.13546). Lens bins 5 and 6 are
+# left out. The widths of the lenses' shift and stretch priors are unverified against that paper's
+# table. Their means and the other priors agree with the CosmoSIS standard library's DES Y3 files.
 base: des-y3-shear
 statistics: 3x2pt
 parameters:

@@ -1,5 +1,9 @@
-# DES Y3's cosmic shear: Campos et al. (2024), Table 5, with the corrections that docs/chains.md
-# lists. The cuts are those of Krause et al. (2021) and Porredon et al. (2022).
+# DES Y3's cosmic shear: Campos et al. (2024), Table 5. The cuts are those of Krause et al. (2021)
+# and Porredon et al. (2022). This model departs from the paper in three places:
+# - The fiducial values are DES Y3's. The paper's give a sigma8 of 0.91, not the stated 0.79, and
+#   an Omega_nu h^2 below its own prior.
+# - The priors on m are DES Y3's. The paper gives other values under that name.
+# - The DES cuts leave 166 + 61 points, where the paper counts 167 + 60.
 statistics: shear
 parameters:
   omega_m: 0.3

@@ -1,6 +1,16 @@
-# DES Y6's 3x2pt: Giannini et al. (2025), Table 2, with the corrections that docs/chains.md lists.
+# DES Y6's 3x2pt: Giannini et al. (2025), Table 2.
 # The cuts and the joint prior are those released in the CosmoSIS standard library (examples/desy6
 # and likelihood/des-y6). DES leaves out lens bin 2; like Giannini et al., this model keeps it.
+# DES chose these cuts for `nonlinear: hmcode` with log_t_agn at 7.7.
+# Where the paper is inconsistent or silent, this model chooses as follows:
+# - m_nu is 0.077 eV, and varies as in Table 2. The paper lists 0.77, outside its prior, and its text
+#   fixes 0.06.
+# - The prior on the first magnification has its fiducial mean, 0.43. The paper lists 1.58.
+# - b_TA is fixed, as in Table 2. The text varies it.
+# - The joint prior is DES's released one, on m and the source shifts, since the paper does not list
+#   its own on m and the modes. A run's n(z) or `joint_prior` replaces its part of that prior, and a
+#   run that is corrected for blending replaces the whole.
+# - A mode's prior is learnt from the draws, as in the text. Table 2 has a unit normal.
 statistics: 3x2pt
 parameters:
   omega_m: 0.31

@@ -16,6 +16,8 @@ lenses:
   redshifts: {z0: 0.26, alpha: 0.94, scatter: 0.03, edges: [0.2, 0.4, 0.6, 0.8, 1.0, 1.2]}
 model:
   base: forecast
+  # The document's A_IA, beta_IA, eta_IA and eta_high-z, from its released code. That code normalises
+  # alignments by 0.0134 where phenoz uses 0.0139, which is an eighth of the prior's width on ia_a1.
   parameters: {ia_a1: 5.92, ia_beta: 1.1, ia_eta1: -0.47, ia_z0: 0.3, ia_mag_limit: 24.5}
   priors:
     ia_a1: {mean: 5.92, sigma: 1.6}
