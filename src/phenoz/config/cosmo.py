@@ -224,7 +224,10 @@ class CovarianceConfig(Settings):
         description="The terms to add. The Gaussian one always is; the others take minutes.",
     )
     at_best_fit: bool = Field(
-        default=False, description="For a chain, compute it again at the best fit."
+        default=False,
+        description="For a chain, compute it again at the best fit. Without this, DES Y3's shear "
+        "errors at `des-y3-shear`'s fiducial values are 4% above DES's in the median, and up to "
+        "21%.",
     )
 
     @model_validator(mode="after")

@@ -221,10 +221,10 @@ def build_analysis(
 
     A published model's priors on m, shifts, stretches and magnifications are centred on its
     survey's calibrations only for that survey's data: a file that phenoz did not write, whose bins
-    have the model's `published_for` mean redshifts to 0.005. "des-y6-3x2pt" lists no redshifts, so
-    it takes any file that phenoz did not write for DES's. For other data those priors are centred
-    on the fiducial values. A "fixed" calibration is held at its prior's centre, unless `parameters`
-    gives it.
+    have the model's `published_for` mean redshifts to 0.005. "des-y6-3x2pt" and "hsc-y3" list no
+    redshifts, so any file that phenoz did not write counts as their survey's. For other data those
+    priors are centred on the fiducial values. A "fixed" calibration is held at its prior's centre,
+    unless `parameters` gives it.
 
     Parameters
     ----------
