@@ -232,7 +232,7 @@ def panel_grid(count: int, *, height: float) -> tuple[Figure, list[Axes]]:
     figure = grid_figure(*shape, height=height)
     panels = [figure.add_subplot(*shape, n + 1) for n in range(count)]
     for axes in panels:
-        axes.locator_params(axis="y", nbins=5)
+        axes.locator_params(axis="y", nbins=5, steps=[1, 2, 5, 10])  # No label has a digit more.
     return figure, panels
 
 
@@ -243,7 +243,7 @@ def top_legend(figure: Figure, handles: Sequence[Artist], names: Sequence[str]) 
     n_columns = max(1, int(letters / (max(map(len, labels)) + 8)))
     n_rows = -(-len(labels) // n_columns)
     n_columns = -(-len(labels) // n_rows)  # Full columns, which are read in order.
-    height, added = figure.get_figheight(), LEGEND_ROW * n_rows
+    height, added = figure.get_figheight(), LEGEND_ROW * (n_rows + 0.4)
     figure.set_figheight(height + added)
     if figure.get_layout_engine():
         figure.legend(handles, labels, loc="outside upper center", ncols=n_columns)

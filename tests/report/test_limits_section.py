@@ -56,7 +56,8 @@ def test_a_bad_bin_does_not_hide_the_other_in_the_figure(summary):
 
 def test_a_requirement_says_whose_it_is_and_for_which_sample(summary):
     _, table = limits_section(summary).sections[0].blocks
-    assert table.rows == [["Mine, lens bins", "0.002 (1 + z)", "0.40 (met)", "25.00 (missed)"]]
+    assert table.header[-1] == "Mine, lens bins: 0.002"
+    assert table.rows == [["1", "0.0008", "0.40 (met)"], ["2", "0.0500", "25.00 (missed)"]]
 
 
 def test_the_terminal_ends_with_one_narrow_table_and_the_verdict(summary, capsys):

@@ -204,7 +204,7 @@ def _wrong_redshifts(config: Config, estimate: Estimate, pricing: Pricing) -> Ch
     priced = pricing.held(ErrorSource.WRONG_REDSHIFTS) or pricing.moves(
         _dilution(estimate, weight * wrong.error), "What remains could move"
     )
-    return Check("wrong_redshifts", True, f"{message}. The estimate allows for them.{priced}")
+    return Check("wrong_redshifts", True, f"{message}. The n(z) is corrected for them.{priced}")
 
 
 def _wrong_links(estimate: Estimate, pricing: Pricing) -> Check | None:
@@ -522,7 +522,7 @@ def _region(
         if estimate and _differs(estimate.mismatch)
     ]
     if not unlike:
-        return Check("regions", True, f"No region of {column} has colours that are unexplained.")
+        return Check("regions", True, f"No region of {column} has unexpected colours.")
     excess, name, number, own = max(unlike)
     cause = "its own injections predict" if own else "the whole survey does"
     share = excess * counts[list(names).index(name)].sum() / counts.sum()
@@ -558,8 +558,8 @@ def _modes(
     curve, limit = compression.discarded, settings.max_chi2
     kind, values = ("linear", curve.linear) if curve.true is None else ("true", curve.true)
     chi2 = float(values[curve.counts.tolist().index(compression.count)])
-    kept = f"{compression.count} {'joint' if compression.modes.joint else 'for each bin'}"
-    message = f"The modes, {kept}, discard a {kind} χ² of {chi2:.3g} in {result.description}."
+    kept = f"{compression.count} {'in all' if compression.modes.joint else 'for each bin'}"
+    message = f"The modes ({kept}) discard a {kind} χ² of {chi2:.3g} in {result.description}."
     if chi2 >= limit:
         chosen = settings.count or (compression.reached and settings.criterion == "linear")
         cause = "Keep more modes" if chosen else "No number of modes tried does better"

@@ -82,11 +82,10 @@ def _bins(
         wide.flux[rows], wide.flux_err[rows], threads=1, device=config.compute.device
     )
     chosen, thinning = _some_injections(pair, INJECTED_ROWS // n_pairs, config.seed)
-    injections, flux = pair.sample.injections, deep.injections.flux[subset.injections[chosen]]
+    injections, in_deep = pair.sample.injections, subset.injections[chosen]
     galaxy, injected_cell = injections.galaxy[chosen], injections.wide_cell[chosen]
-    once = (
-        thinning * subset.redshifts.known[galaxy] / deep.injections.times[subset.injections[chosen]]
-    )
+    flux = deep.injections.flux[in_deep]
+    before = thinning * subset.redshifts.known[galaxy] * deep.injections.weight[in_deep]
     bin_weight = weight_by_bin(pair.wide.weight, cell_bin, pair.nz.n_bins)
     own = injections.weight[chosen]
     for index, by_cell in enumerate(bin_weight.T):
@@ -99,7 +98,7 @@ def _bins(
         total, used = by_cell.sum(), weight != 0
         yield (
             _Part(wide.flux[members], _summing_to(total, wide.weight[members])),
-            _Part(flux[inside], once[inside]),
+            _Part(flux[inside], before[inside]),
             _Part(flux[used], _summing_to(total, weight[used])),
         )
 

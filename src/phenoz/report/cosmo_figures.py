@@ -166,9 +166,10 @@ def fit_figure(view: FitView, statistic: int) -> Figure:
         :MAX_PANELS
     ]
     n_rows = -(-len(pairs) // COLUMNS)
+    n_columns = max(-(-len(pairs) // n_rows), 3)
     height = 1.6 * n_rows + 0.9
     figure, legend = Figure(figsize=(PAGE_WIDTH, height)), {}
-    figure.subplots_adjust(0.07, 0.55 / height, 0.99, 1 - 0.55 / height, 0.3, 0.45)
+    figure.subplots_adjust(0.07, 0.55 / height, 0.99, 1 - 0.55 / height, 0.35, 0.45)
     curves = {} if view.theory is None else {"theory": view.theory}
     if "source" in drawn.tracers:
         curves |= {
@@ -176,7 +177,7 @@ def fit_figure(view: FitView, statistic: int) -> Figure:
         }
     for index, (first, second) in enumerate(pairs):
         axes = figure.add_subplot(
-            n_rows, COLUMNS, index + 1, xscale="log", title=f"{first + 1}, {second + 1}"
+            n_rows, n_columns, index + 1, xscale="log", title=f"{first + 1}, {second + 1}"
         )
         rows = np.flatnonzero(of_statistic & (layout.first == first) & (layout.second == second))
         rows = rows[np.argsort(layout.angle[rows])]
@@ -186,9 +187,11 @@ def fit_figure(view: FitView, statistic: int) -> Figure:
             (legend[name],) = axes.plot(layout.angle[rows], (scale * values)[rows], **style)
         axes.xaxis.set_major_formatter("{x:g}")
         axes.minorticks_off()
+        axes.locator_params(axis="y", nbins=4, steps=[1, 2, 5, 10])
     symbol, axis = ("ℓ", "Multipole ℓ") if drawn.harmonic else ("θ", "θ in arcminutes")
     figure.supxlabel(axis, fontsize=9)
-    figure.supylabel(f"{symbol} {drawn.label} × {factor:,.0f}", fontsize=9, x=0.005)
+    times = f" × {factor:,.0f}" * (factor != 1)
+    figure.supylabel(f"{symbol} {drawn.label}{times}", fontsize=9, x=0.005)
     figure.legend(legend.values(), legend.keys(), loc="upper center", ncols=4)
     return figure
 

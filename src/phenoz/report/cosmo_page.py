@@ -100,7 +100,8 @@ def cosmo_page(
             diagnostics.append(data)
             if figures := [block for view in modes for block in _mode_blocks(view, posterior)]:
                 table = parameter_table(summary, modes=True)
-                diagnostics.append(Section("Redshift modes", [*figures, table]))
+                folded = "What the data say about the n(z)."
+                diagnostics.append(Section("Redshift modes", [*figures, table], folded=folded))
     sections = [checks_section(summary["checks"]), Section("Results", statements(summary), results)]
     sections += [Section("Diagnostics", sections=diagnostics)] if diagnostics else []
     sections.append(provenance_section({"this analysis": summary}))
@@ -132,7 +133,8 @@ def _fits(fit: FitView) -> list[Block]:
         render_picture(
             fit_figure(fit, statistic),
             FITS[STATISTICS[statistic].name][0],
-            f"{STATISTICS[statistic].label} for each pair of bins. Pale, open points are cut.",
+            f"{STATISTICS[statistic].label} for each pair of bins. The scale cuts leave out the "
+            "pale, open points.",
         )
         for statistic in np.unique(fit.data.layout.statistic).tolist()
     ]
@@ -140,7 +142,7 @@ def _fits(fit: FitView) -> list[Block]:
 
 def _contours(posteriors: Mapping[str, Posterior]) -> list[Block]:
     return [
-        render_picture(figure, kind, f"{title}. Contours hold 68% and 95%.")
+        render_picture(figure, kind, f"{title}. The contours hold 68% and 95% of the posterior.")
         for kind, (title, names) in CONTOURS.items()
         if (figure := triangle_figure(posteriors, names))
     ]
@@ -189,7 +191,7 @@ def _basis_figure(view: ModesView) -> Figure:
         ends = np.interp([0.002, 0.99], np.cumsum(mean.mass[index]), mean.z_edges[1:])
         limits = ends + 0.1 * np.ptp(ends) * np.array([-1, 1])
         axes.set(title=f"bin {index + 1}", xlabel="redshift z", xlim=np.maximum(limits, 0))
-    panels[0].set_ylabel("U(z)")
+    panels[0].set_ylabel("change in n(z)")
     if legend:
         top_legend(figure, list(legend.values()), [f"mode {rank}" for rank in legend])
     return figure

@@ -23,6 +23,16 @@ TITLE = "What limits it"
 #: Sources below this share of every variance are drawn together, with the cross term.
 SMALL_SHARE = 0.03
 
+#: Where the requirements of each named survey come from.
+ORIGINS = {
+    **dict.fromkeys(
+        ("lsst-y1", "lsst-y10"),
+        "LSST's numbers are from the DESC Science Requirements Document (arXiv:1809.01669).",
+    ),
+    "euclid": "Euclid's number is from its Definition Study Report (arXiv:1110.3193).",
+    "roman": "It is borrowed from Euclid for sources, and from LSST year 10 for lenses.",
+    "des-y6": "It is roughly the error that DES reached.",
+}
 METHODS = {
     "response": "how the estimate responds to each galaxy",
     "3sdir": "the 3sDir method, as published",
@@ -37,7 +47,7 @@ def limits_section(summary: Summary) -> Section:
         return Section(TITLE, [text], [scorecard] if scorecard else [])
     clustered = "clustering" in summary
     blocks: list[Block] = [
-        *["These are the errors before clustering, whose effect is under the evidence."]
+        *["These are the errors before clustering. The table above has the final ones."]
         * clustered,
         *_findings(summary),
         budget_drawing(summary["uncertainty"]["budget"], clustered=clustered),
@@ -74,25 +84,25 @@ def _findings(summary: Summary) -> Iterator[Finding]:
 
 
 def _requirements_section(summary: Summary) -> Section:
-    sample, relative = summary["sample"], budget.relative_errors(summary)
-    if summary["config"].get("survey"):
-        whose = f"This requirement is for the {sample} bins of the survey that the run names."
+    sample, required = summary["sample"], budget.requirements(summary)
+    if survey := summary["config"].get("survey"):
+        origin = ORIGINS.get(str(survey), "The survey's own file or keys set it.")
+        whose = f"The run's survey is {listed([*required])}, and this is its requirement. {origin}"
     else:
         whose = (
-            f"The run names no survey, so these requirements for {sample} bins are only for "
-            "comparison. LSST's are from the DESC Science Requirements Document "
-            "(arXiv:1809.01669), and Euclid's from its Definition Study Report (arXiv:1110.3193)."
+            "The run names no survey, so these requirements are only for comparison. "
+            f"{ORIGINS['lsst-y1']} {ORIGINS['euclid']}"
         )
     rows = [
-        [f"{survey}, {sample} bins", f"{limit:g} (1 + z)"]
-        + [_against(error, limit) for error in relative]
-        for survey, limit in budget.requirements(summary).items()
+        [str(number), f"{error:.4f}", *(_against(error, limit) for limit in required.values())]
+        for number, error in enumerate(budget.relative_errors(summary), start=1)
     ]
+    limits = [f"{name}, {sample} bins: {limit:g}" for name, limit in required.items()]
     caption = (
-        "The final error on each mean redshift, as a multiple of the error that is allowed. "
-        "A missed requirement fails no check."
+        "Surveys limit the error on each mean redshift, over 1 + z. Each bin's final error is "
+        "given as a multiple of each limit. A missed requirement fails no check."
     )
-    table = PageTable(caption, ["requirement", "allows", *bin_headings(summary)], rows)
+    table = PageTable(caption, ["bin", "error / (1 + z)", *limits], rows)
     return Section("Requirements", [whose, table])
 
 
@@ -128,7 +138,11 @@ def _numbers_section(summary: Summary) -> Section:
         ("width, σ68", content["budget"]["sigma68"], [each["sigma68_err"] for each in bins]),
     )
     for name, errors, final in quantities:
-        rows = {source_name(source): values for source, values in errors.items() if any(values)}
+        rows = {
+            source_name(source): values
+            for source, values in errors.items()
+            if max(map(abs, values)) >= 5e-5
+        }
         rows["total"] = total_error(errors).tolist() if "clustering" in summary else final
         rows |= {"after clustering": final} if "clustering" in summary else {}
         header = ["source", *bin_headings(summary)]

@@ -12,7 +12,7 @@ def left_out_section(summary: Summary) -> Section | None:
     """Show how far each mean moves without each catalogue's or field's redshifts."""
     if not (entries := summary.get("left_out")):
         return None
-    header = ["without", *bin_headings(summary)]
+    bins = bin_headings(summary)
     shifts = [[_title(e), *map(_shift, e["shift"], e["shift_err"])] for e in entries]
     shares = [[_title(e), *(f"{share:.1%}" for share in e["share"])] for e in entries]
     blocks: list[Block] = [
@@ -25,10 +25,10 @@ def left_out_section(summary: Summary) -> Section | None:
             + f", with its error from shot noise and sample variance. A star marks a change of "
             f"over {STANDS_OUT:g} errors: those redshifts disagree with the rest, or cover "
             "galaxies that the rest do not.",
-            header,
+            ["without", *bins],
             shifts,
         ),
-        PageTable("The share of each n(z) that those redshifts give.", header, shares),
+        PageTable("The share of each n(z) that those redshifts give.", ["from", *bins], shares),
     ]
     return Section("Redshifts left out", blocks, folded="Whether any catalogue or field sways it.")
 

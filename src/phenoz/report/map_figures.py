@@ -89,8 +89,8 @@ def cell_scatter_figure(deep: MapView, wide: MapView) -> Figure:
         value = np.percentile(sigma, level)
         cells.axhline(value, color="0.2", lw=0.9, ls=style, label=f"{level}%: {value:.3f}")
     cells.set(xlabel="mean z of the wide cell", ylabel="σ(z | wide cell)")
-    cells.set_ylim(bottom=0)
-    cells.legend(loc="upper right", frameon=True, edgecolor="none")
+    cells.set_ylim(0, 1.2 * sigma.max() or None)
+    cells.legend(loc="upper center", ncols=3, handlelength=2, columnspacing=1, borderaxespad=0)
 
     top = max(float(np.nanmax(view.redshifts.sigma)) for view in (deep, wide))
     for index, (name, view) in enumerate({"wide": wide, "deep": deep}.items()):

@@ -114,7 +114,9 @@ def rows_section(summary: Summary) -> Section:
         first_number=2,
     )
     weights = [
-        f"The weight of the {name} is {' × '.join(factors) or '1'}."
+        f"Each row of the {name} is weighted by: {' × '.join(factors)}."
+        if factors
+        else f"The rows of the {name} all have the same weight."
         for name, factors in summary["weights"].items()
     ]
     return Section("Rows and weights", [table, *weights], folded="What became of every row.")

@@ -43,7 +43,7 @@ class WeightingView:
     @property
     def calibrators(self) -> str:
         """What the galaxies with redshifts are called."""
-        return "spectra" if self.direct else "galaxies with redshifts"
+        return "spectra" if self.direct else "redshift sample"
 
 
 def weighting_drawing(view: WeightingView) -> Drawing:
@@ -52,9 +52,10 @@ def weighting_drawing(view: WeightingView) -> Drawing:
         "" if view.direct else " Deep galaxies are shown as the survey measures their injections."
     )
     caption = (
-        f"The survey's galaxies in all the bins, and the {view.calibrators} before and after they "
-        f"are given the weights that make the n(z).{seen} Magnitudes are asinh magnitudes, which "
-        "stay finite for faint galaxies. A large sample is drawn from a random part."
+        f"The survey's galaxies in all the bins, and the {view.calibrators} before and after the "
+        f"weighting that makes the n(z). All three carry any weights that the catalogues give."
+        f"{seen} Magnitudes are asinh magnitudes, which stay finite for faint galaxies. Of a large "
+        "sample, a random part is drawn."
     )
     return Drawing(partial(_figure, view), "weighting", caption)
 

@@ -9,7 +9,6 @@ TextTable = tuple[list[str], list[list[str]]]
 
 #: The heading and format of each key of `BinSummary` that is shown, where the run has it.
 BIN_COLUMNS = {
-    "selection": ("selection", "{}"),
     "n_galaxies": ("galaxies", "{:,}"),
     "mean_z": ("mean z", "{:.4f}"),
     "sigma68": ("width σ68", "{:.4f}"),
@@ -18,6 +17,7 @@ BIN_COLUMNS = {
     "shape_noise": ("shape noise", "{:.4f}"),
     "effective_samples": ("effective draws", "{:,.0f}"),
     "n_modes": ("modes", "{}"),
+    "selection": ("selection", "{}"),
 }
 
 
