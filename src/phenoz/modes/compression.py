@@ -27,6 +27,8 @@ TRIAL_COUNTS = (0, 1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 48, 64)
 #: Every fourth draw is held out, up to this many.
 HELD_OUT_STEP, MAX_HELD_OUT = 4, 500
 MIN_DRAWS = 8
+#: The held-out draws must meet the limit by this many standard errors, so that new draws do too.
+MARGIN = 2
 #: The `shape_weight` where the Fisher matrix alone falls short. From 0.01 to 0.1, little changes.
 SHAPE_WEIGHT = 0.01
 
@@ -95,8 +97,9 @@ def compress(
 ) -> Compression:
     """Return as few modes, at least one, as leave less than `max_chi2`, or else the best number.
 
-    The chi-square is measured on a quarter of the draws with modes learnt from the rest. The
-    modes returned are then learnt from all.
+    The chi-square is measured on a quarter of the draws with modes learnt from the rest. Unless
+    `by_linear`, it must be two standard errors under the limit. The modes returned are then
+    learnt from all.
 
     Clustering is quadratic in n(z), so it answers to wiggles that the Jacobian cannot see. Where
     Fisher modes do not reach `max_chi2` by one more than the linear criterion asks for, the
@@ -369,7 +372,10 @@ class _HeldOutTest:
         self._true: dict[int, FloatArray] = {}
 
     def chi2(self, count: int, *, by_linear: bool) -> float:
-        return float(self._chi2_by_draw(count, by_linear=by_linear).mean())
+        """Return the mean chi-square: as published if `by_linear`, or else with its margin."""
+        by_draw = self._chi2_by_draw(count, by_linear=by_linear)
+        margin = 0 if by_linear else MARGIN * by_draw.std(ddof=1) / np.sqrt(len(by_draw))
+        return float(by_draw.mean() + margin)
 
     def fewest(self, limit: float, *, by_linear: bool) -> int:
         chi2 = partial(self.chi2, by_linear=by_linear)
