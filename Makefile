@@ -44,4 +44,5 @@ benchmark: $(INSTALLED)
 
 docs: $(INSTALLED)
 	$(BIN)/python tools/configuration_page.py > docs/configuration.md
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python tools/run_tutorials.py
 	$(BIN)/mkdocs build --strict
