@@ -1,9 +1,11 @@
 """The manual's examples: YAML is validated, commands are parsed, and the rest is run.
 
 A block after ``<!-- not run: REASON -->`` is only parsed. Indented YAML stands under ``wide:``.
+The tutorials are only parsed here, since ``make docs`` runs them.
 """
 
 import re
+import runpy
 import shlex
 import shutil
 from contextlib import chdir
@@ -21,6 +23,7 @@ from surveys import Survey, configuration
 
 import phenoz
 from phenoz.cli.commands import app
+from phenoz.commands.examples import write_demo
 from phenoz.config.cosmo import CosmoConfig, load_cosmo_config
 from phenoz.config.loading import load_config, parse_yaml
 from phenoz.config.schema import Config
@@ -47,6 +50,7 @@ PAGES = {
     ]
     for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 }
+TUTORIALS = {name for name in PAGES if name.startswith("docs/tutorials/")}
 
 
 def pages_with(wanted):
@@ -96,7 +100,9 @@ def test_examples_are_valid(page):
                 if words[0] == "phenoz":
                     CLI.commands[words[1]].make_context(words[1], words[2:])
                 else:
-                    assert not runs, f"mark this as not run: {shlex.join(words)}"
+                    assert not runs or page in TUTORIALS, (
+                        f"mark this as not run: {shlex.join(words)}"
+                    )
         else:
             assert language == "text" or not runs, f'a block in "{language}" cannot be tested'
 
@@ -126,6 +132,8 @@ def workspace(tmp_path_factory):
             pq.write_table(sheared, name)
         short = {re.sub("flux_(e?)(rr_)?", lambda m: f"{m[1] or 'f'}_", n): wide[n] for n in wide}
         Table(wide | short).write("wide.fits")
+        Table(survey.deep).write("galaxies.fits")
+        write_demo("sdss", Path("demo"))
 
         nz, layout = phenoz.run("config.yaml").nz, Layout.of(np.geomspace(2.5, 250, 21), sources=4)
         vector = TwoPoint(layout, np.zeros(len(layout)), 1e-12 * np.eye(len(layout)), nz, None)
@@ -136,7 +144,7 @@ def workspace(tmp_path_factory):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", pages_with(is_code))
+@pytest.mark.parametrize("page", sorted({*pages_with(is_code)} - TUTORIALS))
 def test_examples_run(page, workspace, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(workspace, tmp_path / "work"))
     monkeypatch.setenv("PHENOZ_CACHE", str(tmp_path / "cache"))
@@ -149,3 +157,9 @@ def test_examples_run(page, workspace, tmp_path, monkeypatch):
                 if words[1] == "init":  # It replaces no file.
                     Path("config.yaml").unlink(missing_ok=True)
                 assert not CLI.main(words[1:], standalone_mode=False), shlex.join(words)
+
+
+@pytest.mark.slow
+def test_the_example_on_arrays_finds_the_mocks_mean_redshift():
+    names = runpy.run_path(str(ROOT / "examples/on_arrays.py"))
+    assert names["nz"].mean.mean() == pytest.approx(names["wide"]["z_true"].mean(), abs=0.02)
