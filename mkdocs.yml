@@ -92,4 +92,5 @@ nav:
           - api/errors.md
           - api/cosmology.md
           - api/exports.md
+          - api/summary.md
       - developing.md

@@ -81,7 +81,5 @@ def test_bytes_are_the_same_in_another_process_and_year():
 
 
 def test_the_manual_names_every_pdf():
-    manual = (Path(__file__).parents[2] / "docs/report.md").read_text(encoding="utf-8")
-    assert [
-        kind for kind in KINDS if f"`{kind}`" not in manual and f"`{kind}_N`" not in manual
-    ] == []
+    manual = (Path(__file__).parents[2] / "docs/outputs.md").read_text(encoding="utf-8")
+    assert [kind for kind in KINDS if f"`{kind}`" not in manual] == []

@@ -1,5 +1,6 @@
 """Real summaries hold just what `Summary` defines, and the manual names it."""
 
+import inspect
 import json
 import operator
 import re
@@ -15,11 +16,16 @@ import typing_extensions
 from blending import Blends
 from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 from small_runs import SMALL, later_stages, small_survey
+from test_docstrings import names_described
 
 import phenoz
 from phenoz.commands.examples import write_mock
 from phenoz.mock import PRESETS
+from phenoz.results import scorecard
+from phenoz.results import summary as summary_types
 from phenoz.results.summary import AssignedSummary, BinSummary, Summary
+
+DOCS = Path(__file__).parents[2] / "docs"
 
 
 @cache
@@ -103,8 +109,21 @@ def test_a_lens_run_that_measures_its_clustering(tmp_path):
     assert summary["clustering"]["rows"]
 
 
-@pytest.mark.parametrize("kind", [Summary, BinSummary, AssignedSummary])
-def test_the_manual_names_every_key(kind):
-    manual = (Path(__file__).parents[2] / "docs/outputs.md").read_text(encoding="utf-8")
-    section = manual.partition("## summary.json")[2].partition("## Reruns")[0]
-    assert kind.__annotations__.keys() - set(re.findall(r"`(\w+)`", section)) == set()
+def test_the_docstrings_that_the_manual_shows_name_every_key():
+    assert "::: phenoz.results.summary\n" in (DOCS / "api/summary.md").read_text("utf-8")
+    kinds = [*vars(summary_types).values(), scorecard.ConstraintSummary, scorecard.BestBinsSummary]
+    for kind in filter(typing.is_typeddict, kinds):
+        text = inspect.getdoc(kind)
+        if kind is summary_types.ModesSummary:  # It has these keys too.
+            text += "\n\n" + inspect.getdoc(summary_types.DiscardedSummary)
+        if kind.__module__.startswith("phenoz.results"):
+            assert kind.__annotations__.keys() - names_described(text) == set(), kind.__name__
+
+
+def test_the_manual_and_the_docstring_name_every_check():
+    sources = Path(phenoz.__file__).parent.glob("pipeline/*.py")
+    code = "".join(path.read_text("utf-8") for path in sources)
+    names = set(re.findall(r'\bCheck\(\s*"(\w+)"', code))
+    assert {"halves", "blending_fit", "colour_offsets"} < names
+    for text in ((DOCS / "results.md").read_text("utf-8"), summary_types.CheckSummary.__doc__):
+        assert names - set(re.findall(r"`(\w+)`", text)) == set()

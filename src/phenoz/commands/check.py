@@ -89,6 +89,36 @@ def check(config: ConfigLike) -> Checked:
     It takes seconds, except that a text file is scanned whole. The cost leaves out clustering
     redshifts. Its rates were fitted to runs on two cores of an AMD EPYC, so expect a factor of two
     elsewhere. If only a column can say how many bins there are, it assumes four.
+
+    These inputs cannot give a valid answer, so a run refuses them:
+
+    - a file that is empty or truncated. Plain text that is cut at the end of a row, or within its
+      last value, cannot be told from a whole table;
+    - an ID that is on two selected rows of the deep catalogue;
+    - injections or redshifts whose IDs match no deep galaxy, or whose IDs or positions tie them to
+      unrelated galaxies;
+    - injections in other flux units or of another depth, or with two bands whose colour is the
+      opposite of the wide sample's, or whose shares of the cells differ from the wide sample's by
+      over 110%. ``injections.check_photometry: false`` goes on regardless. `assign` holds a further
+      catalogue to the same tests, unless it is given ``--set check_photometry=false``;
+    - injections that hold only detections, with no count of the times injected;
+    - spectra in other bands, or with hardly any overlap in magnitude and colour;
+    - redshifts whose positions mostly lie just outside the matching radius;
+    - a redshift column that holds one value, whole numbers or velocities, or is unrelated to the
+      galaxies' colours;
+    - a marker of failure, such as 0, that stands for over 1% of a catalogue's redshifts;
+    - whole p(z) whose means are off from their galaxies' point redshifts by over 0.1 (1 + z).
+
+    The wide sample is streamed, so it may have any number of rows. The other limits are:
+
+    - 2 × 10⁹ selected rows in the deep catalogue, the injections or a redshift catalogue. They
+      must also fit in the memory of the machine or batch job, at 48 bytes a row and 32 more for
+      each band, which is the least that a run needs;
+    - 512 cells on a side of a map. A map of over 16,384 cells needs as many rows in its catalogue;
+    - 1,000,000 files in one catalogue, and 256 bands;
+    - 64 tomographic bins, 64 redshift catalogues, 8 columns of regions and 8 reference samples;
+    - 1 MB for a configuration, 64 MiB for a response table, 500 MB for a file of
+      cross-correlations or image simulations, and 2 GB for a Jacobian.
     """
     if not isinstance(config, Config) and is_for_cosmology(read_source(config)[0]):
         _check_cosmology(read_source(config, COSMO_PATH_KEYS)[0])

@@ -99,6 +99,38 @@ def run(
     ------
     InputError
         With every problem of the keys and columns, before any work.
+
+    Notes
+    -----
+    With ``output`` None, the run works in a temporary folder, which it deletes. The results are
+    then in memory, and `compare` takes them. There is no report, export or stage to resume from,
+    and `assign` and `cosmo` need a folder.
+
+    Each stage, and each figure, is stored under a key made from its arguments and from the code
+    that it imports, without comments. So a rerun redoes only what changed. If nothing has, the
+    command ``phenoz run`` only prints the results again. It knows this from
+    ``.phenoz/receipt.json``, a digest of the configuration, the code, the libraries' versions and
+    the files' stamps. Runs from Python, on a cluster, with ``tomography.from_run``, or with a
+    survey or model in a file of its own, always go through their stages.
+
+    An input's fingerprint is a digest of its whole content, from a CRC-32 of each megabyte, so a
+    catalogue may be copied or moved and keep its stages. The first run reads every byte for this.
+    Later runs trust the digest while the file's stamp is unchanged: its inode, size, times of
+    modification and of status change, and three 64 kB samples. Any edit changes the stamp, even
+    under ``cp -p``. If a changed file gives the same galaxies, the later stages are kept. Commands
+    that take a finished run look for its inputs where they were, or where they would be had they
+    been moved together with the output folder.
+
+    A run that is killed, or that fills the disk or reaches ``ulimit -f``, resumes from its finished
+    stages and chunks, and gives the same results. Earlier results stay until the new ones are
+    wholly on the disk. If it stops while moving them in, there is no ``summary.json`` until it is
+    repeated. Damaged stages in ``store/`` are made again. ``assignments/`` holds hard links to the
+    files there where it can, so it takes no more space.
+
+    A run stops if an input changes or appears while it works. It is refused if another job holds
+    the folder, if an input lies under one of its outputs' names, or if the folder holds tables of
+    a folder that it reads. It is also refused while a file of yours, or one of its own that you
+    have edited, has the name of an output. Your other files in the folder are left alone.
     """
     return run_job(config, executor, progress, None, None)
 

@@ -27,7 +27,7 @@ MAX_COLOURS, STEPS = 7, 30
 TAIL = 0.005
 
 
-class _Part(NamedTuple):
+class _Weighted(NamedTuple):
     """One sample in one bin: its fluxes, of shape (rows, bands), and its weights."""
 
     flux: FloatArray
@@ -54,7 +54,7 @@ def compare_photometry(
     names = [f"{bands[main]} magnitude" + " (relative)" * (not has_zero_point)]
     names += [f"{bands[blue]} − {bands[red]}" for blue, red in pairwise(kept)]
 
-    def quantities(part: _Part) -> FloatArray:
+    def quantities(part: _Weighted) -> FloatArray:
         level = to_luptitude(part.flux[:, [main, *kept]], subsample.noise[[main, *kept]]).T
         return np.vstack([level[0], level[1:-1] - level[2:]])
 
@@ -73,7 +73,7 @@ def compare_photometry(
 
 def _bins(
     config: Config, subsample: Subsample, deep: DeepSample, subset: BinSubset, pair: CalibratedPair
-) -> Iterator[tuple[_Part, _Part, _Part]]:
+) -> Iterator[tuple[_Weighted, _Weighted, _Weighted]]:
     """Yield each of a pair's bins: the survey, and the redshifts before and after weighting."""
     wide, cell_bin, n_pairs = subsample.galaxies, pair.calibration.cell_bin, len(deep.subsets)
     rows = np.flatnonzero(wide.label == subset.label)
@@ -97,9 +97,9 @@ def _bins(
         members, inside = rows[cell_bin[cell] == index], cell_bin[injected_cell] == index
         total, used = by_cell.sum(), weight != 0
         yield (
-            _Part(wide.flux[members], _summing_to(total, wide.weight[members])),
-            _Part(flux[inside], before[inside]),
-            _Part(flux[used], _summing_to(total, weight[used])),
+            _Weighted(wide.flux[members], _summing_to(total, wide.weight[members])),
+            _Weighted(flux[inside], before[inside]),
+            _Weighted(flux[used], _summing_to(total, weight[used])),
         )
 
 

@@ -1,4 +1,4 @@
-"""The one definition of a run's ``summary.json``, and of ``assigned.json``.
+"""The definition of a run's ``summary.json``, and of ``assigned.json``.
 
 Each JSON object is a `TypedDict`, so that a summary is a plain dictionary whose every index a type
 checker can see. A key marked `NotRequired` is there only when its stage ran. A list "by bin" has
@@ -19,7 +19,87 @@ FORMAT_VERSION = 1
 
 
 class CheckSummary(TypedDict):
-    """A `Check`, as it is written."""
+    """One check's outcome. Several outcomes may share a name.
+
+    Attributes
+    ----------
+    name
+        One of those below. ``docs/results.md`` says what each is for.
+    passed
+        False only for a problem that the errors do not include.
+    message
+        What was measured and, after a failure, what to do.
+
+    Notes
+    -----
+    A check that finds something names the bin whose mean it could move by the most errors. Without
+    errors, 0.003 (1 + z) stands for the error. After "The errors include this", the shift is a term
+    of the error budget. After "Roughly", it is the share of the weight in doubt times the bin's
+    width or, for failed redshifts, times the distance to z = 1.4 if that is more. Such a rough
+    shift never decides a check. Any other shift is measured.
+
+    Each check fails as follows.
+
+    - ``uncalibrated_weight``: over half of a bin's weight is fainter than the redshifts reach, or
+      is in cells without redshifts or injections. The limit is 1% if the estimator drops that
+      weight, or the run has no errors.
+    - ``redshift_sample``: galaxies with redshifts differ from their deep cells (p < 0.001) by over
+      5% of the scatter there, in magnitude or a colour, and reweighting or the errors are off.
+    - ``wrong_redshifts``: clearly over 4% of a catalogue's redshifts are wrong, beyond any stated
+      ``wrong_fraction``. Under ``estimator: des``, which corrects none, any clear share fails.
+    - ``failed_redshifts``: the tail of high redshifts is too thin, and the run has no errors. Under
+      ``estimator: des``, a thin tail or any failed target fails.
+    - ``redshift_piles``: a false pile could move a mean by more than its error. A pile is a value,
+      exact or within 0.0005, that at least 10 galaxies and 0.2% of a catalogue have, and that is
+      ten times as common as the six nearest values. Rounded redshifts make none. The members'
+      colours say what it is. Stars lie at zero, resemble each other, and do not just continue the
+      colours of the most distant fifth of the galaxies. A cluster's members resemble galaxies
+      within 0.05 (1 + z) of it. Both are kept, up to 20% of the catalogue. A pile of similar
+      galaxies at the highest redshift was clipped, and its effect is found by continuing the tail
+      exponentially. Any other pile marks failures, and is refused if it is over 1% of the
+      catalogue. Failures at zero cannot be seen among more stars, so cut stars with ``select``.
+    - ``redshift_catalogs``: a catalogue in use is off from other spectra by over 0.02 (1 + z), or
+      has over 12% outliers; or it is photometric, and no spectra test it; or its limits leave it
+      no redshift.
+    - ``halves``: one half of the deep sample gets a mean of the other wrong by over 4σ and 0.003
+      (1 + z). One half's injections stand for a survey, and are calibrated by each half in turn.
+      The halves are whole fields if each then has a quarter of the redshifts. Otherwise they are
+      the east and west of each field, given positions, or else random, which tests only the
+      method. The check is skipped if a half has under 50 redshifts.
+    - ``occupancy``: the injections' shares of the wide cells differ from the wide sample's by over
+      10% rms and 8σ, beyond shot noise and the deep fields' sample variance.
+    - ``regions``: a region differs in that way from its own injections or, if it has none, from the
+      whole survey. A direct run only reports this. A column that splits nothing also fails.
+    - ``colour_offsets``: never. It names each band whose offset is over 3σ and 0.01 mag.
+    - ``wrong_links``: clearly over 2% of the injections are tied to the wrong deep galaxy, and that
+      could move a mean by more than its error. The deep fluxes predict each injection's brightness
+      and, if the deep bands include the wide ones, its spectral slope. Outliers among the
+      brightest 40% are counted against those that shuffled IDs would give. Wrong links pull each
+      mean towards the whole sample's, and are not corrected. Blends are outliers too: if they are
+      the cause, ``injections.check_photometry: false`` turns the test off.
+    - ``unmatched_injections``: over 5% of the selected injections have no deep galaxy.
+    - ``unweighted_injections``: the wide weights vary by over 10% within cells, and the injections
+      have none.
+    - ``unfollowed_cuts``: ``wide.select`` uses a column that synthesized injections lack.
+    - ``unlike_column``: ``tomography.column`` knows more about the galaxies with redshifts than
+      about similar wide galaxies. Either over 3% more of them (and 4σ) are in another bin than
+      their neighbours in colour; or all of 300 or more are in their true bins; or they miss those
+      bins under 0.85 times as often as their neighbours' labels would, and that could move a mean
+      by its error. A photo-z that uses more than ``wide.bands`` can do the last honestly, so
+      ``tomography.out_of_fold`` turns off the last two tests, as does naming the column in
+      ``wide.truth``. Mild overfitting, such as a mean of five neighbours, is not seen.
+    - ``redshift_feature``: redshift is a feature in assignment, and some deep galaxies have none.
+    - ``star_cut``: it removes over 20% of a bin, or nothing from 10,000 galaxies or more. It gives
+      no shift, since the cut changes the sample and not its calibration.
+    - ``z_max``: piling the tail at ``calibration.z_max`` lowers a mean by more than its error.
+    - ``clustering_fit``, ``blending_fit``: the model fits its measurements with p < 0.001.
+    - ``clustering_tension``: clustering moves a mean by over 3.5 times what the errors expect.
+    - ``clustering_bias``: a bin's galaxy bias is more than 3σ below 0.4.
+    - ``blending_bins``: a bin's median redshift is outside the central 68% of its bin in the image
+      simulations.
+    - ``modes``: there are none, or they discard a χ² over ``modes.max_chi2``, or only the linear χ²
+      of lenses is known, or those from your own Jacobian hold under half of a mean's error.
+    """
 
     name: str
     passed: bool
@@ -33,7 +113,7 @@ class Check:
     Attributes
     ----------
     name
-        As ``docs/checks.md`` lists it. Several outcomes may share one.
+        As `CheckSummary` lists it. Several outcomes may share one.
     passed
         Whether the result is free of the fault that the check looks for.
     message
@@ -166,7 +246,13 @@ class HalvesSummary(TypedDict):
 
 
 class DiagnosticsSummary(TypedDict):
-    """The numbers behind the checks of one pair of maps. `halves` is None if it was not tested."""
+    """The numbers behind the checks of one pair of maps.
+
+    Attributes
+    ----------
+    occupancy, redshift_sample, halves
+        Those of the checks with these names. The last is None if it was not tested.
+    """
 
     occupancy: OccupancySummary
     redshift_sample: RedshiftSampleSummary
@@ -174,9 +260,12 @@ class DiagnosticsSummary(TypedDict):
 
 
 class BudgetSummary(TypedDict):
-    """The errors on the bins' means and widths before clustering, by source and then by bin.
+    """The errors before clustering. They add in squares, but a negative ``cross_term`` subtracts.
 
-    They add in squares, except that a negative ``cross_term`` subtracts.
+    Attributes
+    ----------
+    mean_z, sigma68
+        The errors on the means and on the widths, by source and then by bin.
     """
 
     mean_z: dict[str, list[float]]
@@ -245,7 +334,15 @@ class CleaningSummary(TypedDict):
 
 
 class SelectionSummary(TypedDict):
-    """What a lens selection did. `removed` counts wide galaxies, by step and then by bin."""
+    """What a lens selection did.
+
+    Attributes
+    ----------
+    removed
+        The wide galaxies that it removed, by step and then by bin.
+    cleaning
+        With ``selection.cleaning``.
+    """
 
     removed: dict[str, list[int]]
     cleaning: NotRequired[CleaningSummary]
@@ -294,7 +391,7 @@ class FitSummary(TypedDict):
 
 
 class PhotometricSummary(TypedDict):
-    """These keys of `BinSummary` before clustering, by bin."""
+    """Each bin's `mean_z`, `mean_z_err`, `sigma68` and `sigma68_err` before clustering."""
 
     mean_z: list[float]
     mean_z_err: list[float]
@@ -357,7 +454,7 @@ class BlendingSummary(TypedDict):
 
 
 class DiscardedCurve(TypedDict):
-    """These keys of `DiscardedSummary`, for each number of modes that was tried."""
+    """The `linear_chi2`, `true_chi2` and `chi2_err` for each `count` of modes that was tried."""
 
     count: list[int]
     linear_chi2: list[float]
@@ -389,7 +486,7 @@ class DiscardedSummary(TypedDict):
 
 @final
 class ModesSummary(DiscardedSummary):
-    """How the modes were chosen, and what they discard.
+    """How the modes were chosen. It also has the keys of `DiscardedSummary`.
 
     Attributes
     ----------
@@ -422,7 +519,7 @@ class ModesSummary(DiscardedSummary):
 
 @final
 class SkippedModes(TypedDict):
-    """Why a run with errors has no modes."""
+    """For a run with errors but no modes, `skipped` says why."""
 
     skipped: str
 
@@ -595,7 +692,17 @@ class ScoreSummary(TypedDict):
 
 
 class PhotoZQualitySummary(TypedDict):
-    """The fields of `phenoz.calibration.PhotoZQuality`."""
+    """How good the photo-z are, as in `phenoz.calibration.PhotoZQuality`.
+
+    Attributes
+    ----------
+    bias, nmad, outlier_rate
+        The bias, the robust scatter and the share of outliers, in (z_phot - z) / (1 + z).
+    coverage
+        The share of the redshifts that lie within their 68% intervals.
+    levels
+        The histogram of each p(z)'s share below its redshift, as a density. It should be flat.
+    """
 
     bias: float
     nmad: float
@@ -635,9 +742,10 @@ class Summary(TypedDict):
     format_version, phenoz_version, seed
         `FORMAT_VERSION`, the release that wrote the file, and the run's seed.
     verdict
-        Release 0.1.0 wrote none. `Results` then derives it from the checks, with no assumptions.
+        Whether the n(z) can be used. For a run of release 0.1.0, which wrote none, `Results`
+        derives it from the checks, with no assumptions.
     sample, bins
-        The kind of sample, and its tomographic bins.
+        The kind of sample, "source" or "lens", and its tomographic bins.
     overlap
         Shape (bins, bins): the normalised Gram matrix of n(z) (Campos et al. 2024, Eq 21-22).
     checks
@@ -645,25 +753,28 @@ class Summary(TypedDict):
     diagnostics, maps
         One for each pair of maps: bins of cells share one pair, and other bins have their own.
     uncertainty, modes, shift_stretch
-        With errors.
+        In a run with errors: their budget, their modes, and the priors on shifts and stretches.
     selection
-        With a lens selection.
-    photo_z, gold
-        With a p(z) in the wide bands, which every direct run learns, and with ``gold``.
+        With a lens selection: what each step removed.
+    photo_z
+        The quality of any p(z) that the run learnt in the wide bands, as every direct run does.
+    gold
+        With ``gold``: how much of the sample the gold weights keep.
     regions
         With ``wide.regions``: by column, the regions that hold galaxies.
     clustering, blending
-        With those sections of the configuration.
+        With those sections of the configuration: what each did to the n(z).
     rows
-        For "wide", and for "deep" and "injections" or else "spectra".
+        For "wide", and for "deep" and "injections" or else "spectra": the rows that were "read"
+        and "used", and those "dropped", by reason.
     redshifts, redshift_catalogs
         The redshift sample, and the catalogues that it comes from, best first.
     left_out
-        With several redshift catalogues or fields: one for each.
+        With several redshift catalogues or fields: the means without each.
     deep_area_deg2
         If ``deep.area_deg2`` was left out: each field's area, as measured from the positions.
     patches
-        With ``spectra.position``: the most populous first.
+        With ``spectra.position``: the patches of sky that the spectra cover, the fullest first.
     weights
         For "wide sample", and "injections" or "spectra": the factors in their weights.
     flux_zero_point
@@ -671,13 +782,14 @@ class Summary(TypedDict):
     inputs
         A fingerprint of each catalogue by name, and of every other input by its key.
     config
-        The settings that were given, apart from ``compute`` and ``output``. Paths are as written.
+        The settings that were given, apart from ``compute`` and ``output``. Paths are as written,
+        and `Results.config` makes them absolute.
     discarded_chi2
         The modes' ``true_chi2``, where it is known.
     cosmology
         With ``survey``: the scorecard.
     score
-        With ``wide.truth``.
+        With ``wide.truth``: the run against the true redshifts.
     """
 
     format_version: int
@@ -715,7 +827,7 @@ class Summary(TypedDict):
 
 
 class AssignedBin(TypedDict):
-    """How many of a further catalogue's galaxies fell in one of a run's bins."""
+    """One of a run's bins, in which `n_galaxies` of a further catalogue fell."""
 
     n_galaxies: int
 
