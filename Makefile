@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: install demo test test-slow lint docs validate benchmark test-install test-minimum
+.PHONY: install demo test test-slow lint tutorials docs validate benchmark test-install test-minimum
 
 install: $(INSTALLED)
 
@@ -42,7 +42,9 @@ validate: $(INSTALLED)
 benchmark: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/run.py
 
-docs: $(INSTALLED)
-	$(BIN)/python tools/configuration_page.py > docs/configuration.md
+tutorials: $(INSTALLED)
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python tools/run_tutorials.py
+
+docs: tutorials
+	$(BIN)/python tools/configuration_page.py > docs/configuration.md
 	$(BIN)/mkdocs build --strict

@@ -1,7 +1,7 @@
 """The manual's examples: YAML is validated, commands are parsed, and the rest is run.
 
 A block after ``<!-- not run: REASON -->`` is only parsed. Indented YAML stands under ``wide:``.
-The tutorials are only parsed here, since ``make docs`` runs them.
+The tutorials are only parsed here, since ``make tutorials`` runs them.
 """
 
 import re
