@@ -168,7 +168,7 @@ def test_a_population_without_redshifts_is_reported(tmp_path):
     assert 0.5 * faint.mean() < summary["bins"][0]["uncalibrated_fraction"] < 1.1 * faint.mean()
     assert summary["maps"][0]["deep_cells_without_redshifts"]
     check = next(c for c in summary["checks"] if c["name"] == "uncalibrated_weight")
-    assert "The errors include this" in check["message"]
+    assert "The errors include the remaining doubt" in check["message"]
     assert (
         abs(summary["bins"][0]["mean_z"] - survey.wide["z_true"].mean())
         < 3 * summary["bins"][0]["mean_z_err"]

@@ -41,7 +41,7 @@ class Pricing:
         if self.budget is None:
             return ""
         shift = np.sqrt(self.budget[source][0].clip(min=0))
-        return self.moves(shift, "The errors include this, which could move")
+        return self.moves(shift, "The errors include the remaining doubt, which could move")
 
     def misweighted(self, share: float | FloatArray) -> str:
         """Return `moves` for a `share` of each bin's weight that is off by the bin's width."""

@@ -93,7 +93,7 @@ def _bins(
         # Cross-fitting can give weight in a bin to a galaxy that has no injection there.
         carried = np.where(np.bincount(galaxy, carried)[galaxy] > 0, carried, own)
         weight = pair.calibration.galaxy_weight[galaxy, index]
-        weight = weight * ratio(carried, np.bincount(galaxy, carried)[galaxy])
+        weight = weight * ratio(carried, 1.0 * np.bincount(galaxy, carried)[galaxy])
         members, inside = rows[cell_bin[cell] == index], cell_bin[injected_cell] == index
         total, used = by_cell.sum(), weight != 0
         yield (
@@ -106,7 +106,7 @@ def _bins(
 def _some_injections(pair: CalibratedPair, size: int, seed: int) -> tuple[IntArray, float]:
     """Return about `size` injections of random galaxies with redshifts, and the thinning factor."""
     sample, galaxies = pair.sample, pair.sample.calibrators
-    available = np.count_nonzero(sample.has_redshift[sample.injections.galaxy])
+    available = int(sample.has_redshift[sample.injections.galaxy].sum())
     count = min(len(galaxies), max(len(galaxies) * size // available, 1))
     kept = np.zeros(len(sample.has_redshift), dtype=bool)
     kept[galaxies[lowest_ranks(pair.deep.row[galaxies], count, seed)]] = True

@@ -43,7 +43,7 @@ def limits_section(summary: Summary) -> Section:
     """Show the largest errors and their remedies, the budget, and what the errors cost."""
     scorecard = _scorecard_section(summary)
     if "uncertainty" not in summary:
-        text = "This run has no errors. To see what limits it, leave out uncertainty.realizations."
+        text = "The run cannot say: it computed no errors, as uncertainty.realizations is 0."
         return Section(TITLE, [text], [scorecard] if scorecard else [])
     clustered = "clustering" in summary
     blocks: list[Block] = [

@@ -105,7 +105,7 @@ def _errors_kept(summary: Summary, content: ModesSummary) -> PageTable:
 def _shift_stretch(prior: ShiftStretchSummary) -> PageTable:
     columns = [prior["shift"], prior["shift_err"], prior["stretch"], prior["stretch_err"]]
     rows = [
-        [str(number), f"{shift:+.4f} ± {shift_err:.4f}", f"{stretch:.3f} ± {stretch_err:.3f}"]
+        [str(number), f"{shift:+z.4f} ± {shift_err:.4f}", f"{stretch:.3f} ± {stretch_err:.3f}"]
         for number, (shift, shift_err, stretch, stretch_err) in enumerate(
             zip(*columns, strict=True), start=1
         )
@@ -120,7 +120,7 @@ def _shift_stretch(prior: ShiftStretchSummary) -> PageTable:
 def _discarded_figure(content: ModesSummary) -> Figure:
     """Draw the discarded chi-square against the number of modes, from the summary's `modes`."""
     from matplotlib.figure import Figure
-    from matplotlib.ticker import MaxNLocator, NullLocator
+    from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
     figure = Figure(figsize=(PAGE_WIDTH, 3.2))
     axes = figure.add_axes((0.08, 0.15, 0.62, 0.81))
@@ -140,6 +140,8 @@ def _discarded_figure(content: ModesSummary) -> Figure:
     xlabel = "joint modes" if content["joint"] else "modes for each bin"
     axes.set(xlabel=xlabel, ylabel="discarded χ²", yscale="log")
     axes.yaxis.set(major_formatter="{x:g}", minor_locator=NullLocator())
+    if np.ptp(np.log10(axes.get_ylim())) < 2:  # Or there may be only one tick.
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.legend(loc="upper left", bbox_to_anchor=(1.02, 1))
     return figure

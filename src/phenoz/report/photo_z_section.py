@@ -27,7 +27,7 @@ def photo_z_section(
     rows = [
         [
             name,
-            f"{q['bias']:+.4f}",
+            f"{q['bias']:+z.4f}",
             f"{q['nmad']:.4f}",
             f"{q['outlier_rate']:.1%}",
             f"{q['coverage']:.1%}",

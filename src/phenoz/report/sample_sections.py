@@ -116,7 +116,7 @@ def rows_section(summary: Summary) -> Section:
     weights = [
         f"Each row of the {name} is weighted by: {' × '.join(factors)}."
         if factors
-        else f"The rows of the {name} all have the same weight."
+        else f"The configuration gives no weights for the {name}."
         for name, factors in summary["weights"].items()
     ]
     return Section("Rows and weights", [table, *weights], folded="What became of every row.")

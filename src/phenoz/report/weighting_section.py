@@ -97,8 +97,8 @@ def _figure(view: WeightingView) -> Figure:
             *axes.plot(x, after, lw=1.3, **line(0)),
         ]
         axes.set(xlabel=short_name(name, 30), xlim=(x[0], x[-1]), ylim=(0, None))
-        axes.locator_params(axis="x", nbins=5)
-        if axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
+        axes.locator_params(axis="x", nbins=4, steps=[1, 2, 5, 10])
+        if axes.get_subplotspec().is_first_col():
             axes.set_ylabel("share per magnitude")
     names = [f"{view.calibrators}, {when} weighting" for when in ("before", "after")]
     top_legend(figure, handles, ["survey", *names])

@@ -33,8 +33,8 @@ class CheckSummary(TypedDict):
     Notes
     -----
     A check that finds something names the bin whose mean it could move by the most errors. Without
-    errors, 0.003 (1 + z) stands for the error. After "The errors include this", the shift is a term
-    of the error budget. After "Roughly", it is the share of the weight in doubt times the bin's
+    errors, 0.003 (1 + z) stands for the error. After "The errors include", the shift is a term of
+    the error budget. After "Roughly", it is the share of the weight in doubt times the bin's
     width or, for failed redshifts, times the distance to z = 1.4 if that is more. Such a rough
     shift never decides a check. Any other shift is measured.
 
