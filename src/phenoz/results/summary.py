@@ -24,7 +24,7 @@ class CheckSummary(TypedDict):
     Attributes
     ----------
     name
-        One of those below. ``docs/results.md`` says what each is for.
+        One of those in the notes below.
     passed
         False only for a problem that the errors do not include.
     message
