@@ -84,7 +84,8 @@ def test_modes_and_cross_correlations_open(release):
     results = phenoz.Results.open(release / "source")
     # The modes were made for the two means, so they hold all the variance of those.
     shifts = results.modes.decoder @ results.nz.z_mid
-    assert_allclose(np.linalg.norm(shifts, axis=0), results.shift_stretch.std[0], rtol=0.01)
+    drawn = results.ensemble.draws @ results.nz.z_mid
+    assert_allclose(np.linalg.norm(shifts, axis=0), drawn.std(axis=0), rtol=1e-3)
     with np.load("inputs/wz.npz") as given:
         used = read_measurement(results.folder / "clustering/reference.npz")
         assert_array_equal(used.w, given["w"])
@@ -160,3 +161,15 @@ def test_they_assign_as_they_did_and_can_be_run_over(release, sample):
     assert results.nz.n_bins == 3
     stale = {"ensemble.npz", "modes.npz", "clustering", "cleaning.npz", "wide_2.npz"}
     assert not stale & {path.name for path in folder.rglob("*") if "store" not in path.parts}
+
+
+@pytest.mark.parametrize("release", ["0.2.0"], indirect=True)
+def test_a_direct_run_gives_its_photo_z_bins_and_gold_weights_again(release):
+    results = phenoz.Results.open(release / "direct")
+    stored = assignments(results.folder)
+    error = stored["z_photo"] - wide_column("z_true")[stored["row"]]
+    assert np.median(np.abs(error)) < 0.05
+    phenoz.assign(results, "inputs/wide.parquet", output=release / "assigned")
+    again = assignments(release / "assigned")
+    for name in ("row", "bin", "z_photo", "gold"):
+        assert_allclose(again[name], stored[name], atol=1e-5)

@@ -10,6 +10,7 @@ compressed, and the paths in the JSON files are made relative to this folder.
 """
 
 import hashlib
+import json
 import lzma
 import os
 import shutil
@@ -24,7 +25,7 @@ import phenoz
 
 HERE, INPUTS = Path(__file__).resolve().parent, Path("inputs")
 #: The lock, and the large files that phenoz writes for other codes and never reads.
-LEFT_OUT = (".phenoz/lock", "nz.qp.hdf5", "cosmosis/hyperrank.fits")
+LEFT_OUT = (".phenoz/lock", "nz.qp.hdf5", "nz.txpipe.hdf5", "cosmosis/hyperrank.fits")
 SMALL = {"som": {"deep": {"shape": [5, 5]}, "wide": {"shape": [4, 5]}}}
 SMALL |= {"calibration": {"z_step": 0.1}, "report": False}
 RUNS = {
@@ -44,6 +45,12 @@ RUNS = {
         },
         "uncertainty": {"realizations": 40, "points": 4},
     },
+}
+DIRECT = {
+    "spectra": {"path": "inputs/wide.parquet", "redshift": "z_true", "area_deg2": np.inf},
+    "tomography": {"count": 2, "by": "galaxy"},
+    "gold": True,
+    "uncertainty": {"realizations": 40, "points": 4},
 }
 FORECAST = {
     "task": "forecast",
@@ -97,6 +104,8 @@ def tidy(folder):
     shutil.rmtree(folder / "store", ignore_errors=True)
     for name in LEFT_OUT:
         (folder / name).unlink(missing_ok=True)
+    if (origin := folder / ".phenoz/origin.json").exists():
+        origin.write_text(json.dumps({"relative": json.loads(origin.read_text())["relative"]}))
     (summary,), ledger = folder.glob("*.json"), folder / ".phenoz/written.json"
     written = summary.read_bytes()
     relative = written.replace(os.fsencode(HERE) + b"/", b"")
@@ -115,6 +124,9 @@ def main():
     release.mkdir()
     for name, settings in RUNS.items():
         phenoz.run(configuration(INPUTS, output=str(release / name), **SMALL, **settings))
+    direct = configuration(INPUTS, output=str(release / "direct"), **SMALL, **DIRECT)
+    del direct["deep"], direct["injections"], direct["som"]["deep"]
+    phenoz.run(direct)
     phenoz.assign(release / "lens", INPUTS / "wide.parquet", output=release / "assigned")
     phenoz.cosmo(FORECAST | {"sources": release / "source", "output": release / "forecast"})
     for folder in release.iterdir():

@@ -25,6 +25,7 @@ _QUANTITIES = {
     "mean_z_err": _Quantity(r"$\sigma(\langle z\rangle)$", ".4f", "Error on the mean redshift"),
     "sigma68": _Quantity(r"$\sigma_{68}$", ".4f", "Half the width of the central 68.3% of n(z)"),
     "sigma68_err": _Quantity(r"$\sigma(\sigma_{68})$", ".4f", "Error on sigma68"),
+    "n_effective": _Quantity(r"$N_\mathrm{eff}$", ".0f", "Effective number of galaxies"),
     "n_eff_arcmin2": _Quantity(r"$n_\mathrm{eff}$", ".4g", "Effective density", "arcmin-2"),
     "shape_noise": _Quantity(r"$\sigma_e$", ".4f", "Shape noise of one component"),
     "uncalibrated_fraction": _Quantity(
