@@ -47,7 +47,8 @@ def is_met(folder):
 def test_other_files_do_not_void_a_receipt(folder):
     assert not is_met(folder)
     finish(request(folder), folder)
-    for name in ("run.log", "out/notes.txt", "code/__pycache__/page.pyc"):
+    caches = (f"code/__pycache__/{name}" for name in ("page.pyc", "kernel.nbi", "kernel.1.nbc"))
+    for name in ("run.log", "out/notes.txt", *caches):
         write(folder / name, "new")
     write(folder / "config.yaml", "old")
     assert is_met(folder)

@@ -35,7 +35,9 @@ class Request:
     @classmethod
     def of(cls, config: Path, content: bytes) -> Self:
         """Look at the installation. Call this before loading the file, which has this `content`."""
-        code = [f"{path} {_status(path)}" for path in _files_under(ROOT) if path.suffix != ".pyc"]
+        # Python and Numba write their caches there, during the very run that is to be recorded.
+        sources = (path for path in _files_under(ROOT) if path.parent.name != "__pycache__")
+        code = [f"{path} {_status(path)}" for path in sources]
         libraries = sorted(str(path) for place in sys.path for path in Path(place).glob("*.*-info"))
         facts = [str(config.absolute()), os.environ.get("HOME"), sys.version, code, libraries]
         return cls(
