@@ -205,7 +205,7 @@ def estimate_nz(config: Config, inputs: Inputs, store: Store, workers: Workers) 
     reader = inputs.wide.after_learning(subsample.cleaning, samples.learnt, config.writes_photo_z)
     expected, sampled = ExpectedBins.by_map(wide_maps), None
     if not config.tomography.own_maps:
-        sampled = store.run("subsample_cells", count_cells, subsample, wide_maps, device)
+        sampled = store.run("subsample_cells", count_cells, subsample, wide_maps)
         rule = _binning(config, inputs, pairs[0], sampled)
         expected = store.run("expected_bins", expect_bins, pairs[0].sample, rule)
     store.catch_up()

@@ -78,9 +78,7 @@ def _bins(
     wide, cell_bin, n_pairs = subsample.galaxies, pair.calibration.cell_bin, len(deep.subsets)
     rows = np.flatnonzero(wide.label == subset.label)
     rows = rows[lowest_ranks(wide.row[rows], WIDE_ROWS // n_pairs, config.seed)]
-    cell = pair.wide_map.som.assign(
-        wide.flux[rows], wide.flux_err[rows], threads=1, device=config.compute.device
-    )
+    cell = pair.wide_map.som.assign(wide.flux[rows], wide.flux_err[rows], threads=1, device="cpu")
     chosen, thinning = _some_injections(pair, INJECTED_ROWS // n_pairs, config.seed)
     injections, in_deep = pair.sample.injections, subset.injections[chosen]
     galaxy, injected_cell = injections.galaxy[chosen], injections.wide_cell[chosen]

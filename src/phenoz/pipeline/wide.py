@@ -248,9 +248,12 @@ def draw_subsample(reader: SurveyReader, size: int, seed: int, *, workers: Worke
     return Subsample(galaxies, labels, cleaning)
 
 
-def count_cells(subsample: Subsample, maps: WideMaps, device: Device) -> IntArray:
-    """Return how many galaxies of the `subsample` are in each cell of the one wide map."""
-    return np.bincount(maps.assign(subsample.galaxies, device)[1], minlength=maps.starts[-1])
+def count_cells(subsample: Subsample, maps: WideMaps) -> IntArray:
+    """Return how many galaxies of the `subsample` are in each cell of the one wide map.
+
+    The process that leads a cluster does this, and it may have no GPU.
+    """
+    return np.bincount(maps.assign(subsample.galaxies, "cpu")[1], minlength=maps.starts[-1])
 
 
 def assign_survey(
