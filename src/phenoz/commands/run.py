@@ -102,9 +102,13 @@ def run(
 
     Notes
     -----
-    With ``output`` None, the run works in a temporary folder, which it deletes. The results are
-    then in memory, and `compare` takes them. There is no report, export or stage to resume from,
-    and `assign` and `cosmo` need a folder.
+    With ``output`` None, the run works in a temporary folder under ``TMPDIR``, which it deletes.
+    The results are then in memory, and `compare` takes them. There is no report, export or stage to
+    resume from, and `assign` and `cosmo` need a folder.
+
+    On a cluster, large values that tasks share, such as the deep sample, are written under
+    ``.phenoz/shared`` in the output folder for each step, and deleted after it. A worker's own
+    memory grows with ``compute.chunk_rows`` and the deep sample, and not with the wide sample.
 
     Each stage, and each figure, is stored under a key made from its arguments and from the code
     that it imports, without comments. So a rerun redoes only what changed. If nothing has, the
