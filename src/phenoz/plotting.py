@@ -42,6 +42,8 @@ NO_VALUE = "#D9D9D9"
 #: In inches, as is the height of a legend's row.
 PAGE_WIDTH = 10
 LEGEND_ROW, LEGEND_LETTERS_PER_INCH = 0.2, 13
+#: A figure this narrow can be read whole on a phone. Its finer dots enlarge it on a desktop.
+NARROW_WIDTH, NARROW_DPI = 5.6, 140
 #: The margins of a panel, in inches.
 Y_AXIS_ROOM, X_AXIS_ROOM, TITLE_ROOM, EDGE_ROOM = 0.85, 0.48, 0.3, 0.15
 
@@ -86,7 +88,8 @@ def nz_figure(nz: RedshiftDistribution, ensemble: Ensemble | None) -> Figure:
     Figure
         One panel, under a legend of the means.
     """
-    figure = page_figure(3.8)
+    figure = page_figure(3.0)
+    figure.set(figwidth=NARROW_WIDTH, dpi=NARROW_DPI)
     axes, shown = figure.subplots(), nz.rebin(display_edges(nz))
     z, density = steps(shown.z_edges, shown.density)
     labels, lines = [], []

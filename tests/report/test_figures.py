@@ -46,6 +46,13 @@ def test_a_posteriors_tail_runs_out_and_a_priors_limit_stays_sharp():
     assert density[0] > 0.9
 
 
+def test_the_labels_of_the_nz_can_be_read_on_a_phone():
+    with figure_style():
+        figure = nz_figure(gaussians(2), None)
+    pixels_per_point = 366 / (72 * figure.get_figwidth())  # The text's width on a 390 px screen.
+    assert figure.legends[0].get_texts()[0].get_fontsize() * pixels_per_point > 8
+
+
 def test_more_bins_than_colours_differ_in_their_lines():
     legend = nz_figure(gaussians(10), None).legends[0]
     assert len({(line.get_color(), line.get_linestyle()) for line in legend.get_lines()}) == 10

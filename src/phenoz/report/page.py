@@ -17,7 +17,7 @@ from urllib.parse import quote
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from phenoz.plotting import figure_style
+from phenoz.plotting import NARROW_DPI, NARROW_WIDTH, figure_style
 from phenoz.results.cosmo_summary import CosmoSummary
 from phenoz.results.summary import CheckSummary, Summary
 from phenoz.results.verdict import ASSUMES, Verdict
@@ -33,7 +33,7 @@ CREATOR = "phenoz"
 #: Every kind of figure, with its alternative text. A PDF is named by its kind and a number alone.
 KINDS = {
     "nz": "Curves of n(z) against redshift, one for each bin",
-    "error_budget": "A bar for each bin, split by each source's share of its variance",
+    "error_budget": "A bar for each bin, split by each cause's share of its variance",
     "weighting": "Magnitudes and colours of the survey, and of the redshifts' galaxies as weighted",
     "photo_z_bias": "Maps of photo-z bias and scatter over magnitude and photo-z",
     "clustering_nz": "Bands of each bin's n(z) before and after clustering",
@@ -75,13 +75,17 @@ NO_WRAP = 10**6
 
 @dataclass(frozen=True)
 class Picture:
-    """A figure, held as a base64 PNG and as the bytes of the PDF called `file_name`."""
+    """A figure, held as a base64 PNG and as the bytes of the PDF called `file_name`.
+
+    A phone shows a `narrow` one whole, and scrolls the others.
+    """
 
     file_name: str
     alt: str
     caption: str
     png: str
     pdf: bytes
+    narrow: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -219,16 +223,17 @@ def render_picture(
         Tells apart the figures of one kind on a page.
     """
     alt, name = KINDS[kind], kind if number is None else f"{kind}_{number:d}"
-    figure.set_dpi(PNG_DPI)
+    narrow = bool(figure.get_figwidth() <= NARROW_WIDTH)
+    figure.set_dpi(NARROW_DPI if narrow else PNG_DPI)
     if engine := figure.get_layout_engine():  # With one, every save lays out and draws anew.
         engine.execute(figure)
         figure.set_layout_engine(None)
     png, pdf = io.BytesIO(), io.BytesIO()
-    figure.savefig(png, format="png", dpi=PNG_DPI, metadata={"Software": None})
+    figure.savefig(png, format="png", dpi=figure.dpi, metadata={"Software": None})
     metadata = {"Title": name, "Creator": CREATOR, "Producer": None, "CreationDate": None}
     figure.savefig(pdf, format="pdf", dpi=PDF_DPI, metadata=metadata)
     encoded = base64.b64encode(png.getvalue()).decode()
-    return Picture(f"{name}.pdf", alt, caption, encoded, pdf.getvalue())
+    return Picture(f"{name}.pdf", alt, caption, encoded, pdf.getvalue(), narrow)
 
 
 def check_notices(checks: Sequence[CheckSummary]) -> list[Verdict]:
