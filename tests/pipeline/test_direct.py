@@ -113,6 +113,14 @@ def test_a_spectrum_that_is_listed_again_counts_once():
     assert rows["used"] == 600 and rows["dropped"] == {"repeated": 1200}
 
 
+def test_spectra_that_a_cut_removes_are_not_blamed_on_their_photometry_alone():
+    spectra = sample(9, 600) | {"flag": np.arange(600) % 6}
+    summary = run(spectra, keys={"select": "flag > 0"}, uncertainty={"realizations": 0}).summary
+    assert summary["redshift_catalogs"][0]["rows"]["dropped"] == {
+        "not_selected_or_no_photometry": 100
+    }
+
+
 def test_edges_that_leave_out_the_tail_do_not_make_it_missing():
     def in_magnitudes(columns):
         return {"table": columns, **FLUXES, "zero_point": 28.5}

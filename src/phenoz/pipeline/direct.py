@@ -92,7 +92,7 @@ def with_wide_rows(spectra: DeepSample, subsample: Subsample, band: int, seed: i
 def _as_spectra(counts: RowCounts) -> RowCounts:
     """Give a redshift catalogue's dropped rows the names that suit a run without a deep field."""
     names = {
-        "no_deep_galaxy": "no_usable_photometry",
+        "no_deep_galaxy": "not_selected_or_no_photometry",
         "no_selected_injection": "not_selected_as_wide",
     }
     return RowCounts(counts.read, {names.get(why, why): n for why, n in counts.dropped.items()})
