@@ -58,8 +58,8 @@ def _redshifts(config: Config) -> Iterator[str]:
     if not (trusted or all(each.complete for each in catalogs)):
         yield (
             "Galaxies whose redshifts failed are like those that succeeded. The run corrects this "
-            "only for failures that the key targeted marks, or if visibly too few redshifts lie "
-            f"past z = {DESERT}."
+            "only for failures that you mark with the key 'targeted'. Otherwise it can only widen "
+            f"the errors, if visibly too few redshifts lie past z = {DESERT}."
         )
     if not trusted and any(each.wrong_fraction is not None for each in catalogs):
         yield "The share of wrong redshifts is as wrong_fraction states."

@@ -59,7 +59,7 @@ def limits_section(summary: Summary) -> Section:
 def budget_drawing(errors: BudgetSummary, *, clustered: bool) -> Drawing:
     """Return the figure of the error budget."""
     caption = (
-        f"Each source's share of the variance{' before clustering' * clustered}. Every bin's bar "
+        f"Each cause's share of the variance{' before clustering' * clustered}. Every bin's bar "
         "has the same length, and the bin's total error stands beside it."
     )
     return Drawing(partial(_budget_figure, errors), "error_budget", caption)
@@ -77,7 +77,7 @@ def _findings(summary: Summary) -> Iterator[Finding]:
         meaning, remedy = budget.SOURCES[source]
         yield Finding(
             f"The largest error in bin{'s' * (len(bins) > 1)} {numbers}: {source_name(source)}.",
-            f"{meaning} This source makes {share:.0%} of the variance of bin {worst + 1}'s mean "
+            f"{meaning} This makes {share:.0%} of the variance of bin {worst + 1}'s mean "
             f"redshift. Without it, that error would fall from {total[worst]:.4f} to about "
             f"{total[worst] * np.sqrt(1 - share):.4f}. {remedy}",
         )
@@ -99,8 +99,8 @@ def _requirements_section(summary: Summary) -> Section:
     ]
     limits = [f"{name}, {sample} bins: {limit:g}" for name, limit in required.items()]
     caption = (
-        "Surveys limit the error on each mean redshift, over 1 + z. Each bin's final error is "
-        "given as a multiple of each limit. A missed requirement fails no check."
+        "Surveys limit the error on each mean redshift, divided by 1 + z. Each bin's final error "
+        "is given as a multiple of each limit. A missed requirement fails no check."
     )
     table = PageTable(caption, ["bin", "error / (1 + z)", *limits], rows)
     return Section("Requirements", [whose, table])

@@ -230,7 +230,8 @@ class Drafter:
         """Return the page, for a run whose results go in `output`."""
         self.page.comment(HEADER)
         self.page.set("output", output)
-        self.page.set("sample", "source", "Or lens, for galaxies whose positions are correlated.")
+        self.page.set("sample", "source", "Or lens, for a galaxy clustering sample.")
+        self.page.suggest("survey", "lsst-y1", "Remove the first # for a forecast for this survey.")
         self._wide()
         if self._direct:
             self._spectra(self.roles.files["deep"], self._direct[1])

@@ -191,7 +191,7 @@ def write_tomography(page: YamlPage, wide: InputFile, calibrators: InputFile | N
     """Write the bins. A column can make them if the `calibrators` have it too."""
     page.section("tomography")
     page.set("count", DEFAULT_BINS, "Bins of equal numbers. Or give edges: [0, 0.5, 1, 3].")
-    page.guess("by", "galaxy", "By each galaxy's learnt p(z). The papers' way is cell.")
+    page.guess("by", "galaxy", "Bin each galaxy by its own photo-z. DES uses by: cell.")
     for kind, why in (
         ("bin", "For the files' own bins, in place of count and by."),
         ("photo_z", "For bins by this photo-z: with edges, in place of count and by."),
