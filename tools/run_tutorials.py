@@ -29,7 +29,7 @@ STEP = re.compile(
     r"(?:```(?P<language>\w+)\n(?P<code>.*?)^```$|!\[[^]]*\]\((?P<image>[^)]+)\))"
 )
 #: In pixels.
-WINDOW = {"width": 1000, "height": 1040}
+WINDOW = {"width": 1000, "height": 1060}
 PALETTE_COLOURS = 128
 
 
