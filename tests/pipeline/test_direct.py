@@ -113,6 +113,14 @@ def test_a_spectrum_that_is_listed_again_counts_once():
     assert rows["used"] == 600 and rows["dropped"] == {"repeated": 1200}
 
 
+def test_undetected_galaxies_are_not_taken_for_one_galaxy():
+    spectra = sample(9, 600)
+    for band in WIDE_BANDS:
+        spectra[f"flux_{band}"][:20] = 0
+    rows = run(spectra, uncertainty={"realizations": 0}).summary["rows"]["spectra"]
+    assert rows["used"] == 600
+
+
 def test_spectra_that_a_cut_removes_are_not_blamed_on_their_photometry_alone():
     spectra = sample(9, 600) | {"flag": np.arange(600) % 6}
     summary = run(spectra, keys={"select": "flag > 0"}, uncertainty={"realizations": 0}).summary

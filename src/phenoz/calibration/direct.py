@@ -56,7 +56,7 @@ def with_survey_noise(
 
     1. Where the survey lacks some bands more often than the spectra do, as many spectra have those
        bands hidden. Where the spectra lack them more often, the surplus is dropped and counted. So
-       is a second row with the very same fluxes.
+       is a second row with the very same fluxes, if two or more of them are not zero.
     2. Up to 200,000 wide galaxies are appended to the spectra, and the two together take the deep
        sample's place. To do that on arrays, join them in one `DeepGalaxies`, mark the wide ones
        with `appended`, and make each galaxy its own injection.

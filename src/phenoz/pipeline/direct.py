@@ -17,6 +17,8 @@ from phenoz.seeds import Stream, flux_hash, lowest_ranks, stream_seed
 
 #: The most wide galaxies that are appended. The wide map carries the rest of the survey's weight.
 APPENDED_ROWS = 200_000
+#: Rows with equal fluxes are one galaxy only if it was detected in this many bands.
+IDENTIFYING_BANDS = 2
 #: The name of the appended galaxies' field, which has no sample variance.
 WIDE_FIELD = "wide sample"
 
@@ -28,7 +30,8 @@ def observed_like_survey(spectra: DeepSample, wide: Galaxies, band: int, seed: i
     own = own.drop(~used[own.galaxy], "no_redshift")
     order = np.argsort(np.isnan(spectra.point[own.galaxy]), kind="stable")
     first = order[np.unique(flux_hash(own.flux[order]), return_index=True)[1]]
-    own = own.drop(~np.isin(np.arange(len(own)), first), "repeated")
+    distinctive = np.count_nonzero(np.nan_to_num(own.flux), axis=1) >= IDENTIFYING_BANDS
+    own = own.drop(distinctive & ~np.isin(np.arange(len(own)), first), "repeated")
     # A field or a catalogue may have its own depth. Failed targets go with the field's first.
     catalog = spectra.source.clip(min=0) + spectra.sources.field * spectra.targeted.shape[1]
     flux, flux_err = with_survey_noise(
