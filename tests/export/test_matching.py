@@ -53,3 +53,8 @@ def test_modes_that_hold_only_the_means_gain_the_widths(joint):
     assert list(modes.bin) == ([-1] * 4 if joint else [0, 0, 1, 1])
     assert_allclose((decoded @ Z).std(axis=0), centre.std(axis=0), rtol=0.02)
     assert_allclose(sigma68(EDGES, decoded).std(axis=0), width.std(axis=0), rtol=0.04)
+
+
+@pytest.mark.parametrize("move", [as_cosmosis, as_firecrown])
+def test_a_shift_off_the_grid_leaves_nothing_and_no_nan(move):
+    assert not move(Z, norm.pdf(Z, 0.5, 0.1), np.array([[-3.0]]), np.ones((1, 1))).any()

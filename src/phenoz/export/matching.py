@@ -13,7 +13,7 @@ from scipy.linalg import pascal
 from scipy.linalg.blas import dger
 from scipy.special import ndtri
 
-from phenoz.arrays import FloatArray
+from phenoz.arrays import FloatArray, ratio
 from phenoz.modes.prior import JOINT, Modes, ShiftStretch
 from phenoz.nz import Ensemble, midpoints, representative, sigma68, summaries
 
@@ -31,7 +31,7 @@ def as_cosmosis(
 ) -> FloatArray:
     """Move n(z) as `photoz_bias` and then `photoz_width` do, each with linear interpolation."""
     shifted = np.interp(z - shift, z, density, left=0, right=0)
-    mean = (shifted @ z / shifted.sum(axis=1))[:, None]
+    mean = ratio(shifted @ z, shifted.sum(axis=1))[:, None]
     pairs = zip(mean + (z - mean) / stretch, shifted, strict=True)
     return np.array([np.interp(origin, z, row, left=0, right=0) for origin, row in pairs])
 
