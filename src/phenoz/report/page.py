@@ -170,15 +170,17 @@ class Page:
     sections: Sequence[Section]
     failures: Sequence[Verdict] = ()
 
+    @property
+    def _blocks(self) -> list[Block]:
+        return [block for section in self.sections for block in section.all_blocks()]
+
     def pdfs(self) -> dict[str, bytes]:
         """Return each figure's PDF, by its file name."""
-        blocks = (block for section in self.sections for block in section.all_blocks())
-        return {block.file_name: block.pdf for block in blocks if isinstance(block, Picture)}
+        return {block.file_name: block.pdf for block in self._blocks if isinstance(block, Picture)}
 
     def drawings(self) -> list[Drawing]:
         """Return the figures that are yet to be drawn."""
-        blocks = (block for section in self.sections for block in section.all_blocks())
-        return [block for block in blocks if isinstance(block, Drawing)]
+        return [block for block in self._blocks if isinstance(block, Drawing)]
 
     def drawn(self, pictures: Mapping[Drawing, Picture]) -> Page:
         """Return the page with each of its `drawings` replaced by its entry in `pictures`."""
