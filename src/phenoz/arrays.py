@@ -61,6 +61,11 @@ def renumbered(index: IntArray, size: int) -> tuple[IntArray, IntArray]:
     return np.flatnonzero(occurs), (np.cumsum(occurs) - 1)[index]
 
 
+def row_blocks(count: int, size: int) -> list[slice]:
+    """Return the slices that take `count` rows in turn, up to `size` at a time."""
+    return [slice(start, start + size) for start in range(0, count, size)]
+
+
 def unit_vectors(ra: FloatArray, dec: FloatArray) -> FloatArray:
     """Return the directions of positions on the sky.
 

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.spatial.distance import pdist
 from scipy.special import expit
 
-from phenoz.arrays import BoolArray, FloatArray, ratio
+from phenoz.arrays import BoolArray, FloatArray, ratio, row_blocks
 from phenoz.simd.compiling import inlined, kernel
 from phenoz.simd.lanes import (
     BLOCK,
@@ -67,7 +67,7 @@ class Kernel:
         count = len(self.centres)
         basis = np.empty((len(inputs), count + inputs.shape[1] + 1))
         basis[:, count:-1], basis[:, -1] = LINEAR * inputs, CONSTANT
-        for rows in _blocks(len(inputs)):
+        for rows in row_blocks(len(inputs), CACHED_ROWS):
             basis[rows, :count] = _cauchy(inputs[rows] @ self.metric, self.centres)
         return basis
 
@@ -135,7 +135,7 @@ def fit_ridge(
     # Single precision is enough to tell the ridges apart.
     fits = (inverses[:, :, None] * projection[:, None]).reshape(len(power), -1).astype(np.float32)
     leverage, misses = np.empty((2, len(basis), len(RIDGES)))
-    for rows in _blocks(len(basis)):
+    for rows in row_blocks(len(basis), CACHED_ROWS):
         rotated = basis[rows] @ rotation
         miss = (rotated.astype(np.float32) @ fits).reshape(len(rotated), len(RIDGES), -1)
         miss -= targets[rows, None].astype(np.float32)
@@ -220,10 +220,6 @@ def _cauchy(points: FloatArray, centres: FloatArray) -> FloatArray:
     left = np.column_stack([points, 1 + np.sum(points**2, axis=1), np.ones(len(points))])
     right = np.vstack([-2 * centres.T, np.ones(len(centres)), np.sum(centres**2, axis=1)])
     return 1 / (left @ right)
-
-
-def _blocks(count: int) -> list[slice]:
-    return [slice(start, start + CACHED_ROWS) for start in range(0, count, CACHED_ROWS)]
 
 
 @kernel

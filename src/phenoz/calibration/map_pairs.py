@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from phenoz.arrays import BoolArray, FloatArray
+from phenoz.arrays import BoolArray, FloatArray, row_blocks
 from phenoz.calibration.assessment import Assessment, assess_redshifts
 from phenoz.calibration.estimator import DEFAULT_ESTIMATOR, Calibration, Estimator, calibrate
 from phenoz.calibration.maps import (
@@ -198,8 +198,7 @@ def _magnitude_and_colours(deep: DeepGalaxies, band: str | None) -> tuple[FloatA
     count, bands = deep.flux.shape
     main = main_band(deep.bands or [""] * bands, band)
     magnitude, colours = np.empty(count), np.empty((count, bands - 1), order="F")
-    for start in range(0, count, BLOCK_ROWS):
-        rows = slice(start, start + BLOCK_ROWS)
+    for rows in row_blocks(count, BLOCK_ROWS):
         level = to_luptitude(deep.flux[rows], deep.noise)
         magnitude[rows], colours[rows] = level[:, main], level[:, :-1] - level[:, 1:]
     return magnitude, colours

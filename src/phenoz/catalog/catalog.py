@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from phenoz.arrays import BoolArray, FloatArray, IntArray
+from phenoz.arrays import BoolArray, FloatArray, IntArray, row_blocks
 from phenoz.catalog.bands import (
     BandColumn,
     declared_zero_points,
@@ -366,8 +366,7 @@ class Catalog:
         scales = flux_ratio(
             ZERO_POINT - np.array(self._zero_points or [ZERO_POINT] * flux.shape[1])
         )
-        for start in range(0, n_rows, _CACHED_ROWS):
-            rows = slice(start, start + _CACHED_ROWS)
+        for rows in row_blocks(n_rows, _CACHED_ROWS):
             block = {name: values[rows] for name, values in columns.items()}
             for band, (value, error) in enumerate(zip(self._values, self._errors, strict=True)):
                 converted = to_flux(

@@ -13,7 +13,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from phenoz.arrays import BoolArray, FloatArray, IntArray
+from phenoz.arrays import BoolArray, FloatArray, IntArray, row_blocks
 from phenoz.calibration.gold import GoldMaps
 from phenoz.calibration.photo_z import QUANTILES as PHOTO_Z
 from phenoz.calibration.photo_z import GalaxyBins
@@ -236,8 +236,7 @@ def with_photo_z(
     With `bins` they get new labels too, and those outside all the bins are dropped.
     """
     z, label = np.empty((len(PHOTO_Z), len(galaxies)), dtype=np.float32), galaxies.label.copy()
-    for start in range(0, len(galaxies), PHOTO_Z_ROWS):
-        rows = slice(start, start + PHOTO_Z_ROWS)
+    for rows in row_blocks(len(galaxies), PHOTO_Z_ROWS):
         pdfs = predict(galaxies.flux[rows], *(column[rows] for column in columns))
         z[:, rows] = [pdfs.quantile(level) for level in PHOTO_Z]
         if bins is not None:

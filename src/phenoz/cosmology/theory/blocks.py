@@ -8,7 +8,7 @@ import numpy as np
 from scipy.interpolate import BSpline, make_interp_spline
 from scipy.sparse import csr_array
 
-from phenoz.arrays import FloatArray, IntArray
+from phenoz.arrays import FloatArray, IntArray, row_blocks
 from phenoz.cosmology.legendre import bin_averaged_kernels, spin_factor
 from phenoz.cosmology.theory.spectra import ELL, ELL_MAX, N_ELL
 from phenoz.cosmology.twopoint import STATISTICS, Layout
@@ -92,8 +92,7 @@ def _angle_transform(annuli: Layout) -> FloatArray:
     It holds a spline to every multipole, a taper, and the Legendre sums.
     """
     rows = []
-    for start in range(0, len(annuli), _ANGLES_AT_ONCE):
-        part = slice(start, start + _ANGLES_AT_ONCE)
+    for part in row_blocks(len(annuli), _ANGLES_AT_ONCE):
         kernels = bin_averaged_kernels(
             int(annuli.statistic[0]), annuli.angle_min[part], annuli.angle_max[part], ELL_MAX
         )
