@@ -1,5 +1,7 @@
 """A run with a ``blending`` section, and its joint prior in ``phenoz cosmo``."""
 
+import re
+
 import blending as mocks
 import numpy as np
 import pytest
@@ -42,10 +44,11 @@ def test_simulations_of_other_bins_are_refused_before_any_work(tmp_path):
 def runs(tmp_path_factory):
     """A run with clustering and modes, without the correction and with it, and the true change."""
     folder, survey = tmp_path_factory.mktemp("blending"), small_survey()
+    survey.wide["sky"] = np.full(len(survey.wide["z_true"]), "everywhere")
     rows = phenoz.run(survey.write(folder, **SMALL)).assignments()
     z = [survey.wide["z_true"][rows["bin"].to_numpy() == number] for number in (1, 2)]
     config = configuration(folder, **SMALL | later_stages(folder, z))
-    config["wide"]["truth"] = "z_true"
+    config["wide"] |= {"truth": "z_true", "regions": ["sky"]}
     plain = phenoz.Results.in_memory(phenoz.run(config).folder)
     np.savez(folder / "sims.npz", **BLENDS.measured(np.random.default_rng(0), z, 0.005))
     blended = phenoz.run(config | {"blending": {"path": folder / "sims.npz"}, "report": True})
@@ -72,6 +75,13 @@ def test_a_run_is_corrected_after_clustering_and_before_the_modes(runs):
         False,
     ]
     assert "change in mean z" in (blended.folder / "report.html").read_text("utf-8")
+
+
+@pytest.mark.slow
+def test_a_region_that_is_the_whole_survey_does_not_differ_from_it(runs):
+    page = (runs[1].folder / "report.html").read_text("utf-8")
+    row = re.search(r"everywhere</td>.*?</tr>", page)[0]
+    assert re.findall(r">[+-]([\d.]+)<", row) == ["0.0000"] * 2
 
 
 @pytest.fixture

@@ -30,9 +30,9 @@ def test_the_worst_bin_is_set_against_each_requirement():
     assert verdict.passed
     assert verdict.lead == "This n(z) can be used, with its errors."
     assert verdict.message == (
-        "All 2 checks passed. The least precise mean redshift is bin 1's, with an error of 0.0018, "
-        "or 0.0015 (1 + z). For lens bins, Loose requires 0.002 (1 + z), which is met; Tight "
-        "requires 0.001 (1 + z), which is missed."
+        "All 2 checks passed. Relative to 1 + z, the least precise mean is bin 1's, with an error "
+        "of 0.0018, or 0.0015 (1 + z). For lens bins, Loose requires 0.002 (1 + z), which is met; "
+        "Tight requires 0.001 (1 + z), which is missed."
     )
 
 

@@ -109,6 +109,7 @@ def write_results(
         view = RunView(
             summary,
             final.nz,
+            estimate.nz,
             early,
             {name: {r.summary["name"]: r.nz for r in parts} for name, parts in regions.items()},
             final.ensemble,

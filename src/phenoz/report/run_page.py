@@ -45,7 +45,8 @@ COLUMN_NOTES = {
     "resembles.",
     "n_eff_arcmin2": "n_eff is the density of galaxies, allowing for their weights.",
     "effective_samples": "Effective draws are the independent ones left after clustering.",
-    "n_modes": "Modes are the parameters that carry a bin's errors into cosmology.",
+    "n_modes": "Modes are the parameters that carry a bin's errors into cosmology. A joint mode "
+    "moves every bin, so it counts in each.",
 }
 
 
@@ -68,6 +69,8 @@ class RunView:
         The content of ``summary.json``.
     nz, ensemble, modes
         The result, with its errors and modes if it has them.
+    estimate
+        The n(z) from the photometry alone, before any clustering or blending.
     early
         The figures that need only the estimate.
     regions
@@ -80,6 +83,7 @@ class RunView:
 
     summary: Summary
     nz: RedshiftDistribution
+    estimate: RedshiftDistribution
     early: EarlyFigures
     regions: RegionCurves
     ensemble: Ensemble | None
@@ -107,7 +111,7 @@ def run_page(view: RunView) -> Page:
         footprint_section(summary),
         photo_z_section(summary, view.photo_z),
         gold_section(summary),
-        region_section(summary, view.regions),
+        region_section(summary, view.estimate, view.regions),
         rows_section(summary),
         selection_section(summary),
         modes_section(summary, view.modes, view.ensemble),

@@ -188,10 +188,11 @@ def redshift_section(summary: Summary, drawings: Sequence[Drawing]) -> Section:
     return Section("Redshift sample", [*blocks, *drawings], folded="Where the redshifts come from.")
 
 
-def region_section(summary: Summary, curves: RegionCurves) -> Section | None:
-    """Show the n(z) of each region beside the whole survey's."""
+def region_section(
+    summary: Summary, estimate: RedshiftDistribution, curves: RegionCurves
+) -> Section | None:
+    """Show the n(z) of each region beside the whole survey's photometric `estimate`."""
     blocks: list[Block] = []
-    whole = [entry["mean_z"] for entry in summary["bins"]]
     for number, (column, regions) in enumerate(summary.get("regions", {}).items(), start=1):
         header = [column, "injections", "galaxies", *text_tables.bin_headings(summary)]
         rows = [
@@ -202,13 +203,14 @@ def region_section(summary: Summary, curves: RegionCurves) -> Section | None:
             ]
             + [
                 "" if z is None else f"{z - mean:+.4f}"
-                for z, mean in zip(region["mean_z"], whole, strict=True)
+                for z, mean in zip(region["mean_z"], estimate.mean, strict=True)
             ]
             for region in regions
         ]
         caption = (
-            "Each region's mean redshift, less the whole survey's. A region that is calibrated by "
-            "its own injections has fewer of them, so its means are noisier."
+            "Each region's mean redshift, less the whole survey's, both from the photometry alone. "
+            "A region that is calibrated by its own injections has fewer of them, so its means are "
+            "noisier."
         )
         blocks.append(PageTable(caption, header, rows, first_number=2))
         draw = partial(overlay_figure, curves[column])

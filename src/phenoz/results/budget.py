@@ -17,8 +17,8 @@ SOURCES = {
     ),
     "sample_variance": (
         "A small field holds clusters and voids, so its redshifts are not typical of the sky.",
-        "Redshifts from other fields would help more than further ones in the same fields. So "
-        "would clustering redshifts.",
+        "Redshifts from other fields would help more than further ones in the same fields. "
+        "Clustering redshifts also lower this error.",
     ),
     "zero_points": (
         "The deep fields' photometry may be offset from one field to the next.",

@@ -83,7 +83,7 @@ def describe_scorecard(card: ScorecardSummary) -> str:
         text += (
             f"the errors of this n(z) lower the figure of merit from {fixed['fom']:.3g} to "
             f"{card['marginalised']['fom']:.3g}. Ignoring them would bias {LABELS[worst]} by about "
-            f"{bias['total'][worst]:.2g}σ, to which {term.replace('_', ' ')} adds most."
+            f"{bias['total'][worst]:.2g}σ. The largest part is from {term.replace('_', ' ')}."
         )
     if best := card.get("best_bins"):
         text += f" With rough errors, these bins gain {best['gain'] - 1:.0%} over equal counts."

@@ -119,7 +119,7 @@ def _precision(summary: Summary) -> str:
         verb = "require" if len(surveys) > 1 else "requires"
         clauses.append(f"{listed(surveys)} {verb} {limit:g} (1 + z), which is {outcome}")
     return (
-        f"The least precise mean redshift is bin {worst + 1}'s, with an error of "
+        f"Relative to 1 + z, the least precise mean is bin {worst + 1}'s, with an error of "
         f"{summary['bins'][worst]['mean_z_err']:.4f}, or {relative[worst]:.4f} (1 + z). "
         f"For {summary['sample']} bins, {'; '.join(clauses)}."
     )
