@@ -89,7 +89,8 @@ def score_bins(
     nz
         The estimate, on any grid.
     truth
-        Shape (bins, intervals): histograms of the true redshifts, in any unit. None may be empty.
+        Shape (bins, intervals): histograms of the true redshifts, in any unit. No bin may be
+        empty.
     z_edges
         Shape (intervals + 1,): their edges, as from `scoring_grid`.
     count

@@ -222,7 +222,7 @@ def cross_calibrate(
     Returns
     -------
     HalfTest or None
-        None if either half has under `MIN_REDSHIFTS` redshifts.
+        None if either half has under 50 redshifts.
     """
     split, first, fields = _split(sample.has_redshift, fields, ra, seed)
     if min(np.sum(sample.has_redshift & half) for half in (first, ~first)) < MIN_REDSHIFTS:
@@ -324,7 +324,7 @@ def estimate_region(
     Returns
     -------
     RegionEstimate
-        From `local` if that has `MIN_REGION_REDSHIFTS` redshifts, and otherwise from `sample`.
+        From `local` if that has at least 200 redshifts, and otherwise from `sample`.
     """
     fixed = _fixed_mass(calibration, estimator, whole, sample)
     survey = _Survey.from_sample(sample, calibration, estimator, whole, fixed)

@@ -176,7 +176,7 @@ class Ensemble:
         The summaries' mean, and their covariance. The latter has shape (2 * bins, 2 * bins): all
         the means, then all the widths.
     summary_quantiles
-        At `LEVELS`, of shape (levels, 2, bins), from the first 10,000 draws.
+        At 2.5, 15.9, 50, 84.1 and 97.5%, of shape (5, 2, bins), from the first 10,000 draws.
     m
         After a correction for blending, each stored draw's shear biases, of shape (draws, bins).
     """
@@ -209,7 +209,8 @@ class Ensemble:
         Returns
         -------
         FloatArray
-            Shape (levels, bins, intervals), at `LEVELS`, in probability per unit redshift.
+            Shape (5, bins, intervals): the quantiles at 2.5, 15.9, 50, 84.1 and 97.5%, in
+            probability per unit redshift.
         """
         if z_edges is None:
             return draw_levels(self.draws) / np.diff(self.z_edges)

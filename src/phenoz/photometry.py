@@ -64,7 +64,7 @@ def to_luptitude(flux: FloatArray, softening: FloatArray) -> FloatArray:
 
 
 def flux_ratio(magnitudes: FloatArray) -> FloatArray:
-    """Return the factor by which a source this many magnitudes brighter is brighter.
+    """Return the ratio of two fluxes, of which the first is brighter by `magnitudes`.
 
     Parameters
     ----------

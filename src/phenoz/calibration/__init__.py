@@ -1,4 +1,10 @@
-"""From photometry and redshifts to tomographic bins and their n(z)."""
+"""From photometry and redshifts to tomographic bins and their n(z).
+
+Start from `DeepGalaxies.from_arrays`, `train_deep_map` and `train_wide_map`. `pair_maps` ties the
+two maps together by the `Injections`, and `calibrate_pair` gives the bins and their n(z).
+
+Equation numbers are those of Campos et al. (2024).
+"""
 
 from phenoz.calibration.assessment import Assessment, assess_redshifts
 from phenoz.calibration.direct import with_survey_noise

@@ -54,11 +54,11 @@ class PhotoZQuality:
     Attributes
     ----------
     bias, nmad, outlier_rate
-        The median, the normalised median absolute deviation, and the share beyond `OUTLIER`.
+        The median, the normalised median absolute deviation, and the share beyond 0.15.
     coverage
         The share of the redshifts within their 68% intervals.
     levels
-        The density of each redshift's level in its own p(z), in `LEVEL_BINS` steps from 0 to 1.
+        The density of each redshift's level in its own p(z), in 20 steps from 0 to 1.
         This probability integral transform is flat at one if the p(z) are calibrated.
     """
 

@@ -86,7 +86,7 @@ class RedshiftPDFs:
     levels: FloatArray
 
     def quantile(self, level: float) -> FloatArray:
-        """Return the redshifts with a chance `level`, inside 0 to 1, below them: (galaxies,)."""
+        """Return each p(z)'s quantile at a `level` between 0 and 1, of shape (galaxies,)."""
         raw, rows = np.float32(np.interp(level, LEVELS, self.levels)), np.arange(len(self.below))
         upper = np.argmax(self.below >= raw, axis=1).clip(min=1)
         low, high = self.below[rows, upper - 1], self.below[rows, upper]

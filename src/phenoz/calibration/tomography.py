@@ -76,10 +76,8 @@ class EqualCounts:
 class Vote:
     """Each wide cell in the redshift interval that holds most of its injections, as in DES.
 
-    Redshifts outside the edges vote for no bin, and the transfer function settles ties and cells
-    with no vote.
-
-    A cell whose redshifts all lie outside the edges has no bin.
+    The ranges below the first edge and above the last get votes too, and a cell in which one of
+    them wins has no bin. The transfer function settles ties, and cells with no vote.
 
     Attributes
     ----------

@@ -64,7 +64,9 @@ FurtherColumns = Mapping[str, FurtherColumn | tuple[FurtherColumn | None, ...] |
 
 @dataclass(frozen=True, eq=False)
 class Catalog:
-    """A checked catalogue. It can be pickled, and read from many threads at once.
+    """A checked catalogue. `Catalog.open` makes one.
+
+    It can be pickled, and read from many threads at once.
 
     Attributes
     ----------
@@ -285,7 +287,7 @@ class Catalog:
         return self._read(kind, chunk, self._columns, among)
 
     def without(self, *fields: str) -> "Catalog":
-        """Return the catalogue, not reading the `fields` that are ``id`` or further columns."""
+        """Return a copy that does not read these `fields`. Each is ``id`` or a further column."""
         terms = {name: term for name, term in self._terms.items() if name not in fields}
         columns = {name: each for name, each in self._columns.items() if name not in fields}
         further = {column: self._further[column] for column in _listed(columns)}

@@ -158,7 +158,10 @@ class ResponseSettings(Settings):
 
 
 class CatalogSettings(TableSettings):
-    """A table of galaxies: its photometry, identifiers and weights."""
+    """A table of galaxies: its photometry, identifiers and weights.
+
+    Its arguments are the configuration's keys for any table and for any catalogue.
+    """
 
     bands: list[str] = Field(min_length=1, max_length=MAX_BANDS, description="The bands to use.")
     flux: BandColumns = Field(default=None, description=f"Fluxes: {_FORMS}")

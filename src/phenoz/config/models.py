@@ -51,7 +51,7 @@ CutConfig = Annotated[
 class NormalConfig(Settings):
     """A normal prior."""
 
-    mean: FiniteFloat = Field(description="Its peak.")
+    mean: FiniteFloat = Field(description="The peak of one parameter's normal prior.")
     sigma: Positive = Field(description="Its width.")
     limits: Interval | None = Field(default=None, description="Where it is cut off.")
 

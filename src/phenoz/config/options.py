@@ -126,7 +126,7 @@ class ModesConfig(Settings):
         default=0.15,
         gt=0,
         allow_inf_nan=False,
-        description="Keep as few modes as leave less than this χ², summed over bins.",
+        description="Keep the fewest modes that leave out less than this χ², summed over bins.",
     )
     criterion: Literal["nonlinear", "linear"] = Field(
         default="nonlinear", description="Which χ² that is: the true, `nonlinear` one, or `linear`."

@@ -250,7 +250,7 @@ class SpectraConfig(DeepConfig):
     """Galaxies with redshifts in the survey's own bands, in place of `deep` and `injections`.
 
     It takes the keys of `deep`, but for `times_injected`. Columns default to the wide sample's.
-    With `position` the areas are measured, unless they are `.inf`, even where they are stated.
+    With `position`, measured areas replace any stated ones, except those that are `.inf`.
     """
 
     key: ClassVar[str] = "spectra"
@@ -444,7 +444,7 @@ class TomographyConfig(Settings):
         default=None,
         ge=1,
         le=MAX_BINS,
-        description="Bins of equal numbers. The default is 4.",
+        description="How many bins to make, with equal numbers of galaxies. The default is 4.",
     )
     edges: Edges | None = Field(
         default=None,

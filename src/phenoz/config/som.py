@@ -211,7 +211,9 @@ class DeepMapConfig(MapConfig):
 class SomConfig(Settings):
     """The self-organizing maps."""
 
-    metric: Literal["somf", "chi2"] = Field(default="somf", description="SOMF, or the DES Y3 map.")
+    metric: Literal["somf", "chi2"] = Field(
+        default="somf", description="`somf` for SOMF, or `chi2` for the DES Y3 map."
+    )
     deep: DeepMapConfig = DeepMapConfig()
     wide: MapConfig = MapConfig()
     weights: WeightsConfig = WeightsConfig()

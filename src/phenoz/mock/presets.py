@@ -327,7 +327,8 @@ class Effects:
     photo_z_faults
         Many-band photo-z have bias, scatter and outliers.
     lensing
-        Sources' shapes are sheared. None means if the preset has `wide_clustering`.
+        Sources' shapes are sheared. With None, they are sheared if the preset has
+        `wide_clustering`.
     redshift_failures
         Galaxies' spectra fail beyond `Preset.failure_z`. Every target then has a row among the
         spectra, with the column `targeted`, and `z` is NaN for those that failed for any reason.

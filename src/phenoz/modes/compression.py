@@ -95,7 +95,9 @@ def compress(
     count: int | None = None,
     hold_means: bool = False,
 ) -> Compression:
-    """Return as few modes, at least one, as leave less than `max_chi2`, or else the best number.
+    """Return the fewest modes that leave out a chi-square of less than `max_chi2`.
+
+    At least one mode is kept. If no number of modes reaches the limit, the best number is kept.
 
     The chi-square is measured on a quarter of the draws with modes learnt from the rest. Unless
     `by_linear`, it must be two standard errors under the limit. The modes returned are then

@@ -194,7 +194,9 @@ def _interpolate(x: FloatArray, nodes: FloatArray, values: FloatArray) -> FloatA
 
 @dataclass(frozen=True, eq=False)
 class ShiftStretch:
-    """A normal prior for n'(z) = n(z̄ + (z - z̄ - shift) / stretch) / stretch (Eq 13-15).
+    """A normal prior for n'(z) = n(z̄ + (z - z̄ - shift) / stretch) / stretch.
+
+    These are Eq 13-15 of Giannini et al. (2025).
 
     Attributes
     ----------

@@ -85,7 +85,7 @@ class Results(Generic[Folder]):
 
     @cached_property
     def nz(self) -> RedshiftDistribution:
-        """The estimate of each bin's n(z)."""
+        """Each bin's final n(z), after any clustering and blending."""
         with naming_damage(path := self._path("nz.fits")):
             return read_nz(path)
 

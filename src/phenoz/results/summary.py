@@ -154,7 +154,8 @@ class BinSummary(TypedDict):
     n_galaxies
         The wide galaxies in the bin.
     uncalibrated_fraction
-        The share of its weight in deep cells without redshifts or wide cells without injections.
+        The share of its weight in deep cells without redshifts, in wide cells without injections,
+        or fainter than the redshifts reach.
     mean_z_err, sigma68_err
         With errors: the standard deviations over the ensemble.
     mean_z_quantiles, sigma68_quantiles
@@ -308,7 +309,7 @@ class UncertaintySummary(TypedDict):
     realizations, points
         The draws of n(z), and the sets of zero points and photo-z biases that they share.
     mean_z_covariance
-        Shape (bins, bins), after any clustering.
+        Shape (bins, bins), after any clustering and blending.
     budget
         Each source's part.
     requirements
@@ -349,7 +350,7 @@ class SelectionSummary(TypedDict):
 
 
 class RegionSummary(TypedDict):
-    """One region of the wide survey.
+    """One region of the wide survey, from the photometry alone: before clustering and blending.
 
     Attributes
     ----------

@@ -10,6 +10,8 @@ A map may have any shape and any number of bands. With fluxes and errors of shap
 A flux that is masked or not finite is missing, but zero and negative fluxes are data. The maps know
 no markers such as -99, which `phenoz.catalog` translates. A signal-to-noise ratio above 10⁹ counts
 as 10⁹.
+
+Equation numbers are those of Campos et al. (2024).
 """
 
 from phenoz.photometry import observed_bands, physical_colours

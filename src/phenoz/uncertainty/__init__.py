@@ -1,4 +1,8 @@
-"""How uncertain an estimate of n(z) is: its error model, its ensemble and its budget."""
+"""How uncertain an estimate of n(z) is: its error model, its ensemble and its budget.
+
+Start from `error_model`, which takes the pairs that `phenoz.calibration.calibrate_pair` makes.
+`draw_ensemble` then gives the ensemble and the budget.
+"""
 
 from typing import TYPE_CHECKING
 

@@ -164,15 +164,15 @@ def correct_blending(
 ) -> Blended:
     """Turn a source sample's n(z) into its response to shear at each redshift, n_γ(z).
 
-    Each stored draw of n(z) gets one draw of F and G. It is then normalised, and keeps its integral
-    less one as its shear bias m. Clustering measures n and not n_γ, so it must come first.
-
     The model is n_γ = (1 + F) n + G. F(z) changes the response of a bin's own galaxies, and G(z) is
     the response to their neighbours. Both have normal priors, with a Gaussian correlation of length
     0.3 in z. F has a deviation of 0.1, and G has 0.05 times the neighbours' n(z). Half of that n(z)
     is the mean of the simulated bins. The other half is the same at twice the redshift, since most
     neighbours are fainter than the sources. Both priors are widened by up to four times, if that
     predicts the measurements better.
+
+    Each stored draw of n(z) gets one draw of F and G. It is then normalised, and keeps its integral
+    less one as its shear bias m. Clustering measures n and not n_γ, so it must come first.
 
     The measurements are linear in F and G, so their posterior is normal. They are fitted on the
     simulations' n(z), so that its differences from the data's do not matter. Where a corrected n(z)

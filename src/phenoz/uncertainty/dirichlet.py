@@ -111,7 +111,7 @@ def lambdas(
 
 @dataclass(frozen=True, eq=False)
 class ThreeStepDirichlet:
-    """Draws of n(z) for tomographic bins that share one deep map. Build it with `of`.
+    """Draws of n(z) for tomographic bins that share one deep map. `from_counts` makes one.
 
     There is a gamma variate for each entry, each cell, each pair of a superphenotype and a shell,
     and each superphenotype, in that order.

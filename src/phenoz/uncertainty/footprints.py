@@ -102,7 +102,7 @@ def measure_footprints(
     Returns
     -------
     Footprints
-        At most `MAX_FIELDS`. Beyond that, the least populous are pooled and their areas add, which
+        At most 32 fields. Beyond that, the least populous are pooled and their areas add, which
         overstates their variance.
 
     Raises

@@ -36,7 +36,7 @@ class BiasMap:
         Of that shape too: the median and the standard deviation of photo-z less spectroscopic
         redshift, not divided by 1 + z.
     measured
-        Whether spectra gave those. If not, there is no bias, and `ASSUMED_SCATTER`.
+        Whether spectra gave those. If not, there is no bias, and the scatter is 0.01 (1 + z).
     by_cell
         Whether there were enough to measure cells, and not just the catalogue as a whole.
     mean
@@ -79,7 +79,7 @@ class BiasMap:
         Returns
         -------
         FloatArray
-            Shape (galaxies,). None is moved below 0, and stars, at 0, stay there.
+            Shape (galaxies,). No redshift is moved below 0, and stars, at 0, stay there.
         """
         bias = self.bias.ravel()[self.cell(magnitude, photo_z)]
         return np.where(photo_z > 0, np.maximum(photo_z - bias, 0), photo_z)

@@ -1,4 +1,7 @@
-"""From a data vector and a named model to a posterior, by a Fisher forecast or a chain."""
+"""From a data vector and a named model to a posterior, by a Fisher forecast or a chain.
+
+Start from `build_analysis`, and give its result to `fisher_forecast` or `run_chain`.
+"""
 
 from phenoz.cosmology.inference.analysis import Analysis, build_analysis
 from phenoz.cosmology.inference.chain import (

@@ -215,7 +215,7 @@ def build_analysis(
     point_mass: bool = True,
     psf: PsfTerms | None = None,
 ) -> Analysis:
-    """Fit a model to the bins and statistics of some data, and check that the two agree.
+    """Set up a model for the bins and statistics of some data, and check that the two agree.
 
     CAMB runs once if a prior is on `s8` and the fiducial amplitude is `a_s`, or the reverse.
 

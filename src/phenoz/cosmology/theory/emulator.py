@@ -214,7 +214,7 @@ class Emulator:
         return cls(spectra.nonlinear, spectra.z_max, box, fixed, *fits)
 
     def covers(self, parameters: Parameters) -> BoolArray:
-        """Return which of a batch of `parameters` `tables` accepts, with shape (batch,)."""
+        """Return whether `tables` accepts each of a batch of `parameters`, with shape (batch,)."""
         cosmology = cosmology_of(parameters, self.nonlinear)
         with np.errstate(all="ignore"):
             checks = self._checks(cosmology | self._amplitudes(cosmology))
