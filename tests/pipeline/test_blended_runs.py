@@ -84,6 +84,15 @@ def test_a_region_that_is_the_whole_survey_does_not_differ_from_it(runs):
     assert re.findall(r">[+-]([\d.]+)<", row) == ["0.0000"] * 2
 
 
+@pytest.mark.slow
+def test_the_report_does_not_credit_clustering_with_the_correction(runs):
+    page = (runs[1].folder / "report.html").read_text("utf-8")
+    table = re.search(r"(?s)mean z before.*?</table>", page)[0]
+    for entry in runs[0].summary["bins"]:
+        for key in ("mean_z", "sigma68"):
+            assert f"{entry[key]:.4f} ± {entry[f'{key}_err']:.4f}" in table
+
+
 @pytest.fixture
 def data(runs, tmp_path):
     layout = Layout.of(np.geomspace(70, 250, 3), sources=2)

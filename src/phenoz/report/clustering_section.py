@@ -14,7 +14,7 @@ from phenoz.clustering import CrossCorrelation
 from phenoz.nz import Ensemble, RedshiftDistribution, quantile
 from phenoz.plotting import display_edges, line, panel_grid, shade_bands, top_legend
 from phenoz.report.page import Block, Drawing, PageTable, Section
-from phenoz.results.summary import FitSummary, Summary
+from phenoz.results.summary import ClusteringSummary, FitSummary, Summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -53,7 +53,7 @@ def clustering_section(summary: Summary, view: ClusteringView | None) -> Section
         "A bin's galaxies cluster with reference galaxies only where their redshifts overlap. The "
         "run favoured the draws of the n(z) that fit this signal. "
         f"{METHODS[content['method']]} took {content['likelihood_calls']:,} likelihood calls.",
-        _changes(summary),
+        _changes(content, view.ensembles[1]),
         Drawing(
             partial(_bands, *view.ensembles),
             "clustering_nz",
@@ -74,17 +74,18 @@ def clustering_section(summary: Summary, view: ClusteringView | None) -> Section
     return Section("Clustering", blocks, folded="What cross-correlations did to the n(z).")
 
 
-def _changes(summary: Summary) -> PageTable:
-    before, rows = summary["clustering"]["photometric"], []
-    for index, after in enumerate(summary["bins"]):
+def _changes(content: ClusteringSummary, clustered: Ensemble) -> PageTable:
+    before, rows = content["photometric"], []
+    after = RedshiftDistribution(clustered.z_edges, clustered.mean)
+    for index, (mean_err, sigma68_err) in enumerate(clustered.summary_err.T):
         measures = [
             (before["mean_z"][index], before["mean_z_err"][index]),
-            (after["mean_z"], after["mean_z_err"]),
+            (after.mean[index], mean_err),
             (before["sigma68"][index], before["sigma68_err"][index]),
-            (after["sigma68"], after["sigma68_err"]),
+            (after.sigma68[index], sigma68_err),
         ]
         cells = [f"{value:.4f} ± {error:.4f}" for value, error in measures]
-        rows.append([str(index + 1), *cells, f"{summary['clustering']['tension'][index]:+.1f}"])
+        rows.append([str(index + 1), *cells, f"{content['tension'][index]:+.1f}"])
     return PageTable(
         "Each bin before and after clustering. The tension is how far the mean moved, in units of "
         "the move that the errors expect.",

@@ -20,11 +20,9 @@ def left_out_section(summary: Summary) -> Section | None:
         "and bins. A galaxy that lost its redshift took the next catalogue's, if it had one. "
         + _largest(entries),
         PageTable(
-            "The change in mean z"
-            + " before clustering" * ("clustering" in summary)
-            + f", with its error from shot noise and sample variance. A star marks a change of "
-            f"over {STANDS_OUT:g} errors: those redshifts disagree with the rest, or cover "
-            "galaxies that the rest do not.",
+            "The change in mean z from the photometry alone, with its error from shot noise and "
+            f"sample variance. A star marks a change of over {STANDS_OUT:g} errors: those "
+            "redshifts disagree with the rest, or cover galaxies that the rest do not.",
             ["without", *bins],
             shifts,
         ),
