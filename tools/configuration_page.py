@@ -1,7 +1,7 @@
 """Print the manual's configuration page, from the schema."""
 
 import json
-from typing import get_args
+from typing import get_args, get_origin
 
 from pydantic import BaseModel
 
@@ -14,8 +14,9 @@ from phenoz.config.surveys import SurveyConfig
 INTRODUCTION = """\
 # Configuration
 
-A configuration is a YAML file. Paths start from its folder, and an unknown key is an error. This
-page is made from the schema by `make docs`."""
+A configuration is a YAML file. Paths start from its folder, and an unknown key is an error. A key
+that is "required" is needed only if its section is given, and `NAME` stands for a name that you
+choose. This page is made from the schema by `make docs`."""
 TABLE_KEYS = [name for name in TableSettings.model_fields if name != "path"]
 ANY_TABLE = (
     "Beside the `path` of any table of galaxies or points: a catalogue, redshifts, a reference "
@@ -24,12 +25,14 @@ ANY_TABLE = (
 )
 
 
-def sections(annotation):
-    """Yield the settings classes within a type."""
+def sections(annotation, path=""):
+    """Return the settings classes within a type, each with the keys that lead to it."""
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        yield annotation
-    for argument in get_args(annotation):
-        yield from sections(argument)
+        return {annotation: path}
+    path += "NAME." * (get_origin(annotation) is dict)
+    return {
+        model: keys for each in get_args(annotation) for model, keys in sections(each, path).items()
+    }
 
 
 def rows(model, prefix="", skip=(), nested=True):
@@ -40,8 +43,8 @@ def rows(model, prefix="", skip=(), nested=True):
             default = "required" if field.is_required() else default_text(field.default)
             meaning = field.description.replace("|", r"\|")
             yield f"| `{prefix}{name}` | {default} | {meaning} |"
-        for inner in dict.fromkeys(sections(field.annotation)) if nested else ():
-            yield from rows(inner, f"{prefix}{name}.", skip=table_keys(inner))
+        for inner, path in sections(field.annotation).items() if nested else ():
+            yield from rows(inner, f"{prefix}{name}.{path}", skip=table_keys(inner))
 
 
 def table_keys(model):
@@ -66,8 +69,8 @@ def table(title, summary, lines):
 
 
 def page(root=Config):
-    inner = {name: next(sections(f.annotation), None) for name, f in root.model_fields.items()}
-    inner = {name: model for name, model in inner.items() if model}
+    inner = {name: sections(field.annotation) for name, field in root.model_fields.items()}
+    inner = {name: next(iter(models)) for name, models in inner.items() if models}
     parts = [
         INTRODUCTION,
         table("Top level", "Beside the sections below.", rows(root, skip=inner)),

@@ -19,6 +19,8 @@ if (location.protocol === "file:") {{
   window.Worker = class extends Worker {{ constructor() {{ super(script); }} }};
 }}
 """
+# Or else our cached properties are shown as methods.
+griffe.stdlib_decorators["phenoz.parallel.cached_property"] = {"cached", "property"}
 
 
 def typeset(match):
@@ -51,6 +53,14 @@ class LazyExports(griffe.Extension):
             mod.exports = [name for name, member in mod.members.items() if not member.runtime]
             for name in mod.exports:
                 mod.members[name].runtime = True
+
+
+class PublicParameters(griffe.Extension):
+    """Leave a dataclass's private fields out of its signature."""
+
+    def on_function(self, *, func, **_):
+        public = (each for each in func.parameters if not each.name.startswith("_"))
+        func.parameters = griffe.Parameters(*public)
 
 
 class SharedDescriptions(griffe.Extension):
