@@ -33,7 +33,7 @@ scatter, so H (sum u^2 - sum v^2) times its covariance of q is added.
 together. The response R_s to shell s is thus the sum of I_g over the shell. If C_st is the
 covariance of the shells' overdensities, each field adds the sum of R_s ln(1 + C_st) R_t^T. The shot
 noise in the measured R_s is subtracted, or it would count twice. The response to a shell leaves the
-balancing out, since a galaxy without a redshift is in no known shell.
+balancing out, since a galaxy without a redshift is in no known shell. That overstates the error.
 
 The zero points leave the balancing out too, since the learnt p(z) cannot follow such a galaxy.
 """
